@@ -1,0 +1,160 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+const (
+	segmentSuffix = ".seg"
+	tailSuffix    = ".tail"
+	spareSuffix   = ".spare"
+	tempSuffix    = ".tmp"
+)
+
+// file is an open segment or tail.
+type file struct {
+	fileHeader
+	path string
+
+	// Guarded by Log.mu. The file's live entries run from the end of the file before it up to end.
+	// A segment is headed once it has restated the state and the marker.
+	end    ids.Position
+	headed bool
+
+	// size belongs to whoever writes the file.
+	size int64
+
+	// closeMu lets reads finish before the file is closed, which comes before any reuse.
+	closeMu sync.RWMutex
+	closed  bool
+	handle  vfs.File
+}
+
+// readAt fills b, or returns errClosed if the file has been given up.
+func (f *file) readAt(b []byte, offset int64) error {
+	f.closeMu.RLock()
+	defer f.closeMu.RUnlock()
+	if f.closed {
+		return errClosed
+	}
+	if n, err := f.handle.ReadAt(b, offset); n < len(b) {
+		if err == nil {
+			err = io.ErrUnexpectedEOF
+		}
+		return fmt.Errorf("log: read %s at offset %d: %w", f.path, offset, err)
+	}
+	return nil
+}
+
+func (f *file) writeAt(b []byte, offset int64) error {
+	if _, err := f.handle.WriteAt(b, offset); err != nil {
+		return fmt.Errorf("log: write %s at offset %d: %w", f.path, offset, err)
+	}
+	f.size = max(f.size, offset+int64(len(b)))
+	return nil
+}
+
+func (f *file) sync() error {
+	if err := f.handle.SyncData(); err != nil {
+		return fmt.Errorf("log: sync %s: %w", f.path, err)
+	}
+	return nil
+}
+
+func (f *file) writeDurably(b []byte, offset int64) error {
+	if err := f.writeAt(b, offset); err != nil {
+		return err
+	}
+	return f.sync()
+}
+
+func (f *file) close() error {
+	f.closeMu.Lock()
+	defer f.closeMu.Unlock()
+	if f.closed {
+		return nil
+	}
+	f.closed = true
+	if err := f.handle.Close(); err != nil {
+		return fmt.Errorf("log: close %s: %w", f.path, err)
+	}
+	return nil
+}
+
+// directory is where a log's files are. Each is named by sixteen hex digits and a suffix.
+type directory struct {
+	fs   vfs.FS
+	path string
+}
+
+func (d directory) name(number uint64, suffix string) string {
+	return d.fs.PathJoin(d.path, fmt.Sprintf("%016x%s", number, suffix))
+}
+
+// list returns the numbers of the files in ascending order, by suffix.
+func (d directory) list() (map[string][]uint64, error) {
+	names, err := d.fs.List(d.path)
+	if err != nil {
+		return nil, fmt.Errorf("log: list %s: %w", d.path, err)
+	}
+	slices.Sort(names)
+	found := map[string][]uint64{}
+	for _, name := range names {
+		digits, suffix, _ := strings.Cut(name, ".")
+		if n, err := strconv.ParseUint(digits, 16, 64); err == nil && len(digits) == 16 {
+			found["."+suffix] = append(found["."+suffix], n)
+		}
+	}
+	return found, nil
+}
+
+// open opens a file for reading and writing, and creates it if there is none.
+func (d directory) open(path string) (*file, error) {
+	handle, err := d.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, fmt.Errorf("log: open %s: %w", path, err)
+	}
+	info, err := handle.Stat()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("log: stat %s: %w", path, err), handle.Close())
+	}
+	return &file{path: path, handle: handle, size: info.Size()}, nil
+}
+
+// publish durably gives a synced file its real name. Nothing else may be using f.
+func (d directory) publish(f *file, path string) error {
+	if err := d.fs.Rename(f.path, path); err != nil {
+		return fmt.Errorf("log: rename %s to %s: %w", f.path, path, err)
+	}
+	f.path = path
+	return d.sync()
+}
+
+func (d directory) remove(path string) error {
+	if err := d.fs.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("log: remove %s: %w", path, err)
+	}
+	return nil
+}
+
+func (d directory) sync() error {
+	handle, err := d.fs.OpenDir(d.path)
+	if err == nil {
+		err = errors.Join(handle.Sync(), handle.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("log: sync directory %s: %w", d.path, err)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// maxSpares is how many trimmed segments are kept for reuse.
+const maxSpares = 4
+
+// Trim drops the oldest files for as long as they hold nothing live above through, so the log may
+// still start at or below it. The segment with the latest step always stays. If Trim fails, the
+// entries are gone all the same, and the next Trim removes what is left.
+func (l *Log) Trim(through ids.Position) error {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	if err := l.dropThrough(through); err != nil {
+		return err
+	}
+	return l.reclaim()
+}
+
+func (l *Log) dropThrough(through ids.Position) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return errClosed
+	}
+	first, start := l.index.first, l.segmentsStart()
+	tails, segments := 0, 0
+	for ; tails < len(l.tails) && l.tails[tails].last <= through; tails++ {
+		first = l.tails[tails].end
+	}
+	// A segment may go only if the next restates the state and the marker.
+	for ; segments+1 < len(l.segments) && l.segments[segments+1].headed; segments++ {
+		if end := l.segments[segments].end; end > start {
+			if end-1 > through {
+				break
+			}
+			first, start = end, end
+		}
+	}
+	l.dropped = append(append(l.dropped, l.tails[:tails]...), l.segments[:segments]...)
+	l.tails = slices.Delete(l.tails, 0, tails)
+	l.segments = slices.Delete(l.segments, 0, segments)
+	if first != l.index.first {
+		l.index.dropBelow(first)
+		l.cache.dropBelow(first)
+		l.generation.Add(1)
+	}
+	return nil
+}
+
+// reclaim removes or recycles the dropped files. Each is durably gone before the next is touched,
+// so that no crash leaves a hole in the chain. The caller holds filesMu.
+func (l *Log) reclaim() error {
+	for {
+		l.mu.Lock()
+		if len(l.dropped) == 0 {
+			l.mu.Unlock()
+			return nil
+		}
+		f, wanted := l.dropped[0], len(l.spares) < maxSpares
+		l.mu.Unlock()
+
+		spare, err := l.retire(f, wanted)
+		if err != nil {
+			return err
+		}
+
+		l.mu.Lock()
+		l.dropped = slices.Delete(l.dropped, 0, 1)
+		if spare != "" {
+			l.spares = append(l.spares, spare)
+		}
+		l.mu.Unlock()
+	}
+}
+
+// retire takes f out of the log on disk, and returns its new path if it became a spare. It can be
+// repeated after a failure.
+func (l *Log) retire(f *file, wanted bool) (spare string, err error) {
+	if err := f.close(); err != nil {
+		return "", err
+	}
+	// Recovery searches the whole of the last segment, so one that grew far too large is not reused.
+	if wanted && f.magic == segmentMagic && f.size/2 <= l.segmentBytes+pageSize {
+		spare = l.dir.name(uint64(f.salt), spareSuffix)
+		if err := l.dir.fs.Rename(f.path, spare); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", fmt.Errorf("log: recycle %s: %w", f.path, err)
+		}
+	} else if err := l.dir.remove(f.path); err != nil {
+		return "", err
+	}
+	return spare, l.dir.sync()
+}

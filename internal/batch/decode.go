@@ -1,0 +1,136 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/lockstep-rsm/lockstep/internal/flat"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+var layout = flat.Layout{
+	flat.U64, flat.U64, flat.U64,
+	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
+	flat.Table(flat.Layout{flat.U8, flat.U64}),
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64}),
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
+	flat.Tables(flat.Layout{flat.U64, flat.U8}),
+}
+
+func root(entry []byte, verifier flat.Verifier, l flat.Layout) (t schema.Batch, err error) {
+	if len(entry) < 8 || string(entry[4:8]) != schema.BatchIdentifier {
+		return t, errors.New("the entry is of a kind or version that this build does not know")
+	}
+	if err := verifier.Root(l); err != nil {
+		return t, err
+	}
+	t.Init(entry, flatbuffers.GetUOffsetT(entry))
+	return t, nil
+}
+
+// Peek returns the fence of an entry without decoding the rest.
+func Peek(entry []byte) (term ids.Term, number uint64, ok bool) {
+	t, err := root(entry, flat.Verifier{Buffer: entry}, layout[:2])
+	if err != nil {
+		return 0, 0, false
+	}
+	return ids.Term(t.Term()), t.Number(), true
+}
+
+// Decode verifies an entry and fills b from it. The runs point into entry.
+func (b *Batch) Decode(entry []byte) error {
+	t, err := root(entry, flat.Verifier{Buffer: entry, Strict: true}, layout)
+	if err != nil {
+		return err
+	}
+	b.Reset()
+	b.Term, b.Number, b.Time = ids.Term(t.Term()), t.Number(), t.Time()
+	b.decodeLeadership(&t)
+	if (b.Leadership != nil) != (b.Number == 0) {
+		return fmt.Errorf("batch %d: NewLeadershipTerm must be batch 0, and no other", b.Number)
+	}
+	return errors.Join(b.decodeAction(&t), b.decodeConnects(&t), b.decodeRuns(&t), b.decodeEnds(&t))
+}
+
+func (b *Batch) decodeLeadership(t *schema.Batch) {
+	var l schema.NewLeadershipTerm
+	if t.Leadership(&l) == nil {
+		return
+	}
+	b.Leadership = &NewLeadershipTerm{
+		Leader: ids.Member(l.Leader()),
+		Seed:   l.Seed(),
+		Limits: Limits{
+			MaxMessageBytes: int64(l.MaxMessageBytes()),
+			MaxSessions:     int64(l.MaxSessions()),
+			MaxTimers:       int64(l.MaxTimers()),
+			OutboxSoftBytes: int64(l.OutboxSoftBytes()),
+			OutboxHardBytes: int64(l.OutboxHardBytes()),
+		},
+	}
+}
+
+func (b *Batch) decodeAction(t *schema.Batch) error {
+	var a schema.ClusterActionRequest
+	if t.Action(&a) == nil {
+		return nil
+	}
+	b.Action = ClusterActionRequest{Action: a.Action(), Taker: ids.Member(a.Taker())}
+	if _, known := schema.EnumNamesAction[b.Action.Action]; !known {
+		return fmt.Errorf("unknown action %d", a.Action())
+	}
+	return nil
+}
+
+func (b *Batch) decodeConnects(t *schema.Batch) error {
+	var c schema.SessionConnect
+	for i := range t.ConnectsLength() {
+		t.Connects(&c, i)
+		if c.TokenHashLength() != len(TokenHash{}) {
+			return fmt.Errorf("a token hash has %d bytes", c.TokenHashLength())
+		}
+		b.Connects = append(b.Connects, Connect{
+			Request:    c.Request(),
+			Session:    ids.Session(c.Session()),
+			TokenHash:  TokenHash(c.TokenHashBytes()),
+			Connection: c.Connection(),
+			Received:   c.Received(),
+		})
+	}
+	return nil
+}
+
+func (b *Batch) decodeRuns(t *schema.Batch) error {
+	var r schema.SessionRun
+	for i := range t.RunsLength() {
+		t.Runs(&r, i)
+		messages := run.Run{First: r.First(), Count: r.Count(), Bytes: r.MessagesBytes()}
+		if err := messages.Check(0, math.MaxInt32); err != nil {
+			return err
+		}
+		b.Runs = append(b.Runs, Run{
+			Session:    ids.Session(r.Session()),
+			Connection: r.Connection(),
+			Received:   r.Received(),
+			Messages:   messages,
+		})
+	}
+	return nil
+}
+
+func (b *Batch) decodeEnds(t *schema.Batch) error {
+	var e schema.SessionEnd
+	for i := range t.EndsLength() {
+		t.Ends(&e, i)
+		if _, known := schema.EnumNamesEnding[e.Ending()]; !known || e.Ending() == schema.EndingNone {
+			return fmt.Errorf("unknown session ending %d", e.Ending())
+		}
+		b.Ends = append(b.Ends, End{Session: ids.Session(e.Session()), Ending: e.Ending()})
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package batch
+
+import (
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+var identifier = []byte(schema.BatchIdentifier)
+
+// Encoder builds entries, and reuses its memory. The zero value is ready.
+type Encoder struct {
+	b      flatbuffers.Builder
+	tables []flatbuffers.UOffsetT
+}
+
+// Encode returns the entry for a batch. It is valid until the next call.
+func (e *Encoder) Encode(batch *Batch) []byte {
+	b := &e.b
+	b.Reset()
+	runs := encodeAll(e, batch.Runs, encodeRun)
+	connects := encodeAll(e, batch.Connects, encodeConnect)
+	ends := encodeAll(e, batch.Ends, encodeEnd)
+	var leadership, action flatbuffers.UOffsetT
+	if batch.Leadership != nil {
+		leadership = encodeLeadership(b, batch.Leadership)
+	}
+	if batch.Action.Action != schema.ActionNone {
+		schema.ClusterActionRequestStart(b)
+		schema.ClusterActionRequestAddTaker(b, uint64(batch.Action.Taker))
+		schema.ClusterActionRequestAddAction(b, batch.Action.Action)
+		action = schema.ClusterActionRequestEnd(b)
+	}
+	schema.BatchStart(b)
+	schema.BatchAddTerm(b, uint64(batch.Term))
+	schema.BatchAddNumber(b, batch.Number)
+	schema.BatchAddTime(b, batch.Time)
+	schema.BatchAddLeadership(b, leadership)
+	schema.BatchAddAction(b, action)
+	schema.BatchAddConnects(b, connects)
+	schema.BatchAddRuns(b, runs)
+	schema.BatchAddEnds(b, ends)
+	b.FinishWithFileIdentifier(schema.BatchEnd(b), identifier)
+	return b.FinishedBytes()
+}
+
+// encodeAll returns 0, which leaves the field out, for no items.
+func encodeAll[T any](e *Encoder, items []T, encode func(*flatbuffers.Builder, *T) flatbuffers.UOffsetT) flatbuffers.UOffsetT {
+	if len(items) == 0 {
+		return 0
+	}
+	e.tables = e.tables[:0]
+	for i := range items {
+		e.tables = append(e.tables, encode(&e.b, &items[i]))
+	}
+	return e.b.CreateVectorOfTables(e.tables)
+}
+
+func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.UOffsetT {
+	schema.NewLeadershipTermStart(b)
+	schema.NewLeadershipTermAddLeader(b, uint64(l.Leader))
+	schema.NewLeadershipTermAddSeed(b, l.Seed)
+	schema.NewLeadershipTermAddMaxMessageBytes(b, uint64(l.Limits.MaxMessageBytes))
+	schema.NewLeadershipTermAddMaxSessions(b, uint64(l.Limits.MaxSessions))
+	schema.NewLeadershipTermAddMaxTimers(b, uint64(l.Limits.MaxTimers))
+	schema.NewLeadershipTermAddOutboxSoftBytes(b, uint64(l.Limits.OutboxSoftBytes))
+	schema.NewLeadershipTermAddOutboxHardBytes(b, uint64(l.Limits.OutboxHardBytes))
+	return schema.NewLeadershipTermEnd(b)
+}
+
+func encodeConnect(b *flatbuffers.Builder, c *Connect) flatbuffers.UOffsetT {
+	hash := b.CreateByteVector(c.TokenHash[:])
+	schema.SessionConnectStart(b)
+	schema.SessionConnectAddRequest(b, c.Request)
+	schema.SessionConnectAddSession(b, uint64(c.Session))
+	schema.SessionConnectAddConnection(b, c.Connection)
+	schema.SessionConnectAddReceived(b, c.Received)
+	schema.SessionConnectAddTokenHash(b, hash)
+	return schema.SessionConnectEnd(b)
+}
+
+func encodeRun(b *flatbuffers.Builder, r *Run) flatbuffers.UOffsetT {
+	messages := b.CreateByteVector(r.Messages.Bytes)
+	schema.SessionRunStart(b)
+	schema.SessionRunAddSession(b, uint64(r.Session))
+	schema.SessionRunAddConnection(b, r.Connection)
+	schema.SessionRunAddReceived(b, r.Received)
+	schema.SessionRunAddFirst(b, r.Messages.First)
+	schema.SessionRunAddCount(b, r.Messages.Count)
+	schema.SessionRunAddMessages(b, messages)
+	return schema.SessionRunEnd(b)
+}
+
+func encodeEnd(b *flatbuffers.Builder, e *End) flatbuffers.UOffsetT {
+	schema.SessionEndStart(b)
+	schema.SessionEndAddSession(b, uint64(e.Session))
+	schema.SessionEndAddEnding(b, e.Ending)
+	return schema.SessionEndEnd(b)
+}

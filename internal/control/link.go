@@ -1,0 +1,53 @@
+package control
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// queueLength bounds each direction. The agent waits when its events are not taken; the module,
+// which must never wait for the agent, keeps few commands outstanding.
+const queueLength = 1024
+
+// Link joins one consensus module to one agent.
+type Link struct {
+	Commands chan Command
+	Events   chan Event
+	// Progressed is signalled after SetProgress.
+	Progressed chan struct{}
+	// Closed is closed by the module when it takes no more events.
+	Closed chan struct{}
+	// Pulse grows while the agent works through an entry, which tells a slow service from a hung one.
+	Pulse atomic.Uint64
+
+	mu       sync.Mutex
+	progress Progress
+}
+
+// NewLink returns an idle link.
+func NewLink() *Link {
+	return &Link{
+		Commands:   make(chan Command, queueLength),
+		Events:     make(chan Event, queueLength),
+		Progressed: make(chan struct{}, 1),
+		Closed:     make(chan struct{}),
+	}
+}
+
+// SetProgress replaces the progress. It does not wait for the module.
+func (l *Link) SetProgress(p Progress) {
+	l.mu.Lock()
+	l.progress = p
+	l.mu.Unlock()
+	select {
+	case l.Progressed <- struct{}{}:
+	default:
+	}
+}
+
+// Progress returns what was last set.
+func (l *Link) Progress() Progress {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.progress
+}

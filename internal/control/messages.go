@@ -1,0 +1,115 @@
+// Package control is what passes between the consensus module and the agent on one node. None of it
+// is replicated, so none of it may change replicated state.
+package control
+
+import (
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// Entry is a committed log entry as the agent reads it. Data is empty for Raft's own entries.
+type Entry struct {
+	Term ids.Term
+	Data []byte
+}
+
+// Command goes from the consensus module to the agent.
+type Command interface{ command() }
+
+// JoinLog has the agent follow the log. An agent that has not yet reached Image first loads the image
+// at that position into a new service. Image 0 is the empty state before the first entry.
+type JoinLog struct{ Image ids.Position }
+
+// TakeSnapshot has the agent write an image at the position where it stands.
+type TakeSnapshot struct{}
+
+// TerminationPosition has the agent stop once it has applied Position.
+type TerminationPosition struct{ Position ids.Position }
+
+// RequestAck has the agent ack once it has applied Position.
+type RequestAck struct{ Position ids.Position }
+
+func (JoinLog) command()             {}
+func (TakeSnapshot) command()        {}
+func (TerminationPosition) command() {}
+func (RequestAck) command()          {}
+
+// Event goes from the agent to the consensus module.
+type Event interface{ event() }
+
+// AckKind is what a ServiceAck is for.
+type AckKind uint8
+
+// The kinds of ServiceAck.
+const (
+	AckStart AckKind = iota + 1
+	AckJoin
+	AckSnapshot
+	AckTermination
+	AckRequested
+)
+
+// ServiceAck says that the agent has done something. IDs count from 0 without gaps.
+type ServiceAck struct {
+	ID       uint64
+	Position ids.Position
+	Kind     AckKind
+	// Err is why a snapshot was not taken.
+	Err error
+}
+
+// LeadershipStarted says that the agent has applied batch 0 of a term that this node leads.
+type LeadershipStarted struct {
+	Term      ids.Term
+	Suspended bool
+	// Sessions is every session, closed ones too, in id order.
+	Sessions []*outbox.Outbox
+}
+
+// SessionConnected answers a batch.Connect, on the node that led its term. Outbox is nil if it was refused.
+type SessionConnected struct {
+	Term    ids.Term
+	Request uint64
+	Outbox  *outbox.Outbox
+	Refusal schema.Refusal
+}
+
+// SessionRemoved says that a session has been forgotten, on the node that led the term.
+type SessionRemoved struct {
+	Term    ids.Term
+	Session ids.Session
+}
+
+// ActionApplied reports a cluster action. After a shutdown the agent reads no further until it gets
+// a TerminationPosition, or a JoinLog if the shutdown is long past.
+type ActionApplied struct {
+	Term     ids.Term
+	Number   uint64
+	Position ids.Position
+	Request  batch.ClusterActionRequest
+	// Err is why this node took no snapshot.
+	Err error
+}
+
+func (ServiceAck) event()        {}
+func (LeadershipStarted) event() {}
+func (SessionConnected) event()  {}
+func (SessionRemoved) event()    {}
+func (ActionApplied) event()     {}
+
+// Progress is where the agent stands. Only the latest matters.
+type Progress struct {
+	Applied ids.Position
+	// Term and NextBatch are the fence: batches of Term below NextBatch have passed it.
+	Term      ids.Term
+	NextBatch uint64
+	// Time is cluster time, and Deadline that of the earliest timer if HasTimer, in nanoseconds since 1970.
+	Time      int64
+	Deadline  int64
+	HasTimer  bool
+	Suspended bool
+	// Imaging is set while an image is written or loaded, which may take long without being a stall.
+	Imaging bool
+}

@@ -1,0 +1,122 @@
+// Package outbox holds a session's replies from the hook that offers them until the client's ack has
+// come through the log. The agent writes; on the leader, egress reads.
+package outbox
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// Outbox is one session's unacked replies. The agent appends to its own queue without a lock, beyond
+// the end of what it last published; it takes the lock to publish, to trim and to move bytes.
+type Outbox struct {
+	Session ids.Session
+
+	replies run.Queue // the agent's
+	size    atomic.Int64
+	closed  atomic.Bool
+
+	mu        sync.Mutex
+	published View
+	wake      chan<- struct{}
+}
+
+// View is an outbox as it stood between two hooks.
+type View struct {
+	Replies run.Queue
+	// Applied is the session's last message applied.
+	Applied uint64
+	// Close follows the last reply. Its Cause is 0 while the session is open.
+	Close closing.Reason
+}
+
+// New returns an outbox that holds the given replies.
+func New(session ids.Session, held run.Run) *Outbox {
+	o := &Outbox{Session: session, replies: run.NewQueue(held.First - 1)}
+	o.replies.AppendRun(held)
+	o.published.Replies = o.replies
+	return o
+}
+
+// Cost is what a reply adds to an outbox's size.
+func Cost(reply []byte) int { return run.Overhead + wire.CauseBytes + len(reply) }
+
+// Append adds a reply, which egress sees after the next Publish. For the agent only.
+func (o *Outbox) Append(cause uint64, reply []byte) {
+	if !o.replies.Fits(Cost(reply)) {
+		o.mu.Lock()
+		o.replies.Reserve(Cost(reply))
+		o.replies.Follow(&o.published.Replies)
+		o.mu.Unlock()
+	}
+	item := o.replies.Append(wire.CauseBytes + len(reply))
+	binary.LittleEndian.PutUint64(item, cause)
+	copy(item[wire.CauseBytes:], reply)
+}
+
+// Held is the size of the unacked replies, the same on every replica. For the agent only.
+func (o *Outbox) Held() int { return o.replies.Size() }
+
+// Unacked returns the replies held, valid until the next Append. For the agent only.
+func (o *Outbox) Unacked() run.Run {
+	var from run.Cursor
+	return o.replies.Read(&from, math.MaxInt)
+}
+
+// Update is what the agent publishes along with the replies that it has appended.
+type Update struct {
+	// Received is the client's ack: replies up to it are dropped.
+	Received uint64
+	Applied  uint64
+	Close    closing.Reason
+	// Idle lets an empty outbox give up its memory.
+	Idle bool
+}
+
+// Publish shows egress all that was appended, and wakes it. For the agent only, between hooks.
+func (o *Outbox) Publish(u Update) {
+	o.mu.Lock()
+	o.replies.Trim(u.Received)
+	if u.Idle {
+		o.replies.Shrink()
+	}
+	o.published = View{Replies: o.replies, Applied: u.Applied, Close: u.Close}
+	o.size.Store(int64(o.replies.Size()))
+	o.closed.Store(u.Close.Cause != 0)
+	wake := o.wake
+	o.mu.Unlock()
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// Size is the size of the replies last published.
+func (o *Outbox) Size() int64 { return o.size.Load() }
+
+// Closed reports whether the session's close has been published.
+func (o *Outbox) Closed() bool { return o.closed.Load() }
+
+// Attach has each Publish signal wake, in place of any channel attached before.
+func (o *Outbox) Attach(wake chan<- struct{}) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.wake = wake
+}
+
+// Lock returns the published view, to be read, not changed, until Unlock. The agent may be waiting:
+// copy, and do no I/O.
+func (o *Outbox) Lock() *View {
+	o.mu.Lock()
+	return &o.published
+}
+
+// Unlock ends the use of the view.
+func (o *Outbox) Unlock() { o.mu.Unlock() }

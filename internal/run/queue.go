@@ -1,0 +1,115 @@
+package run
+
+import "encoding/binary"
+
+// idleBytes is the largest buffer that an empty queue keeps after Shrink.
+const idleBytes = 4 << 10
+
+// Cursor is a place between two items of a Queue. It stays valid as the queue grows and is trimmed.
+type Cursor struct {
+	// Number is that of the item before the cursor.
+	Number uint64
+	// offset counts every byte ever appended before the cursor.
+	offset uint64
+}
+
+// Queue holds consecutively numbered items until they are trimmed. The zero value is empty, and its
+// first item will be number 1. It does no locking.
+//
+// Invariant: base <= head.offset <= base+len(buf), and head.Number <= last.
+type Queue struct {
+	buf  []byte
+	base uint64
+	head Cursor
+	last uint64
+}
+
+// NewQueue returns an empty queue whose first item will be number last+1.
+func NewQueue(last uint64) Queue { return Queue{head: Cursor{Number: last}, last: last} }
+
+// Last is the number of the newest item ever appended.
+func (q *Queue) Last() uint64 { return q.last }
+
+// Head is the place before the oldest item held.
+func (q *Queue) Head() Cursor { return q.head }
+
+// Size is the bytes held, overhead included.
+func (q *Queue) Size() int { return len(q.buf) - int(q.head.offset-q.base) }
+
+// Fits reports whether n more bytes can be appended without moving what is held.
+func (q *Queue) Fits(n int) bool { return len(q.buf)+n <= cap(q.buf) }
+
+// Reserve makes n more bytes fit. It leaves half the buffer free, so moves cost O(1) a byte.
+func (q *Queue) Reserve(n int) {
+	if q.Fits(n) {
+		return
+	}
+	held := q.buf[q.head.offset-q.base:]
+	into := q.buf[:0]
+	if need := 2*len(held) + n; need > cap(into) {
+		into = make([]byte, 0, max(need, cap(into)+cap(into)/2, 256))
+	}
+	q.buf, q.base = append(into, held...), q.head.offset
+}
+
+// Shrink gives up the buffer of a queue that is empty.
+func (q *Queue) Shrink() {
+	if q.Size() == 0 && cap(q.buf) > idleBytes {
+		q.buf, q.base = nil, q.head.offset
+	}
+}
+
+// Append adds an item of n bytes, and returns them for the caller to fill.
+func (q *Queue) Append(n int) []byte {
+	q.Reserve(Overhead + n)
+	at := len(q.buf)
+	q.buf = q.buf[:at+Overhead+n]
+	binary.LittleEndian.PutUint32(q.buf[at:], uint32(n))
+	q.last++
+	return q.buf[at+Overhead:]
+}
+
+// AppendRun adds the items of a run that has passed Check.
+func (q *Queue) AppendRun(r Run) {
+	q.Reserve(len(r.Bytes))
+	q.buf = append(q.buf, r.Bytes...)
+	q.last += uint64(r.Count)
+}
+
+// Read returns the items after c, and moves c past them. It stops with the item that reaches maxBytes.
+// A cursor on trimmed items starts from the head. The bytes are valid until the next append.
+func (q *Queue) Read(c *Cursor, maxBytes int) Run {
+	if c.Number <= q.head.Number {
+		*c = q.head
+	}
+	rest := q.buf[c.offset-q.base:]
+	size, count := len(rest), q.last-c.Number
+	if size > maxBytes {
+		for size, count = 0, 0; size < maxBytes; count++ {
+			size += Overhead + int(binary.LittleEndian.Uint32(rest[size:]))
+		}
+	}
+	r := Run{First: c.Number + 1, Count: uint32(count), Bytes: rest[:size]}
+	c.Number, c.offset = c.Number+count, c.offset+uint64(size)
+	return r
+}
+
+// Take reads from the head and trims what it read.
+func (q *Queue) Take(maxBytes int) Run { return q.Read(&q.head, maxBytes) }
+
+// Trim drops the items up to and including number.
+func (q *Queue) Trim(number uint64) {
+	if number >= q.last {
+		q.head = Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))}
+		return
+	}
+	for ; q.head.Number < number; q.head.Number++ {
+		q.head.offset += Overhead + uint64(binary.LittleEndian.Uint32(q.buf[q.head.offset-q.base:]))
+	}
+}
+
+// Follow points view, an earlier copy of q, at the bytes that q has since moved. The view gains no
+// items. Nothing may have been trimmed since the copy was made.
+func (q *Queue) Follow(view *Queue) {
+	view.buf, view.base = q.buf[:view.Size()+int(q.head.offset-q.base)], q.base
+}

@@ -1,0 +1,50 @@
+// Package run holds numbered items in the form that they have on the wire and in the log: each is a
+// 32-bit little-endian length and that many bytes. Messages and replies both travel so, which lets
+// every stage copy a whole run without looking at its items.
+package run
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// Overhead is what an item takes beyond its own bytes.
+const Overhead = 4
+
+// Run is Count items, numbered from First.
+type Run struct {
+	First uint64
+	Count uint32
+	Bytes []byte
+}
+
+// Next removes and returns the first item. The run must have passed Check, and not be empty.
+func (r *Run) Next() []byte {
+	end := Overhead + int(binary.LittleEndian.Uint32(r.Bytes))
+	item := r.Bytes[Overhead:end:end]
+	r.First, r.Count, r.Bytes = r.First+1, r.Count-1, r.Bytes[end:]
+	return item
+}
+
+// Check returns nil if the bytes are exactly Count items, each of a size within the bounds.
+func (r Run) Check(minSize, maxSize int) error {
+	rest := r.Bytes
+	for i := range r.Count {
+		if len(rest) < Overhead {
+			return fmt.Errorf("a run of %d items holds only %d", r.Count, i)
+		}
+		size := int64(binary.LittleEndian.Uint32(rest))
+		if size < int64(minSize) || size > int64(maxSize) {
+			return fmt.Errorf("item %d has %d bytes, outside the limits of %d to %d", r.First+uint64(i), size, minSize, maxSize)
+		}
+		if size > int64(len(rest)-Overhead) {
+			return fmt.Errorf("item %d ends beyond its run", r.First+uint64(i))
+		}
+		rest = rest[Overhead+size:]
+	}
+	if len(rest) > 0 {
+		return errors.New("a run has bytes after its last item")
+	}
+	return nil
+}

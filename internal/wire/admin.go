@@ -1,0 +1,58 @@
+package wire
+
+import "github.com/lockstep-rsm/lockstep/internal/ids"
+
+// The commands of an AdminRequest. Any node answers CommandStatus; the others go to the leader.
+const (
+	CommandStatus   = "status"
+	CommandSnapshot = "snapshot"
+	CommandSuspend  = "suspend"
+	CommandResume   = "resume"
+	CommandShutdown = "shutdown"
+)
+
+// AdminRequest is the only frame of an operator's connection.
+type AdminRequest struct {
+	// Cluster is checked if it is given.
+	Cluster string `json:"cluster,omitempty"`
+	Command string `json:"command"`
+}
+
+// AdminResponse answers an AdminRequest.
+type AdminResponse struct {
+	Error string `json:"error,omitempty"`
+	// Position is where an action was applied.
+	Position ids.Position `json:"position,omitempty"`
+	// Status is that of the node that answers.
+	Status *MemberStatus `json:"status,omitempty"`
+	// Members maps every member to its address for clients.
+	Members map[ids.Member]string `json:"members,omitempty"`
+}
+
+// Role is what a member does in the present term.
+type Role string
+
+// The roles. Only a client reports Unreachable.
+const (
+	Leader      Role = "leader"
+	Follower    Role = "follower"
+	Unreachable Role = "unreachable"
+)
+
+// MemberStatus is what a node says of itself.
+type MemberStatus struct {
+	ID      ids.Member `json:"id"`
+	Role    Role       `json:"role"`
+	Address string     `json:"address"`
+	Term    ids.Term   `json:"term"`
+	// CommitPosition is the last entry that the node knows to be committed.
+	CommitPosition ids.Position `json:"commit_position"`
+	// AppliedPosition is the last entry that its service has been given.
+	AppliedPosition ids.Position `json:"applied_position"`
+	// FirstPosition is the oldest entry still in its log.
+	FirstPosition ids.Position `json:"first_position"`
+	// ImagePosition and ImageDigest, a SHA-256 in hex, describe its newest image.
+	ImagePosition ids.Position `json:"image_position"`
+	ImageDigest   string       `json:"image_digest"`
+	Suspended     bool         `json:"suspended"`
+}

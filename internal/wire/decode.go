@@ -1,0 +1,158 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep/internal/flat"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// ErrMalformed marks bytes that break the protocol, as opposed to a connection that broke.
+var ErrMalformed = errors.New("malformed frame")
+
+func frameOf(body ...flat.Field) flat.Layout { return flat.Layout{flat.U8, flat.Table(body)} }
+
+var layouts = [...]flat.Layout{
+	schema.BodyNONE:      frameOf(),
+	schema.BodyConnect:   frameOf(flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64),
+	schema.BodyConnected: frameOf(flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32, flat.U32, flat.Strings),
+	schema.BodyRedirect:  frameOf(flat.Bytes),
+	schema.BodyRefused:   frameOf(flat.U8, flat.Bytes),
+	schema.BodyIngress:   frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64),
+	schema.BodyEgress:    frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64, flat.U64),
+	schema.BodyClose:     frameOf(),
+	schema.BodyClosed:    frameOf(flat.U8, flat.U32, flat.Bytes, flat.U64, flat.U64),
+	schema.BodyRelease:   frameOf(),
+	schema.BodyAdmin:     frameOf(flat.Bytes),
+}
+
+// Frame is a verified frame. Call only the method that its Kind names; byte slices in the result
+// point into the frame's buffer.
+type Frame struct {
+	Kind schema.Body
+	body flatbuffers.Table
+}
+
+// Decode verifies a frame that has lost its size prefix.
+func Decode(buf []byte) (Frame, error) {
+	verifier := flat.Verifier{Buffer: buf}
+	if err := verifier.Root(layouts[schema.BodyNONE]); err != nil {
+		return Frame{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	var root schema.Frame
+	root.Init(buf, flatbuffers.GetUOffsetT(buf))
+	f := Frame{Kind: root.BodyType()}
+	if f.Kind == schema.BodyNONE || int(f.Kind) >= len(layouts) || !root.Body(&f.body) {
+		return Frame{}, fmt.Errorf("%w: no body of a known kind (%d)", ErrMalformed, uint8(f.Kind))
+	}
+	if err := verifier.Root(layouts[f.Kind]); err != nil {
+		return Frame{}, fmt.Errorf("%w: %v: %w", ErrMalformed, f.Kind, err)
+	}
+	return f, nil
+}
+
+// Unexpected is the error for a frame that has no place where it came.
+func (f Frame) Unexpected() error {
+	return fmt.Errorf("%w: %v is not expected here", ErrMalformed, f.Kind)
+}
+
+// Connect decodes the frame.
+func (f Frame) Connect() (Connect, error) {
+	var t schema.Connect
+	t.Init(f.body.Bytes, f.body.Pos)
+	if t.TokenLength() != TokenBytes {
+		return Connect{}, fmt.Errorf("%w: the token has %d bytes, not %d", ErrMalformed, t.TokenLength(), TokenBytes)
+	}
+	return Connect{
+		Cluster:    ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())},
+		Session:    ids.Session(t.Session()),
+		Token:      [TokenBytes]byte(t.TokenBytes()),
+		Connection: t.Connection(),
+		Received:   t.Received(),
+	}, nil
+}
+
+// maxAddresses keeps a small frame of shared strings from decoding into a huge list.
+const maxAddresses = 64
+
+// Connected decodes the frame.
+func (f Frame) Connected() (Connected, error) {
+	var t schema.Connected
+	t.Init(f.body.Bytes, f.body.Pos)
+	if t.Session() == 0 || t.KeepaliveMs() == 0 {
+		return Connected{}, fmt.Errorf("%w: Connected names no session or no keepalive interval", ErrMalformed)
+	}
+	c := Connected{
+		Cluster:         ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())},
+		Session:         ids.Session(t.Session()),
+		Applied:         t.Applied(),
+		MaxMessageBytes: int(t.MaxMessageBytes()),
+		Keepalive:       time.Duration(t.KeepaliveMs()) * time.Millisecond,
+		AckBytes:        int(t.AckBytes()),
+	}
+	for i := range min(t.AddressesLength(), maxAddresses) {
+		c.Addresses = append(c.Addresses, string(t.Addresses(i)))
+	}
+	return c, nil
+}
+
+// Redirect decodes the frame.
+func (f Frame) Redirect() (leaderAddress string) {
+	var t schema.Redirect
+	t.Init(f.body.Bytes, f.body.Pos)
+	return string(t.LeaderAddress())
+}
+
+// Refused decodes the frame.
+func (f Frame) Refused() Refused {
+	var t schema.Refused
+	t.Init(f.body.Bytes, f.body.Pos)
+	return Refused{Code: t.Code(), Text: string(t.Text())}
+}
+
+// Ingress decodes the frame and checks its run.
+func (f Frame) Ingress(maxMessageBytes int) (Ingress, error) {
+	var t schema.Ingress
+	t.Init(f.body.Bytes, f.body.Pos)
+	messages := run.Run{First: t.First(), Count: t.Count(), Bytes: t.MessagesBytes()}
+	if err := messages.Check(0, maxMessageBytes); err != nil {
+		return Ingress{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return Ingress{Messages: messages, Received: t.Received(), Credit: t.Credit()}, nil
+}
+
+// Egress decodes the frame and checks its run.
+func (f Frame) Egress() (Egress, error) {
+	var t schema.Egress
+	t.Init(f.body.Bytes, f.body.Pos)
+	replies := run.Run{First: t.First(), Count: t.Count(), Bytes: t.RepliesBytes()}
+	if err := replies.Check(CauseBytes, CauseBytes+MaxMessageBytes); err != nil {
+		return Egress{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return Egress{Replies: replies, Applied: t.Applied(), LastReply: t.LastReply(), Credit: t.Credit()}, nil
+}
+
+// Closed decodes the frame.
+func (f Frame) Closed() Closed {
+	var t schema.Closed
+	t.Init(f.body.Bytes, f.body.Pos)
+	return Closed{
+		Reason:    closing.Reason{Cause: closing.Cause(t.Cause()), Code: t.Code(), Text: string(t.Text())},
+		Applied:   t.Applied(),
+		LastReply: t.LastReply(),
+	}
+}
+
+// Admin returns the frame's JSON.
+func (f Frame) Admin() []byte {
+	var t schema.Admin
+	t.Init(f.body.Bytes, f.body.Pos)
+	return t.JsonBytes()
+}

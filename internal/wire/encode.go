@@ -1,0 +1,148 @@
+package wire
+
+import (
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// Encoder builds frames. Each result is valid until the next call. The zero value is ready.
+type Encoder struct {
+	b flatbuffers.Builder
+}
+
+// Shrink gives up a large buffer, so that an idle connection stays small.
+func (e *Encoder) Shrink() {
+	if cap(e.b.Bytes) > ControlBytes {
+		*e = Encoder{}
+	}
+}
+
+func (e *Encoder) start() *flatbuffers.Builder {
+	e.b.Reset()
+	return &e.b
+}
+
+func (e *Encoder) finish(kind schema.Body, body flatbuffers.UOffsetT) []byte {
+	schema.FrameStart(&e.b)
+	schema.FrameAddBody(&e.b, body)
+	schema.FrameAddBodyType(&e.b, kind)
+	e.b.FinishSizePrefixed(schema.FrameEnd(&e.b))
+	return e.b.FinishedBytes()
+}
+
+// Connect encodes f.
+func (e *Encoder) Connect(f Connect) []byte {
+	b := e.start()
+	cluster, token := b.CreateString(f.Cluster.Name), b.CreateByteVector(f.Token[:])
+	schema.ConnectStart(b)
+	schema.ConnectAddIncarnation(b, uint64(f.Cluster.Incarnation))
+	schema.ConnectAddSession(b, uint64(f.Session))
+	schema.ConnectAddConnection(b, f.Connection)
+	schema.ConnectAddReceived(b, f.Received)
+	schema.ConnectAddCluster(b, cluster)
+	schema.ConnectAddToken(b, token)
+	return e.finish(schema.BodyConnect, schema.ConnectEnd(b))
+}
+
+// Connected encodes f.
+func (e *Encoder) Connected(f Connected) []byte {
+	b := e.start()
+	each := make([]flatbuffers.UOffsetT, len(f.Addresses))
+	for i, address := range f.Addresses {
+		each[i] = b.CreateString(address)
+	}
+	addresses, cluster := b.CreateVectorOfTables(each), b.CreateString(f.Cluster.Name)
+	schema.ConnectedStart(b)
+	schema.ConnectedAddIncarnation(b, uint64(f.Cluster.Incarnation))
+	schema.ConnectedAddSession(b, uint64(f.Session))
+	schema.ConnectedAddApplied(b, f.Applied)
+	schema.ConnectedAddMaxMessageBytes(b, uint32(f.MaxMessageBytes))
+	schema.ConnectedAddKeepaliveMs(b, uint32(f.Keepalive.Milliseconds()))
+	schema.ConnectedAddAckBytes(b, uint32(f.AckBytes))
+	schema.ConnectedAddCluster(b, cluster)
+	schema.ConnectedAddAddresses(b, addresses)
+	return e.finish(schema.BodyConnected, schema.ConnectedEnd(b))
+}
+
+// Redirect names the leader's address, or none if no leader is known.
+func (e *Encoder) Redirect(leaderAddress string) []byte {
+	b := e.start()
+	address := b.CreateString(leaderAddress)
+	schema.RedirectStart(b)
+	schema.RedirectAddLeaderAddress(b, address)
+	return e.finish(schema.BodyRedirect, schema.RedirectEnd(b))
+}
+
+// Refused encodes f.
+func (e *Encoder) Refused(f Refused) []byte {
+	b := e.start()
+	text := b.CreateString(f.Text)
+	schema.RefusedStart(b)
+	schema.RefusedAddText(b, text)
+	schema.RefusedAddCode(b, f.Code)
+	return e.finish(schema.BodyRefused, schema.RefusedEnd(b))
+}
+
+// Ingress encodes f.
+func (e *Encoder) Ingress(f Ingress) []byte {
+	b := e.start()
+	messages := b.CreateByteVector(f.Messages.Bytes)
+	schema.IngressStart(b)
+	schema.IngressAddFirst(b, f.Messages.First)
+	schema.IngressAddReceived(b, f.Received)
+	schema.IngressAddCredit(b, f.Credit)
+	schema.IngressAddCount(b, f.Messages.Count)
+	schema.IngressAddMessages(b, messages)
+	return e.finish(schema.BodyIngress, schema.IngressEnd(b))
+}
+
+// Egress encodes f.
+func (e *Encoder) Egress(f Egress) []byte {
+	b := e.start()
+	replies := b.CreateByteVector(f.Replies.Bytes)
+	schema.EgressStart(b)
+	schema.EgressAddFirst(b, f.Replies.First)
+	schema.EgressAddApplied(b, f.Applied)
+	schema.EgressAddLastReply(b, f.LastReply)
+	schema.EgressAddCredit(b, f.Credit)
+	schema.EgressAddCount(b, f.Replies.Count)
+	schema.EgressAddReplies(b, replies)
+	return e.finish(schema.BodyEgress, schema.EgressEnd(b))
+}
+
+// Close asks for the session to end.
+func (e *Encoder) Close() []byte {
+	b := e.start()
+	schema.CloseStart(b)
+	return e.finish(schema.BodyClose, schema.CloseEnd(b))
+}
+
+// Closed encodes f.
+func (e *Encoder) Closed(f Closed) []byte {
+	b := e.start()
+	text := b.CreateString(f.Reason.Text)
+	schema.ClosedStart(b)
+	schema.ClosedAddApplied(b, f.Applied)
+	schema.ClosedAddLastReply(b, f.LastReply)
+	schema.ClosedAddCode(b, f.Reason.Code)
+	schema.ClosedAddText(b, text)
+	schema.ClosedAddCause(b, schema.CloseCause(f.Reason.Cause))
+	return e.finish(schema.BodyClosed, schema.ClosedEnd(b))
+}
+
+// Release acks Closed and every reply, so that the cluster may forget the session.
+func (e *Encoder) Release() []byte {
+	b := e.start()
+	schema.ReleaseStart(b)
+	return e.finish(schema.BodyRelease, schema.ReleaseEnd(b))
+}
+
+// Admin carries an AdminRequest or an AdminResponse as JSON.
+func (e *Encoder) Admin(json []byte) []byte {
+	b := e.start()
+	body := b.CreateByteVector(json)
+	schema.AdminStart(b)
+	schema.AdminAddJson(b, body)
+	return e.finish(schema.BodyAdmin, schema.AdminEnd(b))
+}

@@ -1,0 +1,95 @@
+// Package wire encodes, verifies and decodes the frames between a client and a node.
+package wire
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// Magic and then Version, one byte, open every connection.
+const (
+	Magic   = "LOCKSTP"
+	Version = 1
+)
+
+const (
+	// MaxMessageBytes is the highest that a cluster's limit on a message or reply can be set.
+	MaxMessageBytes = 16 << 20
+	// RunBytes is the size at which a sender ends a run. The item that reaches it is the run's last.
+	RunBytes = 64 << 10
+	// ControlBytes bounds a client's frame that has no run, and what any frame adds to its run.
+	ControlBytes = 4 << 10
+	// TokenBytes is the size of a session's secret.
+	TokenBytes = 32
+	// CauseBytes is the size of the message number that starts every reply.
+	CauseBytes = 8
+	// MissedKeepalives is how many silent intervals make a client give up a connection.
+	MissedKeepalives = 4
+	// MaxKeepalive is the longest interval that a node asks for.
+	MaxKeepalive = 500 * time.Millisecond
+)
+
+// FrameBytes bounds a frame under a given limit on messages.
+func FrameBytes(maxMessageBytes int) int { return maxMessageBytes + RunBytes + ControlBytes }
+
+// SplitReply returns the number of the message that caused a reply, 0 if none did, and its payload.
+func SplitReply(item []byte) (cause uint64, payload []byte) {
+	return binary.LittleEndian.Uint64(item), item[CauseBytes:]
+}
+
+// Connect opens a session if Session is 0, and otherwise resumes it.
+type Connect struct {
+	// Cluster is checked as far as it is given.
+	Cluster    ids.Cluster
+	Session    ids.Session
+	Token      [TokenBytes]byte
+	Connection uint64
+	Received   uint64
+}
+
+// Connected answers Connect once it has been applied.
+type Connected struct {
+	Cluster         ids.Cluster
+	Session         ids.Session
+	Applied         uint64
+	MaxMessageBytes int
+	Keepalive       time.Duration
+	AckBytes        int
+	Addresses       []string
+}
+
+// Refused ends a connection, and says why.
+type Refused struct {
+	Code schema.Refusal
+	Text string
+}
+
+// Ingress carries messages to the leader. Without any, it is an ack, a grant of credit or a keepalive.
+type Ingress struct {
+	Messages run.Run
+	Received uint64
+	// Credit is the total of reply bytes on this connection below which the leader may start a run.
+	Credit uint64
+}
+
+// Egress carries replies to the client. Without any, it is an ack, a grant of credit or a keepalive.
+type Egress struct {
+	Replies run.Run
+	// Applied is the last message applied; every reply to it is numbered LastReply or lower.
+	Applied   uint64
+	LastReply uint64
+	// Credit is the total of message bytes on this connection below which the client may start a run.
+	Credit uint64
+}
+
+// Closed says that the session has ended. Replies up to LastReply may still follow.
+type Closed struct {
+	Reason    closing.Reason
+	Applied   uint64
+	LastReply uint64
+}

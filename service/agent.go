@@ -1,0 +1,189 @@
+package service
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// LogReader is the agent's view of the log.
+type LogReader interface {
+	// CommitPosition is the last entry that may be read.
+	CommitPosition() LogPosition
+	// Committed is signalled when the commit position has grown.
+	Committed() <-chan struct{}
+	// Read returns an entry, valid until the next Read. It returns false for one that a snapshot has
+	// replaced; a JoinLog for that snapshot follows.
+	Read(position LogPosition) (entry control.Entry, ok bool, err error)
+}
+
+// ImageStore keeps the agent's images.
+type ImageStore interface {
+	// Save stores what write writes, durably, or nothing at all.
+	Save(position LogPosition, write func(io.Writer) error) error
+	// Open reads an image.
+	Open(position LogPosition) (io.ReadCloser, error)
+}
+
+// AgentConfig is what an agent is made of.
+type AgentConfig struct {
+	Cluster ids.Cluster
+	Member  MemberID
+	Factory func() ClusteredService
+	Log     LogReader
+	Images  ImageStore
+	Link    *control.Link
+	// Spin has an idle agent poll instead of parking.
+	Spin bool
+}
+
+// noTermination is a termination position that is never reached.
+const noTermination = math.MaxUint64
+
+// ClusteredServiceAgent runs one service. It owns all replicated state, on one goroutine.
+type ClusteredServiceAgent struct {
+	config         AgentConfig
+	serviceAdapter ServiceAdapter
+	logAdapter     BoundedLogAdapter
+	proxy          ConsensusModuleProxy
+
+	// replica is nil until the first JoinLog.
+	replica *replica
+	joined  bool
+	// leading is whether this node led the term being applied. It decides only what the module is told.
+	leading       bool
+	terminateAt   LogPosition
+	terminated    bool
+	requestedAcks []LogPosition // sorted
+}
+
+// NewAgent returns an agent that waits for a JoinLog.
+func NewAgent(config AgentConfig) *ClusteredServiceAgent {
+	a := &ClusteredServiceAgent{config: config, proxy: ConsensusModuleProxy{link: config.Link}, terminateAt: noTermination}
+	a.serviceAdapter = ServiceAdapter{commands: config.Link.Commands, agent: a}
+	a.logAdapter = BoundedLogAdapter{log: config.Log, agent: a}
+	return a
+}
+
+// Run repeats the duty cycle until the agent is terminated or fails.
+func (a *ClusteredServiceAgent) Run() error {
+	for !a.terminated {
+		work, err := a.DoWork()
+		if err != nil {
+			return err
+		}
+		if work == 0 && !a.terminated {
+			a.idle()
+		}
+	}
+	return nil
+}
+
+// DoWork is one duty cycle. It returns how many commands and entries it handled. After an error the
+// service's state may be half changed, and the agent must not be used again.
+func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = a.panicError(value)
+		}
+	}()
+	if work, err = a.serviceAdapter.Poll(); err != nil {
+		return work, err
+	}
+	if a.joined {
+		entries, err := a.logAdapter.Poll()
+		if work += entries; err != nil {
+			return work, err
+		}
+	}
+	if work > 0 {
+		a.reportProgress(false)
+		a.ackReached()
+	}
+	return work, nil
+}
+
+func (a *ClusteredServiceAgent) idle() {
+	if a.config.Spin {
+		runtime.Gosched()
+		return
+	}
+	select {
+	case a.serviceAdapter.held = <-a.config.Link.Commands:
+	case <-a.config.Log.Committed():
+	}
+}
+
+func (a *ClusteredServiceAgent) applied() LogPosition {
+	if a.replica == nil {
+		return 0
+	}
+	return a.replica.position.Entry
+}
+
+func (a *ClusteredServiceAgent) onJoinLog(join control.JoinLog) error {
+	if a.replica == nil || a.applied() < join.Image {
+		a.reportProgress(true)
+		if a.replica != nil {
+			a.replica.service.OnTerminate()
+		}
+		a.leading = false
+		if err := a.start(join.Image); err != nil {
+			return err
+		}
+		a.reportProgress(false)
+		a.proxy.ack(control.AckStart, a.applied(), nil)
+	}
+	a.joined = true
+	a.proxy.ack(control.AckJoin, a.applied(), nil)
+	return nil
+}
+
+func (a *ClusteredServiceAgent) onRequestAck(position LogPosition) {
+	i, _ := slices.BinarySearch(a.requestedAcks, position)
+	a.requestedAcks = slices.Insert(a.requestedAcks, i, position)
+}
+
+func (a *ClusteredServiceAgent) ackReached() {
+	if reached, _ := slices.BinarySearch(a.requestedAcks, a.applied()+1); reached > 0 {
+		a.requestedAcks = slices.Delete(a.requestedAcks, 0, reached)
+		a.proxy.ack(control.AckRequested, a.applied(), nil)
+	}
+	if a.applied() >= a.terminateAt && !a.terminated {
+		a.terminated, a.joined = true, false
+		if a.replica != nil {
+			a.replica.service.OnTerminate()
+		}
+		a.proxy.ack(control.AckTermination, a.applied(), nil)
+	}
+}
+
+func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
+	p := control.Progress{Imaging: imaging}
+	if r := a.replica; r != nil {
+		p.Applied, p.Term, p.NextBatch = r.position.Entry, r.fence.Term, r.fence.Next
+		p.Time, p.Suspended = r.time, r.suspended
+		p.Deadline, p.HasTimer = r.timers.earliest()
+	}
+	a.proxy.progress(p)
+}
+
+func (a *ClusteredServiceAgent) panicError(value any) error {
+	where := "before it had started"
+	if r := a.replica; r != nil {
+		where = fmt.Sprintf("at position %d", r.position.Entry)
+		if s := r.current; s != nil {
+			where += fmt.Sprintf(", in session %d", s.ID())
+			if s.cause != 0 {
+				where += fmt.Sprintf(", on message %d", s.cause)
+			}
+		}
+	}
+	return fmt.Errorf("the service panicked %s: %v\n%s", where, value, debug.Stack())
+}

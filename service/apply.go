@@ -1,0 +1,190 @@
+package service
+
+import (
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// onEntry is called for every committed entry, in order. The batch is nil for Raft's own entries.
+func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batch.Batch) {
+	r := a.replica
+	r.position = Position{Entry: position}
+	founding := r.fence.Term == 0
+	if b == nil || !r.fence.admit(term, b) {
+		return
+	}
+	previous := r.time
+	r.time = max(r.time, b.Time)
+	r.applying = true
+	if founding {
+		r.found(b.Leadership)
+	} else {
+		r.fireTimers()
+	}
+	if b.Leadership != nil {
+		a.onNewLeadershipTerm(b, previous)
+	}
+	for i := range b.Connects {
+		a.onConnect(&b.Connects[i])
+	}
+	for i := range b.Runs {
+		r.onRun(&b.Runs[i])
+	}
+	for _, end := range b.Ends {
+		a.onEnd(end)
+	}
+	r.applying = false
+	r.publish()
+	a.proxy.flush()
+	if b.Action.Action != schema.ActionNone {
+		a.onAction(b)
+	}
+}
+
+func (r *replica) found(l *batch.NewLeadershipTerm) {
+	r.limits = l.Limits
+	r.random.Seed(l.Seed, ^l.Seed)
+	r.enter(nil)
+	r.service.OnInit()
+	r.leave()
+}
+
+func (r *replica) fireTimers() {
+	if r.suspended {
+		return
+	}
+	r.due = r.timers.due(r.due, r.time)
+	for _, t := range r.due {
+		if r.timers.expire(t) {
+			r.enter(nil)
+			r.service.OnTimerEvent(Timer{Kind: t.Key.Kind, ID: t.Key.ID, Deadline: fromNanos(t.Deadline)})
+			r.leave()
+		}
+	}
+}
+
+func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int64) {
+	r := a.replica
+	r.limits = b.Leadership.Limits
+	var previousTime time.Time
+	if previous != 0 {
+		previousTime = fromNanos(previous)
+	}
+	r.enter(nil)
+	r.service.OnNewLeadershipTermEvent(Leadership{Term: b.Term, Leader: b.Leadership.Leader, PreviousTime: previousTime})
+	r.leave()
+
+	if a.leading = b.Leadership.Leader == a.config.Member; a.leading {
+		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended}
+		for _, s := range r.sessions.ordered {
+			started.Sessions = append(started.Sessions, s.outbox)
+		}
+		a.proxy.queue(started)
+	}
+}
+
+func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
+	box, refusal := a.replica.connect(c)
+	if a.leading {
+		a.proxy.queue(control.SessionConnected{Term: a.replica.fence.Term, Request: c.Request, Outbox: box, Refusal: refusal})
+	}
+}
+
+// connect finds the session by its token, which proves a resume and makes a repeated open harmless.
+func (r *replica) connect(c *batch.Connect) (*outbox.Outbox, schema.Refusal) {
+	s := r.sessions.byToken[c.TokenHash]
+	switch {
+	case c.Session != 0 && (s == nil || s.ID() != c.Session):
+		return nil, schema.RefusalUnknownSession
+	case s != nil && c.Connection <= s.connection:
+		return nil, schema.RefusalStaleConnection
+	case s != nil:
+		s.connection, s.ack = c.Connection, max(s.ack, c.Received)
+		r.touch(s)
+		return s.outbox, schema.RefusalNone
+	case int64(len(r.sessions.ordered)) >= r.limits.MaxSessions:
+		return nil, schema.RefusalTooManySessions
+	}
+	r.lastSession++
+	s = &ClientSession{
+		replica:    r,
+		outbox:     outbox.New(r.lastSession, run.Run{First: 1}),
+		tokenHash:  c.TokenHash,
+		connection: c.Connection,
+	}
+	r.sessions.add(s)
+	r.enter(s)
+	r.service.OnSessionOpen(s)
+	r.leave()
+	return s.outbox, schema.RefusalNone
+}
+
+func (r *replica) onRun(in *batch.Run) {
+	s := r.sessions.byID[in.Session]
+	if s == nil || in.Connection != s.connection {
+		return
+	}
+	s.ack, s.idle = max(s.ack, in.Received), in.Messages.Count == 0
+	r.touch(s)
+	for messages := in.Messages; messages.Count > 0 && s.phase == open; {
+		number := messages.First
+		msg := messages.Next()
+		if number != s.applied+1 {
+			continue
+		}
+		s.applied, s.cause = number, number
+		r.enter(s)
+		r.service.OnSessionMessage(s, msg)
+		s.cause = 0
+		r.leave()
+	}
+}
+
+func (a *ClusteredServiceAgent) onEnd(end batch.End) {
+	r := a.replica
+	s := r.sessions.byID[end.Session]
+	if s == nil {
+		return
+	}
+	switch end.Ending {
+	case schema.EndingClient, schema.EndingReleased:
+		r.requestClose(s, CloseReason{Cause: ClosedByClient})
+	case schema.EndingSlowConsumer:
+		r.requestClose(s, CloseReason{Cause: SlowConsumer})
+	case schema.EndingExpired:
+		r.requestClose(s, CloseReason{Cause: Expired})
+	}
+	r.finishCloses()
+	if end.Ending == schema.EndingExpired || end.Ending == schema.EndingReleased {
+		r.sessions.remove(s)
+		if a.leading {
+			a.proxy.queue(control.SessionRemoved{Term: r.fence.Term, Session: s.ID()})
+		}
+	}
+}
+
+func (a *ClusteredServiceAgent) onAction(b *batch.Batch) {
+	r := a.replica
+	applied := control.ActionApplied{Term: b.Term, Number: b.Number, Position: r.position.Entry, Request: b.Action}
+	switch b.Action.Action {
+	case schema.ActionSuspend:
+		r.suspended = true
+	case schema.ActionResume:
+		r.suspended = false
+	case schema.ActionSnapshot:
+		if b.Action.Taker == 0 || b.Action.Taker == a.config.Member {
+			applied.Err = a.takeSnapshot()
+		}
+	case schema.ActionShutdown:
+		applied.Err = a.takeSnapshot()
+		a.joined = false
+	}
+	// The module reads the progress to answer the operator, so that must be current first.
+	a.reportProgress(false)
+	a.proxy.send(applied)
+}

@@ -1,0 +1,43 @@
+package service
+
+import (
+	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+)
+
+// One poll ends at either bound, so that commands are seen and progress is reported in good time.
+const (
+	pollEntries = 64
+	pollBytes   = 128 << 10
+)
+
+// BoundedLogAdapter hands the agent the entries of the log, never past the commit position.
+type BoundedLogAdapter struct {
+	log   LogReader
+	agent *ClusteredServiceAgent
+	batch batch.Batch
+}
+
+// Poll handles a bounded number of entries, and returns how many.
+func (l *BoundedLogAdapter) Poll() (entries int, err error) {
+	a := l.agent
+	bound := min(l.log.CommitPosition(), a.terminateAt)
+	for bytes := 0; a.joined && a.applied() < bound && entries < pollEntries && bytes < pollBytes; entries++ {
+		position := a.applied() + 1
+		entry, ok, err := l.log.Read(position)
+		if err != nil || !ok {
+			return entries, err
+		}
+		if len(entry.Data) == 0 {
+			a.onEntry(position, entry.Term, nil)
+			continue
+		}
+		if err := l.batch.Decode(entry.Data); err != nil {
+			return entries, fmt.Errorf("log entry %d cannot be applied; was it written by a newer build? %w", position, err)
+		}
+		a.onEntry(position, entry.Term, &l.batch)
+		bytes += len(entry.Data)
+	}
+	return entries, nil
+}

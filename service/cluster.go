@@ -1,0 +1,82 @@
+package service
+
+import (
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"time"
+)
+
+// Cluster is the service's view of the world. It gives the same answers on every replica. Use it only
+// within hooks. OnStart, OnTakeSnapshot and OnTerminate run on one node at a time, and may only read:
+// to schedule, cancel, draw a random number, offer or close from them stops the node.
+type Cluster interface {
+	// Position is that of the running hook.
+	Position() Position
+	// Time is the leader's clock when it made the present entry, in UTC. It never goes back.
+	Time() time.Time
+	// Session returns an open session, or nil.
+	Session(id SessionID) *ClientSession
+	// Sessions yields the open sessions in id order.
+	Sessions() iter.Seq[*ClientSession]
+	// ScheduleTimer sets a timer, in place of any of the same Kind and ID. Timers fire in the order of
+	// their deadlines, then of their scheduling, and never within the entry that scheduled them.
+	// The only error is ErrTooManyTimers.
+	ScheduleTimer(t Timer) error
+	// CancelTimer reports whether there was such a timer. It will not fire.
+	CancelTimer(kind uint32, id uint64) bool
+	// Rand is a random source that is seeded through the log and kept in snapshots. It is not secret.
+	Rand() *rand.Rand
+}
+
+// ErrTooManyTimers means that the cluster holds as many timers as its limits allow.
+var ErrTooManyTimers = errors.New("too many timers")
+
+func (r *replica) Position() Position { return r.position }
+
+func (r *replica) Time() time.Time { return fromNanos(r.time) }
+
+func (r *replica) Session(id SessionID) *ClientSession {
+	if s := r.sessions.byID[id]; s != nil && s.phase == open {
+		return s
+	}
+	return nil
+}
+
+func (r *replica) Sessions() iter.Seq[*ClientSession] {
+	return func(yield func(*ClientSession) bool) {
+		for _, s := range r.sessions.ordered {
+			if s.phase == open && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+func (r *replica) ScheduleTimer(t Timer) error {
+	r.mustBeApplying("ScheduleTimer")
+	key := timerKey{Kind: t.Kind, ID: t.ID}
+	if int64(len(r.timers.byKey)) >= r.limits.MaxTimers && r.timers.byKey[key] == nil {
+		return ErrTooManyTimers
+	}
+	// Sub saturates where UnixNano would wrap, so a deadline past the year 2262 stays in the future.
+	r.timers.schedule(key, int64(t.Deadline.Sub(time.Unix(0, 0))))
+	return nil
+}
+
+func (r *replica) CancelTimer(kind uint32, id uint64) bool {
+	r.mustBeApplying("CancelTimer")
+	return r.timers.cancel(timerKey{Kind: kind, ID: id})
+}
+
+func (r *replica) Rand() *rand.Rand { return r.rand }
+
+// guardedSource refuses a draw that only this replica would make.
+type guardedSource struct{ r *replica }
+
+func (g guardedSource) Uint64() uint64 {
+	g.r.mustBeApplying("Rand")
+	return g.r.random.Uint64()
+}
+
+func fromNanos(n int64) time.Time { return time.Unix(0, n).UTC() }

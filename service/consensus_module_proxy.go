@@ -1,0 +1,35 @@
+package service
+
+import "github.com/lockstep-rsm/lockstep/internal/control"
+
+// ConsensusModuleProxy carries the agent's acks, answers and progress to the consensus module.
+type ConsensusModuleProxy struct {
+	link    *control.Link
+	nextAck uint64
+	queued  []control.Event
+}
+
+func (p *ConsensusModuleProxy) ack(kind control.AckKind, position LogPosition, err error) {
+	p.send(control.ServiceAck{ID: p.nextAck, Position: position, Kind: kind, Err: err})
+	p.nextAck++
+}
+
+func (p *ConsensusModuleProxy) progress(progress control.Progress) { p.link.SetProgress(progress) }
+
+// queue holds an event back until flush, when the outboxes that it speaks of have been published.
+func (p *ConsensusModuleProxy) queue(e control.Event) { p.queued = append(p.queued, e) }
+
+func (p *ConsensusModuleProxy) flush() {
+	for _, e := range p.queued {
+		p.send(e)
+	}
+	clear(p.queued)
+	p.queued = p.queued[:0]
+}
+
+func (p *ConsensusModuleProxy) send(e control.Event) {
+	select {
+	case p.link.Events <- e:
+	case <-p.link.Closed:
+	}
+}

@@ -1,0 +1,130 @@
+package service
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+)
+
+// foundingAppVersion is the application version of a new cluster.
+const foundingAppVersion = 1
+
+// hooksPerPulse spaces out the signs of life within an entry, so that they cost a message nothing.
+const hooksPerPulse = 16
+
+// replica is one instance of the service with all the replicated state around it. It changes only
+// while a committed entry is applied, and is replaced whole when an image is loaded.
+type replica struct {
+	service ClusteredService
+
+	// These are in the image.
+	position    Position
+	appVersion  uint32
+	fence       fence
+	time        int64
+	suspended   bool
+	limits      batch.Limits
+	random      rand.PCG
+	lastSession SessionID
+	sessions    sessionTable
+	timers      timerQueue
+
+	// These are empty between entries.
+	applying bool
+	current  *ClientSession // whose hook is running, for the report of a panic
+	closing  []*ClientSession
+	touched  []*ClientSession
+	due      []timerRecord
+
+	rand  *rand.Rand
+	pulse *atomic.Uint64
+}
+
+func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
+	r := &replica{
+		service:    service,
+		appVersion: foundingAppVersion,
+		sessions:   newSessionTable(),
+		timers:     timerQueue{byKey: map[timerKey]*timer{}},
+		pulse:      pulse,
+	}
+	r.rand = rand.New(guardedSource{r})
+	return r
+}
+
+// fence admits each leader's batches once and in order. Raft alone does not: a deposed leader's
+// proposal is forwarded and commits in a later term, and a proposal can be dropped from the middle.
+type fence struct {
+	Term Term
+	Next uint64
+}
+
+func (f *fence) admit(entryTerm Term, b *batch.Batch) bool {
+	opens := b.Number == 0 && b.Term > f.Term
+	follows := b.Term == f.Term && b.Number == f.Next
+	if b.Term != entryTerm || (!opens && !follows) {
+		return false
+	}
+	*f = fence{Term: b.Term, Next: b.Number + 1}
+	return true
+}
+
+func (r *replica) mustBeApplying(what string) {
+	if !r.applying {
+		panic(fmt.Sprintf("%s was called from OnStart, OnTakeSnapshot, OnTerminate or outside any hook; "+
+			"only hooks that every replica runs may change replicated state", what))
+	}
+}
+
+// enter comes before each replicated hook, and leave after it.
+func (r *replica) enter(s *ClientSession) {
+	r.current = s
+	if r.position.Index++; r.position.Index%hooksPerPulse == 0 {
+		r.pulse.Add(1)
+	}
+}
+
+func (r *replica) leave() {
+	r.current = nil
+	if len(r.closing) > 0 {
+		r.finishCloses()
+	}
+}
+
+func (r *replica) requestClose(s *ClientSession, reason CloseReason) {
+	if s.reason.Cause == 0 {
+		s.reason = reason
+		r.closing = append(r.closing, s)
+	}
+}
+
+// finishCloses also finishes those that OnSessionClose itself asks for.
+func (r *replica) finishCloses() {
+	for i := 0; i < len(r.closing); i++ {
+		s := r.closing[i]
+		s.phase = farewell
+		r.enter(s)
+		r.service.OnSessionClose(s, s.reason)
+		s.phase, r.current = closed, nil
+		r.touch(s)
+	}
+	clear(r.closing)
+	r.closing = r.closing[:0]
+}
+
+func (r *replica) touch(s *ClientSession) {
+	if !s.touched {
+		s.touched = true
+		r.touched = append(r.touched, s)
+	}
+}
+
+func (r *replica) publish() {
+	for _, s := range r.touched {
+		s.publish()
+	}
+	clear(r.touched)
+	r.touched = r.touched[:0]
+}

@@ -1,0 +1,120 @@
+package service
+
+import (
+	"io"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// ClusteredService is a deterministic state machine. Every replica calls the same hooks with the same
+// arguments in the same order, one at a time, on one goroutine. A panic in a hook stops the node.
+//
+// The first three hooks are required. Embed [Base] for the others.
+type ClusteredService interface {
+	// OnStart is the first call on each instance. The snapshot is nil if the service starts from
+	// nothing, and is valid only during the call. An error stops the node.
+	OnStart(c Cluster, snapshot *Snapshot) error
+	// OnSessionMessage gets each message of a session once, in order. It must copy what it keeps of
+	// msg, and must not change it.
+	OnSessionMessage(s *ClientSession, msg []byte)
+	// OnTakeSnapshot writes all of the service's state, and changes none. After an error the node
+	// carries on without this snapshot.
+	OnTakeSnapshot(w io.Writer) error
+
+	// OnInit comes once in the cluster's life, before any session: the place for the first timer.
+	OnInit()
+	// OnSessionOpen comes before the session's first message.
+	OnSessionOpen(s *ClientSession)
+	// OnSessionClose is the last call for a session. Replies that it offers come before the close.
+	OnSessionClose(s *ClientSession, reason CloseReason)
+	// OnTimerEvent comes once for each timer that reaches its deadline.
+	OnTimerEvent(t Timer)
+	// OnNewLeadershipTermEvent comes when a leader takes office.
+	OnNewLeadershipTermEvent(t Leadership)
+	// OnTerminate is the last call on an instance, on this node only: the node stops in good order, or
+	// replaces the instance with one loaded from a snapshot.
+	OnTerminate()
+}
+
+// Base makes the optional hooks do nothing.
+type Base struct{}
+
+// OnInit does nothing.
+func (Base) OnInit() {}
+
+// OnSessionOpen does nothing.
+func (Base) OnSessionOpen(*ClientSession) {}
+
+// OnSessionClose does nothing.
+func (Base) OnSessionClose(*ClientSession, CloseReason) {}
+
+// OnTimerEvent does nothing.
+func (Base) OnTimerEvent(Timer) {}
+
+// OnNewLeadershipTermEvent does nothing.
+func (Base) OnNewLeadershipTermEvent(Leadership) {}
+
+// OnTerminate does nothing.
+func (Base) OnTerminate() {}
+
+// Snapshot reads what OnTakeSnapshot wrote.
+type Snapshot struct {
+	io.Reader
+	// AppVersion is the application version that was in force. A cluster is founded at version 1.
+	AppVersion uint32
+}
+
+type (
+	// SessionID names a session. Ids start at 1 and are never given out twice.
+	SessionID = ids.Session
+	// MemberID names a node.
+	MemberID = ids.Member
+	// Term numbers the leaders' terms of office.
+	Term = ids.Term
+	// LogPosition is the index of an entry in the log.
+	LogPosition = ids.Position
+)
+
+// Position names one call of a hook, in all of the cluster's history.
+type Position struct {
+	Entry LogPosition
+	// Index counts the hooks that the entry has called, from 1.
+	Index uint32
+}
+
+// Timer is a deadline in cluster time. Kind and ID are the service's to choose, and together name it.
+type Timer struct {
+	Kind     uint32
+	ID       uint64
+	Deadline time.Time
+}
+
+// Leadership describes a new term.
+type Leadership struct {
+	Term   Term
+	Leader MemberID
+	// PreviousTime is cluster time before the term, and zero in the first. No entry was made between
+	// it and Cluster.Time, because of an outage or because the cluster was idle.
+	PreviousTime time.Time
+}
+
+type (
+	// CloseReason is why a session ended: a Cause, and the Code and Text given to ClientSession.Close.
+	CloseReason = closing.Reason
+	// CloseCause is who or what ended a session.
+	CloseCause = closing.Cause
+)
+
+// The causes of a close.
+const (
+	ClosedByClient  = closing.ByClient
+	ClosedByService = closing.ByService
+	// Expired means that the leader heard nothing from the client for the session timeout.
+	Expired = closing.Expired
+	// SlowConsumer means that the client left too many replies unreceived.
+	SlowConsumer = closing.SlowConsumer
+	// ReplyTooLarge means that the service offered a reply above the limit on messages.
+	ReplyTooLarge = closing.ReplyTooLarge
+)

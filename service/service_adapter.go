@@ -1,0 +1,41 @@
+package service
+
+import (
+	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+)
+
+// ServiceAdapter hands the consensus module's local commands to the agent.
+type ServiceAdapter struct {
+	commands <-chan control.Command
+	agent    *ClusteredServiceAgent
+	// held is the command that woke the parked agent.
+	held control.Command
+}
+
+// Poll handles at most one command, and returns how many it handled.
+func (s *ServiceAdapter) Poll() (int, error) {
+	command := s.held
+	s.held = nil
+	if command == nil {
+		select {
+		case command = <-s.commands:
+		default:
+			return 0, nil
+		}
+	}
+	switch c := command.(type) {
+	case control.JoinLog:
+		return 1, s.agent.onJoinLog(c)
+	case control.TakeSnapshot:
+		_ = s.agent.takeSnapshot() // the ack carries the error
+	case control.TerminationPosition:
+		s.agent.terminateAt = min(s.agent.terminateAt, c.Position)
+	case control.RequestAck:
+		s.agent.onRequestAck(c.Position)
+	default:
+		return 1, fmt.Errorf("unknown command %T from the consensus module", command)
+	}
+	return 1, nil
+}

@@ -1,0 +1,98 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/image"
+)
+
+// takeSnapshot writes an image at the applied position, and acks whether or not that worked.
+func (a *ClusteredServiceAgent) takeSnapshot() error {
+	err := errors.New("nothing has been applied yet")
+	if a.applied() > 0 {
+		a.reportProgress(true)
+		err = a.config.Images.Save(a.applied(), a.writeImage)
+	}
+	a.proxy.ack(control.AckSnapshot, a.applied(), err)
+	return err
+}
+
+func (a *ClusteredServiceAgent) writeImage(to io.Writer) error {
+	r := a.replica
+	r.position.Index = 0 // as on a replica that has loaded this image
+	w := image.NewWriter(to, image.Header{Cluster: a.config.Cluster, Position: r.position.Entry, AppVersion: r.appVersion})
+	w.Begin(image.Agent)
+	if err := r.writeState(w); err != nil {
+		return err
+	}
+	w.Begin(image.Service)
+	if err := r.service.OnTakeSnapshot(struct{ io.Writer }{w}); err != nil {
+		return fmt.Errorf("OnTakeSnapshot: %w", err)
+	}
+	return w.Close()
+}
+
+// start makes a new service, from the image at a position or, for 0, from nothing.
+func (a *ClusteredServiceAgent) start(position LogPosition) error {
+	a.replica = nil
+	r := newReplica(a.config.Factory(), &a.config.Link.Pulse)
+	if r.service == nil {
+		return errors.New("the service factory returned nil")
+	}
+	a.replica = r
+	if position == 0 {
+		if err := r.service.OnStart(r, nil); err != nil {
+			return fmt.Errorf("OnStart: %w", err)
+		}
+		return nil
+	}
+	from, err := a.config.Images.Open(position)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	if err := a.loadImage(from, position); err != nil {
+		return &ImageError{Position: position, Err: err}
+	}
+	return nil
+}
+
+// ImageError is a failure to start the service from an image.
+type ImageError struct {
+	Position LogPosition
+	Err      error
+}
+
+func (e *ImageError) Error() string {
+	return fmt.Sprintf("loading the image at position %d: %v", e.Position, e.Err)
+}
+
+func (e *ImageError) Unwrap() error { return e.Err }
+
+func (a *ClusteredServiceAgent) loadImage(from io.Reader, position LogPosition) error {
+	in, err := image.NewReader(from)
+	if err != nil {
+		return err
+	}
+	if h := in.Header; h.Cluster != a.config.Cluster || h.Position != position {
+		return fmt.Errorf("it is of cluster %q (incarnation %x) at position %d", h.Cluster.Name, h.Cluster.Incarnation, h.Position)
+	}
+	r := a.replica
+	r.position, r.appVersion = Position{Entry: position}, in.Header.AppVersion
+	if err := in.Begin(image.Agent); err != nil {
+		return err
+	}
+	if err := r.readState(in); err != nil {
+		return err
+	}
+	if err := in.Begin(image.Service); err != nil {
+		return err
+	}
+	if err := r.service.OnStart(r, &Snapshot{Reader: struct{ io.Reader }{in}, AppVersion: r.appVersion}); err != nil {
+		return fmt.Errorf("OnStart: %w", err)
+	}
+	return in.Finish()
+}

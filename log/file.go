@@ -34,6 +34,8 @@ type file struct {
 
 	// size belongs to whoever writes the file.
 	size int64
+	// spare is the path that a dropped segment is to be reused under. Log.filesMu guards it.
+	spare string
 
 	// closeMu lets reads finish before the file is closed, which comes before any reuse.
 	closeMu sync.RWMutex

@@ -67,34 +67,34 @@ func (l *Log) reclaim() error {
 		f, wanted := l.dropped[0], len(l.spares) < maxSpares
 		l.mu.Unlock()
 
-		spare, err := l.retire(f, wanted)
-		if err != nil {
+		if err := l.retire(f, wanted); err != nil {
 			return err
 		}
 
 		l.mu.Lock()
 		l.dropped = slices.Delete(l.dropped, 0, 1)
-		if spare != "" {
-			l.spares = append(l.spares, spare)
+		if f.spare != "" {
+			l.spares = append(l.spares, f.spare)
 		}
 		l.mu.Unlock()
 	}
 }
 
-// retire takes f out of the log on disk, and returns its new path if it became a spare. It can be
-// repeated after a failure.
-func (l *Log) retire(f *file, wanted bool) (spare string, err error) {
+// retire takes f out of the log on disk, as a spare if one is wanted. It can be repeated after a failure.
+func (l *Log) retire(f *file, wanted bool) error {
 	if err := f.close(); err != nil {
-		return "", err
+		return err
 	}
 	// Recovery searches the whole of the last segment, so one that grew far too large is not reused.
-	if wanted && f.magic == segmentMagic && f.size/2 <= l.segmentBytes+pageSize {
-		spare = l.dir.name(uint64(f.salt), spareSuffix)
-		if err := l.dir.fs.Rename(f.path, spare); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("log: recycle %s: %w", f.path, err)
-		}
-	} else if err := l.dir.remove(f.path); err != nil {
-		return "", err
+	if f.spare == "" && wanted && f.magic == segmentMagic && f.size/2 <= l.segmentBytes+pageSize {
+		f.spare = l.dir.name(random(), spareSuffix)
 	}
-	return spare, l.dir.sync()
+	if f.spare == "" {
+		if err := l.dir.remove(f.path); err != nil {
+			return err
+		}
+	} else if err := l.dir.fs.Rename(f.path, f.spare); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("log: recycle %s: %w", f.path, err)
+	}
+	return l.dir.sync()
 }

@@ -219,6 +219,7 @@ func NewLeadershipTermAddOutboxHardBytes(builder *flatbuffers.Builder, outboxHar
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -290,6 +291,7 @@ func ClusterActionRequestAddTaker(builder *flatbuffers.Builder, taker uint64) {
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -431,6 +433,7 @@ func SessionConnectAddReceived(builder *flatbuffers.Builder, received uint64) {
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -587,6 +590,7 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -658,6 +662,7 @@ func SessionEndAddEnding(builder *flatbuffers.Builder, ending Ending) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Batch struct {
 	_tab flatbuffers.Table
 }

@@ -285,6 +285,7 @@ func ConnectAddReceived(builder *flatbuffers.Builder, received uint64) {
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -450,6 +451,7 @@ func ConnectedStartAddressesVector(builder *flatbuffers.Builder, numElems int) f
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -502,6 +504,7 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -569,6 +572,7 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -710,6 +714,7 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -866,6 +871,7 @@ func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -907,6 +913,7 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1019,6 +1026,7 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1060,6 +1068,7 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1141,6 +1150,7 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Frame struct {
 	_tab flatbuffers.Table
 }

@@ -54,5 +54,7 @@ type MemberStatus struct {
 	// ImagePosition and ImageDigest, a SHA-256 in hex, describe its newest image.
 	ImagePosition ids.Position `json:"image_position"`
 	ImageDigest   string       `json:"image_digest"`
-	Suspended     bool         `json:"suspended"`
+	// Ready says that the node knows a leader, and that its service has reached that leader's term.
+	Ready     bool `json:"ready"`
+	Suspended bool `json:"suspended"`
 }

@@ -1,0 +1,148 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+type (
+	// MemberID names a node.
+	MemberID = ids.Member
+	// Position is the index of an entry in the log.
+	Position = ids.Position
+	// MemberStatus is what a node says of itself: its ID, Role, Address and Term; its CommitPosition,
+	// AppliedPosition and FirstPosition; the ImagePosition and ImageDigest of its newest snapshot; and
+	// whether it is Ready and Suspended.
+	MemberStatus = wire.MemberStatus
+	// Role is what a member does in the present term.
+	Role = wire.Role
+)
+
+// The roles.
+const (
+	Leader      = wire.Leader
+	Follower    = wire.Follower
+	Unreachable = wire.Unreachable
+)
+
+// ClusterStatus is what the members say of themselves.
+type ClusterStatus struct {
+	// Leader is 0 if no reachable member leads.
+	Leader MemberID `json:"leader"`
+	// Members is in id order.
+	Members []MemberStatus `json:"members"`
+}
+
+// Status asks each member once, and needs no leader. It returns ErrUnavailable if none answers.
+func Status(ctx context.Context, config Config) (ClusterStatus, error) {
+	if err := config.validate(); err != nil {
+		return ClusterStatus{}, err
+	}
+	members := map[MemberID]MemberStatus{}
+	failure := askStatus(ctx, config.Cluster, config.Addresses, members)
+	if len(members) == 0 {
+		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, failure)
+	}
+	var others []string
+	for _, m := range members {
+		if m.Role == Unreachable && !slices.Contains(config.Addresses, m.Address) {
+			others = append(others, m.Address)
+		}
+	}
+	_ = askStatus(ctx, config.Cluster, others, members) // they stay Unreachable
+
+	status := ClusterStatus{Members: slices.SortedFunc(maps.Values(members), func(a, b MemberStatus) int { return cmp.Compare(a.ID, b.ID) })}
+	for _, m := range status.Members {
+		// A deposed leader may not know it yet.
+		if m.Role == Leader && m.Term > members[status.Leader].Term {
+			status.Leader = m.ID
+		}
+	}
+	return status, nil
+}
+
+// askStatus adds the answers to members, along with the members that they name.
+func askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus) error {
+	responses, errs := make([]wire.AdminResponse, len(addresses)), make([]error, len(addresses))
+	var asking sync.WaitGroup
+	for i, address := range addresses {
+		asking.Go(func() {
+			responses[i], errs[i] = adminResponse(ask(ctx, address, adminRequest(cluster, wire.CommandStatus)))
+		})
+	}
+	asking.Wait()
+	for _, response := range responses {
+		for id, address := range response.Members {
+			if _, known := members[id]; !known {
+				members[id] = MemberStatus{ID: id, Role: Unreachable, Address: address}
+			}
+		}
+		if response.Status != nil {
+			members[response.Status.ID] = *response.Status
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Snapshot has every member write an image at one position, and returns that once the leader has.
+func Snapshot(ctx context.Context, config Config) (Position, error) {
+	return act(ctx, config, wire.CommandSnapshot)
+}
+
+// Suspend holds back messages, new sessions and timers until Resume. Sessions do not expire meanwhile.
+// It lasts across failovers and restarts.
+func Suspend(ctx context.Context, config Config) (Position, error) {
+	return act(ctx, config, wire.CommandSuspend)
+}
+
+// Resume ends a suspension.
+func Resume(ctx context.Context, config Config) (Position, error) {
+	return act(ctx, config, wire.CommandResume)
+}
+
+// Shutdown has every running member write an image at one position, and stop there even if that fails.
+// Sessions stay open, and go on when the members are started again.
+func Shutdown(ctx context.Context, config Config) (Position, error) {
+	return act(ctx, config, wire.CommandShutdown)
+}
+
+func act(ctx context.Context, config Config, command string) (Position, error) {
+	finder, err := newFinder(config)
+	if err != nil {
+		return 0, err
+	}
+	response, err := adminResponse(finder.askLeader(ctx, func() []byte { return adminRequest(config.Cluster, command) }, schema.BodyAdmin))
+	return response.Position, err
+}
+
+func adminRequest(cluster, command string) []byte {
+	body, _ := json.Marshal(wire.AdminRequest{Cluster: cluster, Command: command}) // strings always encode
+	return new(wire.Encoder).Admin(body)
+}
+
+func adminResponse(l *link, answer wire.Frame, err error) (response wire.AdminResponse, _ error) {
+	if err != nil {
+		return response, err
+	}
+	defer l.conn.Close()
+	if answer.Kind != schema.BodyAdmin {
+		return response, answer.Unexpected()
+	}
+	if err := json.Unmarshal(answer.Admin(), &response); err != nil {
+		return wire.AdminResponse{}, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
+	}
+	if response.Error != "" {
+		return response, fmt.Errorf("%s answered: %q", l.address, response.Error)
+	}
+	return response, nil
+}

@@ -1,0 +1,194 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// connection is a session's state on one link to a leader. Session.mu guards the fields after wake.
+// Credit counts the bytes of runs on this connection.
+type connection struct {
+	*link
+	keepalive time.Duration
+	ackBytes  uint64
+	encoder   wire.Encoder // the writer's
+	wake      chan struct{}
+
+	parked bool
+	// cursor is after the last message written, sent counts their bytes, and credit is the leader's grant.
+	cursor       run.Cursor
+	sent, credit uint64
+	// arrived counts the bytes of replies, acked those that the leader has been told of.
+	arrived, acked, granted uint64
+	toldClose, toldRelease  bool
+}
+
+func (c *connection) wakeWriter() {
+	if c.parked {
+		c.parked = false
+		select {
+		case c.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// replyCredit has no bound during Close, so that a client that does not receive can still end.
+func (c *connection) replyCredit(s *Session) uint64 {
+	if s.closing {
+		return math.MaxInt64
+	}
+	held := uint64(s.inbox.size)
+	return max(c.arrived+receiveWindow, held+c.granted) - held
+}
+
+// owesWord reports whether an ack or a grant is worth a frame of its own.
+func (c *connection) owesWord(s *Session) bool {
+	return c.replyCredit(s)-c.granted >= receiveWindow/4 || c.arrived-c.acked > c.ackBytes
+}
+
+func (c *connection) grant(s *Session) {
+	if c.owesWord(s) {
+		c.wakeWriter()
+	}
+}
+
+// serve reads until the connection fails. It always reads: the leader is held back by credit.
+func (s *Session) serve(ctx context.Context, c *connection) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		s.write(ctx, c)
+	}()
+	for err == nil {
+		err = s.readFrame(c)
+	}
+	cancel()
+	<-stopped
+	return err
+}
+
+// write leaves a broken connection to the reader, which may yet find a refusal or a close in it.
+func (s *Session) write(ctx context.Context, c *connection) {
+	ticker := time.NewTicker(c.keepalive)
+	defer ticker.Stop()
+	for due, quiet := false, true; ; {
+		s.mu.Lock()
+		frame := s.nextFrame(c, due)
+		c.parked = frame == nil
+		s.mu.Unlock()
+		if frame != nil {
+			if _, err := c.conn.Write(frame); err != nil {
+				return
+			}
+			due, quiet = false, due
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.wake:
+		case <-ticker.C:
+			due, quiet = quiet, true
+		}
+	}
+}
+
+func (s *Session) nextFrame(c *connection, keepalive bool) []byte {
+	switch {
+	case s.hasEverything() && !c.toldRelease:
+		c.toldRelease = true
+		return c.encoder.Release()
+	case s.closing && s.unapplied.Size() == 0 && !c.toldClose:
+		c.toldClose = true
+		return c.encoder.Close()
+	}
+	var messages run.Run
+	if s.closed == nil {
+		messages = s.unapplied.Read(&c.cursor, int(min(max(c.credit, c.sent)-c.sent, wire.RunBytes)))
+		c.sent, s.written = c.sent+uint64(len(messages.Bytes)), max(s.written, c.cursor.Number)
+	}
+	if messages.Count == 0 && !keepalive && !c.owesWord(s) {
+		return nil
+	}
+	if keepalive && messages.Count == 0 {
+		s.unapplied.Shrink()
+		c.encoder.Shrink()
+	}
+	c.granted, c.acked = c.replyCredit(s), c.arrived
+	return c.encoder.Ingress(wire.Ingress{Messages: messages, Received: s.received, Credit: c.granted})
+}
+
+func (s *Session) readFrame(c *connection) error {
+	frame, err := c.next()
+	if err != nil {
+		return err
+	}
+	switch frame.Kind {
+	case schema.BodyEgress:
+		egress, err := frame.Egress()
+		if err != nil {
+			return err
+		}
+		return s.onEgress(c, egress)
+	case schema.BodyClosed:
+		return s.onClosed(c, frame.Closed())
+	}
+	return frame.Unexpected()
+}
+
+func (s *Session) onEgress(c *connection, e wire.Egress) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.Replies.Count > 0 && e.Replies.First != s.received+1 {
+		return fmt.Errorf("%w: a run starts at reply %d, where %d is next", wire.ErrMalformed, e.Replies.First, s.received+1)
+	}
+	if err := s.onApplied(e.Applied); err != nil {
+		return err
+	}
+	s.received += uint64(e.Replies.Count)
+	c.arrived += uint64(len(e.Replies.Bytes))
+	c.credit = max(c.credit, e.Credit)
+	s.calls.sort(e.Replies, &s.inbox)
+	s.calls.reach(mark{applied: e.Applied, lastReply: e.LastReply}, s.received)
+	if s.inbox.size > 0 {
+		s.arrived.broadcast()
+	}
+	if c.cursor.Number < s.unapplied.Last() || s.closing || s.closed != nil || c.owesWord(s) {
+		c.wakeWriter()
+	}
+	return nil
+}
+
+func (s *Session) onApplied(applied uint64) error {
+	if applied > s.written {
+		return fmt.Errorf("%w: message %d is said to be applied, and only %d were sent", wire.ErrMalformed, applied, s.written)
+	}
+	if applied > s.unapplied.Head().Number {
+		s.unapplied.Trim(applied)
+		s.applied.broadcast()
+	}
+	return nil
+}
+
+func (s *Session) onClosed(c *connection, closed wire.Closed) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.onApplied(closed.Applied); err != nil {
+		return err
+	}
+	s.closed = &closed
+	s.calls.reach(mark{applied: closed.Applied, lastReply: closed.LastReply}, s.received)
+	s.failCallsAfter(closed.Applied)
+	s.applied.broadcast()
+	c.wakeWriter()
+	return nil
+}

@@ -1,0 +1,95 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+var (
+	// ErrClosed matches every error from a session that has ended, or that Close is ending.
+	ErrClosed = errors.New("the session is closed")
+	// ErrUnavailable means that no leader was found within Config.ReconnectTimeout.
+	ErrUnavailable = errors.New("the cluster is unavailable")
+	// ErrRefused means that a node turned the client away. The error's text says why.
+	ErrRefused = errors.New("refused")
+	// ErrTooLarge means that a message is above the cluster's limit. It was not sent.
+	ErrTooLarge = errors.New("the message is too large")
+	// ErrBackPressure is TrySend's answer where Send would wait. The message was not sent.
+	ErrBackPressure = errors.New("back pressure")
+	// ErrPending means that Call stopped waiting, and that the session goes on delivering its message.
+	ErrPending = errors.New("the message is still on its way")
+)
+
+type (
+	// CloseReason is why the cluster ended a session: a Cause, and the service's Code and Text.
+	CloseReason = closing.Reason
+	// CloseCause is who or what ended a session.
+	CloseCause = closing.Cause
+)
+
+// The causes of a close.
+const (
+	ClosedByClient  = closing.ByClient
+	ClosedByService = closing.ByService
+	// Expired means that the leader heard nothing from the client for the session timeout.
+	Expired = closing.Expired
+	// SlowConsumer means that the client left too many replies unreceived.
+	SlowConsumer = closing.SlowConsumer
+	// ReplyTooLarge means that the service offered a reply above the limit on messages.
+	ReplyTooLarge = closing.ReplyTooLarge
+)
+
+// ClosedError is the end of a session. It matches ErrClosed, and Err if there is one.
+type ClosedError struct {
+	// Reason is the cluster's. Its Cause is 0 if the client gave up without one.
+	Reason CloseReason
+	// Err is why the client gave up, if it did.
+	Err error
+	// Messages up to number Applied were applied. The next Unknown messages may have been. Any after
+	// those were not, and never will be.
+	Applied, Unknown uint64
+	// RepliesLost is set unless every reply that the service offered has reached this client.
+	RepliesLost bool
+}
+
+func (e *ClosedError) Error() string {
+	parts := []string{ErrClosed.Error()}
+	if e.Reason.Cause != 0 {
+		parts = append(parts, e.Reason.String())
+	}
+	if e.Err != nil {
+		parts = append(parts, e.Err.Error())
+	}
+	text := fmt.Sprintf("%s; %d messages were applied", strings.Join(parts, ": "), e.Applied)
+	if e.Unknown > 0 {
+		text += fmt.Sprintf(", and the outcome of messages %d to %d is unknown", e.Applied+1, e.Applied+e.Unknown)
+	}
+	if e.RepliesLost {
+		text += "; replies may have been lost"
+	}
+	return text
+}
+
+// Is matches ErrClosed.
+func (e *ClosedError) Is(target error) bool { return target == ErrClosed }
+
+func (e *ClosedError) Unwrap() error { return e.Err }
+
+// refusal is a node's Refused frame.
+type refusal struct {
+	address string
+	wire.Refused
+}
+
+func (r *refusal) Error() string        { return fmt.Sprintf("refused by %s: %q", r.address, r.Text) }
+func (r *refusal) Is(target error) bool { return target == ErrRefused }
+
+func refusedWith(err error, code schema.Refusal) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.Code == code
+}

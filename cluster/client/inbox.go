@@ -1,0 +1,67 @@
+package client
+
+import (
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// Reply is what the service offered to the session.
+type Reply struct {
+	// Number counts the session's replies from 1.
+	Number uint64
+	// Cause is the number of this session's message in whose hook the reply was offered, or else 0.
+	Cause   uint64
+	Payload []byte
+}
+
+// span is consecutive replies. Numbers have gaps where Call has taken some.
+type span struct {
+	first uint64
+	count uint32
+}
+
+type shelf struct {
+	bytes []byte
+	spans []span
+}
+
+// inbox holds the replies that have arrived and not been received. New ones go on one shelf while the
+// application reads the other, so a borrowed payload stays in place until the next refill.
+type inbox struct {
+	filling, lent shelf
+	// current and spans are what is left of lent.
+	current run.Run
+	spans   []span
+	size    int
+}
+
+func (in *inbox) add(replies run.Run) {
+	if replies.Count == 0 {
+		return
+	}
+	in.filling.bytes = append(in.filling.bytes, replies.Bytes...)
+	in.filling.spans = append(in.filling.spans, span{first: replies.First, count: replies.Count})
+	in.size += len(replies.Bytes)
+}
+
+// refill ends the loan of all that take has returned.
+func (in *inbox) refill() {
+	if len(in.current.Bytes) == 0 {
+		in.lent, in.filling = in.filling, shelf{bytes: in.lent.bytes[:0], spans: in.lent.spans[:0]}
+		in.current, in.spans = run.Run{Bytes: in.lent.bytes}, in.lent.spans
+	}
+}
+
+func (in *inbox) take() (Reply, bool) {
+	if len(in.current.Bytes) == 0 {
+		return Reply{}, false
+	}
+	if in.current.Count == 0 {
+		in.current.First, in.current.Count, in.spans = in.spans[0].first, in.spans[0].count, in.spans[1:]
+	}
+	reply := Reply{Number: in.current.First}
+	item := in.current.Next()
+	in.size -= run.Overhead + len(item)
+	reply.Cause, reply.Payload = wire.SplitReply(item)
+	return reply, true
+}

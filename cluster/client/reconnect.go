@@ -1,0 +1,105 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// keepConnected serves one connection after another until the session is over.
+func (s *Session) keepConnected(ctx context.Context, c *connection) {
+	defer close(s.done)
+	defer s.abandon(nil)
+	for {
+		err := s.serve(ctx, c)
+		// A line that broke is mended. A fault in the protocol would only come again.
+		if !errors.Is(err, ErrRefused) && !errors.Is(err, wire.ErrMalformed) && !s.delivered() {
+			c, err = s.connect(ctx)
+		}
+		if err != nil {
+			s.finish(err)
+			return
+		}
+	}
+}
+
+// delivered reports whether the close and every reply before it have arrived.
+func (s *Session) delivered() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hasEverything()
+}
+
+func (s *Session) hasEverything() bool { return s.closed != nil && s.received >= s.closed.LastReply }
+
+// connect opens or resumes the session. No other connection is being read, so received stands still.
+func (s *Session) connect(ctx context.Context) (*connection, error) {
+	var encoder wire.Encoder
+	s.hello.Received = s.received
+	l, answer, err := s.finder.askLeader(ctx, func() []byte {
+		s.hello.Connection++
+		return encoder.Connect(s.hello)
+	}, schema.BodyConnected)
+	if err != nil {
+		return nil, err
+	}
+	connected, err := answer.Connected()
+	if err == nil {
+		err = s.adopt(connected)
+	}
+	if err != nil {
+		_ = l.conn.Close()
+		return nil, err
+	}
+	s.hello.Cluster, s.hello.Session = connected.Cluster, connected.Session
+	s.finder.learn(connected.Addresses)
+	l.silence = wire.MissedKeepalives * connected.Keepalive
+	c := &connection{link: l, keepalive: connected.Keepalive, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connection = c
+	return c, nil
+}
+
+func (s *Session) adopt(connected wire.Connected) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.onApplied(connected.Applied); err != nil {
+		return err
+	}
+	s.maxMessageBytes = connected.MaxMessageBytes
+	if err := s.unapplied.Read(new(run.Cursor), math.MaxInt).Check(0, s.maxMessageBytes); err != nil {
+		return fmt.Errorf("%w for the limit of a new leader: %w", ErrTooLarge, err)
+	}
+	return nil
+}
+
+// finish ends the session, for the reason that its last connection, or its last attempt at one, ended.
+func (s *Session) finish(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	applied := s.unapplied.Head().Number
+	end := &ClosedError{Applied: applied, Unknown: s.written - applied}
+	if s.closed != nil {
+		end = s.endError()
+	}
+	switch {
+	case s.hasEverything():
+	case refusedWith(err, schema.RefusalUnknownSession):
+		end.RepliesLost = true
+		if s.closed == nil {
+			end.Reason.Cause = Expired
+		}
+	default:
+		end.RepliesLost, end.Err = true, err
+	}
+	s.end = end
+	s.failCallsAfter(0)
+	s.applied.broadcast()
+	s.arrived.broadcast()
+}

@@ -1,0 +1,233 @@
+// Package clustertest runs a real cluster inside a test: real Raft, loopback TCP and files, in one
+// process, with nodes that can be stopped, restarted and partitioned.
+//
+// Call a Cluster's methods from the test's goroutine. They fail the test instead of returning errors,
+// and everything is cleaned up when the test ends.
+package clustertest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/service"
+)
+
+const (
+	// patience bounds every wait, generously, so that a busy machine does not fail a test.
+	patience     = time.Minute
+	pollInterval = 2 * time.Millisecond
+)
+
+// Options adjust a cluster. The zero value gives three nodes with default settings.
+type Options struct {
+	Nodes int
+	// Configure may change a node's settings, but not its addresses. It is called before each start.
+	Configure func(*cluster.Config)
+}
+
+// Cluster is a running test cluster. Its members are numbered from 1.
+type Cluster struct {
+	t       testing.TB
+	factory func(cluster.MemberID) service.ClusteredService
+	options Options
+	dir     string
+	network *network
+	members []cluster.Member
+	nodes   map[cluster.MemberID]*cluster.Node
+}
+
+// Start formats and starts a cluster.
+func Start(t testing.TB, factory func() service.ClusteredService, options Options) *Cluster {
+	t.Helper()
+	return StartEach(t, func(cluster.MemberID) service.ClusteredService { return factory() }, options)
+}
+
+// StartEach is Start for a test that looks into, or holds up, the services of particular members.
+func StartEach(t testing.TB, factory func(cluster.MemberID) service.ClusteredService, options Options) *Cluster {
+	t.Helper()
+	c := &Cluster{t: t, factory: factory, options: options, dir: t.TempDir(), network: newNetwork(), nodes: map[cluster.MemberID]*cluster.Node{}}
+	t.Cleanup(c.network.close)
+	t.Cleanup(func() { c.Stop(c.Running()...) })
+	for id := range cluster.MemberID(cmp.Or(options.Nodes, 3)) {
+		member, err := c.network.add(id + 1)
+		c.must(err, "opening ports")
+		c.members = append(c.members, member)
+	}
+	for _, id := range c.Members() {
+		c.must(cluster.Format(t.Context(), c.config(id)), "formatting member %d", id)
+	}
+	c.Restart(c.Members()...)
+	return c
+}
+
+func (c *Cluster) must(err error, doing string, args ...any) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatalf("clustertest: %s: %v", fmt.Sprintf(doing, args...), err)
+	}
+}
+
+func (c *Cluster) config(id cluster.MemberID) cluster.Config {
+	config := cluster.Config{
+		Cluster: c.ClientConfig().Cluster, ID: id, Dir: c.Dir(id), Members: c.members,
+		Logger: slog.New(slog.NewTextHandler(c.t.Output(), nil)),
+	}
+	if c.options.Configure != nil {
+		c.options.Configure(&config)
+	}
+	return config
+}
+
+// Members lists every member.
+func (c *Cluster) Members() (members []cluster.MemberID) {
+	for _, m := range c.members {
+		members = append(members, m.ID)
+	}
+	return members
+}
+
+// Running lists the members that have been started, and not stopped or waited for since.
+func (c *Cluster) Running() []cluster.MemberID { return slices.Sorted(maps.Keys(c.nodes)) }
+
+// Dir is a member's data directory.
+func (c *Cluster) Dir(id cluster.MemberID) string {
+	return filepath.Join(c.dir, fmt.Sprint("node-", id))
+}
+
+// Node returns a running member.
+func (c *Cluster) Node(id cluster.MemberID) *cluster.Node {
+	c.t.Helper()
+	if c.nodes[id] == nil {
+		c.t.Fatalf("clustertest: member %d is not running", id)
+	}
+	return c.nodes[id]
+}
+
+// ClientConfig reaches the cluster. Its addresses are in the order of the members, and stay the same
+// across restarts.
+func (c *Cluster) ClientConfig() client.Config {
+	config := client.Config{Cluster: c.network.name}
+	for _, m := range c.members {
+		config.Addresses = append(config.Addresses, m.ClientAddress)
+	}
+	return config
+}
+
+// Dial opens a session, which is abandoned when the test ends.
+func (c *Cluster) Dial() *client.Session {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	defer cancel()
+	session, err := client.Dial(ctx, c.ClientConfig())
+	c.must(err, "opening a session")
+	c.t.Cleanup(func() { _ = session.Close(ctx) })
+	return session
+}
+
+// Stop stops members, one after another. A member that had failed fails the test.
+func (c *Cluster) Stop(members ...cluster.MemberID) {
+	c.t.Helper()
+	for _, id := range members {
+		if node := c.nodes[id]; node != nil {
+			delete(c.nodes, id)
+			if err := node.Close(); err != nil {
+				c.t.Errorf("clustertest: member %d failed: %v", id, err)
+			}
+		}
+	}
+}
+
+// Restart stops those of the members that run, and then starts them all on their directories.
+func (c *Cluster) Restart(members ...cluster.MemberID) {
+	c.t.Helper()
+	c.Stop(members...)
+	for _, id := range members {
+		c.must(c.TryRestart(id), "starting member %d", id)
+	}
+}
+
+// TryRestart is Restart for a member that may fail to start.
+func (c *Cluster) TryRestart(id cluster.MemberID) error {
+	c.t.Helper()
+	c.Stop(id)
+	config := c.config(id)
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	defer cancel()
+	env := environment.From(ctx)
+	env.Listen, env.DialPeer = c.network.listen, c.network.dialer(id)
+	node, err := cluster.Start(environment.With(ctx, env), config, func() service.ClusteredService { return c.factory(id) })
+	if err == nil {
+		c.nodes[id] = node
+	}
+	return err
+}
+
+// Wait waits for a member to stop by itself, and returns its failure, if any.
+func (c *Cluster) Wait(id cluster.MemberID) error {
+	c.t.Helper()
+	node := c.Node(id)
+	select {
+	case <-node.Done():
+	case <-time.After(patience):
+		c.t.Fatalf("clustertest: member %d did not stop within %v", id, patience)
+	}
+	delete(c.nodes, id)
+	return node.Err()
+}
+
+// Partition cuts the given members off from the others, in place of any earlier partition. Clients
+// still reach every member.
+func (c *Cluster) Partition(members ...cluster.MemberID) { c.network.partition(members) }
+
+// Heal ends the partition.
+func (c *Cluster) Heal() { c.network.partition(nil) }
+
+// Leader waits until a majority follows one member, whose service is ready, and returns that member.
+func (c *Cluster) Leader() cluster.MemberID {
+	c.t.Helper()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(pollInterval) {
+		for id, node := range c.nodes {
+			if s := node.Status(); s.Role == client.Leader && s.Ready && c.hasMajority(s) {
+				return id
+			}
+		}
+	}
+	c.t.Fatalf("clustertest: no leader within %v", patience)
+	return 0
+}
+
+func (c *Cluster) hasMajority(leader client.MemberStatus) bool {
+	followers := 0
+	for id, node := range c.nodes {
+		if c.network.connected(id, leader.ID) && node.Status().Term == leader.Term {
+			followers++
+		}
+	}
+	return followers > len(c.members)/2
+}
+
+// Sync waits until every running member that can reach the leader has applied all that the leader has
+// committed, and returns that position.
+func (c *Cluster) Sync() client.Position {
+	c.t.Helper()
+	leader := c.Leader()
+	position := c.nodes[leader].Status().CommitPosition
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	defer cancel()
+	for id, node := range c.nodes {
+		if c.network.connected(id, leader) {
+			c.must(node.WaitApplied(ctx, position), "waiting for member %d to apply position %d", id, position)
+		}
+	}
+	return position
+}

@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"cmp"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/settings"
+)
+
+// MemberID names a node within its cluster. Ids start at 1.
+type MemberID = ids.Member
+
+// Config describes one node. Only Dir is required; a zero value stands for the default.
+type Config struct {
+	// Cluster names the cluster, so that no node or client joins the wrong one. It is required if there
+	// are several members.
+	Cluster string `yaml:"cluster,omitempty"`
+	// ID is this node's member id. It is required if there are several members.
+	ID MemberID `yaml:"id,omitempty"`
+	// Dir holds the node's data. In a file, a relative path starts from the file's directory.
+	Dir string `yaml:"dir"`
+	// Members lists every node, this one too. With none, the node is a cluster of one on a free
+	// loopback port, which it takes again when it restarts.
+	Members []Member `yaml:"members,omitempty"`
+	// TrustedNetwork allows addresses beyond loopback. Traffic is neither encrypted nor authenticated:
+	// whoever can reach a port can send messages, and can stop the cluster.
+	TrustedNetwork bool `yaml:"trusted_network,omitempty"`
+
+	// ElectionTimeout is the silence after which, or up to twice which, a leader is replaced. It must be
+	// well above the longest fsync. The default is 300 ms.
+	ElectionTimeout time.Duration `yaml:"election_timeout,omitempty"`
+	// SessionTimeout is how long a session may be silent, or leave a full outbox unacked. The default is 30 s.
+	SessionTimeout time.Duration `yaml:"session_timeout,omitempty"`
+	// StallTimeout is how long a leader's service may hang before another node takes over. The default is 10 s.
+	StallTimeout time.Duration `yaml:"stall_timeout,omitempty"`
+	// SnapshotBytes is the growth of the log after which a snapshot is taken, unless the last image was
+	// larger than that. The default is 256 MiB.
+	SnapshotBytes int64 `yaml:"snapshot_bytes,omitempty"`
+	// MaxLagBytes is how far the service may fall behind the log before the node stops. The default is 4 GiB.
+	MaxLagBytes int64 `yaml:"max_lag_bytes,omitempty"`
+	// Limits bound the replicated state.
+	Limits Limits `yaml:"limits,omitempty"`
+	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
+	Spin bool `yaml:"spin,omitempty"`
+
+	// Logger gets the node's lines. The default is slog.Default().
+	Logger *slog.Logger `yaml:"-"`
+}
+
+// Member says where a node listens, each address as host:port.
+type Member struct {
+	ID            MemberID `yaml:"id"`
+	ClientAddress string   `yaml:"client_address"`
+	// PeerAddress is for the other members. A cluster of one needs none.
+	PeerAddress string `yaml:"peer_address,omitempty"`
+}
+
+// Limits take effect through the log: each leader writes its own at the start of its term, and every
+// replica applies those. Give all members the same.
+type Limits struct {
+	// MaxMessageBytes bounds a message, and a reply. The default is 1 MiB, and the most is 16 MiB.
+	MaxMessageBytes int64 `yaml:"max_message_bytes,omitempty"`
+	// MaxSessions bounds the sessions. The default is 10,000.
+	MaxSessions int64 `yaml:"max_sessions,omitempty"`
+	// MaxTimers bounds the pending timers. The default is 10 million.
+	MaxTimers int64 `yaml:"max_timers,omitempty"`
+	// OutboxSoftBytes is the size of a session's unacked replies above which its messages wait. The default is 8 MiB.
+	OutboxSoftBytes int64 `yaml:"outbox_soft_bytes,omitempty"`
+	// OutboxHardBytes is the size at which the session is closed. The default is 256 MiB, and the most is 1 GiB.
+	OutboxHardBytes int64 `yaml:"outbox_hard_bytes,omitempty"`
+}
+
+// LoadConfig reads a YAML file. An unknown key or a bad value is an error that names its line.
+func LoadConfig(path string) (Config, error) {
+	var c Config
+	if err := settings.Load(path, &c, func() error { return c.withDefaults().validate() }); err != nil {
+		return Config{}, err
+	}
+	if !filepath.IsAbs(c.Dir) {
+		c.Dir = filepath.Join(filepath.Dir(path), c.Dir)
+	}
+	return c, nil
+}
+
+func (c Config) withDefaults() Config {
+	switch len(c.Members) {
+	case 0:
+		c.ID = cmp.Or(c.ID, 1)
+	case 1:
+		c.ID = cmp.Or(c.ID, c.Members[0].ID)
+	}
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 300*time.Millisecond)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, 30*time.Second)
+	c.StallTimeout = cmp.Or(c.StallTimeout, 10*time.Second)
+	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, 256<<20)
+	c.MaxLagBytes = cmp.Or(c.MaxLagBytes, 4<<30)
+	c.Limits = Limits{
+		MaxMessageBytes: cmp.Or(c.Limits.MaxMessageBytes, 1<<20),
+		MaxSessions:     cmp.Or(c.Limits.MaxSessions, 10_000),
+		MaxTimers:       cmp.Or(c.Limits.MaxTimers, 10_000_000),
+		OutboxSoftBytes: cmp.Or(c.Limits.OutboxSoftBytes, 8<<20),
+		OutboxHardBytes: cmp.Or(c.Limits.OutboxHardBytes, 256<<20),
+	}
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+func (l Limits) logged() batch.Limits { return batch.Limits(l) }

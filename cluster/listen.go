@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+)
+
+// addressKey holds the address that a node without a member list chose for itself.
+const addressKey = "address"
+
+// Free ports are taken from below the range that systems use for outgoing connections, so that none of
+// those takes the port of a node while it is down.
+const (
+	firstFreePort = 20000
+	freePorts     = 12000
+	portAttempts  = 100
+)
+
+func listenOnFreePort(env environment.Environment) (listener net.Listener, err error) {
+	for range portAttempts {
+		if listener, err = env.Listen(fmt.Sprintf("127.0.0.1:%d", firstFreePort+rand.N(freePorts))); err == nil {
+			return listener, nil
+		}
+	}
+	return nil, fmt.Errorf("no free port on loopback: %w", err)
+}
+
+// listeners are a node's open ports, and its view of everyone's.
+type listeners struct {
+	clients, peers                 net.Listener
+	clientAddresses, peerAddresses map[MemberID]string
+}
+
+func (d *directory) listen() (l listeners, err error) {
+	c := d.config
+	l.clientAddresses, l.peerAddresses = map[MemberID]string{}, map[MemberID]string{}
+	if len(c.Members) == 0 {
+		if l.clients, err = d.listenAlone(); err == nil {
+			l.clientAddresses[c.ID] = l.clients.Addr().String()
+		}
+		return l, err
+	}
+	for _, m := range c.Members {
+		l.clientAddresses[m.ID], l.peerAddresses[m.ID] = m.ClientAddress, m.PeerAddress
+	}
+	self := c.Members[slices.IndexFunc(c.Members, func(m Member) bool { return m.ID == c.ID })]
+	if l.clients, err = d.env.Listen(self.ClientAddress); err != nil {
+		return l, fmt.Errorf("client_address: %w", err)
+	}
+	if len(c.Members) > 1 {
+		if l.peers, err = d.env.Listen(self.PeerAddress); err != nil {
+			return l, errors.Join(fmt.Errorf("peer_address: %w", err), l.clients.Close())
+		}
+	}
+	return l, nil
+}
+
+// listenAlone takes the port of the last run if it can, so that waiting clients find the node again.
+func (d *directory) listenAlone() (net.Listener, error) {
+	var last string
+	found, err := d.store.Get(addressKey, &last)
+	if err != nil {
+		return nil, err
+	}
+	if found {
+		listener, err := d.env.Listen(last)
+		if err == nil {
+			return listener, nil
+		}
+		d.config.Logger.Warn("the node's port is taken, so it moves to another; its clients will not find it", "error", err)
+	}
+	listener, err := listenOnFreePort(d.env)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.store.Put(addressKey, listener.Addr().String()); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}

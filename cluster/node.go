@@ -1,0 +1,196 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+// Node is a running member of a cluster. Any goroutine may call its methods; a hook must not call Close.
+type Node struct {
+	directory *directory
+	log       *log.Log
+	images    *snapshot.Store
+	module    *consensus.Module
+	clients   client.Config
+
+	// agentErr is set before agentDone is closed, and err before done.
+	agentDone chan struct{}
+	agentErr  error
+	stop      chan struct{}
+	stopOnce  sync.Once
+	done      chan struct{}
+	err       error
+}
+
+// Start runs a node until Close. It returns once the service has started, from the newest snapshot if
+// there is one; the rest of the log is then replayed, and a leader elected, in the background. The
+// context bounds only the start.
+//
+// The factory makes a service with no state. It is called again whenever the node has fallen so far
+// behind that it is sent a snapshot.
+func Start(ctx context.Context, config Config, factory func() service.ClusteredService) (*Node, error) {
+	config = config.withDefaults()
+	if err := cmp.Or(config.validate(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	if factory == nil {
+		return nil, errors.New("a service factory is required")
+	}
+	config.Logger = config.Logger.With("member", config.ID)
+	d, err := openDirectory(config, environment.From(ctx))
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{directory: d, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
+	if err := n.start(factory); err != nil {
+		return nil, errors.Join(err, n.closeFiles())
+	}
+	go n.supervise()
+	select {
+	case <-n.module.Started():
+		return n, nil
+	case <-n.done:
+		return nil, cmp.Or(n.err, consensus.ErrStopped)
+	case <-ctx.Done():
+		return nil, errors.Join(ctx.Err(), n.Close())
+	}
+}
+
+func (n *Node) start(factory func() service.ClusteredService) (err error) {
+	d, c := n.directory, n.directory.config
+	if n.log, err = log.Open(d.logOptions()); err != nil {
+		return err
+	}
+	if n.images, err = snapshot.Open(snapshot.Options{FS: d.env.FS, Dir: d.path(imageDir), Catalog: d.store, Logger: c.Logger}); err != nil {
+		return err
+	}
+	ports, err := d.listen()
+	if err != nil {
+		return err
+	}
+	cluster, link := ids.Cluster{Name: d.identity.Cluster, Incarnation: d.identity.Incarnation}, control.NewLink()
+	n.clients = client.Config{Cluster: cluster.Name, Addresses: slices.Sorted(maps.Values(ports.clientAddresses))}
+	n.module, err = consensus.Start(consensus.Config{
+		Engine: engine.Config{
+			Transport: transport.Config{
+				Cluster: cluster, Member: c.ID, Addresses: ports.peerAddresses, Listener: ports.peers, Dial: d.env.DialPeer, Logger: c.Logger,
+			},
+			Founders: d.identity.Founders, ElectionTimeout: c.ElectionTimeout,
+			FS: d.env.FS, Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
+		},
+		Link: link, Listener: ports.clients, Addresses: ports.clientAddresses, Limits: c.Limits.logged(), Now: d.env.Now,
+		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
+	})
+	if err != nil {
+		return err
+	}
+	agent := service.NewAgent(service.AgentConfig{
+		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Link: link, Spin: c.Spin,
+	})
+	go func() {
+		defer close(n.agentDone)
+		n.agentErr = errors.New("a hook ended the service's goroutine")
+		n.agentErr = n.explain(agent.Run())
+	}()
+	return nil
+}
+
+func (n *Node) explain(err error) error {
+	if bad, ok := errors.AsType[*service.ImageError](err); ok {
+		return fmt.Errorf("%w; fix the service, or move %s away to start from the image before it", err, n.images.Path(bad.Position))
+	}
+	return err
+}
+
+// supervise takes the node down when any part of it stops.
+func (n *Node) supervise() {
+	defer close(n.done)
+	// An agent that ends without an error has applied a shutdown, which the module is still seeing through.
+	for agentDone, running := n.agentDone, true; running; {
+		select {
+		case <-agentDone:
+			agentDone, running = nil, n.agentErr == nil
+		case <-n.module.Done():
+			running = false
+		case <-n.stop:
+			running = false
+		}
+	}
+	config := n.directory.config
+	n.err = n.module.Close()
+	select {
+	case <-n.agentDone:
+		n.err = errors.Join(n.agentErr, n.err)
+	case <-time.After(config.StallTimeout):
+		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", config.StallTimeout))
+	}
+	n.err = errors.Join(n.err, n.closeFiles())
+	select {
+	case <-n.module.Started():
+		if n.err != nil {
+			config.Logger.Error("the node has stopped", "error", n.err)
+		}
+	default: // Start returns the error
+	}
+}
+
+func (n *Node) closeFiles() (err error) {
+	if n.log != nil {
+		err = n.log.Close()
+	}
+	return errors.Join(err, n.directory.store.Close())
+}
+
+// Close stops the node and waits for it, and returns what Err then would. It may be called again.
+func (n *Node) Close() error {
+	n.stopOnce.Do(func() { close(n.stop) })
+	<-n.done
+	return n.err
+}
+
+// Done is closed when the node has stopped and released its directory: after Close, after a cluster
+// shutdown, or on a failure.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err is the failure that stopped the node. It is nil while the node runs, and after an orderly stop.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+// ClientConfig is a config with which client.Dial reaches this node's cluster.
+func (n *Node) ClientConfig() client.Config {
+	config := n.clients
+	config.Addresses = slices.Clone(config.Addresses)
+	return config
+}
+
+// Status gives the node's role, readiness and positions. These differ between replicas, so they must
+// never reach the service's state.
+func (n *Node) Status() client.MemberStatus { return n.module.Status() }
+
+// WaitApplied returns once this node's service has applied the log up to a position.
+func (n *Node) WaitApplied(ctx context.Context, position client.Position) error {
+	return n.module.WaitApplied(ctx, position)
+}

@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/settings"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+const (
+	maxMembers     = 9
+	maxClusterName = 128
+	maxOutboxBytes = 1 << 30
+	year           = 365 * 24 * time.Hour
+)
+
+// validate returns the first fault of a config that has its defaults.
+func (c Config) validate() error {
+	if c.Dir == "" {
+		return settings.Bad("dir", "a data directory is required")
+	}
+	if len(c.Cluster) > maxClusterName {
+		return settings.Bad("cluster", "the name may have %d bytes at most", maxClusterName)
+	}
+	l := c.Limits
+	return cmp.Or(
+		c.validateMembers(),
+		within("election_timeout", c.ElectionTimeout, 30*time.Millisecond, time.Minute),
+		within("session_timeout", c.SessionTimeout, 200*time.Millisecond, year),
+		within("stall_timeout", c.StallTimeout, 100*time.Millisecond, year),
+		within("snapshot_bytes", c.SnapshotBytes, 1<<10, math.MaxInt64),
+		within("max_lag_bytes", c.MaxLagBytes, 1<<20, math.MaxInt64),
+		within("limits.max_message_bytes", l.MaxMessageBytes, 1, wire.MaxMessageBytes),
+		within("limits.max_sessions", l.MaxSessions, 1, math.MaxInt32),
+		within("limits.max_timers", l.MaxTimers, 1, math.MaxInt32),
+		within("limits.outbox_soft_bytes", l.OutboxSoftBytes, 1<<10, maxOutboxBytes/2),
+		within("limits.outbox_hard_bytes", l.OutboxHardBytes, 2*max(l.OutboxSoftBytes, l.MaxMessageBytes), maxOutboxBytes),
+	)
+}
+
+func within[T int64 | time.Duration](key string, value, least, most T) error {
+	switch {
+	case value < least:
+		return settings.Bad(key, "%v is below the least allowed, %v", value, least)
+	case value > most:
+		return settings.Bad(key, "%v is above the most allowed, %v", value, most)
+	}
+	return nil
+}
+
+func (c Config) validateMembers() error {
+	switch {
+	case len(c.Members) == 0:
+		return nil
+	case len(c.Members) > maxMembers:
+		return settings.Bad("members", "a cluster may have %d at most", maxMembers)
+	case len(c.Members) > 1 && c.Cluster == "":
+		return settings.Bad("cluster", "a name is required when there are several members")
+	}
+	var seen []string
+	for i, m := range c.Members {
+		key := fmt.Sprintf("members[%d].", i)
+		if m.ID == 0 {
+			return settings.Bad(key+"id", "an id of 1 or above is required")
+		}
+		if slices.ContainsFunc(c.Members[:i], func(other Member) bool { return other.ID == m.ID }) {
+			return settings.Bad(key+"id", "two members have id %d", m.ID)
+		}
+		if err := c.validateAddress(key+"client_address", m.ClientAddress, &seen); err != nil {
+			return err
+		}
+		if len(c.Members) > 1 || m.PeerAddress != "" {
+			if err := c.validateAddress(key+"peer_address", m.PeerAddress, &seen); err != nil {
+				return err
+			}
+		}
+	}
+	if !slices.Contains(c.memberIDs(), c.ID) {
+		return settings.Bad("id", "it must be one of the members' ids %v, and is %d", c.memberIDs(), c.ID)
+	}
+	return nil
+}
+
+func (c Config) validateAddress(key, address string, seen *[]string) error {
+	host, err := settings.CheckAddress(key, address)
+	ip := net.ParseIP(host)
+	switch {
+	case err != nil:
+		return err
+	case slices.Contains(*seen, address):
+		return settings.Bad(key, "%q is used twice", address)
+	case ip.IsUnspecified() && len(c.Members) > 1:
+		return settings.Bad(key, "others cannot connect to %q; give the address at which they reach the node", address)
+	case !c.TrustedNetwork && !ip.IsLoopback() && !strings.EqualFold(host, "localhost"):
+		return settings.Bad(key, "%q is beyond loopback, and traffic is neither encrypted nor authenticated; "+
+			"set trusted_network: true if only trusted machines can reach it", address)
+	}
+	*seen = append(*seen, address)
+	return nil
+}
+
+// memberIDs is sorted.
+func (c Config) memberIDs() []MemberID {
+	if len(c.Members) == 0 {
+		return []MemberID{c.ID}
+	}
+	var members []MemberID
+	for _, m := range c.Members {
+		members = append(members, m.ID)
+	}
+	slices.Sort(members)
+	return members
+}

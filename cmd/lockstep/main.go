@@ -1,0 +1,39 @@
+// Lockstep sets up and operates Lockstep clusters. Nodes themselves run inside the user's program.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := rootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "lockstep:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "lockstep",
+		Short:         "Set up and operate Lockstep clusters",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(initCommand(), formatCommand(), statusCommand(), snapshotCommand())
+	return root
+}
+
+func requiredFlag(command *cobra.Command, name, usage string) *string {
+	value := command.Flags().String(name, "", usage+" (required)")
+	cobra.CheckErr(command.MarkFlagRequired(name))
+	return value
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+)
+
+func initCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "init",
+		Short: "Make a new cluster on this machine",
+		Long: "Writes a config for each node and one for clients, on free loopback ports, and formats the\n" +
+			"nodes' data directories. It overwrites nothing.",
+		Example: "  lockstep init --dir demo --nodes 3",
+		Args:    cobra.NoArgs,
+	}
+	dir := requiredFlag(command, "dir", "directory for the configs and the data")
+	nodes := command.Flags().Int("nodes", 3, "number of nodes")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *dir == "" {
+			return errors.New("--dir is empty")
+		}
+		layout, err := cluster.Init(*dir, *nodes)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(command.OutOrStdout(), "Start one node with each of:\n  %s\nClients use:\n  %s\n",
+			strings.Join(layout.Nodes, "\n  "), layout.Client)
+		return err
+	}
+	return command
+}
+
+func formatCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "format",
+		Short: "Prepare one node's data directory for a new cluster",
+		Long: "Run it once on each machine, before the cluster first starts. It refuses a directory that is\n" +
+			"formatted. Never use it for a member that has already run and has lost its disk: that node\n" +
+			"would vote as if it had promised nothing, and committed messages could be lost.",
+		Example: "  lockstep format --config node-1.yaml",
+		Args:    cobra.NoArgs,
+	}
+	path := requiredFlag(command, "config", "the node's config file")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		config, err := cluster.LoadConfig(*path)
+		if err != nil {
+			return err
+		}
+		if err := cluster.Format(command.Context(), config); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(command.OutOrStdout(), "Formatted", config.Dir)
+		return err
+	}
+	return command
+}

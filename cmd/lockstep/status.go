@@ -1,0 +1,79 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// clientCommand gives a command the flags of those that talk to a running cluster. Do returns the
+// result for --json, and the same as text.
+func clientCommand(command *cobra.Command, do func(client.Config) (result any, text string, err error)) *cobra.Command {
+	path := requiredFlag(command, "config", "the client config file")
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	command.Args = cobra.NoArgs
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		config, err := client.LoadConfig(*path)
+		if err != nil {
+			return err
+		}
+		result, text, err := do(config)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			encoder := json.NewEncoder(command.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(result)
+		}
+		_, err = io.WriteString(command.OutOrStdout(), text)
+		return err
+	}
+	return command
+}
+
+func statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the leader, and each member's role and positions",
+		Long:    "Asks each member once. It needs no leader, and fails only if no member answers.",
+		Example: "  lockstep status --config demo/client.yaml --json",
+	}
+	return clientCommand(command, func(config client.Config) (any, string, error) {
+		status, err := client.Status(command.Context(), config)
+		return status, statusTable(status), err
+	})
+}
+
+func statusTable(status client.ClusterStatus) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "MEMBER\tROLE\tADDRESS\tTERM\tCOMMIT\tAPPLIED\tIMAGE")
+	suspended := false
+	for _, m := range status.Members {
+		fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address)
+		switch {
+		case m.Role == client.Unreachable:
+			fmt.Fprintln(table, "-\t-\t-\t-")
+		case m.ImagePosition == 0:
+			fmt.Fprintf(table, "%d\t%d\t%d\tnone\n", m.Term, m.CommitPosition, m.AppliedPosition)
+		default:
+			fmt.Fprintf(table, "%d\t%d\t%d\t%d (%.12s)\n", m.Term, m.CommitPosition, m.AppliedPosition, m.ImagePosition, m.ImageDigest)
+		}
+		suspended = suspended || (m.ID == status.Leader && m.Suspended)
+	}
+	_ = table.Flush() // a Builder takes every write
+	if status.Leader == 0 {
+		text.WriteString("There is no leader.\n")
+	}
+	if suspended {
+		text.WriteString("The cluster is suspended.\n")
+	}
+	return text.String()
+}

@@ -1,0 +1,92 @@
+package consensus
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+var adminActions = map[string]schema.Action{
+	wire.CommandSnapshot: schema.ActionSnapshot,
+	wire.CommandSuspend:  schema.ActionSuspend,
+	wire.CommandResume:   schema.ActionResume,
+	wire.CommandShutdown: schema.ActionShutdown,
+}
+
+func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame) error {
+	var request wire.AdminRequest
+	if err := json.Unmarshal(frame.Admin(), &request); err != nil {
+		return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
+	}
+	if err := m.checkCluster(ids.Cluster{Name: request.Cluster}); err != nil {
+		return err
+	}
+	var response wire.AdminResponse
+	if kind, isAction := adminActions[request.Command]; isAction {
+		var err error
+		if response, err = m.act(conn, kind); err != nil {
+			return err
+		}
+	} else if request.Command == wire.CommandStatus {
+		response = wire.AdminResponse{Status: new(m.Status()), Members: m.config.Addresses}
+	} else {
+		response.Error = fmt.Sprintf("unknown command %q", request.Command)
+	}
+	body, err := json.Marshal(response)
+	if err == nil {
+		say(conn, new(wire.Encoder).Admin(body))
+	}
+	return err
+}
+
+// act returns once this node has applied the action, and keeps the connection alive meanwhile. If the
+// node ceases to lead, the client asks the next leader: an action that is done twice does no harm.
+func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, error) {
+	var a *action
+	var ended <-chan struct{}
+	if err := m.asLeader(func(l *leadership) { a, ended = l.requestAction(kind), l.ended }); err != nil {
+		return wire.AdminResponse{}, err
+	}
+	keepalives := time.NewTicker(m.keepalive())
+	defer keepalives.Stop()
+	for {
+		select {
+		case applied := <-a.applied:
+			response := wire.AdminResponse{Position: applied.Position}
+			if applied.Err != nil {
+				response.Error = fmt.Sprintf("the leader's snapshot at position %d failed: %v", applied.Position, applied.Err)
+			}
+			return response, nil
+		case <-keepalives.C:
+			say(conn, new(wire.Encoder).Egress(wire.Egress{}))
+		case <-ended:
+			if len(a.applied) == 0 {
+				return wire.AdminResponse{}, &redirection{}
+			}
+		}
+	}
+}
+
+// Status describes this node.
+func (m *Module) Status() wire.MemberStatus {
+	progress, state, image := m.link.Progress(), m.view.get(), m.images.Newest()
+	first, _ := m.log.Range()
+	status := wire.MemberStatus{
+		ID: m.member, Role: wire.Follower, Address: m.config.Addresses[m.member], Term: state.term,
+		// After a restart from an image, the agent is ahead of what Raft has told this process.
+		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied, FirstPosition: first,
+		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
+	}
+	if m.ctx.Err() == nil {
+		status.Ready = state.leader != 0 && progress.Term == state.term
+		if state.leader == m.member {
+			status.Role = wire.Leader
+		}
+	}
+	return status
+}

@@ -1,0 +1,183 @@
+package consensus
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// lingerTimeout is how long a leader that shuts down waits for its followers to learn of it.
+const lingerTimeout = 2 * time.Second
+
+// agentState is what the module knows of its agent.
+type agentState struct {
+	progress control.Progress
+	nextAck  uint64
+	unsent   []control.Command
+	started  chan struct{}
+	waiters  []*waiter
+
+	// One JoinLog is outstanding at most. Its image must not be pruned meanwhile.
+	joining   bool
+	joinImage ids.Position
+	installs  uint64
+	joined    bool
+
+	// lastSnapshot is where one was last attempted, so that a failing one is not tried without pause.
+	lastSnapshot ids.Position
+	// lagFrom is the end of the log at the start. The replay up to there does not count as lag.
+	lagFrom ids.Position
+	// stalled is how long entries have waited while neither of the two counts below has moved.
+	stalled     time.Duration
+	seenApplied ids.Position
+	seenPulse   uint64
+
+	terminated bool
+	lingered   time.Duration
+}
+
+type waiter struct {
+	position ids.Position
+	reached  chan struct{}
+}
+
+// flushCommands never waits for the agent. What does not fit is sent on a later step.
+func (m *Module) flushCommands() {
+	for a := &m.agent; len(a.unsent) > 0; a.unsent = a.unsent[1:] {
+		select {
+		case m.link.Commands <- a.unsent[0]:
+		default:
+			return
+		}
+	}
+}
+
+func (m *Module) command(c control.Command) {
+	m.agent.unsent = append(m.agent.unsent, c)
+	signal(m.view.changed)
+}
+
+func (m *Module) joinAgent(state raftState) {
+	if a := &m.agent; !a.joining && a.installs != state.installs {
+		a.joining, a.joinImage, a.installs = true, state.image, state.installs
+		m.command(control.JoinLog{Image: state.image})
+	}
+}
+
+func (m *Module) onEvent(event control.Event, state raftState) {
+	switch e := event.(type) {
+	case control.ServiceAck:
+		m.onServiceAck(e)
+	case control.ActionApplied:
+		m.onActionApplied(e, state)
+	case control.LeadershipStarted:
+		if l := m.leading(e.Term); l != nil {
+			l.start(e)
+		}
+	case control.SessionConnected:
+		if l := m.leading(e.Term); l != nil {
+			m.onSessionConnected(l, e)
+		}
+	case control.SessionRemoved:
+		if l := m.leading(e.Term); l != nil {
+			l.removeSession(e.Session)
+		}
+	}
+}
+
+func (m *Module) onServiceAck(ack control.ServiceAck) {
+	a := &m.agent
+	if ack.ID != a.nextAck {
+		panic(fmt.Sprintf("consensus: expected ServiceAck %d, got %d", a.nextAck, ack.ID))
+	}
+	a.nextAck++
+	switch ack.Kind {
+	case control.AckStart:
+		if a.joined {
+			m.logger.Info("caught up from the leader's snapshot", "position", ack.Position)
+		}
+	case control.AckJoin:
+		if a.joining = false; !a.joined {
+			a.joined = true
+			close(a.started)
+		}
+	case control.AckSnapshot:
+		if a.lastSnapshot = ack.Position; ack.Err != nil {
+			m.logger.Warn("a snapshot failed, so the log is not trimmed", "position", ack.Position, "error", ack.Err)
+		}
+		signal(m.tidy)
+	case control.AckRequested:
+		a.waiters = slices.DeleteFunc(a.waiters, func(w *waiter) bool {
+			if w.position <= ack.Position {
+				close(w.reached)
+			}
+			return w.position <= ack.Position
+		})
+	case control.AckTermination:
+		a.terminated = true
+	}
+}
+
+func (m *Module) onActionApplied(e control.ActionApplied, state raftState) {
+	if l := m.leading(e.Term); l != nil {
+		l.finishAction(e)
+	}
+	if e.Request.Action != schema.ActionShutdown {
+		return
+	}
+	// A shutdown from before this process saw a leader has been carried out already, and is only replayed.
+	if state.firstLiveTerm != 0 && state.firstLiveTerm <= e.Term {
+		m.logger.Info("the cluster is shutting down", "position", e.Position)
+		m.command(control.TerminationPosition{Position: e.Position})
+	} else {
+		m.agent.installs = 0
+	}
+}
+
+// watchAgent runs once a sweep.
+func (m *Module) watchAgent() {
+	a := &m.agent
+	if a.terminated {
+		if a.lingered += sweepInterval; m.leadership == nil || !m.raft.HasPeers() || a.lingered >= lingerTimeout {
+			m.stop(ErrStopped)
+		}
+		return
+	}
+	applied, commit, pulse := a.progress.Applied, m.log.CommitPosition(), m.link.Pulse.Load()
+	if lag := m.log.Bytes(max(applied, a.lagFrom), commit); lag > m.config.MaxLagBytes {
+		m.stop(fmt.Errorf("the service is %d bytes behind the log, at position %d of %d, which is above max_lag_bytes; "+
+			"the node stops before it fills its disk", lag, applied, commit))
+	}
+	if applied >= commit || applied != a.seenApplied || pulse != a.seenPulse || a.progress.Imaging {
+		a.stalled, a.seenApplied, a.seenPulse = 0, applied, pulse
+		return
+	}
+	if a.stalled += sweepInterval; a.stalled >= m.config.StallTimeout && m.leadership != nil {
+		m.handOver(m.leadership)
+	}
+}
+
+// WaitApplied returns once the service has applied a position.
+func (m *Module) WaitApplied(ctx context.Context, position ids.Position) error {
+	w := &waiter{position: position, reached: make(chan struct{})}
+	m.mu.Lock()
+	m.agent.waiters = append(m.agent.waiters, w)
+	m.command(control.RequestAck{Position: position})
+	m.mu.Unlock()
+	select {
+	case <-w.reached:
+		return nil
+	case <-m.ctx.Done():
+		return context.Cause(m.ctx)
+	case <-ctx.Done():
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.agent.waiters = slices.DeleteFunc(m.agent.waiters, func(other *waiter) bool { return other == w })
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,103 @@
+package consensus
+
+import (
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// egress is a connection's writer. It copies replies from the session's outbox to the socket. A client
+// that does not read blocks this goroutine and nothing else.
+type egress struct {
+	*connection
+	softBytes int64
+	encoder   wire.Encoder
+
+	cursor run.Cursor
+	// told is what the client was last sent, less the replies; sent counts the bytes of those.
+	told       wire.Egress
+	sent       uint64
+	toldClosed bool
+	// quiet is whether nothing has been written since the last keepalive interval began.
+	quiet bool
+}
+
+func (e *egress) run(keepalive time.Duration, stop <-chan struct{}) {
+	ticker := time.NewTicker(keepalive)
+	defer ticker.Stop()
+	attached := false
+	for ok := true; ok; {
+		select {
+		case <-stop:
+			return
+		case a := <-e.answers:
+			if a.connected == nil {
+				e.write(e.encoder.Refused(a.refused))
+				return
+			}
+			attached, ok = true, e.attach(a.connected)
+		case <-e.wake:
+		case <-ticker.C:
+			if e.quiet {
+				e.encoder.Shrink()
+				ok = e.write(e.encoder.Egress(e.told))
+			}
+			e.quiet = true
+		}
+		if attached && ok {
+			finishing := e.finishing.Load()
+			ok = e.drain() && !finishing
+		}
+	}
+}
+
+func (e *egress) attach(connected *wire.Connected) bool {
+	box := e.source.outbox
+	box.Attach(e.wake)
+	// The connect's own ack has been applied, so the outbox starts with the first reply that the client lacks.
+	e.cursor = box.Lock().Replies.Head()
+	box.Unlock()
+	return e.write(e.encoder.Connected(*connected))
+}
+
+func (e *egress) write(frame []byte) bool {
+	_, err := e.conn.Write(frame)
+	return err == nil
+}
+
+func (e *egress) drain() bool {
+	for frame := e.nextFrame(); frame != nil; frame = e.nextFrame() {
+		if e.quiet = false; !e.write(frame) {
+			return false
+		}
+	}
+	return true
+}
+
+// nextFrame returns nil if the client has been told all that it may be.
+func (e *egress) nextFrame() []byte {
+	box := e.source.outbox
+	view := box.Lock()
+	defer box.Unlock()
+	next := wire.Egress{Applied: view.Applied, LastReply: view.Replies.Last(), Credit: e.told.Credit}
+	if view.Close.Cause != 0 && !e.toldClosed {
+		e.toldClosed = true
+		return e.encoder.Closed(wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply})
+	}
+	if int64(view.Replies.Size()) <= e.softBytes {
+		next.Credit = max(next.Credit, e.source.sequenced.Load()+e.leadership.window.Load())
+		e.granted.Store(next.Credit)
+	}
+	// Set before the credit is read, so that a grant either is seen here or wakes this goroutine.
+	e.starved.Store(true)
+	credit := max(e.replyCredit.Load(), e.sent) - e.sent
+	replies := view.Replies.Read(&e.cursor, int(min(credit, wire.RunBytes)))
+	e.starved.Store(e.cursor.Number < next.LastReply)
+	if replies.Count == 0 && next.Applied == e.told.Applied && next.Credit == e.told.Credit {
+		return nil
+	}
+	e.told, e.sent = next, e.sent+uint64(len(replies.Bytes))
+	next.Replies = replies
+	return e.encoder.Egress(next)
+}

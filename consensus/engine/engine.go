@@ -1,0 +1,239 @@
+// Package engine runs dragonboat on Lockstep's log, images and transport, and hides its quirks from
+// the consensus module.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/lni/dragonboat/v4"
+	"github.com/lni/dragonboat/v4/client"
+	"github.com/lni/dragonboat/v4/config"
+	"github.com/lni/dragonboat/v4/raftio"
+	"github.com/lni/dragonboat/v4/statemachine"
+
+	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+const (
+	shard          = 1
+	electionTicks  = 30
+	heartbeatTicks = 3
+	// sendQueueBytes bounds what waits for a slow or frozen peer.
+	sendQueueBytes = 32 << 20
+)
+
+// Observer hears from dragonboat's goroutines. No method may block.
+type Observer interface {
+	// LeaderChanged may be stale by the time it is called. The leader is 0 if none is known.
+	LeaderChanged(term ids.Term, leader ids.Member)
+	// Committed gives the newest committed entry, once the commit position covers it.
+	Committed(entry []byte)
+	// Installed says that the log now goes on from an image, and that earlier entries may be gone.
+	Installed(image ids.Position)
+	// Failed says that the node's storage has failed. The engine has gone silent, and must be closed.
+	Failed(err error)
+}
+
+// Config is what an engine is made of.
+type Config struct {
+	Transport transport.Config
+	// Founders are the members with which the cluster was formatted.
+	Founders        []ids.Member
+	ElectionTimeout time.Duration
+	FS              vfs.FS
+	// Dir is dragonboat's own directory.
+	Dir    string
+	Log    *log.Log
+	Images *snapshot.Store
+	Store  *store.Store
+	Logger *slog.Logger
+}
+
+// Engine is one Raft replica.
+type Engine struct {
+	config    Config
+	observer  Observer
+	transport *transport.Transport
+	host      *dragonboat.NodeHost
+	session   *client.Session
+
+	// compacted is the highest entry that dragonboat has promised not to read again.
+	compacted atomic.Uint64
+	// offered is the image inside dragonboat's latest snapshot.
+	offered atomic.Uint64
+
+	failure atomic.Pointer[error]
+	stopped chan struct{}
+	closing sync.Once
+}
+
+// Start recovers the replica. On return the log can be replayed from one of the images, and stays so
+// until Serve.
+func Start(c Config, observer Observer) (*Engine, error) {
+	e := &Engine{config: c, observer: observer, transport: transport.New(c.Transport), stopped: make(chan struct{})}
+	logs.attach(e)
+	if err := e.start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting Raft in %s: %w", c.Dir, err), e.Close())
+	}
+	return e, nil
+}
+
+func (e *Engine) start() (err error) {
+	// Dragonboat reports trouble with its directory by panicking.
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("%v", value)
+		}
+		if failure := e.failure.Load(); failure != nil {
+			err = *failure
+		}
+	}()
+	c := e.config
+	if e.host, err = dragonboat.NewNodeHost(e.hostConfig()); e.host == nil {
+		return cmp.Or(err, errors.New("dragonboat gave no reason"))
+	}
+	members := map[uint64]dragonboat.Target{}
+	for _, member := range c.Founders {
+		members[uint64(member)] = hostID(c.Transport.Cluster, member)
+	}
+	replica := config.Config{
+		ShardID: shard, ReplicaID: uint64(c.Transport.Member),
+		ElectionRTT: electionTicks, HeartbeatRTT: heartbeatTicks, CheckQuorum: true, PreVote: true,
+		DisableAutoCompactions: true, WaitReady: true,
+	}
+	if len(members) == 1 {
+		replica.ElectionRTT, replica.HeartbeatRTT = 3, 1 // there is nobody to wait for
+	}
+	e.session = e.host.GetNoOPSession(shard)
+	return e.host.StartConcurrentReplica(members, false, func(_, _ uint64) statemachine.IConcurrentStateMachine {
+		return stateMachine{e}
+	}, replica)
+}
+
+func (e *Engine) hostConfig() config.NodeHostConfig {
+	c := e.config
+	logDB := config.GetTinyMemLogDBConfig()
+	logDB.Shards = 1
+	return config.NodeHostConfig{
+		NodeHostID:        hostID(c.Transport.Cluster, c.Transport.Member),
+		NodeHostDir:       c.Dir,
+		RaftAddress:       transport.Target(c.Transport.Member),
+		RTTMillisecond:    uint64(max(c.ElectionTimeout.Milliseconds()/electionTicks, 1)),
+		MaxSendQueueSize:  sendQueueBytes,
+		RaftEventListener: leaderListener{e.observer},
+		Expert: config.ExpertConfig{
+			Engine:              config.EngineConfig{ExecShards: 1, CommitShards: 1, ApplyShards: 1, SnapshotShards: 1, CloseShards: 1},
+			LogDB:               logDB,
+			LogDBFactory:        newLogDB(e),
+			TransportFactory:    e.transport,
+			NodeRegistryFactory: registry{},
+			FS:                  adaptFS(c.FS),
+		},
+	}
+}
+
+// hostID is a member's name in Raft's membership, in the form of a UUID, as dragonboat demands.
+func hostID(cluster ids.Cluster, member ids.Member) string {
+	h := sha256.Sum256(fmt.Appendf(nil, "%d %s", member, cluster.Name))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
+}
+
+type leaderListener struct{ observer Observer }
+
+func (l leaderListener) LeaderUpdated(info raftio.LeaderInfo) {
+	l.observer.LeaderChanged(ids.Term(info.Term), ids.Member(info.LeaderID))
+}
+
+// Serve lets peers in.
+func (e *Engine) Serve() { e.transport.Serve() }
+
+// HasPeers reports whether any other member is connected.
+func (e *Engine) HasPeers() bool { return e.transport.Inbound() > 0 }
+
+// Propose offers an entry, which is copied. Raft's own verdict is of no use, since a proposal that
+// "completes" may have done so in another term: the caller watches the fence and proposes again.
+func (e *Engine) Propose(entry []byte) {
+	_, _ = e.host.Propose(e.session, entry, e.config.ElectionTimeout)
+}
+
+// TransferLeadership asks a member to take over. It may come to nothing.
+func (e *Engine) TransferLeadership(to ids.Member) {
+	_ = e.host.RequestLeaderTransfer(shard, uint64(to))
+}
+
+// OfferedImage is the position of the image that a lagging follower would be sent, or 0.
+func (e *Engine) OfferedImage() ids.Position { return ids.Position(e.offered.Load()) }
+
+// Compacted is the position up to which Raft has no more use for the log.
+func (e *Engine) Compacted() ids.Position { return ids.Position(e.compacted.Load()) }
+
+// OfferNewestImage has Raft make a snapshot of the newest image, and then give up the log through a
+// position. It waits for the attempt, which may come to nothing; see OfferedImage.
+func (e *Engine) OfferNewestImage(ctx context.Context, compactThrough ids.Position) {
+	option := dragonboat.SnapshotOption{OverrideCompactionOverhead: true, CompactionIndex: uint64(compactThrough)}
+	if compactThrough == 0 {
+		option.CompactionOverhead = math.MaxUint64
+	}
+	image := e.config.Images.Newest().Position
+	request, err := e.host.RequestSnapshot(shard, option, 24*time.Hour)
+	if err != nil {
+		return
+	}
+	select {
+	case result := <-request.ResultC():
+		if result.Completed() {
+			raise(&e.offered, image)
+		}
+	case <-ctx.Done():
+	}
+}
+
+func raise(v *atomic.Uint64, to ids.Position) {
+	for old := v.Load(); old < uint64(to) && !v.CompareAndSwap(old, uint64(to)); {
+		old = v.Load()
+	}
+}
+
+// fail stands in for returning an error to dragonboat, which would panic the embedder's process. From
+// here on nothing is sent and the commit position stands still, so what Raft believes is of no effect.
+func (e *Engine) fail(err error) {
+	e.transport.Cut()
+	if e.failure.CompareAndSwap(nil, &err) {
+		e.observer.Failed(err)
+	}
+}
+
+// halt fails, and holds Raft's step goroutine until Close, so that it takes no step on a false premise.
+func (e *Engine) halt(err error) {
+	e.fail(err)
+	<-e.stopped
+}
+
+// Close stops the replica. It leaves the log, images and store open.
+func (e *Engine) Close() (err error) {
+	e.closing.Do(func() {
+		defer logs.detach(e)
+		err = e.transport.Close()
+		if e.host == nil {
+			return
+		}
+		_ = e.host.StopShard(shard) // it has not started if the error is ErrShardNotFound
+		close(e.stopped)
+		e.host.Close()
+	})
+	return err
+}

@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/lni/dragonboat/v4/config"
+	"github.com/lni/dragonboat/v4/raftio"
+	pb "github.com/lni/dragonboat/v4/raftpb"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+)
+
+const (
+	bootstrapKey = "raft-bootstrap"
+	// iterateBytes bounds one read, which runs on the goroutine that sends heartbeats.
+	iterateBytes = 1 << 20
+)
+
+// logDB is dragonboat's raftio.ILogDB on the segment log, and its own factory.
+type logDB struct {
+	engine *Engine
+	log    *log.Log
+
+	// mu makes the step goroutine and the snapshot worker take turns at Append.
+	mu sync.Mutex
+	// state may be ahead of the log's in its commit index, which needs no write of its own.
+	state   log.State
+	entries []log.Entry
+}
+
+func newLogDB(e *Engine) *logDB {
+	return &logDB{engine: e, log: e.config.Log, state: e.config.Log.State()}
+}
+
+func (db *logDB) Create(config.NodeHostConfig, config.LogDBCallback, []string, []string) (raftio.ILogDB, error) {
+	return db, nil
+}
+
+func (db *logDB) Name() string         { return "lockstep" }
+func (db *logDB) BinaryFormat() uint32 { return raftio.PlainLogDBBinVersion }
+func (db *logDB) Close() error         { return nil }
+
+func (db *logDB) ListNodeInfo() ([]raftio.NodeInfo, error) {
+	return []raftio.NodeInfo{{ShardID: shard, ReplicaID: uint64(db.engine.config.Transport.Member)}}, nil
+}
+
+func (db *logDB) SaveBootstrapInfo(_, _ uint64, bootstrap pb.Bootstrap) error {
+	return db.engine.config.Store.Put(bootstrapKey, pb.MustMarshal(&bootstrap))
+}
+
+func (db *logDB) GetBootstrapInfo(_, _ uint64) (bootstrap pb.Bootstrap, err error) {
+	var data []byte
+	found, err := db.engine.config.Store.Get(bootstrapKey, &data)
+	if err != nil {
+		return bootstrap, err
+	}
+	if !found {
+		return bootstrap, raftio.ErrNoBootstrapInfo
+	}
+	err = bootstrap.Unmarshal(data)
+	return bootstrap, err
+}
+
+func (db *logDB) SaveRaftState(updates []pb.Update, _ uint64) error {
+	for i := range updates {
+		if err := db.saveStep(&updates[i]); err != nil {
+			db.engine.halt(err)
+		}
+	}
+	return nil
+}
+
+func (db *logDB) saveStep(u *pb.Update) error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	before := db.state
+	if !pb.IsEmptyState(u.State) {
+		db.state = log.State{Term: ids.Term(u.Term), Vote: ids.Member(u.Vote), Commit: ids.Position(u.Commit)}
+	}
+	step := log.Step{State: db.state, Marker: markerOf(&u.Snapshot), Install: !pb.IsEmptySnapshot(u.Snapshot)}
+	// A commit index that is lost is learned again, but a node must not forget a change of members.
+	changesMembers := slices.ContainsFunc(u.CommittedEntries, func(e pb.Entry) bool { return e.Type == pb.ConfigChangeEntry }) &&
+		db.log.State().Commit < db.state.Commit
+	if len(u.EntriesToSave) == 0 && !step.Install && !changesMembers && before.Term == db.state.Term && before.Vote == db.state.Vote {
+		return nil
+	}
+	step.Entries = db.entries[:0]
+	for _, e := range u.EntriesToSave {
+		step.Entries = append(step.Entries, log.Entry{
+			Index: ids.Position(e.Index), Term: ids.Term(e.Term), Type: uint8(e.Type),
+			Key: e.Key, ClientID: e.ClientID, SeriesID: e.SeriesID, RespondedTo: e.RespondedTo, Data: e.Cmd,
+		})
+	}
+	db.entries = step.Entries
+	defer clear(db.entries)
+	return db.log.Append(step)
+}
+
+func markerOf(s *pb.Snapshot) log.Marker {
+	if pb.IsEmptySnapshot(*s) {
+		return log.Marker{}
+	}
+	return log.Marker{Index: ids.Position(s.Index), Term: ids.Term(s.Term), Data: pb.MustMarshal(s)}
+}
+
+// SaveSnapshots records a snapshot that this node has made.
+func (db *logDB) SaveSnapshots(updates []pb.Update) error {
+	for i := range updates {
+		db.mu.Lock()
+		err := db.log.Append(log.Step{State: db.state, Marker: markerOf(&updates[i].Snapshot)})
+		db.mu.Unlock()
+		if err != nil {
+			// Returning nil would have dragonboat delete the snapshot that the log still names.
+			db.engine.fail(err)
+			return errAborted
+		}
+	}
+	return nil
+}
+
+func (db *logDB) GetSnapshot(_, _ uint64) (s pb.Snapshot, err error) {
+	if marker := db.log.Marker(); marker.Index > 0 {
+		err = s.Unmarshal(marker.Data)
+	}
+	return s, err
+}
+
+func (db *logDB) ReadRaftState(_, _, snapshotIndex uint64) (raftio.RaftState, error) {
+	state := db.log.State()
+	if state == (log.State{}) {
+		return raftio.RaftState{}, raftio.ErrNoSavedLog
+	}
+	first, last := db.log.Range()
+	if uint64(first) > snapshotIndex+1 || uint64(last) < snapshotIndex {
+		return raftio.RaftState{}, fmt.Errorf("the log holds entries %d to %d, which do not join Raft's snapshot at %d; a segment is missing",
+			first, last, snapshotIndex)
+	}
+	return raftio.RaftState{
+		State:      pb.State{Term: uint64(state.Term), Vote: uint64(state.Vote), Commit: uint64(state.Commit)},
+		FirstIndex: snapshotIndex + 1,
+		EntryCount: uint64(last) - snapshotIndex,
+	}, nil
+}
+
+func (db *logDB) IterateEntries(into []pb.Entry, size, _, _, low, high, maxSize uint64) ([]pb.Entry, uint64, error) {
+	if low == high {
+		return into, size, nil
+	}
+	// This is how dragonboat asks for a term, which the index knows.
+	if header, ok := db.log.Header(ids.Position(low)); ok && maxSize == 0 {
+		return append(into, pb.Entry{Index: low, Term: uint64(header.Term)}), size + 1, nil
+	}
+	limit := int(min(maxSize, iterateBytes))
+	if maxSize == math.MaxUint64 {
+		limit = math.MaxInt // no size is above this one, so a short answer could not be told from a gap
+	}
+	entries, err := db.log.Entries(ids.Position(low), ids.Position(high), limit)
+	if err != nil {
+		db.engine.halt(err)
+		entries = db.placeholders(low, high)
+	}
+	for _, e := range entries {
+		into = append(into, pb.Entry{
+			Index: uint64(e.Index), Term: uint64(e.Term), Type: pb.EntryType(e.Type),
+			Key: e.Key, ClientID: e.ClientID, SeriesID: e.SeriesID, RespondedTo: e.RespondedTo, Cmd: e.Data,
+		})
+		size += uint64(into[len(into)-1].SizeUpperLimit())
+	}
+	if uint64(len(entries)) < high-low {
+		size = max(size, maxSize+1)
+	}
+	return into, size, nil
+}
+
+// placeholders let a halted step run to its end. They are empty entries, which go nowhere.
+func (db *logDB) placeholders(low, high uint64) (entries []log.Entry) {
+	for i := ids.Position(low); i < ids.Position(high); i++ {
+		header, _ := db.log.Header(i)
+		entries = append(entries, log.Entry{Index: i, Term: header.Term})
+	}
+	return entries
+}
+
+// RemoveEntriesTo is only a hint: images and the agent may still need the entries.
+func (db *logDB) RemoveEntriesTo(_, _, index uint64) error {
+	raise(&db.engine.compacted, ids.Position(index))
+	return nil
+}
+
+func (db *logDB) CompactEntriesTo(_, _, _ uint64) (<-chan struct{}, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (db *logDB) RemoveNodeData(_, _ uint64) error         { return errors.ErrUnsupported }
+func (db *logDB) ImportSnapshot(pb.Snapshot, uint64) error { return errors.ErrUnsupported }

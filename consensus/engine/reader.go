@@ -1,0 +1,47 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	pb "github.com/lni/dragonboat/v4/raftpb"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+)
+
+// Reader gives the agent committed entries as they were proposed, without dragonboat's wrapping.
+type Reader struct {
+	log    *log.Log
+	reader *log.Reader
+}
+
+// NewReader returns a Reader for one goroutine.
+func NewReader(l *log.Log) *Reader { return &Reader{log: l, reader: l.NewReader()} }
+
+// CommitPosition is the last entry that may be read.
+func (r *Reader) CommitPosition() ids.Position { return r.log.CommitPosition() }
+
+// Committed is signalled when the commit position has grown.
+func (r *Reader) Committed() <-chan struct{} { return r.log.Committed() }
+
+// Read returns an entry that is valid until the next Read, or false if a snapshot has replaced it.
+func (r *Reader) Read(position ids.Position) (control.Entry, bool, error) {
+	e, err := r.reader.Read(position)
+	switch {
+	case errors.Is(err, log.ErrGone):
+		return control.Entry{}, false, nil
+	case err != nil:
+		return control.Entry{}, false, err
+	case !isProposal(e):
+		return control.Entry{Term: e.Term}, true, nil
+	case len(e.Data) < 2 || e.Data[0] != 0:
+		// The first byte names dragonboat's encoding, and is 0 for "version 0, not compressed".
+		return control.Entry{}, false, fmt.Errorf("log entry %d is in an encoding that this build does not know", position)
+	}
+	return control.Entry{Term: e.Term, Data: e.Data[1:]}, true, nil
+}
+
+// isProposal tells our entries from Raft's own: a new leader's empty one, and changes of members.
+func isProposal(e log.Entry) bool { return pb.EntryType(e.Type) == pb.EncodedEntry }

@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/lni/dragonboat/v4/statemachine"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+// Dragonboat takes a snapshot at whatever it has applied, A, and cannot be told to use the position
+// of an image, P. So its snapshot is a streamHeader, the image at P, and the tail: the entries in
+// (P, A], each a tailHeader and its data. Dragonboat checksums the whole.
+
+const streamVersion = 1
+
+type streamHeader struct {
+	Version     uint32
+	Image, Last ids.Position
+	ImageBytes  int64
+	Digest      [64]byte
+}
+
+type tailHeader struct {
+	Term  ids.Term
+	Type  uint8
+	Bytes uint32
+}
+
+// errAborted has dragonboat drop a snapshot in the making, instead of panicking.
+var errAborted = statemachine.ErrSnapshotAborted
+
+type snapshotPlan struct {
+	image snapshot.Image
+	last  ids.Position
+}
+
+// PrepareSnapshot runs while no entry is applied. It may not fail, so a plan can be empty.
+//
+// Update never sees Raft's own entries, so A can be above the commit position, by an amount that is
+// not to be had. The plan is empty whenever that may be so; the next batch ends the doubt.
+func (m stateMachine) PrepareSnapshot() (any, error) {
+	plan := snapshotPlan{image: m.config.Images.Newest(), last: m.config.Log.CommitPosition()}
+	next, exists := m.config.Log.Header(plan.last + 1)
+	first, _ := m.config.Log.Range()
+	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || m.failure.Load() != nil {
+		return snapshotPlan{}, nil
+	}
+	return plan, nil
+}
+
+func (m stateMachine) SaveSnapshot(prepared any, w io.Writer, _ statemachine.ISnapshotFileCollection, stop <-chan struct{}) error {
+	plan := prepared.(snapshotPlan)
+	if plan.image.Position == 0 {
+		return errAborted
+	}
+	err := m.writeStream(stoppableWriter{w, stop}, plan)
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, statemachine.ErrSnapshotStopped) && !errors.Is(err, log.ErrGone) {
+		m.config.Logger.Warn("cannot prepare a snapshot for lagging followers, so the log is not trimmed", "error", err)
+	}
+	return errAborted
+}
+
+func (m stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
+	w := bufio.NewWriterSize(to, 64<<10)
+	header := streamHeader{Version: streamVersion, Image: plan.image.Position, Last: plan.last, ImageBytes: plan.image.Bytes}
+	copy(header.Digest[:], plan.image.Digest)
+	if err := binary.Write(w, binary.LittleEndian, header); err != nil {
+		return err
+	}
+	if err := m.config.Images.Copy(w, plan.image); err != nil {
+		return err
+	}
+	reader := m.config.Log.NewReader()
+	for i := header.Image + 1; i <= header.Last; i++ {
+		e, err := reader.Read(i)
+		if err != nil {
+			return err
+		}
+		if err := binary.Write(w, binary.LittleEndian, tailHeader{Term: e.Term, Type: e.Type, Bytes: uint32(len(e.Data))}); err != nil {
+			return err
+		}
+		if _, err := w.Write(e.Data); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+// RecoverFromSnapshot runs when a snapshot has come from the leader, and again at every restart.
+func (m stateMachine) RecoverFromSnapshot(r io.Reader, _ []statemachine.SnapshotFile, stop <-chan struct{}) error {
+	err := m.recover(bufio.NewReaderSize(stoppableReader{r, stop}, 64<<10))
+	switch {
+	case errors.Is(err, statemachine.ErrSnapshotStopped):
+		return statemachine.ErrSnapshotStopped
+	case errors.Is(err, log.ErrSuperseded):
+		// A later snapshot has been saved, and is recovered next.
+	case err != nil:
+		m.fail(fmt.Errorf("recovering from Raft's snapshot in %s: %w", m.config.Dir, err))
+	}
+	return nil
+}
+
+func (m stateMachine) recover(r io.Reader) error {
+	var header streamHeader
+	if err := binary.Read(r, binary.LittleEndian, &header); err != nil {
+		return err
+	}
+	if header.Version != streamVersion {
+		return fmt.Errorf("it has format version %d, and this build reads version %d", header.Version, streamVersion)
+	}
+	start, found, err := m.startingPoint()
+	if err == nil && !found {
+		if err = m.install(header, r); err == nil {
+			start, found, err = m.startingPoint()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if !found {
+		return log.ErrSuperseded
+	}
+	raise(&m.offered, header.Image)
+	m.observer.Installed(start)
+	m.config.Log.Commit(header.Last)
+	return nil
+}
+
+func (e *Engine) startingPoint() (ids.Position, bool, error) {
+	first, _ := e.config.Log.Range()
+	return e.config.Images.StartingPoint(first)
+}
+
+func (m stateMachine) install(header streamHeader, r io.Reader) error {
+	image := snapshot.Image{Position: header.Image, Bytes: header.ImageBytes, Digest: string(header.Digest[:])}
+	if err := m.config.Images.Install(image, r); err != nil {
+		return err
+	}
+	entry := log.Entry{Index: header.Image}
+	return m.config.Log.Backfill(header.Image+1, func() (log.Entry, error) {
+		if entry.Index == header.Last {
+			return entry, log.ErrSuperseded
+		}
+		var tail tailHeader
+		if err := binary.Read(r, binary.LittleEndian, &tail); err != nil {
+			return entry, err
+		}
+		data := slices.Grow(entry.Data[:0], int(tail.Bytes))[:tail.Bytes]
+		entry = log.Entry{Index: entry.Index + 1, Term: tail.Term, Type: tail.Type, Data: data}
+		_, err := io.ReadFull(r, data)
+		return entry, err
+	})
+}
+
+func stopError(stop <-chan struct{}) error {
+	select {
+	case <-stop:
+		return statemachine.ErrSnapshotStopped
+	default:
+		return nil
+	}
+}
+
+type stoppableWriter struct {
+	to   io.Writer
+	stop <-chan struct{}
+}
+
+func (w stoppableWriter) Write(p []byte) (int, error) {
+	if err := stopError(w.stop); err != nil {
+		return 0, err
+	}
+	return w.to.Write(p)
+}
+
+type stoppableReader struct {
+	from io.Reader
+	stop <-chan struct{}
+}
+
+func (r stoppableReader) Read(p []byte) (n int, err error) {
+	if err := stopError(r.stop); err != nil {
+		return 0, err
+	}
+	// Dragonboat's reader panics at a block that fails its checksum.
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("the file is damaged: %v", value)
+		}
+	}()
+	return r.from.Read(p)
+}

@@ -1,0 +1,25 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/lni/dragonboat/v4/statemachine"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// stateMachine is what dragonboat takes for the application. Its state is the commit position; the
+// real service follows that from the log, at its own pace.
+type stateMachine struct{ *Engine }
+
+// Update must never block: a follower with an unapplied entry sits out elections.
+func (m stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
+	if last := entries[len(entries)-1]; m.failure.Load() == nil {
+		m.config.Log.Commit(ids.Position(last.Index))
+		m.observer.Committed(last.Cmd)
+	}
+	return entries, nil
+}
+
+func (stateMachine) Lookup(any) (any, error) { return nil, errors.ErrUnsupported }
+func (stateMachine) Close() error            { return nil }

@@ -1,0 +1,148 @@
+package consensus
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// leadership is all that the module keeps for one term that it leads. None of it outlives the term.
+type leadership struct {
+	term      ids.Term
+	sequencer *sequencer
+	// ended is closed when the term is over for this node.
+	ended chan struct{}
+
+	sessions map[ids.Session]*session
+	// connections holds them all, by the request number of their Connect.
+	connections map[uint64]*connection
+	lastRequest uint64
+	// window is how many unsequenced bytes each connection may send.
+	window  atomic.Uint64
+	actions []*action
+
+	// unfenced is how long the oldest batch in flight, numbered unfencedBatch, has been so.
+	unfenced      time.Duration
+	unfencedBatch uint64
+	handovers     int
+	sinceHandover time.Duration
+}
+
+// leading returns the leadership if it is that of a term.
+func (m *Module) leading(term ids.Term) *leadership {
+	if l := m.leadership; l != nil && l.term == term {
+		return l
+	}
+	return nil
+}
+
+func (m *Module) followLeader(state raftState) {
+	if (state.term == m.term && state.leader == m.leader) || m.ctx.Err() != nil {
+		return
+	}
+	m.resign()
+	m.term, m.leader = state.term, state.leader
+	if m.leader != 0 && len(m.config.Addresses) > 1 {
+		m.logger.Info("a leader was elected", "leader", m.leader, "term", m.term)
+	}
+	if m.leader != m.member {
+		return
+	}
+	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Limits: m.config.Limits}
+	m.leadership = &leadership{
+		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
+		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{},
+	}
+}
+
+func (m *Module) resign() {
+	if l := m.leadership; l != nil {
+		m.leadership = nil
+		close(l.ended)
+		for _, c := range l.connections {
+			c.abort()
+		}
+	}
+}
+
+// start opens ingress, now that this node's service has caught up with the term.
+func (l *leadership) start(e control.LeadershipStarted) {
+	l.sequencer.started, l.sequencer.suspended = true, e.Suspended
+	for _, box := range e.Sessions {
+		l.session(box)
+	}
+}
+
+// propose sends what the sequencer has ready. It is called by whichever goroutine has just brought
+// input or made room, so that a lone message is not handed from one to another first.
+func (m *Module) propose(l *leadership) {
+	now := m.config.Now().UnixNano()
+	for entry := l.sequencer.next(now); entry != nil; entry = l.sequencer.next(now) {
+		m.raft.Propose(entry)
+	}
+}
+
+// retryBatches proposes again what Raft seems to have dropped: the agent has read all that was
+// committed, and the oldest batch was not in it. If it was only slow, the fence skips the copies.
+func (m *Module) retryBatches(l *leadership) {
+	inFlight := l.sequencer.inFlight
+	if len(inFlight) == 0 || inFlight[0].number != l.unfencedBatch {
+		l.unfenced, l.unfencedBatch = 0, l.sequencer.nextNumber-uint64(len(inFlight))
+		return
+	}
+	if l.unfenced += sweepInterval; l.unfenced < m.config.Engine.ElectionTimeout || m.agent.progress.Applied < m.log.CommitPosition() {
+		return
+	}
+	l.unfenced = 0
+	for _, p := range inFlight {
+		m.raft.Propose(p.entry)
+	}
+}
+
+// handOver is called each sweep while the service is hung. It asks one peer after another to lead,
+// leaving each attempt time to succeed or lapse.
+func (m *Module) handOver(l *leadership) {
+	peers := slices.DeleteFunc(slices.Sorted(maps.Keys(m.config.Addresses)), func(id ids.Member) bool { return id == m.member })
+	if l.handovers == 0 {
+		m.logger.Warn("the service makes no progress", "position", m.agent.progress.Applied, "for", m.agent.stalled)
+	} else if l.sinceHandover += sweepInterval; l.sinceHandover < 2*m.config.Engine.ElectionTimeout {
+		return
+	}
+	if len(peers) > 0 {
+		m.raft.TransferLeadership(peers[l.handovers%len(peers)])
+	}
+	l.handovers++
+	l.sinceHandover = 0
+}
+
+func (l *leadership) requestAction(kind schema.Action) *action {
+	a := &action{request: batch.ClusterActionRequest{Action: kind}, applied: make(chan control.ActionApplied, 1)}
+	l.actions = append(l.actions, a)
+	l.sequencer.actions = append(l.sequencer.actions, a)
+	return a
+}
+
+// finishAction relies on actions being sequenced, and so applied, in the order of their requests.
+func (l *leadership) finishAction(e control.ActionApplied) {
+	if len(l.actions) > 0 && l.actions[0].number == e.Number {
+		l.actions[0].applied <- e
+		l.actions = slices.Delete(l.actions, 0, 1)
+	}
+}
+
+// snapshotIfDue waits for at least as much log as the last image was large, so that however big the
+// state grows, writing images costs no more than writing the log.
+func (m *Module) snapshotIfDue(l *leadership) {
+	newest := m.images.Newest()
+	grown := m.log.Bytes(max(newest.Position, m.agent.lastSnapshot), m.agent.progress.Applied)
+	if l.sequencer.started && len(l.actions) == 0 && grown >= max(m.config.SnapshotBytes, newest.Bytes) {
+		l.requestAction(schema.ActionSnapshot)
+	}
+}

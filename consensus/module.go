@@ -1,0 +1,157 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+// Config is what a module is made of. Package cluster fills in every field.
+type Config struct {
+	Engine engine.Config
+	Link   *control.Link
+	// Listener takes clients. The module closes it, and the transport's, even if it fails to start.
+	Listener net.Listener
+	// Addresses says where each member takes clients.
+	Addresses map[ids.Member]string
+	// Limits go into the log when this node becomes the leader.
+	Limits batch.Limits
+	// Now is the clock that stamps batches. Timeouts use the monotonic clock instead.
+	Now            func() time.Time
+	SessionTimeout time.Duration
+	StallTimeout   time.Duration
+	SnapshotBytes  int64
+	MaxLagBytes    int64
+}
+
+// raft is what the module asks of the engine while it runs.
+type raft interface {
+	Propose(entry []byte)
+	TransferLeadership(to ids.Member)
+	HasPeers() bool
+}
+
+// ErrStopped is the cause of a module's stop when nothing has gone wrong.
+var ErrStopped = errors.New("the node has stopped")
+
+// Module is one node's consensus module.
+type Module struct {
+	config  Config
+	cluster ids.Cluster
+	member  ids.Member
+	logger  *slog.Logger
+	log     *log.Log
+	images  *snapshot.Store
+	link    *control.Link
+	engine  *engine.Engine
+	raft    raft
+	view    raftView
+
+	ctx         context.Context
+	stop        context.CancelCauseFunc
+	running     sync.WaitGroup
+	connections atomic.Int64
+	tidy        chan struct{}
+
+	mu    sync.Mutex
+	agent agentState
+	// leadership is nil unless this node leads.
+	leadership *leadership
+	leader     ids.Member
+	term       ids.Term
+}
+
+// Start recovers the node's Raft state, and tells the agent where to join the log.
+func Start(c Config) (*Module, error) {
+	m := newModule(c)
+	var err error
+	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {
+		return nil, errors.Join(err, c.Listener.Close())
+	}
+	m.raft = m.engine
+	start, err := m.startingPoint()
+	if err != nil {
+		return nil, errors.Join(err, m.engine.Close(), c.Listener.Close())
+	}
+	m.view.Installed(start)
+	m.engine.Serve()
+	m.running.Go(m.loop)
+	m.running.Go(m.keepHouse)
+	m.running.Go(func() { accept.Loop(m.ctx, c.Listener, m.logger, m.accept) })
+	return m, nil
+}
+
+func newModule(c Config) *Module {
+	m := &Module{
+		config: c, cluster: c.Engine.Transport.Cluster, member: c.Engine.Transport.Member,
+		logger: c.Engine.Logger, log: c.Engine.Log, images: c.Engine.Images, link: c.Link,
+		tidy: make(chan struct{}, 1),
+	}
+	m.ctx, m.stop = context.WithCancelCause(context.Background())
+	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop}
+	m.agent.started = make(chan struct{})
+	_, m.agent.lagFrom = m.log.Range()
+	return m
+}
+
+func (m *Module) startingPoint() (ids.Position, error) {
+	first, last := m.log.Range()
+	start, found, err := m.images.StartingPoint(first)
+	switch {
+	case err != nil:
+		return 0, err
+	case !found:
+		return 0, fmt.Errorf("the log starts at entry %d, and no sound image reaches that far; "+
+			"put back %s, or a later image, from a backup", first, m.images.Path(first-1))
+	case start > last:
+		return 0, fmt.Errorf("the log ends at entry %d, before the image %s; it has lost committed entries", last, m.images.Path(start))
+	}
+	return start, nil
+}
+
+// Started is closed once the service has started and has joined the log.
+func (m *Module) Started() <-chan struct{} { return m.agent.started }
+
+// Done is closed when the module has failed, or has carried out a cluster shutdown. Call Close then.
+func (m *Module) Done() <-chan struct{} { return m.ctx.Done() }
+
+// Close stops the module and tells the agent to stop. It returns the module's failure, if any.
+func (m *Module) Close() error {
+	m.stop(ErrStopped)
+	_ = m.config.Listener.Close()
+	close(m.link.Closed)
+	m.running.Wait()
+	err := m.engine.Close()
+	// Commands that are still queued no longer matter, and must not keep this one out.
+	for len(m.link.Commands) > 0 {
+		select {
+		case <-m.link.Commands:
+		default:
+		}
+	}
+	m.link.Commands <- control.TerminationPosition{}
+	if cause := context.Cause(m.ctx); !errors.Is(cause, ErrStopped) {
+		return errors.Join(cause, err)
+	}
+	return err
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,67 @@
+package consensus
+
+import (
+	"sync"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// raftState is the latest that the engine has said.
+type raftState struct {
+	term   ids.Term
+	leader ids.Member
+	// firstLiveTerm is the first in which this process has seen a leader, or 0.
+	firstLiveTerm ids.Term
+	// The batch that was committed last. It need not pass the fence; it only paces the sequencer.
+	batchTerm   ids.Term
+	batchNumber uint64
+	// installs counts the times that the log was given a new start, the last of them at image.
+	installs uint64
+	image    ids.Position
+}
+
+// raftView is the engine's Observer. It has a lock of its own, so that Raft never waits for the module.
+type raftView struct {
+	changed chan struct{}
+	fail    func(error)
+
+	mu    sync.Mutex
+	state raftState
+}
+
+func (v *raftView) get() raftState {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.state
+}
+
+func (v *raftView) LeaderChanged(term ids.Term, leader ids.Member) {
+	v.mu.Lock()
+	v.state.term, v.state.leader = term, leader
+	if leader != 0 && v.state.firstLiveTerm == 0 {
+		v.state.firstLiveTerm = term
+	}
+	v.mu.Unlock()
+	signal(v.changed)
+}
+
+func (v *raftView) Committed(entry []byte) {
+	term, number, ok := batch.Peek(entry)
+	v.mu.Lock()
+	if ok && term >= v.state.batchTerm {
+		v.state.batchTerm, v.state.batchNumber = term, number
+	}
+	v.mu.Unlock()
+	signal(v.changed)
+}
+
+func (v *raftView) Installed(image ids.Position) {
+	v.mu.Lock()
+	v.state.installs++
+	v.state.image = image
+	v.mu.Unlock()
+	signal(v.changed)
+}
+
+func (v *raftView) Failed(err error) { v.fail(err) }

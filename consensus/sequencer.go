@@ -1,0 +1,221 @@
+package consensus
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+const (
+	// batchBytes is where a batch is full. The message that reaches it is the batch's last.
+	batchBytes = 320 << 10
+	// maxUncommitted batches keep the disk and the network busy. With more, they only get smaller.
+	maxUncommitted = 2
+	// maxUnapplied is how far the log may run ahead of the leader's service.
+	maxUnapplied = 6
+	// turnBytes is the least that a session may put in a batch when its turn comes.
+	turnBytes = 4 << 10
+	// runOverhead is about what a run takes in a batch beyond its messages.
+	runOverhead = 64
+	// maxEvents bounds the connects, and the ends, in one batch.
+	maxEvents = 1024
+)
+
+// source is what one connection has sent and no batch holds yet.
+type source struct {
+	outbox     *outbox.Outbox
+	connection uint64
+	messages   run.Queue
+	// received is the client's latest ack, and logged the latest that is in a batch.
+	received, logged uint64
+	waiting          bool
+	// sequenced counts the bytes that have gone into batches. Egress turns it into credit.
+	sequenced atomic.Uint64
+}
+
+// proposal is a batch that has not yet passed the fence.
+type proposal struct {
+	number  uint64
+	encoder batch.Encoder
+	entry   []byte
+}
+
+// action is a ClusterActionRequest on its way. Its number is 0 until it is in a batch.
+type action struct {
+	request batch.ClusterActionRequest
+	number  uint64
+	applied chan control.ActionApplied
+}
+
+// sequencer puts one term's input in order. It has no goroutine, clock or I/O: the module feeds it and
+// proposes what next returns.
+//
+// Invariant: inFlight holds the batches numbered from nextNumber-len(inFlight), in order.
+type sequencer struct {
+	term   ids.Term
+	limits batch.Limits
+	// opening is batch 0 until it has been made. Nothing else is sequenced until started.
+	opening                      *batch.NewLeadershipTerm
+	started, suspended, shutDown bool
+
+	actions  []*action
+	connects []batch.Connect
+	ends     []batch.End
+	waiting  []*source // in the order of their turns
+	requeued []*source
+
+	nextNumber       uint64
+	firstUncommitted uint64
+	inFlight, spare  []*proposal
+	progress         control.Progress
+	batch            batch.Batch
+}
+
+func newSequencer(term ids.Term, opening batch.NewLeadershipTerm) *sequencer {
+	return &sequencer{term: term, limits: opening.Limits, opening: &opening}
+}
+
+// offer queues a frame's messages, which must be the connection's next, and its ack.
+func (s *sequencer) offer(from *source, messages run.Run, received uint64) {
+	if messages.Count == 0 {
+		from.messages.Shrink()
+	}
+	from.messages.AppendRun(messages)
+	from.received = max(from.received, received)
+	if !from.waiting && from.hasInput() {
+		from.waiting = true
+		s.waiting = append(s.waiting, from)
+	}
+}
+
+func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.received > from.logged }
+
+// abandon drops the messages of a connection that has ended. Its client sends them again.
+func (from *source) abandon() { from.messages = run.NewQueue(from.messages.Last()) }
+
+func (s *sequencer) committed(number uint64) { s.firstUncommitted = max(s.firstUncommitted, number+1) }
+
+// applied lets go of the batches that have passed the fence.
+func (s *sequencer) applied(p control.Progress) {
+	if p.Term != s.term {
+		return
+	}
+	s.progress = p
+	s.firstUncommitted = max(s.firstUncommitted, p.NextBatch)
+	passed := 0
+	for passed < len(s.inFlight) && s.inFlight[passed].number < p.NextBatch {
+		passed++
+	}
+	s.spare = append(s.spare, s.inFlight[:passed]...)
+	s.inFlight = slices.Delete(s.inFlight, 0, passed)
+}
+
+// untilTick is how long it is until a timer needs a batch. A batch in flight may fire it anyway, so
+// there is no tick until all have been applied.
+func (s *sequencer) untilTick(now int64) (time.Duration, bool) {
+	if !s.started || s.suspended || s.shutDown || len(s.inFlight) > 0 || !s.progress.HasTimer {
+		return 0, false
+	}
+	if s.progress.Deadline <= max(now, s.progress.Time) {
+		return 0, true
+	}
+	return time.Duration(s.progress.Deadline - now), true
+}
+
+// next returns the next entry to propose, or nil if there is no input or no room for it. The entry
+// stays unchanged until it has passed the fence.
+func (s *sequencer) next(now int64) []byte {
+	if s.nextNumber >= s.firstUncommitted+maxUncommitted || len(s.inFlight) >= maxUnapplied || !s.gather(now) {
+		return nil
+	}
+	var p *proposal
+	if n := len(s.spare); n > 0 {
+		p, s.spare = s.spare[n-1], s.spare[:n-1]
+	} else {
+		p = new(proposal)
+	}
+	s.batch.Term, s.batch.Number, s.batch.Time = s.term, s.nextNumber, now
+	p.number, p.entry = s.nextNumber, p.encoder.Encode(&s.batch)
+	s.inFlight = append(s.inFlight, p)
+	s.nextNumber++
+	return p.entry
+}
+
+func (s *sequencer) gather(now int64) bool {
+	b := &s.batch
+	b.Reset()
+	switch {
+	case s.opening != nil:
+		b.Leadership, s.opening = s.opening, nil
+		return true
+	case !s.started || s.shutDown:
+		return false
+	case len(s.actions) > 0:
+		s.gatherAction()
+		return true
+	}
+	s.connects = slices.DeleteFunc(s.connects, func(c batch.Connect) bool {
+		take := len(b.Connects) < maxEvents && (c.Session != 0 || !s.suspended)
+		if take {
+			b.Connects = append(b.Connects, c)
+		}
+		return take
+	})
+	ends := min(len(s.ends), maxEvents)
+	b.Ends = append(b.Ends, s.ends[:ends]...)
+	s.ends = slices.Delete(s.ends, 0, ends)
+	for room, before := batchBytes, 0; room > 0 && room != before; {
+		before, room = room, s.gatherRound(room)
+	}
+	wait, hasTimer := s.untilTick(now)
+	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || (hasTimer && wait == 0)
+}
+
+func (s *sequencer) gatherAction() {
+	a := s.actions[0]
+	s.actions = slices.Delete(s.actions, 0, 1)
+	a.number, s.batch.Action = s.nextNumber, a.request
+	switch a.request.Action {
+	case schema.ActionSuspend:
+		s.suspended = true
+	case schema.ActionResume:
+		s.suspended = false
+	case schema.ActionShutdown:
+		s.shutDown = true
+	}
+}
+
+// gatherRound gives each waiting source one turn at an equal share of the room, and returns what room
+// is left. Those with more to send go to the back.
+func (s *sequencer) gatherRound(room int) int {
+	served := 0
+	for ; served < len(s.waiting) && room > 0; served++ {
+		from := s.waiting[served]
+		share := max(room/(len(s.waiting)-served), turnBytes)
+		if s.suspended || from.outbox.Size() > s.limits.OutboxSoftBytes {
+			share = 0
+		}
+		if messages := from.messages.Take(share); messages.Count > 0 || from.received > from.logged {
+			s.batch.Runs = append(s.batch.Runs, batch.Run{
+				Session: from.outbox.Session, Connection: from.connection, Received: from.received, Messages: messages,
+			})
+			from.logged = from.received
+			from.sequenced.Add(uint64(len(messages.Bytes)))
+			room -= len(messages.Bytes) + runOverhead
+		}
+		if from.waiting = from.hasInput(); from.waiting {
+			s.requeued = append(s.requeued, from)
+		}
+	}
+	s.waiting = append(slices.Delete(s.waiting, 0, served), s.requeued...)
+	clear(s.requeued)
+	s.requeued = s.requeued[:0]
+	return room
+}

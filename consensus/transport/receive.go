@@ -1,0 +1,70 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/accept"
+)
+
+// readBuffer takes a run of small frames in one read. Larger data bypasses it.
+const readBuffer = 16 << 10
+
+func (t *Transport) accept() {
+	accept.Loop(t.ctx, t.config.Listener, t.config.Logger, func(conn net.Conn) {
+		t.running.Go(func() {
+			defer conn.Close()
+			defer context.AfterFunc(t.ctx, func() { _ = conn.Close() })()
+			if err := t.receive(conn); errors.Is(err, errBadFrame) {
+				t.config.Logger.Warn("closed a peer's connection", "from", conn.RemoteAddr().String(), "error", err)
+			}
+		})
+	})
+}
+
+func (t *Transport) receive(conn net.Conn) error {
+	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return err
+	}
+	peer, err := t.admit(conn)
+	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
+		return err
+	}
+	t.inbound.Add(1)
+	defer t.inbound.Add(-1)
+	frames := &frameReader{from: bufio.NewReaderSize(conn, readBuffer)}
+	for t.ctx.Err() == nil && err == nil {
+		if peer.Stream == snapshotStream {
+			err = t.receiveChunk(frames)
+		} else {
+			err = t.receiveMessages(frames, peer)
+		}
+	}
+	return err
+}
+
+func (t *Transport) receiveMessages(frames *frameReader, peer hello) error {
+	batch, err := frames.readMessages()
+	if err != nil {
+		return err
+	}
+	for i := range batch.Requests {
+		if to := batch.Requests[i].To; to != uint64(peer.To) {
+			return fmt.Errorf("%w: a message is for member %d", errBadFrame, to)
+		}
+	}
+	t.onMessages(batch)
+	return nil
+}
+
+func (t *Transport) receiveChunk(frames *frameReader) error {
+	chunk, err := frames.readChunk()
+	if err == nil && !t.onChunk(chunk) {
+		return errors.New("the snapshot is not wanted")
+	}
+	return err
+}

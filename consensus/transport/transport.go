@@ -1,0 +1,103 @@
+// Package transport carries Raft's messages and snapshots between the members of one cluster.
+//
+// A connection goes one way. Sending messages never fails: what cannot be sent is dropped, and Raft
+// sends it again. An error would open dragonboat's circuit breaker for up to 1.5 s, which is longer
+// than the election that a broken connection usually precedes.
+package transport
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lni/dragonboat/v4/config"
+	"github.com/lni/dragonboat/v4/raftio"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// Config describes one member's end.
+type Config struct {
+	Cluster ids.Cluster
+	Member  ids.Member
+	// Addresses says where each peer listens.
+	Addresses map[ids.Member]string
+	// Listener is nil for a member without peers. The transport closes it.
+	Listener net.Listener
+	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	Logger   *slog.Logger
+}
+
+// Transport is dragonboat's raftio.ITransport, and its own factory.
+type Transport struct {
+	config     Config
+	onMessages raftio.MessageHandler
+	onChunk    raftio.ChunkHandler
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	inbound atomic.Int64
+	// refused holds what has been logged of refused peers, who try again many times a second.
+	refused sync.Map
+}
+
+// New returns a transport that accepts nothing until Serve.
+func New(c Config) *Transport {
+	t := &Transport{config: c}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	return t
+}
+
+// Target is the address by which dragonboat knows a member. It is the id alone, so that the member's
+// real address may change without Raft noticing.
+func Target(member ids.Member) string { return strconv.FormatUint(uint64(member), 10) }
+
+func parseTarget(target string) (ids.Member, error) {
+	member, err := strconv.ParseUint(target, 10, 64)
+	return ids.Member(member), err
+}
+
+// Create implements config.TransportFactory.
+func (t *Transport) Create(_ config.NodeHostConfig, onMessages raftio.MessageHandler, onChunk raftio.ChunkHandler) raftio.ITransport {
+	t.onMessages, t.onChunk = onMessages, onChunk
+	return t
+}
+
+// Validate implements config.TransportFactory.
+func (t *Transport) Validate(target string) bool {
+	_, err := parseTarget(target)
+	return err == nil
+}
+
+// Name implements raftio.ITransport.
+func (t *Transport) Name() string { return "lockstep" }
+
+// Start implements raftio.ITransport. Dragonboat calls it before the node can take messages; see Serve.
+func (t *Transport) Start() error { return nil }
+
+// Serve starts to accept peers.
+func (t *Transport) Serve() {
+	if t.config.Listener != nil {
+		t.running.Go(t.accept)
+	}
+}
+
+// Inbound is the number of connections from peers.
+func (t *Transport) Inbound() int { return int(t.inbound.Load()) }
+
+// Cut ends all traffic, for good: nothing that is sent after it returns leaves the node.
+func (t *Transport) Cut() { t.cancel() }
+
+// Close cuts the traffic and waits for the transport's goroutines. It may be called twice.
+func (t *Transport) Close() error {
+	t.Cut()
+	if t.config.Listener != nil {
+		_ = t.config.Listener.Close()
+	}
+	t.running.Wait()
+	return nil
+}

@@ -1,0 +1,43 @@
+// Package environment is a node's way to the outside: disk, network and clock. A test swaps parts of it
+// through the context that it gives to cluster.Start, which keeps them out of the public config.
+package environment
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Environment is what a node uses.
+type Environment struct {
+	FS       vfs.FS
+	Listen   func(address string) (net.Listener, error)
+	DialPeer func(ctx context.Context, address string) (net.Conn, error)
+	Now      func() time.Time
+	// SegmentBytes is the size of a log segment, or 0 for the log's default.
+	SegmentBytes int64
+}
+
+type key struct{}
+
+// With returns a context that carries e.
+func With(ctx context.Context, e Environment) context.Context {
+	return context.WithValue(ctx, key{}, e)
+}
+
+// From returns the environment in a context, or the real one.
+func From(ctx context.Context) Environment {
+	if e, ok := ctx.Value(key{}).(Environment); ok {
+		return e
+	}
+	return Environment{
+		FS:     vfs.Default,
+		Listen: func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
+		DialPeer: func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		},
+		Now: time.Now,
+	}
+}

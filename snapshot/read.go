@@ -1,0 +1,58 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// ErrDamaged means that an image's bytes are not those that were catalogued.
+var ErrDamaged = errors.New("the image does not match its digest")
+
+// Open reads the image at a position.
+func (s *Store) Open(position ids.Position) (io.ReadCloser, error) {
+	return s.options.FS.Open(s.Path(position))
+}
+
+// Copy writes an image to w and verifies it on the way. A damaged one leaves the catalog, and its file
+// is kept under another name.
+func (s *Store) Copy(w io.Writer, image Image) error {
+	file, err := s.Open(image.Position)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(io.MultiWriter(hash, w), file); err != nil {
+		return fmt.Errorf("copying %s: %w", s.Path(image.Position), err)
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != image.Digest {
+		s.options.Logger.Warn("an image is damaged, and will not be used", "file", s.Path(image.Position)+damagedSuffix)
+		err := s.retire(image, func(path string) error { return s.options.FS.Rename(path, path+damagedSuffix) })
+		return errors.Join(fmt.Errorf("%s: %w", s.Path(image.Position), ErrDamaged), err)
+	}
+	s.verified.Store(image, struct{}{})
+	return nil
+}
+
+// StartingPoint returns the newest position from which a log that begins at first can be replayed:
+// that of a sound image or, if the log is whole, 0. It returns false if there is none.
+func (s *Store) StartingPoint(first ids.Position) (ids.Position, bool, error) {
+	for _, image := range s.List() {
+		if image.Position+1 < first {
+			break
+		}
+		var err error
+		if _, verified := s.verified.Load(image); !verified {
+			err = s.Copy(io.Discard, image)
+		}
+		if !errors.Is(err, ErrDamaged) {
+			return image.Position, err == nil, err
+		}
+	}
+	return 0, first == 1, nil
+}

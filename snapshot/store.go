@@ -1,0 +1,148 @@
+package snapshot
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/store"
+)
+
+const (
+	catalogKey    = "images"
+	imageSuffix   = ".image"
+	partialSuffix = ".partial"
+	damagedSuffix = ".damaged"
+)
+
+// Image is an entry of the catalog.
+type Image struct {
+	Position ids.Position `json:"position"`
+	Bytes    int64        `json:"bytes"`
+	// Digest is the file's SHA-256, in hex.
+	Digest string `json:"digest"`
+}
+
+// Options say where a store lives.
+type Options struct {
+	FS      vfs.FS
+	Dir     string
+	Catalog *store.Store
+	Logger  *slog.Logger
+}
+
+// Store is a node's images.
+type Store struct {
+	options  Options
+	partials atomic.Uint64
+	// images is newest first. It is replaced, never changed, so that readers need not wait for a sync.
+	images   atomic.Pointer[[]Image]
+	verified sync.Map // Image to struct{}: written or read whole by this process
+
+	// mu orders changes to the directory and the catalog.
+	mu sync.Mutex
+}
+
+// Open reads the catalog. It removes files that a crash left uncatalogued, and forgets images whose
+// file is gone, which is how an operator withdraws one.
+func Open(o Options) (*Store, error) {
+	if err := disk.MakeDir(o.FS, o.Dir); err != nil {
+		return nil, err
+	}
+	var images []Image
+	if _, err := o.Catalog.Get(catalogKey, &images); err != nil {
+		return nil, err
+	}
+	names, err := o.FS.List(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{options: o}
+	images = slices.DeleteFunc(images, func(image Image) bool {
+		missing := !slices.Contains(names, fileName(image.Position))
+		if missing {
+			o.Logger.Warn("an image is missing, and will not be used", "file", s.Path(image.Position))
+		}
+		return missing
+	})
+	s.images.Store(&images)
+	for _, name := range names {
+		ours := strings.HasSuffix(name, imageSuffix) || strings.HasSuffix(name, partialSuffix)
+		if ours && !slices.ContainsFunc(images, func(image Image) bool { return fileName(image.Position) == name }) {
+			if err := o.FS.Remove(o.FS.PathJoin(o.Dir, name)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s, nil
+}
+
+func fileName(position ids.Position) string { return fmt.Sprintf("%020d%s", position, imageSuffix) }
+
+// Path is the file of the image at a position.
+func (s *Store) Path(position ids.Position) string {
+	return s.options.FS.PathJoin(s.options.Dir, fileName(position))
+}
+
+// List returns the images, newest first. The caller must not change the slice.
+func (s *Store) List() []Image { return *s.images.Load() }
+
+// Newest returns the newest image, or the zero Image.
+func (s *Store) Newest() Image {
+	if images := s.List(); len(images) > 0 {
+		return images[0]
+	}
+	return Image{}
+}
+
+// Remove deletes an image. One that is open can still be read.
+func (s *Store) Remove(image Image) error {
+	return s.retire(image, s.options.FS.Remove)
+}
+
+// retire does nothing if the image has been replaced since the caller listed it.
+func (s *Store) retire(image Image, dispose func(path string) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Contains(s.List(), image) {
+		return nil
+	}
+	s.verified.Delete(image)
+	if err := s.setCatalog(s.without(image.Position)); err != nil {
+		return err
+	}
+	return dispose(s.Path(image.Position))
+}
+
+func (s *Store) add(image Image, partial string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fs := s.options.FS
+	if err := errors.Join(fs.Rename(partial, s.Path(image.Position)), disk.SyncDir(fs, s.options.Dir)); err != nil {
+		return err
+	}
+	s.verified.Store(image, struct{}{})
+	return s.setCatalog(append(s.without(image.Position), image))
+}
+
+func (s *Store) without(position ids.Position) []Image {
+	return slices.DeleteFunc(slices.Clone(s.List()), func(image Image) bool { return image.Position == position })
+}
+
+func (s *Store) setCatalog(images []Image) error {
+	slices.SortFunc(images, func(a, b Image) int { return cmp.Compare(b.Position, a.Position) })
+	if err := s.options.Catalog.Put(catalogKey, images); err != nil {
+		return err
+	}
+	s.images.Store(&images)
+	return nil
+}

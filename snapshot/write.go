@@ -1,0 +1,68 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// syncBytes keeps a large image from piling up dirty pages, which the log's fdatasync would wait for.
+const syncBytes = 1 << 20
+
+// Save stores what write writes as the image at a position, durably, or stores nothing.
+func (s *Store) Save(position ids.Position, write func(io.Writer) error) error {
+	return s.save(position, write, "")
+}
+
+// Install stores an image that another node has taken, if the bytes match its digest.
+func (s *Store) Install(image Image, from io.Reader) error {
+	return s.save(image.Position, func(w io.Writer) error {
+		_, err := io.CopyN(w, from, image.Bytes)
+		return err
+	}, image.Digest)
+}
+
+func (s *Store) save(position ids.Position, write func(io.Writer) error, wantDigest string) error {
+	partial := fmt.Sprintf("%s.%d%s", s.Path(position), s.partials.Add(1), partialSuffix)
+	// This also runs if write panics. After the rename there is nothing to remove.
+	defer func() { _ = s.options.FS.Remove(partial) }()
+	image, err := s.writeFile(partial, write)
+	if err == nil && wantDigest != "" && image.Digest != wantDigest {
+		err = ErrDamaged
+	}
+	if err == nil {
+		image.Position = position
+		err = s.add(image, partial)
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", s.Path(position), err)
+	}
+	return nil
+}
+
+func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image, err error) {
+	file, err := s.options.FS.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return Image{}, err
+	}
+	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: syncBytes})
+	defer func() { err = errors.Join(err, file.Close()) }()
+	hash := sha256.New()
+	if err := write(io.MultiWriter(hash, file)); err != nil {
+		return Image{}, err
+	}
+	if err := file.Sync(); err != nil {
+		return Image{}, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return Image{}, err
+	}
+	return Image{Bytes: info.Size(), Digest: hex.EncodeToString(hash.Sum(nil))}, nil
+}

@@ -11,8 +11,9 @@ const (
 	MaxPrice = 1_000_000_000_000_000
 	// MaxQuantity is the largest quantity.
 	MaxQuantity = 1_000_000_000_000_000
-	// MaxResting is the most orders that rest at once.
-	MaxResting = 10_000_000
+	// MaxResting is the most orders that rest at once. It bounds memory, and the reports of one sweep,
+	// which must all fit in the sender's outbox.
+	MaxResting = 5_000_000
 )
 
 // OrderID names an order. The sender chooses it, and may use it again once that order is gone.

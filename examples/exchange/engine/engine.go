@@ -10,9 +10,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
-// reportsPerReply keeps a reply far below Lockstep's limit of 1 MiB, however many orders one sweep fills.
-const reportsPerReply = 1024
-
 // replier is the part of a *service.ClientSession that the engine uses.
 type replier interface {
 	Offer(reply []byte) bool
@@ -55,7 +52,7 @@ func (e *engine) handle(sender replier, msg []byte) {
 }
 
 func (e *engine) report(r book.Report) {
-	if len(e.reply) == reportsPerReply*wire.ReportSize {
+	if len(e.reply) == wire.MaxReportsPerReply*wire.ReportSize {
 		e.offer()
 	}
 	e.reply = wire.AppendReport(e.reply, r)

@@ -56,7 +56,7 @@ func snapshotOf(t *testing.T, e *engine) []byte {
 }
 
 func TestALongSweepIsSplitOverReplies(t *testing.T) {
-	for _, fills := range []int{reportsPerReply - 1, reportsPerReply, 40_000} {
+	for _, fills := range []int{wire.MaxReportsPerReply - 1, wire.MaxReportsPerReply, 40_000} {
 		e := engineAfter()
 		for id := range fills {
 			e.handle(closingSession{}, order(book.OrderID(id+1), book.Sell, 100, 1))

@@ -21,6 +21,10 @@ const (
 	ReportSize = 35
 )
 
+// MaxReportsPerReply keeps a reply far below Lockstep's limit of 1 MiB, however many orders one sweep
+// fills. Only a reply that holds this many can be followed by another for the same order.
+const MaxReportsPerReply = 1024
+
 // AppendOrder appends the encoding of o to dst.
 func AppendOrder(dst []byte, o book.Order) []byte {
 	dst = append(dst, byte(o.Action), byte(o.Side), byte(o.TimeInForce))

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/orderfile"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/reportfile"
+)
+
+// files is the input and the output of send and run.
+type files struct {
+	orders, reports string
+}
+
+func (f *files) addFlags(cmd *cobra.Command) {
+	requireFile(cmd, &f.orders, "orders", "the CSV `FILE` of orders to send, plain or gzipped")
+	requireFile(cmd, &f.reports, "reports", "the CSV `FILE` of reports to write")
+}
+
+// loadOrders reads the whole file, because an order cannot be taken back when a later row turns out bad.
+func (f *files) loadOrders() ([]book.Order, error) {
+	if err := f.refuseToOverwrite("--orders", f.orders); err != nil {
+		return nil, err
+	}
+	return orderfile.Load(f.orders)
+}
+
+func (f *files) refuseToOverwrite(flag, path string) error {
+	input, inputErr := os.Stat(path)
+	output, outputErr := os.Stat(f.reports)
+	if inputErr == nil && outputErr == nil && input.Mode().IsRegular() && os.SameFile(input, output) {
+		return fmt.Errorf("--reports %q is the same file as %s, and would overwrite it", f.reports, flag)
+	}
+	return nil
+}
+
+// writeReports replaces the reports file with what stream gives its sink. Call it only once the cluster
+// answers, so that a run which cannot begin leaves the last one's reports alone.
+func (f *files) writeReports(stream func(feed.Sink) error) error {
+	file, err := os.Create(f.reports)
+	if err != nil {
+		return fmt.Errorf("reports: %w", err)
+	}
+	writer := reportfile.NewWriter(file)
+	// Flushing the header finds a full disk before any order is sent.
+	if err = writer.Flush(); err == nil {
+		err = stream(writer)
+	}
+	return cmp.Or(err, writer.Flush(), file.Close())
+}

@@ -1,0 +1,54 @@
+// Command exchange is a price-time-priority matching engine, replicated by Lockstep.
+//
+// Read package engine first: it is the service. node.go runs it, and package feed is its client.
+// docs/exchange.md describes the commands and their files.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	if err := rootCommand().Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "exchange:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:               "exchange",
+		Short:             "A matching engine, replicated by Lockstep",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand())
+	return root
+}
+
+func requireFile(cmd *cobra.Command, path *string, name, usage string) {
+	cmd.Flags().StringVar(path, name, "", usage)
+	cobra.CheckErr(cmd.MarkFlagRequired(name))
+}
+
+// untilSignal returns a context that ends when the process is asked to stop. A command calls it once it
+// has something to clean up; until then, a signal ends the process at once.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	// Otherwise a closed standard output would end the process in the middle of a write.
+	signal.Ignore(syscall.SIGPIPE)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signal.NotifyContext(ctx, signals...)
+}

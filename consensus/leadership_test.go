@@ -1,0 +1,186 @@
+package consensus
+
+import (
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+type fakeRaft struct {
+	proposed  [][]byte
+	transfers []ids.Member
+}
+
+func (r *fakeRaft) Propose(entry []byte)             { r.proposed = append(r.proposed, slices.Clone(entry)) }
+func (r *fakeRaft) TransferLeadership(to ids.Member) { r.transfers = append(r.transfers, to) }
+func (r *fakeRaft) HasPeers() bool                   { return true }
+
+// leader is a module without goroutines that has just been elected in term 2. The test is its Raft,
+// its agent and its clock.
+type leader struct {
+	*Module
+	*fakeRaft
+	t *testing.T
+}
+
+func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
+	fs, logger := vfs.NewMem(), slog.New(slog.DiscardHandler)
+	options := log.Options{FS: fs, Dir: "log"}
+	require.NoError(t, log.Create(options))
+	entries, err := log.Open(options)
+	require.NoError(t, err)
+	catalog, err := store.Open(fs, "store", logger)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, entries.Close()); assert.NoError(t, catalog.Close()) })
+	images, err := snapshot.Open(snapshot.Options{FS: fs, Dir: "images", Catalog: catalog, Logger: logger})
+	require.NoError(t, err)
+
+	l := leader{t: t, fakeRaft: &fakeRaft{}, Module: newModule(Config{
+		Engine: engine.Config{Transport: transport.Config{Member: 1}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
+		Link:   control.NewLink(), Addresses: map[ids.Member]string{1: "a", 2: "b", 3: "c"}, Limits: testLimits, Now: time.Now,
+		SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
+	})}
+	l.raft = l.fakeRaft
+	l.view.LeaderChanged(2, 1)
+	l.step(nil, false)
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1})
+	l.step(control.LeadershipStarted{Term: 2, Sessions: sessions}, false)
+	l.proposed = nil
+	return l
+}
+
+func (l leader) pass(d time.Duration) {
+	for range d / sweepInterval {
+		l.step(nil, true)
+	}
+}
+
+// endings applies what was proposed, and returns the session endings in it.
+func (l leader) endings() (endings []schema.Ending) {
+	for _, entry := range l.proposed {
+		var b batch.Batch
+		require.NoError(l.t, b.Decode(entry))
+		for _, end := range b.Ends {
+			endings = append(endings, end.Ending)
+		}
+		l.link.SetProgress(control.Progress{Term: 2, NextBatch: b.Number + 1})
+	}
+	l.proposed = nil
+	return endings
+}
+
+func TestADroppedBatchIsProposedAgainByteForByte(t *testing.T) {
+	l := newLeader(t)
+	for range 2 {
+		l.leadership.requestAction(schema.ActionSnapshot)
+	}
+	l.step(nil, false)
+	first := slices.Clone(l.proposed)
+	require.Len(t, first, 2)
+
+	l.log.Commit(7)
+	l.pass(time.Second)
+	assert.Len(t, l.proposed, 2, "the agent has yet to read what was committed")
+
+	l.link.SetProgress(control.Progress{Applied: 7, Term: 2, NextBatch: 1})
+	l.pass(sweepInterval)
+	assert.Equal(t, first, l.proposed[2:])
+
+	l.endings()
+	l.pass(time.Second)
+	assert.Empty(t, l.proposed)
+}
+
+func TestASilentSessionExpiresOnceButNotDuringASuspension(t *testing.T) {
+	l := newLeader(t, outbox.New(1, run.Run{First: 1}))
+	l.pass(time.Second)
+	l.leadership.sequencer.suspended = true
+	l.pass(time.Minute)
+	l.leadership.sequencer.suspended = false
+	l.pass(time.Second)
+	assert.Empty(t, l.endings())
+	l.pass(sweepInterval)
+	assert.Equal(t, []schema.Ending{schema.EndingExpired}, l.endings())
+	l.pass(time.Minute)
+	assert.Empty(t, l.endings())
+}
+
+func TestAFullOutboxClosesASessionOnlyIfItsAcksStop(t *testing.T) {
+	box := outbox.New(1, run.Run{First: 1})
+	for range 100 {
+		box.Append(0, make([]byte, 100))
+	}
+	box.Publish(outbox.Update{})
+	l := newLeader(t, box)
+	s := l.leadership.sessions[1]
+	keepAlive := func(received uint64, d time.Duration) {
+		for range d / sweepInterval {
+			s.heard(received)
+			l.pass(sweepInterval)
+		}
+	}
+	for received := range uint64(5) {
+		keepAlive(received, time.Second)
+	}
+	assert.Empty(t, l.endings())
+	keepAlive(4, sweepInterval)
+	assert.Equal(t, []schema.Ending{schema.EndingSlowConsumer}, l.endings())
+}
+
+func TestAClientThatHasAckedEverythingIsNotSlow(t *testing.T) {
+	box := outbox.New(1, run.Run{First: 1})
+	box.Append(0, make([]byte, 2*testLimits.OutboxSoftBytes))
+	box.Publish(outbox.Update{})
+	l := newLeader(t, box)
+	for range 100 {
+		l.leadership.sessions[1].heard(1)
+		l.pass(sweepInterval)
+	}
+	assert.Empty(t, l.endings())
+}
+
+func TestOnlyAHungServiceIsHandedOver(t *testing.T) {
+	l := newLeader(t)
+	l.pass(time.Minute)
+	assert.Empty(t, l.transfers, "idle")
+
+	l.log.Commit(9)
+	for range 10 {
+		l.link.Pulse.Add(1)
+		l.pass(time.Second)
+	}
+	assert.Empty(t, l.transfers, "slow")
+
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true})
+	l.pass(time.Minute)
+	assert.Empty(t, l.transfers, "writing an image")
+
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1})
+	l.pass(2*time.Second + 600*time.Millisecond)
+	assert.Equal(t, []ids.Member{2, 3}, l.transfers)
+}
+
+func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {
+	l := newLeader(t)
+	l.view.LeaderChanged(4, 1)
+	l.step(control.LeadershipStarted{Term: 2, Sessions: []*outbox.Outbox{outbox.New(1, run.Run{First: 1})}}, false)
+	assert.False(t, l.leadership.sequencer.started)
+	assert.Empty(t, l.leadership.sessions)
+}

@@ -1,0 +1,119 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lni/dragonboat/v4/config"
+	pb "github.com/lni/dragonboat/v4/raftpb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+var testCluster = ids.Cluster{Name: "test", Incarnation: 1}
+
+func testBatch() pb.MessageBatch {
+	return pb.MessageBatch{DeploymentId: 1, SourceAddress: "a", BinVer: 2, Requests: []pb.Message{
+		{Type: pb.Replicate, To: 2, From: 1, Term: 3, Entries: []pb.Entry{
+			{Index: 1, Term: 3, Cmd: []byte{}},
+			{Index: 2, Term: 3, Type: pb.EncodedEntry, Key: 4, ClientID: 5, Cmd: []byte("first")},
+		}},
+		{Type: pb.Heartbeat, To: 2, From: 1, Commit: 2},
+		{Type: pb.Replicate, To: 2, From: 1, Entries: []pb.Entry{{Index: 3, Cmd: []byte("second")}}},
+	}}
+}
+
+type end struct {
+	*Transport
+	messages chan pb.MessageBatch
+	chunks   chan pb.Chunk
+}
+
+func newEnd(t *testing.T, cluster ids.Cluster, member ids.Member, peer *string) end {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	e := end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
+		Cluster: cluster, Member: member, Addresses: map[ids.Member]string{2: "peer"}, Listener: listener, Logger: slog.New(slog.DiscardHandler),
+		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", *peer)
+		},
+	})}
+	e.Create(config.NodeHostConfig{}, func(b pb.MessageBatch) { e.messages <- b }, func(c pb.Chunk) bool { e.chunks <- c; return true })
+	e.Serve()
+	t.Cleanup(func() { assert.NoError(t, e.Close()) })
+	return e
+}
+
+func (e end) address() *string { return new(e.config.Listener.Addr().String()) }
+
+func TestMessagesAndChunksArriveAsSent(t *testing.T) {
+	to := newEnd(t, testCluster, 2, nil)
+	from := newEnd(t, testCluster, 1, to.address())
+	messages, err := from.GetConnection(t.Context(), "2")
+	require.NoError(t, err)
+	for range 2 {
+		sent := testBatch()
+		require.NoError(t, messages.SendMessageBatch(sent))
+		assert.Equal(t, testBatch(), sent, "the entries are shared with the log")
+		assert.Equal(t, testBatch(), <-to.messages)
+	}
+
+	chunks, err := from.GetSnapshotConnection(t.Context(), "2")
+	require.NoError(t, err)
+	chunk := pb.Chunk{Index: 7, ChunkCount: 1, Data: bytes.Repeat([]byte("x"), 2<<20)}
+	require.NoError(t, chunks.SendChunk(chunk))
+	assert.Equal(t, chunk, <-to.chunks)
+}
+
+func TestTheFirstMessageAfterAPeersRestartIsNotLost(t *testing.T) {
+	to := newEnd(t, testCluster, 2, nil)
+	address := to.address()
+	messages, err := newEnd(t, testCluster, 1, address).GetConnection(t.Context(), "2")
+	require.NoError(t, err)
+	require.NoError(t, messages.SendMessageBatch(testBatch()))
+	<-to.messages
+
+	require.NoError(t, to.Close())
+	<-messages.(*link).current.ctx.Done()
+	to = newEnd(t, testCluster, 2, nil)
+	*address = *to.address()
+	require.NoError(t, messages.SendMessageBatch(testBatch()))
+	assert.Equal(t, testBatch(), <-to.messages)
+}
+
+func TestSendingToNobodyIsNoError(t *testing.T) {
+	from := newEnd(t, testCluster, 1, nil)
+	messages, err := from.GetConnection(t.Context(), "9")
+	require.NoError(t, err)
+	assert.NoError(t, messages.SendMessageBatch(testBatch()))
+	assert.WithinDuration(t, time.Now(), messages.(*link).failedAt, time.Hour)
+}
+
+func TestAStrangerIsRefused(t *testing.T) {
+	for want, to := range map[verdict]end{
+		otherCluster:     newEnd(t, ids.Cluster{Name: "other", Incarnation: 1}, 2, nil),
+		otherIncarnation: newEnd(t, ids.Cluster{Name: "test", Incarnation: 2}, 2, nil),
+		otherMember:      newEnd(t, testCluster, 3, nil),
+	} {
+		_, err := newEnd(t, testCluster, 1, to.address()).dial(2, messageStream)
+		assert.ErrorIs(t, err, refusal{want})
+	}
+}
+
+func TestAChangedFrameIsNeverDelivered(t *testing.T) {
+	var frame bytes.Buffer
+	require.NoError(t, new(frameWriter).writeMessages(&frame, testBatch()))
+	for i := range frame.Len() {
+		changed := slices.Clone(frame.Bytes())
+		changed[i] ^= 0x40
+		_, err := (&frameReader{from: bytes.NewReader(changed)}).readMessages()
+		require.Error(t, err, "byte %d", i)
+	}
+}

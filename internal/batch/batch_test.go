@@ -1,0 +1,83 @@
+package batch
+
+import (
+	"slices"
+	"testing"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/flat"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// full sets every field, so that a layout which has drifted from the schema shows.
+func full() Batch {
+	return Batch{
+		Term: 1, Time: -3,
+		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Limits: Limits{6, 7, 8, 9, 10}},
+		Action:     ClusterActionRequest{Action: schema.ActionShutdown, Taker: 11},
+		Connects:   []Connect{{Request: 12, Session: 13, TokenHash: TokenHash{14}, Connection: 15, Received: 16}},
+		Runs: []Run{
+			{Session: 17, Connection: 18, Received: 19, Messages: run.Run{First: 20, Count: 1, Bytes: []byte{1, 0, 0, 0, 'x'}}},
+			{Session: 21, Messages: run.Run{Bytes: []byte{}}},
+		},
+		Ends: []End{{Session: 22, Ending: schema.EndingExpired}},
+	}
+}
+
+func TestABatchRoundTripsIntoOneThatWasUsedBefore(t *testing.T) {
+	var got Batch
+	require.NoError(t, got.Decode(new(Encoder).Encode(new(full()))))
+	assert.Equal(t, full(), got)
+
+	tick := new(Encoder).Encode(&Batch{Term: 2, Number: 3, Time: 4})
+	require.NoError(t, got.Decode(tick))
+	assert.Equal(t, Batch{Term: 2, Number: 3, Time: 4, Connects: []Connect{}, Runs: []Run{}, Ends: []End{}}, got)
+
+	term, number, ok := Peek(tick)
+	assert.Equal(t, []uint64{2, 3}, []uint64{uint64(term), number})
+	assert.True(t, ok)
+}
+
+func TestWhatANewerBuildMightWriteIsRefused(t *testing.T) {
+	b := flatbuffers.NewBuilder(0)
+	b.StartObject(len(layout) + 1)
+	schema.BatchAddNumber(b, 1)
+	b.PrependUint64Slot(len(layout), 1, 0)
+	b.FinishWithFileIdentifier(b.EndObject(), identifier)
+	assert.ErrorIs(t, new(Batch).Decode(b.FinishedBytes()), flat.ErrUnknownField)
+
+	assert.ErrorContains(t, new(Batch).Decode(new(Encoder).Encode(&Batch{Number: 1, Action: ClusterActionRequest{Action: 99}})), "unknown action")
+	assert.ErrorContains(t, new(Batch).Decode(new(Encoder).Encode(&Batch{Number: 1, Ends: []End{{Ending: 99}}})), "unknown session ending")
+	assert.ErrorContains(t, new(Batch).Decode(new(Encoder).Encode(&Batch{})), "must be batch 0")
+}
+
+// checkDecode requires that whatever decodes can be encoded and decoded to the same.
+func checkDecode(t *testing.T, entry []byte) {
+	var first, second Batch
+	if first.Decode(slices.Clip(entry)) == nil {
+		encoded := new(Encoder).Encode(&first)
+		require.NoError(t, second.Decode(encoded))
+		require.Equal(t, encoded, new(Encoder).Encode(&second))
+	}
+}
+
+func TestNoChangedByteOrCutMakesTheDecoderPanic(t *testing.T) {
+	entry := new(Encoder).Encode(new(full()))
+	for i := range entry {
+		checkDecode(t, entry[:i])
+		changed := slices.Clone(entry)
+		for _, value := range []byte{0, 1, 2, 4, 0x7F, 0x80, 0xFF, entry[i] + 1, entry[i] - 1, entry[i] + 4} {
+			changed[i] = value
+			checkDecode(t, changed)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add(new(Encoder).Encode(new(full())))
+	f.Fuzz(checkDecode)
+}

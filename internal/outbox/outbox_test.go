@@ -1,0 +1,44 @@
+package outbox
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+func TestEgressSeesEachReplyOnceAndOnlyWhenPublished(t *testing.T) {
+	const total, perEntry = 50000, 50
+	box, wake := New(1, run.Run{First: 1}), make(chan struct{}, 1)
+	box.Attach(wake)
+	var acked atomic.Uint64
+	go func() {
+		for n := uint64(1); n <= total; n++ {
+			box.Append(n, fmt.Append(nil, n))
+			if n%perEntry == 0 {
+				box.Publish(Update{Received: acked.Load(), Applied: n, Idle: true})
+			}
+		}
+	}()
+	var cursor run.Cursor
+	for next := uint64(1); next <= total; {
+		view := box.Lock()
+		require.Equal(t, view.Applied, view.Replies.Last())
+		replies := view.Replies.Read(&cursor, 500)
+		idle := replies.Count == 0
+		for ; replies.Count > 0; next++ {
+			cause, payload := wire.SplitReply(replies.Next())
+			require.Equal(t, next, cause)
+			require.Equal(t, fmt.Sprint(next), string(payload))
+		}
+		box.Unlock()
+		acked.Store(next - 1)
+		if idle {
+			<-wake
+		}
+	}
+}

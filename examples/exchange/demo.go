@@ -31,12 +31,12 @@ func demoCommand() *cobra.Command {
 }
 
 func demo(ctx context.Context, out *console) error {
-	out.say("Matching %d generated orders on a Lockstep cluster, and killing its leader %d times on the way.", demoOrders, demoKills)
+	out.say("Matching %d generated orders, and killing the leader %d times on the way.", demoOrders, demoKills)
 	orders := orderflow.Generate(demoSeed, demoOrders)
 	if err := (drill{out: out, orders: orders, kills: demoKills, withSink: newAudit(orders).check}).run(ctx); err != nil {
 		return err
 	}
-	out.say("Every report equals that of a local book that never failed: none lost, none repeated, none out of order.")
+	out.say("The reports equal a local book's: none lost, repeated or out of order.")
 	return nil
 }
 

@@ -27,7 +27,9 @@ type workspace struct {
 	dir, temp string
 }
 
+// newWorkspace makes the test a parallel one, since it will mostly be waiting for elections.
 func newWorkspace(t *testing.T) workspace {
+	t.Parallel()
 	return workspace{T: t, dir: t.TempDir(), temp: t.TempDir()}
 }
 

@@ -113,7 +113,7 @@ func (d drill) sendAndKill(ctx context.Context, s *feed.Sender, nodes *localclus
 		if err := nodes.KillAndRestart(leader); err != nil {
 			return err
 		}
-		d.out.say("Killed the leader, node %d, with SIGKILL after order %d (%d in flight), and restarted it.", leader, killAt, inFlight)
+		d.out.say("SIGKILL to leader %d after order %d, with %d in flight. Restarted it.", leader, killAt, inFlight)
 		sent = killAt
 	}
 	return s.Send(ctx, d.orders[sent:])

@@ -19,7 +19,7 @@ func TestRunKillsTheLeaderEvenInAShortFile(t *testing.T) {
 	w.write("orders.csv", sampleOrders)
 	output := w.succeed("run", "--orders=orders.csv", "--reports=reports.csv", "--kill-leader=2")
 	require.Equal(t, sampleReports, w.read("reports.csv"))
-	require.Regexp(t, `(?s)SIGKILL after order 3 .*SIGKILL after order 5 .*Longest gap.*identical images`, output)
+	require.Regexp(t, `(?s)SIGKILL to leader . after order 3,.*SIGKILL to leader . after order 5,.*Longest gap.*identical images`, output)
 }
 
 func TestKillsAreSpreadOverTheRows(t *testing.T) {
@@ -29,6 +29,7 @@ func TestKillsAreSpreadOverTheRows(t *testing.T) {
 }
 
 func TestRunGivesTheOutsideAnswersThroughThreeKills(t *testing.T) {
+	t.Parallel()
 	folder, err := filepath.Abs("../../../shared/orders")
 	require.NoError(t, err)
 	if _, err := os.Stat(folder); err != nil {
@@ -38,7 +39,7 @@ func TestRunGivesTheOutsideAnswersThroughThreeKills(t *testing.T) {
 	if err != nil {
 		t.Skipf("the answers are checked by a Python script: %v", err)
 	}
-	for _, name := range []string{"nasdaq-aapl", "flash1-normal"} {
+	for _, name := range []string{"flash1-normal", "nasdaq-aapl"} {
 		t.Run(name, func(t *testing.T) {
 			if testing.Short() && name == "flash1-normal" {
 				t.Skip("two million rows are too many for -short")
@@ -57,8 +58,8 @@ func TestRunGivesTheOutsideAnswersThroughThreeKills(t *testing.T) {
 func interruptRun(w workspace, signal syscall.Signal) (stderr string, err error) {
 	w.write("orders.csv", sampleOrders)
 	cmd := w.command("run", "--orders=orders.csv", "--reports=reports.csv", "--kill-leader=1000")
-	var errors strings.Builder
-	cmd.Stderr = &errors
+	var output strings.Builder
+	cmd.Stderr = &output
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(w, err)
 
@@ -81,7 +82,7 @@ func interruptRun(w workspace, signal syscall.Signal) (stderr string, err error)
 	_, err = io.ReadAll(allGone)
 	require.NoError(w, err, "a process is still running")
 	err = cmd.Wait()
-	return errors.String(), err
+	return output.String(), err
 }
 
 func TestCtrlCLeavesNothingBehind(t *testing.T) {

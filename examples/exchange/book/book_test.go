@@ -96,13 +96,12 @@ func TestAFullBookRefusesOnlyWhatWouldGrowIt(t *testing.T) {
 	require.Equal(t, Accepted, apply(b, day(3, Sell, 100, 5))[0].Event)
 }
 
-// Were any step linear in the size of the book, or in the spread of its prices, these would not finish.
-func TestAMillionOrdersInTheWorstShapes(t *testing.T) {
-	n := int64(1_000_000)
-	if testing.Short() {
-		n = 100_000
-	}
-	const step = MaxPrice / 1_000_000
+// Were any step linear in the size of the book, or in the spread of its prices, this would take minutes.
+func TestALargeBookInTheWorstShapes(t *testing.T) {
+	const (
+		n    = 300_000
+		step = MaxPrice / n
+	)
 	for name, c := range map[string]struct {
 		price       func(i int64) int64
 		newestFirst bool
@@ -120,11 +119,11 @@ func TestAMillionOrdersInTheWorstShapes(t *testing.T) {
 				b.Apply(Order{Action: Cancel, ID: OrderID(i)}, ignore)
 			}
 			filled := makers(apply(b, ioc(0, Sell, 1, n)))
-			require.Len(t, filled, int(n/2))
+			require.Len(t, filled, n/2)
 			for i, id := range filled {
 				want := OrderID(2 * (i + 1))
 				if c.newestFirst {
-					want = OrderID(n) + 2 - want
+					want = n + 2 - want
 				}
 				if id != want {
 					require.Equal(t, want, id, "fill %d", i)

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -65,6 +66,10 @@ func Read(r io.Reader) ([]book.Order, error) {
 		if bad != nil {
 			line, _ := rows.FieldPos(min(bad.index, len(cells)-1))
 			return nil, fmt.Errorf("line %d, %s: %w", h.line+line, h.nameColumn(bad.index), bad.cause)
+		}
+		if len(orders) == cap(orders) {
+			// Left to itself, append grows by a quarter, and would copy a long file five times over.
+			orders = slices.Grow(orders, len(orders))
 		}
 		orders = append(orders, order)
 	}

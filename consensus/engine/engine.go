@@ -70,6 +70,8 @@ type Engine struct {
 	transport *transport.Transport
 	host      *dragonboat.NodeHost
 	session   *client.Session
+	// hostDir is where, within Dir, dragonboat keeps its snapshots.
+	hostDir string
 
 	// compacted is the highest entry that dragonboat has promised not to read again.
 	compacted atomic.Uint64
@@ -103,7 +105,14 @@ func (e *Engine) start() (err error) {
 		}
 	}()
 	c := e.config
-	if e.host, err = dragonboat.NewNodeHost(e.hostConfig()); e.host == nil {
+	db := newLogDB(e)
+	if err := e.adoptDirectory(); err != nil {
+		return err
+	}
+	if err := e.checkSnapshotFile(db); err != nil {
+		return err
+	}
+	if e.host, err = dragonboat.NewNodeHost(e.hostConfig(db)); e.host == nil {
 		return cmp.Or(err, errors.New("dragonboat gave no reason"))
 	}
 	members := map[uint64]dragonboat.Target{}
@@ -124,7 +133,7 @@ func (e *Engine) start() (err error) {
 	}, replica)
 }
 
-func (e *Engine) hostConfig() config.NodeHostConfig {
+func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
 	c := e.config
 	logDB := config.GetTinyMemLogDBConfig()
 	logDB.Shards = 1
@@ -138,10 +147,10 @@ func (e *Engine) hostConfig() config.NodeHostConfig {
 		Expert: config.ExpertConfig{
 			Engine:              config.EngineConfig{ExecShards: 1, CommitShards: 1, ApplyShards: 1, SnapshotShards: 1, CloseShards: 1},
 			LogDB:               logDB,
-			LogDBFactory:        newLogDB(e),
-			TransportFactory:    e.transport,
+			LogDBFactory:        db,
+			TransportFactory:    guardedTransport{e.transport, e},
 			NodeRegistryFactory: registry{},
-			FS:                  adaptFS(c.FS),
+			FS:                  raftFS{c.FS},
 		},
 	}
 }

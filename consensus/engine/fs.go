@@ -9,17 +9,44 @@ import (
 	raftvfs "github.com/lni/vfs"
 )
 
-// adaptFS puts dragonboat's own files on the node's file system, so that a test's power cut reaches them too.
-func adaptFS(fs vfs.FS) raftvfs.FS {
-	if fs == vfs.Default {
-		return raftvfs.Default
-	}
-	return raftFS{fs}
-}
-
+// raftFS puts dragonboat's own files on the node's file system, so that a test's power cut reaches them too.
 type raftFS struct{ vfs.FS }
 
 type raftFile struct{ vfs.File }
+
+// writeError passes for errAborted. Dragonboat then drops the snapshot that it was writing, where any
+// other error, such as a full disk, would have it panic.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error      { return e.error }
+func (writeError) Is(target error) bool { return target == errAborted }
+
+func abortive(err error) error {
+	if err == nil {
+		return nil
+	}
+	return writeError{err}
+}
+
+func (f raftFile) Write(p []byte) (int, error) {
+	n, err := f.File.Write(p)
+	return n, abortive(err)
+}
+
+func (f raftFile) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.WriteAt(p, offset)
+	return n, abortive(err)
+}
+
+func (f raftFile) Sync() error { return abortive(f.File.Sync()) }
+
+func (fs raftFS) MkdirAll(dir string, perm os.FileMode) error {
+	return abortive(fs.FS.MkdirAll(dir, perm))
+}
+
+func (fs raftFS) Rename(oldname, newname string) error {
+	return abortive(fs.FS.Rename(oldname, newname))
+}
 
 func wrapFile(f vfs.File, err error) (raftvfs.File, error) {
 	if err != nil {
@@ -34,7 +61,8 @@ func (f raftFile) Stat() (os.FileInfo, error) { return f.File.Stat() }
 func (f raftFile) Seek(int64, int) (int64, error) { return 0, errors.ErrUnsupported }
 
 func (fs raftFS) Create(name string) (raftvfs.File, error) {
-	return wrapFile(fs.FS.Create(name, vfs.WriteCategoryUnspecified))
+	f, err := fs.FS.Create(name, vfs.WriteCategoryUnspecified)
+	return wrapFile(f, abortive(err))
 }
 
 func (fs raftFS) Open(name string, _ ...raftvfs.OpenOption) (raftvfs.File, error) {

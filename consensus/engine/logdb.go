@@ -126,6 +126,7 @@ func (db *logDB) SaveSnapshots(updates []pb.Update) error {
 func (db *logDB) GetSnapshot(_, _ uint64) (s pb.Snapshot, err error) {
 	if marker := db.log.Marker(); marker.Index > 0 {
 		err = s.Unmarshal(marker.Data)
+		s.Filepath = db.engine.snapshotPath(s.Filepath)
 	}
 	return s, err
 }

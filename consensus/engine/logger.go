@@ -16,7 +16,7 @@ var logs logRouter
 
 type logRouter struct {
 	install sync.Once
-	mu      sync.Mutex
+	mu      sync.RWMutex
 	engines []*Engine
 }
 
@@ -37,9 +37,8 @@ func (r *logRouter) detach(e *Engine) {
 	r.engines = slices.DeleteFunc(r.engines, func(other *Engine) bool { return other == e })
 }
 
+// logger is for a caller that holds mu, so that no line reaches the logger of a node that has closed.
 func (r *logRouter) logger() *slog.Logger {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if len(r.engines) == 0 {
 		return slog.Default()
 	}
@@ -50,6 +49,8 @@ func (r *logRouter) logger() *slog.Logger {
 type raftLogger struct{ pkg string }
 
 func (l raftLogger) log(level slog.Level, format string, args []any) {
+	logs.mu.RLock()
+	defer logs.mu.RUnlock()
 	if to := logs.logger(); to.Enabled(context.Background(), level) {
 		to.Log(context.Background(), level, fmt.Sprintf(format, args...), "component", "dragonboat/"+l.pkg)
 	}

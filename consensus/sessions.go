@@ -30,6 +30,8 @@ type session struct {
 	received   uint64
 	// silent is the time since the client was heard; unacking, since it acked while it had to.
 	silent, unacking time.Duration
+	// resuming is set, during a sweep, if a connection waits for the service to apply its resume.
+	resuming bool
 	// ending is the most final that has been sequenced.
 	ending schema.Ending
 }
@@ -107,9 +109,19 @@ func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 
 // judgeSessions runs once a sweep. Its verdicts take effect through the log.
 func (m *Module) judgeSessions(l *leadership) {
+	for _, c := range l.connections {
+		if s := l.sessions[c.connect.Session]; s != nil && c.session == nil {
+			s.resuming = true
+		}
+	}
 	for _, s := range l.sessions {
 		if l.sequencer.suspended {
 			s.silent, s.unacking = 0, 0
+			continue
+		}
+		// A client can say nothing until its resume is answered, so that wait is not held against it.
+		if s.resuming {
+			s.resuming = false
 			continue
 		}
 		closed := s.outbox.Closed()

@@ -22,6 +22,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
+// leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
+const leastHookWait = 5 * time.Second
+
 // Node is a running member of a cluster. Any goroutine may call its methods; a hook must not call Close.
 type Node struct {
 	directory *directory
@@ -135,11 +138,12 @@ func (n *Node) supervise() {
 	}
 	config := n.directory.config
 	n.err = n.module.Close()
+	wait := max(config.StallTimeout, leastHookWait)
 	select {
 	case <-n.agentDone:
 		n.err = errors.Join(n.agentErr, n.err)
-	case <-time.After(config.StallTimeout):
-		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", config.StallTimeout))
+	case <-time.After(wait):
+		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
 	}
 	n.err = errors.Join(n.err, n.closeFiles())
 	select {

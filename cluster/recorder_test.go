@@ -1,0 +1,189 @@
+package cluster_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/service"
+)
+
+// recorder is the service under test. A message is a line of text:
+//
+//	load N ...       is counted, and answered with N and the session's count of such messages
+//	timer ID DELAY   schedules a timer, which is announced to every session when it fires
+//	every ID DELAY   schedules one that schedules itself again
+//	burst N SIZE     is answered with N replies of SIZE bytes
+//	dismiss          closes the session
+//
+// All but load and burst are then echoed, as is any other text.
+type recorder struct {
+	service.Base
+	probe   *probe
+	cluster service.Cluster
+	state   record
+}
+
+// record is a recorder's replicated state.
+type record struct {
+	// Journal lists every event but load messages and new terms.
+	Journal []string
+	Loads   map[service.SessionID]int
+	// Trace sums up every hook's arguments, position and time, and a random draw.
+	Trace uint32
+}
+
+// probe looks into one member's services, across restarts, and makes them misbehave.
+type probe struct {
+	// onMessage runs before each message is handled.
+	onMessage             atomic.Pointer[func(text string)]
+	onSnapshot            atomic.Pointer[func() error]
+	refuseImages          atomic.Bool
+	instances, terminated atomic.Int64
+
+	mu      sync.Mutex
+	current *recorder
+	// fromImage is whether the current instance loaded an image, and handled is its events since.
+	fromImage bool
+	handled   []string
+	// ever is the events that any instance has handled.
+	ever []string
+}
+
+func (p *probe) journal() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.current.state.Journal)
+}
+
+func (p *probe) loads(session service.SessionID) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.current.state.Loads[session]
+}
+
+func (p *probe) everHandled() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.ever)
+}
+
+func (p *probe) sinceStart() (fromImage bool, handled []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.fromImage, slices.Clone(p.handled)
+}
+
+func (r *recorder) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
+	r.cluster, r.state.Loads = c, map[service.SessionID]int{}
+	if snapshot != nil {
+		if r.probe.refuseImages.Load() {
+			return errors.New("this image is beyond me")
+		}
+		if err := json.NewDecoder(snapshot).Decode(&r.state); err != nil {
+			return err
+		}
+	}
+	r.probe.mu.Lock()
+	defer r.probe.mu.Unlock()
+	r.probe.current, r.probe.fromImage, r.probe.handled = r, snapshot != nil, nil
+	r.probe.instances.Add(1)
+	return nil
+}
+
+func (r *recorder) OnTakeSnapshot(w io.Writer) error {
+	if f := r.probe.onSnapshot.Load(); f != nil {
+		if err := (*f)(); err != nil {
+			return err
+		}
+	}
+	return json.NewEncoder(w).Encode(r.state)
+}
+
+func (r *recorder) OnTerminate() { r.probe.terminated.Add(1) }
+
+func (r *recorder) trace(event string) {
+	line := fmt.Appendf(nil, "%v %d %d %s", r.cluster.Position(), r.cluster.Time().UnixNano(), r.cluster.Rand().Uint64(), event)
+	r.state.Trace = crc32.Update(r.state.Trace, crc32.IEEETable, line)
+}
+
+func (r *recorder) note(format string, args ...any) {
+	event := fmt.Sprintf(format, args...)
+	r.trace(event)
+	r.probe.mu.Lock()
+	defer r.probe.mu.Unlock()
+	r.state.Journal = append(r.state.Journal, event)
+	r.probe.handled, r.probe.ever = append(r.probe.handled, event), append(r.probe.ever, event)
+}
+
+func (r *recorder) OnInit() { r.note("init") }
+
+func (r *recorder) OnNewLeadershipTermEvent(t service.Leadership) {
+	r.trace(fmt.Sprint(t.Term, t.Leader, t.PreviousTime.UnixNano()))
+}
+
+func (r *recorder) OnSessionOpen(s *service.ClientSession) { r.note("open %d", s.ID()) }
+
+func (r *recorder) OnSessionClose(s *service.ClientSession, reason service.CloseReason) {
+	r.note("close %d: %v", s.ID(), reason.Cause)
+}
+
+func (r *recorder) OnSessionMessage(s *service.ClientSession, msg []byte) {
+	text := string(msg)
+	if f := r.probe.onMessage.Load(); f != nil {
+		(*f)(text)
+	}
+	words := strings.Fields(text)
+	if words[0] == "load" {
+		r.trace(text)
+		r.probe.mu.Lock()
+		r.state.Loads[s.ID()]++
+		r.probe.mu.Unlock()
+		s.Offer(fmt.Appendf(nil, "%s %d", words[1], r.state.Loads[s.ID()]))
+		return
+	}
+	r.note("%s", text)
+	switch words[0] {
+	case "timer", "every":
+		var id uint64
+		_, _ = fmt.Sscan(words[1], &id)
+		delay, _ := time.ParseDuration(words[2])
+		timer := service.Timer{ID: id, Deadline: r.cluster.Time().Add(delay)}
+		if words[0] == "every" {
+			timer.Kind = uint32(delay / time.Second)
+		}
+		_ = r.cluster.ScheduleTimer(timer)
+	case "burst":
+		var count, size int
+		_, _ = fmt.Sscanf(text, "burst %d %d", &count, &size)
+		for reply := make([]byte, size); count > 0; count-- {
+			s.Offer(reply)
+		}
+		return
+	case "dismiss":
+		s.Close(7, "dismissed")
+	}
+	s.Offer(msg)
+}
+
+// OnTimerEvent takes a timer's Kind for its period in seconds.
+func (r *recorder) OnTimerEvent(t service.Timer) {
+	if r.cluster.Time().Before(t.Deadline) {
+		panic("a timer fired early")
+	}
+	r.note("fired %d", t.ID)
+	for s := range r.cluster.Sessions() {
+		s.Offer(fmt.Appendf(nil, "fired %d", t.ID))
+	}
+	if t.Kind != 0 {
+		t.Deadline = t.Deadline.Add(time.Duration(t.Kind) * time.Second)
+		_ = r.cluster.ScheduleTimer(t)
+	}
+}

@@ -1,0 +1,220 @@
+package cluster_test
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/service"
+)
+
+// testDeadline ends a test that waits for what will never happen.
+const testDeadline = 90 * time.Second
+
+// rig is a cluster of recorders, with a disk and a clock that the test controls.
+type rig struct {
+	*clustertest.Cluster
+	t      *testing.T
+	ctx    context.Context
+	probes map[cluster.MemberID]*probe
+
+	// disk holds every member's directory. It may be replaced while all are stopped.
+	disk vfs.FS
+	// onDisk runs before each operation on a disk in memory, and may fail it.
+	onDisk atomic.Pointer[func(errorfs.Op) error]
+	skew   atomic.Int64
+}
+
+type rigOptions struct {
+	nodes     int
+	realDisk  bool
+	configure func(*cluster.Config)
+}
+
+// rigTB is how the rig's disk and clock reach the nodes.
+type rigTB struct {
+	testing.TB
+	rig *rig
+}
+
+func (tb rigTB) Context() context.Context {
+	r, env := tb.rig, environment.From(context.Background())
+	env.SegmentBytes = 16 << 10
+	env.Now = func() time.Time { return time.Now().Add(time.Duration(r.skew.Load())) }
+	if r.disk != vfs.Default {
+		env.FS = errorfs.Wrap(r.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if f := r.onDisk.Load(); f != nil {
+				return (*f)(op)
+			}
+			return nil
+		}))
+	}
+	return environment.With(tb.TB.Context(), env)
+}
+
+func startRig(t *testing.T, o rigOptions) *rig {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), testDeadline)
+	t.Cleanup(cancel)
+	r := &rig{t: t, ctx: ctx, probes: map[cluster.MemberID]*probe{}, disk: vfs.NewCrashableMem()}
+	if o.realDisk {
+		r.disk = vfs.Default
+	}
+	for id := range cluster.MemberID(max(o.nodes, 3)) {
+		r.probes[id+1] = new(probe)
+	}
+	factory := func(id cluster.MemberID) service.ClusteredService { return &recorder{probe: r.probes[id]} }
+	r.Cluster = clustertest.StartEach(rigTB{t, r}, factory, clustertest.Options{Nodes: o.nodes, Configure: func(c *cluster.Config) {
+		if !o.realDisk {
+			c.ElectionTimeout = 150 * time.Millisecond
+		}
+		if o.configure != nil {
+			o.configure(c)
+		}
+	}})
+	return r
+}
+
+func (r *rig) advanceClock(d time.Duration) { r.skew.Add(int64(d)) }
+
+func (r *rig) await(what string, condition func() bool) {
+	r.t.Helper()
+	poll := time.NewTicker(2 * time.Millisecond)
+	defer poll.Stop()
+	for !condition() {
+		select {
+		case <-poll.C:
+		case <-r.ctx.Done():
+			for _, id := range r.Running() {
+				r.t.Logf("%+v, error %v", r.Node(id).Status(), r.Node(id).Err())
+			}
+			r.t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// awaitEvent waits until every running member's journal has an event.
+func (r *rig) awaitEvent(event string) {
+	r.t.Helper()
+	for _, id := range r.Running() {
+		r.await("the journal has "+event, func() bool { return slices.Contains(r.probes[id].journal(), event) })
+	}
+}
+
+func (r *rig) others(id cluster.MemberID) []cluster.MemberID {
+	return slices.DeleteFunc(r.Members(), func(other cluster.MemberID) bool { return other == id })
+}
+
+func (r *rig) follower() cluster.MemberID { return r.others(r.Leader())[0] }
+
+// inDir reports whether a path is in one of a member's directories: log, images, raft or store.
+func (r *rig) inDir(path string, id cluster.MemberID, dir string) bool {
+	return strings.HasPrefix(path, filepath.Join(r.Dir(id), dir))
+}
+
+func (r *rig) send(s *client.Session, text string) {
+	r.t.Helper()
+	_, err := s.Send(r.ctx, []byte(text))
+	require.NoError(r.t, err)
+}
+
+// expect receives the session's next replies.
+func (r *rig) expect(s *client.Session, texts ...string) {
+	r.t.Helper()
+	for _, text := range texts {
+		reply, err := s.Receive(r.ctx)
+		require.NoError(r.t, err)
+		require.Equal(r.t, text, string(reply.Payload))
+	}
+}
+
+// say sends each text, and expects its echo to be the next reply.
+func (r *rig) say(s *client.Session, texts ...string) {
+	r.t.Helper()
+	for _, text := range texts {
+		r.send(s, text)
+		r.expect(s, text)
+	}
+}
+
+// abandon ends a client without a word to the cluster, provided that it has a message unapplied.
+func abandon(s *client.Session) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return s.Close(ctx)
+}
+
+func (r *rig) act(action func(context.Context, client.Config) (client.Position, error)) client.Position {
+	r.t.Helper()
+	position, err := action(r.ctx, r.ClientConfig())
+	require.NoError(r.t, err)
+	return position
+}
+
+// snapshot returns the position of an image that every running member has, with the same bytes.
+func (r *rig) snapshot() client.Position {
+	r.t.Helper()
+	requested := r.act(client.Snapshot)
+	var images []client.MemberStatus
+	r.await("the members' newest images are at one position", func() bool {
+		images = images[:0]
+		for _, id := range r.Running() {
+			images = append(images, r.Node(id).Status())
+		}
+		return !slices.ContainsFunc(images, func(s client.MemberStatus) bool {
+			return s.ImagePosition < requested || s.ImagePosition != images[0].ImagePosition
+		})
+	})
+	for _, s := range images {
+		require.Equal(r.t, images[0].ImageDigest, s.ImageDigest, "the images of members %d and %d", images[0].ID, s.ID)
+	}
+	return images[0].ImagePosition
+}
+
+// requireJournal also requires that the running members are identical in all else.
+func (r *rig) requireJournal(events ...string) {
+	r.t.Helper()
+	r.snapshot()
+	for _, id := range r.Running() {
+		require.Equal(r.t, events, r.probes[id].journal(), "the journal of member %d", id)
+	}
+}
+
+// gate holds up a hook.
+type gate struct {
+	reached atomic.Bool
+	opened  chan struct{}
+	open    func()
+}
+
+func (r *rig) newGate() *gate {
+	g := &gate{opened: make(chan struct{})}
+	g.open = sync.OnceFunc(func() { close(g.opened) })
+	r.t.Cleanup(g.open)
+	return g
+}
+
+func (g *gate) pass() {
+	g.reached.Store(true)
+	<-g.opened
+}
+
+// hang has a member's service wait at its next message until the gate opens.
+func (r *rig) hang(id cluster.MemberID) *gate {
+	g := r.newGate()
+	r.probes[id].onMessage.Store(new(func(string) { g.pass() }))
+	return g
+}

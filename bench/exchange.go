@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/lockstep-rsm/lockstep/bench/harness"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/engine"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/orderflow"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
+)
+
+const (
+	flowOrders = 200_000
+	// sweeps is how many orders at the start of the flow empty the book, one for each side.
+	sweeps        = 2
+	sweepPrice    = 1_000_000
+	sweepQuantity = 1_000_000_000_000
+	// sessionShift puts a session's index above any order id of the flow.
+	sessionShift = 32
+)
+
+// exchange sends a cycle of orders again and again. The cycle starts by emptying the book, so the book
+// stays bounded, and a lone session's replies are known beforehand: checking them costs a comparison
+// instead of a second matching engine.
+func exchange() harness.Workload {
+	flow := sync.OnceValue(newOrderCycle)
+	return harness.Workload{
+		Name: "exchange", PayloadBytes: wire.OrderSize, Service: engine.New,
+		Generator: func(session, sessions int) harness.Generator {
+			return &trader{cycle: flow(), firstID: book.OrderID(session) << sessionShift, alone: sessions == 1}
+		},
+	}
+}
+
+// orderCycle holds the reply to order i at replies[ends[i-1]:ends[i]], for all but the sweeps.
+type orderCycle struct {
+	orders  []book.Order
+	replies []byte
+	ends    []uint32
+}
+
+func newOrderCycle() *orderCycle {
+	c := &orderCycle{orders: append([]book.Order{
+		{Action: book.New, Side: book.Buy, Price: sweepPrice, Quantity: sweepQuantity, TimeInForce: book.IOC, ID: flowOrders + 1},
+		{Action: book.New, Side: book.Sell, Price: 1, Quantity: sweepQuantity, TimeInForce: book.IOC, ID: flowOrders + 2},
+	}, orderflow.Generate(1, flowOrders-sweeps)...)}
+	model := book.Empty()
+	for _, order := range c.orders {
+		model.Apply(order, func(r book.Report) { c.replies = wire.AppendReport(c.replies, r) })
+		c.ends = append(c.ends, uint32(len(c.replies)))
+	}
+	return c
+}
+
+// trader is one session's place in the cycle. Message owns message, and Check owns reports.
+type trader struct {
+	cycle   *orderCycle
+	firstID book.OrderID
+	alone   bool
+	message []byte
+	reports []book.Report
+}
+
+func (t *trader) Message(n uint64) []byte {
+	order := t.cycle.orders[(n-1)%flowOrders]
+	order.ID += t.firstID
+	t.message = wire.AppendOrder(t.message[:0], order)
+	return t.message
+}
+
+func (t *trader) Check(n uint64, reply []byte) (last bool, err error) {
+	if n == 0 {
+		return false, errors.New("no order caused it")
+	}
+	i := (n - 1) % flowOrders
+	if t.alone && i >= sweeps {
+		if want := t.cycle.replies[t.cycle.ends[i-1]:t.cycle.ends[i]]; !bytes.Equal(reply, want) {
+			return false, fmt.Errorf("it is %x, and a local book gives %x", reply, want)
+		}
+		return true, nil
+	}
+	// What an order meets in the book is not known here, but whose reports these must be is.
+	var whole bool
+	if t.reports, whole = wire.AppendDecodedReports(t.reports[:0], reply); !whole {
+		return false, fmt.Errorf("its %d bytes are not whole reports", len(reply))
+	}
+	id := t.cycle.orders[i].ID + t.firstID
+	for _, r := range t.reports {
+		if r.ID != id || r.Event < book.Accepted || r.Event > book.Rejected {
+			return false, fmt.Errorf("order %d got the report %+v", id, r)
+		}
+	}
+	// Only a sweep fills several replies, and it ends with the cancel of what is left of it.
+	return i >= sweeps || t.reports[len(t.reports)-1].Event == book.Cancelled, nil
+}

@@ -1,0 +1,74 @@
+package harness
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/bench/harness/report"
+	"github.com/lockstep-rsm/lockstep/bench/internal/load"
+)
+
+// Layout is where the nodes run.
+type Layout string
+
+// The layouts.
+const (
+	// Processes gives each node a process of its own. It needs ServeNode.
+	Processes Layout = "processes"
+	// Single runs the nodes in the process of the client.
+	Single Layout = "single"
+
+	running Layout = "running"
+)
+
+const maxNodes = 9
+
+// Case is one row of a report. Exactly one of InFlight and Rate is set, and is the total over all sessions.
+type Case struct {
+	Workload Workload
+	// InFlight makes a closed loop, which sends a message for each one answered.
+	InFlight int
+	// Rate makes an open loop of this many messages a second, each timed from when it was due.
+	Rate int
+	// Sessions is 1 by default.
+	Sessions int
+	// Nodes is 3 by default.
+	Nodes int
+	// Layout is Processes by default.
+	Layout Layout
+}
+
+func (c Case) withDefaults() Case {
+	c.Sessions, c.Nodes, c.Layout = cmp.Or(c.Sessions, 1), cmp.Or(c.Nodes, 3), cmp.Or(c.Layout, Processes)
+	return c
+}
+
+func (c Case) validate(o Options) error {
+	switch {
+	case c.Workload.Name == "" || c.Workload.Generator == nil:
+		return errors.New("a workload needs a name and a generator")
+	case c.Workload.Service == nil && o.Cluster == nil:
+		return fmt.Errorf("workload %q has no service, and no running cluster is given", c.Workload.Name)
+	case c.Layout != Processes && c.Layout != Single:
+		return fmt.Errorf("the layout is %q or %q, not %q", Processes, Single, c.Layout)
+	case c.Nodes < 1 || c.Nodes > maxNodes:
+		return fmt.Errorf("a cluster has 1 to %d nodes, not %d", maxNodes, c.Nodes)
+	}
+	return c.plan(o).Validate(c.Sessions)
+}
+
+func (c Case) plan(o Options) load.Plan {
+	return load.Plan{InFlight: c.InFlight, Rate: c.Rate, Warmup: o.Warmup, Duration: o.Duration}
+}
+
+func (c Case) sharesCluster(other Case) bool {
+	return c.Workload.Name == other.Workload.Name && c.Nodes == other.Nodes && c.Layout == other.Layout
+}
+
+func (c Case) setup() report.Setup {
+	return report.Setup{
+		System: report.Lockstep, Layout: string(c.Layout), Workload: c.Workload.Name, Nodes: c.Nodes, Sessions: c.Sessions,
+		PayloadBytes: c.Workload.PayloadBytes, InFlight: c.InFlight, Rate: c.Rate,
+	}
+}

@@ -1,0 +1,174 @@
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/service"
+)
+
+// Config describes a cluster. The nodes have default settings, unless SnapshotBytes is set.
+type Config struct {
+	// Dir is where the cluster's own temporary directory is made.
+	Dir   string
+	Nodes int
+	// InProcess runs Service in this process. Otherwise each child looks up ServiceName.
+	InProcess   bool
+	Service     func() service.ClusteredService
+	ServiceName string
+
+	SnapshotBytes int64
+	// BallastBytes of random state are added to the service's own.
+	BallastBytes int64
+	// Log, if set, gets what the nodes log. It must be safe for concurrent use.
+	Log io.Writer
+}
+
+// Cluster is a running cluster. It is for one goroutine at a time.
+type Cluster struct {
+	config  Config
+	dir     string
+	files   cluster.Layout
+	clients client.Config
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+
+	// One of these is in use. Member i is at index i-1.
+	processes []*Process
+	nodes     []*cluster.Node
+}
+
+// Start returns once every node is ready. The context bounds the cluster's whole life.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	if os.Getenv(childVariable) != "" {
+		return nil, errors.New("this process was started as a node: call harness.ServeNode first in main or TestMain")
+	}
+	dir, err := os.MkdirTemp(config.Dir, "lockstep-bench-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{config: config, dir: dir}
+	c.ctx, c.fail = context.WithCancelCause(ctx)
+	if err := c.start(); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) start() (err error) {
+	if c.files, err = cluster.Init(c.dir, c.config.Nodes); err != nil {
+		return err
+	}
+	if c.clients, err = client.LoadConfig(c.files.Client); err != nil {
+		return err
+	}
+	if c.config.InProcess {
+		err = c.startInProcess()
+	} else {
+		c.processes = make([]*Process, c.config.Nodes)
+		for id := 1; id <= c.config.Nodes && err == nil; id++ {
+			err = c.Restart(client.MemberID(id), 0)
+		}
+	}
+	if err == nil {
+		_, err = c.Settle()
+	}
+	return err
+}
+
+func (c *Cluster) spec(id client.MemberID) nodeSpec {
+	return nodeSpec{
+		ConfigFile: c.files.Nodes[id-1], Service: c.config.ServiceName,
+		SnapshotBytes: c.config.SnapshotBytes, BallastBytes: c.config.BallastBytes,
+	}
+}
+
+func (c *Cluster) startInProcess() error {
+	logger := slog.New(slog.DiscardHandler)
+	if c.config.Log != nil {
+		logger = slog.New(slog.NewTextHandler(c.config.Log, nil))
+	}
+	for id := 1; id <= c.config.Nodes; id++ {
+		node, err := c.spec(client.MemberID(id)).start(c.ctx, c.config.Service, logger)
+		if err != nil {
+			return fmt.Errorf("start node %d: %w", id, err)
+		}
+		c.nodes = append(c.nodes, node)
+		go func() {
+			if <-node.Done(); node.Err() != nil {
+				c.fail(fmt.Errorf("node %d stopped: %w", id, node.Err()))
+			}
+		}()
+	}
+	return nil
+}
+
+// Restart starts a new process for a member that has none. If timed is not 0, the process notes when
+// its service gets the first message, and the one of that number.
+func (c *Cluster) Restart(id client.MemberID, timed int64) error {
+	spec := c.spec(id)
+	spec.TimedMessages = timed
+	p, err := startProcess(spec, c.config.Log, func(err error) { c.fail(fmt.Errorf("node %d %w", id, err)) })
+	if err != nil {
+		return fmt.Errorf("start node %d: %w", id, err)
+	}
+	c.processes[id-1] = p
+	return nil
+}
+
+// Context ends when a node stops by itself, with the node's last words as its cause.
+func (c *Cluster) Context() context.Context { return c.ctx }
+
+// ClientConfig reaches the cluster.
+func (c *Cluster) ClientConfig() client.Config { return c.clients }
+
+// Processes holds member i at index i-1. It is empty if the nodes run in this process.
+func (c *Cluster) Processes() []*Process { return slices.Clone(c.processes) }
+
+// DiskBytes is the size of a member's files.
+func (c *Cluster) DiskBytes(id client.MemberID) (total int64, err error) {
+	config, err := cluster.LoadConfig(c.files.Nodes[id-1])
+	if err != nil {
+		return 0, err
+	}
+	err = filepath.WalkDir(config.Dir, func(_ string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil && entry.Type().IsRegular() {
+			if info, err = entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // the node has just removed it
+		}
+		return err
+	})
+	return total, err
+}
+
+// Close ends the nodes and removes their data.
+func (c *Cluster) Close() error {
+	c.fail(nil)
+	errs := make([]error, len(c.nodes))
+	var closing sync.WaitGroup
+	for i, node := range c.nodes {
+		closing.Go(func() { errs[i] = node.Close() })
+	}
+	for _, p := range c.processes {
+		if p != nil {
+			closing.Go(p.Kill)
+		}
+	}
+	closing.Wait()
+	return errors.Join(append(errs, os.RemoveAll(c.dir))...)
+}

@@ -1,0 +1,34 @@
+// Bench measures Lockstep's throughput, latency, failover, snapshots, replay and memory, alone or beside
+// other systems. docs/benchmarking.md describes it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/bench/harness"
+)
+
+func main() {
+	harness.ServeNode(harness.Echo(0), exchange())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := newCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func newCommand() *cobra.Command {
+	shared := new(sharedFlags)
+	root := measureCommand(shared)
+	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	shared.register(root)
+	return root
+}

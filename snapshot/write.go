@@ -54,7 +54,7 @@ func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image
 	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: syncBytes})
 	defer func() { err = errors.Join(err, file.Close()) }()
 	hash := sha256.New()
-	if err := write(io.MultiWriter(hash, file)); err != nil {
+	if err := write(io.MultiWriter(hash, &fileWriter{file: file})); err != nil {
 		return Image{}, err
 	}
 	if err := file.Sync(); err != nil {
@@ -65,4 +65,15 @@ func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image
 		return Image{}, err
 	}
 	return Image{Bytes: info.Size(), Digest: hex.EncodeToString(hash.Sum(nil))}, nil
+}
+
+// fileWriter keeps io.Writer's promise to leave the caller's bytes alone, which a vfs.File does not make.
+type fileWriter struct {
+	file    vfs.File
+	scratch []byte
+}
+
+func (w *fileWriter) Write(p []byte) (int, error) {
+	w.scratch = append(w.scratch[:0], p...)
+	return w.file.Write(w.scratch)
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -28,8 +29,9 @@ func abortive(err error) error {
 	return writeError{err}
 }
 
+// Write copies p, which a vfs.File may change and dragonboat goes on using.
 func (f raftFile) Write(p []byte) (int, error) {
-	n, err := f.File.Write(p)
+	n, err := f.File.Write(bytes.Clone(p))
 	return n, abortive(err)
 }
 

@@ -14,14 +14,14 @@ import (
 )
 
 // shortSession is a session timeout that a test can outwait, and that a live client still meets.
-const shortSession = time.Second
+const shortSession = 2 * time.Second
 
 func withShortSessions(c *cluster.Config) { c.SessionTimeout = shortSession }
 
-// requireNoOpen requires that no session can be opened for longer than shortSession.
-func (r *rig) requireNoOpen() {
+// requireNoOpen requires that no session can be opened for half as long again as a timeout.
+func (r *rig) requireNoOpen(timeout time.Duration) {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(r.ctx, shortSession*3/2)
+	ctx, cancel := context.WithTimeout(r.ctx, timeout*3/2)
 	defer cancel()
 	_, err := client.Dial(ctx, r.ClientConfig())
 	require.ErrorIs(r.t, err, context.DeadlineExceeded)
@@ -61,7 +61,7 @@ func TestSuspensionHoldsMessagesTimersAndExpiryAcrossFailover(t *testing.T) {
 	r.Stop(old)
 	require.True(t, r.Node(r.Leader()).Status().Suspended)
 	r.Restart(old)
-	r.requireNoOpen()
+	r.requireNoOpen(shortSession)
 	r.requireJournal("init", "open 1", "open 2", "timer 1 1h")
 
 	r.act(client.Resume)

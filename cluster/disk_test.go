@@ -1,10 +1,10 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -189,12 +189,12 @@ func TestAFailedImageWriteIsReportedAndTheNodeGoesOn(t *testing.T) {
 	r.requireJournal("init", "open 1", "after")
 }
 
-// failNth fails one operation that needs room in Raft's directory, and reports whether it has come.
+// failNth fails the nth change to Raft's directory, and reports whether that has come.
 func (r *rig) failNth(id cluster.MemberID, n int64) func() bool {
-	needRoom := []errorfs.OpKind{errorfs.OpMkdirAll, errorfs.OpCreate, errorfs.OpFileWrite, errorfs.OpFileWriteAt, errorfs.OpFileSync, errorfs.OpRename}
 	var count atomic.Int64
 	r.onDisk.Store(new(func(op errorfs.Op) error {
-		if slices.Contains(needRoom, op.Kind) && r.inDir(op.Path, id, "raft") && count.Add(1) == n {
+		changes := op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose
+		if changes && r.inDir(op.Path, id, "raft") && count.Add(1) == n {
 			return errDiskFailed
 		}
 		return nil
@@ -202,21 +202,34 @@ func (r *rig) failNth(id cluster.MemberID, n int64) func() bool {
 	return func() bool { return count.Load() >= n }
 }
 
-func TestAFailureAtAnyStepOfRaftsSnapshotIsSurvived(t *testing.T) {
+func TestAFailureAtAnyStepOfRaftsSnapshotCausesNoPanicAndNoLoss(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{nodes: 1})
 	s := r.Dial()
-	const moreThanItsSteps = 25
+	r.trimPast(r.Sync(), 1)
+	const moreThanItsSteps = 30
 	for n := range int64(moreThanItsSteps) {
 		failed := r.failNth(1, n+1)
-		r.await("the disk has failed", func() bool {
-			r.act(client.Snapshot)
-			return failed()
+		// Snapshots are asked for until the failure, which may leave nobody to answer.
+		ctx, withdraw := context.WithCancel(r.ctx)
+		var asking sync.WaitGroup
+		asking.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = client.Snapshot(ctx, r.ClientConfig())
+			}
 		})
+		r.await("the disk has failed", failed)
+		withdraw()
+		asking.Wait()
+
+		_ = r.Node(1).Close()
+		if err := r.Wait(1); err != nil {
+			require.ErrorIs(t, err, errDiskFailed)
+		}
 		r.Restart(1)
+		r.say(s, fmt.Sprint("after a failure at step ", n+1))
 	}
 	r.trimPast(r.Sync(), 1)
-	r.say(s, "still here")
 }
 
 func TestAFailureToStoreTheLeadersSnapshotStopsTheNodeAndNoOther(t *testing.T) {

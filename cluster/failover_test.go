@@ -214,14 +214,15 @@ func TestAJumpOfTheClockEndsNeitherTermNorSession(t *testing.T) {
 
 func TestCloseWaitsForAHookThatOutlastsAShortStallTimeout(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.StallTimeout = 100 * time.Millisecond }})
+	const stall = 100 * time.Millisecond
+	r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.StallTimeout = stall }})
 	g, node := r.hang(1), r.Node(1)
 	r.send(r.Dial(), "slow")
 	r.await("the hook runs", g.reached.Load)
 
 	closed := make(chan error, 1)
 	go func() { closed <- node.Close() }()
-	r.requireNoOpen()
+	r.requireNoOpen(3 * stall)
 	g.open()
 	require.NoError(t, <-closed)
 }

@@ -70,7 +70,7 @@ func TestAClientThatWaitsForABusyServiceToResumeItDoesNotExpire(t *testing.T) {
 	r.await("the service is busy", g.reached.Load)
 
 	cut()
-	r.requireNoOpen()
+	r.requireNoOpen(shortSession)
 	g.open()
 
 	r.expect(s, "slow")

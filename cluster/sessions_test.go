@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -78,30 +79,34 @@ func TestAnIdleClientDoesNotExpire(t *testing.T) {
 	r.requireJournal("init", "open 1", "open 2", "close 2: expired", "still here")
 }
 
-func TestASlowConsumerIsClosedAndToldWhyButABurstIsHarmless(t *testing.T) {
+func TestASlowConsumerIsClosedAndToldWhy(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{configure: func(c *cluster.Config) {
 		c.SessionTimeout, c.Limits.OutboxSoftBytes = shortSession, 64<<10
 	}})
-	slow, healthy := r.Dial(), r.Dial()
+	slow, other := r.Dial(), r.Dial()
 	r.send(slow, "burst 200 10000")
 	require.NoError(t, slow.Flush(r.ctx))
-
-	r.send(healthy, "burst 200 10000")
-	r.send(healthy, "behind the burst")
-	for range 200 {
-		reply, err := healthy.Receive(r.ctx)
-		require.NoError(t, err)
-		require.Len(t, reply.Payload, 10000)
-	}
-	r.expect(healthy, "behind the burst")
+	r.say(other, "not held up")
 
 	r.awaitEvent("close 1: " + client.SlowConsumer.String())
 	_, end := r.drain(slow)
 	require.Equal(t, client.SlowConsumer, end.Reason.Cause)
 	require.EqualValues(t, 1, end.Applied)
-	r.say(healthy, "still here")
+	r.say(other, "still here")
 	r.snapshot()
+}
+
+func TestABurstFarPastTheSoftLimitClosesNoClientThatReceives(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.Limits.OutboxSoftBytes = 64 << 10 }})
+	s := r.Dial()
+	r.send(s, "burst 200 10000")
+	r.send(s, "behind the burst")
+
+	r.expect(s, slices.Repeat([]string{string(make([]byte, 10000))}, 200)...)
+	r.expect(s, "behind the burst")
+	r.requireJournal("init", "open 1", "burst 200 10000", "behind the burst")
 }
 
 func TestAnOutboxPastItsHardLimitClosesTheSession(t *testing.T) {

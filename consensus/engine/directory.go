@@ -55,7 +55,7 @@ func (e *Engine) adoptDirectory() error {
 // snapshotPath is where a snapshot file is now, given where it was written.
 func (e *Engine) snapshotPath(recorded string) string {
 	parts := strings.Split(filepath.ToSlash(recorded), "/")
-	return e.config.FS.PathJoin(append([]string{e.hostDir}, parts[max(len(parts)-snapshotDepth, 0):]...)...)
+	return filepath.Join(e.hostDir, filepath.Join(parts[max(len(parts)-snapshotDepth, 0):]...))
 }
 
 // checkSnapshotFile forestalls a panic on one of dragonboat's own goroutines.

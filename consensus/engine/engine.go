@@ -150,7 +150,7 @@ func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
 			LogDBFactory:        db,
 			TransportFactory:    guardedTransport{e.transport, e},
 			NodeRegistryFactory: registry{},
-			FS:                  raftFS{c.FS},
+			FS:                  raftFS{FS: c.FS, fail: e.fail},
 		},
 	}
 }

@@ -11,12 +11,36 @@ import (
 )
 
 // raftFS puts dragonboat's own files on the node's file system, so that a test's power cut reaches them too.
-type raftFS struct{ vfs.FS }
+//
+// Dragonboat panics at nearly every error from its files, so none reaches it as it is. One in writing a
+// snapshot drops that snapshot. One in a removal or in syncing a directory, which may come where
+// dragonboat can drop nothing, goes to fail instead; the log then records no further snapshot.
+type raftFS struct {
+	vfs.FS
+	fail func(error)
+}
+
+func (fs raftFS) divert(err error) error {
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		fs.fail(err)
+		return nil
+	}
+	return err
+}
+
+func (fs raftFS) Remove(name string) error    { return fs.divert(fs.FS.Remove(name)) }
+func (fs raftFS) RemoveAll(name string) error { return fs.divert(fs.FS.RemoveAll(name)) }
+
+type raftDir struct {
+	raftFile
+	fs raftFS
+}
+
+func (d raftDir) Sync() error { return d.fs.divert(d.File.Sync()) }
 
 type raftFile struct{ vfs.File }
 
-// writeError passes for errAborted. Dragonboat then drops the snapshot that it was writing, where any
-// other error, such as a full disk, would have it panic.
+// writeError passes for errAborted, at which dragonboat drops the snapshot that it was writing.
 type writeError struct{ error }
 
 func (e writeError) Unwrap() error      { return e.error }
@@ -71,7 +95,13 @@ func (fs raftFS) Open(name string, _ ...raftvfs.OpenOption) (raftvfs.File, error
 	return wrapFile(fs.FS.Open(name))
 }
 
-func (fs raftFS) OpenDir(name string) (raftvfs.File, error) { return wrapFile(fs.FS.OpenDir(name)) }
+func (fs raftFS) OpenDir(name string) (raftvfs.File, error) {
+	f, err := fs.FS.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return raftDir{raftFile{f}, fs}, nil
+}
 
 func (fs raftFS) OpenForAppend(name string) (raftvfs.File, error) {
 	f, err := fs.OpenReadWrite(name, vfs.WriteCategoryUnspecified)

@@ -98,6 +98,14 @@ func (db *logDB) saveStep(u *pb.Update) error {
 	}
 	db.entries = step.Entries
 	defer clear(db.entries)
+	return db.append(step)
+}
+
+// append names no snapshot after a failure, since its file may not be durable.
+func (db *logDB) append(step log.Step) error {
+	if failure := db.engine.failure.Load(); failure != nil && step.Marker.Index > 0 {
+		return *failure
+	}
 	return db.log.Append(step)
 }
 
@@ -112,7 +120,7 @@ func markerOf(s *pb.Snapshot) log.Marker {
 func (db *logDB) SaveSnapshots(updates []pb.Update) error {
 	for i := range updates {
 		db.mu.Lock()
-		err := db.log.Append(log.Step{State: db.state, Marker: markerOf(&updates[i].Snapshot)})
+		err := db.append(log.Step{State: db.state, Marker: markerOf(&updates[i].Snapshot)})
 		db.mu.Unlock()
 		if err != nil {
 			// Returning nil would have dragonboat delete the snapshot that the log still names.

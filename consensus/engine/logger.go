@@ -2,12 +2,14 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 
 	"github.com/lni/dragonboat/v4/logger"
+	"github.com/lni/dragonboat/v4/statemachine"
 )
 
 // logs is global because dragonboat's logger is: it is set once for the process, and its lines do
@@ -60,7 +62,19 @@ func (raftLogger) SetLevel(logger.LogLevel)              {}
 func (l raftLogger) Debugf(format string, args ...any)   { l.log(slog.LevelDebug-4, format, args) }
 func (l raftLogger) Infof(format string, args ...any)    { l.log(slog.LevelDebug, format, args) }
 func (l raftLogger) Warningf(format string, args ...any) { l.log(slog.LevelDebug, format, args) }
-func (l raftLogger) Errorf(format string, args ...any)   { l.log(slog.LevelWarn, format, args) }
+
+// Errorf also hears of each snapshot that the engine itself has put off or stopped, which is routine.
+func (l raftLogger) Errorf(format string, args ...any) {
+	level := slog.LevelWarn
+	for _, arg := range args {
+		err, _ := arg.(error)
+		_, diskFailed := errors.AsType[writeError](err)
+		if !diskFailed && (errors.Is(err, errAborted) || errors.Is(err, statemachine.ErrSnapshotStopped)) {
+			level = slog.LevelDebug
+		}
+	}
+	l.log(level, format, args)
+}
 
 func (l raftLogger) Panicf(format string, args ...any) {
 	l.log(slog.LevelError, format, args)

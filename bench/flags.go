@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,16 +17,18 @@ const (
 	usualRate    = 100_000
 	peakInFlight = 16_384
 	maxPayload   = 16 << 20
+	// steadyState is enough load for a new cluster to take snapshots and reuse its segments.
+	steadyState = 5 * time.Second
 )
 
-// sharedFlags are those of every command.
+// sharedFlags are those of every command that measures.
 type sharedFlags struct {
 	json, dir string
 	nodeLogs  bool
 }
 
-func (f *sharedFlags) register(root *cobra.Command) {
-	flags := root.PersistentFlags()
+func (f *sharedFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
 	flags.StringVar(&f.json, "json", "", "write the results as JSON to `FILE`")
 	flags.StringVar(&f.dir, "dir", "", "put the nodes' temporary data under `DIR` (default: a temporary directory on a disk)")
 	flags.BoolVar(&f.nodeLogs, "node-logs", false, "show what the nodes log")

@@ -26,9 +26,8 @@ func main() {
 }
 
 func newCommand() *cobra.Command {
-	shared := new(sharedFlags)
-	root := measureCommand(shared)
+	root := measureCommand()
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
-	shared.register(root)
+	root.AddCommand(compareCommand(), failoverCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), nodeCommand())
 	return root
 }

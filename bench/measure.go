@@ -12,8 +12,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-func measureCommand(shared *sharedFlags) *cobra.Command {
+func measureCommand() *cobra.Command {
 	var (
+		shared     sharedFlags
 		chosen     selection
 		files      reportFiles
 		options    = harness.Options{Floor: true}
@@ -42,6 +43,7 @@ every combination of the values given.`,
 	flags.StringVar(&configFile, "config", "", "load the running cluster that this client `FILE` names")
 	flags.StringVar(&options.ProfileDir, "cpuprofile", "", "write a CPU profile of each process in each trial to `DIR`")
 	files.register(cmd)
+	shared.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("config", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("config", "layout")
 

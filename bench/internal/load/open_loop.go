@@ -23,6 +23,9 @@ type schedule struct {
 // due is the time of the k-th message of all, counting from 0.
 func (s schedule) due(k uint64) time.Duration { return time.Duration(float64(k) * s.interval) }
 
+// Due counts the messages of an open loop whose time has come. No later one has been sent.
+func (r *Run) Due() int64 { return int64(r.Now().Seconds()*float64(r.plan.Rate)) + 1 }
+
 func (r *Run) startOpenLoop() {
 	plan := schedule{interval: float64(time.Second) / float64(r.plan.Rate), sessions: uint64(len(r.streams))}
 	for _, s := range r.streams {

@@ -150,9 +150,6 @@ func (r *Run) Sleep(d time.Duration) bool {
 	}
 }
 
-// Done is closed when the run has ended.
-func (r *Run) Done() <-chan struct{} { return r.done }
-
 // Wait returns once every message has been answered and the sessions are closed, or on the first fault.
 func (r *Run) Wait() (Result, error) {
 	<-r.done

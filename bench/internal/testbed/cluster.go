@@ -129,6 +129,9 @@ func (c *Cluster) Restart(id client.MemberID, timed int64) error {
 // Context ends when a node stops by itself, with the node's last words as its cause.
 func (c *Cluster) Context() context.Context { return c.ctx }
 
+// Fail ends the context, and with it every wait on the cluster. Any goroutine may call it.
+func (c *Cluster) Fail(cause error) { c.fail(cause) }
+
 // ClientConfig reaches the cluster.
 func (c *Cluster) ClientConfig() client.Config { return c.clients }
 

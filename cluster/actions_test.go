@@ -98,7 +98,7 @@ func TestShutdownNeedsNeitherEveryNodeNorASnapshotAndIsNotReplayed(t *testing.T)
 	r.Stop(r.follower())
 	r.say(s, "before")
 	for _, p := range r.probes {
-		p.onSnapshot.Store(new(func() error { return errors.New("no room") }))
+		p.beforeSnapshot(func() error { return errors.New("no room") })
 	}
 
 	r.shutDown()
@@ -124,12 +124,12 @@ func TestShutdownStopsTheOthersIfItsLeaderDies(t *testing.T) {
 	for id, p := range r.probes {
 		g := r.newGate()
 		gates[id] = g
-		p.onSnapshot.Store(new(func() error {
+		p.beforeSnapshot(func() error {
 			if g.pass(); id == old {
 				panic("out of luck")
 			}
 			return nil
-		}))
+		})
 	}
 	ctx, withdraw := context.WithCancel(r.ctx)
 	answered := make(chan error)

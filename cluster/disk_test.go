@@ -36,7 +36,7 @@ func (r *rig) collectPowerCuts(l *load, match func(path string) bool) func() []p
 	var mu sync.Mutex
 	var cuts []powerCut
 	seen := 0
-	r.onDisk.Store(new(func(op errorfs.Op) error {
+	r.beforeDisk(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() != errorfs.OpIsWrite || !match(op.Path) {
 			return nil
 		}
@@ -54,7 +54,7 @@ func (r *rig) collectPowerCuts(l *load, match func(path string) bool) func() []p
 			cuts[slot].disk = disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: random})
 		}
 		return nil
-	}))
+	})
 	return func() []powerCut {
 		r.onDisk.Store(nil)
 		mu.Lock()
@@ -73,6 +73,11 @@ func (r *rig) requireRecovery(l *load, cuts []powerCut) {
 		r.Restart(r.Members()...)
 		r.snapshot()
 		require.GreaterOrEqual(r.t, r.probes[1].loads(l.session.ID()), cut.acknowledged)
+		for _, id := range r.Members() {
+			names, err := r.disk.List(r.disk.PathJoin(r.Dir(id), "images"))
+			require.NoError(r.t, err)
+			require.NotContains(r.t, strings.Join(names, " "), ".damaged", "an image was catalogued before it was durable")
+		}
 	}
 }
 
@@ -133,12 +138,12 @@ var errDiskFailed = errors.New("the disk has failed")
 
 // failWrites has every write in one of a member's directories fail.
 func (r *rig) failWrites(id cluster.MemberID, dir string) {
-	r.onDisk.Store(new(func(op errorfs.Op) error {
+	r.beforeDisk(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && r.inDir(op.Path, id, dir) {
 			return errDiskFailed
 		}
 		return nil
-	}))
+	})
 }
 
 func TestAFailedLogWriteStopsTheNodeAndNoOther(t *testing.T) {
@@ -192,13 +197,13 @@ func TestAFailedImageWriteIsReportedAndTheNodeGoesOn(t *testing.T) {
 // failNth fails the nth change to Raft's directory, and reports whether that has come.
 func (r *rig) failNth(id cluster.MemberID, n int64) func() bool {
 	var count atomic.Int64
-	r.onDisk.Store(new(func(op errorfs.Op) error {
+	r.beforeDisk(func(op errorfs.Op) error {
 		changes := op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose
 		if changes && r.inDir(op.Path, id, "raft") && count.Add(1) == n {
 			return errDiskFailed
 		}
 		return nil
-	}))
+	})
 	return func() bool { return count.Load() >= n }
 }
 

@@ -57,6 +57,8 @@ type probe struct {
 	ever []string
 }
 
+func (p *probe) beforeSnapshot(f func() error) { p.onSnapshot.Store(&f) }
+
 func (p *probe) journal() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()

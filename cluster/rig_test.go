@@ -88,6 +88,8 @@ func startRig(t *testing.T, o rigOptions) *rig {
 	return r
 }
 
+func (r *rig) beforeDisk(f func(errorfs.Op) error) { r.onDisk.Store(&f) }
+
 func (r *rig) advanceClock(d time.Duration) { r.skew.Add(int64(d)) }
 
 func (r *rig) await(what string, condition func() bool) {
@@ -164,8 +166,8 @@ func (r *rig) act(action func(context.Context, client.Config) (client.Position, 
 	return position
 }
 
-// snapshot returns the position of an image that every running member has, with the same bytes.
-func (r *rig) snapshot() client.Position {
+// snapshot has every running member write an image at one position, and requires the same bytes of all.
+func (r *rig) snapshot() {
 	r.t.Helper()
 	requested := r.act(client.Snapshot)
 	var images []client.MemberStatus
@@ -181,7 +183,6 @@ func (r *rig) snapshot() client.Position {
 	for _, s := range images {
 		require.Equal(r.t, images[0].ImageDigest, s.ImageDigest, "the images of members %d and %d", images[0].ID, s.ID)
 	}
-	return images[0].ImagePosition
 }
 
 // requireJournal also requires that the running members are identical in all else.

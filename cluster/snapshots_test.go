@@ -31,11 +31,11 @@ func (r *rig) images(id cluster.MemberID) (paths []string) {
 	return paths
 }
 
-func (r *rig) damage(path string) {
+func (r *rig) damage(path string, offset int64) {
 	r.t.Helper()
 	file, err := r.disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 	require.NoError(r.t, err)
-	_, err = file.WriteAt([]byte("rot"), 100)
+	_, err = file.WriteAt([]byte("rot"), offset)
 	require.NoError(r.t, errors.Join(err, file.Close()))
 }
 
@@ -151,7 +151,7 @@ func TestADamagedNewestImageFallsBackToTheOlder(t *testing.T) {
 
 	r.Stop(r.Members()...)
 	for _, id := range r.Members() {
-		r.damage(slices.Max(r.images(id)))
+		r.damage(slices.Max(r.images(id)), 100)
 	}
 	r.Restart(r.Members()...)
 
@@ -171,7 +171,7 @@ func TestANodeWhoseImagesAreAllDamagedRecoversFromRaftsSnapshot(t *testing.T) {
 	for _, id := range []cluster.MemberID{behind, r.others(behind)[0]} {
 		r.Stop(id)
 		for _, path := range r.images(id) {
-			r.damage(path)
+			r.damage(path, 100)
 		}
 		r.Restart(id)
 		r.say(s, fmt.Sprint("member ", id, " is back"))
@@ -204,7 +204,7 @@ func TestAFailedSnapshotIsReportedAndTrafficGoesOn(t *testing.T) {
 	s := r.Dial()
 	r.say(s, "before")
 	for _, p := range r.probes {
-		p.onSnapshot.Store(new(func() error { return errors.New("no room") }))
+		p.beforeSnapshot(func() error { return errors.New("no room") })
 	}
 
 	_, err := client.Snapshot(r.ctx, r.ClientConfig())
@@ -223,7 +223,7 @@ func TestAFailedSnapshotIsReportedAndTrafficGoesOn(t *testing.T) {
 func TestAPanicInASnapshotStopsTheNodeAndLeavesNoImage(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
-	r.probes[2].onSnapshot.Store(new(func() error { panic("out of luck") }))
+	r.probes[2].beforeSnapshot(func() error { panic("out of luck") })
 
 	r.act(client.Snapshot)
 	require.ErrorContains(t, r.Wait(2), "out of luck")
@@ -257,12 +257,35 @@ func TestADataDirectoryCanMoveToAnotherPathAndHost(t *testing.T) {
 	r.snapshot()
 }
 
-func TestANodeThatHasLostRaftsSnapshotSaysSo(t *testing.T) {
+func TestANodeWhoseRaftSnapshotIsDamagedOrLostSaysSo(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
+	r := startRig(t, rigOptions{nodes: 1, realDisk: true})
 	r.trimPast(r.Sync(), 1)
 	r.Stop(1)
 
+	files, err := filepath.Glob(filepath.Join(r.Dir(1), "raft/*/*/*/*/*/*.gbsnap"))
+	require.NoError(t, err)
+	for _, path := range files {
+		r.damage(path, 1100)
+	}
+	require.ErrorContains(t, r.TryRestart(1), "it fails its checksum; put it back from a backup")
+
 	require.NoError(t, r.disk.RemoveAll(filepath.Join(r.Dir(1), "raft")))
 	require.ErrorContains(t, r.TryRestart(1), "put it back from a backup")
+}
+
+func TestAnImageOfManyMegabytesReachesALaggingFollower(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	s := r.Dial()
+	r.send(s, "burst 60 100000")
+	require.NoError(t, s.Flush(r.ctx))
+	behind := r.leaveBehind()
+
+	r.Heal()
+	r.await("the follower has a new service", func() bool { return r.probes[behind].instances.Load() > 1 })
+	r.Restart(r.Members()...)
+
+	r.expect(s, slices.Repeat([]string{string(make([]byte, 100000))}, 60)...)
+	r.snapshot()
 }

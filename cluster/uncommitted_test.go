@@ -20,12 +20,12 @@ func (r *rig) strand(leader cluster.MemberID, majority []cluster.MemberID, reque
 	r.t.Helper()
 	r.Stop(majority...)
 	var wrote atomic.Bool
-	r.onDisk.Store(new(func(op errorfs.Op) error {
+	r.beforeDisk(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpFileSyncData && r.inDir(op.Path, leader, "log") {
 			wrote.Store(true)
 		}
 		return nil
-	}))
+	})
 	defer r.onDisk.Store(nil)
 	before := r.Node(leader).Status()
 

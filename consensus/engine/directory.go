@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -64,12 +66,39 @@ func (e *Engine) checkSnapshotFile(db *logDB) error {
 	if err != nil || s.Index == 0 {
 		return err
 	}
-	info, err := e.config.FS.Stat(s.Filepath)
-	if err == nil && uint64(info.Size()) != s.FileSize {
-		err = fmt.Errorf("it has %d bytes instead of %d", info.Size(), s.FileSize)
+	if err := e.checkFirstBlock(s.Filepath, int64(s.FileSize)); err != nil {
+		return fmt.Errorf("the snapshot %s cannot be used: %w; put it back from a backup", s.Filepath, err)
 	}
+	return nil
+}
+
+// Dragonboat's snapshot file is a header, blocks that each end in a CRC-32, and a trailer.
+const (
+	fileHeaderBytes  = 1024
+	fileBlockBytes   = 2<<20 + crc32.Size
+	fileTrailerBytes = 16
+)
+
+// checkFirstBlock covers the block that dragonboat reads by itself. It reads the others through stoppableReader.
+func (e *Engine) checkFirstBlock(path string, size int64) error {
+	file, err := e.config.FS.Open(path)
 	if err != nil {
-		return fmt.Errorf("the snapshot %s cannot be used; put it back from a backup: %w", s.Filepath, err)
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() != size {
+		return fmt.Errorf("it has %d bytes instead of %d", info.Size(), size)
+	}
+	block := make([]byte, min(size-fileHeaderBytes-fileTrailerBytes, fileBlockBytes))
+	if _, err := file.ReadAt(block, fileHeaderBytes); err != nil {
+		return err
+	}
+	if end := len(block) - crc32.Size; crc32.ChecksumIEEE(block[:end]) != binary.BigEndian.Uint32(block[end:]) {
+		return errors.New("it fails its checksum")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -49,7 +50,7 @@ func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame) error {
 func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, error) {
 	var a *action
 	var ended <-chan struct{}
-	if err := m.asLeader(func(l *leadership) { a, ended = l.requestAction(kind), l.ended }); err != nil {
+	if err := m.asLeader(func(l *leadership) { a, ended = l.requestAction(batch.ClusterActionRequest{Action: kind}), l.ended }); err != nil {
 		return wire.AdminResponse{}, err
 	}
 	keepalives := time.NewTicker(m.keepalive())

@@ -30,6 +30,8 @@ type agentState struct {
 
 	// lastSnapshot is where one was last attempted, so that a failing one is not tried without pause.
 	lastSnapshot ids.Position
+	// wanted is the image that another member has been told to take, until this one has a copy.
+	wanted delegatedImage
 	// lagFrom is the end of the log at the start. The replay up to there does not count as lag.
 	lagFrom ids.Position
 	// stalled is how long entries have waited while neither of the two counts below has moved.
@@ -126,6 +128,10 @@ func (m *Module) onServiceAck(ack control.ServiceAck) {
 func (m *Module) onActionApplied(e control.ActionApplied, state raftState) {
 	if l := m.leading(e.Term); l != nil {
 		l.finishAction(e)
+	}
+	if taker := e.Request.Taker; taker != 0 && taker != m.member {
+		m.agent.lastSnapshot, m.agent.wanted = e.Position, delegatedImage{position: e.Position, taker: taker}
+		signal(m.tidy)
 	}
 	if e.Request.Action != schema.ActionShutdown {
 		return

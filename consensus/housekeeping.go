@@ -18,7 +18,7 @@ const (
 	maxOfferWait = 30 * time.Second
 )
 
-// housekeeper hands new images to Raft, and removes what is no longer needed. It has a goroutine of
+// housekeeper fetches new images, hands them to Raft, and removes what is no longer needed. It has a goroutine of
 // its own because all of that waits for the disk.
 type housekeeper struct {
 	*Module
@@ -40,6 +40,7 @@ func (m *Module) keepHouse() {
 		case <-ticker.C:
 		case <-m.tidy:
 		}
+		h.obtainImage()
 		h.offerImage()
 		if err := h.trim(); err != nil {
 			m.stop(err)

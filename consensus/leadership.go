@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -10,7 +9,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
 // leadership is all that the module keeps for one term that it leads. None of it outlives the term.
@@ -27,6 +25,9 @@ type leadership struct {
 	// window is how many unsequenced bytes each connection may send.
 	window  atomic.Uint64
 	actions []*action
+	// taker counts through the peers to the one that takes automatic snapshots. It moves on when that
+	// one fails; failedTakers is how many have since the last image.
+	taker, failedTakers int
 
 	// unfenced is how long the oldest batch in flight, numbered unfencedBatch, has been so.
 	unfenced      time.Duration
@@ -109,21 +110,20 @@ func (m *Module) retryBatches(l *leadership) {
 // handOver is called each sweep while the service is hung. It asks one peer after another to lead,
 // leaving each attempt time to succeed or lapse.
 func (m *Module) handOver(l *leadership) {
-	peers := slices.DeleteFunc(slices.Sorted(maps.Keys(m.config.Addresses)), func(id ids.Member) bool { return id == m.member })
 	if l.handovers == 0 {
 		m.logger.Warn("the service makes no progress", "position", m.agent.progress.Applied, "for", m.agent.stalled)
 	} else if l.sinceHandover += sweepInterval; l.sinceHandover < 2*m.config.Engine.ElectionTimeout {
 		return
 	}
-	if len(peers) > 0 {
-		m.raft.TransferLeadership(peers[l.handovers%len(peers)])
+	if len(m.peers) > 0 {
+		m.raft.TransferLeadership(m.peers[l.handovers%len(m.peers)])
 	}
 	l.handovers++
 	l.sinceHandover = 0
 }
 
-func (l *leadership) requestAction(kind schema.Action) *action {
-	a := &action{request: batch.ClusterActionRequest{Action: kind}, applied: make(chan control.ActionApplied, 1)}
+func (l *leadership) requestAction(request batch.ClusterActionRequest) *action {
+	a := &action{request: request, applied: make(chan control.ActionApplied, 1)}
 	l.actions = append(l.actions, a)
 	l.sequencer.actions = append(l.sequencer.actions, a)
 	return a
@@ -134,15 +134,5 @@ func (l *leadership) finishAction(e control.ActionApplied) {
 	if len(l.actions) > 0 && l.actions[0].number == e.Number {
 		l.actions[0].applied <- e
 		l.actions = slices.Delete(l.actions, 0, 1)
-	}
-}
-
-// snapshotIfDue waits for at least as much log as the last image was large, so that however big the
-// state grows, writing images costs no more than writing the log.
-func (m *Module) snapshotIfDue(l *leadership) {
-	newest := m.images.Newest()
-	grown := m.log.Bytes(max(newest.Position, m.agent.lastSnapshot), m.agent.progress.Applied)
-	if l.sequencer.started && len(l.actions) == 0 && grown >= max(m.config.SnapshotBytes, newest.Bytes) {
-		l.requestAction(schema.ActionSnapshot)
 	}
 }

@@ -89,7 +89,7 @@ func (l leader) endings() (endings []schema.Ending) {
 func TestADroppedBatchIsProposedAgainByteForByte(t *testing.T) {
 	l := newLeader(t)
 	for range 2 {
-		l.leadership.requestAction(schema.ActionSnapshot)
+		l.leadership.requestAction(batch.ClusterActionRequest{Action: schema.ActionSnapshot})
 	}
 	l.step(nil, false)
 	first := slices.Clone(l.proposed)

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,6 +67,8 @@ type Module struct {
 	running     sync.WaitGroup
 	connections atomic.Int64
 	tidy        chan struct{}
+	// peers is the other members, in id order.
+	peers []ids.Member
 
 	mu    sync.Mutex
 	agent agentState
@@ -77,6 +81,7 @@ type Module struct {
 // Start recovers the node's Raft state, and tells the agent where to join the log.
 func Start(c Config) (*Module, error) {
 	m := newModule(c)
+	c.Engine.Transport.Answer = m.serveImage
 	var err error
 	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {
 		return nil, errors.Join(err, c.Listener.Close())
@@ -102,6 +107,7 @@ func newModule(c Config) *Module {
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop}
+	m.peers = slices.DeleteFunc(slices.Sorted(maps.Keys(c.Addresses)), func(id ids.Member) bool { return id == m.member })
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()
 	return m

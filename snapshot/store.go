@@ -44,6 +44,7 @@ type Options struct {
 type Store struct {
 	options  Options
 	partials atomic.Uint64
+	written  atomic.Uint64
 	// images is newest first. It is replaced, never changed, so that readers need not wait for a sync.
 	images   atomic.Pointer[[]Image]
 	verified sync.Map // Image to struct{}: written or read whole by this process

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -19,6 +20,9 @@ const syncBytes = 1 << 20
 func (s *Store) Save(position ids.Position, write func(io.Writer) error) error {
 	return s.save(position, write, "")
 }
+
+// Written counts the bytes that have gone into images, so it grows while one is in the making.
+func (s *Store) Written() uint64 { return s.written.Load() }
 
 // Install stores an image that another node has taken, if the bytes match its digest.
 func (s *Store) Install(image Image, from io.Reader) error {
@@ -54,7 +58,7 @@ func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image
 	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: syncBytes})
 	defer func() { err = errors.Join(err, file.Close()) }()
 	hash := sha256.New()
-	if err := write(io.MultiWriter(hash, &fileWriter{file: file})); err != nil {
+	if err := write(io.MultiWriter(hash, &fileWriter{file: file, written: &s.written})); err != nil {
 		return Image{}, err
 	}
 	if err := file.Sync(); err != nil {
@@ -71,9 +75,11 @@ func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image
 type fileWriter struct {
 	file    vfs.File
 	scratch []byte
+	written *atomic.Uint64
 }
 
 func (w *fileWriter) Write(p []byte) (int, error) {
 	w.scratch = append(w.scratch[:0], p...)
+	w.written.Add(uint64(len(p)))
 	return w.file.Write(w.scratch)
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math"
 	"sync"
@@ -172,6 +173,11 @@ func (e *Engine) Serve() { e.transport.Serve() }
 
 // HasPeers reports whether any other member is connected.
 func (e *Engine) HasPeers() bool { return e.transport.Inbound() > 0 }
+
+// Exchange has a conversation with a member, outside Raft.
+func (e *Engine) Exchange(ctx context.Context, with ids.Member, ask func(peer io.ReadWriter) error) error {
+	return e.transport.Exchange(ctx, with, ask)
+}
 
 // Propose offers an entry, which is copied. Raft's own verdict is of no use, since a proposal that
 // "completes" may have done so in another term: the caller watches the fence and proposes again.

@@ -24,6 +24,7 @@ type stream uint8
 const (
 	messageStream stream = iota + 1
 	snapshotStream
+	exchangeStream
 )
 
 // hello opens a connection. The other end answers with one verdict.

@@ -34,6 +34,9 @@ func (t *Transport) receive(conn net.Conn) error {
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		return err
 	}
+	if peer.Stream == exchangeStream {
+		return t.config.Answer(impatient{conn})
+	}
 	t.inbound.Add(1)
 	defer t.inbound.Add(-1)
 	frames := &frameReader{from: bufio.NewReaderSize(conn, readBuffer)}

@@ -15,8 +15,8 @@ import (
 
 const (
 	redialInterval = 20 * time.Millisecond
-	// writeTimeout gives up a peer that has stopped reading.
-	writeTimeout = 10 * time.Second
+	// idleTimeout gives up a peer that has stopped reading, or answering.
+	idleTimeout = 10 * time.Second
 )
 
 // outbound is one dialled connection. Its context ends when the connection does.
@@ -47,6 +47,9 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 		t.logRefusal(to, err)
 		return nil, err
 	}
+	if s == exchangeStream {
+		return o, nil
+	}
 	// The peer never writes again, so a read returns only when it has gone. Without this, the first
 	// message on a quiet link, typically a request for a vote, would vanish into a dead socket.
 	go func() {
@@ -70,7 +73,7 @@ func (o *outbound) ready() error {
 	if err := o.ctx.Err(); err != nil {
 		return err
 	}
-	return o.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
+	return o.conn.SetWriteDeadline(time.Now().Add(idleTimeout))
 }
 
 // SendChunk implements raftio.ISnapshotConnection. It does report errors, so that Raft starts over.

@@ -1,12 +1,13 @@
 // Package transport carries Raft's messages and snapshots between the members of one cluster.
 //
-// A connection goes one way. Sending messages never fails: what cannot be sent is dropped, and Raft
+// Each of Raft's connections goes one way. Sending messages never fails: what cannot be sent is dropped, and Raft
 // sends it again. An error would open dragonboat's circuit breaker for up to 1.5 s, which is longer
 // than the election that a broken connection usually precedes.
 package transport
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"strconv"
@@ -28,7 +29,9 @@ type Config struct {
 	// Listener is nil for a member without peers. The transport closes it.
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
-	Logger   *slog.Logger
+	// Answer handles a peer's Exchange, on a goroutine of its own.
+	Answer func(peer io.ReadWriter) error
+	Logger *slog.Logger
 }
 
 // Transport is dragonboat's raftio.ITransport, and its own factory.
@@ -86,7 +89,7 @@ func (t *Transport) Serve() {
 	}
 }
 
-// Inbound is the number of connections from peers.
+// Inbound is the number of Raft's connections from peers.
 func (t *Transport) Inbound() int { return int(t.inbound.Load()) }
 
 // Cut ends all traffic, for good: nothing that is sent after it returns leaves the node.

@@ -7,7 +7,7 @@ import (
 )
 
 // ServiceAdapter hands the consensus module's local commands to the agent.
-type ServiceAdapter struct {
+type ServiceAdapter struct { //nolint:revive // the name pairs with BoundedLogAdapter, as in Aeron Cluster
 	commands <-chan control.Command
 	agent    *ClusteredServiceAgent
 	// held is the command that woke the parked agent.

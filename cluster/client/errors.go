@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/lockstep-rsm/lockstep/internal/closing"
@@ -75,8 +76,11 @@ func (e *ClosedError) Error() string {
 	return text
 }
 
-// Is matches ErrClosed.
-func (e *ClosedError) Is(target error) bool { return target == ErrClosed }
+// Is matches ErrClosed, and also io.EOF if the session ended cleanly: the client closed it, and no
+// reply was lost. So a loop that receives until io.EOF cannot take a loss for the end.
+func (e *ClosedError) Is(target error) bool {
+	return target == ErrClosed || (target == io.EOF && e.Reason.Cause == ClosedByClient && !e.RepliesLost)
+}
 
 func (e *ClosedError) Unwrap() error { return e.Err }
 

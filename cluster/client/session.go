@@ -136,7 +136,7 @@ func (s *Session) Flush(ctx context.Context) error {
 }
 
 // Receive returns the next reply, whose payload the caller owns. Once the session has ended it returns
-// the replies that are left, and then a ClosedError.
+// the replies that are left, and then a ClosedError, which matches io.EOF only after a clean Close.
 func (s *Session) Receive(ctx context.Context) (Reply, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"io"
 	"math"
 	"strings"
 	"testing"
@@ -188,6 +189,7 @@ func TestCloseFlushesAndKeepsEveryReply(t *testing.T) {
 	assert.Equal(t, "A", string(receive(t, s).Payload))
 	_, err = s.Receive(t.Context())
 	assert.Equal(t, &ClosedError{Reason: CloseReason{Cause: ClosedByClient}, Applied: 1}, err)
+	assert.ErrorIs(t, err, io.EOF)
 	_, err = s.Send(t.Context(), nil)
 	assert.ErrorIs(t, err, ErrClosed)
 }
@@ -204,6 +206,7 @@ func TestAnExpiredSessionNamesTheMessagesOfUnknownOutcome(t *testing.T) {
 	err := s.Flush(t.Context())
 	assert.Equal(t, &ClosedError{Reason: CloseReason{Cause: Expired}, Applied: 1, Unknown: 2, RepliesLost: true}, err)
 	assert.EqualError(t, err, "the session is closed: expired; 1 messages were applied, and the outcome of messages 2 to 3 is unknown; replies may have been lost")
+	assert.NotErrorIs(t, err, io.EOF)
 	assert.Equal(t, err, s.Close(t.Context()))
 }
 

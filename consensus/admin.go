@@ -45,9 +45,14 @@ func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame) error {
 	return err
 }
 
-// act returns once this node has applied the action, and keeps the connection alive meanwhile. If the
-// node ceases to lead, the client asks the next leader: an action that is done twice does no harm.
+// act returns once this node has applied the action, or has ceased to lead. Its keepalives also tell
+// the client that the action may take place, so the first is sent before it can.
 func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, error) {
+	if err := m.asLeader(func(*leadership) {}); err != nil {
+		return wire.AdminResponse{}, err
+	}
+	keepalive := new(wire.Encoder).Egress(wire.Egress{})
+	say(conn, keepalive)
 	var a *action
 	var ended <-chan struct{}
 	if err := m.asLeader(func(l *leadership) { a, ended = l.requestAction(batch.ClusterActionRequest{Action: kind}), l.ended }); err != nil {
@@ -64,10 +69,10 @@ func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, err
 			}
 			return response, nil
 		case <-keepalives.C:
-			say(conn, new(wire.Encoder).Egress(wire.Egress{}))
+			say(conn, keepalive)
 		case <-ended:
 			if len(a.applied) == 0 {
-				return wire.AdminResponse{}, &redirection{}
+				return wire.AdminResponse{}, net.ErrClosed
 			}
 		}
 	}

@@ -111,7 +111,9 @@ func Resume(ctx context.Context, config Config) (Position, error) {
 }
 
 // Shutdown has every running member write an image at one position, and stop there even if that fails.
-// Sessions stay open, and go on when the members are started again.
+// Sessions stay open, and go on when the members are started again. A member that is cut off, or far
+// behind, may miss it. Unlike the other requests it is not repeated if the leader fails meanwhile,
+// since that could stop a cluster that has just been restarted.
 func Shutdown(ctx context.Context, config Config) (Position, error) {
 	return act(ctx, config, wire.CommandShutdown)
 }
@@ -121,6 +123,7 @@ func act(ctx context.Context, config Config, command string) (Position, error) {
 	if err != nil {
 		return 0, err
 	}
+	finder.once = command == wire.CommandShutdown
 	response, err := adminResponse(finder.askLeader(ctx, func() []byte { return adminRequest(config.Cluster, command) }, schema.BodyAdmin))
 	return response.Position, err
 }

@@ -28,6 +28,8 @@ type finder struct {
 	// found is whether the cluster has answered before. From then on a node of another cluster is just
 	// one that is down, not a mistake in the config.
 	found bool
+	// once is set for a request that must not be repeated after a leader has taken it.
+	once bool
 }
 
 func newFinder(c Config) (*finder, error) {
@@ -64,7 +66,7 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			if err = answer.Unexpected(); answer.Kind == schema.BodyRedirect {
 				hint, err = answer.Redirect(), fmt.Errorf("%s is not the leader", address)
 			}
-		case f.final(err):
+		case f.final(err), f.once && errors.Is(err, errUnanswered):
 			return nil, wire.Frame{}, err
 		}
 		waited, pause := time.Since(start), time.Duration(0)

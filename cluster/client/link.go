@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"time"
 
@@ -10,6 +12,8 @@ import (
 )
 
 const dialTimeout = time.Second
+
+var errUnanswered = errors.New("the leader took the request and went away, so its outcome is unknown")
 
 // link is one connection to one node.
 type link struct {
@@ -48,8 +52,10 @@ func ask(ctx context.Context, address string, request []byte) (*link, wire.Frame
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	_, err = conn.Write(append(append([]byte(wire.Magic), wire.Version), request...))
 	answer := wire.Frame{Kind: schema.BodyEgress}
-	for err == nil && answer.Kind == schema.BodyEgress {
-		answer, err = l.next()
+	for taken := false; err == nil && answer.Kind == schema.BodyEgress; taken = true {
+		if answer, err = l.next(); err != nil && taken && !errors.Is(err, ErrRefused) {
+			err = fmt.Errorf("%w: %s: %s", errUnanswered, address, err.Error())
+		}
 	}
 	if !keep() {
 		err = ctx.Err()

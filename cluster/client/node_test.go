@@ -40,16 +40,21 @@ func newNode(t *testing.T) *node {
 func (n *node) address() string { return n.listener.Addr().String() }
 
 func (n *node) accept() *peer {
+	p := n.answer()
+	var err error
+	p.hello, err = p.await(schema.BodyConnect).Connect()
+	require.NoError(n.t, err)
+	return p
+}
+
+func (n *node) answer() *peer {
 	conn, err := n.listener.Accept()
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
 	require.NoError(n.t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	_, err = io.ReadFull(conn, make([]byte, len(wire.Magic)+1))
 	require.NoError(n.t, err)
-	p := &peer{t: n.t, conn: conn, frames: wire.NewReader(conn)}
-	p.hello, err = p.await(schema.BodyConnect).Connect()
-	require.NoError(n.t, err)
-	return p
+	return &peer{t: n.t, conn: conn, frames: wire.NewReader(conn)}
 }
 
 func (p *peer) say(frame []byte) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -16,6 +17,10 @@ import (
 type Store struct {
 	db  *pebble.DB
 	dir string
+
+	mu sync.Mutex
+	// broken is why Pebble must not be written again.
+	broken error
 }
 
 // Open opens the store in dir, and creates it if there is none.
@@ -35,7 +40,12 @@ func Open(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
 }
 
 // Close releases the directory.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.broken = pebble.ErrClosed
+	return s.db.Close()
+}
 
 // Get decodes a key's value, and reports whether there is one.
 func (s *Store) Get(key string, value any) (bool, error) {
@@ -53,9 +63,25 @@ func (s *Store) Get(key string, value any) (bool, error) {
 func (s *Store) Put(key string, value any) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		err = s.db.Set([]byte(key), data, pebble.Sync)
+		err = s.set(key, data)
 	}
 	return s.wrap("writing", key, err)
+}
+
+// set turns Pebble's answer to a failed write, a call of Fatalf, into an error that lasts.
+func (s *Store) set(key string, data []byte) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.broken != nil {
+		return s.broken
+	}
+	defer func() {
+		if value := recover(); value != nil {
+			s.broken = fmt.Errorf("%v", value)
+			err = s.broken
+		}
+	}()
+	return s.db.Set([]byte(key), data, pebble.Sync)
 }
 
 func (s *Store) wrap(doing, key string, err error) error {

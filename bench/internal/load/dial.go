@@ -42,13 +42,15 @@ func Dial(ctx context.Context, config client.Config, sessions int, generator fun
 	return sources, nil
 }
 
-// Abandon drops sessions that no run has taken over, without waiting for the cluster.
+// Abandon drops the sessions that are still open, without waiting for the cluster.
 func Abandon(sources []Source) {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
+	var closing sync.WaitGroup
 	for _, source := range sources {
 		if source.Session != nil {
-			_ = source.Close(ended)
+			closing.Go(func() { _ = source.Close(ended) })
 		}
 	}
+	closing.Wait()
 }

@@ -85,9 +85,7 @@ func Start(ctx context.Context, sources []Source, plan Plan) *Run {
 	batch := min(cmp.Or(plan.InFlight, plan.Rate)/len(sources)+1, maxBurst)
 	for i, source := range sources {
 		s := &stream{Source: source, index: i, batch: make([]client.Reply, 0, batch)}
-		var cancel context.CancelFunc
-		s.ctx, cancel = context.WithCancel(r.ctx)
-		_ = cancel // it ends with r.ctx
+		s.ctx, s.cancel = context.WithCancel(r.ctx)
 		r.streams = append(r.streams, s)
 	}
 	r.meter = newMeter(plan)
@@ -96,7 +94,7 @@ func Start(ctx context.Context, sources []Source, plan Plan) *Run {
 	} else {
 		r.startClosedLoop()
 	}
-	go r.supervise()
+	go r.supervise(sources)
 	return r
 }
 
@@ -108,7 +106,7 @@ func (r *Run) work(s *stream, do func() error) {
 	})
 }
 
-func (r *Run) supervise() {
+func (r *Run) supervise(sources []Source) {
 	defer close(r.done)
 	var watchdog sync.WaitGroup
 	watchdog.Go(r.watch)
@@ -116,9 +114,9 @@ func (r *Run) supervise() {
 	r.err = context.Cause(r.ctx)
 	r.fail(nil)
 	watchdog.Wait()
+	Abandon(sources)
 	for _, s := range r.streams {
-		// The context has ended, so this abandons a session that a failure left open.
-		_ = s.Close(r.ctx)
+		s.cancel()
 		if err := s.balance(); err != nil && r.err == nil {
 			r.err = fmt.Errorf("session %d of %d: %w", s.index+1, len(r.streams), err)
 		}

@@ -38,17 +38,21 @@ type Source struct {
 type stream struct {
 	Source
 	// ctx is the stream's own, or thousands of waiting sessions would contend for one channel.
-	ctx   context.Context
-	index int
-	sent  uint64
+	ctx    context.Context
+	cancel context.CancelFunc
+	index  int
+	sent   uint64
 
 	batch []client.Reply
 	// replies counts those checked, and answered the messages that have had their last.
 	replies, answered uint64
 }
 
+// receive looks at the context itself, since a session that always has a reply ready never would.
 func (s *stream) receive() (err error) {
-	s.batch, err = s.ReceiveBatch(s.ctx, s.batch)
+	if err = s.ctx.Err(); err == nil {
+		s.batch, err = s.ReceiveBatch(s.ctx, s.batch)
+	}
 	return err
 }
 

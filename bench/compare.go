@@ -16,7 +16,7 @@ import (
 )
 
 // quickBudget leaves room within five minutes for compiling, and for a round that is slower than the last.
-const quickBudget = 4*time.Minute + 15*time.Second
+const quickBudget = 4*time.Minute + 25*time.Second
 
 func compareCommand() *cobra.Command {
 	var (
@@ -38,7 +38,7 @@ out. Aeron needs Java and Maven.`,
 	flags.BoolVar(&c.quick, "quick", false, "only 64 bytes at one in flight, at peak and at 100,000/s, within five minutes")
 	flags.StringSliceVar(&systems, "systems", knownSystems, "the systems to measure")
 	flags.IntVar(&c.rounds, "repeats", 3, "rounds; --quick drops those that do not fit")
-	flags.DurationVar(&c.options.Duration, "duration", 2*time.Second, "measured time of a trial")
+	flags.DurationVar(&c.options.Duration, "duration", 2*time.Second, "measured time of a trial; with --quick the default is 1s")
 	flags.DurationVar(&c.options.Warmup, "warmup", 300*time.Millisecond, "unmeasured time before it")
 	flags.DurationVar(&c.options.BurnIn, "burn-in", steadyState, "saturate each new Lockstep cluster for this long first; peers warm up by themselves")
 	files.register(cmd)
@@ -51,12 +51,16 @@ out. Aeron needs Java and Maven.`,
 		}
 		if c.quick {
 			c.deadline = time.Now().Add(quickBudget)
+			if !flags.Changed("duration") {
+				c.options.Duration = time.Second
+			}
 		}
 		c.options.Dir, c.options.Progress, c.options.NodeLog = shared.dataDir(), cmd.ErrOrStderr(), shared.nodeLog(cmd)
 		c.report = &report.Report{Machine: machine.Describe(c.options.Dir)}
 		if slices.Contains(systems, report.Lockstep) {
 			c.contenders = []contender{c.lockstep(harness.Processes), c.lockstep(harness.Single)}
 		}
+		var settings []string
 		if slices.ContainsFunc(systems, func(system string) bool { return system != report.Lockstep }) {
 			ready, skipped := peers.Prepare(cmd.Context(), c.options.Progress)
 			for _, err := range skipped {
@@ -65,7 +69,7 @@ out. Aeron needs Java and Maven.`,
 			for _, p := range ready {
 				if slices.Contains(systems, p.System) {
 					c.contenders = append(c.contenders, c.peer(p))
-					c.report.Notes = append(c.report.Notes, fmt.Sprintf("Settings of %s, %s: %s", p.System, p.Layout, p.Settings))
+					settings = append(settings, fmt.Sprintf("Settings of %s, %s: %s", p.System, p.Layout, p.Settings))
 				}
 			}
 		}
@@ -73,7 +77,7 @@ out. Aeron needs Java and Maven.`,
 		if len(c.report.Rows) == 0 {
 			return cmp.Or(err, errors.New("none of the systems can run here"))
 		}
-		c.report.Notes = append(c.report.Notes, peerRatios(c.report.Rows)...)
+		c.report.Notes = slices.Concat(c.report.Notes, peerRatios(c.report.Rows), settings)
 		return errors.Join(err, files.write(cmd, c.report), writeJSON(shared.json, c.report.Rows))
 	}
 	return cmd

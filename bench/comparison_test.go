@@ -41,7 +41,7 @@ func TestRatiosUseThePeersBetterLayoutForPeakAndTheSameForLatency(t *testing.T) 
 	small := row("aeron", "single", 4_096, 0, 9_000, 0, 0)
 	small.PayloadBytes = 32
 	require.Equal(t, ratios{
-		"Peak, lockstep in processes against aeron in its better layout: 4.00 times (2000 against 500 messages/s)",
+		"Peak, lockstep in processes against aeron in its better layout: 4.00 times (2,000 against 500 messages/s)",
 		"p50 with one in flight, lockstep against aeron, processes: 0.50 times (10 against 20 µs)",
 		"p99 at 100,000/s, lockstep against aeron, processes: 1.50 times (90 against 60 µs)",
 	}, peerRatios([]report.Row{

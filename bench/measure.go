@@ -12,6 +12,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
+// standardTime leaves room within a minute for linking, and for a round that is slower than the last.
+const standardTime = 52 * time.Second
+
 func measureCommand() *cobra.Command {
 	var (
 		shared     sharedFlags
@@ -53,6 +56,9 @@ every combination of the values given.`,
 		if !slices.ContainsFunc(selectionFlags, flags.Changed) {
 			if cases = sweep(); configFile == "" {
 				cases, duration, warmup = standardSet(), 400*time.Millisecond, 100*time.Millisecond
+				if !slices.ContainsFunc([]string{"duration", "warmup", "burn-in", "repeats"}, flags.Changed) {
+					options.TimeLimit = standardTime
+				}
 			}
 		}
 		if !flags.Changed("duration") {
@@ -78,7 +84,7 @@ every combination of the values given.`,
 		if result == nil || len(result.Rows) == 0 {
 			return err
 		}
-		result.Notes = ownRatios(result.Rows)
+		result.Notes = append(result.Notes, ownRatios(result.Rows)...)
 		return errors.Join(err, files.write(cmd, result), writeJSON(shared.json, result))
 	}
 	return cmd

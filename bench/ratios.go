@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/lockstep-rsm/lockstep/bench/harness"
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 )
@@ -36,7 +38,7 @@ type ratios []string
 // add leaves out a ratio of which a side was not measured.
 func (r *ratios) add(what string, ours, theirs float64, unit string) {
 	if ours > 0 && theirs > 0 {
-		*r = append(*r, fmt.Sprintf("%s: %.2f times (%.0f against %.0f %s)", what, ours/theirs, ours, theirs, unit))
+		*r = append(*r, fmt.Sprintf("%s: %.2f times (%s against %s %s)", what, ours/theirs, humanize.Comma(int64(ours)), humanize.Comma(int64(theirs)), unit))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 	"github.com/lockstep-rsm/lockstep/bench/internal/load"
@@ -22,7 +23,13 @@ const (
 	running Layout = "running"
 )
 
-const maxNodes = 9
+const (
+	maxNodes = 9
+	// sessionTurn, for each session, is the least warm-up and the least duration. Thousands of sessions
+	// take that long to get going, and to be served a few times each.
+	sessionTurn = 150 * time.Microsecond
+	fewSessions = 100
+)
 
 // Case is one row of a report. Exactly one of InFlight and Rate is set, and is the total over all sessions.
 type Case struct {
@@ -59,7 +66,11 @@ func (c Case) validate(o Options) error {
 }
 
 func (c Case) plan(o Options) load.Plan {
-	return load.Plan{InFlight: c.InFlight, Rate: c.Rate, Warmup: o.Warmup, Duration: o.Duration}
+	plan := load.Plan{InFlight: c.InFlight, Rate: c.Rate, Warmup: o.Warmup, Duration: o.Duration}
+	if least := time.Duration(c.Sessions) * sessionTurn; c.Sessions > fewSessions {
+		plan.Warmup, plan.Duration = max(plan.Warmup, least), max(plan.Duration, least)
+	}
+	return plan
 }
 
 func (c Case) sharesCluster(other Case) bool {

@@ -43,7 +43,8 @@ func (t target) probes(layout Layout, leader client.MemberID) probes {
 	return probes{all, cpu}
 }
 
-// watch covers the measured part of a run. It gives no CPU times if no message was answered in it.
+// watch covers the measured part of a run. It gives no CPU times if no message was answered in it, or
+// if busy processes were so slow to answer that their times cover different spans.
 func (ps probes) watch(run *load.Run, plan load.Plan, profilePrefix string) (_ *report.CPU, err error) {
 	if !run.Sleep(plan.Warmup - run.Now()) {
 		return nil, nil
@@ -56,14 +57,15 @@ func (ps probes) watch(run *load.Run, plan load.Plan, profilePrefix string) (_ *
 			defer func() { err = errors.Join(err, p.StopProfile()) }()
 		}
 	}
-	answered := run.Answered()
+	start, answered := run.Now(), run.Answered()
 	before, err := ps.cpuTimes()
+	skew := run.Now() - start
 	if err != nil || !run.Sleep(plan.Warmup+plan.Duration-run.Now()) {
 		return nil, err
 	}
-	answered = run.Answered() - answered
+	end, answered := run.Now(), run.Answered()-answered
 	after, err := ps.cpuTimes()
-	if err != nil || answered == 0 {
+	if skew += run.Now() - end; err != nil || answered == 0 || skew > (end-start)/5 {
 		return nil, err
 	}
 	for i, p := range ps.all {

@@ -22,12 +22,15 @@ const burnInFlight = 16_384
 // Options apply to every case. The zero value is usable.
 type Options struct {
 	// Duration is how long a trial is measured, 1 s by default. Warmup comes before it, under the same load.
+	// With more than 100 sessions, each is at least 150 µs for every session.
 	Warmup, Duration time.Duration
 	// BurnIn is how long each new cluster is saturated before its first trial. A few seconds bring it to
 	// the state in which it takes snapshots and reuses its log segments.
 	BurnIn time.Duration
 	// Repeats is the number of rounds, 1 by default. A round has one trial of each case.
 	Repeats int
+	// TimeLimit, if set, drops the rounds after the first that would end later than that.
+	TimeLimit time.Duration
 	// Floor adds the machine's floor to the report.
 	Floor bool
 
@@ -44,6 +47,7 @@ type Options struct {
 // Run measures the cases, one cluster at a time. A reply that is wrong, lost, repeated or out of order
 // is an error. After an error the report, unless it is nil, holds the trials that had finished.
 func Run(ctx context.Context, options Options, cases ...Case) (*report.Report, error) {
+	start := time.Now()
 	options.Duration, options.Repeats = cmp.Or(options.Duration, time.Second), cmp.Or(options.Repeats, 1)
 	options.Dir = cmp.Or(options.Dir, machine.DataDir())
 	cases, err := prepare(ctx, options, slices.Clone(cases))
@@ -58,15 +62,17 @@ func Run(ctx context.Context, options Options, cases ...Case) (*report.Report, e
 		}
 		r.report.Floor = &floor
 	}
+	var longest time.Duration
 	for r.round = 1; r.round <= options.Repeats; r.round++ {
-		for rest := slices.Clone(cases); len(rest) > 0; {
-			first := rest[0]
-			group := slices.DeleteFunc(slices.Clone(rest), func(c Case) bool { return !first.sharesCluster(c) })
-			rest = slices.DeleteFunc(rest, first.sharesCluster)
-			if err := r.runGroup(ctx, group); err != nil {
-				return r.report, err
-			}
+		before := time.Since(start)
+		if r.round > 1 && options.TimeLimit > 0 && before+longest > options.TimeLimit {
+			r.report.Notes = append(r.report.Notes, fmt.Sprintf("Only %d of %d rounds fitted in the time.", r.round-1, options.Repeats))
+			break
 		}
+		if err := r.runRound(ctx, cases); err != nil {
+			return r.report, err
+		}
+		longest = max(longest, time.Since(start)-before)
 	}
 	return r.report, nil
 }
@@ -101,6 +107,18 @@ type runner struct {
 	Options
 	report *report.Report
 	round  int
+}
+
+func (r *runner) runRound(ctx context.Context, cases []Case) error {
+	for rest := slices.Clone(cases); len(rest) > 0; {
+		first := rest[0]
+		group := slices.DeleteFunc(slices.Clone(rest), func(c Case) bool { return !first.sharesCluster(c) })
+		rest = slices.DeleteFunc(rest, first.sharesCluster)
+		if err := r.runGroup(ctx, group); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // runGroup runs cases that share a cluster.

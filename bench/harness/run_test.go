@@ -104,6 +104,15 @@ func TestRoundsAreInterleaved(t *testing.T) {
 	requireEmpty(t, dir)
 }
 
+func TestATimeLimitDropsRounds(t *testing.T) {
+	t.Parallel()
+	result, err := harness.Run(t.Context(), harness.Options{Duration: 10 * time.Millisecond, Repeats: 5, TimeLimit: time.Millisecond, Dir: t.TempDir()},
+		harness.Case{Workload: harness.Echo(32), InFlight: 1, Nodes: 1, Layout: harness.Single})
+	require.NoError(t, err)
+	require.Equal(t, 1, result.Rows[0].Repeats)
+	require.Equal(t, []string{"Only 1 of 5 rounds fitted in the time."}, result.Notes)
+}
+
 func TestEachProcessIsProfiled(t *testing.T) {
 	t.Parallel()
 	profiles := filepath.Join(t.TempDir(), "new")

@@ -90,7 +90,7 @@ func (c chart) writeSVG(w io.Writer) error {
 	canvas := vgsvg.New(chartWidth, max(chartHeight, vg.Length(legendRow*(len(c.lines)+3))))
 	whole := draw.New(canvas)
 	whole.SetColor(color.White)
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	inside := draw.Crop(whole, chartMargin, -chartMargin, chartMargin, -chartMargin)
 	keyWidth := min(key.Rectangle(inside).Size().X+chartMargin, chartWidth/2)
 	p.Draw(draw.Crop(inside, 0, -keyWidth-chartMargin, 0, 0))
@@ -101,7 +101,7 @@ func (c chart) writeSVG(w io.Writer) error {
 
 func (c chart) frame() *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = c.title, sans(12), chartMargin
+	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = c.title, sans(11), chartMargin
 	p.X.Label.Text, p.Y.Label.Text = c.xLabel, c.yLabel
 	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks("", "k", "M", "G"), roundTicks(" µs", " ms", " s")
 	if c.xTicks != nil {
@@ -111,7 +111,8 @@ func (c chart) frame() *plot.Plot {
 		axis.Scale, axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Label.Padding = plot.LogScale{}, sans(11), sans(10), 6
 	}
 	grid := plotter.NewGrid()
-	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 0xe0}, color.Gray{Y: 0xe0}
+	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 0xd0}, color.Gray{Y: 0xd0}
+	grid.Horizontal.Width, grid.Vertical.Width = 0.5, 0.5
 	p.Add(grid)
 	return p
 }

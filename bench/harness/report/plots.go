@@ -42,14 +42,21 @@ func (r *Report) compares() bool {
 	return slices.ContainsFunc(r.Rows, func(row Row) bool { return row.System != r.Rows[0].System })
 }
 
-// throughputCharts keeps apart the payload sizes that were each swept through several loads.
+// throughputCharts gives each payload size its own. A comparison shows the closed loops, since a line's
+// style then stands for its system and layout. Otherwise a lone row is left out if any make a line.
 func (r *Report) throughputCharts() (charts []chart) {
 	curves := groupBy(r.Rows, func(s Setup) Setup {
 		s.InFlight, s.Rate = min(s.InFlight, 1), min(s.Rate, 1)
 		return s
 	})
-	if swept := slices.DeleteFunc(slices.Clone(curves), func(rows []Row) bool { return len(rows) < 2 }); len(swept) > 0 {
-		curves = swept
+	shown := slices.DeleteFunc(slices.Clone(curves), func(rows []Row) bool {
+		if r.compares() {
+			return rows[0].Rate > 0
+		}
+		return len(rows) < 2
+	})
+	if len(shown) > 0 {
+		curves = shown
 	}
 	for _, rows := range groupBy(slices.Concat(curves...), func(s Setup) Setup { return Setup{PayloadBytes: s.PayloadBytes} }) {
 		charts = append(charts, r.throughputChart(rows))
@@ -64,7 +71,7 @@ func (r *Report) throughputChart(rows []Row) chart {
 		}
 		return "closed loop"
 	})
-	c := chart{title: "Latency against throughput\n" + names.shared, xLabel: "messages per second", yLabel: "p99 latency"}
+	c := chart{title: "Latency against throughput: " + names.shared, xLabel: "messages per second", yLabel: "p99 latency"}
 	for i, curve := range groupBy(rows, func(s Setup) Setup { return Setup{System: names.of(s)} }) {
 		slices.SortFunc(curve, func(a, b Row) int { return cmp.Compare(a.InFlight+a.Rate, b.InFlight+b.Rate) })
 		l := r.styled(line{name: names.of(curve[0].Setup), hue: i, marked: true}, curve[0].Setup)
@@ -114,7 +121,7 @@ func (r *Report) percentileCharts() (charts []chart) {
 // ends where a trial has no more messages to tell percentiles apart.
 func (r *Report) percentileChart(rows []Row) chart {
 	names := namesFor(rows, Setup.load)
-	c := chart{title: "Latency by percentile\n" + names.shared, xLabel: "percentile", yLabel: "latency", xTicks: percentileTicks}
+	c := chart{title: "Latency by percentile: " + names.shared, xLabel: "percentile", yLabel: "latency", xTicks: percentileTicks}
 	for i, row := range rows {
 		if len(row.trials) == 0 {
 			continue

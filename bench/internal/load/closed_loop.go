@@ -2,6 +2,7 @@ package load
 
 import (
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
@@ -24,11 +25,19 @@ type closedLoop struct {
 }
 
 func (r *Run) startClosedLoop() {
+	var loops sync.WaitGroup
 	for i, s := range r.streams {
 		window := (r.plan.InFlight + i) / len(r.streams)
 		loop := &closedLoop{stream: s, meter: r.meter, window: uint64(window), bursts: make([]burst, window)}
-		r.work(s, loop.run)
+		r.work(&loops, s, loop.run)
 	}
+	r.workers.Go(func() {
+		// Thousands of closes would delay the last replies of other sessions, so none begins before those.
+		loops.Wait()
+		for _, s := range r.streams {
+			r.work(&r.workers, s, s.finish)
+		}
+	})
 }
 
 func (l *closedLoop) run() error {
@@ -39,7 +48,7 @@ func (l *closedLoop) run() error {
 			}
 		}
 		if l.answered == l.sent {
-			return l.finish()
+			return nil
 		}
 		if err := l.receive(); err != nil {
 			return err
@@ -94,17 +103,4 @@ func (l *closedLoop) record(now time.Duration, done uint64) {
 			l.oldest++
 		}
 	}
-}
-
-// finish reads to the end of the session, so that a surplus reply is caught too.
-func (l *closedLoop) finish() error {
-	err := l.Close(l.ctx)
-	for err == nil {
-		if err = l.receive(); ended(err) {
-			return nil
-		} else if err == nil {
-			err = l.check()
-		}
-	}
-	return err
 }

@@ -29,17 +29,29 @@ func (r *Run) Due() int64 { return int64(r.Now().Seconds()*float64(r.plan.Rate))
 func (r *Run) startOpenLoop() {
 	plan := schedule{interval: float64(time.Second) / float64(r.plan.Rate), sessions: uint64(len(r.streams))}
 	for _, s := range r.streams {
-		r.work(s, func() error { return r.collect(s, plan) })
+		r.work(&r.workers, s, func() error { return r.collect(s, plan) })
 	}
 	r.workers.Go(func() {
 		if err := r.pace(plan); err != nil {
 			r.fail(err)
 			return
 		}
+		r.drain()
 		for _, s := range r.streams {
-			r.work(s, func() error { return s.Close(s.ctx) })
+			r.work(&r.workers, s, func() error { return s.Close(s.ctx) })
 		}
 	})
+}
+
+// drain keeps thousands of closes from delaying the last replies.
+func (r *Run) drain() {
+	var sent int64
+	for _, s := range r.streams {
+		sent += int64(s.sent)
+	}
+	for r.Answered() < sent && r.ctx.Err() == nil {
+		time.Sleep(maxPause)
+	}
 }
 
 // pace sends every message that is due before the end, however late.

@@ -98,8 +98,9 @@ func Start(ctx context.Context, sources []Source, plan Plan) *Run {
 	return r
 }
 
-func (r *Run) work(s *stream, do func() error) {
-	r.workers.Go(func() {
+// work runs do on a goroutine of the group. An error ends the run.
+func (r *Run) work(group *sync.WaitGroup, s *stream, do func() error) {
+	group.Go(func() {
 		if err := do(); err != nil {
 			r.fail(fmt.Errorf("session %d of %d: %w", s.index+1, len(r.streams), err))
 		}

@@ -149,8 +149,15 @@ func at(n uint64, answer func(client.Reply) []client.Reply) func(client.Reply) [
 func TestFaultsAtTheVeryEndAreCaught(t *testing.T) {
 	lose := func(client.Reply) []client.Reply { return nil }
 	t.Run("open loop, lost", func(t *testing.T) {
-		_, err := runOn(t, Plan{Rate: 1_000, Duration: 10 * time.Millisecond}, &fakeSession{Answer: at(10, lose)})
-		require.ErrorContains(t, err, "10 messages were sent and 9 answered")
+		_, err := runOn(t, Plan{Rate: 1_000, Duration: 10 * time.Millisecond, Patience: 500 * time.Millisecond}, &fakeSession{Answer: at(10, lose)})
+		require.ErrorContains(t, err, "no message was answered for 500ms, after 9 had been")
+	})
+	t.Run("open loop, surplus", func(t *testing.T) {
+		surplus := func(r client.Reply) []client.Reply {
+			return []client.Reply{r, {Cause: 11, Payload: new(numbers).Message(11)}}
+		}
+		_, err := runOn(t, Plan{Rate: 1_000, Duration: 10 * time.Millisecond}, &fakeSession{Answer: at(10, surplus)})
+		require.ErrorContains(t, err, "10 messages were sent and 11 answered")
 	})
 	synctest.Test(t, func(t *testing.T) {
 		plan := Plan{InFlight: 1, Duration: 10 * time.Millisecond}

@@ -77,6 +77,19 @@ func (s *stream) check() error {
 	return nil
 }
 
+// finish closes and reads to the end of the session, so that a surplus reply is caught too.
+func (s *stream) finish() error {
+	err := s.Close(s.ctx)
+	for err == nil {
+		if err = s.receive(); ended(err) {
+			return nil
+		} else if err == nil {
+			err = s.check()
+		}
+	}
+	return err
+}
+
 // ended reports whether err is the end of a session that this client closed and that lost nothing.
 func ended(err error) bool {
 	closed, ok := errors.AsType[*client.ClosedError](err)

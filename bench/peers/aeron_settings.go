@@ -33,7 +33,7 @@ const (
 )
 
 func chooseAeronSettings(sync bool, layout string, cores int) aeronSettings {
-	s := aeronSettings{idle: "yield", driverMode: "INVOKER", peakInFlight: []int{16384}}
+	s := aeronSettings{idle: "yield", driverMode: "INVOKER", peakInFlight: []int{4096, 16384}}
 	if sync {
 		s.syncLevel = 1
 	}
@@ -42,12 +42,15 @@ func chooseAeronSettings(sync bool, layout string, cores int) aeronSettings {
 		s.driverMode, s.idle = "DEDICATED", "spin"
 		s.threads = "client/" + perMember("archive.#/consensus.#/service.#")
 	case cores >= 2*members+1:
-		// The archive blocks in its writes, so it is the first to get a thread of its own.
-		s.threads = "client,driver.client/" + perMember("driver.#,consensus.#,service.#/archive.#")
+		s.threads = "client,driver.client*/" + perMember("driver.#*,consensus.#*,service.#*/archive.#")
+	case sync && layout == layoutSingle:
+		// An archive blocks in its sync; with a thread each, the three syncs overlap.
+		s.threads = "client,driver*,consensus*,service*/" + perMember("archive.#")
 	case layout == layoutSingle:
-		s.threads = "client,driver,consensus,archive,service"
+		s.threads = "client,driver.client*,driver.0*,consensus.0*,archive.0,service.0*/driver*,consensus*,archive,service*"
 	default:
-		s.threads = "client,driver,consensus,archive,service"
+		// One thread a process. The leader sends its log before it writes it.
+		s.threads = "client,driver*,consensus*,driver*,archive,consensus*,service*"
 	}
 	return s
 }

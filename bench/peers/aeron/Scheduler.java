@@ -17,9 +17,13 @@ import org.agrona.concurrent.YieldingIdleStrategy;
  * <p>A plan is threads separated by "/". A thread is the agents that it runs in turn, separated by ",", and may end
  * with "@" and an idle strategy. "archive" means every archive of this process, "archive.0" that of member 0. An
  * agent may come more than once in a thread. If several threads name it, the first gets it.
+ *
+ * <p>An agent followed by "*" repeats until it has no work. A driver takes one datagram from a socket in a turn, so
+ * without this a thread that also syncs would take only one datagram for each sync.
  */
 final class Scheduler {
     private static final long STARTING_PAUSE_NS = 500_000;
+    private static final int MAX_REPEATS = 256;
 
     private final List<Worker> workers = new ArrayList<>();
     private final List<Thread> starters = new CopyOnWriteArrayList<>();
@@ -74,7 +78,8 @@ final class Scheduler {
     }
 
     private static boolean matches(String pattern, String name) {
-        return name.equals(pattern) || name.startsWith(pattern + ".");
+        String kind = pattern.replace("*", "");
+        return name.equals(kind) || name.startsWith(kind + ".");
     }
 
     /** Reads spin, yield, sleep:NS or backoff:SPINS:YIELDS:MIN_PARK_NS:MAX_PARK_NS. */
@@ -117,11 +122,21 @@ final class Scheduler {
         }
     }
 
+    private record Step(Duty duty, int maxTurns) {
+        int run() {
+            int turns = 0;
+            while (turns < maxTurns && duty.turn() > 0) {
+                turns++;
+            }
+            return turns;
+        }
+    }
+
     private final class Worker extends Thread {
         final List<String> order;
         private final IdleStrategy idle;
         private final List<Duty> adopted = new ArrayList<>();
-        private volatile Duty[] turns;
+        private volatile Step[] steps;
 
         Worker(String agents, IdleStrategy idle) {
             super(agents);
@@ -132,9 +147,11 @@ final class Scheduler {
         synchronized void adopt(Duty duty) {
             adopted.add(duty);
             adopted.sort((a, b) -> a.name.compareTo(b.name));
-            turns = order.stream()
-                .flatMap(pattern -> adopted.stream().filter(d -> matches(pattern, d.name)))
-                .toArray(Duty[]::new);
+            steps = order.stream()
+                .flatMap(pattern -> adopted.stream()
+                    .filter(d -> matches(pattern, d.name))
+                    .map(d -> new Step(d, pattern.endsWith("*") ? MAX_REPEATS : 1)))
+                .toArray(Step[]::new);
             if (adopted.size() == 1) {
                 start();
             }
@@ -142,8 +159,8 @@ final class Scheduler {
 
         void cycle() {
             int work = 0;
-            for (Duty duty : turns) {
-                work += duty.turn();
+            for (Step step : steps) {
+                work += step.run();
             }
             if (settled) {
                 idle.idle(work);

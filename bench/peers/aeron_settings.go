@@ -2,7 +2,9 @@ package peers
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -13,6 +15,7 @@ type aeronSettings struct {
 	threads      string
 	idle         string
 	driverMode   string
+	socketBytes  int
 	peakInFlight []int
 	// overrides come last on the JVM's command line, so they win.
 	overrides []string
@@ -33,7 +36,7 @@ const (
 )
 
 func chooseAeronSettings(sync bool, layout string, cores int) aeronSettings {
-	s := aeronSettings{idle: "yield", driverMode: "INVOKER", peakInFlight: []int{4096, 16384}}
+	s := aeronSettings{idle: "yield", driverMode: "INVOKER", socketBytes: socketBufferBytes(), peakInFlight: []int{4096, 16384}}
 	if sync {
 		s.syncLevel = 1
 	}
@@ -46,6 +49,8 @@ func chooseAeronSettings(sync bool, layout string, cores int) aeronSettings {
 	case sync && layout == layoutSingle:
 		// An archive blocks in its sync; with a thread each, the three syncs overlap.
 		s.threads = "client,driver*,consensus*,service*/" + perMember("archive.#")
+	case sync:
+		s.threads = "client,driver*,consensus*,service*/archive"
 	case layout == layoutSingle:
 		s.threads = "client,driver.client*,driver.0*,consensus.0*,archive.0,service.0*/driver*,consensus*,archive,service*"
 	default:
@@ -53,6 +58,19 @@ func chooseAeronSettings(sync bool, layout string, cores int) aeronSettings {
 		s.threads = "client,driver*,consensus*,driver*,archive,consensus*,service*"
 	}
 	return s
+}
+
+// socketBufferBytes keeps within what Linux will grant: Aeron's window would
+// otherwise outgrow the buffer, and it would spend its time resending.
+func socketBufferBytes() int {
+	size := 4 << 20
+	for _, name := range []string{"rmem_max", "wmem_max"} {
+		text, _ := os.ReadFile("/proc/sys/net/core/" + name) // absent on other systems
+		if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
+			size = min(size, limit)
+		}
+	}
+	return max(size, 2*aeronMTU)
 }
 
 // perMember repeats part of a plan with each member's id in place of "#".
@@ -107,9 +125,9 @@ func (s aeronSettings) properties() []property {
 		{"aeron.cluster.egress.channel", udp},
 		{"aeron.term.buffer.length", "4m"},
 		{"aeron.ipc.term.buffer.length", "1m"},
-		{"aeron.socket.so_sndbuf", "4m"},
-		{"aeron.socket.so_rcvbuf", "4m"},
-		{"aeron.rcv.initial.window.length", "2m"},
+		{"aeron.socket.so_sndbuf", s.socketBytes},
+		{"aeron.socket.so_rcvbuf", s.socketBytes},
+		{"aeron.rcv.initial.window.length", s.socketBytes / 2},
 		{"agrona.disable.bounds.checks", true},
 		{"java.net.preferIPv4Stack", true},
 
@@ -123,8 +141,8 @@ func (s aeronSettings) properties() []property {
 }
 
 func (s aeronSettings) String() string {
-	text := fmt.Sprintf("Aeron Cluster %s; file sync level %d; %s driver; threads %s; idle %s; MTU %d; log term %s; %d fragments per poll",
-		aeronVersion, s.syncLevel, s.driverMode, s.threads, s.idle, aeronMTU, aeronLogTerm, aeronFragments)
+	text := fmt.Sprintf("Aeron Cluster %s; file sync level %d; %s driver; threads %s; idle %s; MTU %d; socket buffers %d KiB; log term %s; %d fragments per poll",
+		aeronVersion, s.syncLevel, s.driverMode, s.threads, s.idle, aeronMTU, s.socketBytes>>10, aeronLogTerm, aeronFragments)
 	if len(s.overrides) > 0 {
 		text += "; overridden by " + strings.Join(s.overrides, " ")
 	}

@@ -20,7 +20,7 @@ const (
 type writer struct {
 	active  *file
 	offset  int64 // where the next frame goes
-	buffer  scratch
+	pages   pages
 	failure error
 
 	standby   *file // the next segment, once it is durable
@@ -111,7 +111,10 @@ func (l *Log) write(h frameHeader, marker Marker, entries []Entry) error {
 		h.flags |= flagLast
 	}
 
-	b := w.buffer.get(l.writeSize(h.size()))
+	b, err := w.pages.from(f, offset, l.writeSize(h.size()))
+	if err != nil {
+		return err
+	}
 	n := int64(headerSize)
 	if h.flags&flagMarker != 0 {
 		n += putRecord(b[n:], &Entry{Index: marker.Index, Term: marker.Term, Data: marker.Data}, f.salt, offset+n)
@@ -121,10 +124,13 @@ func (l *Log) write(h frameHeader, marker Marker, entries []Entry) error {
 		n += putRecord(b[n:], &entries[i], f.salt, offset+n)
 	}
 	h.put(b, f.salt, offset)
-	if err := f.writeDurably(b, offset); err != nil {
+	if err := w.pages.writeDurably(f, offset+h.size()); err != nil {
 		return err
 	}
 	w.offset += h.size()
+	if last {
+		f.useCache()
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -142,8 +148,7 @@ func (l *Log) write(h frameHeader, marker Marker, entries []Entry) error {
 	return nil
 }
 
-// writeSize is how much to write for a frame. A write ends on a page boundary, or else the kernel
-// would first read the rest of that page from a recycled segment.
+// writeSize is how much to write from the start of a frame, up to a page boundary.
 func (l *Log) writeSize(frameSize int64) int64 {
 	w := &l.writer
 	end := w.offset + frameSize
@@ -156,9 +161,12 @@ func (l *Log) writeSize(frameSize int64) int64 {
 // seal writes an empty frame, after which damage to any earlier frame cannot pass for a torn write.
 func (l *Log) seal() error {
 	w := &l.writer
-	b := w.buffer.get(roundUp(w.offset+headerSize, pageSize) - w.offset)
+	b, err := w.pages.from(w.active, w.offset, roundUp(w.offset+headerSize, pageSize)-w.offset)
+	if err != nil {
+		return err
+	}
 	frameHeader{flags: flagSeal}.put(b, w.active.salt, w.offset)
-	if err := w.active.writeDurably(b, w.offset); err != nil {
+	if err := w.pages.writeDurably(w.active, w.offset+headerSize); err != nil {
 		return err
 	}
 	w.offset += headerSize

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -37,6 +38,11 @@ type file struct {
 	// spare is the path that a dropped segment is to be reused under. Log.filesMu guards it.
 	spare string
 
+	// direct is set while the file bypasses the page cache, and takes only aligned I/O.
+	direct    atomic.Bool
+	alignedMu sync.Mutex
+	aligned   scratch // for reads
+
 	// closeMu lets reads finish before the file is closed, which comes before any reuse.
 	closeMu sync.RWMutex
 	closed  bool
@@ -50,7 +56,11 @@ func (f *file) readAt(b []byte, offset int64) error {
 	if f.closed {
 		return errClosed
 	}
-	if n, err := f.handle.ReadAt(b, offset); n < len(b) {
+	read := f.handle.ReadAt
+	if f.direct.Load() {
+		read = f.readAligned
+	}
+	if n, err := read(b, offset); n < len(b) {
 		if err == nil {
 			err = io.ErrUnexpectedEOF
 		}

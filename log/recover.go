@@ -211,6 +211,10 @@ func (r *recovery) settle(found map[string][]uint64) error {
 	if err := r.reclaim(); err != nil {
 		return err
 	}
+	r.writer.active.bypassCache()
+	if standby := r.writer.standby; standby != nil {
+		standby.bypassCache()
+	}
 	// The seal lands on the header of a torn frame, if there is one. Otherwise a later write, torn
 	// in its turn, could supply that frame's missing part and bring it back.
 	return r.seal()

@@ -73,5 +73,6 @@ func (l *Log) prepareAfter(previous *file) (*file, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.close())
 	}
+	f.bypassCache()
 	return f, nil
 }

@@ -1,0 +1,16 @@
+package log
+
+import "golang.org/x/sys/unix"
+
+// setDirect fails for a file system that has no O_DIRECT, and for a file that has no descriptor.
+func setDirect(fd uintptr, on bool) error {
+	flags, err := unix.FcntlInt(fd, unix.F_GETFL, 0)
+	if err != nil {
+		return err
+	}
+	if flags &^= unix.O_DIRECT; on {
+		flags |= unix.O_DIRECT
+	}
+	_, err = unix.FcntlInt(fd, unix.F_SETFL, flags)
+	return err
+}

@@ -1,0 +1,71 @@
+package log
+
+import "unsafe"
+
+// A segment bypasses the page cache while it is being written, where the system allows that. Copying
+// into the cache and writing back from it took a third of a busy node's processor time. Such a file
+// takes only whole pages, from aligned memory, and all of its reads bypass the cache too, since the
+// kernel does not promise to keep the two ways coherent.
+
+// pages is the buffer of the appender. A write starts at the page boundary before its frame, and so
+// repeats the bytes that are already there.
+type pages struct {
+	buffer scratch
+	write  []byte
+	start  int64 // the offset of write
+
+	// kept is what lies between the page boundary and the offset keptEnd in keptFile.
+	kept     [pageSize]byte
+	keptFile *file
+	keptEnd  int64
+}
+
+// from returns n bytes to fill, for an offset in f. They must end on a page boundary.
+func (p *pages) from(f *file, offset, n int64) ([]byte, error) {
+	before := offset % pageSize
+	p.start = offset - before
+	if offset == headerSize {
+		f.put(p.kept[:])
+	} else if p.keptFile != f || p.keptEnd != offset {
+		if err := f.readAt(p.kept[:before], p.start); err != nil {
+			return nil, err
+		}
+	}
+	p.write = align(p.buffer.get(before + n + pageSize))[:before+n]
+	copy(p.write, p.kept[:before])
+	return p.write[before:], nil
+}
+
+// writeDurably writes what from returned. The next write will be at the offset end.
+func (p *pages) writeDurably(f *file, end int64) error {
+	p.keptFile, p.keptEnd = f, end
+	copy(p.kept[:], p.write[end-end%pageSize-p.start:end-p.start])
+	return f.writeDurably(p.write, p.start)
+}
+
+// align drops less than a page from the front of b, so that it starts on a page boundary in memory.
+func align(b []byte) []byte { return b[-uintptr(unsafe.Pointer(unsafe.SliceData(b)))%pageSize:] }
+
+func (f *file) readAligned(b []byte, offset int64) (int, error) {
+	before := offset % pageSize
+	size := roundUp(before+int64(len(b)), pageSize)
+	f.alignedMu.Lock()
+	defer f.alignedMu.Unlock()
+	buffer := align(f.aligned.get(size + pageSize))[:size]
+	n, err := f.handle.ReadAt(buffer, offset-before)
+	return copy(b, buffer[min(before, int64(n)):n]), err
+}
+
+// bypassCache is called before anything else can use the file.
+func (f *file) bypassCache() { f.direct.Store(setDirect(f.handle.Fd(), true) == nil) }
+
+// useCache is called after the last write. A read that is aligned is right in either mode.
+func (f *file) useCache() {
+	if f.direct.Load() && setDirect(f.handle.Fd(), false) == nil {
+		f.direct.Store(false)
+		if f.alignedMu.TryLock() {
+			f.aligned = scratch{}
+			f.alignedMu.Unlock()
+		}
+	}
+}

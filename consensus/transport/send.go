@@ -13,11 +13,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-const (
-	redialInterval = 20 * time.Millisecond
-	// idleTimeout gives up a peer that has stopped reading, or answering.
-	idleTimeout = 10 * time.Second
-)
+// idleTimeout gives up a peer that has stopped reading, or answering.
+const idleTimeout = 10 * time.Second
 
 // outbound is one dialled connection. Its context ends when the connection does.
 type outbound struct {
@@ -98,48 +95,4 @@ func (t *Transport) GetSnapshotConnection(_ context.Context, target string) (raf
 		return nil, err
 	}
 	return o, nil
-}
-
-// GetConnection implements raftio.ITransport. The link dials when it has something to send.
-func (t *Transport) GetConnection(_ context.Context, target string) (raftio.IConnection, error) {
-	to, err := parseTarget(target)
-	return &link{transport: t, to: to}, err
-}
-
-// link is the way to one peer, over one connection after another. Dragonboat uses it from one goroutine.
-type link struct {
-	transport *Transport
-	to        ids.Member
-	current   *outbound
-	failedAt  time.Time
-}
-
-func (l *link) SendMessageBatch(batch pb.MessageBatch) error {
-	if l.connect() && l.current.frames.writeMessages(l.current.conn, batch) != nil {
-		l.Close()
-	}
-	return nil
-}
-
-func (l *link) connect() bool {
-	if l.current != nil && l.current.ready() == nil {
-		return true
-	}
-	l.Close()
-	if time.Since(l.failedAt) < redialInterval {
-		return false
-	}
-	var err error
-	if l.current, err = l.transport.dial(l.to, messageStream); err != nil {
-		l.failedAt = time.Now()
-		return false
-	}
-	return l.current.ready() == nil
-}
-
-func (l *link) Close() {
-	if l.current != nil {
-		l.current.close()
-		l.current = nil
-	}
 }

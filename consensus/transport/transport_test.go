@@ -117,3 +117,20 @@ func TestAChangedFrameIsNeverDelivered(t *testing.T) {
 		require.Error(t, err, "byte %d", i)
 	}
 }
+
+func TestACommitIndexAloneRidesWithTheNextEntryOrFollowsByItself(t *testing.T) {
+	to := newEnd(t, testCluster, 2, nil)
+	messages, err := newEnd(t, testCluster, 1, to.address()).GetConnection(t.Context(), "2")
+	require.NoError(t, err)
+	commit := func(term, index uint64) pb.Message {
+		return pb.Message{Type: pb.Replicate, To: 2, Term: term, Commit: index}
+	}
+	entry := pb.Message{Type: pb.Replicate, To: 2, Term: 1, Commit: 2, Entries: []pb.Entry{{Index: 3, Cmd: []byte("x")}}}
+	heartbeat := pb.Message{Type: pb.Heartbeat, To: 2, Term: 1}
+
+	require.NoError(t, messages.SendMessageBatch(pb.MessageBatch{Requests: []pb.Message{
+		commit(1, 1), commit(1, 2), entry, commit(1, 3), heartbeat, commit(1, 4), commit(2, 5),
+	}}))
+	assert.Equal(t, []pb.Message{entry, commit(1, 3), heartbeat, commit(1, 4)}, (<-to.messages).Requests)
+	assert.Equal(t, []pb.Message{commit(2, 5)}, (<-to.messages).Requests)
+}

@@ -66,6 +66,7 @@ func (m *Module) followLeader(state raftState) {
 func (m *Module) resign() {
 	if l := m.leadership; l != nil {
 		m.leadership = nil
+		m.link.Awaited.Store(false)
 		close(l.ended)
 		for _, c := range l.connections {
 			c.abort()
@@ -84,10 +85,17 @@ func (l *leadership) start(e control.LeadershipStarted) {
 // propose sends what the sequencer has ready. It is called by whichever goroutine has just brought
 // input or made room, so that a lone message is not handed from one to another first.
 func (m *Module) propose(l *leadership) {
-	now := m.config.Now().UnixNano()
-	for entry := l.sequencer.next(now); entry != nil; entry = l.sequencer.next(now) {
+	// Set before the look at the pipeline, so that any room made after that wakes the loop.
+	m.link.Awaited.Store(true)
+	s, now := l.sequencer, m.config.Now().UnixNano()
+	if state := m.view.get(); state.batchTerm == l.term {
+		s.committed(state.batchNumber)
+	}
+	s.applied(m.link.Progress())
+	for entry := s.next(now); entry != nil; entry = s.next(now) {
 		m.raft.Propose(entry)
 	}
+	m.link.Awaited.Store(s.hasInput())
 }
 
 // retryBatches proposes again what Raft seems to have dropped: the agent has read all that was

@@ -60,7 +60,7 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	l.raft = l.fakeRaft
 	l.view.LeaderChanged(2, 1)
 	l.step(nil, false)
-	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1})
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1}, false)
 	l.step(control.LeadershipStarted{Term: 2, Sessions: sessions}, false)
 	l.proposed = nil
 	return l
@@ -80,7 +80,7 @@ func (l leader) endings() (endings []schema.Ending) {
 		for _, end := range b.Ends {
 			endings = append(endings, end.Ending)
 		}
-		l.link.SetProgress(control.Progress{Term: 2, NextBatch: b.Number + 1})
+		l.link.SetProgress(control.Progress{Term: 2, NextBatch: b.Number + 1}, false)
 	}
 	l.proposed = nil
 	return endings
@@ -99,7 +99,7 @@ func TestADroppedBatchIsProposedAgainByteForByte(t *testing.T) {
 	l.pass(time.Second)
 	assert.Len(t, l.proposed, 2, "the agent has yet to read what was committed")
 
-	l.link.SetProgress(control.Progress{Applied: 7, Term: 2, NextBatch: 1})
+	l.link.SetProgress(control.Progress{Applied: 7, Term: 2, NextBatch: 1}, false)
 	l.pass(sweepInterval)
 	assert.Equal(t, first, l.proposed[2:])
 
@@ -168,11 +168,11 @@ func TestOnlyAHungServiceIsHandedOver(t *testing.T) {
 	}
 	assert.Empty(t, l.transfers, "slow")
 
-	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true})
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
 	l.pass(time.Minute)
 	assert.Empty(t, l.transfers, "writing an image")
 
-	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1})
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1}, false)
 	l.pass(2*time.Second + 600*time.Millisecond)
 	assert.Equal(t, []ids.Member{2, 3}, l.transfers)
 }

@@ -59,11 +59,8 @@ func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
 	if l == nil {
 		return 0, false
 	}
-	if state.batchTerm == l.term {
-		l.sequencer.committed(state.batchNumber)
-	}
-	l.sequencer.applied(m.agent.progress)
 	if sweep {
+		l.sequencer.applied(m.agent.progress)
 		m.retryBatches(l)
 		m.judgeSessions(l)
 		m.snapshotIfDue(l)

@@ -106,7 +106,7 @@ func newModule(c Config) *Module {
 		tidy: make(chan struct{}, 1),
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
-	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop}
+	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
 	m.peers = slices.DeleteFunc(slices.Sorted(maps.Keys(c.Addresses)), func(id ids.Member) bool { return id == m.member })
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()

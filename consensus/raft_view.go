@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -25,6 +26,8 @@ type raftState struct {
 type raftView struct {
 	changed chan struct{}
 	fail    func(error)
+	// awaited is set while input waits for room in the pipeline. Otherwise a commit wakes nobody.
+	awaited *atomic.Bool
 
 	mu    sync.Mutex
 	state raftState
@@ -53,7 +56,9 @@ func (v *raftView) Committed(entry []byte) {
 		v.state.batchTerm, v.state.batchNumber = term, number
 	}
 	v.mu.Unlock()
-	signal(v.changed)
+	if v.awaited.Load() {
+		signal(v.changed)
+	}
 }
 
 func (v *raftView) Installed(image ids.Position) {

@@ -100,11 +100,15 @@ func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.re
 // abandon drops the messages of a connection that has ended. Its client sends them again.
 func (from *source) abandon() { from.messages = run.NewQueue(from.messages.Last()) }
 
+func (s *sequencer) hasInput() bool {
+	return len(s.waiting)+len(s.actions)+len(s.connects)+len(s.ends) > 0
+}
+
 func (s *sequencer) committed(number uint64) { s.firstUncommitted = max(s.firstUncommitted, number+1) }
 
 // applied lets go of the batches that have passed the fence.
 func (s *sequencer) applied(p control.Progress) {
-	if p.Term != s.term {
+	if p.Term != s.term || p.Applied < s.progress.Applied {
 		return
 	}
 	s.progress = p

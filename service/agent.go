@@ -171,7 +171,7 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 		p.Time, p.Suspended = r.time, r.suspended
 		p.Deadline, p.HasTimer = r.timers.earliest()
 	}
-	a.proxy.progress(p)
+	a.proxy.progress(p, a.leading && p.HasTimer)
 }
 
 func (a *ClusteredServiceAgent) panicError(value any) error {

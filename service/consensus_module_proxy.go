@@ -14,7 +14,9 @@ func (p *ConsensusModuleProxy) ack(kind control.AckKind, position LogPosition, e
 	p.nextAck++
 }
 
-func (p *ConsensusModuleProxy) progress(progress control.Progress) { p.link.SetProgress(progress) }
+func (p *ConsensusModuleProxy) progress(progress control.Progress, urgent bool) {
+	p.link.SetProgress(progress, urgent)
+}
 
 // queue holds an event back until flush, when the outboxes that it speaks of have been published.
 func (p *ConsensusModuleProxy) queue(e control.Event) { p.queued = append(p.queued, e) }

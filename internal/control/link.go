@@ -13,8 +13,10 @@ const queueLength = 1024
 type Link struct {
 	Commands chan Command
 	Events   chan Event
-	// Progressed is signalled after SetProgress.
+	// Progressed is signalled after a SetProgress that is urgent, and after each while Awaited is set.
+	// Otherwise the module looks when it has something else to do: waking it costs more than most entries.
 	Progressed chan struct{}
+	Awaited    atomic.Bool
 	// Closed is closed by the module when it takes no more events.
 	Closed chan struct{}
 	// Pulse grows while the agent works through an entry, which tells a slow service from a hung one.
@@ -35,10 +37,13 @@ func NewLink() *Link {
 }
 
 // SetProgress replaces the progress. It does not wait for the module.
-func (l *Link) SetProgress(p Progress) {
+func (l *Link) SetProgress(p Progress, urgent bool) {
 	l.mu.Lock()
 	l.progress = p
 	l.mu.Unlock()
+	if !urgent && !l.Awaited.Load() {
+		return
+	}
 	select {
 	case l.Progressed <- struct{}{}:
 	default:

@@ -12,14 +12,13 @@ import (
 type egress struct {
 	*connection
 	softBytes int64
-	encoder   wire.Encoder
 
 	cursor run.Cursor
 	// told is what the client was last sent, less the replies; sent counts the bytes of those.
 	told       wire.Egress
 	sent       uint64
 	toldClosed bool
-	// quiet is whether nothing has been written since the last keepalive interval began.
+	// quiet is whether nothing has been written since the last tick. A keepalive follows at the next.
 	quiet bool
 }
 
@@ -33,17 +32,17 @@ func (e *egress) run(keepalive time.Duration, stop <-chan struct{}) {
 			return
 		case a := <-e.answers:
 			if a.connected == nil {
-				e.write(e.encoder.Refused(a.refused))
+				e.write(new(wire.Encoder).Refused(a.refused))
 				return
 			}
 			attached, ok = true, e.attach(a.connected)
 		case <-e.wake:
 		case <-ticker.C:
-			if e.quiet {
-				e.encoder.Shrink()
-				ok = e.write(e.encoder.Egress(e.told))
+			if e.quiet = !e.quiet; !e.quiet {
+				encoder := wire.BorrowEncoder()
+				ok = e.write(encoder.Egress(e.told))
+				encoder.Return()
 			}
-			e.quiet = true
 		}
 		if attached && ok {
 			finishing := e.finishing.Load()
@@ -58,7 +57,7 @@ func (e *egress) attach(connected *wire.Connected) bool {
 	// The connect's own ack has been applied, so the outbox starts with the first reply that the client lacks.
 	e.cursor = box.Lock().Replies.Head()
 	box.Unlock()
-	return e.write(e.encoder.Connected(*connected))
+	return e.write(new(wire.Encoder).Connected(*connected))
 }
 
 func (e *egress) write(frame []byte) bool {
@@ -67,7 +66,9 @@ func (e *egress) write(frame []byte) bool {
 }
 
 func (e *egress) drain() bool {
-	for frame := e.nextFrame(); frame != nil; frame = e.nextFrame() {
+	encoder := wire.BorrowEncoder()
+	defer encoder.Return()
+	for frame := e.nextFrame(encoder); frame != nil; frame = e.nextFrame(encoder) {
 		if e.quiet = false; !e.write(frame) {
 			return false
 		}
@@ -76,14 +77,14 @@ func (e *egress) drain() bool {
 }
 
 // nextFrame returns nil if the client has been told all that it may be.
-func (e *egress) nextFrame() []byte {
+func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 	box := e.source.outbox
 	view := box.Lock()
 	defer box.Unlock()
 	next := wire.Egress{Applied: view.Applied, LastReply: view.Replies.Last(), Credit: e.told.Credit}
 	if view.Close.Cause != 0 && !e.toldClosed {
 		e.toldClosed = true
-		return e.encoder.Closed(wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply})
+		return encoder.Closed(wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply})
 	}
 	if int64(view.Replies.Size()) <= e.softBytes {
 		next.Credit = max(next.Credit, e.source.sequenced.Load()+e.leadership.window.Load())
@@ -99,5 +100,5 @@ func (e *egress) nextFrame() []byte {
 	}
 	e.told, e.sent = next, e.sent+uint64(len(replies.Bytes))
 	next.Replies = replies
-	return e.encoder.Egress(next)
+	return encoder.Egress(next)
 }

@@ -77,9 +77,6 @@ func (m *Module) readFrame(c *connection, frames *wire.Reader) error {
 		if in, err = frame.Ingress(maxMessage); err != nil {
 			return err
 		}
-		if in.Messages.Count == 0 {
-			frames.Shrink()
-		}
 	}
 
 	m.mu.Lock()

@@ -21,7 +21,7 @@ const (
 	// maxUnapplied is how far the log may run ahead of the leader's service.
 	maxUnapplied = 6
 	// turnBytes is the least that a session may put in a batch when its turn comes.
-	turnBytes = 4 << 10
+	turnBytes = 16 << 10
 	// runOverhead is about what a run takes in a batch beyond its messages.
 	runOverhead = 64
 	// maxEvents bounds the connects, and the ends, in one batch.

@@ -137,7 +137,8 @@ func TestASessionWithAFullOutboxWaitsWhileItsAckPasses(t *testing.T) {
 	assert.EqualValues(t, 1, ack.Received)
 	assert.Zero(t, ack.Messages.Count)
 
-	from.outbox.Publish(outbox.Update{Received: 1})
+	from.outbox.Ack(1)
+	from.outbox.Publish(outbox.Update{})
 	assert.EqualValues(t, 1, nextBatch(t, s, 0).Runs[0].Messages.Count)
 }
 

@@ -17,7 +17,7 @@ import (
 // Ingress credit: the budget is shared equally between the sessions, within these bounds.
 const (
 	windowBudget = 32 << 20
-	minWindow    = 8 << 10
+	minWindow    = 16 << 10
 	maxWindow    = 1 << 20
 )
 

@@ -104,7 +104,8 @@ func (r *replica) connect(c *batch.Connect) (*outbox.Outbox, schema.Refusal) {
 	case s != nil && c.Connection <= s.connection:
 		return nil, schema.RefusalStaleConnection
 	case s != nil:
-		s.connection, s.ack = c.Connection, max(s.ack, c.Received)
+		s.connection = c.Connection
+		s.outbox.Ack(c.Received)
 		r.touch(s)
 		return s.outbox, schema.RefusalNone
 	case int64(len(r.sessions.ordered)) >= r.limits.MaxSessions:
@@ -129,12 +130,13 @@ func (r *replica) onRun(in *batch.Run) {
 	if s == nil || in.Connection != s.connection {
 		return
 	}
-	s.ack, s.idle = max(s.ack, in.Received), in.Messages.Count == 0
+	s.outbox.Ack(in.Received)
+	s.idle = in.Messages.Count == 0
 	r.touch(s)
-	for messages := in.Messages; messages.Count > 0 && s.phase == open; {
-		number := messages.First
-		msg := messages.Next()
-		if number != s.applied+1 {
+	rest := in.Messages.Bytes
+	for number := in.Messages.First; len(rest) > 0 && s.phase == open; number++ {
+		var msg []byte
+		if msg, rest = run.Cut(rest); number != s.applied+1 {
 			continue
 		}
 		s.applied, s.cause = number, number

@@ -36,7 +36,6 @@ type ClientSession struct {
 
 	// These last for one entry.
 	cause   uint64
-	ack     uint64
 	idle    bool
 	touched bool
 }
@@ -80,10 +79,10 @@ func (s *ClientSession) Close(code uint32, text string) {
 
 // publish shows egress what the entry has done to the session.
 func (s *ClientSession) publish() {
-	update := outbox.Update{Received: s.ack, Applied: s.applied, Idle: s.idle}
+	update := outbox.Update{Applied: s.applied, Idle: s.idle}
 	if s.phase == closed {
 		update.Close = s.reason
 	}
 	s.outbox.Publish(update)
-	s.ack, s.idle, s.touched = 0, false, false
+	s.idle, s.touched = false, false
 }

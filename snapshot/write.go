@@ -10,11 +10,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
-
-// syncBytes keeps a large image from piling up dirty pages, which the log's fdatasync would wait for.
-const syncBytes = 1 << 20
 
 // Save stores what write writes as the image at a position, durably, or stores nothing.
 func (s *Store) Save(position ids.Position, write func(io.Writer) error) error {
@@ -55,7 +53,7 @@ func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image
 	if err != nil {
 		return Image{}, err
 	}
-	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: syncBytes})
+	file = disk.Streaming(file)
 	defer func() { err = errors.Join(err, file.Close()) }()
 	hash := sha256.New()
 	if err := write(io.MultiWriter(hash, &fileWriter{file: file, written: &s.written})); err != nil {

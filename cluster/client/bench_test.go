@@ -18,13 +18,14 @@ func roundTripper(t testing.TB, count int) (*Session, func()) {
 	s := &Session{connection: c, maxMessageBytes: 64}
 	msg, into := make([]byte, 64), make([]Reply, 0, count)
 	egress := wire.Egress{Replies: replies(1, slices.Repeat([]reply{{0, string(msg)}}, count)...)}
+	var encoder wire.Encoder
 	return s, func() {
 		for range count {
 			if _, err := s.Send(context.Background(), msg); err != nil {
 				t.Fatal(err)
 			}
 		}
-		for s.nextFrame(c, false) != nil { //nolint:revive // the frames go nowhere
+		for s.nextFrame(c, &encoder, false) != nil { //nolint:revive // the frames go nowhere
 		}
 		egress.Replies.First, egress.Applied = s.received+1, s.written
 		if err := s.onEgress(c, egress); err != nil {

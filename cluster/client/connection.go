@@ -17,7 +17,6 @@ type connection struct {
 	*link
 	keepalive time.Duration
 	ackBytes  uint64
-	encoder   wire.Encoder // the writer's
 	wake      chan struct{}
 
 	parked bool
@@ -80,16 +79,14 @@ func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 func (s *Session) write(ctx context.Context, c *connection) {
 	ticker := time.NewTicker(c.keepalive)
 	defer ticker.Stop()
-	for due, quiet := false, true; ; {
-		s.mu.Lock()
-		frame := s.nextFrame(c, due)
-		c.parked = frame == nil
-		s.mu.Unlock()
-		if frame != nil {
-			if _, err := c.conn.Write(frame); err != nil {
-				return
-			}
-			due, quiet = false, due
+	// A keepalive is due at the second tick after the last write.
+	for ticks := 0; ; {
+		wrote, err := s.writeFrame(c, ticks >= 2)
+		if err != nil {
+			return
+		}
+		if wrote {
+			ticks = 0
 			continue
 		}
 		select {
@@ -97,19 +94,32 @@ func (s *Session) write(ctx context.Context, c *connection) {
 			return
 		case <-c.wake:
 		case <-ticker.C:
-			due, quiet = quiet, true
+			ticks++
 		}
 	}
 }
 
-func (s *Session) nextFrame(c *connection, keepalive bool) []byte {
+func (s *Session) writeFrame(c *connection, keepalive bool) (wrote bool, err error) {
+	encoder := wire.BorrowEncoder()
+	defer encoder.Return()
+	s.mu.Lock()
+	frame := s.nextFrame(c, encoder, keepalive)
+	c.parked = frame == nil
+	s.mu.Unlock()
+	if frame != nil {
+		_, err = c.conn.Write(frame)
+	}
+	return frame != nil, err
+}
+
+func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool) []byte {
 	switch {
 	case s.hasEverything() && !c.toldRelease:
 		c.toldRelease = true
-		return c.encoder.Release()
+		return encoder.Release()
 	case s.closing && s.unapplied.Size() == 0 && !c.toldClose:
 		c.toldClose = true
-		return c.encoder.Close()
+		return encoder.Close()
 	}
 	var messages run.Run
 	if s.closed == nil {
@@ -121,10 +131,9 @@ func (s *Session) nextFrame(c *connection, keepalive bool) []byte {
 	}
 	if keepalive && messages.Count == 0 {
 		s.unapplied.Shrink()
-		c.encoder.Shrink()
 	}
 	c.granted, c.acked = c.replyCredit(s), c.arrived
-	return c.encoder.Ingress(wire.Ingress{Messages: messages, Received: s.received, Credit: c.granted})
+	return encoder.Ingress(wire.Ingress{Messages: messages, Received: s.received, Credit: c.granted})
 }
 
 func (s *Session) readFrame(c *connection) error {

@@ -52,16 +52,22 @@ func (in *inbox) refill() {
 	}
 }
 
-func (in *inbox) take() (Reply, bool) {
-	if len(in.current.Bytes) == 0 {
-		return Reply{}, false
+// take fills as much of into as it can, and returns how much.
+func (in *inbox) take(into []Reply) int {
+	rest, number, left := in.current.Bytes, in.current.First, in.current.Count
+	taken := 0
+	for ; taken < len(into) && len(rest) > 0; taken++ {
+		if left == 0 {
+			number, left, in.spans = in.spans[0].first, in.spans[0].count, in.spans[1:]
+		}
+		var item []byte
+		item, rest = run.Cut(rest)
+		reply := &into[taken]
+		reply.Number = number
+		reply.Cause, reply.Payload = wire.SplitReply(item)
+		number, left = number+1, left-1
 	}
-	if in.current.Count == 0 {
-		in.current.First, in.current.Count, in.spans = in.spans[0].first, in.spans[0].count, in.spans[1:]
-	}
-	reply := Reply{Number: in.current.First}
-	item := in.current.Next()
-	in.size -= run.Overhead + len(item)
-	reply.Cause, reply.Payload = wire.SplitReply(item)
-	return reply, true
+	in.size -= len(in.current.Bytes) - len(rest)
+	in.current = run.Run{First: number, Count: left, Bytes: rest}
+	return taken
 }

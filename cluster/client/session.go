@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -143,7 +144,9 @@ func (s *Session) Receive(ctx context.Context) (Reply, error) {
 	if err := s.awaitReply(ctx); err != nil {
 		return Reply{}, err
 	}
-	reply, _ := s.inbox.take()
+	var one [1]Reply
+	s.inbox.take(one[:])
+	reply := one[0]
 	size := len(reply.Payload)
 	if size > len(s.slab) {
 		s.slab = make([]byte, max(size, slabBytes))
@@ -163,13 +166,8 @@ func (s *Session) ReceiveBatch(ctx context.Context, into []Reply) ([]Reply, erro
 	if err := s.awaitReply(ctx); err != nil {
 		return into, err
 	}
-	for limit := max(cap(into), 1); len(into) < limit; {
-		reply, ok := s.inbox.take()
-		if !ok {
-			break
-		}
-		into = append(into, reply)
-	}
+	into = slices.Grow(into, 1)
+	into = into[:s.inbox.take(into[:cap(into)])]
 	s.connection.grant(s)
 	return into, nil
 }

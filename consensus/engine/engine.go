@@ -74,6 +74,8 @@ type Engine struct {
 	// hostDir is where, within Dir, dragonboat keeps its snapshots.
 	hostDir string
 
+	// updated is the last entry that dragonboat has given the state machine.
+	updated atomic.Uint64
 	// compacted is the highest entry that dragonboat has promised not to read again.
 	compacted atomic.Uint64
 	// offered is the image inside dragonboat's latest snapshot.
@@ -92,6 +94,8 @@ func Start(c Config, observer Observer) (*Engine, error) {
 	if err := e.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting Raft in %s: %w", c.Dir, err), e.Close())
 	}
+	// The agent need not wait while dragonboat reads through what the log knows to be committed.
+	c.Log.Commit(c.Log.State().Commit)
 	return e, nil
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	raftvfs "github.com/lni/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
 // raftFS puts dragonboat's own files on the node's file system, so that a test's power cut reaches them too.
@@ -88,6 +90,9 @@ func (f raftFile) Seek(int64, int) (int64, error) { return 0, errors.ErrUnsuppor
 
 func (fs raftFS) Create(name string) (raftvfs.File, error) {
 	f, err := fs.FS.Create(name, vfs.WriteCategoryUnspecified)
+	if err == nil {
+		f = disk.Streaming(f)
+	}
 	return wrapFile(f, abortive(err))
 }
 

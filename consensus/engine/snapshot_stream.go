@@ -44,10 +44,10 @@ type snapshotPlan struct {
 
 // PrepareSnapshot runs while no entry is applied. It may not fail, so a plan can be empty.
 //
-// Update never sees Raft's own entries, so A can be above the commit position, by an amount that is
+// Update never sees Raft's own entries, so A can be above the last that it saw, by an amount that is
 // not to be had. The plan is empty whenever that may be so; the next batch ends the doubt.
 func (m stateMachine) PrepareSnapshot() (any, error) {
-	plan := snapshotPlan{image: m.config.Images.Newest(), last: m.config.Log.CommitPosition()}
+	plan := snapshotPlan{image: m.config.Images.Newest(), last: ids.Position(m.updated.Load())}
 	next, exists := m.config.Log.Header(plan.last + 1)
 	first, _ := m.config.Log.Range()
 	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || m.failure.Load() != nil {
@@ -133,7 +133,7 @@ func (m stateMachine) recover(r io.Reader) error {
 	}
 	raise(&m.offered, header.Image)
 	m.observer.Installed(start)
-	m.config.Log.Commit(header.Last)
+	m.advance(header.Last)
 	return nil
 }
 

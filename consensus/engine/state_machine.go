@@ -15,10 +15,15 @@ type stateMachine struct{ *Engine }
 // Update must never block: a follower with an unapplied entry sits out elections.
 func (m stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
 	if last := entries[len(entries)-1]; m.failure.Load() == nil {
-		m.config.Log.Commit(ids.Position(last.Index))
+		m.advance(ids.Position(last.Index))
 		m.observer.Committed(last.Cmd)
 	}
 	return entries, nil
+}
+
+func (m stateMachine) advance(to ids.Position) {
+	m.updated.Store(uint64(to))
+	m.config.Log.Commit(to)
 }
 
 func (stateMachine) Lookup(any) (any, error) { return nil, errors.ErrUnsupported }

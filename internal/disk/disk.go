@@ -1,4 +1,4 @@
-// Package disk makes changes to directories durable.
+// Package disk makes changes to files and directories durable.
 package disk
 
 import (
@@ -6,6 +6,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// Streaming returns a file that is written back a megabyte at a time. Otherwise a large one would pile
+// up dirty pages, and its final sync would hold up the log's.
+func Streaming(f vfs.File) vfs.File {
+	return vfs.NewSyncingFile(f, vfs.SyncingFileOptions{BytesPerSync: 1 << 20})
+}
 
 // SyncDir makes the creation, renaming and removal of a directory's files survive a power cut.
 func SyncDir(fs vfs.FS, dir string) error {

@@ -70,12 +70,18 @@ func (o *Outbox) Unacked() run.Run {
 	return o.replies.Read(&from, math.MaxInt)
 }
 
+// Ack drops the replies up to a number, of those that are published. For the agent only.
+func (o *Outbox) Ack(received uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.published.Replies.Trim(received)
+	o.replies.TrimTo(o.published.Replies.Head())
+}
+
 // Update is what the agent publishes along with the replies that it has appended.
 type Update struct {
-	// Received is the client's ack: replies up to it are dropped.
-	Received uint64
-	Applied  uint64
-	Close    closing.Reason
+	Applied uint64
+	Close   closing.Reason
 	// Idle lets an empty outbox give up its memory.
 	Idle bool
 }
@@ -83,7 +89,6 @@ type Update struct {
 // Publish shows egress all that was appended, and wakes it. For the agent only, between hooks.
 func (o *Outbox) Publish(u Update) {
 	o.mu.Lock()
-	o.replies.Trim(u.Received)
 	if u.Idle {
 		o.replies.Shrink()
 	}

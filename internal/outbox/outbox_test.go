@@ -19,8 +19,11 @@ func TestEgressSeesEachReplyOnceAndOnlyWhenPublished(t *testing.T) {
 	go func() {
 		for n := uint64(1); n <= total; n++ {
 			box.Append(n, fmt.Append(nil, n))
+			if n%7 == 0 {
+				box.Ack(acked.Load())
+			}
 			if n%perEntry == 0 {
-				box.Publish(Update{Received: acked.Load(), Applied: n, Idle: true})
+				box.Publish(Update{Applied: n, Idle: true})
 			}
 		}
 	}()

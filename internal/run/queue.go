@@ -95,17 +95,32 @@ func (q *Queue) Read(c *Cursor, maxBytes int) Run {
 }
 
 // Take reads from the head and trims what it read.
-func (q *Queue) Take(maxBytes int) Run { return q.Read(&q.head, maxBytes) }
+func (q *Queue) Take(maxBytes int) Run {
+	c := q.head
+	r := q.Read(&c, maxBytes)
+	q.TrimTo(c)
+	return r
+}
+
+// TrimTo drops the items before a cursor that is not behind the head. A queue that is left empty starts
+// again at the front of its buffer, so one that is often drained touches little memory.
+func (q *Queue) TrimTo(c Cursor) {
+	if q.head = c; c.Number == q.last {
+		q.buf, q.base = q.buf[:0], c.offset
+	}
+}
 
 // Trim drops the items up to and including number.
 func (q *Queue) Trim(number uint64) {
 	if number >= q.last {
-		q.head = Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))}
+		q.TrimTo(Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))})
 		return
 	}
-	for ; q.head.Number < number; q.head.Number++ {
-		q.head.offset += Overhead + uint64(binary.LittleEndian.Uint32(q.buf[q.head.offset-q.base:]))
+	at, n := q.head.offset-q.base, q.head.Number
+	for ; n < number; n++ {
+		at += Overhead + uint64(binary.LittleEndian.Uint32(q.buf[at:]))
 	}
+	q.head = Cursor{Number: n, offset: q.base + at}
 }
 
 // Follow points view, an earlier copy of q, at the bytes that q has since moved. The view gains no

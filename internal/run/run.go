@@ -21,10 +21,16 @@ type Run struct {
 
 // Next removes and returns the first item. The run must have passed Check, and not be empty.
 func (r *Run) Next() []byte {
-	end := Overhead + int(binary.LittleEndian.Uint32(r.Bytes))
-	item := r.Bytes[Overhead:end:end]
-	r.First, r.Count, r.Bytes = r.First+1, r.Count-1, r.Bytes[end:]
+	item, rest := Cut(r.Bytes)
+	r.First, r.Count, r.Bytes = r.First+1, r.Count-1, rest
 	return item
+}
+
+// Cut splits the first item off the bytes of a run. A loop that is run for every message uses it
+// instead of Next, and so keeps its state in registers.
+func Cut(bytes []byte) (item, rest []byte) {
+	end := Overhead + int(binary.LittleEndian.Uint32(bytes))
+	return bytes[Overhead:end:end], bytes[end:]
 }
 
 // Check returns nil if the bytes are exactly Count items, each of a size within the bounds.

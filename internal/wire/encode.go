@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"sync"
+
 	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -11,12 +13,14 @@ type Encoder struct {
 	b flatbuffers.Builder
 }
 
-// Shrink gives up a large buffer, so that an idle connection stays small.
-func (e *Encoder) Shrink() {
-	if cap(e.b.Bytes) > ControlBytes {
-		*e = Encoder{}
-	}
-}
+var encoders = sync.Pool{New: func() any { return new(Encoder) }}
+
+// BorrowEncoder returns one that connections share, so that thousands of them need only as many
+// buffers as are being written at once.
+func BorrowEncoder() *Encoder { return encoders.Get().(*Encoder) }
+
+// Return ends the loan, and with it the life of the last result.
+func (e *Encoder) Return() { encoders.Put(e) }
 
 func (e *Encoder) start() *flatbuffers.Builder {
 	e.b.Reset()

@@ -4,21 +4,25 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math/bits"
+	"sync"
 )
 
-const (
-	sizePrefix     = 4
-	minReadBuffer  = 1 << 10
-	busyReadBuffer = 256 << 10
-)
+const sizePrefix = 4
 
-// Reader cuts a stream into frames. Unlike a bufio.Reader its buffer follows the traffic: it grows
-// only as bytes really arrive, and Shrink gives it up, so thousands of idle connections stay cheap.
+// readBuffers[i] holds buffers of 2^i bytes. The largest takes a full run with room to spare.
+var readBuffers [18]sync.Pool
+
+// Reader cuts a stream into frames. It waits for the next with a small buffer of its own, and borrows a
+// larger one only while more than that has arrived, so thousands of connections stay cheap. Beyond that
+// it grows only as bytes really come, whatever size a frame claims.
 type Reader struct {
 	from io.Reader
 	// buf[start:] has been read from the stream, and not yet returned.
-	buf   []byte
-	start int
+	buf      []byte
+	start    int
+	own      [1 << 10]byte
+	borrowed *[]byte
 }
 
 // NewReader returns a Reader of from.
@@ -26,6 +30,9 @@ func NewReader(from io.Reader) *Reader { return &Reader{from: from} }
 
 // Next returns the next frame, which is valid until the next call.
 func (r *Reader) Next(maxBytes int) (Frame, error) {
+	if r.start == len(r.buf) {
+		r.moveTo(r.own[:0], nil)
+	}
 	if err := r.fill(sizePrefix); err != nil {
 		return Frame{}, err
 	}
@@ -41,21 +48,10 @@ func (r *Reader) Next(maxBytes int) (Frame, error) {
 	return Decode(r.buf[from:r.start:r.start])
 }
 
-// Shrink gives up a large buffer if nothing waits in it.
-func (r *Reader) Shrink() {
-	if r.start == len(r.buf) && cap(r.buf) > ControlBytes {
-		r.buf, r.start = nil, 0
-	}
-}
-
 func (r *Reader) fill(need int) error {
 	for len(r.buf)-r.start < need {
-		if r.start > 0 || len(r.buf) == cap(r.buf) {
-			into := r.buf[:0]
-			if len(r.buf) == cap(r.buf) && cap(r.buf) < max(need, busyReadBuffer) {
-				into = make([]byte, 0, max(2*cap(r.buf), minReadBuffer))
-			}
-			r.buf, r.start = append(into, r.buf[r.start:]...), 0
+		if len(r.buf) == cap(r.buf) {
+			r.makeRoom(need)
 		}
 		n, err := io.ReadAtLeast(r.from, r.buf[len(r.buf):cap(r.buf)], 1)
 		if err != nil {
@@ -64,4 +60,28 @@ func (r *Reader) fill(need int) error {
 		r.buf = r.buf[:len(r.buf)+n]
 	}
 	return nil
+}
+
+func (r *Reader) makeRoom(need int) {
+	class := min(bits.Len(uint(need)), len(readBuffers)-1)
+	switch {
+	case cap(r.buf) < 1<<class:
+		borrowed, _ := readBuffers[class].Get().(*[]byte)
+		if borrowed == nil {
+			borrowed = new(make([]byte, 0, 1<<class))
+		}
+		r.moveTo(*borrowed, borrowed)
+	case r.start == 0:
+		r.moveTo(make([]byte, 0, 2*cap(r.buf)), nil)
+	default:
+		r.buf, r.start = append(r.buf[:0], r.buf[r.start:]...), 0
+	}
+}
+
+func (r *Reader) moveTo(into []byte, borrowed *[]byte) {
+	r.buf, r.start = append(into, r.buf[r.start:]...), 0
+	if r.borrowed != nil {
+		readBuffers[bits.Len(uint(cap(*r.borrowed)))-1].Put(r.borrowed)
+	}
+	r.borrowed = borrowed
 }

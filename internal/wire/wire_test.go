@@ -127,7 +127,6 @@ func TestTheReaderCutsAStreamHoweverItArrives(t *testing.T) {
 			in, err := f.Ingress(1 << 20)
 			require.NoError(t, err)
 			require.Equal(t, runOf(size), in.Messages)
-			r.Shrink()
 		}
 		_, err := r.Next(1 << 20)
 		assert.ErrorIs(t, err, io.EOF)
@@ -140,5 +139,5 @@ func TestAClaimedSizeCostsNoMemory(t *testing.T) {
 	assert.ErrorIs(t, err, ErrMalformed)
 	_, err = r.Next(1 << 30)
 	assert.ErrorIs(t, err, io.EOF)
-	assert.Equal(t, minReadBuffer, cap(r.buf))
+	assert.Equal(t, len(r.own), cap(r.buf))
 }

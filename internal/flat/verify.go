@@ -10,6 +10,7 @@ import (
 var (
 	ErrBounds       = errors.New("an offset or length points outside the buffer")
 	ErrUnknownField = errors.New("a field is not known to this version")
+	ErrShared       = errors.New("offsets lead to the same bytes over and over")
 )
 
 // Layout describes a table: one Field for each of its schema's, in order.
@@ -52,9 +53,13 @@ type Verifier struct {
 	Buffer []byte
 	// Strict refuses fields beyond a layout, instead of ignoring them.
 	Strict bool
+
+	// visited counts the bytes of tables and vectors, each time that an offset leads to them.
+	visited int64
 }
 
-// Root returns nil if the generated accessors can read every field of the root table.
+// Root returns nil if the generated accessors can read every field of the root table, and if all that
+// they can read is no larger than the buffer. So neither verifying nor decoding costs more than its size.
 func (v Verifier) Root(l Layout) error {
 	if !v.holds(0, 4) {
 		return ErrBounds
@@ -62,12 +67,12 @@ func (v Verifier) Root(l Layout) error {
 	return v.table(v.follow(0), l)
 }
 
-func (v Verifier) holds(at, size int64) bool { return at >= 0 && at+size <= int64(len(v.Buffer)) }
-func (v Verifier) u16(at int64) int64        { return int64(binary.LittleEndian.Uint16(v.Buffer[at:])) }
-func (v Verifier) u32(at int64) int64        { return int64(binary.LittleEndian.Uint32(v.Buffer[at:])) }
-func (v Verifier) follow(at int64) int64     { return at + v.u32(at) }
+func (v *Verifier) holds(at, size int64) bool { return at >= 0 && at+size <= int64(len(v.Buffer)) }
+func (v *Verifier) u16(at int64) int64        { return int64(binary.LittleEndian.Uint16(v.Buffer[at:])) }
+func (v *Verifier) u32(at int64) int64        { return int64(binary.LittleEndian.Uint32(v.Buffer[at:])) }
+func (v *Verifier) follow(at int64) int64     { return at + v.u32(at) }
 
-func (v Verifier) table(at int64, l Layout) error {
+func (v *Verifier) table(at int64, l Layout) error {
 	if !v.holds(at, 4) {
 		return ErrBounds
 	}
@@ -79,24 +84,34 @@ func (v Verifier) table(at int64, l Layout) error {
 	if size < 4 || size%2 != 0 || !v.holds(vtable, size) {
 		return ErrBounds
 	}
-	for i := range (size - 4) / 2 {
-		offset := v.u16(vtable + 4 + 2*i)
-		switch {
-		case offset == 0:
-		case i < int64(len(l)):
+	// A builder ends a vtable with the last field that is set.
+	fields := (size - 4) / 2
+	if v.Strict && fields > int64(len(l)) {
+		return ErrUnknownField
+	}
+	for i := range min(fields, int64(len(l))) {
+		if offset := v.u16(vtable + 4 + 2*i); offset != 0 {
 			if err := v.field(at+offset, &l[i]); err != nil {
 				return err
 			}
-		case v.Strict:
-			return ErrUnknownField
 		}
+	}
+	return v.visit(4)
+}
+
+func (v *Verifier) visit(size int64) error {
+	if v.visited += size; v.visited > int64(len(v.Buffer)) {
+		return ErrShared
 	}
 	return nil
 }
 
-func (v Verifier) field(at int64, f *Field) error {
+func (v *Verifier) field(at int64, f *Field) error {
 	if !v.holds(at, int64(f.size)) {
 		return ErrBounds
+	}
+	if err := v.visit(int64(f.size)); err != nil {
+		return err
 	}
 	switch f.kind {
 	case scalar:
@@ -113,7 +128,7 @@ func (v Verifier) field(at int64, f *Field) error {
 		if !v.holds(vector+4, length) {
 			return ErrBounds
 		}
-		return nil
+		return v.visit(length)
 	}
 	element := Bytes
 	if f.kind == tableVector {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
@@ -42,7 +41,7 @@ func (t *Transport) receive(conn net.Conn) error {
 	frames := &frameReader{from: bufio.NewReaderSize(conn, readBuffer)}
 	for t.ctx.Err() == nil && err == nil {
 		if peer.Stream == snapshotStream {
-			err = t.receiveChunk(frames)
+			err = t.receiveChunk(frames, peer)
 		} else {
 			err = t.receiveMessages(frames, peer)
 		}
@@ -56,16 +55,19 @@ func (t *Transport) receiveMessages(frames *frameReader, peer hello) error {
 		return err
 	}
 	for i := range batch.Requests {
-		if to := batch.Requests[i].To; to != uint64(peer.To) {
-			return fmt.Errorf("%w: a message is for member %d", errBadFrame, to)
+		if err := checkMessage(&batch.Requests[i], peer); err != nil {
+			return err
 		}
 	}
 	t.onMessages(batch)
 	return nil
 }
 
-func (t *Transport) receiveChunk(frames *frameReader) error {
+func (t *Transport) receiveChunk(frames *frameReader, peer hello) error {
 	chunk, err := frames.readChunk()
+	if err == nil {
+		err = checkChunk(&chunk, peer)
+	}
 	if err == nil && !t.onChunk(chunk) {
 		return errors.New("the snapshot is not wanted")
 	}

@@ -20,14 +20,23 @@ import (
 var testCluster = ids.Cluster{Name: "test", Incarnation: 1}
 
 func testBatch() pb.MessageBatch {
-	return pb.MessageBatch{DeploymentId: 1, SourceAddress: "a", BinVer: 2, Requests: []pb.Message{
-		{Type: pb.Replicate, To: 2, From: 1, Term: 3, Entries: []pb.Entry{
-			{Index: 1, Term: 3, Cmd: []byte{}},
-			{Index: 2, Term: 3, Type: pb.EncodedEntry, Key: 4, ClientID: 5, Cmd: []byte("first")},
+	change := pb.MustMarshal(&pb.ConfigChange{Type: pb.AddNode, ReplicaID: 4, Address: "4"})
+	return pb.MessageBatch{DeploymentId: 1, BinVer: 2, Requests: []pb.Message{
+		{Type: pb.Replicate, To: 2, From: 1, ShardID: Shard, Term: 3, LogTerm: 2, LogIndex: 6, Entries: []pb.Entry{
+			{Index: 7, Term: 3, Cmd: []byte{}},
+			{Index: 8, Term: 3, Type: pb.EncodedEntry, Key: 4, ClientID: 5, RespondedTo: 6, Cmd: []byte("\x00first")},
 		}},
-		{Type: pb.Heartbeat, To: 2, From: 1, Commit: 2},
-		{Type: pb.Replicate, To: 2, From: 1, Entries: []pb.Entry{{Index: 3, Cmd: []byte("second")}}},
+		{Type: pb.Heartbeat, To: 2, From: 1, ShardID: Shard, Term: 3, Commit: 4, Reject: true, Hint: 5, HintHigh: 6},
+		{Type: pb.Propose, To: 2, From: 1, ShardID: Shard, Entries: []pb.Entry{{Type: pb.ConfigChangeEntry, SeriesID: 1, Cmd: change}}},
 	}}
+}
+
+func testChunk(size int) pb.Chunk {
+	return pb.Chunk{
+		ShardID: Shard, From: 1, ReplicaID: 2, Index: 7, Term: 3, Filepath: "raft/snapshot-0000000000000007.gbsnap",
+		Membership: pb.Membership{Addresses: map[uint64]string{1: "a", 2: "b"}},
+		ChunkCount: 1, FileChunkCount: 1, ChunkSize: uint64(size), FileSize: uint64(size), Data: bytes.Repeat([]byte("x"), size),
+	}
 }
 
 type end struct {
@@ -67,7 +76,7 @@ func TestMessagesAndChunksArriveAsSent(t *testing.T) {
 
 	chunks, err := from.GetSnapshotConnection(t.Context(), "2")
 	require.NoError(t, err)
-	chunk := pb.Chunk{Index: 7, ChunkCount: 1, Data: bytes.Repeat([]byte("x"), 2<<20)}
+	chunk := testChunk(trustedBytes + 1)
 	require.NoError(t, chunks.SendChunk(chunk))
 	assert.Equal(t, chunk, <-to.chunks)
 }
@@ -123,10 +132,10 @@ func TestACommitIndexAloneRidesWithTheNextEntryOrFollowsByItself(t *testing.T) {
 	messages, err := newEnd(t, testCluster, 1, to.address()).GetConnection(t.Context(), "2")
 	require.NoError(t, err)
 	commit := func(term, index uint64) pb.Message {
-		return pb.Message{Type: pb.Replicate, To: 2, Term: term, Commit: index}
+		return pb.Message{Type: pb.Replicate, To: 2, From: 1, ShardID: Shard, Term: term, Commit: index}
 	}
-	entry := pb.Message{Type: pb.Replicate, To: 2, Term: 1, Commit: 2, Entries: []pb.Entry{{Index: 3, Cmd: []byte("x")}}}
-	heartbeat := pb.Message{Type: pb.Heartbeat, To: 2, Term: 1}
+	entry, heartbeat := commit(1, 2), commit(1, 0)
+	entry.Entries, heartbeat.Type = []pb.Entry{{Index: 1, Term: 1, Cmd: []byte{}}}, pb.Heartbeat
 
 	require.NoError(t, messages.SendMessageBatch(pb.MessageBatch{Requests: []pb.Message{
 		commit(1, 1), commit(1, 2), entry, commit(1, 3), heartbeat, commit(1, 4), commit(2, 5),

@@ -1,0 +1,130 @@
+package transport
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"testing"
+
+	pb "github.com/lni/dragonboat/v4/raftpb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+var testPeer = hello{From: 1, To: 2}
+
+// framed gives any meta and data a sound header.
+func framed(t testing.TB, meta, data []byte) *frameReader {
+	var w frameWriter
+	var frame bytes.Buffer
+	w.begin()
+	w.meta, w.vector = append(w.meta, meta...), append(w.vector, data)
+	require.NoError(t, w.write(&frame))
+	return &frameReader{from: &frame}
+}
+
+func partsOf(t testing.TB, write func(*frameWriter, io.Writer) error) (meta, data []byte) {
+	var frame bytes.Buffer
+	require.NoError(t, write(new(frameWriter), &frame))
+	r := frameReader{from: &frame}
+	data, err := r.read()
+	require.NoError(t, err)
+	return r.meta, data
+}
+
+// A header alone cannot claim memory.
+func FuzzFrame(f *testing.F) {
+	var frame bytes.Buffer
+	require.NoError(f, new(frameWriter).writeMessages(&frame, testBatch()))
+	f.Add(frame.Bytes())
+	f.Add([]byte{0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 0, 0})
+	f.Add([]byte{0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0})
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		r := frameReader{from: bytes.NewReader(stream)}
+		// The race detector's build allocates twice for one slices.Grow.
+		fuzztest.Bounded(t, 2*trustedBytes+8*len(stream), func() {
+			if data, err := r.read(); err == nil {
+				require.True(t, bytes.HasPrefix(stream[frameHeader:], append(r.meta, data...)))
+			}
+		})
+	})
+}
+
+func FuzzMessages(f *testing.F) {
+	meta, data := partsOf(f, func(w *frameWriter, to io.Writer) error { return w.writeMessages(to, testBatch()) })
+	f.Add(meta, data)
+	f.Add(appendWords(nil, 1, 2, 1<<40), []byte{})
+	f.Fuzz(func(t *testing.T, meta, data []byte) {
+		var first pb.MessageBatch
+		var err error
+		fuzztest.Bounded(t, 16*(len(meta)+len(data)), func() { first, err = framed(t, meta, data).readMessages() })
+		if err != nil {
+			require.ErrorIs(t, err, errBadFrame)
+			return
+		}
+		meta, data = partsOf(t, func(w *frameWriter, to io.Writer) error { return w.writeMessages(to, first) })
+		second, err := framed(t, meta, data).readMessages()
+		require.NoError(t, err)
+		require.Equal(t, first, second)
+		for i := range first.Requests {
+			if err := checkMessage(&first.Requests[i], testPeer); err != nil {
+				require.ErrorIs(t, err, errBadFrame)
+			}
+		}
+	})
+}
+
+func FuzzChunk(f *testing.F) {
+	meta, _ := partsOf(f, func(w *frameWriter, to io.Writer) error { return w.writeChunk(to, testChunk(snapshotHeaderBytes)) })
+	f.Add(meta, uint16(snapshotHeaderBytes))
+	f.Add(bytes.ReplaceAll(meta, []byte("gbsnap"), []byte("gbsnap/..")), uint16(snapshotHeaderBytes))
+	f.Fuzz(func(t *testing.T, meta []byte, size uint16) {
+		var chunk pb.Chunk
+		var err error
+		fuzztest.Bounded(t, 100*len(meta), func() {
+			if chunk, err = framed(t, meta, make([]byte, size)).readChunk(); err == nil {
+				err = checkChunk(&chunk, testPeer)
+			}
+		})
+		if err != nil {
+			require.ErrorIs(t, err, errBadFrame)
+			return
+		}
+		// This is how dragonboat places the file.
+		require.Equal(t, "snapshots", filepath.Dir(filepath.Join("snapshots", filepath.Base(chunk.Filepath))))
+		require.Len(t, chunk.Data, int(size))
+	})
+}
+
+// Only a hello of this cluster's, meant for this member, is welcomed.
+func FuzzHandshake(f *testing.F) {
+	member := func(id ids.Member) *Transport {
+		return New(Config{Cluster: testCluster, Member: id, Addresses: map[ids.Member]string{1: "a", 2: "b"}, Logger: slog.New(slog.DiscardHandler)})
+	}
+	from, to := member(1), member(2)
+	sound, err := binary.Append(nil, binary.LittleEndian, from.hello(2, messageStream))
+	require.NoError(f, err)
+	f.Add(sound)
+	f.Add([]byte{byte(welcome)})
+	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		line := func() io.ReadWriter {
+			return struct {
+				io.Reader
+				io.Writer
+			}{bytes.NewReader(input), io.Discard}
+		}
+		require.Equal(t, bytes.HasPrefix(input, []byte{byte(welcome)}), from.greet(line(), 2, messageStream) == nil)
+		got, err := to.admit(line())
+		if bytes.Equal(input, sound) {
+			require.NoError(t, err)
+		}
+		if err == nil {
+			require.Equal(t, member(got.From).hello(2, got.Stream), got)
+		}
+	})
+}

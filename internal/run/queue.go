@@ -59,6 +59,14 @@ func (q *Queue) Shrink() {
 	}
 }
 
+// ShrinkTo moves to a smaller buffer, if the present one is larger than keep and mostly unused. Bytes
+// that Read has returned stay valid.
+func (q *Queue) ShrinkTo(keep int) {
+	if held := q.buf[q.head.offset-q.base:]; cap(q.buf) > max(keep, idleBytes, 4*len(held)) {
+		q.buf, q.base = append(make([]byte, 0, 2*len(held)), held...), q.head.offset
+	}
+}
+
 // Append adds an item of n bytes, and returns them for the caller to fill.
 func (q *Queue) Append(n int) []byte {
 	q.Reserve(Overhead + n)

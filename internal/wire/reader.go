@@ -28,23 +28,30 @@ type Reader struct {
 // NewReader returns a Reader of from.
 func NewReader(from io.Reader) *Reader { return &Reader{from: from} }
 
-// Next returns the next frame, which is valid until the next call.
-func (r *Reader) Next(maxBytes int) (Frame, error) {
+// Await returns the size of the next frame, once that and as many of its bytes as part have arrived.
+// It ends the life of the frame before.
+func (r *Reader) Await(maxBytes, part int) (int, error) {
 	if r.start == len(r.buf) {
 		r.moveTo(r.own[:0], nil)
 	}
 	if err := r.fill(sizePrefix); err != nil {
-		return Frame{}, err
+		return 0, err
 	}
 	size := int64(binary.LittleEndian.Uint32(r.buf[r.start:]))
 	if size > int64(maxBytes) {
-		return Frame{}, fmt.Errorf("%w: %d bytes is above the limit of %d", ErrMalformed, size, maxBytes)
+		return 0, fmt.Errorf("%w: %d bytes is above the limit of %d", ErrMalformed, size, maxBytes)
 	}
-	if err := r.fill(sizePrefix + int(size)); err != nil {
+	return int(size), r.fill(sizePrefix + min(int(size), part))
+}
+
+// Next returns the next frame, which is valid until the next call.
+func (r *Reader) Next(maxBytes int) (Frame, error) {
+	size, err := r.Await(maxBytes, maxBytes)
+	if err != nil {
 		return Frame{}, err
 	}
 	from := r.start + sizePrefix
-	r.start = from + int(size)
+	r.start = from + size
 	return Decode(r.buf[from:r.start:r.start])
 }
 
@@ -72,7 +79,8 @@ func (r *Reader) makeRoom(need int) {
 		}
 		r.moveTo(*borrowed, borrowed)
 	case r.start == 0:
-		r.moveTo(make([]byte, 0, 2*cap(r.buf)), nil)
+		// With no room beyond the frame, such a buffer is given up as soon as the frame has been used.
+		r.moveTo(make([]byte, 0, min(4*cap(r.buf), need)), nil)
 	default:
 		r.buf, r.start = append(r.buf[:0], r.buf[r.start:]...), 0
 	}

@@ -106,13 +106,6 @@ func TestNoChangedByteOrCutMakesADecoderPanic(t *testing.T) {
 	}
 }
 
-func FuzzDecode(f *testing.F) {
-	for _, s := range samples() {
-		f.Add(s.frame[sizePrefix:])
-	}
-	f.Fuzz(checkDecode)
-}
-
 func TestTheReaderCutsAStreamHoweverItArrives(t *testing.T) {
 	sizes := []int{1, 5000, 0, 300000, 7, 7, 1020, 90}
 	var stream []byte

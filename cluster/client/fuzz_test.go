@@ -1,0 +1,52 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// Whatever a leader sends in a session, replies come out in order, and nothing unsent counts as applied.
+// There is no socket, so no address in the input is ever dialled.
+func FuzzSession(f *testing.F) {
+	var e wire.Encoder
+	f.Add(slices.Concat(
+		slices.Clone(e.Egress(wire.Egress{Replies: replies(1, reply{1, "a"}, reply{0, ""}), Applied: 1, LastReply: 2, Credit: 100})),
+		slices.Clone(e.Closed(wire.Closed{Reason: CloseReason{Cause: ClosedByService, Text: "bye"}, Applied: 2, LastReply: 3})),
+		e.Egress(wire.Egress{Replies: replies(3, reply{2, "b"}), Applied: 2, LastReply: 3}),
+	))
+	f.Add(slices.Clone(e.Refused(wire.Refused{Text: "no"})))
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		const sent = 3
+		c := &connection{link: &link{frames: wire.NewReader(bytes.NewReader(stream))}, credit: 1 << 10}
+		s := &Session{connection: c, maxMessageBytes: 10}
+		send(t, s, "one", "two", "three")
+		s.nextFrame(c, new(wire.Encoder), false)
+		var err error
+		fuzztest.Bounded(t, 16*len(stream), func() {
+			for err == nil {
+				err = s.readFrame(c)
+				s.nextFrame(c, new(wire.Encoder), false)
+			}
+		})
+		require.True(t, errors.Is(err, io.EOF) || errors.Is(err, wire.ErrMalformed) || errors.Is(err, ErrRefused), err)
+		s.finish(err)
+		for number := uint64(1); ; number++ {
+			r, err := s.Receive(context.Background())
+			if end, ended := errors.AsType[*ClosedError](err); ended {
+				require.Equal(t, s.received, number-1)
+				require.LessOrEqual(t, end.Applied+end.Unknown, uint64(sent))
+				return
+			}
+			require.Equal(t, number, r.Number)
+		}
+	})
+}

@@ -14,6 +14,8 @@ require (
 	golang.org/x/text v0.44.0
 )
 
+require github.com/anishathalye/porcupine v1.3.1
+
 require (
 	codeberg.org/go-fonts/liberation v0.5.0 // indirect
 	codeberg.org/go-latex/latex v0.2.0 // indirect

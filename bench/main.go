@@ -12,10 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
 )
 
 func main() {
 	harness.ServeNode(harness.Echo(0), exchange())
+	process.Serve()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -28,6 +30,6 @@ func main() {
 func newCommand() *cobra.Command {
 	root := measureCommand()
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
-	root.AddCommand(compareCommand(), failoverCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), nodeCommand())
+	root.AddCommand(compareCommand(), failoverCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), nodeCommand(), tortureCommand())
 	return root
 }

@@ -1,0 +1,156 @@
+// Package check judges the history of a torture run. A check is a file that calls add from init.
+//
+// No check depends on how fast anything was.
+package check
+
+import (
+	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// check returns the first violation that it finds.
+type check struct {
+	name string
+	run  func(*evidence) error
+}
+
+var checks []check
+
+func add(name string, run func(*evidence) error) { checks = append(checks, check{name, run}) }
+
+// Verdict is the outcome of a run.
+type Verdict struct {
+	// Summary says how much happened.
+	Summary    string
+	Violations []history.Violation
+	// Kept is the directory with the evidence of the violations.
+	Kept string
+}
+
+// Judge gives the violations that were recorded during the run, and then those that the checks find.
+func Judge(h *history.History) Verdict {
+	e := gather(h)
+	verdict := Verdict{Summary: e.summary(), Violations: history.Of[history.Violation](h)}
+	for _, c := range checks {
+		if err := c.run(e); err != nil {
+			verdict.Violations = append(verdict.Violations, history.Violation{Check: c.name, Text: err.Error()})
+		}
+	}
+	return verdict
+}
+
+func (e *evidence) summary() string {
+	h := e.History
+	var terms, timers, messages int
+	for _, call := range e.calls {
+		switch call.Hook {
+		case workload.OnTerm:
+			terms++
+		case workload.OnTimer:
+			timers++
+		case workload.OnMessage:
+			messages++
+		}
+	}
+	return fmt.Sprintf("%d faults, %d messages, %d timers, %d sessions, %d terms, %d images, %d installs",
+		len(history.Of[history.Fault](h)), messages, timers, len(history.Of[workload.Opened](h)), terms,
+		len(history.Of[workload.Image](h)), len(history.Of[workload.Replaced](h)))
+}
+
+// evidence is a history, sorted for the checks.
+type evidence struct {
+	*history.History
+	applied []workload.Applied
+	// calls is the cluster's history as it stands at the end.
+	calls    []workload.Call
+	sessions map[client.SessionID]*session
+}
+
+// session is both sides of one session.
+type session struct {
+	// The client's side.
+	opened    int
+	sent      []workload.Sent
+	confirmed []workload.Confirmed
+	received  []workload.Received
+	ended     *workload.Ended
+
+	// The service's side, from evidence.calls.
+	calls    []workload.Call
+	messages []workload.Request
+	offered  []workload.Reply
+}
+
+func gather(h *history.History) *evidence {
+	e := &evidence{History: h, applied: history.Of[workload.Applied](h), sessions: map[client.SessionID]*session{}}
+	e.calls = survivors(e.applied)
+	for _, call := range e.calls {
+		if call.Session != 0 {
+			s := e.session(call.Session)
+			if s.calls = append(s.calls, call); call.Hook == workload.OnMessage {
+				s.messages = append(s.messages, call.Request)
+			}
+		}
+		for _, offer := range call.Offers {
+			s := e.session(offer.Session)
+			s.offered = append(s.offered, offer.Reply)
+		}
+	}
+	for _, event := range history.Of[workload.Opened](h) {
+		e.session(event.Session).opened++
+	}
+	for _, event := range history.Of[workload.Sent](h) {
+		s := e.session(event.Session)
+		s.sent = append(s.sent, event)
+	}
+	for _, event := range history.Of[workload.Confirmed](h) {
+		s := e.session(event.Session)
+		s.confirmed = append(s.confirmed, event)
+	}
+	for _, event := range history.Of[workload.Received](h) {
+		s := e.session(event.Session)
+		s.received = append(s.received, event)
+	}
+	for _, event := range history.Of[workload.Ended](h) {
+		e.session(event.Session).ended = &event
+	}
+	return e
+}
+
+func (e *evidence) session(id client.SessionID) *session {
+	if e.sessions[id] == nil {
+		e.sessions[id] = new(session)
+	}
+	return e.sessions[id]
+}
+
+// eachSession makes a check of one that looks at a session. It reports the lowest id that fails.
+func eachSession(run func(*session) error) func(*evidence) error {
+	return func(e *evidence) (first error) {
+		var lowest client.SessionID
+		for id, s := range e.sessions {
+			if err := run(s); err != nil && (first == nil || id < lowest) {
+				first, lowest = fmt.Errorf("session %d: %w", id, err), id
+			}
+		}
+		return first
+	}
+}
+
+// survivors follows the digests from the empty state. Where replicas parted, it takes the way that one
+// took last, since that is what the cluster went on with.
+func survivors(applied []workload.Applied) (calls []workload.Call) {
+	next := map[uint64]*workload.Applied{}
+	for i := range applied {
+		if a, other := &applied[i], next[applied[i].Call.Before]; other == nil || a.At > other.At {
+			next[a.Call.Before] = a
+		}
+	}
+	for a := next[0]; a != nil && len(calls) < len(next); a = next[a.Call.After] {
+		calls = append(calls, a.Call)
+	}
+	return calls
+}

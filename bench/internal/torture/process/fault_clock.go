@@ -1,0 +1,24 @@
+package process
+
+import "time"
+
+func init() {
+	addFault("clock-forward", func(s *stage) { s.stepClocks(1) })
+	addFault("clock-back", func(s *stage) { s.stepClocks(-1) })
+}
+
+// stepClocks leaves half of its steps in place, so that later leaders disagree about the time.
+func (s *stage) stepClocks(direction time.Duration) {
+	victims, _ := s.split(1 + s.random.IntN(len(s.members)))
+	step := direction * s.between(0, oneOf(s.random, 300*time.Millisecond, time.Minute, 48*time.Hour))
+	s.note("%v by %v", victims, step)
+	base := s.latestClockOffset()
+	for _, id := range victims {
+		s.setClock(id, base+step)
+	}
+	if s.wait(0, 600*time.Millisecond); s.random.IntN(2) == 0 {
+		for _, id := range s.members {
+			s.setClock(id, s.latestClockOffset())
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package process
+
+import "time"
+
+func init() {
+	addFault("kill-one", func(s *stage) { s.killNodes(1) })
+	addFault("kill-majority", func(s *stage) { s.killNodes(s.majority()) })
+	addFault("kill-all", func(s *stage) { s.killNodes(len(s.members)) })
+	addFault("kill-clients", func(s *stage) {
+		victim := oneOf(s.random, s.crowds...)
+		s.note("%s", victim.name)
+		s.kill(victim)
+		s.wait(0, 300*time.Millisecond)
+		s.start(victim)
+	})
+	addFault("restart", func(s *stage) {
+		victims, _ := s.split(1)
+		s.note("%v", victims)
+		s.end(s.slots(victims), (*child).finish)
+		s.start(s.slots(victims)...)
+	})
+}
+
+// killNodes now and then kills them again while they recover.
+func (s *stage) killNodes(count int) {
+	victims, _ := s.split(count)
+	s.note("%v", victims)
+	nodes := s.slots(victims)
+	s.kill(nodes...)
+	s.last()
+	s.start(nodes...)
+	if s.random.IntN(3) == 0 {
+		s.wait(0, 150*time.Millisecond)
+		s.kill(nodes...)
+		s.start(nodes...)
+	}
+}

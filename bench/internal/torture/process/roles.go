@@ -1,0 +1,99 @@
+package process
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+)
+
+const (
+	// A node inherits its two listeners, so that their ports are never free for anyone else to take.
+	clientsFD, peersFD = 3, 4
+	reportInterval     = 50 * time.Millisecond
+)
+
+// settings are what the seed chooses for all nodes.
+type settings struct {
+	SnapshotBytes, SegmentBytes, OutboxSoftBytes int64
+	SessionTimeout                               time.Duration
+	Threads                                      int
+}
+
+type nodeSpec struct {
+	Settings settings
+	ID       cluster.MemberID
+	Dir      string
+	// Members has the proxy's addresses, for the links from this node.
+	Members     []cluster.Member
+	ClockOffset time.Duration
+}
+
+func (spec *nodeSpec) config() cluster.Config {
+	return cluster.Config{
+		Cluster: "torture", ID: spec.ID, Dir: spec.Dir, Members: spec.Members,
+		SnapshotBytes: spec.Settings.SnapshotBytes, SessionTimeout: spec.Settings.SessionTimeout,
+		Limits: cluster.Limits{OutboxSoftBytes: spec.Settings.OutboxSoftBytes},
+	}
+}
+
+func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error {
+	runtime.GOMAXPROCS(spec.Settings.Threads)
+	var offset atomic.Int64
+	offset.Store(int64(spec.ClockOffset))
+	env := environment.From(context.Background())
+	env.FS, env.SegmentBytes = workload.WatchImages(env.FS, spec.ID, record), spec.Settings.SegmentBytes
+	env.Now = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
+	env.Listen = func(address string) (net.Listener, error) {
+		if address == spec.Members[spec.ID-1].ClientAddress {
+			return net.FileListener(os.NewFile(clientsFD, "clients"))
+		}
+		return net.FileListener(os.NewFile(peersFD, "peers"))
+	}
+	config := spec.config()
+	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	config.Logger.Info("starting", "at", history.Now())
+	node, err := cluster.Start(environment.With(context.Background(), env), config, workload.Service(spec.ID, record))
+	if err != nil {
+		return err
+	}
+	reports, ticks := json.NewEncoder(os.Stdout), time.Tick(reportInterval)
+	for reported := (client.MemberStatus{}); ; {
+		select {
+		case <-node.Done():
+			return errors.Join(errors.New("the node has stopped"), node.Err())
+		case o := <-orders:
+			if o.Finish {
+				return node.Close()
+			}
+			offset.Store(int64(o.ClockOffset))
+		case <-ticks:
+			// These two change all the time, and would wake the parent for nothing.
+			status := node.Status()
+			if status.CommitPosition, status.AppliedPosition = 0, 0; status != reported {
+				reported = status
+				_ = reports.Encode(status) // without a parent, the process is about to end
+			}
+		}
+	}
+}
+
+func serveCrowd(config workload.CrowdConfig, orders <-chan order, record history.Recorder) error {
+	runtime.GOMAXPROCS(1)
+	crowd := workload.StartCrowd(context.Background(), config, record)
+	<-orders
+	crowd.Finish()
+	<-crowd.Done()
+	return nil
+}

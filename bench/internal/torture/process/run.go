@@ -1,0 +1,194 @@
+// Package process tortures a cluster of real processes. A fault is a file that calls addFault from init.
+//
+// The children are this same executable, which must call [Serve] first.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+const (
+	// patience bounds each wait for a cluster that has no fault. It is far above what a busy machine needs.
+	patience     = time.Minute
+	pollInterval = 20 * time.Millisecond
+
+	clientProcesses = 2
+	// pace keeps a run to a fraction of a core, so that many can share a machine.
+	pace = 120 * time.Millisecond
+)
+
+// Options describe one run.
+type Options struct {
+	Seed uint64
+	// Duration is for how long new faults begin.
+	Duration time.Duration
+	// Dir is where the run makes its own directory.
+	Dir string
+	// Faults names those to use. With none, all are.
+	Faults []string
+}
+
+// Run returns an error only if it could not be carried out.
+func Run(ctx context.Context, o Options) (check.Verdict, error) {
+	if os.Getenv(childVariable) != "" {
+		return check.Verdict{}, errors.New("this process was started by a torture run: call process.Serve first in main or TestMain")
+	}
+	deck, err := faultsNamed(o.Faults)
+	if err != nil {
+		return check.Verdict{}, err
+	}
+	dir, err := os.MkdirTemp(o.Dir, fmt.Sprintf("lockstep-torture-%d-", o.Seed))
+	if err != nil {
+		return check.Verdict{}, err
+	}
+	r := &rig{dir: dir, history: history.New(), network: network.New(), nodes: map[client.MemberID]*slot{}}
+	r.ctx, r.fail = context.WithCancelCause(ctx)
+	r.fail(r.torture(o, deck))
+	r.close()
+
+	err = context.Cause(r.ctx)
+	if violation, ok := errors.AsType[history.Violation](err); ok {
+		r.history.Record(violation)
+	} else if !errors.Is(err, errFinished) {
+		return check.Verdict{}, errors.Join(err, os.RemoveAll(dir))
+	}
+	return r.judge()
+}
+
+var errFinished = errors.New("the run has finished")
+
+func (r *rig) torture(o Options, deck []fault) error {
+	random := rand.New(rand.NewPCG(o.Seed, 0))
+	err := r.addNodes(oneOf(random, 3, 5), settings{
+		SnapshotBytes: oneOf[int64](random, 16<<10, 48<<10, 128<<10), SegmentBytes: oneOf[int64](random, 16<<10, 64<<10),
+		OutboxSoftBytes: oneOf[int64](random, 4<<10, 0), SessionTimeout: oneOf(random, 2*time.Second, 5*time.Second, 0),
+		Threads: oneOf(random, 1, 1, 2),
+	})
+	if err != nil {
+		return err
+	}
+	crowdNamed := func(name string) workload.CrowdConfig {
+		return workload.CrowdConfig{Name: name, Seed: random.Uint64(), Size: workload.Kinds(), Addresses: r.addresses, Pace: pace}
+	}
+	for i := range clientProcesses {
+		name := fmt.Sprint("clients-", i+1)
+		r.crowds = append(r.crowds, &slot{name: name, role: role{Crowd: new(crowdNamed(name))}})
+	}
+	r.start(append(r.slots(r.members), r.crowds...)...)
+	crowd := workload.StartCrowd(r.ctx, crowdNamed("parent"), r.history.Record)
+	err = r.survive(crowd, func() { r.inflict(deck, random, o.Duration, crowd) })
+	r.fail(err)
+	<-crowd.Done()
+	return err
+}
+
+func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
+	answered := func() bool {
+		return crowd.Confirmed() > 0 && slices.ContainsFunc(history.Of[workload.Received](r.history), func(got workload.Received) bool { return got.Reply.Cause != 0 })
+	}
+	if err := r.await("the first answer", answered); err != nil {
+		return err
+	}
+	inflict()
+
+	// Cluster time stands still until a clock passes it, and timers with it.
+	for _, id := range r.members {
+		r.setClock(id, r.latestClockOffset())
+	}
+	crowd.Finish()
+	r.end(r.crowds, (*child).finish)
+	if err := r.within("the clients to finish", func(ctx context.Context) error {
+		select {
+		case <-crowd.Done():
+			return workload.Probe(ctx, r.addresses, r.history.Record)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}); err != nil {
+		return err
+	}
+	if err := r.compareImages(); err != nil {
+		return err
+	}
+	r.end(r.slots(r.members), (*child).finish)
+	return errFinished
+}
+
+// compareImages has every member write an image of its own, for the checks.
+func (r *rig) compareImages() error {
+	all := func(met func(client.MemberStatus) bool) func() bool {
+		return func() bool {
+			return !slices.ContainsFunc(r.statuses(), func(s client.MemberStatus) bool { return !met(s) })
+		}
+	}
+	var position client.Position
+	if err := r.await("every member to be ready", all(func(s client.MemberStatus) bool { return s.Ready })); err != nil {
+		return err
+	}
+	if err := r.within("a snapshot", func(ctx context.Context) (err error) {
+		position, err = client.Snapshot(ctx, workload.Reach(r.addresses))
+		return err
+	}); err != nil {
+		return err
+	}
+	return r.await("every member's image", all(func(s client.MemberStatus) bool { return s.ImagePosition >= position }))
+}
+
+// within makes it a violation if something fails, or takes longer than patience.
+func (r *rig) within(what string, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(r.ctx, patience)
+	defer cancel()
+	if err := do(ctx); err != nil {
+		return history.Violation{Check: "resumes", Text: fmt.Sprintf("waiting up to %v for %s: %v; the members say %+v", patience, what, err, r.statuses())}
+	}
+	return nil
+}
+
+func (r *rig) await(what string, met func() bool) error {
+	return r.within(what, func(ctx context.Context) error { return poll(ctx, met) })
+}
+
+func poll(ctx context.Context, met func() bool) error {
+	for !met() {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pollInterval):
+		}
+	}
+	return nil
+}
+
+func (r *rig) judge() (check.Verdict, error) {
+	files, err := os.ReadDir(r.dir)
+	for _, file := range files {
+		if filepath.Ext(file.Name()) == eventsSuffix {
+			err = errors.Join(err, r.history.Load(filepath.Join(r.dir, file.Name())))
+		}
+	}
+	if err != nil {
+		return check.Verdict{}, err
+	}
+	verdict := check.Judge(r.history)
+	verdict.Summary = fmt.Sprintf("%d nodes, %s", len(r.members), verdict.Summary)
+	if len(verdict.Violations) == 0 {
+		return verdict, os.RemoveAll(r.dir)
+	}
+	verdict.Kept = r.dir
+	return verdict, r.history.Save(filepath.Join(r.dir, "history"))
+}
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }

@@ -1,0 +1,123 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// fault does some harm, lets it last, and undoes it. Another may be running meanwhile.
+type fault struct {
+	name string
+	run  func(*stage)
+}
+
+var faults []fault
+
+func addFault(name string, run func(*stage)) { faults = append(faults, fault{name, run}) }
+
+// FaultNames lists the faults.
+func FaultNames() (names []string) {
+	for _, f := range faults {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+func faultsNamed(names []string) (chosen []fault, err error) {
+	if len(names) == 0 {
+		return faults, nil
+	}
+	for _, name := range names {
+		i := slices.Index(FaultNames(), name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no fault %q; there are: %s", name, strings.Join(FaultNames(), ", "))
+		}
+		chosen = append(chosen, faults[i])
+	}
+	return chosen, nil
+}
+
+// inflict deals faults from a shuffled deck, so that each comes once before any comes again. A round has
+// one, or two that overlap. Most rounds are followed by a wait for service, and the rest hit a cluster
+// that is still recovering.
+func (r *rig) inflict(all []fault, random *rand.Rand, duration time.Duration, crowd *workload.Crowd) {
+	var deck []fault
+	for start := time.Now(); time.Since(start) < duration && r.ctx.Err() == nil; {
+		var running sync.WaitGroup
+		for i := range oneOf(random, 1, 2) {
+			if len(deck) == 0 {
+				deck = slices.Clone(all)
+				random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+			}
+			s := &stage{rig: r, fault: deck[0], random: rand.New(rand.NewPCG(random.Uint64(), 0))}
+			deck = deck[1:]
+			running.Go(func() {
+				s.wait(0, time.Duration(1+i)*300*time.Millisecond)
+				s.fault.run(s)
+			})
+		}
+		running.Wait()
+		if before := crowd.Confirmed(); random.IntN(4) > 0 {
+			if err := r.await("service between two faults", func() bool { return crowd.Confirmed() > before }); err != nil {
+				r.fail(err)
+			}
+		}
+	}
+}
+
+// stage is what one fault works with.
+type stage struct {
+	*rig
+	fault  fault
+	random *rand.Rand
+}
+
+// note records the fault, which every fault must do once it knows its victims.
+func (s *stage) note(format string, args ...any) {
+	s.history.Record(history.Fault{At: history.Now(), Name: s.fault.name, Detail: fmt.Sprintf(format, args...)})
+}
+
+func (s *stage) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(s.random.Int64N(int64(most-least)+1))
+}
+
+func (s *stage) wait(least, most time.Duration) {
+	select {
+	case <-time.After(s.between(least, most)):
+	case <-s.ctx.Done():
+	}
+}
+
+// last lets a fault last, from well below an election timeout to several of them.
+func (s *stage) last() { s.wait(50*time.Millisecond, 1800*time.Millisecond) }
+
+// until waits for something that may not come about while faults are in force.
+func (s *stage) until(limit time.Duration, met func() bool) {
+	ctx, cancel := context.WithTimeout(s.ctx, limit)
+	defer cancel()
+	_ = poll(ctx, met)
+}
+
+// split picks some members, more often than not with the leader among them, and gives the others too.
+func (s *stage) split(count int) (picked, others []client.MemberID) {
+	members := slices.Clone(s.members)
+	s.random.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+	if i := slices.Index(members, s.leader()); s.random.IntN(2) == 0 && i >= 0 {
+		members[0], members[i] = members[i], members[0]
+	}
+	return members[:count], members[count:]
+}
+
+func (s *stage) majority() int { return len(s.members)/2 + 1 }
+
+// minority is the size of some minority.
+func (s *stage) minority() int { return 1 + s.random.IntN(len(s.members)/2) }

@@ -1,0 +1,102 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// kind is one way to use the cluster. Its run is called again and again, each time for one session.
+type kind struct {
+	name string
+	run  func(context.Context, *user) error
+}
+
+var kinds []kind
+
+func addKind(k kind) { kinds = append(kinds, k) }
+
+// Kinds is how many kinds of client there are. A crowd of that size has one of each.
+func Kinds() int { return len(kinds) }
+
+// CrowdConfig describes the clients of one process.
+type CrowdConfig struct {
+	// Name starts each client's name. A process that takes the place of a killed one has the same.
+	Name      string
+	Seed      uint64
+	Size      int
+	Addresses []string
+	// Pace is a client's mean pause between two requests.
+	Pace time.Duration
+}
+
+// Crowd is running clients.
+type Crowd struct {
+	config    CrowdConfig
+	record    history.Recorder
+	confirmed atomic.Int64
+	finishing chan struct{}
+	done      chan struct{}
+}
+
+// user is one client. It belongs to one goroutine.
+type user struct {
+	*Crowd
+	name   string
+	random *rand.Rand
+}
+
+// StartCrowd runs clients until Finish, or until the context ends. Their errors are recorded as violations.
+func StartCrowd(ctx context.Context, config CrowdConfig, record history.Recorder) *Crowd {
+	c := &Crowd{config: config, record: record, finishing: make(chan struct{}), done: make(chan struct{})}
+	var running sync.WaitGroup
+	for i := range config.Size {
+		k := kinds[i%len(kinds)]
+		u := &user{Crowd: c, name: fmt.Sprintf("%s/%s-%d", config.Name, k.name, i), random: rand.New(rand.NewPCG(config.Seed, uint64(i)))}
+		running.Go(func() {
+			for u.pause(ctx, 1) {
+				if err := k.run(ctx, u); err != nil && !errors.Is(err, client.ErrClosed) && ctx.Err() == nil {
+					record(history.Violation{Check: "clients", Text: fmt.Sprintf("%s: %v", u.name, err)})
+					return
+				}
+			}
+		})
+	}
+	go func() {
+		running.Wait()
+		close(c.done)
+	}()
+	return c
+}
+
+// Confirmed grows whenever a client is told that a message was applied.
+func (c *Crowd) Confirmed() int64 { return c.confirmed.Load() }
+
+// Finish, which may be called once, has each client see its requests through and close its session.
+func (c *Crowd) Finish() { close(c.finishing) }
+
+// Done is closed when all clients have ended.
+func (c *Crowd) Done() <-chan struct{} { return c.done }
+
+// Reach is a config whose clients outwait any fault.
+func Reach(addresses []string) client.Config {
+	return client.Config{Addresses: addresses, ReconnectTimeout: time.Hour}
+}
+
+// pause waits for some paces on average, and reports whether the client is to go on.
+func (u *user) pause(ctx context.Context, paces int) bool {
+	select {
+	case <-time.After(time.Duration(u.random.Int64N(2 * int64(paces) * int64(u.config.Pace)))):
+		return true
+	case <-u.finishing:
+	case <-ctx.Done():
+	}
+	return false
+}

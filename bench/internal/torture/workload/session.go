@@ -1,0 +1,108 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// session is a client.Session that records all that passes through it.
+type session struct {
+	*user
+	inner *client.Session
+	sent  uint64
+	// rang is signalled when the session's alarm has fired.
+	rang chan struct{}
+	// end is set before drained is closed.
+	end     error
+	drained chan struct{}
+}
+
+// errWalkAway, from the function given to withSession, leaves the session to expire.
+var errWalkAway = errors.New("the client walks away")
+
+// withSession opens a session for use, receives its replies meanwhile, and closes it.
+func (u *user) withSession(ctx context.Context, use func(*session) error) error {
+	inner, err := client.Dial(ctx, Reach(u.config.Addresses))
+	if err != nil {
+		return err
+	}
+	u.record(Opened{Client: u.name, Session: inner.ID()})
+	s := &session{user: u, inner: inner, rang: make(chan struct{}, 1), drained: make(chan struct{})}
+	go s.receive()
+
+	closing, abandon := context.WithCancel(ctx)
+	defer abandon()
+	if err = use(s); errors.Is(err, errWalkAway) {
+		abandon()
+		err = nil
+	}
+	_ = inner.Close(closing) // Receive ends with the same news
+	<-s.drained
+	end, ok := errors.AsType[*client.ClosedError](s.end)
+	switch {
+	case closing.Err() != nil:
+		return err
+	case !ok || end.Err != nil:
+		return fmt.Errorf("session %d gave up: %s", inner.ID(), s.end.Error())
+	}
+	u.record(Ended{Session: inner.ID(), Cause: end.Reason.Cause, Applied: end.Applied, Unknown: end.Unknown, RepliesLost: end.RepliesLost})
+	return err
+}
+
+func (s *session) receive() {
+	defer close(s.drained)
+	for {
+		var got client.Reply
+		if got, s.end = s.inner.Receive(context.Background()); s.end != nil {
+			return
+		}
+		reply := decodeReply(got.Payload)
+		s.record(Received{At: history.Now(), Session: s.inner.ID(), Reply: reply})
+		if reply.Op == OnTimer && reply.Value == alarmKey {
+			select {
+			case s.rang <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (s *session) next(r Request) []byte {
+	s.sent++
+	r.Number = s.sent
+	s.record(Sent{At: history.Now(), Session: s.inner.ID(), Request: r})
+	return r.encode()
+}
+
+func (s *session) send(ctx context.Context, r Request) error {
+	_, err := s.inner.Send(ctx, s.next(r))
+	return err
+}
+
+func (s *session) flush(ctx context.Context) error {
+	err := s.inner.Flush(ctx)
+	if err == nil {
+		s.confirm(false)
+	}
+	return err
+}
+
+func (s *session) call(ctx context.Context, r Request) error {
+	replies, err := s.inner.Call(ctx, s.next(r))
+	for _, payload := range replies {
+		s.record(Received{At: history.Now(), Session: s.inner.ID(), Reply: decodeReply(payload), ByCall: true})
+	}
+	if err == nil {
+		s.confirm(true)
+	}
+	return err
+}
+
+func (s *session) confirm(byCall bool) {
+	s.record(Confirmed{Session: s.inner.ID(), Number: s.sent, ByCall: byCall})
+	s.confirmed.Add(1)
+}

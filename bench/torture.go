@@ -1,0 +1,42 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/bench/harness/machine"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
+)
+
+func tortureCommand() *cobra.Command {
+	var sweep torture.Sweep
+	var options process.Options
+	cmd := &cobra.Command{Use: "torture", Short: "Run clusters under faults, and check every guarantee", Args: cobra.NoArgs}
+	flags := cmd.Flags()
+	flags.Uint64Var(&sweep.First, "seed", 1, "the first seed")
+	flags.IntVar(&sweep.Count, "seeds", 1, "how many consecutive seeds to run")
+	flags.IntVar(&sweep.Parallel, "parallel", 6, "how many seeds to run at once")
+	flags.BoolVar(&sweep.StopAtFirst, "stop-at-first", false, "begin no seed after one has failed")
+	flags.DurationVar(&options.Duration, "duration", 30*time.Second, "how long each seed's faults go on")
+	flags.StringSliceVar(&options.Faults, "faults", nil, "use only these of: "+strings.Join(process.FaultNames(), ", "))
+	flags.StringVar(&options.Dir, "dir", "", "put data under `DIR`, and keep it there after a violation (default: a temporary directory on a disk)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cmp.Or(positive("seeds", sweep.Count), positive("parallel", sweep.Parallel), positive("duration", options.Duration)); err != nil {
+			return err
+		}
+		options.Dir = cmp.Or(options.Dir, machine.DataDir())
+		sweep.Output = cmd.OutOrStdout()
+		return sweep.Run(cmd.Context(), func(ctx context.Context, seed uint64) (check.Verdict, error) {
+			o := options
+			o.Seed = seed
+			return process.Run(ctx, o)
+		})
+	}
+	return cmd
+}

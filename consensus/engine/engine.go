@@ -30,11 +30,13 @@ import (
 )
 
 const (
-	shard          = 1
+	shard          = transport.Shard
 	electionTicks  = 30
 	heartbeatTicks = 3
 	// sendQueueBytes bounds what waits for a slow or frozen peer.
 	sendQueueBytes = 32 << 20
+	// receiveQueueBytes bounds the entries that wait for this node's disk. The leader sends the rest again.
+	receiveQueueBytes = 32 << 20
 )
 
 // Observer hears from dragonboat's goroutines. No method may block.
@@ -143,12 +145,13 @@ func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
 	logDB := config.GetTinyMemLogDBConfig()
 	logDB.Shards = 1
 	return config.NodeHostConfig{
-		NodeHostID:        hostID(c.Transport.Cluster, c.Transport.Member),
-		NodeHostDir:       c.Dir,
-		RaftAddress:       transport.Target(c.Transport.Member),
-		RTTMillisecond:    uint64(max(c.ElectionTimeout.Milliseconds()/electionTicks, 1)),
-		MaxSendQueueSize:  sendQueueBytes,
-		RaftEventListener: leaderListener{e.observer},
+		NodeHostID:          hostID(c.Transport.Cluster, c.Transport.Member),
+		NodeHostDir:         c.Dir,
+		RaftAddress:         transport.Target(c.Transport.Member),
+		RTTMillisecond:      uint64(max(c.ElectionTimeout.Milliseconds()/electionTicks, 1)),
+		MaxSendQueueSize:    sendQueueBytes,
+		MaxReceiveQueueSize: receiveQueueBytes,
+		RaftEventListener:   leaderListener{e.observer},
 		Expert: config.ExpertConfig{
 			Engine:              config.EngineConfig{ExecShards: 1, CommitShards: 1, ApplyShards: 1, SnapshotShards: 1, CloseShards: 1},
 			LogDB:               logDB,

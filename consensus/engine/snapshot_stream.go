@@ -2,11 +2,11 @@ package engine
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/lni/dragonboat/v4/statemachine"
 
@@ -119,6 +119,9 @@ func (m stateMachine) recover(r io.Reader) error {
 	if header.Version != streamVersion {
 		return fmt.Errorf("it has format version %d, and this build reads version %d", header.Version, streamVersion)
 	}
+	if _, last := m.config.Log.Range(); header.Image > header.Last || header.Last > last {
+		return fmt.Errorf("it has an image at %d and entries up to %d, but the log ends at %d", header.Image, header.Last, last)
+	}
 	start, found, err := m.startingPoint()
 	if err == nil && !found {
 		if err = m.install(header, r); err == nil {
@@ -156,9 +159,9 @@ func (m stateMachine) install(header streamHeader, r io.Reader) error {
 		if err := binary.Read(r, binary.LittleEndian, &tail); err != nil {
 			return entry, err
 		}
-		data := slices.Grow(entry.Data[:0], int(tail.Bytes))[:tail.Bytes]
-		entry = log.Entry{Index: entry.Index + 1, Term: tail.Term, Type: tail.Type, Data: data}
-		_, err := io.ReadFull(r, data)
+		data := bytes.NewBuffer(entry.Data[:0]) // grows as the bytes come, whatever size is claimed
+		_, err := io.CopyN(data, r, int64(tail.Bytes))
+		entry = log.Entry{Index: entry.Index + 1, Term: tail.Term, Type: tail.Type, Data: data.Bytes()}
 		return entry, err
 	})
 }

@@ -124,7 +124,9 @@ func (m *Module) handOver(l *leadership) {
 		return
 	}
 	if len(m.peers) > 0 {
-		m.raft.TransferLeadership(m.peers[l.handovers%len(m.peers)])
+		// Starting above its own id, the lead goes round all members, and not to and fro between two hung ones.
+		above, _ := slices.BinarySearch(m.peers, m.member)
+		m.raft.TransferLeadership(m.peers[(above+l.handovers)%len(m.peers)])
 	}
 	l.handovers++
 	l.sinceHandover = 0

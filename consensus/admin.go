@@ -51,6 +51,11 @@ func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, err
 	if err := m.asLeader(func(*leadership) {}); err != nil {
 		return wire.AdminResponse{}, err
 	}
+	if m.acting.Add(1) > maxActions {
+		m.acting.Add(-1)
+		return wire.AdminResponse{Error: fmt.Sprintf("%d requests already wait for the service; try again later", maxActions)}, nil
+	}
+	defer m.acting.Add(-1)
 	keepalive := new(wire.Encoder).Egress(wire.Egress{})
 	say(conn, keepalive)
 	var a *action

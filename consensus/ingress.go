@@ -12,8 +12,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// serveSession is a connection's reader. It always reads: a client is held back by credit, so that its
-// acks get through while its messages wait.
+// serveSession is a connection's reader. It always reads, unless it waits for an overdraft: a client is
+// held back by credit, so that its acks get through while its messages wait.
 func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Frame) error {
 	hello, err := first.Connect()
 	if err != nil {
@@ -21,6 +21,11 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	}
 	if err := m.checkCluster(hello.Cluster); err != nil {
 		return err
+	}
+	if hello.Session == 0 {
+		if err := m.checkRoom(conn); err != nil {
+			return err
+		}
 	}
 	c := &connection{conn: conn, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
 	if err := m.asLeader(func(l *leadership) { l.admit(c, hello) }); err != nil {
@@ -33,7 +38,7 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 		(&egress{connection: c, softBytes: m.config.Limits.OutboxSoftBytes}).run(m.keepalive(), stop)
 	}()
 	for err == nil {
-		err = m.readFrame(c, frames)
+		err = m.readWithinPool(c, frames, stopped)
 	}
 	m.mu.Lock()
 	c.leadership.drop(c)
@@ -59,6 +64,7 @@ func (l *leadership) admit(c *connection, hello wire.Connect) {
 func (l *leadership) drop(c *connection) {
 	delete(l.connections, c.connect.Request)
 	c.source.abandon()
+	l.sequencer.overdraft.cancel(&c.source)
 	if c.session == nil {
 		l.sequencer.connects = slices.DeleteFunc(l.sequencer.connects, func(other batch.Connect) bool { return other == c.connect })
 	} else if c.session.connection == c {

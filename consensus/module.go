@@ -66,6 +66,7 @@ type Module struct {
 	stop        context.CancelCauseFunc
 	running     sync.WaitGroup
 	connections atomic.Int64
+	acting      atomic.Int64
 	tidy        chan struct{}
 	// peers is the other members, in id order.
 	peers []ids.Member
@@ -95,7 +96,7 @@ func Start(c Config) (*Module, error) {
 	m.engine.Serve()
 	m.running.Go(m.loop)
 	m.running.Go(m.keepHouse)
-	m.running.Go(func() { accept.Loop(m.ctx, c.Listener, m.logger, m.accept) })
+	m.running.Go(func() { accept.Loop(m.ctx, accept.Sparing(c.Listener, accept.Client, m.logger), m.logger, m.accept) })
 	return m, nil
 }
 

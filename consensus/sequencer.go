@@ -36,6 +36,7 @@ type source struct {
 	// received is the client's latest ack, and logged the latest that is in a batch.
 	received, logged uint64
 	waiting          bool
+	debt             debt
 	// sequenced counts the bytes that have gone into batches. Egress turns it into credit.
 	sequenced atomic.Uint64
 }
@@ -71,6 +72,8 @@ type sequencer struct {
 	waiting  []*source // in the order of their turns
 	requeued []*source
 
+	overdraft overdraft
+
 	nextNumber       uint64
 	firstUncommitted uint64
 	inFlight, spare  []*proposal
@@ -79,7 +82,7 @@ type sequencer struct {
 }
 
 func newSequencer(term ids.Term, opening batch.NewLeadershipTerm) *sequencer {
-	return &sequencer{term: term, limits: opening.Limits, opening: &opening}
+	return &sequencer{term: term, limits: opening.Limits, opening: &opening, overdraft: newOverdraft(opening.Limits)}
 }
 
 // offer queues a frame's messages, which must be the connection's next, and its ack.
@@ -203,7 +206,7 @@ func (s *sequencer) gatherRound(room int) int {
 	for ; served < len(s.waiting) && room > 0; served++ {
 		from := s.waiting[served]
 		share := max(room/(len(s.waiting)-served), turnBytes)
-		if s.suspended || from.outbox.Size() > s.limits.OutboxSoftBytes {
+		if s.suspended || (from.outbox.Size() > s.limits.OutboxSoftBytes && !s.overdraft.recalls(from)) {
 			share = 0
 		}
 		if messages := from.messages.Take(share); messages.Count > 0 || from.received > from.logged {
@@ -212,6 +215,7 @@ func (s *sequencer) gatherRound(room int) int {
 			})
 			from.logged = from.received
 			from.sequenced.Add(uint64(len(messages.Bytes)))
+			s.overdraft.repay(from, len(messages.Bytes))
 			room -= len(messages.Bytes) + runOverhead
 		}
 		if from.waiting = from.hasInput(); from.waiting {

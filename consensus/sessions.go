@@ -119,8 +119,9 @@ func (m *Module) judgeSessions(l *leadership) {
 			s.silent, s.unacking = 0, 0
 			continue
 		}
-		// A client can say nothing until its resume is answered, so that wait is not held against it.
-		if s.resuming {
+		// A client can say nothing until its resume is answered, or while it is not read for want of an
+		// overdraft, so those waits are not held against it.
+		if s.resuming || s.unread() {
 			s.resuming = false
 			continue
 		}

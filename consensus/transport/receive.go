@@ -14,7 +14,7 @@ import (
 const readBuffer = 16 << 10
 
 func (t *Transport) accept() {
-	accept.Loop(t.ctx, t.config.Listener, t.config.Logger, func(conn net.Conn) {
+	accept.Loop(t.ctx, accept.Sparing(t.config.Listener, accept.Peer, t.config.Logger), t.config.Logger, func(conn net.Conn) {
 		t.running.Go(func() {
 			defer conn.Close()
 			defer context.AfterFunc(t.ctx, func() { _ = conn.Close() })()

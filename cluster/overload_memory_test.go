@@ -1,0 +1,182 @@
+//go:build unix
+
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// The cases share a cluster, whose first election takes seconds, and none of them may cause another.
+func TestOverloadCostsNeitherMemoryNorAnElection(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves a gigabyte")
+	}
+	t.Parallel()
+	f := startFamily(t, 0)
+	term := f.status(f.leader).Term
+	for _, c := range []struct {
+		name string
+		run  func(*family)
+	}{
+		{"one session, tiny messages", func(f *family) { f.flood(1, 16, 48*mib) }},
+		{"one session, maximal messages", func(f *family) { f.flood(1, mib, 64*mib) }},
+		{"many sessions, tiny messages", func(f *family) { f.flood(40, 16, 160*mib) }},
+		{"many sessions, maximal messages", func(f *family) { f.flood(200, mib, 160*mib) }},
+		{"a frozen peer", func(f *family) {
+			follower := f.follower()
+			require.NoError(f.t, follower.process.Signal(syscall.SIGSTOP))
+			f.outrun(f.leader, func() { require.NoError(f.t, follower.process.Signal(syscall.SIGCONT)) })
+		}},
+		{"a peer with a frozen disk", func(f *family) {
+			f.follower().order("freeze disk")
+			f.outrun(f.follower(), func() { f.follower().order("thaw disk") })
+		}},
+	} {
+		require.True(t, t.Run(c.name, func(t *testing.T) {
+			own := *f
+			own.t = t
+			c.run(&own)
+			for _, member := range f.children {
+				require.Equal(t, term, own.status(member).Term)
+			}
+		}))
+	}
+	f.stop()
+}
+
+func (f *family) requireMemory(c *child, bound int) {
+	used := c.order("measure")
+	f.t.Logf("member %d uses %d MiB", c.config.ID, used/mib)
+	require.Less(f.t, used, bound)
+}
+
+// flood offers a slow service all that the clients will take, and at least ten times what they do take.
+func (f *family) flood(count, size, memory int) {
+	f.orderAll("slow")
+	sessions, sent, message := dialAll(f.t, f.clients, count), make([]uint64, count), make([]byte, size)
+	for range 4 {
+		for i, s := range sessions {
+			for taken, refused := 0, 0; refused <= 9*min(taken, 1000); {
+				if number, err := s.TrySend(message); err == nil {
+					sent[i], taken = number, taken+1
+				} else if refused++; !errors.Is(err, client.ErrBackPressure) {
+					f.t.Fatal(err)
+				}
+			}
+		}
+		f.awaitApplied(f.leader, min(f.status(f.leader).AppliedPosition+4, f.status(f.leader).CommitPosition))
+		f.requireMemory(f.leader, memory)
+		status := f.status(f.leader)
+		require.Less(f.t, status.CommitPosition-status.AppliedPosition, client.Position(10), "the log runs ahead of the service")
+	}
+
+	// A few stay for all that they sent. The others leave, and must not take the leader's room with them.
+	gone, cancel := context.WithCancel(f.ctx)
+	cancel()
+	staying := min(count, 4)
+	for _, s := range sessions[staying:] {
+		_ = s.Close(gone)
+	}
+	f.orderAll("fast")
+	for i, s := range sessions[:staying] {
+		requireCount(f.t, s, sent[i])
+		for range mib / size {
+			_, err := s.TrySend(message[:size-min(size/2, 8)])
+			require.NoError(f.t, err, "the pressure has not ended")
+		}
+		requireCount(f.t, s, sent[i]+uint64(mib/size))
+		require.NoError(f.t, s.Close(f.ctx))
+	}
+	f.requireMemory(f.leader, 48*mib)
+}
+
+// outrun sends far more than a member may hold for a follower that takes nothing, and then lets that catch up.
+func (f *family) outrun(measured *child, thaw func()) {
+	const messages = 128
+	s, message := dialAll(f.t, f.clients, 1)[0], make([]byte, mib)
+	for range messages {
+		_, err := s.Send(f.ctx, message)
+		require.NoError(f.t, err)
+	}
+	requireCount(f.t, s, messages)
+	f.requireMemory(measured, 100*mib)
+	thaw()
+	// The leader sends a follower that is behind about a megabyte with each commit.
+	target := f.status(f.leader).CommitPosition
+	eventually(f.t, "the follower has caught up", func() bool {
+		requireCount(f.t, s, messages)
+		return f.status(f.follower()).AppliedPosition >= target
+	})
+}
+
+func TestConnectionsCannotTakeTheDescriptorsThatANodeNeeds(t *testing.T) {
+	t.Parallel()
+	const files = 160
+	f := startFamily(t, files)
+
+	var sessions []*client.Session
+	for {
+		s, err := client.Dial(f.ctx, f.clients)
+		if err != nil {
+			require.ErrorIs(t, err, client.ErrRefused)
+			require.ErrorContains(t, err, "file descriptors")
+			break
+		}
+		context.AfterFunc(t.Context(), func() { _ = s.Close(t.Context()) })
+		sessions = append(sessions, s)
+	}
+	require.Greater(t, len(sessions), files/4)
+	_, err := client.Snapshot(f.ctx, f.clients)
+	require.NoError(t, err, "an operator still gets in")
+
+	// Idle connections try for the rest, while segments roll over, images are taken and copied, and a peer comes back.
+	follower := f.follower()
+	follower.stop()
+	var idle []net.Conn
+	crowd := func() {
+		for _, address := range f.clients.Addresses {
+			for range files {
+				if conn, err := net.DialTimeout("tcp", address, time.Second); err == nil {
+					idle = append(idle, conn)
+				}
+			}
+		}
+	}
+	disperse := func() {
+		for _, conn := range idle {
+			_ = conn.Close()
+		}
+	}
+	defer disperse()
+	before, s, message := f.status(f.leader), sessions[0], make([]byte, 100<<10)
+	for round := range uint64(2) {
+		crowd()
+		for i := range uint64(20) {
+			_, err := s.Send(f.ctx, message)
+			require.NoError(t, err)
+			requireCount(t, s, 20*round+i+1)
+		}
+		if round == 0 {
+			// From here on nothing is committed unless the member that comes back can connect.
+			f.children[follower.config.ID-1] = startChild(t, f.paths[follower.config.ID-1], files)
+			f.children[int(follower.config.ID)%len(f.children)].stop()
+		}
+	}
+	disperse()
+	eventually(t, "images are taken and the log is trimmed", func() bool {
+		_, err := client.Snapshot(f.ctx, f.clients)
+		require.NoError(t, err)
+		after := f.status(f.leader)
+		return after.ImagePosition > before.ImagePosition && after.FirstPosition > before.CommitPosition
+	})
+	f.stop()
+}

@@ -1,0 +1,121 @@
+package consensus
+
+import (
+	"net"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// Credit alone does not bound a leader's memory: one message may pass the grant, so every session could
+// bring a maximal one at once. A frame that passes its credit by much is therefore read only against a
+// loan from a pool that all connections share, which is repaid as its messages enter batches. Until it
+// has the loan, a connection is not read, and TCP holds its client back.
+const (
+	// overdraftFrames is the size of the pool, in frames of the largest size.
+	overdraftFrames = 64
+	// freeOverdraft needs no loan. As much of a frame must have arrived before it gets one, so that a
+	// client which only trickles holds none.
+	freeOverdraft = 15 << 10
+)
+
+// overdraft is the pool. Module.mu guards it, and each debt.
+//
+// Invariant: lent is the sum of all debts, and the first of waiting does not fit.
+type overdraft struct {
+	size, lent int
+	waiting    []*debt
+}
+
+// debt is one connection's part.
+type debt struct {
+	owed int
+	// wanted is the loan that the reader waits for, if any, on granted.
+	wanted  int
+	granted chan struct{}
+	// keep is the buffer that the connection's queue may keep when all is repaid.
+	keep int
+}
+
+func newOverdraft(limits batch.Limits) overdraft {
+	return overdraft{size: overdraftFrames * wire.FrameBytes(int(limits.MaxMessageBytes))}
+}
+
+// unread reports whether the session's silence is the leader's doing.
+func (s *session) unread() bool { return s.connection != nil && s.connection.source.debt.wanted > 0 }
+
+func (o *overdraft) ask(d *debt, size int) {
+	d.wanted, d.granted = size, make(chan struct{})
+	o.waiting = append(o.waiting, d)
+	o.lend()
+}
+
+func (o *overdraft) lend() {
+	for len(o.waiting) > 0 && o.lent+o.waiting[0].wanted <= o.size {
+		d := o.waiting[0]
+		o.waiting = slices.Delete(o.waiting, 0, 1)
+		o.lent, d.owed, d.wanted = o.lent+d.wanted, d.owed+d.wanted, 0
+		close(d.granted)
+	}
+}
+
+func (o *overdraft) repay(from *source, bytes int) {
+	if bytes = min(bytes, from.debt.owed); bytes <= 0 {
+		return
+	}
+	if o.lent, from.debt.owed = o.lent-bytes, from.debt.owed-bytes; from.debt.owed == 0 {
+		from.messages.ShrinkTo(from.debt.keep)
+	}
+	o.lend()
+}
+
+// cancel is for a connection that has ended.
+func (o *overdraft) cancel(from *source) {
+	if from.debt.wanted > 0 {
+		o.waiting = slices.DeleteFunc(o.waiting, func(d *debt) bool { return d == &from.debt })
+		from.debt.wanted = 0
+	}
+	o.repay(from, from.debt.owed)
+	o.lend()
+}
+
+// recalls reports whether a source's messages must be sequenced even if its outbox is full. Otherwise
+// clients that do not receive could hold the whole pool, as could those whose acks are behind the frame
+// for which they want another loan.
+func (o *overdraft) recalls(from *source) bool { return from.debt.owed > 0 && len(o.waiting) > 0 }
+
+// readWithinPool is readFrame, with a loan if the frame needs one. The wait ends if gone is closed.
+func (m *Module) readWithinPool(c *connection, frames *wire.Reader, gone <-chan struct{}) error {
+	limit, l := wire.FrameBytes(int(m.config.Limits.MaxMessageBytes)), c.leadership
+	size, err := frames.Await(limit, 0)
+	if err != nil {
+		return err
+	}
+	if c.arrived+uint64(size) <= max(c.granted.Load(), c.arrived)+freeOverdraft {
+		return m.readFrame(c, frames)
+	}
+	if _, err := frames.Await(limit, freeOverdraft); err != nil {
+		return err
+	}
+	pool, d := &l.sequencer.overdraft, &c.source.debt
+	m.mu.Lock()
+	d.keep = 2 * int(l.window.Load())
+	if pool.ask(d, size); d.wanted > 0 && l == m.leadership {
+		m.propose(l)
+	}
+	m.mu.Unlock()
+	select {
+	case <-d.granted:
+	case <-gone:
+		return net.ErrClosed
+	case <-l.ended:
+		return net.ErrClosed
+	}
+	err = m.readFrame(c, frames)
+	// What of the frame was not messages will never enter a batch.
+	m.mu.Lock()
+	pool.repay(&c.source, d.owed-c.source.messages.Size())
+	m.mu.Unlock()
+	return err
+}

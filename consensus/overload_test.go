@@ -1,0 +1,105 @@
+package consensus
+
+import (
+	"bytes"
+	"math"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// pastCredit is a frame that needs a loan on a connection with little credit.
+func pastCredit() *wire.Reader {
+	return wire.NewReader(bytes.NewReader(new(wire.Encoder).Ingress(wire.Ingress{Messages: messagesOf(1000)})))
+}
+
+func fullOutbox(session ids.Session) *outbox.Outbox {
+	box := outbox.New(session, run.Run{First: 1})
+	box.Append(0, make([]byte, 2*testLimits.OutboxSoftBytes))
+	box.Publish(outbox.Update{})
+	return box
+}
+
+// withOneLoan has a pool that a connection with a full outbox has used up.
+func withOneLoan(t *testing.T) (l leader, debtor *connection) {
+	l = newLeader(t)
+	pool := &l.leadership.sequencer.overdraft
+	debtor = l.connect(fullOutbox(1), 1)
+	require.NoError(t, l.readWithinPool(debtor, pastCredit(), nil))
+	require.Equal(t, len(messagesOf(1000).Bytes), pool.lent)
+	require.Empty(t, l.proposed, "its messages wait for its acks")
+	pool.size = pool.lent * 3 / 2
+	return l, debtor
+}
+
+func TestAClientThatDoesNotReceiveCannotKeepTheOverdraftFromOthers(t *testing.T) {
+	l, debtor := withOneLoan(t)
+	other := l.connect(outbox.New(2, run.Run{First: 1}), 1)
+
+	require.NoError(t, l.readWithinPool(other, pastCredit(), nil))
+	assert.Len(t, l.proposed, 2)
+	assert.Zero(t, l.leadership.sequencer.overdraft.lent)
+	assert.Zero(t, debtor.source.messages.Size()+other.source.messages.Size())
+}
+
+func TestAClientThatWaitsForAnOverdraftIsNotSilentAndMayLeave(t *testing.T) {
+	l, debtor := withOneLoan(t)
+	l.leadership.sequencer.started = false // nothing is sequenced
+	other, gone, read := l.connect(outbox.New(2, run.Run{First: 1}), 1), make(chan struct{}), make(chan error)
+	go func() { read <- l.readWithinPool(other, pastCredit(), gone) }()
+	require.Eventually(t, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return other.session.unread()
+	}, time.Minute, time.Millisecond)
+
+	l.pass(time.Minute)
+	assert.Equal(t, schema.EndingExpired, debtor.session.ending)
+	assert.Equal(t, schema.EndingNone, other.session.ending)
+
+	close(gone)
+	require.ErrorIs(t, <-read, net.ErrClosed)
+	l.leadership.drop(other)
+	l.leadership.drop(debtor)
+	assert.Zero(t, l.leadership.sequencer.overdraft.lent)
+	assert.Empty(t, l.leadership.sequencer.overdraft.waiting)
+}
+
+func TestAFrameThatOnlyTricklesGetsNoOverdraft(t *testing.T) {
+	l := newLeader(t)
+	var large run.Queue
+	large.Append(2 * freeOverdraft)
+	frame := new(wire.Encoder).Ingress(wire.Ingress{Messages: large.Take(math.MaxInt)})
+	c := l.connect(outbox.New(1, run.Run{First: 1}), 1)
+	require.Error(t, l.readWithinPool(c, wire.NewReader(bytes.NewReader(frame[:freeOverdraft])), nil))
+	assert.Nil(t, c.source.debt.granted)
+}
+
+func TestOpensThatWaitLeaveConnectionsForOthers(t *testing.T) {
+	l := newLeader(t)
+	l.leadership.sequencer.suspended = true
+	opens := 0
+	for ; opens < int(testLimits.MaxSessions)+spareConnections && l.checkRoom(nil) == nil; opens++ {
+		l.leadership.admit(new(connection), wire.Connect{})
+	}
+	assert.Equal(t, int(testLimits.MaxSessions)+spareConnections/2, opens)
+	assert.ErrorContains(t, l.checkRoom(nil), "wait to be opened")
+}
+
+func TestTheLeadIsHandedRoundTheMembers(t *testing.T) {
+	l := newLeader(t)
+	l.member, l.peers = 2, []ids.Member{1, 3, 4}
+	for len(l.transfers) < 4 {
+		l.handOver(l.leadership)
+	}
+	assert.Equal(t, []ids.Member{3, 4, 1, 3}, l.transfers)
+}

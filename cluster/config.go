@@ -6,8 +6,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -26,9 +28,23 @@ type Config struct {
 	// Members lists every node, this one too. With none, the node is a cluster of one on a free
 	// loopback port, which it takes again when it restarts.
 	Members []Member `yaml:"members,omitempty"`
-	// TrustedNetwork allows addresses beyond loopback. Traffic is neither encrypted nor authenticated:
-	// whoever can reach a port can send messages, and can stop the cluster.
+
+	// TLS encrypts all traffic, and has every peer and client prove who it is. The certificate must name
+	// this member of this cluster. The files are read again whenever they change.
+	TLS TLS `yaml:"tls,omitempty"`
+	// Access holds the built-in rules. With tokens in it, clients are authenticated even without TLS.
+	Access Access `yaml:"access,omitempty"`
+	// AccessFile is a YAML file that stands in for Access, and is read again whenever it changes.
+	AccessFile string `yaml:"access_file,omitempty"`
+	// Authenticator, if set, has the last word on who a client is.
+	Authenticator Authenticator `yaml:"-" json:"-"`
+	// Authorizer, if set, has the last word on what a principal may do.
+	Authorizer Authorizer `yaml:"-" json:"-"`
+	// TrustedNetwork allows addresses beyond loopback without TLS. Whoever can reach a port can then read
+	// the traffic, send messages, and stop the cluster.
 	TrustedNetwork bool `yaml:"trusted_network,omitempty"`
+	// MaxUnauthenticated bounds, on each port, the connections that have not yet said who they are. The default is 512.
+	MaxUnauthenticated int64 `yaml:"max_unauthenticated,omitempty"`
 
 	// ElectionTimeout is the silence after which, or up to twice which, a leader is replaced. It must be
 	// well above the longest fsync. The default is 300 ms.
@@ -83,7 +99,8 @@ func LoadConfig(path string) (Config, error) {
 	if !filepath.IsAbs(c.Dir) {
 		c.Dir = filepath.Join(filepath.Dir(path), c.Dir)
 	}
-	return c, nil
+	err := pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.AccessFile)
+	return c, err
 }
 
 func (c Config) withDefaults() Config {
@@ -93,6 +110,7 @@ func (c Config) withDefaults() Config {
 	case 1:
 		c.ID = cmp.Or(c.ID, c.Members[0].ID)
 	}
+	c.MaxUnauthenticated = cmp.Or(c.MaxUnauthenticated, accept.DefaultLimit)
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 300*time.Millisecond)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 30*time.Second)
 	c.StallTimeout = cmp.Or(c.StallTimeout, 10*time.Second)

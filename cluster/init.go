@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
 // Layout is the files that Init has written.
@@ -21,16 +24,34 @@ type Layout struct {
 	Nodes []string
 	// Client is the config for client.LoadConfig.
 	Client string
+	// Admin is the one for operators' requests. Without TLS it is Client, since everyone is an admin.
+	Admin string
 }
 
 // Init makes a new cluster on this machine: a config and a formatted data directory for each node, on
 // free loopback ports, and a config for clients. It overwrites nothing.
-func Init(dir string, nodes int) (Layout, error) {
+func Init(dir string, nodes int) (Layout, error) { return initialize(dir, nodes, false) }
+
+// InitTLS is Init with TLS and authentication. It also makes a CA, certificates for the members and for
+// the principals "client" and "admin", and an access file that lets those two read every stream.
+func InitTLS(dir string, nodes int) (Layout, error) { return initialize(dir, nodes, true) }
+
+// What InitTLS adds to the directory.
+const (
+	certsDir   = "certs"
+	accessFile = "access.yaml"
+)
+
+func initialize(dir string, nodes int, secure bool) (Layout, error) {
 	if nodes < 1 || nodes > maxMembers {
 		return Layout{}, fmt.Errorf("a cluster has 1 to %d nodes, not %d", maxMembers, nodes)
 	}
 	layout := Layout{Client: filepath.Join(dir, "client.yaml")}
 	paths := []string{layout.Client}
+	if layout.Admin = layout.Client; secure {
+		layout.Admin = filepath.Join(dir, "admin.yaml")
+		paths = append(paths, layout.Admin, filepath.Join(dir, certsDir), filepath.Join(dir, accessFile))
+	}
 	for id := 1; id <= nodes; id++ {
 		layout.Nodes = append(layout.Nodes, filepath.Join(dir, nodeName(MemberID(id))+".yaml"))
 		paths = append(paths, layout.Nodes[id-1], filepath.Join(dir, nodeName(MemberID(id))))
@@ -45,18 +66,53 @@ func Init(dir string, nodes int) (Layout, error) {
 		return Layout{}, err
 	}
 	clients := client.Config{Cluster: newClusterName()}
+	if secure {
+		if err := initSecurity(dir, clients.Cluster, members); err != nil {
+			return Layout{}, err
+		}
+	}
 	for i, m := range members {
 		clients.Addresses = append(clients.Addresses, m.ClientAddress)
 		config := Config{Cluster: clients.Cluster, ID: m.ID, Dir: filepath.Join(dir, nodeName(m.ID)), Members: members}
 		if err := Format(context.Background(), config); err != nil {
 			return Layout{}, err
 		}
-		config.Dir = nodeName(m.ID)
+		if config.Dir = nodeName(m.ID); secure {
+			config.TLS, config.AccessFile = pki.FilesIn(certsDir, pki.MemberIdentity(config.Cluster, m.ID)), accessFile
+		}
 		if err := writeYAML(layout.Nodes[i], config); err != nil {
 			return Layout{}, err
 		}
 	}
-	return layout, writeYAML(layout.Client, clients)
+	if !secure {
+		return layout, writeYAML(layout.Client, clients)
+	}
+	admins := clients
+	clients.TLS, admins.TLS = pki.FilesIn(certsDir, namesake(clients.Cluster, pki.Client)), pki.FilesIn(certsDir, namesake(clients.Cluster, pki.Admin))
+	return layout, cmp.Or(writeYAML(layout.Client, clients), writeYAML(layout.Admin, admins))
+}
+
+// namesake is the principal that is named for its role.
+func namesake(cluster string, role pki.Role) pki.Identity {
+	return pki.Identity{Cluster: cluster, Role: role, Name: string(role)}
+}
+
+func initSecurity(dir, cluster string, members []Member) error {
+	authority, err := pki.NewAuthority(filepath.Join(dir, certsDir), cluster)
+	if err != nil {
+		return err
+	}
+	holders := []pki.Identity{namesake(cluster, pki.Client), namesake(cluster, pki.Admin)}
+	readers := StreamRule{Principals: []string{holders[0].Name, holders[1].Name}, Read: []string{"*"}}
+	for _, m := range members {
+		holders = append(holders, pki.MemberIdentity(cluster, m.ID))
+	}
+	for _, holder := range holders {
+		if _, err := authority.Issue(holder, pki.DefaultLife); err != nil {
+			return err
+		}
+	}
+	return writeYAML(filepath.Join(dir, accessFile), Access{Streams: []StreamRule{readers}})
 }
 
 func nodeName(id MemberID) string { return fmt.Sprintf("node-%d", id) }
@@ -85,5 +141,5 @@ func writeYAML(path string, value any) error {
 	if err := errors.Join(encoder.Encode(value), encoder.Close()); err != nil {
 		return err
 	}
-	return os.WriteFile(path, text.Bytes(), 0o600)
+	return private.Create(path, text.Bytes())
 }

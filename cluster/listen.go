@@ -1,13 +1,16 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 // addressKey holds the address that a node without a member list chose for itself.
@@ -49,15 +52,33 @@ func (d *directory) listen() (l listeners, err error) {
 		l.clientAddresses[m.ID], l.peerAddresses[m.ID] = m.ClientAddress, m.PeerAddress
 	}
 	self := c.Members[slices.IndexFunc(c.Members, func(m Member) bool { return m.ID == c.ID })]
-	if l.clients, err = d.env.Listen(self.ClientAddress); err != nil {
+	if l.clients, err = d.bind(self.ClientAddress); err != nil {
 		return l, fmt.Errorf("client_address: %w", err)
 	}
 	if len(c.Members) > 1 {
-		if l.peers, err = d.env.Listen(self.PeerAddress); err != nil {
+		if l.peers, err = d.bind(self.PeerAddress); err != nil {
 			return l, errors.Join(fmt.Errorf("peer_address: %w", err), l.clients.Close())
 		}
 	}
 	return l, nil
+}
+
+// bind checks the address that a name has really led to, before any connection is accepted.
+func (d *directory) bind(address string) (net.Listener, error) {
+	listener, err := d.env.Listen(address)
+	if err == nil && !d.config.mayLeaveLoopback() && accept.BeyondLoopback(listener.Addr()) {
+		return nil, errors.Join(fmt.Errorf("%q is %v here, which "+beyondLoopback, address, listener.Addr()), listener.Close())
+	}
+	return listener, err
+}
+
+// dialPeer does as much for the other direction, before anything is sent.
+func (d *directory) dialPeer(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := d.env.DialPeer(ctx, address)
+	if err == nil && !d.config.mayLeaveLoopback() && accept.BeyondLoopback(conn.RemoteAddr()) {
+		return nil, errors.Join(fmt.Errorf("%w: %q is %v here, which "+beyondLoopback, pki.ErrUntrusted, address, conn.RemoteAddr()), conn.Close())
+	}
+	return conn, err
 }
 
 // listenAlone takes the port of the last run if it can, so that waiting clients find the node again.

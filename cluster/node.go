@@ -78,6 +78,10 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 
 func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	d, c := n.directory, n.directory.config
+	keys, guard, err := c.loadSecurity()
+	if err = cmp.Or(err, d.makePrivate()); err != nil {
+		return err
+	}
 	if n.log, err = log.Open(d.logOptions()); err != nil {
 		return err
 	}
@@ -89,15 +93,17 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		return err
 	}
 	cluster, link := ids.Cluster{Name: d.identity.Cluster, Incarnation: d.identity.Incarnation}, control.NewLink()
-	n.clients = client.Config{Cluster: cluster.Name, Addresses: slices.Sorted(maps.Values(ports.clientAddresses))}
+	n.clients = client.Config{Cluster: cluster.Name, Addresses: slices.Sorted(maps.Values(ports.clientAddresses)), TLS: TLS{CAFile: c.TLS.CAFile}}
 	n.module, err = consensus.Start(consensus.Config{
 		Engine: engine.Config{
 			Transport: transport.Config{
-				Cluster: cluster, Member: c.ID, Addresses: ports.peerAddresses, Listener: ports.peers, Dial: d.env.DialPeer, Logger: c.Logger,
+				Cluster: cluster, Member: c.ID, Addresses: ports.peerAddresses, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
+				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),
 			},
 			Founders: d.identity.Founders, ElectionTimeout: c.ElectionTimeout,
 			FS: d.env.FS, Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
 		},
+		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
 		Link: link, Listener: ports.clients, Addresses: ports.clientAddresses, Limits: c.Limits.logged(), Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
 	})
@@ -183,7 +189,7 @@ func (n *Node) Err() error {
 	}
 }
 
-// ClientConfig is a config with which client.Dial reaches this node's cluster.
+// ClientConfig is a config with which client.Dial reaches this node's cluster. It has no credentials.
 func (n *Node) ClientConfig() client.Config {
 	config := n.clients
 	config.Addresses = slices.Clone(config.Addresses)

@@ -30,7 +30,9 @@ func (c Config) validate() error {
 	}
 	l := c.Limits
 	return cmp.Or(
+		c.validateSecurity(),
 		c.validateMembers(),
+		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),
 		within("election_timeout", c.ElectionTimeout, 30*time.Millisecond, time.Minute),
 		within("session_timeout", c.SessionTimeout, 200*time.Millisecond, year),
 		within("stall_timeout", c.StallTimeout, 100*time.Millisecond, year),
@@ -90,6 +92,7 @@ func (c Config) validateMembers() error {
 func (c Config) validateAddress(key, address string, seen *[]string) error {
 	host, err := settings.CheckAddress(key, address)
 	ip := net.ParseIP(host)
+	local := ip.IsLoopback() || strings.EqualFold(host, "localhost")
 	switch {
 	case err != nil:
 		return err
@@ -97,9 +100,10 @@ func (c Config) validateAddress(key, address string, seen *[]string) error {
 		return settings.Bad(key, "%q is used twice", address)
 	case ip.IsUnspecified() && len(c.Members) > 1:
 		return settings.Bad(key, "others cannot connect to %q; give the address at which they reach the node", address)
-	case !c.TrustedNetwork && !ip.IsLoopback() && !strings.EqualFold(host, "localhost"):
-		return settings.Bad(key, "%q is beyond loopback, and traffic is neither encrypted nor authenticated; "+
-			"set trusted_network: true if only trusted machines can reach it", address)
+	case !local && !c.mayLeaveLoopback():
+		return settings.Bad(key, "%q "+beyondLoopback, address)
+	case !local && c.takesTokens() && !c.hasTLS():
+		return settings.Bad(key, "%q is beyond loopback, where tokens need a tls section, even on a trusted network", address)
 	}
 	*seen = append(*seen, address)
 	return nil

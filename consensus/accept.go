@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -15,74 +16,82 @@ import (
 )
 
 const (
-	// handshakeTimeout is the time that a connection has for its first frame.
-	handshakeTimeout = 5 * time.Second
 	// sayTimeout is the time that a client has to take a frame outside a running session.
 	sayTimeout = time.Second
 	// spareConnections may be open beyond one for each session allowed.
 	spareConnections = 1024
 )
 
+func newGate(limit int) *accept.Gate {
+	text := "the node has as many connections that are not yet authenticated as max_unauthenticated allows"
+	return accept.NewGate(limit, new(wire.Encoder).Refused(wire.Refused{Code: schema.RefusalBusy, Text: text}))
+}
+
 func (m *Module) accept(conn net.Conn) {
-	if m.connections.Add(1) > m.config.Limits.MaxSessions+spareConnections {
-		m.connections.Add(-1)
-		_ = conn.Close()
+	stranger := m.gate.Enter(conn)
+	if stranger == nil {
+		m.complaints.Log(m.logger, "refused a client, since max_unauthenticated is reached", "from", conn.RemoteAddr().String())
 		return
 	}
 	m.running.Go(func() {
-		defer m.connections.Add(-1)
 		defer conn.Close()
-		m.serve(conn)
+		defer func() { _ = stranger.Leave() }()
+		m.serve(stranger)
 	})
 }
 
-func (m *Module) serve(conn net.Conn) {
-	frames := wire.NewReader(conn)
-	spare := context.AfterFunc(m.ctx, func() { _ = conn.Close() })
-	first, err := readFirstFrame(conn, frames)
+func (m *Module) serve(stranger *accept.Stranger) {
+	c := &caller{conn: stranger}
+	spare := context.AfterFunc(m.ctx, func() { _ = stranger.Close() })
+	err := m.identify(c, stranger)
 	if !spare() {
 		return
 	}
-	var refused *refusal
-	switch {
-	case err != nil:
-	case first.Kind == schema.BodyConnect:
-		err = m.serveSession(conn, frames, first)
-	case first.Kind == schema.BodyAdmin:
-		err = m.serveAdmin(conn, first)
-	default:
-		err = first.Unexpected()
+	if err == nil {
+		err = m.dispatch(c.conn, c.frames, c.first, c.who)
 	}
-	var encoder wire.Encoder
-	var redirect *redirection
+	m.dismiss(c.conn, err)
+}
+
+// dispatch serves an authenticated connection. Each kind must pass authorize before it does anything.
+func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
+	defer m.connections.Add(-1)
+	if limit := m.config.Limits.MaxSessions + spareConnections; m.connections.Add(1) > limit {
+		return &refusal{Code: schema.RefusalBusy, Text: fmt.Sprintf("the node has %d connections, which is its limit", limit)}
+	}
+	switch first.Kind {
+	case schema.BodyConnect:
+		if err := m.authorize(conn, auth.Request{Principal: who, Action: auth.Session}); err != nil {
+			return err
+		}
+		return m.serveSession(conn, frames, first)
+	case schema.BodyAdmin:
+		return m.serveAdmin(conn, first, who)
+	}
+	return first.Unexpected()
+}
+
+// dismiss tells a client why its connection ends, if that is more than a broken line.
+func (m *Module) dismiss(conn net.Conn, err error) {
+	var (
+		encoder  wire.Encoder
+		redirect *redirection
+		refused  *refusal
+	)
 	switch {
 	case errors.As(err, &redirect):
 		say(conn, encoder.Redirect(redirect.address))
 	case errors.As(err, &refused):
+		if code := refused.Code; code == schema.RefusalTLSMismatch || code == schema.RefusalUnauthenticated || code == schema.RefusalForbidden {
+			m.complaints.Log(m.logger, "refused a client: "+code.String(), "from", conn.RemoteAddr().String(), "reason", refused.Text)
+		}
 		say(conn, encoder.Refused(wire.Refused(*refused)))
 	case errors.Is(err, wire.ErrMalformed):
 		m.logger.Debug("refused a client", "from", conn.RemoteAddr().String(), "error", err)
 		say(conn, encoder.Refused(wire.Refused{Code: schema.RefusalMalformed, Text: err.Error()}))
+	case errors.Is(err, errHandshake):
+		m.logger.Debug("lost a client", "from", conn.RemoteAddr().String(), "error", err)
 	}
-}
-
-func readFirstFrame(conn net.Conn, frames *wire.Reader) (wire.Frame, error) {
-	if err := conn.SetReadDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return wire.Frame{}, err
-	}
-	var preamble [len(wire.Magic) + 1]byte
-	if _, err := io.ReadFull(conn, preamble[:]); err != nil {
-		return wire.Frame{}, err
-	}
-	if string(preamble[:len(wire.Magic)]) != wire.Magic {
-		return wire.Frame{}, errors.New("not a Lockstep client")
-	}
-	if version := preamble[len(wire.Magic)]; version != wire.Version {
-		text := fmt.Sprintf("the client speaks protocol version %d, and this node version %d", version, wire.Version)
-		return wire.Frame{}, &refusal{Code: schema.RefusalUnsupportedVersion, Text: text}
-	}
-	first, err := frames.Next(wire.ControlBytes)
-	return first, errors.Join(err, conn.SetReadDeadline(time.Time{}))
 }
 
 func say(conn net.Conn, frame []byte) {

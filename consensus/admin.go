@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -19,7 +20,7 @@ var adminActions = map[string]schema.Action{
 	wire.CommandShutdown: schema.ActionShutdown,
 }
 
-func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame) error {
+func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame, who auth.Principal) error {
 	var request wire.AdminRequest
 	if err := json.Unmarshal(frame.Admin(), &request); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
@@ -27,11 +28,19 @@ func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame) error {
 	if err := m.checkCluster(ids.Cluster{Name: request.Cluster}); err != nil {
 		return err
 	}
+	if _, isAction := adminActions[request.Command]; isAction || request.Command == wire.CommandStatus {
+		if err := m.authorize(conn, auth.Request{Principal: who, Action: auth.Action(request.Command)}); err != nil {
+			return err
+		}
+	}
 	var response wire.AdminResponse
 	if kind, isAction := adminActions[request.Command]; isAction {
 		var err error
 		if response, err = m.act(conn, kind); err != nil {
 			return err
+		}
+		if who.Name != "" {
+			m.logger.Info("carried out an admin's request", "principal", who.Name, "command", request.Command, "position", response.Position)
 		}
 	} else if request.Command == wire.CommandStatus {
 		response = wire.AdminResponse{Status: new(m.Status()), Members: m.config.Addresses}

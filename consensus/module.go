@@ -14,9 +14,11 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -27,6 +29,10 @@ type Config struct {
 	Link   *control.Link
 	// Listener takes clients. The module closes it, and the transport's, even if it fails to start.
 	Listener net.Listener
+	// Keys is nil without TLS. MaxUnauthenticated bounds the listener's strangers.
+	Keys               *pki.Keys
+	Guard              *auth.Guard
+	MaxUnauthenticated int
 	// Addresses says where each member takes clients.
 	Addresses map[ids.Member]string
 	// Limits go into the log when this node becomes the leader.
@@ -66,6 +72,8 @@ type Module struct {
 	stop        context.CancelCauseFunc
 	running     sync.WaitGroup
 	connections atomic.Int64
+	gate        *accept.Gate
+	complaints  accept.Complaints
 	acting      atomic.Int64
 	tidy        chan struct{}
 	// peers is the other members, in id order.
@@ -96,6 +104,7 @@ func Start(c Config) (*Module, error) {
 	m.engine.Serve()
 	m.running.Go(m.loop)
 	m.running.Go(m.keepHouse)
+	m.running.Go(m.watchFiles)
 	m.running.Go(func() { accept.Loop(m.ctx, accept.Sparing(c.Listener, accept.Client, m.logger), m.logger, m.accept) })
 	return m, nil
 }
@@ -104,7 +113,7 @@ func newModule(c Config) *Module {
 	m := &Module{
 		config: c, cluster: c.Engine.Transport.Cluster, member: c.Engine.Transport.Member,
 		logger: c.Engine.Logger, log: c.Engine.Log, images: c.Engine.Images, link: c.Link,
-		tidy: make(chan struct{}, 1),
+		tidy: make(chan struct{}, 1), gate: newGate(c.MaxUnauthenticated),
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}

@@ -43,13 +43,14 @@ type ClusterStatus struct {
 	Members []MemberStatus `json:"members"`
 }
 
-// Status asks each member once, and needs no leader. It returns ErrUnavailable if none answers.
+// Status asks each member once, and needs no leader, nor an admin. It returns ErrUnavailable if none answers.
 func Status(ctx context.Context, config Config) (ClusterStatus, error) {
-	if err := config.validate(); err != nil {
+	d, err := newDialer(config)
+	if err != nil {
 		return ClusterStatus{}, err
 	}
 	members := map[MemberID]MemberStatus{}
-	failure := askStatus(ctx, config.Cluster, config.Addresses, members)
+	failure := d.askStatus(ctx, config.Cluster, config.Addresses, members)
 	if len(members) == 0 {
 		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, failure)
 	}
@@ -59,7 +60,7 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 			others = append(others, m.Address)
 		}
 	}
-	_ = askStatus(ctx, config.Cluster, others, members) // they stay Unreachable
+	_ = d.askStatus(ctx, config.Cluster, others, members) // they stay Unreachable
 
 	status := ClusterStatus{Members: slices.SortedFunc(maps.Values(members), func(a, b MemberStatus) int { return cmp.Compare(a.ID, b.ID) })}
 	for _, m := range status.Members {
@@ -72,12 +73,12 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 }
 
 // askStatus adds the answers to members, along with the members that they name.
-func askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus) error {
+func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus) error {
 	responses, errs := make([]wire.AdminResponse, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			responses[i], errs[i] = adminResponse(ask(ctx, address, adminRequest(cluster, wire.CommandStatus)))
+			responses[i], errs[i] = adminResponse(d.ask(ctx, address, adminRequest(cluster, wire.CommandStatus)))
 		})
 	}
 	asking.Wait()

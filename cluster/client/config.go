@@ -1,28 +1,47 @@
 package client
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
 const defaultReconnectTimeout = time.Minute
 
-// Config says where a cluster is.
+// TLS names PEM files: CAFile, with the authorities that are trusted; and CertFile and KeyFile, with this
+// end's certificate and its key. They are read again whenever they change.
+type TLS = pki.Files
+
+// Config says where a cluster is, and who the client is. It holds no secret itself.
 type Config struct {
-	// Cluster, if set, is the name that the cluster must have.
+	// Cluster, if set, is the name that the cluster must have. TLS requires it.
 	Cluster string `yaml:"cluster,omitempty"`
 	// Addresses are members' client addresses. One that is running is enough.
 	Addresses []string `yaml:"addresses"`
 	// ReconnectTimeout is how long to look for a leader before ErrUnavailable. The default is a minute.
 	ReconnectTimeout time.Duration `yaml:"reconnect_timeout,omitempty"`
+
+	// TLS is on if it has a CAFile. A client with a token needs no certificate.
+	TLS TLS `yaml:"tls,omitempty"`
+	// TokenFile holds a token, and is read for each connection. Other users must have no access to it.
+	TokenFile string `yaml:"token_file,omitempty"`
+	// Token stands in for TokenFile. It is called for each connection, from any goroutine.
+	Token func(context.Context) (string, error) `yaml:"-" json:"-"`
+	// Logger hears of trouble with certificates and tokens that no call returns. The default is slog.Default().
+	Logger *slog.Logger `yaml:"-" json:"-"`
 }
 
 // LoadConfig reads a YAML file, such as the client.yaml that "lockstep init" writes.
 func LoadConfig(path string) (Config, error) {
 	var c Config
 	err := settings.Load(path, &c, func() error { return c.validate() })
+	if err == nil {
+		err = pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TokenFile)
+	}
 	return c, err
 }
 
@@ -38,5 +57,8 @@ func (c Config) validate() error {
 	if c.ReconnectTimeout < 0 {
 		return settings.Bad("reconnect_timeout", "%v is negative", c.ReconnectTimeout)
 	}
-	return nil
+	if c.TokenFile != "" && c.Token != nil {
+		return settings.Bad("token_file", "give either this or Token, not both")
+	}
+	return pki.Validate(c.TLS, c.Cluster, false)
 }

@@ -18,6 +18,10 @@ var (
 	ErrUnavailable = errors.New("the cluster is unavailable")
 	// ErrRefused means that a node turned the client away. The error's text says why.
 	ErrRefused = errors.New("refused")
+	// ErrDenied is the ErrRefused of a client whose credentials were not accepted, or do not allow the request.
+	ErrDenied = errors.New("denied")
+	// ErrUntrusted means that a node did not prove to be a member of the cluster, so it was sent nothing.
+	ErrUntrusted = errors.New("the node is not trusted")
 	// ErrTooLarge means that a message is above the cluster's limit. It was not sent.
 	ErrTooLarge = errors.New("the message is too large")
 	// ErrBackPressure is TrySend's answer where Send would wait. The message was not sent.
@@ -90,8 +94,11 @@ type refusal struct {
 	wire.Refused
 }
 
-func (r *refusal) Error() string        { return fmt.Sprintf("refused by %s: %q", r.address, r.Text) }
-func (r *refusal) Is(target error) bool { return target == ErrRefused }
+func (r *refusal) Error() string { return fmt.Sprintf("refused by %s: %q", r.address, r.Text) }
+
+func (r *refusal) Is(target error) bool {
+	return target == ErrRefused || (target == ErrDenied && (r.Code == schema.RefusalUnauthenticated || r.Code == schema.RefusalForbidden))
+}
 
 func refusedWith(err error, code schema.Refusal) bool {
 	r, ok := errors.AsType[*refusal](err)

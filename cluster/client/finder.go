@@ -18,10 +18,15 @@ import (
 const (
 	minPause = 5 * time.Millisecond
 	maxPause = time.Second
+	// minBusyPause follows a node's first refusal for lack of room, and doubles with each one after it.
+	minBusyPause = 50 * time.Millisecond
+	// busyAttempts at most go to a busy leader before the other nodes are asked whether it still leads.
+	busyAttempts = 8
 )
 
 // finder looks for the leader.
 type finder struct {
+	dialer    *dialer
 	addresses []string
 	next      int
 	timeout   time.Duration
@@ -33,9 +38,10 @@ type finder struct {
 }
 
 func newFinder(c Config) (*finder, error) {
-	f := &finder{timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout)}
+	d, err := newDialer(c)
+	f := &finder{dialer: d, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout)}
 	f.learn(c.Addresses)
-	return f, c.validate()
+	return f, err
 }
 
 func (f *finder) learn(addresses []string) {
@@ -48,14 +54,15 @@ func (f *finder) learn(addresses []string) {
 
 // askLeader sends a new request to node after node, until one gives an answer of the wanted kind.
 func (f *finder) askLeader(ctx context.Context, request func() []byte, want schema.Body) (*link, wire.Frame, error) {
-	start, hint := time.Now(), ""
+	start, hint, busyPause := time.Now(), "", minBusyPause
+	var faults securityFaults
 	for attempt := 1; ; attempt++ {
-		address := hint
+		address, hinted := hint, hint != ""
 		if hint = ""; address == "" {
 			address = f.addresses[f.next%len(f.addresses)]
 			f.next++
 		}
-		l, answer, err := ask(ctx, address, request())
+		l, answer, err := f.dialer.ask(ctx, address, request())
 		switch {
 		case err == nil && answer.Kind == want:
 			f.found = true
@@ -63,8 +70,13 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			return l, answer, nil
 		case err == nil:
 			_ = l.conn.Close()
+			faults.admitted = true
 			if err = answer.Unexpected(); answer.Kind == schema.BodyRedirect {
 				hint, err = answer.Redirect(), fmt.Errorf("%s is not the leader", address)
+			}
+		case isSecurityFault(err):
+			if f.givesUp(&faults, address, hinted, err) {
+				return nil, wire.Frame{}, err
 			}
 		case f.final(err), f.once && errors.Is(err, errUnanswered):
 			return nil, wire.Frame{}, err
@@ -73,7 +85,12 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 		if waited >= f.timeout {
 			return nil, wire.Frame{}, fmt.Errorf("%w: no leader within %v; the last attempt: %s", ErrUnavailable, f.timeout, err.Error())
 		}
-		if attempt%(len(f.addresses)+1) == 0 {
+		if refusedWith(err, schema.RefusalBusy) {
+			pause, busyPause = busyPause-rand.N(busyPause/2), min(2*busyPause, maxPause)
+			if hinted && attempt%busyAttempts != 0 {
+				hint = address // to ask the way again would only add to the crowd
+			}
+		} else if attempt%(len(f.addresses)+1) == 0 {
 			pause = min(max(waited/10, minPause), maxPause)
 			pause -= rand.N(pause / 2)
 		}
@@ -89,5 +106,27 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 
 func (f *finder) final(err error) bool {
 	stranger := refusedWith(err, schema.RefusalWrongCluster) || refusedWith(err, schema.RefusalUnsupportedVersion)
-	return errors.Is(err, ErrRefused) && !refusedWith(err, schema.RefusalStaleConnection) && (!stranger || !f.found)
+	passing := refusedWith(err, schema.RefusalStaleConnection) || refusedWith(err, schema.RefusalBusy)
+	return errors.Is(err, ErrRefused) && !passing && (!stranger || !f.found)
+}
+
+// securityFaults is what one search has met.
+type securityFaults struct {
+	addresses []string
+	// admitted is whether any node has taken the client for what it is.
+	admitted bool
+}
+
+// givesUp ends a first search as soon as it is plain that waiting will not help: the fault is with the
+// leader, or with every node that is up. A later search has a session to lose, and the files may be in the
+// middle of a rotation, so it goes on and says why.
+func (f *finder) givesUp(faults *securityFaults, address string, isLeader bool, err error) bool {
+	again := slices.Contains(faults.addresses, address)
+	if !again {
+		faults.addresses = append(faults.addresses, address)
+		if f.found {
+			f.dialer.logger.Warn("cannot reconnect to a node, and will keep trying", "address", address, "error", err)
+		}
+	}
+	return !f.found && (isLeader || (again && !faults.admitted))
 }

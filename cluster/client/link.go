@@ -1,19 +1,12 @@
 package client
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"net"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
-
-const dialTimeout = time.Second
-
-var errUnanswered = errors.New("the leader took the request and went away, so its outcome is unknown")
 
 // link is one connection to one node.
 type link struct {
@@ -39,30 +32,4 @@ func (l *link) next() (wire.Frame, error) {
 		err = &refusal{address: l.address, Refused: frame.Refused()}
 	}
 	return frame, err
-}
-
-// ask opens a connection with a first frame, and returns the answer. The caller closes the link.
-func ask(ctx context.Context, address string, request []byte) (*link, wire.Frame, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, wire.Frame{}, err
-	}
-	l := &link{conn: conn, address: address, silence: wire.MissedKeepalives * wire.MaxKeepalive}
-	l.frames = wire.NewReader(l)
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	_, err = conn.Write(append(append([]byte(wire.Magic), wire.Version), request...))
-	answer := wire.Frame{Kind: schema.BodyEgress}
-	for taken := false; err == nil && answer.Kind == schema.BodyEgress; taken = true {
-		if answer, err = l.next(); err != nil && taken && !errors.Is(err, ErrRefused) {
-			err = fmt.Errorf("%w: %s: %s", errUnanswered, address, err.Error())
-		}
-	}
-	if !keep() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, wire.Frame{}, err
-	}
-	return l, answer, nil
 }

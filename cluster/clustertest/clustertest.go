@@ -19,6 +19,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -31,6 +32,9 @@ const (
 // Options adjust a cluster. The zero value gives three nodes with default settings.
 type Options struct {
 	Nodes int
+	// TLS turns on TLS and authentication. ClientConfig and Dial are then those of an admin named "admin";
+	// see ConfigAs and DialAs for other principals.
+	TLS bool
 	// Configure may change a node's settings, but not its addresses. It is called before each start.
 	Configure func(*cluster.Config)
 }
@@ -44,6 +48,10 @@ type Cluster struct {
 	network *network
 	members []cluster.Member
 	nodes   map[cluster.MemberID]*cluster.Node
+
+	// These are zero without TLS.
+	authority *pki.Authority
+	admin     client.TLS
 }
 
 // Start formats and starts a cluster.
@@ -58,6 +66,9 @@ func StartEach(t testing.TB, factory func(cluster.MemberID) service.ClusteredSer
 	c := &Cluster{t: t, factory: factory, options: options, dir: t.TempDir(), network: newNetwork(), nodes: map[cluster.MemberID]*cluster.Node{}}
 	t.Cleanup(c.network.close)
 	t.Cleanup(func() { c.Stop(c.Running()...) })
+	if options.TLS {
+		c.secure()
+	}
 	for id := range cluster.MemberID(cmp.Or(options.Nodes, 3)) {
 		member, err := c.network.add(id + 1)
 		c.must(err, "opening ports")
@@ -80,6 +91,7 @@ func (c *Cluster) must(err error, doing string, args ...any) {
 func (c *Cluster) config(id cluster.MemberID) cluster.Config {
 	config := cluster.Config{
 		Cluster: c.ClientConfig().Cluster, ID: id, Dir: c.Dir(id), Members: c.members,
+		TLS:    c.files(pki.MemberIdentity(c.network.name, id)),
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), nil)),
 	}
 	if c.options.Configure != nil {
@@ -116,7 +128,7 @@ func (c *Cluster) Node(id cluster.MemberID) *cluster.Node {
 // ClientConfig reaches the cluster. Its addresses are in the order of the members, and stay the same
 // across restarts.
 func (c *Cluster) ClientConfig() client.Config {
-	config := client.Config{Cluster: c.network.name}
+	config := client.Config{Cluster: c.network.name, TLS: c.admin}
 	for _, m := range c.members {
 		config.Addresses = append(config.Addresses, m.ClientAddress)
 	}
@@ -126,9 +138,14 @@ func (c *Cluster) ClientConfig() client.Config {
 // Dial opens a session, which is abandoned when the test ends.
 func (c *Cluster) Dial() *client.Session {
 	c.t.Helper()
+	return c.dial(c.ClientConfig())
+}
+
+func (c *Cluster) dial(config client.Config) *client.Session {
+	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	defer cancel()
-	session, err := client.Dial(ctx, c.ClientConfig())
+	session, err := client.Dial(ctx, config)
 	c.must(err, "opening a session")
 	c.t.Cleanup(func() { _ = session.Close(ctx) })
 	return session

@@ -21,16 +21,24 @@ func initCommand() *cobra.Command {
 	}
 	dir := requiredFlag(command, "dir", "directory for the configs and the data")
 	nodes := command.Flags().Int("nodes", 3, "number of nodes")
+	secure := command.Flags().Bool("tls", false, "also make certificates and an admin's config, and turn on TLS and authentication")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *dir == "" {
 			return errors.New("--dir is empty")
 		}
-		layout, err := cluster.Init(*dir, *nodes)
+		initialize := cluster.Init
+		if *secure {
+			initialize = cluster.InitTLS
+		}
+		layout, err := initialize(*dir, *nodes)
 		if err != nil {
 			return err
 		}
 		_, err = fmt.Fprintf(command.OutOrStdout(), "Start one node with each of:\n  %s\nClients use:\n  %s\n",
 			strings.Join(layout.Nodes, "\n  "), layout.Client)
+		if err == nil && *secure {
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Admins use:\n  %s\n", layout.Admin)
+		}
 		return err
 	}
 	return command

@@ -23,7 +23,8 @@ func snapshotCommand() *cobra.Command {
 		Use:   "snapshot",
 		Short: "Have every member write an image at one position",
 		Long: "Waits for the leader's image, and then for those of the other reachable members, and shows\n" +
-			"their digests. It fails if a member could not write its image, or if the images differ.",
+			"their digests. It fails if a member could not write its image, or if the images differ.\n" +
+			"If the cluster authenticates its clients, the config must be an admin's.",
 		Example: "  lockstep snapshot --config demo/client.yaml",
 	}
 	wait := command.Flags().Duration("wait", time.Minute, "how long to wait for the other members")

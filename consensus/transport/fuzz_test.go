@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"io"
 	"log/slog"
+	"net"
 	"path/filepath"
 	"testing"
+	"time"
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/require"
@@ -100,6 +102,17 @@ func FuzzChunk(f *testing.F) {
 	})
 }
 
+// script is a connection whose other end says what it is given, and takes anything.
+type script struct {
+	net.Conn
+	says io.Reader
+}
+
+func (s script) Read(p []byte) (int, error) { return s.says.Read(p) }
+func (script) Write(p []byte) (int, error)  { return len(p), nil }
+func (script) SetDeadline(time.Time) error  { return nil }
+func (script) RemoteAddr() net.Addr         { return nil }
+
 // Only a hello of this cluster's, meant for this member, is welcomed.
 func FuzzHandshake(f *testing.F) {
 	member := func(id ids.Member) *Transport {
@@ -112,14 +125,11 @@ func FuzzHandshake(f *testing.F) {
 	f.Add([]byte{byte(welcome)})
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		line := func() io.ReadWriter {
-			return struct {
-				io.Reader
-				io.Writer
-			}{bytes.NewReader(input), io.Discard}
-		}
-		require.Equal(t, bytes.HasPrefix(input, []byte{byte(welcome)}), from.greet(line(), 2, messageStream) == nil)
-		got, err := to.admit(line())
+		_, err := from.greet(script{says: bytes.NewReader(input)}, 2, messageStream)
+		require.Equal(t, bytes.HasPrefix(input, []byte{byte(welcome)}), err == nil)
+		stranger := to.gate.Enter(script{says: bytes.NewReader(input)})
+		_, got, err := to.admit(stranger)
+		_ = stranger.Leave()
 		if bytes.Equal(input, sound) {
 			require.NoError(t, err)
 		}

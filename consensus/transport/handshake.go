@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 const (
@@ -37,6 +40,7 @@ type hello struct {
 	Stream      stream
 }
 
+// verdict must stay below 21, since it may be the first byte that a TLS client hears; see pki.LooksLikeTLS.
 type verdict uint8
 
 const (
@@ -45,9 +49,14 @@ const (
 	otherCluster
 	otherIncarnation
 	otherMember
+	notMember
+	busy
+	needsTLS
+	lacksTLS
+	badCertificate
 )
 
-// refusal is a verdict against a connection, which waiting will not change.
+// refusal is a verdict against a connection.
 type refusal struct{ verdict verdict }
 
 func (r refusal) Error() string {
@@ -60,6 +69,16 @@ func (r refusal) Error() string {
 		return "the two ends belong to different incarnations of the cluster; were they formatted with the same member ids?"
 	case otherMember:
 		return "the address belongs to another member; do the nodes have the same member list?"
+	case notMember:
+		return "the dialling end is not among the other's peers; do the nodes have the same member list?"
+	case busy:
+		return "the accepting end has as many connections that are not yet authenticated as max_unauthenticated allows"
+	case needsTLS:
+		return "the accepting end requires TLS, and the dialling end's config has no tls section"
+	case lacksTLS:
+		return "the dialling end speaks TLS, and the accepting end's config has no tls section"
+	case badCertificate:
+		return "the accepting end does not take the dialling end's certificate"
 	}
 	return fmt.Sprintf("the other end is no Lockstep peer: it answered %d", r.verdict)
 }
@@ -72,40 +91,94 @@ func (t *Transport) hello(to ids.Member, s stream) hello {
 	}
 }
 
-func (t *Transport) greet(conn io.ReadWriter, to ids.Member, s stream) error {
+// greet returns the connection to use, which is within TLS if there are keys.
+func (t *Transport) greet(conn net.Conn, to ids.Member, s stream) (net.Conn, error) {
+	if t.config.Keys != nil {
+		secured, err := t.config.Keys.Connect(conn, to)
+		if plain, ok := errors.AsType[*pki.NotTLS](err); ok {
+			// A verdict in the clear proves nothing, so not even a welcome lets the connection go on.
+			if v, _ := readVerdict(plain.Said); v == busy {
+				return nil, refusal{busy}
+			}
+			return nil, refusal{lacksTLS}
+		} else if err != nil {
+			return nil, err
+		}
+		conn = secured
+	}
 	if err := binary.Write(conn, binary.LittleEndian, t.hello(to, s)); err != nil {
-		return err
+		return nil, err
 	}
-	var v verdict
-	if err := binary.Read(conn, binary.LittleEndian, &v); err != nil {
-		return err
+	v, err := readVerdict(conn)
+	if err == nil && v != welcome {
+		err = refusal{v}
 	}
-	if v != welcome {
-		return refusal{v}
-	}
-	return nil
+	return conn, err
 }
 
-func (t *Transport) admit(conn io.ReadWriter) (hello, error) {
-	var got hello
+func readVerdict(from io.Reader) (v verdict, err error) {
+	err = binary.Read(from, binary.LittleEndian, &v)
+	return v, err
+}
+
+// admit returns the connection to use, and a hello whose From has been proved if there are keys.
+func (t *Transport) admit(stranger *accept.Stranger) (conn net.Conn, got hello, err error) {
+	conn = stranger
+	var secured *pki.Conn
+	if t.config.Keys != nil {
+		stranger.Compute(func() { secured, err = t.config.Keys.Accept(stranger) })
+		if _, plain := errors.AsType[*pki.NotTLS](err); plain {
+			return nil, got, pronounce(conn, needsTLS)
+		} else if err != nil {
+			return nil, got, err
+		}
+		conn = secured
+	}
 	if err := binary.Read(conn, binary.LittleEndian, &got); err != nil {
-		return got, err
+		return nil, got, err
 	}
-	want, v := t.hello(t.config.Member, got.Stream), welcome
 	switch {
+	case pki.LooksLikeTLS(got.Magic[0]):
+		return nil, got, pronounce(conn, lacksTLS)
 	case got.Magic != magic:
-		return got, errors.New("not a Lockstep peer")
+		return nil, got, errors.New("not a Lockstep peer")
+	case secured != nil:
+		if err := secured.VerifyMember(got.From); err != nil {
+			_ = pronounce(conn, badCertificate) // err says more
+			return nil, got, err
+		}
+	}
+	v := t.judge(got)
+	if v == welcome {
+		if err := stranger.Leave(); err != nil {
+			return nil, got, err
+		}
+	}
+	return conn, got, pronounce(conn, v)
+}
+
+func (t *Transport) judge(got hello) verdict {
+	want := t.hello(t.config.Member, got.Stream)
+	_, known := t.config.Addresses[got.From]
+	switch {
 	case got.Version != version:
-		v = otherVersion
+		return otherVersion
 	case got.ClusterName != want.ClusterName:
-		v = otherCluster
+		return otherCluster
 	case got.Incarnation != want.Incarnation:
-		v = otherIncarnation
+		return otherIncarnation
 	case got.To != want.To:
-		v = otherMember
+		return otherMember
+	case !known || got.From == got.To:
+		return notMember
 	}
-	if err := binary.Write(conn, binary.LittleEndian, v); err != nil || v == welcome {
-		return got, err
+	return welcome
+}
+
+// pronounce returns nil only for a welcome that was sent.
+func pronounce(to io.Writer, v verdict) error {
+	if err := binary.Write(to, binary.LittleEndian, v); v == welcome {
+		return err
 	}
-	return got, refusal{v}
+	return refusal{v}
 }

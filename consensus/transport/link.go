@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"io"
 	"sync"
 	"time"
 
@@ -77,11 +78,13 @@ func (l *link) release() {
 }
 
 func (l *link) send() {
-	if len(l.batch.Requests) > 0 && l.connect() && l.current.frames.writeMessages(l.current.conn, l.batch) != nil {
+	if len(l.batch.Requests) > 0 && l.connect() && l.current.write(l.writeBatch) != nil {
 		l.disconnect()
 	}
 	clear(l.batch.Requests)
 }
+
+func (l *link) writeBatch(to io.Writer) error { return l.current.frames.writeMessages(to, l.batch) }
 
 func (l *link) connect() bool {
 	if l.current != nil && l.current.ready() == nil {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"net"
-	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 // readBuffer takes a run of small frames in one read. Larger data bypasses it.
@@ -15,22 +15,28 @@ const readBuffer = 16 << 10
 
 func (t *Transport) accept() {
 	accept.Loop(t.ctx, accept.Sparing(t.config.Listener, accept.Peer, t.config.Logger), t.config.Logger, func(conn net.Conn) {
+		stranger := t.gate.Enter(conn)
+		if stranger == nil {
+			t.complaints.Log(t.config.Logger, "refused a peer, since max_unauthenticated is reached", "from", conn.RemoteAddr().String())
+			return
+		}
 		t.running.Go(func() {
 			defer conn.Close()
+			defer func() { _ = stranger.Leave() }()
 			defer context.AfterFunc(t.ctx, func() { _ = conn.Close() })()
-			if err := t.receive(conn); errors.Is(err, errBadFrame) {
+			switch err := t.receive(stranger); {
+			case errors.Is(err, errBadFrame):
 				t.config.Logger.Warn("closed a peer's connection", "from", conn.RemoteAddr().String(), "error", err)
+			case errors.Is(err, pki.ErrUntrusted), errors.As(err, new(refusal)):
+				t.complaints.Log(t.config.Logger, "refused a peer", "from", conn.RemoteAddr().String(), "reason", err.Error())
 			}
 		})
 	})
 }
 
-func (t *Transport) receive(conn net.Conn) error {
-	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return err
-	}
-	peer, err := t.admit(conn)
-	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
+func (t *Transport) receive(stranger *accept.Stranger) error {
+	conn, peer, err := t.admit(stranger)
+	if err != nil {
 		return err
 	}
 	if peer.Stream == exchangeStream {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 // idleTimeout gives up a peer that has stopped reading, or answering.
@@ -35,11 +37,13 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &outbound{conn: conn}
+	o := new(outbound)
 	o.ctx, o.close = context.WithCancel(t.ctx)
 	context.AfterFunc(o.ctx, func() { _ = conn.Close() })
-	err = errors.Join(conn.SetDeadline(time.Now().Add(handshakeTimeout)), t.greet(conn, to, s), conn.SetDeadline(time.Time{}))
-	if err != nil {
+	if err = conn.SetDeadline(time.Now().Add(handshakeTimeout)); err == nil {
+		o.conn, err = t.greet(conn, to, s)
+	}
+	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		o.close()
 		t.logRefusal(to, err)
 		return nil, err
@@ -50,19 +54,15 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	// The peer never writes again, so a read returns only when it has gone. Without this, the first
 	// message on a quiet link, typically a request for a vote, would vanish into a dead socket.
 	go func() {
-		_, _ = conn.Read(make([]byte, 1))
+		_, _ = o.conn.Read(make([]byte, 1))
 		o.close()
 	}()
 	return o, nil
 }
 
 func (t *Transport) logRefusal(peer ids.Member, err error) {
-	var r refusal
-	if !errors.As(err, &r) {
-		return
-	}
-	if _, logged := t.refused.LoadOrStore([2]uint64{uint64(peer), uint64(r.verdict)}, true); !logged {
-		t.config.Logger.Warn("a peer refuses this node", "peer", peer, "address", t.config.Addresses[peer], "reason", r.Error())
+	if errors.Is(err, pki.ErrUntrusted) || errors.As(err, new(refusal)) {
+		t.complaints.Log(t.config.Logger, fmt.Sprintf("cannot connect to member %d", peer), "address", t.config.Addresses[peer], "reason", err.Error())
 	}
 }
 
@@ -73,12 +73,20 @@ func (o *outbound) ready() error {
 	return o.conn.SetWriteDeadline(time.Now().Add(idleTimeout))
 }
 
+// write keeps a frame's parts from being a system call each, which they would be under TLS.
+func (o *outbound) write(frame func(to io.Writer) error) error {
+	if secured, ok := o.conn.(*pki.Conn); ok {
+		return secured.Gather(frame)
+	}
+	return frame(o.conn)
+}
+
 // SendChunk implements raftio.ISnapshotConnection. It does report errors, so that Raft starts over.
 func (o *outbound) SendChunk(chunk pb.Chunk) error {
 	if err := o.ready(); err != nil {
 		return err
 	}
-	return o.frames.writeChunk(o.conn, chunk)
+	return o.write(func(to io.Writer) error { return o.frames.writeChunk(to, chunk) })
 }
 
 // Close implements raftio.ISnapshotConnection.

@@ -17,7 +17,9 @@ import (
 	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/raftio"
 
+	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 // Config describes one member's end.
@@ -29,6 +31,9 @@ type Config struct {
 	// Listener is nil for a member without peers. The transport closes it.
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	// Keys is nil without TLS. MaxUnauthenticated bounds the listener's strangers.
+	Keys               *pki.Keys
+	MaxUnauthenticated int
 	// Answer handles a peer's Exchange, on a goroutine of its own.
 	Answer func(peer io.ReadWriter) error
 	Logger *slog.Logger
@@ -44,13 +49,14 @@ type Transport struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	inbound atomic.Int64
-	// refused holds what has been logged of refused peers, who try again many times a second.
-	refused sync.Map
+	gate    *accept.Gate
+	// complaints is for refusals, in both directions: a peer tries again many times a second.
+	complaints accept.Complaints
 }
 
 // New returns a transport that accepts nothing until Serve.
 func New(c Config) *Transport {
-	t := &Transport{config: c}
+	t := &Transport{config: c, gate: accept.NewGate(c.MaxUnauthenticated, []byte{byte(busy)})}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t
 }

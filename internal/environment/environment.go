@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
 // Environment is what a node uses.
@@ -33,7 +35,7 @@ func From(ctx context.Context) Environment {
 		return e
 	}
 	return Environment{
-		FS:     vfs.Default,
+		FS:     disk.Private(),
 		Listen: func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
 		DialPeer: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)

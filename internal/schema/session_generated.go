@@ -17,6 +17,10 @@ const (
 	RefusalTooManySessions    Refusal = 4
 	RefusalUnknownSession     Refusal = 5
 	RefusalStaleConnection    Refusal = 6
+	RefusalBusy               Refusal = 7
+	RefusalTLSMismatch        Refusal = 8
+	RefusalUnauthenticated    Refusal = 9
+	RefusalForbidden          Refusal = 10
 )
 
 var EnumNamesRefusal = map[Refusal]string{
@@ -27,6 +31,10 @@ var EnumNamesRefusal = map[Refusal]string{
 	RefusalTooManySessions:    "TooManySessions",
 	RefusalUnknownSession:     "UnknownSession",
 	RefusalStaleConnection:    "StaleConnection",
+	RefusalBusy:               "Busy",
+	RefusalTLSMismatch:        "TLSMismatch",
+	RefusalUnauthenticated:    "Unauthenticated",
+	RefusalForbidden:          "Forbidden",
 }
 
 var EnumValuesRefusal = map[string]Refusal{
@@ -37,6 +45,10 @@ var EnumValuesRefusal = map[string]Refusal{
 	"TooManySessions":    RefusalTooManySessions,
 	"UnknownSession":     RefusalUnknownSession,
 	"StaleConnection":    RefusalStaleConnection,
+	"Busy":               RefusalBusy,
+	"TLSMismatch":        RefusalTLSMismatch,
+	"Unauthenticated":    RefusalUnauthenticated,
+	"Forbidden":          RefusalForbidden,
 }
 
 func (v Refusal) String() string {
@@ -85,45 +97,51 @@ func (v CloseCause) String() string {
 type Body byte
 
 const (
-	BodyNONE      Body = 0
-	BodyConnect   Body = 1
-	BodyConnected Body = 2
-	BodyRedirect  Body = 3
-	BodyRefused   Body = 4
-	BodyIngress   Body = 5
-	BodyEgress    Body = 6
-	BodyClose     Body = 7
-	BodyClosed    Body = 8
-	BodyRelease   Body = 9
-	BodyAdmin     Body = 10
+	BodyNONE        Body = 0
+	BodyConnect     Body = 1
+	BodyConnected   Body = 2
+	BodyRedirect    Body = 3
+	BodyRefused     Body = 4
+	BodyIngress     Body = 5
+	BodyEgress      Body = 6
+	BodyClose       Body = 7
+	BodyClosed      Body = 8
+	BodyRelease     Body = 9
+	BodyAdmin       Body = 10
+	BodyCredentials Body = 11
+	BodyWait        Body = 12
 )
 
 var EnumNamesBody = map[Body]string{
-	BodyNONE:      "NONE",
-	BodyConnect:   "Connect",
-	BodyConnected: "Connected",
-	BodyRedirect:  "Redirect",
-	BodyRefused:   "Refused",
-	BodyIngress:   "Ingress",
-	BodyEgress:    "Egress",
-	BodyClose:     "Close",
-	BodyClosed:    "Closed",
-	BodyRelease:   "Release",
-	BodyAdmin:     "Admin",
+	BodyNONE:        "NONE",
+	BodyConnect:     "Connect",
+	BodyConnected:   "Connected",
+	BodyRedirect:    "Redirect",
+	BodyRefused:     "Refused",
+	BodyIngress:     "Ingress",
+	BodyEgress:      "Egress",
+	BodyClose:       "Close",
+	BodyClosed:      "Closed",
+	BodyRelease:     "Release",
+	BodyAdmin:       "Admin",
+	BodyCredentials: "Credentials",
+	BodyWait:        "Wait",
 }
 
 var EnumValuesBody = map[string]Body{
-	"NONE":      BodyNONE,
-	"Connect":   BodyConnect,
-	"Connected": BodyConnected,
-	"Redirect":  BodyRedirect,
-	"Refused":   BodyRefused,
-	"Ingress":   BodyIngress,
-	"Egress":    BodyEgress,
-	"Close":     BodyClose,
-	"Closed":    BodyClosed,
-	"Release":   BodyRelease,
-	"Admin":     BodyAdmin,
+	"NONE":        BodyNONE,
+	"Connect":     BodyConnect,
+	"Connected":   BodyConnected,
+	"Redirect":    BodyRedirect,
+	"Refused":     BodyRefused,
+	"Ingress":     BodyIngress,
+	"Egress":      BodyEgress,
+	"Close":       BodyClose,
+	"Closed":      BodyClosed,
+	"Release":     BodyRelease,
+	"Admin":       BodyAdmin,
+	"Credentials": BodyCredentials,
+	"Wait":        BodyWait,
 }
 
 func (v Body) String() string {
@@ -1148,6 +1166,130 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 	return builder.StartVector(1, numElems, 1)
 }
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Credentials struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsCredentials(buf []byte, offset flatbuffers.UOffsetT) *Credentials {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Credentials{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishCredentialsBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsCredentials(buf []byte, offset flatbuffers.UOffsetT) *Credentials {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Credentials{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedCredentialsBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Credentials) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Credentials) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Credentials) Token(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *Credentials) TokenLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Credentials) TokenBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Credentials) MutateToken(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func CredentialsStart(builder *flatbuffers.Builder) {
+	builder.StartObject(1)
+}
+func CredentialsAddToken(builder *flatbuffers.Builder, token flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(token), 0)
+}
+func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Wait struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsWait(buf []byte, offset flatbuffers.UOffsetT) *Wait {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Wait{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishWaitBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsWait(buf []byte, offset flatbuffers.UOffsetT) *Wait {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Wait{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedWaitBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Wait) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Wait) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func WaitStart(builder *flatbuffers.Builder) {
+	builder.StartObject(0)
+}
+func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
 

@@ -31,6 +31,9 @@ var layouts = [...]flat.Layout{
 	schema.BodyClosed:    frameOf(flat.U8, flat.U32, flat.Bytes, flat.U64, flat.U64),
 	schema.BodyRelease:   frameOf(),
 	schema.BodyAdmin:     frameOf(flat.Bytes),
+
+	schema.BodyCredentials: frameOf(flat.Bytes),
+	schema.BodyWait:        frameOf(),
 }
 
 // Frame is a verified frame. Call only the method that its Kind names; byte slices in the result

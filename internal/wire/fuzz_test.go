@@ -33,9 +33,14 @@ func encodeAny(t *testing.T, value any) []byte {
 		return e.Closed(v)
 	case []byte:
 		return e.Admin(v)
+	case token:
+		return e.Credentials(string(v))
 	}
 	if value == schema.BodyClose {
 		return e.Close()
+	}
+	if value == schema.BodyWait {
+		return e.Wait()
 	}
 	require.Equal(t, schema.BodyRelease, value, "a kind of frame that this test cannot encode")
 	return e.Release()

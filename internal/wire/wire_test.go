@@ -26,6 +26,8 @@ func runOf(sizes ...int) run.Run {
 	return q.Take(math.MaxInt)
 }
 
+type token string
+
 type sample struct {
 	frame []byte
 	value any
@@ -51,6 +53,8 @@ func samples() []sample {
 		{new(Encoder).Closed(closed), closed},
 		{new(Encoder).Release(), schema.BodyRelease},
 		{new(Encoder).Admin([]byte("{}")), []byte("{}")},
+		{new(Encoder).Credentials("token"), token("token")},
+		{new(Encoder).Wait(), schema.BodyWait},
 	}
 }
 
@@ -73,6 +77,8 @@ func decodeAll(buf []byte) (any, error) {
 		return f.Closed(), nil
 	case schema.BodyAdmin:
 		return f.Admin(), nil
+	case schema.BodyCredentials:
+		return token(f.Credentials()), nil
 	}
 	return f.Kind, err
 }

@@ -1,0 +1,146 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/private"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+const (
+	dialTimeout = time.Second
+	// firstSilence is how long a node may be silent before it has said how often it will speak.
+	firstSilence = wire.MissedKeepalives * wire.MaxKeepalive
+)
+
+var (
+	errUnanswered = errors.New("the leader took the request and went away, so its outcome is unknown")
+	errNoToken    = errors.New("no token")
+)
+
+// dialer opens connections, of any kind, with a config's TLS and credentials. Any goroutine may use it.
+type dialer struct {
+	// keys is nil without TLS, and token without a token.
+	keys   *pki.Keys
+	token  func(context.Context) (string, error)
+	dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	logger *slog.Logger
+}
+
+func newDialer(c Config) (*dialer, error) {
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	d := &dialer{token: c.Token, dial: (&net.Dialer{Timeout: dialTimeout}).DialContext, logger: cmp.Or(c.Logger, slog.Default())}
+	if c.TokenFile != "" {
+		d.token = func(context.Context) (string, error) {
+			text, err := private.Read(c.TokenFile, true)
+			return string(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))), err
+		}
+	}
+	var err error
+	d.keys, err = pki.Load(c.TLS, pki.Identity{Cluster: c.Cluster}, d.logger)
+	return d, err
+}
+
+// ask opens a connection with a first frame, and returns the answer. The caller closes the link.
+func (d *dialer) ask(ctx context.Context, address string, request []byte) (*link, wire.Frame, error) {
+	credentials, err := d.credentials(ctx)
+	if err != nil {
+		return nil, wire.Frame{}, err
+	}
+	conn, err := d.dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, wire.Frame{}, err
+	}
+	l := &link{conn: conn, address: address, silence: firstSilence}
+	l.frames = wire.NewReader(l)
+	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	var answer wire.Frame
+	if d.keys != nil {
+		err = l.secure(d.keys)
+	} else if credentials != nil && accept.BeyondLoopback(conn.RemoteAddr()) {
+		err = fmt.Errorf("%w: %s is beyond loopback, where a token is never sent without TLS", ErrUntrusted, address)
+	}
+	if err == nil {
+		answer, err = l.request(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, credentials, request))
+	}
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, wire.Frame{}, err
+	}
+	return l, answer, nil
+}
+
+// credentials is nil without a token.
+func (d *dialer) credentials(ctx context.Context) ([]byte, error) {
+	if d.token == nil {
+		return nil, nil
+	}
+	switch token, err := d.token(ctx); {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", errNoToken, err)
+	case token == "" || len(token) > wire.MaxCredentialBytes:
+		return nil, fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", errNoToken, len(token), wire.MaxCredentialBytes)
+	default:
+		return new(wire.Encoder).Credentials(token), nil
+	}
+}
+
+func (l *link) secure(keys *pki.Keys) error {
+	if err := l.conn.SetDeadline(time.Now().Add(l.silence)); err != nil {
+		return err
+	}
+	conn, err := keys.Connect(l.conn, 0)
+	if plain, ok := errors.AsType[*pki.NotTLS](err); ok {
+		// Anyone on the way could have said this, so it is taken for nothing but a reason to go elsewhere.
+		frame, err := wire.NewReader(plain.Said).Next(wire.ControlBytes)
+		if err == nil && frame.Kind == schema.BodyRefused && frame.Refused().Code == schema.RefusalBusy {
+			return &refusal{address: l.address, Refused: frame.Refused()}
+		}
+		return fmt.Errorf("%w: %s does not speak TLS, and the client's config has a tls section", ErrUntrusted, l.address)
+	}
+	switch {
+	case errors.Is(err, pki.ErrUntrusted):
+		return fmt.Errorf("%w: %s: %s", ErrUntrusted, l.address, err.Error())
+	case err != nil:
+		return fmt.Errorf("TLS handshake with %s: %w", l.address, err)
+	}
+	l.conn = conn
+	return conn.SetDeadline(time.Time{})
+}
+
+func (l *link) request(opening []byte) (wire.Frame, error) {
+	// If the write fails, the node has hung up, and the read finds its reason or fails too.
+	_, _ = l.conn.Write(opening)
+	for taken := false; ; {
+		switch answer, err := l.next(); {
+		case err != nil && taken && !errors.Is(err, ErrRefused):
+			return answer, fmt.Errorf("%w: %s: %s", errUnanswered, l.address, err.Error())
+		case err == nil && answer.Kind == schema.BodyEgress:
+			taken = true
+		case err != nil || answer.Kind != schema.BodyWait:
+			return answer, err
+		}
+	}
+}
+
+// isSecurityFault reports whether an attempt failed for what only a change of files or settings mends.
+func isSecurityFault(err error) bool {
+	return errors.Is(err, ErrUntrusted) || errors.Is(err, errNoToken) ||
+		refusedWith(err, schema.RefusalUnauthenticated) || refusedWith(err, schema.RefusalTLSMismatch)
+}

@@ -1,0 +1,141 @@
+package auth
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/x509"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/settings"
+)
+
+// MinTokenBytes keeps out passwords, which a fast hash without salt would not protect.
+const MinTokenBytes = 16
+
+// Access is the built-in rules.
+type Access struct {
+	// Tokens are those that the node takes.
+	Tokens []Token `yaml:"tokens,omitempty"`
+	// Streams says who may read what. A stream that no rule grants is refused, to admins too.
+	Streams []StreamRule `yaml:"streams,omitempty"`
+	// Revoked lists, in hex, the serial numbers of clients' and admins' certificates that are refused.
+	Revoked []string `yaml:"revoked,omitempty"`
+}
+
+// Token names the holder of a token, of which the node knows only the hash.
+type Token struct {
+	Principal string `yaml:"principal"`
+	// SHA256 is in hex.
+	SHA256 string `yaml:"sha256"`
+	Admin  bool   `yaml:"admin,omitempty"`
+}
+
+// HashToken is the SHA256 of a Token.
+func HashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+
+// IsZero reports whether there are no rules.
+func (a Access) IsZero() bool { return len(a.Tokens)+len(a.Streams)+len(a.Revoked) == 0 }
+
+// Validate names a fault by its key, after a prefix.
+func Validate(a Access, prefix string) error {
+	_, err := compile(a, prefix)
+	return err
+}
+
+// rules is an Access that has been checked.
+type rules struct {
+	hashes  [][sha256.Size]byte
+	holders []Principal
+	streams []StreamRule
+	revoked []*big.Int
+}
+
+func compile(a Access, prefix string) (*rules, error) {
+	r := &rules{streams: slices.Clone(a.Streams)}
+	seen := map[[sha256.Size]byte]bool{}
+	for i, token := range a.Tokens {
+		key := fmt.Sprintf("%stokens[%d].", prefix, i)
+		if err := CheckName(token.Principal); err != nil {
+			return nil, settings.Bad(key+"principal", "%v", err)
+		}
+		// The value is not repeated in the error, since it may be the token itself.
+		decoded, err := hex.DecodeString(token.SHA256)
+		if err != nil || len(decoded) != sha256.Size {
+			return nil, settings.Bad(key+"sha256", "expected the 64 hex digits of the token's SHA-256, as \"lockstep token\" prints them")
+		}
+		hash := [sha256.Size]byte(decoded)
+		if seen[hash] {
+			return nil, settings.Bad(key+"sha256", "the same token is listed twice")
+		}
+		seen[hash] = true
+		r.hashes, r.holders = append(r.hashes, hash), append(r.holders, Principal{Name: token.Principal, Admin: token.Admin})
+	}
+	for i, rule := range a.Streams {
+		if err := checkRule(rule, fmt.Sprintf("%sstreams[%d].", prefix, i)); err != nil {
+			return nil, err
+		}
+	}
+	for i, text := range a.Revoked {
+		serial, ok := new(big.Int).SetString(strings.ReplaceAll(text, ":", ""), 16)
+		if !ok || serial.Sign() < 0 {
+			return nil, settings.Bad(fmt.Sprintf("%srevoked[%d]", prefix, i), "%q is not a serial number in hex", text)
+		}
+		r.revoked = append(r.revoked, serial)
+	}
+	return r, nil
+}
+
+func (r *rules) isRevoked(certificate *x509.Certificate) bool {
+	return slices.ContainsFunc(r.revoked, func(serial *big.Int) bool { return serial.Cmp(certificate.SerialNumber) == 0 })
+}
+
+// identify wants every credential that was shown to be good, and to say the same. So two never add up
+// to more than either.
+func (r *rules) identify(cluster string, c Credentials) (Principal, error) {
+	var named []Principal
+	if c.Certificate != nil {
+		id, err := pki.IdentityOf(c.Certificate, cluster)
+		if err != nil || (id.Role != pki.Client && id.Role != pki.Admin) {
+			return Principal{}, fmt.Errorf("the certificate names no client or admin of cluster %s", cluster)
+		}
+		named = append(named, Principal{Name: id.Name, Admin: id.Role == pki.Admin})
+	}
+	if c.Token != "" {
+		holder, err := r.holder(c.Token)
+		if err != nil {
+			return Principal{}, err
+		}
+		named = append(named, holder)
+	}
+	switch {
+	case len(named) == 0:
+		return Principal{}, errors.New("a client certificate or a token is required")
+	case named[0] != named[len(named)-1]:
+		return Principal{}, errors.New("the certificate and the token differ in name or in role")
+	}
+	if err := CheckName(named[0].Name); err != nil {
+		return Principal{}, err
+	}
+	return named[0], nil
+}
+
+// holder takes the same time wherever the token is in the list, and however near it comes to another.
+func (r *rules) holder(token Secret) (Principal, error) {
+	if len(token) < MinTokenBytes {
+		return Principal{}, fmt.Errorf("a token has at least %d bytes", MinTokenBytes)
+	}
+	hash, found := sha256.Sum256([]byte(token)), -1
+	for i := range r.hashes {
+		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(hash[:], r.hashes[i][:]), i, found)
+	}
+	if found < 0 {
+		return Principal{}, errors.New("the token is not known")
+	}
+	return r.holders[found], nil
+}

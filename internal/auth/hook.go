@@ -1,0 +1,85 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	hookTimeout = 5 * time.Second
+	// maxCalls bounds the goroutines that hooks which never return can pile up.
+	maxCalls = 4096
+	// waitingInterval is well within the silence at which a client tries another node.
+	waitingInterval = 500 * time.Millisecond
+)
+
+// hook describes one call of an embedder's code.
+type hook struct {
+	name, refusal string
+	secret        Secret
+	waiting       func()
+}
+
+// call runs a hook on a goroutine of its own, so that it can be given up. A hook that fails to decide
+// lets nobody in, but neither does it end a session, whose client tries again.
+func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Principal, error)) (Principal, *Denial) {
+	undecided := func(how, detail string) (Principal, *Denial) {
+		return Principal{}, &Denial{Text: "the node's " + h.name + " " + how, Detail: redact(detail, h.secret), Temporary: true}
+	}
+	if g.calls.Add(1) > maxCalls {
+		g.calls.Add(-1)
+		return undecided(fmt.Sprintf("has %d calls running, which is the limit", maxCalls), "")
+	}
+	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
+	defer cancel()
+	var (
+		principal Principal
+		denial    *Denial
+		done      = make(chan struct{})
+	)
+	go func() {
+		defer close(done)
+		defer g.calls.Add(-1)
+		returned := false
+		defer func() {
+			if value := recover(); !returned {
+				principal, denial = undecided("panicked", fmt.Sprintf("%v\n%s", value, debug.Stack()))
+			}
+		}()
+		switch got, err := do(ctx); {
+		case err == nil:
+			principal = got
+		case errors.Is(err, ErrTryAgain) || ctx.Err() != nil:
+			principal, denial = undecided("cannot decide now", err.Error())
+		default:
+			denial = &Denial{Text: h.refusal, Detail: redact(err.Error(), h.secret)}
+		}
+		returned = true
+	}()
+	ticker := time.NewTicker(waitingInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-done:
+			return principal, denial
+		case <-ctx.Done():
+			return undecided(fmt.Sprintf("did not answer within %v", hookTimeout), "")
+		case <-ticker.C:
+			h.waiting()
+		}
+	}
+}
+
+// redact takes a token out of an embedder's text, as it is and as %q writes it.
+func redact(text string, token Secret) string {
+	if token == "" {
+		return text
+	}
+	quoted := strconv.Quote(string(token))
+	return strings.NewReplacer(string(token), hidden, quoted[1:len(quoted)-1], hidden).Replace(text)
+}

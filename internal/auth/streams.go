@@ -1,0 +1,67 @@
+package auth
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-rsm/lockstep/internal/settings"
+)
+
+const (
+	wildcard    = "*"
+	placeholder = "{principal}"
+)
+
+// StreamRule lets some principals read some streams.
+type StreamRule struct {
+	// Principals are names, or "*" for everyone who is authenticated.
+	Principals []string `yaml:"principals,flow"`
+	// Read lists streams. A "*" at the end stands for any rest. "{principal}", as a whole part between
+	// slashes, stands for the reader's name, unless that has a slash.
+	Read []string `yaml:"read,flow"`
+}
+
+// checkRule keeps the placeholder apart from its neighbours: "fills/{principal}*" would give al the fills of alice.
+func checkRule(rule StreamRule, key string) error {
+	if len(rule.Principals) == 0 {
+		return settings.Bad(key+"principals", `at least one name, or "*", is required`)
+	}
+	for i, name := range rule.Principals {
+		if err := CheckName(name); err != nil {
+			return settings.Bad(fmt.Sprintf("%sprincipals[%d]", key, i), "%v", err)
+		}
+	}
+	if len(rule.Read) == 0 {
+		return settings.Bad(key+"read", "at least one stream is required")
+	}
+	for i, pattern := range rule.Read {
+		key := fmt.Sprintf("%sread[%d]", key, i)
+		if pattern == "" || strings.Contains(strings.TrimSuffix(pattern, wildcard), wildcard) {
+			return settings.Bad(key, `%q is not a stream's name, with at most a "*" at its end`, pattern)
+		}
+		for part := range strings.SplitSeq(pattern, "/") {
+			if part != placeholder && strings.ContainsAny(part, "{}") {
+				return settings.Bad(key, "in %q, braces are only for %s, as a whole part between slashes", pattern, placeholder)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *rules) mayRead(principal, stream string) bool {
+	return slices.ContainsFunc(r.streams, func(rule StreamRule) bool {
+		return (slices.Contains(rule.Principals, principal) || slices.Contains(rule.Principals, wildcard)) &&
+			slices.ContainsFunc(rule.Read, func(pattern string) bool { return matches(pattern, principal, stream) })
+	})
+}
+
+// matches cuts off the wildcard before it puts in the name, so that no name is taken for a pattern.
+func matches(pattern, principal, stream string) bool {
+	pattern, open := strings.CutSuffix(pattern, wildcard)
+	if strings.Contains(pattern, placeholder) && strings.Contains(principal, "/") {
+		return false
+	}
+	name := strings.ReplaceAll(pattern, placeholder, principal)
+	return stream == name || (open && strings.HasPrefix(stream, name))
+}

@@ -1,0 +1,54 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/private"
+)
+
+// Private returns the real file system, except that all it makes is private to the owner. Pebble and
+// dragonboat ask for open modes, and the umask belongs to the embedder's process.
+//
+// A file gets its mode a moment after its creation, in a directory that is private already.
+func Private() vfs.FS { return privateFS{vfs.Default} }
+
+type privateFS struct{ vfs.FS }
+
+func restrict[F io.Closer](name string, file F, err error) (F, error) {
+	var none F
+	if err != nil {
+		return none, err
+	}
+	if err := os.Chmod(name, private.FileMode); err != nil {
+		return none, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func (fs privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	return restrict(name, file, err)
+}
+
+func (fs privateFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	file, err := fs.FS.OpenReadWrite(name, category, opts...)
+	return restrict(name, file, err)
+}
+
+func (fs privateFS) ReuseForWrite(oldname, newname string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.ReuseForWrite(oldname, newname, category)
+	return restrict(newname, file, err)
+}
+
+func (fs privateFS) Lock(name string) (io.Closer, error) {
+	lock, err := fs.FS.Lock(name)
+	return restrict(name, lock, err)
+}
+
+func (privateFS) MkdirAll(dir string, _ os.FileMode) error { return private.MkdirAll(dir) }
+
+func (fs privateFS) Unwrap() vfs.FS { return fs.FS }

@@ -1,0 +1,116 @@
+// Package private keeps files and directories to their owner, whatever the umask.
+package private
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// The modes of all that Lockstep makes.
+const (
+	FileMode fs.FileMode = 0o600
+	DirMode  fs.FileMode = 0o700
+)
+
+// maxFileBytes is far above any real key, token or bundle of certificates.
+const maxFileBytes = 1 << 20
+
+// MkdirAll makes a directory and its missing parents. It leaves those that exist as they are.
+func MkdirAll(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		return nil
+	}
+	dir = filepath.Clean(dir)
+	if parent := filepath.Dir(dir); parent != dir {
+		if err := MkdirAll(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(dir, DirMode); err != nil {
+		if info, statErr := os.Stat(dir); statErr == nil && info.IsDir() {
+			return nil
+		}
+		return err
+	}
+	return os.Chmod(dir, DirMode)
+}
+
+// Create writes a new file. It fails with fs.ErrExist if the name is taken, even by a link.
+func Create(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, FileMode)
+	if err != nil {
+		return err
+	}
+	if err = fill(file, data); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}
+
+// Replace writes a file so that a reader sees all of the old content or all of the new.
+func Replace(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	if err = fill(file, data); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}
+
+func fill(file *os.File, data []byte) error {
+	_, err := file.Write(data)
+	return errors.Join(err, file.Chmod(FileMode), file.Sync(), file.Close())
+}
+
+// Tighten takes from group and others their access to a tree, if there is one, and reports whether they had any.
+func Tighten(root string) (changed bool, err error) {
+	// The separator has the walk follow a root that is a link, say to a disk of its own.
+	err = filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if err == nil && entry.Type()&fs.ModeSymlink == 0 && isOpen(info) {
+			changed, err = true, os.Chmod(path, info.Mode().Perm()&DirMode)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return changed, err
+}
+
+// Read returns a small file. A secret one is refused if other users have access to it.
+func Read(path string, secret bool) ([]byte, error) {
+	// Opening a pipe would wait for its writer.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if secret && isExposed(info) {
+		return nil, fmt.Errorf("%s is secret, and its mode %04o gives other users access; make it 0600, or 0640 if root owns it", path, info.Mode().Perm())
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s may have %d bytes at most", path, maxFileBytes)
+	}
+	return data, err
+}

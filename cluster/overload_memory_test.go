@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"net"
 	"syscall"
 	"testing"
@@ -59,24 +58,23 @@ func (f *family) requireMemory(c *child, bound int) {
 	require.Less(f.t, used, bound)
 }
 
-// flood offers a slow service all that the clients will take, and at least ten times what they do take.
+// flood offers a slow service messages without limit: each round goes on until every session is pushed back.
 func (f *family) flood(count, size, memory int) {
 	f.orderAll("slow")
 	sessions, sent, message := dialAll(f.t, f.clients, count), make([]uint64, count), make([]byte, size)
 	for range 4 {
 		for i, s := range sessions {
-			for taken, refused := 0, 0; refused <= 9*min(taken, 1000); {
-				if number, err := s.TrySend(message); err == nil {
-					sent[i], taken = number, taken+1
-				} else if refused++; !errors.Is(err, client.ErrBackPressure) {
-					f.t.Fatal(err)
-				}
+			number, err := s.TrySend(message)
+			for ; err == nil; number, err = s.TrySend(message) {
+				sent[i] = number
 			}
+			require.ErrorIs(f.t, err, client.ErrBackPressure)
 		}
-		f.awaitApplied(f.leader, min(f.status(f.leader).AppliedPosition+4, f.status(f.leader).CommitPosition))
 		f.requireMemory(f.leader, memory)
-		status := f.status(f.leader)
-		require.Less(f.t, status.CommitPosition-status.AppliedPosition, client.Position(10), "the log runs ahead of the service")
+		// The log runs only a few batches ahead of the service. The two positions are not read at one instant.
+		commit := f.status(f.leader).CommitPosition
+		require.Less(f.t, commit, f.status(f.leader).AppliedPosition+10)
+		f.awaitApplied(f.leader, commit)
 	}
 
 	// A few stay for all that they sent. The others leave, and must not take the leader's room with them.
@@ -101,14 +99,14 @@ func (f *family) flood(count, size, memory int) {
 
 // outrun sends far more than a member may hold for a follower that takes nothing, and then lets that catch up.
 func (f *family) outrun(measured *child, thaw func()) {
-	const messages = 128
+	const messages = 160
 	s, message := dialAll(f.t, f.clients, 1)[0], make([]byte, mib)
 	for range messages {
 		_, err := s.Send(f.ctx, message)
 		require.NoError(f.t, err)
 	}
 	requireCount(f.t, s, messages)
-	f.requireMemory(measured, 100*mib)
+	f.requireMemory(measured, 128*mib)
 	thaw()
 	// The leader sends a follower that is behind about a megabyte with each commit.
 	target := f.status(f.leader).CommitPosition

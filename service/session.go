@@ -10,6 +10,10 @@ import (
 // maxCloseText bounds the text of a close.
 const maxCloseText = 1024
 
+// spareOutboxBytes is shared between the sessions as buffer to keep for their next replies. Without a
+// bound, every busy session would keep the memory of its largest burst.
+const spareOutboxBytes = 256 << 20
+
 type phase uint8
 
 const (
@@ -79,7 +83,7 @@ func (s *ClientSession) Close(code uint32, text string) {
 
 // publish shows egress what the entry has done to the session.
 func (s *ClientSession) publish() {
-	update := outbox.Update{Applied: s.applied, Idle: s.idle}
+	update := outbox.Update{Applied: s.applied, Idle: s.idle, Keep: spareOutboxBytes / max(len(s.replica.sessions.ordered), 1)}
 	if s.phase == closed {
 		update.Close = s.reason
 	}

@@ -36,7 +36,7 @@ const (
 	// sendQueueBytes bounds what waits for a slow or frozen peer.
 	sendQueueBytes = 32 << 20
 	// receiveQueueBytes bounds the entries that wait for this node's disk. The leader sends the rest again.
-	receiveQueueBytes = 32 << 20
+	receiveQueueBytes = 16 << 20
 )
 
 // Observer hears from dragonboat's goroutines. No method may block.

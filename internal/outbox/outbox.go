@@ -84,6 +84,8 @@ type Update struct {
 	Close   closing.Reason
 	// Idle lets an empty outbox give up its memory.
 	Idle bool
+	// Keep is the memory that a busy outbox may keep beyond four times what it holds.
+	Keep int
 }
 
 // Publish shows egress all that was appended, and wakes it. For the agent only, between hooks.
@@ -92,6 +94,7 @@ func (o *Outbox) Publish(u Update) {
 	if u.Idle {
 		o.replies.Shrink()
 	}
+	o.replies.ShrinkTo(u.Keep)
 	o.published = View{Replies: o.replies, Applied: u.Applied, Close: u.Close}
 	o.size.Store(int64(o.replies.Size()))
 	o.closed.Store(u.Close.Cause != 0)

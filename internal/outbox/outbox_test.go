@@ -45,3 +45,22 @@ func TestEgressSeesEachReplyOnceAndOnlyWhenPublished(t *testing.T) {
 		}
 	}
 }
+
+func TestABusyOutboxGivesBackTheMemoryOfABurst(t *testing.T) {
+	const burst = 1 << 20
+	for keep, kept := range map[int]bool{burst / 2: false, 4 * burst: true} {
+		o := New(1, run.Run{First: 1})
+		o.Append(0, make([]byte, burst))
+		o.Append(0, []byte("unsent"))
+		o.Publish(Update{Keep: keep})
+		var egress run.Cursor
+		o.published.Replies.Read(&egress, 1)
+
+		o.Ack(1)
+		o.Publish(Update{Keep: keep})
+		require.Equal(t, kept, o.replies.Fits(burst/100))
+		rest := o.published.Replies.Read(&egress, burst)
+		require.EqualValues(t, 2, rest.First)
+		require.Equal(t, "unsent", string(rest.Next()[8:]))
+	}
+}

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -11,12 +13,14 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/harness/machine"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/power"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
 )
 
 func tortureCommand() *cobra.Command {
 	var sweep torture.Sweep
 	var options process.Options
+	var cuts int
 	cmd := &cobra.Command{Use: "torture", Short: "Run clusters under faults, and check every guarantee", Args: cobra.NoArgs}
 	flags := cmd.Flags()
 	flags.Uint64Var(&sweep.First, "seed", 1, "the first seed")
@@ -25,13 +29,20 @@ func tortureCommand() *cobra.Command {
 	flags.BoolVar(&sweep.StopAtFirst, "stop-at-first", false, "begin no seed after one has failed")
 	flags.DurationVar(&options.Duration, "duration", 30*time.Second, "how long each seed's faults go on")
 	flags.StringSliceVar(&options.Faults, "faults", nil, "use only these of: "+strings.Join(process.FaultNames(), ", "))
+	flags.IntVar(&cuts, "power-cuts", 0, "instead, recover from at least this many power cuts, in this process")
 	flags.StringVar(&options.Dir, "dir", "", "put data under `DIR`, and keep it there after a violation (default: a temporary directory on a disk)")
+	for _, other := range []string{"seeds", "duration", "faults"} {
+		cmd.MarkFlagsMutuallyExclusive("power-cuts", other)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmp.Or(positive("seeds", sweep.Count), positive("parallel", sweep.Parallel), positive("duration", options.Duration)); err != nil {
 			return err
 		}
 		options.Dir = cmp.Or(options.Dir, machine.DataDir())
 		sweep.Output = cmd.OutOrStdout()
+		if flags.Changed("power-cuts") {
+			return cutPower(cmd.Context(), sweep, cuts, options.Dir)
+		}
 		return sweep.Run(cmd.Context(), func(ctx context.Context, seed uint64) (check.Verdict, error) {
 			o := options
 			o.Seed = seed
@@ -39,4 +50,19 @@ func tortureCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func cutPower(ctx context.Context, sweep torture.Sweep, cuts int, dir string) error {
+	if err := positive("power-cuts", cuts); err != nil {
+		return err
+	}
+	var coverage power.Coverage
+	sweep.Count = (cuts-1)/power.CutsPerSeed + 1
+	err := sweep.Run(ctx, func(ctx context.Context, seed uint64) (check.Verdict, error) {
+		left := cuts - int(seed-sweep.First)*power.CutsPerSeed
+		return power.Run(ctx, power.Options{Seed: seed, Cuts: min(left, power.CutsPerSeed), Dir: dir, Coverage: &coverage})
+	})
+	table, missed := coverage.Report()
+	_, printErr := fmt.Fprint(sweep.Output, table)
+	return errors.Join(cmp.Or(err, missed), printErr)
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
@@ -156,8 +157,8 @@ func (r *rig) end(slots []*slot, how func(*child)) {
 		}
 		select {
 		case <-children[i].ended:
-		case <-time.After(patience):
-			r.fail(history.Violation{Check: "resumes", Text: fmt.Sprintf("%s did not end within %v", s.name, patience)})
+		case <-time.After(check.Patience):
+			r.fail(history.Violation{Check: "resumes", Text: fmt.Sprintf("%s did not end within %v", s.name, check.Patience)})
 		}
 		s.mu.Lock()
 		if s.role.Node != nil && s.child.Load() == children[i] {

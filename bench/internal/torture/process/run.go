@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// patience bounds each wait for a cluster that has no fault. It is far above what a busy machine needs.
-	patience     = time.Minute
 	pollInterval = 20 * time.Millisecond
 
 	clientProcesses = 2
@@ -96,10 +94,7 @@ func (r *rig) torture(o Options, deck []fault) error {
 }
 
 func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
-	answered := func() bool {
-		return crowd.Confirmed() > 0 && slices.ContainsFunc(history.Of[workload.Received](r.history), func(got workload.Received) bool { return got.Reply.Cause != 0 })
-	}
-	if err := r.await("the first answer", answered); err != nil {
+	if err := r.await("the first answer", crowd.Answered); err != nil {
 		return err
 	}
 	inflict()
@@ -108,16 +103,8 @@ func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
 	for _, id := range r.members {
 		r.setClock(id, r.latestClockOffset())
 	}
-	crowd.Finish()
 	r.end(r.crowds, (*child).finish)
-	if err := r.within("the clients to finish", func(ctx context.Context) error {
-		select {
-		case <-crowd.Done():
-			return workload.Probe(ctx, r.addresses, r.history.Record)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}); err != nil {
+	if err := r.within("the clients to finish", crowd.FinishAndProbe); err != nil {
 		return err
 	}
 	if err := r.compareImages(); err != nil {
@@ -147,29 +134,12 @@ func (r *rig) compareImages() error {
 	return r.await("every member's image", all(func(s client.MemberStatus) bool { return s.ImagePosition >= position }))
 }
 
-// within makes it a violation if something fails, or takes longer than patience.
 func (r *rig) within(what string, do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(r.ctx, patience)
-	defer cancel()
-	if err := do(ctx); err != nil {
-		return history.Violation{Check: "resumes", Text: fmt.Sprintf("waiting up to %v for %s: %v; the members say %+v", patience, what, err, r.statuses())}
-	}
-	return nil
+	return check.Resumes(r.ctx, what, func() any { return r.statuses() }, do)
 }
 
 func (r *rig) await(what string, met func() bool) error {
-	return r.within(what, func(ctx context.Context) error { return poll(ctx, met) })
-}
-
-func poll(ctx context.Context, met func() bool) error {
-	for !met() {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pollInterval):
-		}
-	}
-	return nil
+	return r.within(what, func(ctx context.Context) error { return check.Poll(ctx, pollInterval, met) })
 }
 
 func (r *rig) judge() (check.Verdict, error) {

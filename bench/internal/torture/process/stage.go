@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
@@ -104,7 +105,7 @@ func (s *stage) last() { s.wait(50*time.Millisecond, 1800*time.Millisecond) }
 func (s *stage) until(limit time.Duration, met func() bool) {
 	ctx, cancel := context.WithTimeout(s.ctx, limit)
 	defer cancel()
-	_ = poll(ctx, met)
+	_ = check.Poll(ctx, pollInterval, met)
 }
 
 // split picks some members, more often than not with the leader among them, and gives the others too.

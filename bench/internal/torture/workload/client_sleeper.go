@@ -2,10 +2,7 @@ package workload
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
-
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 )
 
 // A sleeper sets a timer, and does nothing until that has fired.
@@ -34,11 +31,16 @@ func (s *session) sleep(ctx context.Context, delay time.Duration) error {
 	}
 }
 
-// Probe is the last client of a run. It sleeps past every other timer with no traffic to move time on,
-// and then sends a message, by which the checks see any timer that is overdue.
-func Probe(ctx context.Context, addresses []string, record history.Recorder) error {
-	u := &user{Crowd: &Crowd{config: CrowdConfig{Addresses: addresses}, record: record}, name: "probe", random: rand.New(rand.NewPCG(0, 0))}
-	return u.withSession(ctx, func(s *session) error {
+// FinishAndProbe waits for the crowd to finish, and then runs the last client. That sleeps past every other
+// timer with no traffic to move time on, and sends a message, by which the checks see any that is overdue.
+func (c *Crowd) FinishAndProbe(ctx context.Context) error {
+	c.Finish()
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return (&user{Crowd: c, name: "probe"}).withSession(ctx, func(s *session) error {
 		if err := s.sleep(ctx, maxDelay); err != nil {
 			return err
 		}

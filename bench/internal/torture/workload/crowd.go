@@ -42,6 +42,7 @@ type Crowd struct {
 	config    CrowdConfig
 	record    history.Recorder
 	confirmed atomic.Int64
+	answered  atomic.Bool
 	finishing chan struct{}
 	done      chan struct{}
 }
@@ -78,6 +79,9 @@ func StartCrowd(ctx context.Context, config CrowdConfig, record history.Recorder
 
 // Confirmed grows whenever a client is told that a message was applied.
 func (c *Crowd) Confirmed() int64 { return c.confirmed.Load() }
+
+// Answered reports whether any message has had a reply yet.
+func (c *Crowd) Answered() bool { return c.answered.Load() }
 
 // Finish, which may be called once, has each client see its requests through and close its session.
 func (c *Crowd) Finish() { close(c.finishing) }

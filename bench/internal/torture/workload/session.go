@@ -95,6 +95,7 @@ func (s *session) call(ctx context.Context, r Request) error {
 	replies, err := s.inner.Call(ctx, s.next(r))
 	for _, payload := range replies {
 		s.record(Received{At: history.Now(), Session: s.inner.ID(), Reply: decodeReply(payload), ByCall: true})
+		s.answered.Store(true)
 	}
 	if err == nil {
 		s.confirm(true)

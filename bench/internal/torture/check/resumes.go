@@ -1,0 +1,35 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+)
+
+// Patience bounds each wait for a cluster that has no fault. It is far above what a busy machine needs.
+const Patience = time.Minute
+
+// Resumes is the one check that is made during a run: it is a violation if something fails, or takes
+// longer than Patience. The state, such as the members' status, goes into the text.
+func Resumes(ctx context.Context, what string, state func() any, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	if err := do(ctx); err != nil {
+		return history.Violation{Check: "resumes", Text: fmt.Sprintf("waiting up to %v for %s: %v; the members say %+v", Patience, what, err, state())}
+	}
+	return nil
+}
+
+// Poll waits for a condition.
+func Poll(ctx context.Context, interval time.Duration, met func() bool) error {
+	for !met() {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(interval):
+		}
+	}
+	return nil
+}

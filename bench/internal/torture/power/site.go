@@ -1,0 +1,85 @@
+package power
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// phase is what a node is doing when it touches its disk.
+type phase string
+
+const (
+	appending phase = "append"
+	rollover  phase = "rollover"
+	snapshot  phase = "snapshot"
+	install   phase = "install"
+	trim      phase = "trim"
+	// catalog is Pebble's own goroutines, which write for a snapshot, an install or a trim.
+	catalog phase = "catalog"
+	// recovery is a start, which is mostly one after another cut.
+	recovery phase = "recovery"
+)
+
+var phases = []phase{appending, rollover, snapshot, install, trim, catalog, recovery}
+
+const chunkReceiver = ".receiveChunk"
+
+// landmarks name a phase by a function on the stack. The first that matches counts, and what matches
+// none is part of a snapshot. If one is renamed its phase is never hit, which fails the run.
+var landmarks = []struct {
+	function string
+	phase    phase
+}{
+	{".RecoverFromSnapshot", install},
+	{chunkReceiver, install},
+	{"(*node).processSnapshot", install},
+	{".prepareAfter", rollover},
+	{"(*housekeeper).trim", trim},
+	{".SaveRaftState", appending},
+	{"pebble/v2/record.", catalog},
+	{"pebble/v2.(*DB).", catalog},
+}
+
+// site is an operation on the disk, by the whole path of calls that leads to it.
+type site struct {
+	phase phase
+	stack *stack
+}
+
+type stack struct {
+	phase            phase
+	text             string
+	receivesSnapshot bool
+}
+
+const stackDepth = 24
+
+// stacks caches the symbols of the program's own code, which never change.
+var stacks sync.Map
+
+func callerStack() *stack {
+	var pcs [stackDepth]uintptr
+	depth := runtime.Callers(3, pcs[:])
+	if known, ok := stacks.Load(pcs); ok {
+		return known.(*stack)
+	}
+	var calls []string
+	for frames, more := runtime.CallersFrames(slices.Clone(pcs[:depth])), true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		calls = append(calls, fmt.Sprintf("%s:%d", strings.TrimPrefix(frame.Function, "github.com/"), frame.Line))
+	}
+	s := &stack{phase: snapshot, text: strings.Join(calls, " < ")}
+	s.receivesSnapshot = strings.Contains(s.text, chunkReceiver)
+	for _, landmark := range landmarks {
+		if strings.Contains(s.text, landmark.function) {
+			s.phase = landmark.phase
+			break
+		}
+	}
+	known, _ := stacks.LoadOrStore(pcs, s)
+	return known.(*stack)
+}

@@ -1,0 +1,88 @@
+package power
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+)
+
+var errInjected = errors.New("injected I/O error")
+
+// trap waits for an operation of a phase, on any node. It springs once.
+type trap struct {
+	harm   harm
+	phase  phase
+	random *rand.Rand
+	// victim is set before sprung is closed.
+	victim *life
+	sprung chan struct{}
+}
+
+func (t *trap) hasSprung() bool { return isClosed(t.sprung) }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// before runs on the goroutine that is about to change the disk.
+func (l *life) before(op operation) error {
+	if l.failing.Load() {
+		return errInjected
+	}
+	s := l.siteOf(op, callerStack())
+	r := l.rig
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.trap
+	if t == nil || t.phase != s.phase || l.isGhost() || !r.coverage.wants(t.harm, s, t.random) {
+		return nil
+	}
+	r.trap, t.victim = nil, l
+	defer close(t.sprung)
+	torn := op.tear != nil && t.random.IntN(8) > 0
+	r.blows = append(r.blows, blow{harm: t.harm, site: s, torn: torn})
+	r.record(history.Fault{
+		At: history.Now(), Name: string(t.harm),
+		Detail: fmt.Sprintf("member %d, in %s, at the %s of %s, from %s", l.member.config.ID, s.phase, op.name, op.path, s.stack.text),
+	})
+	if torn {
+		op.tear(t.random)
+	}
+	if t.harm == ioError {
+		l.harmed.Store(true)
+		l.failing.Store(t.random.IntN(3) == 0)
+		return errInjected
+	}
+	victims := []*life{l}
+	if t.harm == cutAll {
+		victims = r.living()
+	}
+	for _, v := range victims {
+		v.sever()
+	}
+	for _, v := range victims {
+		v.member.disk = crash(v.disk, torn && v == l, t.random)
+	}
+	return nil
+}
+
+func (l *life) siteOf(op operation, stack *stack) site {
+	s := site{phase: stack.phase, stack: stack}
+	switch {
+	case !l.started.Load():
+		s.phase = recovery
+	case stack.receivesSnapshot:
+		l.installing.Store(true)
+	case s.phase == appending && l.installing.Load():
+		s.phase = install
+		l.installing.Store(op.name != "sync")
+	}
+	return s
+}

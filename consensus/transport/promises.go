@@ -1,0 +1,59 @@
+package transport
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	pb "github.com/lni/dragonboat/v4/raftpb"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// Promise is what a member has told a peer, and so must not forget in any crash.
+type Promise struct {
+	Term ids.Term
+	// Vote is for whom it voted in that term, if it said.
+	Vote ids.Member
+	// Holds is the entry up to which its log matches that of the term's leader, if it said.
+	Holds ids.Position
+}
+
+// ReadPromises decodes all that a member has written to a connection that it dialled, which may end
+// anywhere. It is for tests that cut the power; a node has no use for it.
+func ReadPromises(written []byte) (promises []Promise, err error) {
+	var opening hello
+	frames := frameReader{from: bytes.NewReader(written)}
+	if binary.Read(frames.from, binary.LittleEndian, &opening) != nil || opening.Stream != messageStream {
+		return nil, nil
+	}
+	for {
+		batch, err := frames.readMessages()
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return promises, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for i := range batch.Requests {
+			if p := promiseOf(&batch.Requests[i]); p.Term != 0 {
+				promises = append(promises, p)
+			}
+		}
+	}
+}
+
+func promiseOf(m *pb.Message) Promise {
+	p := Promise{Term: ids.Term(m.Term)}
+	switch {
+	case m.Type == pb.RequestPreVote || m.Type == pb.RequestPreVoteResp:
+		return Promise{} // their term is one that has not begun
+	case m.Type == pb.RequestVote:
+		p.Vote = ids.Member(m.From)
+	case m.Type == pb.RequestVoteResp && !m.Reject:
+		p.Vote = ids.Member(m.To)
+	case m.Type == pb.ReplicateResp && !m.Reject:
+		p.Holds = ids.Position(m.LogIndex)
+	}
+	return p
+}

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"sync/atomic"
@@ -26,9 +27,12 @@ type delegation struct {
 	pauses atomic.Int64
 }
 
-func startDelegation(t *testing.T, onSnapshot func(d *delegation, id cluster.MemberID) error) *delegation {
+func startDelegation(t *testing.T, onSnapshot func(d *delegation, id cluster.MemberID) error, configure ...func(*cluster.Config)) *delegation {
 	d := &delegation{rig: startRig(t, rigOptions{configure: func(c *cluster.Config) {
 		c.SnapshotBytes, c.ElectionTimeout, c.StallTimeout = 64<<10, 2*time.Second, time.Second
+		for _, f := range configure {
+			f(c)
+		}
 	}})}
 	d.leader, d.session = d.Leader(), d.Dial()
 	d.followers = d.others(d.leader)
@@ -114,4 +118,46 @@ func TestTheLeaderTakesItsOwnSnapshotIfNoFollowerCan(t *testing.T) {
 	})
 	d.awaitImages(d.grow(), d.leader)
 	assert.EqualValues(t, 1, d.taken[d.leader].Load())
+}
+
+func patient(c *cluster.Config) { c.StallTimeout = time.Hour }
+
+func TestTheLogDoesNotOutrunAFollowerThatIsPausedForASnapshot(t *testing.T) {
+	t.Parallel()
+	const maxLag = 16 << 20
+	var hold atomic.Pointer[gate]
+	d := startDelegation(t, func(*delegation, cluster.MemberID) error {
+		hold.Load().pass()
+		return nil
+	}, patient, func(c *cluster.Config) { c.MaxLagBytes = maxLag })
+	hold.Store(d.newGate())
+	before := d.grow()
+	d.await("the snapshot has begun", hold.Load().reached.Load)
+
+	// Being held back has no event to wait for. A slow machine can only end this loop early.
+	message := []byte("load 0 " + strings.Repeat(".", 70<<10))
+	for sent := 0; ; sent += len(message) {
+		require.Less(t, sent, maxLag)
+		ctx, cancel := context.WithTimeout(d.ctx, time.Second)
+		_, err := d.session.Call(ctx, message)
+		if cancel(); err != nil {
+			require.ErrorIs(t, err, client.ErrPending)
+			break
+		}
+	}
+	hold.Load().open()
+	require.NoError(t, d.session.Flush(d.ctx))
+	d.awaitImages(before, d.Members()...)
+}
+
+func TestAFollowerThatLagsIsPassedOverForASnapshot(t *testing.T) {
+	t.Parallel()
+	d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil }, patient)
+	d.hang(d.followers[0])
+	before := d.grow()
+	d.await("the leader has an image", func() bool {
+		d.grow()
+		return d.Node(d.leader).Status().ImagePosition > before
+	})
+	assert.Zero(t, d.pauses.Load())
 }

@@ -11,8 +11,13 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
-// lingerTimeout is how long a leader that shuts down waits for its followers to learn of it.
-const lingerTimeout = 2 * time.Second
+const (
+	// lingerTimeout is how long a leader that shuts down waits for its followers to learn of it.
+	lingerTimeout = 2 * time.Second
+	// imagingPatience multiplies the stall timeout for a service that writes or loads an image. It may well
+	// encode a large state in memory before it writes a byte.
+	imagingPatience = 10
+)
 
 // agentState is what the module knows of its agent.
 type agentState struct {
@@ -34,10 +39,9 @@ type agentState struct {
 	wanted delegatedImage
 	// lagFrom is the end of the log at the start. The replay up to there does not count as lag.
 	lagFrom ids.Position
-	// stalled is how long entries have waited while neither of the two counts below has moved.
-	stalled     time.Duration
-	seenApplied ids.Position
-	seenPulse   uint64
+	// stalled is how long entries have waited while the agent's work has stood at seenWork.
+	stalled  time.Duration
+	seenWork uint64
 
 	terminated bool
 	lingered   time.Duration
@@ -154,18 +158,34 @@ func (m *Module) watchAgent() {
 		}
 		return
 	}
-	applied, commit, pulse := a.progress.Applied, m.log.CommitPosition(), m.link.Pulse.Load()
+	applied, commit, work := a.progress.Applied, m.log.CommitPosition(), m.work(a.progress)
 	if lag := m.log.Bytes(max(applied, a.lagFrom), commit); lag > m.config.MaxLagBytes {
 		m.stop(fmt.Errorf("the service is %d bytes behind the log, at position %d of %d, which is above max_lag_bytes; "+
 			"the node stops before it fills its disk", lag, applied, commit))
 	}
-	if applied >= commit || applied != a.seenApplied || pulse != a.seenPulse || a.progress.Imaging {
-		a.stalled, a.seenApplied, a.seenPulse = 0, applied, pulse
-		return
+	if a.stalled += sweepInterval; applied >= commit || work != a.seenWork {
+		a.stalled, a.seenWork = 0, work
 	}
-	if a.stalled += sweepInterval; a.stalled >= m.config.StallTimeout && m.leadership != nil {
-		m.handOver(m.leadership)
+	patience := m.config.StallTimeout
+	if a.progress.Imaging {
+		patience *= imagingPatience
 	}
+	switch l := m.leadership; {
+	case l == nil:
+	case a.stalled >= patience:
+		m.handOver(l, "the service makes no progress")
+	case a.progress.Imaging && !a.joining && a.progress.Term != l.term && len(m.peers) > 0:
+		m.handOver(l, "this node was elected in the middle of a snapshot")
+	}
+}
+
+// work changes whenever the agent gets anything done.
+func (m *Module) work(p control.Progress) uint64 {
+	work := uint64(p.Applied) + m.link.Pulse.Load()
+	if p.Imaging {
+		work += m.images.Written()
+	}
+	return work
 }
 
 // WaitApplied returns once the service has applied a position.

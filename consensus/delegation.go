@@ -18,16 +18,13 @@ import (
 // Every other member, on applying the action, fetches that image. It sends the position, and gets an
 // imageReport for each imagePoll until the image is ready or will never be; a ready one then follows.
 
-const (
-	imagePoll = 10 * time.Millisecond
-	// imagingPatience multiplies the stall timeout for a taker that is in OnTakeSnapshot, which may well
-	// encode a large state in memory before it writes a byte.
-	imagingPatience = 10
-)
+const imagePoll = 10 * time.Millisecond
 
 type delegatedImage struct {
 	position ids.Position
 	taker    ids.Member
+	// reached is set once the taker has said that it has applied the position.
+	reached bool
 }
 
 type imageState uint8
@@ -43,19 +40,38 @@ type imageReport struct {
 	// Work changes as long as the taker makes progress.
 	Work    uint64
 	Imaging bool
+	// Reached is whether it has applied the position.
+	Reached bool
 	Bytes   int64
 	Digest  [64]byte
 }
 
-// snapshotIfDue waits for at least as much log as the last image was large, so that however big the
-// state grows, writing images costs no more than writing the log.
 func (m *Module) snapshotIfDue(l *leadership) {
-	newest := m.images.Newest()
-	grown := m.log.Bytes(max(newest.Position, m.agent.lastSnapshot), m.agent.progress.Applied)
-	if l.sequencer.started && len(l.actions) == 0 && m.agent.wanted.taker == 0 && grown >= max(m.config.SnapshotBytes, newest.Bytes) {
+	grown := m.log.Bytes(max(m.images.Newest().Position, m.agent.lastSnapshot), m.agent.progress.Applied)
+	if l.sequencer.started && len(l.actions) == 0 && m.agent.wanted.taker == 0 && grown >= m.snapshotSpacing() {
 		m.requestSnapshot(l)
 	}
 }
+
+// snapshotSpacing is at least as much log as the last image was large, so that however big the state
+// grows, writing images costs no more than writing the log.
+func (m *Module) snapshotSpacing() int64 { return max(m.config.SnapshotBytes, m.images.Newest().Bytes) }
+
+// takerIsLate reports whether the next snapshot would be due, and the taker has yet to begin this one.
+func (m *Module) takerIsLate() bool {
+	want := m.agent.wanted
+	return want.taker != 0 && !want.reached && m.log.Bytes(want.position, m.log.CommitPosition()) > m.snapshotSpacing()
+}
+
+// waitsForTaker reports whether the leader must hold messages back: because the log would otherwise
+// outrun a paused taker until that stops, or because even the last follower that could be asked lags.
+func (m *Module) waitsForTaker(l *leadership) bool {
+	want := m.agent.wanted
+	outrun := want.taker != 0 && m.log.Bytes(want.position, m.log.CommitPosition()) > m.config.MaxLagBytes/2
+	return outrun || (m.takerIsLate() && !m.hasOtherTaker(l))
+}
+
+func (m *Module) hasOtherTaker(l *leadership) bool { return l.failedTakers+1 < len(m.peers) }
 
 // requestSnapshot has every member take its own if no follower can: a pause is better than a full disk.
 func (m *Module) requestSnapshot(l *leadership) {
@@ -84,7 +100,7 @@ func (h *housekeeper) obtainImage() {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.agent.wanted != want || h.ctx.Err() != nil {
+	if h.agent.wanted.position != want.position || h.ctx.Err() != nil {
 		return
 	}
 	h.agent.wanted = delegatedImage{}
@@ -111,6 +127,8 @@ func (h *housekeeper) fetchImage(taker io.ReadWriter, position ids.Position) err
 		switch err := binary.Read(taker, binary.LittleEndian, &report); {
 		case err != nil:
 			return err
+		case !h.stillWants(position, report):
+			return errors.New("it is too far behind")
 		case report.State == imageReady:
 			return h.images.Install(snapshot.Image{Position: position, Bytes: report.Bytes, Digest: string(report.Digest[:])}, taker)
 		case report.State != imagePending:
@@ -122,6 +140,17 @@ func (h *housekeeper) fetchImage(taker io.ReadWriter, position ids.Position) err
 			return errors.New("its service makes no progress")
 		}
 	}
+}
+
+// stillWants notes how far the taker is, and reports whether to go on waiting for it.
+func (h *housekeeper) stillWants(position ids.Position, report imageReport) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.agent.wanted.position != position {
+		return report.State == imageReady
+	}
+	h.agent.wanted.reached = report.Reached
+	return h.leadership == nil || !h.takerIsLate() || !h.hasOtherTaker(h.leadership)
 }
 
 // serveImage ends when the asker hangs up, or when this node stops.
@@ -154,12 +183,12 @@ func (m *Module) reportImage(position ids.Position) imageReport {
 	progress := m.link.Progress()
 	images := m.images.List()
 	if i := slices.IndexFunc(images, func(image snapshot.Image) bool { return image.Position == position }); i >= 0 {
-		report := imageReport{State: imageReady, Bytes: images[i].Bytes}
+		report := imageReport{State: imageReady, Reached: true, Bytes: images[i].Bytes}
 		copy(report.Digest[:], images[i].Digest)
 		return report
 	}
 	if progress.Applied > position || (progress.Applied == position && !progress.Imaging) {
-		return imageReport{State: imageAbsent}
+		return imageReport{State: imageAbsent, Reached: true}
 	}
-	return imageReport{State: imagePending, Imaging: progress.Imaging, Work: uint64(progress.Applied) + m.link.Pulse.Load() + m.images.Written()}
+	return imageReport{State: imagePending, Imaging: progress.Imaging, Reached: progress.Applied == position, Work: m.work(progress)}
 }

@@ -115,11 +115,11 @@ func (m *Module) retryBatches(l *leadership) {
 	}
 }
 
-// handOver is called each sweep while the service is hung. It asks one peer after another to lead,
+// handOver is called each sweep while this node is unfit to lead. It asks one peer after another to lead,
 // leaving each attempt time to succeed or lapse.
-func (m *Module) handOver(l *leadership) {
+func (m *Module) handOver(l *leadership, why string) {
 	if l.handovers == 0 {
-		m.logger.Warn("the service makes no progress", "position", m.agent.progress.Applied, "for", m.agent.stalled)
+		m.logger.Warn("another member is asked to lead", "reason", why, "position", m.agent.progress.Applied)
 	} else if l.sinceHandover += sweepInterval; l.sinceHandover < 2*m.config.Engine.ElectionTimeout {
 		return
 	}

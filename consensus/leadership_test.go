@@ -169,12 +169,29 @@ func TestOnlyAHungServiceIsHandedOver(t *testing.T) {
 	assert.Empty(t, l.transfers, "slow")
 
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
-	l.pass(time.Minute)
+	l.pass(15 * time.Second)
 	assert.Empty(t, l.transfers, "writing an image")
 
+	l.link.Pulse.Add(1)
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1}, false)
-	l.pass(2*time.Second + 600*time.Millisecond)
+	l.pass(2*time.Second + 650*time.Millisecond)
 	assert.Equal(t, []ids.Member{2, 3}, l.transfers)
+}
+
+func TestALeaderThatHangsInASnapshotHandsOverInTheEnd(t *testing.T) {
+	l := newLeader(t)
+	l.log.Commit(9)
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
+	l.pass(imagingPatience * 2 * time.Second)
+	assert.Equal(t, []ids.Member{2}, l.transfers)
+}
+
+func TestANodeElectedInTheMiddleOfASnapshotHandsOverAtOnce(t *testing.T) {
+	l := newLeader(t)
+	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
+	l.view.LeaderChanged(4, 1)
+	l.pass(sweepInterval)
+	assert.Equal(t, []ids.Member{2}, l.transfers)
 }
 
 func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {

@@ -65,6 +65,8 @@ type sequencer struct {
 	// opening is batch 0 until it has been made. Nothing else is sequenced until started.
 	opening                      *batch.NewLeadershipTerm
 	started, suspended, shutDown bool
+	// held keeps clients' messages out of batches, as back pressure. All else goes on.
+	held bool
 
 	actions  []*action
 	connects []batch.Connect
@@ -206,7 +208,7 @@ func (s *sequencer) gatherRound(room int) int {
 	for ; served < len(s.waiting) && room > 0; served++ {
 		from := s.waiting[served]
 		share := max(room/(len(s.waiting)-served), turnBytes)
-		if s.suspended || (from.outbox.Size() > s.limits.OutboxSoftBytes && !s.overdraft.recalls(from)) {
+		if s.suspended || s.held || (from.outbox.Size() > s.limits.OutboxSoftBytes && !s.overdraft.recalls(from)) {
 			share = 0
 		}
 		if messages := from.messages.Take(share); messages.Count > 0 || from.received > from.logged {

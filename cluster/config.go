@@ -88,6 +88,11 @@ type Limits struct {
 	OutboxSoftBytes int64 `yaml:"outbox_soft_bytes,omitempty"`
 	// OutboxHardBytes is the size at which the session is closed. The default is 256 MiB, and the most is 1 GiB.
 	OutboxHardBytes int64 `yaml:"outbox_hard_bytes,omitempty"`
+	// OutboxTotalBytes bounds all outboxes together. Past it, the session with the fullest is closed, and its
+	// replies are dropped. The default is 1 GiB.
+	OutboxTotalBytes int64 `yaml:"outbox_total_bytes,omitempty"`
+	// MaxStreams bounds the streams that have ever been published to. The default is 100,000.
+	MaxStreams int64 `yaml:"max_streams,omitempty"`
 }
 
 // LoadConfig reads a YAML file. An unknown key or a bad value is an error that names its line.
@@ -117,11 +122,13 @@ func (c Config) withDefaults() Config {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, 256<<20)
 	c.MaxLagBytes = cmp.Or(c.MaxLagBytes, 4<<30)
 	c.Limits = Limits{
-		MaxMessageBytes: cmp.Or(c.Limits.MaxMessageBytes, 1<<20),
-		MaxSessions:     cmp.Or(c.Limits.MaxSessions, 10_000),
-		MaxTimers:       cmp.Or(c.Limits.MaxTimers, 10_000_000),
-		OutboxSoftBytes: cmp.Or(c.Limits.OutboxSoftBytes, 8<<20),
-		OutboxHardBytes: cmp.Or(c.Limits.OutboxHardBytes, 256<<20),
+		MaxMessageBytes:  cmp.Or(c.Limits.MaxMessageBytes, 1<<20),
+		MaxSessions:      cmp.Or(c.Limits.MaxSessions, 10_000),
+		MaxTimers:        cmp.Or(c.Limits.MaxTimers, 10_000_000),
+		OutboxSoftBytes:  cmp.Or(c.Limits.OutboxSoftBytes, 8<<20),
+		OutboxHardBytes:  cmp.Or(c.Limits.OutboxHardBytes, 256<<20),
+		OutboxTotalBytes: cmp.Or(c.Limits.OutboxTotalBytes, 1<<30),
+		MaxStreams:       cmp.Or(c.Limits.MaxStreams, 100_000),
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c

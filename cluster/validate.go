@@ -43,6 +43,8 @@ func (c Config) validate() error {
 		within("limits.max_timers", l.MaxTimers, 1, math.MaxInt32),
 		within("limits.outbox_soft_bytes", l.OutboxSoftBytes, 1<<10, maxOutboxBytes/2),
 		within("limits.outbox_hard_bytes", l.OutboxHardBytes, 2*max(l.OutboxSoftBytes, l.MaxMessageBytes), maxOutboxBytes),
+		within("limits.outbox_total_bytes", l.OutboxTotalBytes, l.OutboxHardBytes, math.MaxInt64),
+		within("limits.max_streams", l.MaxStreams, 1, math.MaxInt32),
 	)
 }
 

@@ -64,7 +64,7 @@ func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, 
 		if err := m.authorize(conn, auth.Request{Principal: who, Action: auth.Session}); err != nil {
 			return err
 		}
-		return m.serveSession(conn, frames, first)
+		return m.serveSession(conn, frames, first, who.Name)
 	case schema.BodyAdmin:
 		return m.serveAdmin(conn, first, who)
 	}
@@ -115,6 +115,10 @@ func refusalText(code schema.Refusal, limits batch.Limits) string {
 		return fmt.Sprintf("the cluster has %d sessions, which is its limit", limits.MaxSessions)
 	case schema.RefusalUnknownSession:
 		return "the cluster has no such session"
+	case schema.RefusalSuperseded:
+		return "another client has taken the session over"
+	case schema.RefusalRepliesGone:
+		return "the first reply asked for has been acked, or has not been offered"
 	}
 	return "a later connection owns the session"
 }

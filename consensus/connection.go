@@ -14,6 +14,8 @@ type connection struct {
 	conn       net.Conn
 	leadership *leadership
 	connect    batch.Connect
+	// heard reports whether any bytes have come since it was last called.
+	heard func() bool
 
 	// Under Module.mu. The session is nil until the connect has been applied.
 	session *session

@@ -3,6 +3,7 @@ package consensus
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -17,7 +18,7 @@ type egress struct {
 	// told is what the client was last sent, less the replies; sent counts the bytes of those.
 	told       wire.Egress
 	sent       uint64
-	toldClosed bool
+	toldClosed wire.Closed
 	// quiet is whether nothing has been written since the last tick. A keepalive follows at the next.
 	quiet bool
 }
@@ -54,9 +55,9 @@ func (e *egress) run(keepalive time.Duration, stop <-chan struct{}) {
 func (e *egress) attach(connected *wire.Connected) bool {
 	box := e.source.outbox
 	box.Attach(e.wake)
-	// The connect's own ack has been applied, so the outbox starts with the first reply that the client lacks.
-	e.cursor = box.Lock().Replies.Head()
+	e.cursor = box.Lock().Replies.After(max(e.connect.FirstReply, 1) - 1)
 	box.Unlock()
+	connected.FirstReply = e.cursor.Number + 1
 	return e.write(new(wire.Encoder).Connected(*connected))
 }
 
@@ -82,9 +83,14 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 	view := box.Lock()
 	defer box.Unlock()
 	next := wire.Egress{Applied: view.Applied, LastReply: view.Replies.Last(), Credit: e.told.Credit}
-	if view.Close.Cause != 0 && !e.toldClosed {
-		e.toldClosed = true
-		return encoder.Closed(wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply})
+	// A slow consumer's replies may be discarded, even after its close. It is then told to wait for none.
+	closed := wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply}
+	if view.Close.Cause == closing.SlowConsumer && view.Replies.Size() == 0 {
+		closed.LastReply = 0
+	}
+	if view.Close.Cause != 0 && closed != e.toldClosed {
+		e.toldClosed = closed
+		return encoder.Closed(closed)
 	}
 	if int64(view.Replies.Size()) <= e.softBytes {
 		next.Credit = max(next.Credit, e.source.sequenced.Load()+e.leadership.window.Load())

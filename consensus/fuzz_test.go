@@ -26,10 +26,10 @@ type line struct {
 
 // connect gives the leader a session whose connection has a credit, and no socket.
 func (l leader) connect(box *outbox.Outbox, credit uint64) *connection {
-	c := &connection{answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
-	l.leadership.admit(c, wire.Connect{Connection: 1})
+	c := &connection{heard: func() bool { return false }, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
+	l.leadership.admit(c, wire.Connect{Connection: 1}, "")
 	l.leadership.sequencer.connects = nil
-	l.step(control.SessionConnected{Term: 2, Request: c.connect.Request, Outbox: box}, false)
+	l.step(control.SessionConnected{Term: 2, Request: c.connect.Request, Session: control.Session{Outbox: box, Epoch: 1}}, false)
 	c.granted.Store(credit)
 	return c
 }

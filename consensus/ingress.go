@@ -14,7 +14,7 @@ import (
 
 // serveSession is a connection's reader. It always reads, unless it waits for an overdraft: a client is
 // held back by credit, so that its acks get through while its messages wait.
-func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Frame) error {
+func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Frame, principal string) error {
 	hello, err := first.Connect()
 	if err != nil {
 		return err
@@ -27,8 +27,8 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 			return err
 		}
 	}
-	c := &connection{conn: conn, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
-	if err := m.asLeader(func(l *leadership) { l.admit(c, hello) }); err != nil {
+	c := &connection{conn: conn, heard: frames.Heard, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
+	if err := m.asLeader(func(l *leadership) { l.admit(c, hello, principal) }); err != nil {
 		return err
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
@@ -50,12 +50,13 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	return err
 }
 
-func (l *leadership) admit(c *connection, hello wire.Connect) {
+func (l *leadership) admit(c *connection, hello wire.Connect, principal string) {
 	l.lastRequest++
 	c.leadership = l
 	c.connect = batch.Connect{
 		Request: l.lastRequest, Session: hello.Session, TokenHash: sha256.Sum256(hello.Token[:]),
 		Connection: hello.Connection, Received: hello.Received,
+		Principal: principal, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
 	}
 	l.connections[l.lastRequest] = c
 	l.sequencer.connects = append(l.sequencer.connects, c.connect)

@@ -77,8 +77,8 @@ func (m *Module) resign() {
 // start opens ingress, now that this node's service has caught up with the term.
 func (l *leadership) start(e control.LeadershipStarted) {
 	l.sequencer.started, l.sequencer.suspended = true, e.Suspended
-	for _, box := range e.Sessions {
-		l.session(box)
+	for _, s := range e.Sessions {
+		l.session(s).grace = failoverGrace
 	}
 }
 

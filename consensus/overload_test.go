@@ -89,7 +89,7 @@ func TestOpensThatWaitLeaveConnectionsForOthers(t *testing.T) {
 	l.leadership.sequencer.suspended = true
 	opens := 0
 	for ; opens < int(testLimits.MaxSessions)+spareConnections && l.checkRoom(nil) == nil; opens++ {
-		l.leadership.admit(new(connection), wire.Connect{})
+		l.leadership.admit(new(connection), wire.Connect{}, "")
 	}
 	assert.Equal(t, int(testLimits.MaxSessions)+spareConnections/2, opens)
 	assert.ErrorContains(t, l.checkRoom(nil), "wait to be opened")
@@ -99,7 +99,7 @@ func TestTheLeadIsHandedRoundTheMembers(t *testing.T) {
 	l := newLeader(t)
 	l.member, l.peers = 2, []ids.Member{1, 3, 4}
 	for len(l.transfers) < 4 {
-		l.handOver(l.leadership)
+		l.handOver(l.leadership, "a test")
 	}
 	assert.Equal(t, []ids.Member{3, 4, 1, 3}, l.transfers)
 }

@@ -30,9 +30,9 @@ const (
 
 // source is what one connection has sent and no batch holds yet.
 type source struct {
-	outbox     *outbox.Outbox
-	connection uint64
-	messages   run.Queue
+	outbox   *outbox.Outbox
+	epoch    uint64
+	messages run.Queue
 	// received is the client's latest ack, and logged the latest that is in a batch.
 	received, logged uint64
 	waiting          bool
@@ -213,7 +213,7 @@ func (s *sequencer) gatherRound(room int) int {
 		}
 		if messages := from.messages.Take(share); messages.Count > 0 || from.received > from.logged {
 			s.batch.Runs = append(s.batch.Runs, batch.Run{
-				Session: from.outbox.Session, Connection: from.connection, Received: from.received, Messages: messages,
+				Session: from.outbox.Session, Epoch: from.epoch, Received: from.received, Messages: messages,
 			})
 			from.logged = from.received
 			from.sequenced.Add(uint64(len(messages.Bytes)))

@@ -169,7 +169,7 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 	if r := a.replica; r != nil {
 		p.Applied, p.Term, p.NextBatch = r.position.Entry, r.fence.Term, r.fence.Next
 		p.Time, p.Suspended = r.time, r.suspended
-		p.Deadline, p.HasTimer = r.timers.earliest()
+		p.Deadline, p.HasTimer = r.nextDeadline()
 	}
 	a.proxy.progress(p, a.leading && p.HasTimer)
 }

@@ -176,7 +176,7 @@ func TestALocalHookMayNotChangeReplicatedState(t *testing.T) {
 		"Rand":          func(s *script) { s.Rand().Uint64() },
 	} {
 		t.Run(what, func(t *testing.T) {
-			want := what + " was called from OnStart, OnTakeSnapshot, OnTerminate or outside any hook"
+			want := what + " was called from OnStart, OnTakeSnapshot, OnQuery, OnTerminate or outside any hook"
 			r := startedRig(t, script{onSnapshot: func(s *script) error { change(s); return nil }})
 			r.append(action(schema.ActionSnapshot))
 			assert.ErrorContains(t, r.tryCommit(), want)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
@@ -23,8 +22,11 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r.applying = true
 	if founding {
 		r.found(b.Leadership)
-	} else {
+	} else if !r.suspended {
+		// What these two bring about waits for the next entry, so that neither can loop.
+		offered := r.selfMessages.Last()
 		r.fireTimers()
+		r.deliverSelfMessages(offered)
 	}
 	if b.Leadership != nil {
 		a.onNewLeadershipTerm(b, previous)
@@ -55,9 +57,6 @@ func (r *replica) found(l *batch.NewLeadershipTerm) {
 }
 
 func (r *replica) fireTimers() {
-	if r.suspended {
-		return
-	}
 	r.due = r.timers.due(r.due, r.time)
 	for _, t := range r.due {
 		if r.timers.expire(t) {
@@ -82,57 +81,19 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 	if a.leading = b.Leadership.Leader == a.config.Member; a.leading {
 		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended}
 		for _, s := range r.sessions.ordered {
-			started.Sessions = append(started.Sessions, s.outbox)
+			started.Sessions = append(started.Sessions, s.state())
 		}
 		a.proxy.queue(started)
 	}
 }
 
-func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
-	box, refusal := a.replica.connect(c)
-	if a.leading {
-		a.proxy.queue(control.SessionConnected{Term: a.replica.fence.Term, Request: c.Request, Outbox: box, Refusal: refusal})
-	}
-}
-
-// connect finds the session by its token, which proves a resume and makes a repeated open harmless.
-func (r *replica) connect(c *batch.Connect) (*outbox.Outbox, schema.Refusal) {
-	s := r.sessions.byToken[c.TokenHash]
-	switch {
-	case c.Session != 0 && (s == nil || s.ID() != c.Session):
-		return nil, schema.RefusalUnknownSession
-	case s != nil && c.Connection <= s.connection:
-		return nil, schema.RefusalStaleConnection
-	case s != nil:
-		s.connection = c.Connection
-		s.outbox.Ack(c.Received)
-		r.touch(s)
-		return s.outbox, schema.RefusalNone
-	case int64(len(r.sessions.ordered)) >= r.limits.MaxSessions:
-		return nil, schema.RefusalTooManySessions
-	}
-	r.lastSession++
-	s = &ClientSession{
-		replica:    r,
-		outbox:     outbox.New(r.lastSession, run.Run{First: 1}),
-		tokenHash:  c.TokenHash,
-		connection: c.Connection,
-	}
-	r.sessions.add(s)
-	r.enter(s)
-	r.service.OnSessionOpen(s)
-	r.leave()
-	return s.outbox, schema.RefusalNone
-}
-
 func (r *replica) onRun(in *batch.Run) {
 	s := r.sessions.byID[in.Session]
-	if s == nil || in.Connection != s.connection {
+	if s == nil || in.Epoch != s.epoch || s.disconnected {
 		return
 	}
-	s.outbox.Ack(in.Received)
+	s.ack(in.Received)
 	s.idle = in.Messages.Count == 0
-	r.touch(s)
 	rest := in.Messages.Bytes
 	for number := in.Messages.First; len(rest) > 0 && s.phase == open; number++ {
 		var msg []byte
@@ -144,29 +105,6 @@ func (r *replica) onRun(in *batch.Run) {
 		r.service.OnSessionMessage(s, msg)
 		s.cause = 0
 		r.leave()
-	}
-}
-
-func (a *ClusteredServiceAgent) onEnd(end batch.End) {
-	r := a.replica
-	s := r.sessions.byID[end.Session]
-	if s == nil {
-		return
-	}
-	switch end.Ending {
-	case schema.EndingClient, schema.EndingReleased:
-		r.requestClose(s, CloseReason{Cause: ClosedByClient})
-	case schema.EndingSlowConsumer:
-		r.requestClose(s, CloseReason{Cause: SlowConsumer})
-	case schema.EndingExpired:
-		r.requestClose(s, CloseReason{Cause: Expired})
-	}
-	r.finishCloses()
-	if end.Ending == schema.EndingExpired || end.Ending == schema.EndingReleased {
-		r.sessions.remove(s)
-		if a.leading {
-			a.proxy.queue(control.SessionRemoved{Term: r.fence.Term, Session: s.ID()})
-		}
 	}
 }
 

@@ -31,7 +31,7 @@ func (l *repeatingLog) Read(LogPosition) (control.Entry, bool, error) { return l
 func echoer(t testing.TB, count int) (*rig, func()) {
 	r := newRig(t, script{})
 	r.agent.config.Factory = func() ClusteredService { return quietEcho{} }
-	r.limits.OutboxHardBytes = math.MaxInt32
+	r.limits.OutboxHardBytes, r.limits.OutboxTotalBytes = math.MaxInt32, math.MaxInt32
 	r.command(control.JoinLog{})
 	r.elect(1)
 	r.apply(connect("a", 0, 1))

@@ -8,8 +8,8 @@ import (
 )
 
 // Cluster is the service's view of the world. It gives the same answers on every replica. Use it only
-// within hooks. OnStart, OnTakeSnapshot and OnTerminate run on one node at a time, and may only read:
-// to schedule, cancel, draw a random number, offer or close from them stops the node.
+// within hooks. OnStart, OnTakeSnapshot, OnQuery and OnTerminate run on one node at a time, and may
+// only read: they must not schedule, cancel, draw a random number, offer, publish or close.
 type Cluster interface {
 	// Position is that of the running hook.
 	Position() Position
@@ -25,12 +25,22 @@ type Cluster interface {
 	ScheduleTimer(t Timer) error
 	// CancelTimer reports whether there was such a timer. It will not fire.
 	CancelTimer(kind uint32, id uint64) bool
+	// Offer queues a copy of a message for OnSelfMessage, which gets it once, in order, in the next entry.
+	// The errors are ErrTooLarge and ErrQueueFull.
+	Offer(msg []byte) error
 	// Rand is a random source that is seeded through the log and kept in snapshots. It is not secret.
 	Rand() *rand.Rand
 }
 
-// ErrTooManyTimers means that the cluster holds as many timers as its limits allow.
-var ErrTooManyTimers = errors.New("too many timers")
+// Each of these comes on every replica alike, and means that the call has done nothing.
+var (
+	// ErrTooManyTimers means that the cluster holds as many timers as its limits allow.
+	ErrTooManyTimers = errors.New("too many timers")
+	// ErrTooLarge means that a message is above the cluster's limit.
+	ErrTooLarge = errors.New("the message is too large")
+	// ErrQueueFull means that the service's messages to itself have reached the hard limit of an outbox.
+	ErrQueueFull = errors.New("too many messages wait for OnSelfMessage")
+)
 
 func (r *replica) Position() Position { return r.position }
 

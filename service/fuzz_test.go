@@ -138,9 +138,9 @@ func FuzzState(f *testing.F) {
 		r.requireImageLoads()
 		for _, s := range loaded.sessions.ordered {
 			b := messages(s.ID(), s.applied+1, "m")
-			b.Runs[0].Connection, b.Runs[0].Received = s.connection, s.outbox.Unacked().First
+			b.Runs[0].Epoch, b.Runs[0].Received = s.epoch, s.outbox.Unacked().First
 			r.append(b)
-			r.append(end(s.ID(), schema.EndingExpired))
+			r.append(batch.Batch{Ends: []batch.End{{Session: s.ID(), Ending: schema.EndingExpired, Epoch: s.epoch}}})
 		}
 		require.NoError(t, r.settle())
 		if r.term != 0 {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
 // foundingAppVersion is the application version of a new cluster.
@@ -20,23 +21,27 @@ type replica struct {
 	service ClusteredService
 
 	// These are in the image.
-	position    Position
-	appVersion  uint32
-	fence       fence
-	time        int64
-	suspended   bool
-	limits      batch.Limits
-	random      rand.PCG
-	lastSession SessionID
-	sessions    sessionTable
-	timers      timerQueue
+	position     Position
+	appVersion   uint32
+	fence        fence
+	time         int64
+	suspended    bool
+	limits       batch.Limits
+	random       rand.PCG
+	lastSession  SessionID
+	sessions     sessionTable
+	timers       timerQueue
+	selfMessages run.Queue
+	// outboxBytes is the sum over the sessions.
+	outboxBytes int64
 
 	// These are empty between entries.
-	applying bool
-	current  *ClientSession // whose hook is running, for the report of a panic
-	closing  []*ClientSession
-	touched  []*ClientSession
-	due      []timerRecord
+	applying   bool
+	current    *ClientSession // whose hook is running, for the report of a panic
+	closing    []*ClientSession
+	touched    []*ClientSession
+	due        []timerRecord
+	delivering []byte
 
 	rand  *rand.Rand
 	pulse *atomic.Uint64
@@ -73,7 +78,7 @@ func (f *fence) admit(entryTerm Term, b *batch.Batch) bool {
 
 func (r *replica) mustBeApplying(what string) {
 	if !r.applying {
-		panic(fmt.Sprintf("%s was called from OnStart, OnTakeSnapshot, OnTerminate or outside any hook; "+
+		panic(fmt.Sprintf("%s was called from OnStart, OnTakeSnapshot, OnQuery, OnTerminate or outside any hook; "+
 			"only hooks that every replica runs may change replicated state", what))
 	}
 }

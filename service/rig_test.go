@@ -56,6 +56,7 @@ func (m fakeImages) Open(p LogPosition) (io.ReadCloser, error) {
 
 // script is a service that notes its hooks, and does in each what the test says.
 type script struct {
+	Base
 	Cluster
 	calls []string
 	state string
@@ -65,6 +66,7 @@ type script struct {
 	onMessage  func(*script, *ClientSession, string)
 	onClose    func(*script, *ClientSession)
 	onTimer    func(*script, Timer)
+	onSelf     func(*script, string)
 	onSnapshot func(*script) error
 	onStop     func(*script)
 }
@@ -108,6 +110,16 @@ func (s *script) OnSessionClose(c *ClientSession, reason CloseReason) {
 	if s.onClose != nil {
 		s.onClose(s, c)
 	}
+}
+
+func (s *script) OnSessionDisconnect(c *ClientSession) { s.note("disconnect %d", c.ID()) }
+func (s *script) OnSessionResume(c *ClientSession)     { s.note("resume %d", c.ID()) }
+
+func (s *script) OnSelfMessage(msg []byte) {
+	if s.onSelf != nil {
+		s.onSelf(s, string(msg))
+	}
+	s.note("self: %s", msg)
 }
 
 func (s *script) OnTimerEvent(t Timer) {
@@ -163,7 +175,7 @@ var testCluster = ids.Cluster{Name: "test", Incarnation: 7}
 
 func newRig(t testing.TB, template script) *rig {
 	r := &rig{t: t, link: control.NewLink(), log: &fakeLog{}, images: fakeImages{}, time: 100}
-	r.limits = batch.Limits{MaxMessageBytes: 100, MaxSessions: 4, MaxTimers: 50, OutboxSoftBytes: 500, OutboxHardBytes: 1000}
+	r.limits = batch.Limits{MaxMessageBytes: 100, MaxSessions: 4, MaxTimers: 50, OutboxSoftBytes: 500, OutboxHardBytes: 1000, OutboxTotalBytes: 2000, MaxStreams: 3}
 	r.agent = NewAgent(AgentConfig{Cluster: testCluster, Member: 1, Log: r.log, Images: r.images, Link: r.link,
 		Factory: func() ClusteredService {
 			r.service = new(template)
@@ -271,15 +283,15 @@ func messages(session SessionID, first uint64, texts ...string) batch.Batch {
 	}
 	all := queue.Take(math.MaxInt)
 	all.Bytes = slices.Clone(all.Bytes)
-	return batch.Batch{Runs: []batch.Run{{Session: session, Connection: 1, Messages: all}}}
+	return batch.Batch{Runs: []batch.Run{{Session: session, Epoch: 1, Messages: all}}}
 }
 
 func ack(session SessionID, received uint64) batch.Batch {
-	return batch.Batch{Runs: []batch.Run{{Session: session, Connection: 1, Received: received}}}
+	return batch.Batch{Runs: []batch.Run{{Session: session, Epoch: 1, Received: received}}}
 }
 
 func end(session SessionID, ending schema.Ending) batch.Batch {
-	return batch.Batch{Ends: []batch.End{{Session: session, Ending: ending}}}
+	return batch.Batch{Ends: []batch.End{{Session: session, Ending: ending, Epoch: 1}}}
 }
 
 func action(kind schema.Action) batch.Batch {

@@ -27,10 +27,17 @@ type ClusteredService interface {
 	OnInit()
 	// OnSessionOpen comes before the session's first message.
 	OnSessionOpen(s *ClientSession)
+	// OnSessionDisconnect comes when the client has been silent for its disconnect timeout: the place to
+	// cancel its orders. The session stays open, and keeps what it is offered. A failover is no disconnect.
+	OnSessionDisconnect(s *ClientSession)
+	// OnSessionResume comes when the client is back after a disconnect, before its next message.
+	OnSessionResume(s *ClientSession)
 	// OnSessionClose is the last call for a session. Replies that it offers come before the close.
 	OnSessionClose(s *ClientSession, reason CloseReason)
 	// OnTimerEvent comes once for each timer that reaches its deadline.
 	OnTimerEvent(t Timer)
+	// OnSelfMessage gets each message given to Cluster.Offer. It borrows msg, as OnSessionMessage does.
+	OnSelfMessage(msg []byte)
 	// OnNewLeadershipTermEvent comes when a leader takes office.
 	OnNewLeadershipTermEvent(t Leadership)
 	// OnTerminate is the last call on an instance, on this node only: the node stops in good order, or
@@ -47,11 +54,20 @@ func (Base) OnInit() {}
 // OnSessionOpen does nothing.
 func (Base) OnSessionOpen(*ClientSession) {}
 
+// OnSessionDisconnect does nothing.
+func (Base) OnSessionDisconnect(*ClientSession) {}
+
+// OnSessionResume does nothing.
+func (Base) OnSessionResume(*ClientSession) {}
+
 // OnSessionClose does nothing.
 func (Base) OnSessionClose(*ClientSession, CloseReason) {}
 
 // OnTimerEvent does nothing.
 func (Base) OnTimerEvent(Timer) {}
+
+// OnSelfMessage does nothing.
+func (Base) OnSelfMessage([]byte) {}
 
 // OnNewLeadershipTermEvent does nothing.
 func (Base) OnNewLeadershipTermEvent(Leadership) {}

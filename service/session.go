@@ -1,9 +1,12 @@
 package service
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 )
 
@@ -28,11 +31,16 @@ type ClientSession struct {
 	replica *replica
 	outbox  *outbox.Outbox
 
+	name      sessionName
 	tokenHash batch.TokenHash
-	// connection is the highest counter seen. Runs from any other connection are void.
+	// connection is the highest counter seen from the token's holder.
 	connection uint64
-	applied    uint64
-	phase      phase
+	// epoch counts the connects. Runs from an earlier one are void, and all are while disconnected.
+	epoch        uint64
+	disconnected bool
+	timeouts     batch.Timeouts
+	applied      uint64
+	phase        phase
 	// reason is set as soon as a close is asked for, which is before the phase changes.
 	reason CloseReason
 	// refusing is set once a reply has been dropped: a later one would leave a gap.
@@ -46,6 +54,21 @@ type ClientSession struct {
 
 // ID is the session's id.
 func (s *ClientSession) ID() SessionID { return s.outbox.Session }
+
+// Name is what the client called the session, or empty. Together with the principal it is unique.
+func (s *ClientSession) Name() string { return s.name.name }
+
+// Principal is who the client was authenticated as, or empty in a cluster without authentication.
+func (s *ClientSession) Principal() string { return s.name.principal }
+
+// Connected is false from OnSessionDisconnect until OnSessionResume.
+func (s *ClientSession) Connected() bool { return !s.disconnected }
+
+// Room is how many bytes the outbox takes before it reaches its soft limit. A reply takes 12 more than
+// its length. Room comes back as the client acks, and only between hooks.
+func (s *ClientSession) Room() int {
+	return max(int(s.replica.limits.OutboxSoftBytes)-s.outbox.Held(), 0)
+}
 
 // Offer copies a reply to the session's outbox, from which it reaches the client once and in order.
 // It never blocks. It returns false, on every replica alike, if the session has closed, or if this
@@ -63,7 +86,30 @@ func (s *ClientSession) Offer(reply []byte) bool {
 	}
 	s.outbox.Append(s.cause, reply)
 	r.touch(s)
-	return true
+	for r.outboxBytes += int64(outbox.Cost(reply)); r.outboxBytes > max(r.limits.OutboxTotalBytes, 0); {
+		r.evictFullest()
+	}
+	return !s.refusing
+}
+
+// evictFullest drops an outbox at once, since a close alone frees nothing until the client acks or expires.
+func (r *replica) evictFullest() {
+	s := slices.MaxFunc(r.sessions.ordered, func(a, b *ClientSession) int { return cmp.Compare(a.outbox.Held(), b.outbox.Held()) })
+	r.outboxBytes -= int64(s.outbox.Held())
+	s.outbox.Discard()
+	s.refuse(SlowConsumer)
+	r.touch(s)
+}
+
+func (s *ClientSession) ack(received uint64) {
+	held := s.outbox.Held()
+	s.outbox.Ack(received)
+	s.replica.outboxBytes -= int64(held - s.outbox.Held())
+	s.replica.touch(s)
+}
+
+func (s *ClientSession) state() control.Session {
+	return control.Session{Outbox: s.outbox, Epoch: s.epoch, Named: s.name.name != "", Disconnected: s.disconnected, Timeouts: s.timeouts}
 }
 
 // refuse overrides any reason given before, since the client must learn that it has missed a reply.

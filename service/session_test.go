@@ -18,10 +18,10 @@ func (r *rig) answer(b batch.Batch) (SessionID, schema.Refusal) {
 	events := r.events()
 	require.Len(r.t, events, 1)
 	answer := events[0].(control.SessionConnected)
-	if answer.Outbox == nil {
+	if answer.Session.Outbox == nil {
 		return 0, answer.Refusal
 	}
-	return answer.Outbox.Session, answer.Refusal
+	return answer.Session.Outbox.Session, answer.Refusal
 }
 
 func TestOnlyASessionsNextMessageIsApplied(t *testing.T) {
@@ -111,6 +111,8 @@ func TestCloseTakesEffectAfterTheHookAndIsTheLastItem(t *testing.T) {
 	assert.EqualValues(t, 1, session, "a closed session can be resumed")
 
 	r.apply(end(1, schema.EndingReleased))
+	assert.Empty(t, r.events(), "that came from the connection before")
+	r.apply(batch.Batch{Ends: []batch.End{{Session: 1, Ending: schema.EndingReleased, Epoch: 2}}})
 	assert.Equal(t, []control.Event{control.SessionRemoved{Term: 1, Session: 1}}, r.events())
 	_, refusal := r.answer(connect("a", 1, 3))
 	assert.Equal(t, schema.RefusalUnknownSession, refusal)

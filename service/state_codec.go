@@ -13,8 +13,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// The agent's section of an image is a stateRecord, each session in id order, and each timerRecord in
-// firing order, all packed little-endian. A change to any of them is a new image format version.
+// The agent's section of an image is a stateRecord, the service's messages to itself, each session in id
+// order, and each timerRecord in firing order, all packed little-endian. A change to any of them is a
+// new image format version.
 
 type stateRecord struct {
 	Fence          fence
@@ -28,18 +29,23 @@ type stateRecord struct {
 	Timers         uint64
 }
 
-// sessionRecord is followed by the text of the close, and the unacked replies as a run.
+// sessionRecord is followed by three texts (the principal, the name and that of the close), and the unacked replies.
 type sessionRecord struct {
-	ID         SessionID
-	TokenHash  batch.TokenHash
-	Connection uint64
-	Applied    uint64
-	CloseCause CloseCause
-	CloseCode  uint32
-	CloseText  uint16
-	FirstReply uint64
-	Replies    uint32
-	ReplyBytes uint32
+	ID           SessionID
+	TokenHash    batch.TokenHash
+	Connection   uint64
+	Epoch        uint64
+	Disconnected bool
+	Timeouts     batch.Timeouts
+	Applied      uint64
+	CloseCause   CloseCause
+	CloseCode    uint32
+}
+
+// runRecord is followed by the run's bytes.
+type runRecord struct {
+	First        uint64
+	Count, Bytes uint32
 }
 
 func (r *replica) writeState(w io.Writer) error {
@@ -52,7 +58,7 @@ func (r *replica) writeState(w io.Writer) error {
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
 		Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
 	})
-	if err != nil {
+	if err = errors.Join(err, writeRun(w, r.selfMessages.Read(new(run.Cursor), math.MaxInt))); err != nil {
 		return err
 	}
 	for _, s := range r.sessions.ordered {
@@ -64,15 +70,25 @@ func (r *replica) writeState(w io.Writer) error {
 }
 
 func (s *ClientSession) write(w io.Writer) error {
-	replies := s.outbox.Unacked()
-	recordErr := binary.Write(w, binary.LittleEndian, sessionRecord{
-		ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Applied: s.applied,
-		CloseCause: s.reason.Cause, CloseCode: s.reason.Code, CloseText: uint16(len(s.reason.Text)),
-		FirstReply: replies.First, Replies: replies.Count, ReplyBytes: uint32(len(replies.Bytes)),
-	})
-	_, textErr := io.WriteString(w, s.reason.Text)
-	_, repliesErr := w.Write(replies.Bytes)
-	return errors.Join(recordErr, textErr, repliesErr)
+	return errors.Join(
+		binary.Write(w, binary.LittleEndian, sessionRecord{
+			ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Disconnected: s.disconnected,
+			Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code,
+		}),
+		writeText(w, s.name.principal), writeText(w, s.name.name), writeText(w, s.reason.Text), writeRun(w, s.outbox.Unacked()),
+	)
+}
+
+// writeText writes a 16-bit length, and the bytes.
+func writeText(w io.Writer, text string) error {
+	_, err := w.Write(append(binary.LittleEndian.AppendUint16(nil, uint16(len(text))), text...))
+	return err
+}
+
+func writeRun(w io.Writer, items run.Run) error {
+	recordErr := binary.Write(w, binary.LittleEndian, runRecord{First: items.First, Count: items.Count, Bytes: uint32(len(items.Bytes))})
+	_, err := w.Write(items.Bytes)
+	return errors.Join(recordErr, err)
 }
 
 func (r *replica) readState(from io.Reader) error {
@@ -85,6 +101,12 @@ func (r *replica) readState(from io.Reader) error {
 	if err := r.random.UnmarshalBinary(state.Random[:]); err != nil {
 		return err
 	}
+	queued, err := readRun(from, 0)
+	if err != nil {
+		return fmt.Errorf("the service's messages to itself: %w", err)
+	}
+	r.selfMessages = run.NewQueue(queued.First - 1)
+	r.selfMessages.AppendRun(queued)
 	for i := range state.Sessions {
 		if err := r.readSession(from); err != nil {
 			return fmt.Errorf("session %d of %d: %w", i+1, state.Sessions, err)
@@ -100,32 +122,61 @@ func (r *replica) readState(from io.Reader) error {
 	return nil
 }
 
-func (r *replica) readSession(from io.Reader) error {
+func (r *replica) readSession(from io.Reader) (err error) {
 	var record sessionRecord
 	if err := binary.Read(from, binary.LittleEndian, &record); err != nil {
 		return err
 	}
-	size := int64(record.CloseText) + int64(record.ReplyBytes)
-	rest, err := io.ReadAll(io.LimitReader(from, size))
+	s := &ClientSession{
+		replica: r, tokenHash: record.TokenHash, connection: record.Connection, epoch: record.Epoch, disconnected: record.Disconnected,
+		timeouts: record.Timeouts, applied: record.Applied, reason: CloseReason{Cause: record.CloseCause, Code: record.CloseCode},
+	}
+	for _, text := range []*string{&s.name.principal, &s.name.name, &s.reason.Text} {
+		if *text, err = readText(from); err != nil {
+			return err
+		}
+	}
+	replies, err := readRun(from, wire.CauseBytes)
 	if err != nil {
 		return err
 	}
-	if int64(len(rest)) < size {
-		return io.ErrUnexpectedEOF
-	}
-	replies := run.Run{First: record.FirstReply, Count: record.Replies, Bytes: rest[record.CloseText:]}
-	if err := replies.Check(wire.CauseBytes, math.MaxInt32); err != nil {
-		return err
-	}
-	s := &ClientSession{
-		replica: r, outbox: outbox.New(record.ID, replies),
-		tokenHash: record.TokenHash, connection: record.Connection, applied: record.Applied,
-		reason: CloseReason{Cause: record.CloseCause, Code: record.CloseCode, Text: string(rest[:record.CloseText])},
-	}
+	s.outbox = outbox.New(record.ID, replies)
 	if s.reason.Cause != 0 {
 		s.phase = closed
 	}
 	s.publish()
 	r.sessions.add(s)
+	r.outboxBytes += int64(s.outbox.Held())
 	return nil
+}
+
+func readText(from io.Reader) (string, error) {
+	var size uint16
+	if err := binary.Read(from, binary.LittleEndian, &size); err != nil {
+		return "", err
+	}
+	text, err := readBytes(from, int64(size))
+	return string(text), err
+}
+
+func readRun(from io.Reader, minSize int) (run.Run, error) {
+	var record runRecord
+	if err := binary.Read(from, binary.LittleEndian, &record); err != nil {
+		return run.Run{}, err
+	}
+	bytes, err := readBytes(from, int64(record.Bytes))
+	if err != nil {
+		return run.Run{}, err
+	}
+	items := run.Run{First: record.First, Count: record.Count, Bytes: bytes}
+	return items, items.Check(minSize, math.MaxInt32)
+}
+
+// readBytes takes memory only as the bytes come, whatever size is claimed.
+func readBytes(from io.Reader, size int64) ([]byte, error) {
+	bytes, err := io.ReadAll(io.LimitReader(from, size))
+	if err == nil && int64(len(bytes)) < size {
+		err = io.ErrUnexpectedEOF
+	}
+	return bytes, err
 }

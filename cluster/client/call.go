@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,6 +16,9 @@ import (
 // If the context ends after the message was queued, the error also matches ErrPending: the message is
 // still delivered, so do not send it again, and its replies go to Receive.
 func (s *Session) Call(ctx context.Context, msg []byte) ([][]byte, error) {
+	if s.manualAcks {
+		return nil, errors.New("a session with ManualAcks needs the replies' numbers, so use Send and Receive instead of Call")
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	number, err := s.send(ctx, msg)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -33,6 +34,8 @@ type Config struct {
 	Token func(context.Context) (string, error) `yaml:"-" json:"-"`
 	// Logger hears of trouble with certificates and tokens that no call returns. The default is slog.Default().
 	Logger *slog.Logger `yaml:"-" json:"-"`
+	// Session matters only to Dial.
+	Session SessionConfig `yaml:"session,omitempty"`
 }
 
 // LoadConfig reads a YAML file, such as the client.yaml that "lockstep init" writes.
@@ -60,5 +63,5 @@ func (c Config) validate() error {
 	if c.TokenFile != "" && c.Token != nil {
 		return settings.Bad("token_file", "give either this or Token, not both")
 	}
-	return pki.Validate(c.TLS, c.Cluster, false)
+	return cmp.Or(c.Session.validate(), pki.Validate(c.TLS, c.Cluster, false))
 }

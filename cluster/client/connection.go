@@ -15,7 +15,7 @@ import (
 // Credit counts the bytes of runs on this connection.
 type connection struct {
 	*link
-	keepalive time.Duration
+	heartbeat time.Duration
 	ackBytes  uint64
 	wake      chan struct{}
 
@@ -25,6 +25,7 @@ type connection struct {
 	sent, credit uint64
 	// arrived counts the bytes of replies, acked those that the leader has been told of.
 	arrived, acked, granted uint64
+	toldAck                 uint64
 	toldClose, toldRelease  bool
 }
 
@@ -49,7 +50,10 @@ func (c *connection) replyCredit(s *Session) uint64 {
 
 // owesWord reports whether an ack or a grant is worth a frame of its own.
 func (c *connection) owesWord(s *Session) bool {
-	return c.replyCredit(s)-c.granted >= receiveWindow/4 || c.arrived-c.acked > c.ackBytes
+	if c.replyCredit(s)-c.granted >= receiveWindow/4 {
+		return true
+	}
+	return s.acked > c.toldAck && (s.manualAcks || c.arrived-c.acked > c.ackBytes)
 }
 
 func (c *connection) grant(s *Session) {
@@ -77,7 +81,7 @@ func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 
 // write leaves a broken connection to the reader, which may yet find a refusal or a close in it.
 func (s *Session) write(ctx context.Context, c *connection) {
-	ticker := time.NewTicker(c.keepalive)
+	ticker := time.NewTicker(c.heartbeat)
 	defer ticker.Stop()
 	// A keepalive is due at the second tick after the last write.
 	for ticks := 0; ; {
@@ -114,7 +118,7 @@ func (s *Session) writeFrame(c *connection, keepalive bool) (wrote bool, err err
 
 func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool) []byte {
 	switch {
-	case s.hasEverything() && !c.toldRelease:
+	case s.isOver() && !c.toldRelease:
 		c.toldRelease = true
 		return encoder.Release()
 	case s.closing && s.unapplied.Size() == 0 && !c.toldClose:
@@ -132,8 +136,8 @@ func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool
 	if keepalive && messages.Count == 0 {
 		s.unapplied.Shrink()
 	}
-	c.granted, c.acked = c.replyCredit(s), c.arrived
-	return encoder.Ingress(wire.Ingress{Messages: messages, Received: s.received, Credit: c.granted})
+	c.granted, c.acked, c.toldAck = c.replyCredit(s), c.arrived, s.acked
+	return encoder.Ingress(wire.Ingress{Messages: messages, Received: s.acked, Credit: c.granted})
 }
 
 func (s *Session) readFrame(c *connection) error {
@@ -163,12 +167,14 @@ func (s *Session) onEgress(c *connection, e wire.Egress) error {
 	if err := s.onApplied(e.Applied); err != nil {
 		return err
 	}
-	s.received += uint64(e.Replies.Count)
+	if s.received += uint64(e.Replies.Count); !s.manualAcks {
+		s.acked = s.received
+	}
 	c.arrived += uint64(len(e.Replies.Bytes))
 	c.credit = max(c.credit, e.Credit)
 	s.calls.sort(e.Replies, &s.inbox)
 	s.calls.reach(mark{applied: e.Applied, lastReply: e.LastReply}, s.received)
-	if s.inbox.size > 0 {
+	if s.inbox.size > 0 || s.closed != nil {
 		s.arrived.broadcast()
 	}
 	if c.cursor.Number < s.unapplied.Last() || s.closing || s.closed != nil || c.owesWord(s) {
@@ -195,9 +201,13 @@ func (s *Session) onClosed(c *connection, closed wire.Closed) error {
 		return err
 	}
 	s.closed = &closed
+	if losesReplies(closed.Reason.Cause) {
+		s.failCallsAfter(0) // any of them may lack a reply
+	}
 	s.calls.reach(mark{applied: closed.Applied, lastReply: closed.LastReply}, s.received)
 	s.failCallsAfter(closed.Applied)
 	s.applied.broadcast()
+	s.arrived.broadcast()
 	c.wakeWriter()
 	return nil
 }

@@ -22,6 +22,12 @@ var (
 	ErrDenied = errors.New("denied")
 	// ErrUntrusted means that a node did not prove to be a member of the cluster, so it was sent nothing.
 	ErrUntrusted = errors.New("the node is not trusted")
+	// ErrSuperseded means that another Dial has taken the session over.
+	ErrSuperseded = errors.New("the session has been taken over")
+	// ErrNoSession means that the session to be resumed or taken over has ended, or never was.
+	ErrNoSession = errors.New("no such session")
+	// ErrRepliesGone means that a session cannot be taken over from SessionConfig.FirstReply. It stays as it was.
+	ErrRepliesGone = errors.New("the session does not have that reply")
 	// ErrTooLarge means that a message is above the cluster's limit. It was not sent.
 	ErrTooLarge = errors.New("the message is too large")
 	// ErrBackPressure is TrySend's answer where Send would wait. The message was not sent.
@@ -97,7 +103,17 @@ type refusal struct {
 func (r *refusal) Error() string { return fmt.Sprintf("refused by %s: %q", r.address, r.Text) }
 
 func (r *refusal) Is(target error) bool {
-	return target == ErrRefused || (target == ErrDenied && (r.Code == schema.RefusalUnauthenticated || r.Code == schema.RefusalForbidden))
+	switch target {
+	case ErrDenied:
+		return r.Code == schema.RefusalUnauthenticated || r.Code == schema.RefusalForbidden
+	case ErrSuperseded:
+		return r.Code == schema.RefusalSuperseded
+	case ErrNoSession:
+		return r.Code == schema.RefusalUnknownSession
+	case ErrRepliesGone:
+		return r.Code == schema.RefusalRepliesGone
+	}
+	return target == ErrRefused
 }
 
 func refusedWith(err error, code schema.Refusal) bool {

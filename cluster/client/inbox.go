@@ -33,6 +33,8 @@ type inbox struct {
 	current run.Run
 	spans   []span
 	size    int
+	// taken is the number of the last reply given to the application.
+	taken uint64
 }
 
 func (in *inbox) add(replies run.Run) {
@@ -66,6 +68,9 @@ func (in *inbox) take(into []Reply) int {
 		reply.Number = number
 		reply.Cause, reply.Payload = wire.SplitReply(item)
 		number, left = number+1, left-1
+	}
+	if taken > 0 {
+		in.taken = number - 1
 	}
 	in.size -= len(in.current.Bytes) - len(rest)
 	in.current = run.Run{First: number, Count: left, Bytes: rest}

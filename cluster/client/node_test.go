@@ -64,7 +64,7 @@ func (p *peer) say(frame []byte) {
 
 // welcome asks for keepalives so rarely that none comes, and none is missed.
 func (p *peer) welcome(applied, credit uint64) {
-	p.say(p.Connected(wire.Connected{Session: 1, Applied: applied, MaxMessageBytes: 1 << 20, Keepalive: time.Hour, AckBytes: 1 << 30}))
+	p.say(p.Connected(wire.Connected{Session: 1, Applied: applied, MaxMessageBytes: 1 << 20, Keepalive: time.Hour, Heartbeat: time.Hour, FirstReply: 1, AckBytes: 1 << 30}))
 	p.say(p.Egress(wire.Egress{Applied: applied, Credit: credit}))
 }
 

@@ -28,19 +28,27 @@ func (s *Session) keepConnected(ctx context.Context, c *connection) {
 	}
 }
 
-// delivered reports whether the close and every reply before it have arrived.
 func (s *Session) delivered() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hasEverything()
+	// The next Dial of a name would get this session again, so it must be released for certain.
+	return s.isOver() && s.hello.Name == ""
 }
 
+// isOver reports whether the cluster may forget the session.
+func (s *Session) isOver() bool { return s.hasEverything() && s.acked >= s.received }
+
+// hasEverything reports whether the close and every reply before it have arrived.
 func (s *Session) hasEverything() bool { return s.closed != nil && s.received >= s.closed.LastReply }
 
 // connect opens or resumes the session. No other connection is being read, so received stands still.
 func (s *Session) connect(ctx context.Context) (*connection, error) {
 	var encoder wire.Encoder
-	s.hello.Received = s.received
+	if s.hello.Session != 0 {
+		s.mu.Lock()
+		s.hello.Received, s.hello.FirstReply = s.acked, s.received+1
+		s.mu.Unlock()
+	}
 	l, answer, err := s.finder.askLeader(ctx, func() []byte {
 		s.hello.Connection++
 		return encoder.Connect(s.hello)
@@ -59,7 +67,7 @@ func (s *Session) connect(ctx context.Context) (*connection, error) {
 	s.hello.Cluster, s.hello.Session = connected.Cluster, connected.Session
 	s.finder.learn(connected.Addresses)
 	l.silence = wire.MissedKeepalives * connected.Keepalive
-	c := &connection{link: l, keepalive: connected.Keepalive, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
+	c := &connection{link: l, heartbeat: connected.Heartbeat, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.connection = c
@@ -69,6 +77,12 @@ func (s *Session) connect(ctx context.Context) (*connection, error) {
 func (s *Session) adopt(connected wire.Connected) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.hello.Session == 0 {
+		// An earlier holder may have got this far.
+		before := connected.FirstReply - 1
+		s.unapplied, s.written = run.NewQueue(connected.Applied), connected.Applied
+		s.received, s.acked, s.inbox.taken = before, before, before
+	}
 	if err := s.onApplied(connected.Applied); err != nil {
 		return err
 	}

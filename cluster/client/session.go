@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -27,7 +28,8 @@ type SessionID = ids.Session
 
 // Session is an ordered, exactly-once stream of messages to the service, and of its replies.
 type Session struct {
-	id SessionID
+	id         SessionID
+	manualAcks bool
 	// finder and hello belong to the goroutine that reconnects.
 	finder *finder
 	hello  wire.Connect
@@ -44,6 +46,7 @@ type Session struct {
 
 	inbox    inbox
 	received uint64 // the last reply that has arrived
+	acked    uint64 // the last that the cluster may forget
 	arrived  condition
 	slab     []byte
 	calls    calls
@@ -56,14 +59,18 @@ type Session struct {
 	end *ClosedError
 }
 
-// Dial opens a session. It waits until the cluster has a leader that has applied the open. The
-// context bounds only that.
+// Dial opens a session, or takes over the one that config.Session names. It waits until the cluster has
+// a leader that has applied that. The context bounds only this wait.
 func Dial(ctx context.Context, config Config) (*Session, error) {
 	finder, err := newFinder(config)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{finder: finder, hello: wire.Connect{Cluster: ids.Cluster{Name: config.Cluster}}, done: make(chan struct{})}
+	wanted := config.Session
+	s := &Session{finder: finder, manualAcks: wanted.ManualAcks, done: make(chan struct{}), hello: wire.Connect{
+		Cluster: ids.Cluster{Name: config.Cluster}, Name: wanted.Name, FirstReply: wanted.FirstReply,
+		Timeouts: batch.Timeouts{Disconnect: wanted.DisconnectTimeout, Expiry: wanted.Timeout},
+	}}
 	_, _ = rand.Read(s.hello.Token[:]) // it never fails
 	c, err := s.connect(ctx)
 	if err != nil {
@@ -174,7 +181,7 @@ func (s *Session) ReceiveBatch(ctx context.Context, into []Reply) ([]Reply, erro
 
 func (s *Session) awaitReply(ctx context.Context) error {
 	for s.inbox.size == 0 {
-		if s.end != nil {
+		if s.end != nil || s.hasEverything() {
 			return s.endError()
 		}
 		if err := s.arrived.wait(ctx, &s.mu); err != nil {
@@ -187,6 +194,7 @@ func (s *Session) awaitReply(ctx context.Context) error {
 
 // Close waits until every message has been applied, and ends the session. All remaining replies stay
 // available to Receive. It returns nil if no message and no reply was lost, whoever ended the session.
+// With manual acks it also waits until every reply is acked, so go on receiving meanwhile.
 // If the context ends first, the session is abandoned, and expires on the cluster.
 func (s *Session) Close(ctx context.Context) error {
 	s.mu.Lock()
@@ -215,6 +223,7 @@ func (s *Session) endError() *ClosedError {
 	if s.end != nil {
 		return new(*s.end)
 	}
-	cause := s.closed.Reason.Cause
-	return &ClosedError{Reason: s.closed.Reason, Applied: s.closed.Applied, RepliesLost: cause == SlowConsumer || cause == ReplyTooLarge}
+	return &ClosedError{Reason: s.closed.Reason, Applied: s.closed.Applied, RepliesLost: losesReplies(s.closed.Reason.Cause)}
 }
+
+func losesReplies(cause CloseCause) bool { return cause == SlowConsumer || cause == ReplyTooLarge }

@@ -26,7 +26,7 @@ func TestAResumeSendsAgainOnlyWhatWasNotApplied(t *testing.T) {
 	require.NoError(t, first.conn.Close())
 
 	second := n.accept()
-	assert.Equal(t, wire.Connect{Session: 1, Token: first.hello.Token, Connection: first.hello.Connection + 1, Received: 1}, second.hello)
+	assert.Equal(t, wire.Connect{Session: 1, Token: first.hello.Token, Connection: first.hello.Connection + 1, Received: 1, FirstReply: 2}, second.hello)
 	second.welcome(2, plenty)
 	assert.Equal(t, map[uint64]string{3: "c"}, second.messages(3))
 	second.say(second.Egress(wire.Egress{Replies: replies(2, reply{2, "B"}), Applied: 3, LastReply: 2}))

@@ -3,6 +3,7 @@ package batch
 
 import (
 	"crypto/sha256"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -36,11 +37,13 @@ func (b *Batch) Reset() {
 // Limits bound the replicated state. They come through the log so that every replica, and every
 // replay, applies the same ones.
 type Limits struct {
-	MaxMessageBytes int64
-	MaxSessions     int64
-	MaxTimers       int64
-	OutboxSoftBytes int64
-	OutboxHardBytes int64
+	MaxMessageBytes  int64
+	MaxSessions      int64
+	MaxTimers        int64
+	OutboxSoftBytes  int64
+	OutboxHardBytes  int64
+	OutboxTotalBytes int64
+	MaxStreams       int64
 }
 
 // NewLeadershipTerm opens a term.
@@ -61,26 +64,38 @@ type ClusterActionRequest struct {
 // TokenHash stands for a session's secret, which itself never enters the log.
 type TokenHash [sha256.Size]byte
 
-// Connect opens a session if Session is 0, and otherwise resumes it.
+// MaxNameBytes bounds a principal, and the name of a session.
+const MaxNameBytes = 256
+
+// Timeouts are those that a session has asked for, in whole milliseconds. Zero is the leader's default.
+type Timeouts struct{ Disconnect, Expiry time.Duration }
+
+// Connect resumes a session or, if Session is 0, opens one or takes over the one that has its Name.
 type Connect struct {
 	// Request lets the leader match the answer to its connection.
-	Request    uint64
-	Session    ids.Session
-	TokenHash  TokenHash
-	Connection uint64
-	Received   uint64
+	Request         uint64
+	Session         ids.Session
+	TokenHash       TokenHash
+	Connection      uint64
+	Received        uint64
+	Principal, Name string
+	// FirstReply, unless 0, must still be in the outbox, or be the next, for a takeover to succeed.
+	FirstReply uint64
+	Timeouts   Timeouts
 }
 
 // Run is messages of one session, perhaps none, and its ack of replies.
 type Run struct {
-	Session    ids.Session
-	Connection uint64
-	Received   uint64
-	Messages   run.Run
+	Session ids.Session
+	// Epoch counts the session's connects. A run or an end from before the latest is void.
+	Epoch    uint64
+	Received uint64
+	Messages run.Run
 }
 
-// End closes a session, forgets it, or both.
+// End closes a session, forgets it, or both; or it says that the client is away.
 type End struct {
 	Session ids.Session
 	Ending  schema.Ending
+	Epoch   uint64
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
@@ -15,11 +16,11 @@ import (
 
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
-	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
+	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
 	flat.Table(flat.Layout{flat.U8, flat.U64}),
-	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64}),
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
-	flat.Tables(flat.Layout{flat.U64, flat.U8}),
+	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
 }
 
 func root(entry []byte, verifier flat.Verifier, l flat.Layout) (t schema.Batch, err error) {
@@ -66,11 +67,13 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 		Leader: ids.Member(l.Leader()),
 		Seed:   l.Seed(),
 		Limits: Limits{
-			MaxMessageBytes: int64(l.MaxMessageBytes()),
-			MaxSessions:     int64(l.MaxSessions()),
-			MaxTimers:       int64(l.MaxTimers()),
-			OutboxSoftBytes: int64(l.OutboxSoftBytes()),
-			OutboxHardBytes: int64(l.OutboxHardBytes()),
+			MaxMessageBytes:  int64(l.MaxMessageBytes()),
+			MaxSessions:      int64(l.MaxSessions()),
+			MaxTimers:        int64(l.MaxTimers()),
+			OutboxSoftBytes:  int64(l.OutboxSoftBytes()),
+			OutboxHardBytes:  int64(l.OutboxHardBytes()),
+			OutboxTotalBytes: int64(l.OutboxTotalBytes()),
+			MaxStreams:       int64(l.MaxStreams()),
 		},
 	}
 }
@@ -94,12 +97,22 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 		if c.TokenHashLength() != len(TokenHash{}) {
 			return fmt.Errorf("a token hash has %d bytes", c.TokenHashLength())
 		}
+		if size := max(len(c.Principal()), len(c.Name())); size > MaxNameBytes {
+			return fmt.Errorf("a principal or a name has %d bytes", size)
+		}
 		b.Connects = append(b.Connects, Connect{
 			Request:    c.Request(),
 			Session:    ids.Session(c.Session()),
 			TokenHash:  TokenHash(c.TokenHashBytes()),
 			Connection: c.Connection(),
 			Received:   c.Received(),
+			Principal:  string(c.Principal()),
+			Name:       string(c.Name()),
+			FirstReply: c.FirstReply(),
+			Timeouts: Timeouts{
+				Disconnect: time.Duration(c.DisconnectTimeoutMs()) * time.Millisecond,
+				Expiry:     time.Duration(c.TimeoutMs()) * time.Millisecond,
+			},
 		})
 	}
 	return nil
@@ -114,10 +127,10 @@ func (b *Batch) decodeRuns(t *schema.Batch) error {
 			return err
 		}
 		b.Runs = append(b.Runs, Run{
-			Session:    ids.Session(r.Session()),
-			Connection: r.Connection(),
-			Received:   r.Received(),
-			Messages:   messages,
+			Session:  ids.Session(r.Session()),
+			Epoch:    r.Epoch(),
+			Received: r.Received(),
+			Messages: messages,
 		})
 	}
 	return nil
@@ -130,7 +143,7 @@ func (b *Batch) decodeEnds(t *schema.Batch) error {
 		if _, known := schema.EnumNamesEnding[e.Ending()]; !known || e.Ending() == schema.EndingNone {
 			return fmt.Errorf("unknown session ending %d", e.Ending())
 		}
-		b.Ends = append(b.Ends, End{Session: ids.Session(e.Session()), Ending: e.Ending()})
+		b.Ends = append(b.Ends, End{Session: ids.Session(e.Session()), Ending: e.Ending(), Epoch: e.Epoch()})
 	}
 	return nil
 }

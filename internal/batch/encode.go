@@ -65,17 +65,24 @@ func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.
 	schema.NewLeadershipTermAddMaxTimers(b, uint64(l.Limits.MaxTimers))
 	schema.NewLeadershipTermAddOutboxSoftBytes(b, uint64(l.Limits.OutboxSoftBytes))
 	schema.NewLeadershipTermAddOutboxHardBytes(b, uint64(l.Limits.OutboxHardBytes))
+	schema.NewLeadershipTermAddOutboxTotalBytes(b, uint64(l.Limits.OutboxTotalBytes))
+	schema.NewLeadershipTermAddMaxStreams(b, uint64(l.Limits.MaxStreams))
 	return schema.NewLeadershipTermEnd(b)
 }
 
 func encodeConnect(b *flatbuffers.Builder, c *Connect) flatbuffers.UOffsetT {
-	hash := b.CreateByteVector(c.TokenHash[:])
+	hash, principal, name := b.CreateByteVector(c.TokenHash[:]), b.CreateString(c.Principal), b.CreateString(c.Name)
 	schema.SessionConnectStart(b)
 	schema.SessionConnectAddRequest(b, c.Request)
 	schema.SessionConnectAddSession(b, uint64(c.Session))
 	schema.SessionConnectAddConnection(b, c.Connection)
 	schema.SessionConnectAddReceived(b, c.Received)
+	schema.SessionConnectAddFirstReply(b, c.FirstReply)
+	schema.SessionConnectAddDisconnectTimeoutMs(b, uint32(c.Timeouts.Disconnect.Milliseconds()))
+	schema.SessionConnectAddTimeoutMs(b, uint32(c.Timeouts.Expiry.Milliseconds()))
 	schema.SessionConnectAddTokenHash(b, hash)
+	schema.SessionConnectAddPrincipal(b, principal)
+	schema.SessionConnectAddName(b, name)
 	return schema.SessionConnectEnd(b)
 }
 
@@ -83,7 +90,7 @@ func encodeRun(b *flatbuffers.Builder, r *Run) flatbuffers.UOffsetT {
 	messages := b.CreateByteVector(r.Messages.Bytes)
 	schema.SessionRunStart(b)
 	schema.SessionRunAddSession(b, uint64(r.Session))
-	schema.SessionRunAddConnection(b, r.Connection)
+	schema.SessionRunAddEpoch(b, r.Epoch)
 	schema.SessionRunAddReceived(b, r.Received)
 	schema.SessionRunAddFirst(b, r.Messages.First)
 	schema.SessionRunAddCount(b, r.Messages.Count)
@@ -94,6 +101,7 @@ func encodeRun(b *flatbuffers.Builder, r *Run) flatbuffers.UOffsetT {
 func encodeEnd(b *flatbuffers.Builder, e *End) flatbuffers.UOffsetT {
 	schema.SessionEndStart(b)
 	schema.SessionEndAddSession(b, uint64(e.Session))
+	schema.SessionEndAddEpoch(b, e.Epoch)
 	schema.SessionEndAddEnding(b, e.Ending)
 	return schema.SessionEndEnd(b)
 }

@@ -65,14 +65,22 @@ type LeadershipStarted struct {
 	Term      ids.Term
 	Suspended bool
 	// Sessions is every session, closed ones too, in id order.
-	Sessions []*outbox.Outbox
+	Sessions []Session
 }
 
-// SessionConnected answers a batch.Connect, on the node that led its term. Outbox is nil if it was refused.
+// Session is what a leader needs of a session's replicated state.
+type Session struct {
+	Outbox              *outbox.Outbox
+	Epoch               uint64
+	Named, Disconnected bool
+	Timeouts            batch.Timeouts
+}
+
+// SessionConnected answers a batch.Connect, on the node that led its term. The Session is zero if it was refused.
 type SessionConnected struct {
 	Term    ids.Term
 	Request uint64
-	Outbox  *outbox.Outbox
+	Session Session
 	Refusal schema.Refusal
 }
 

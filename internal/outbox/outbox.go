@@ -78,6 +78,17 @@ func (o *Outbox) Ack(received uint64) {
 	o.replies.TrimTo(o.published.Replies.Head())
 }
 
+// Discard drops every reply, and their memory. For the agent only, which must append no more.
+func (o *Outbox) Discard() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.replies = run.NewQueue(o.replies.Last())
+	o.published.Replies = o.replies
+}
+
+// Span returns the numbers of the last reply dropped and of the last appended. For the agent only.
+func (o *Outbox) Span() (dropped, last uint64) { return o.replies.Head().Number, o.replies.Last() }
+
 // Update is what the agent publishes along with the replies that it has appended.
 type Update struct {
 	Applied uint64

@@ -119,16 +119,18 @@ func (q *Queue) TrimTo(c Cursor) {
 }
 
 // Trim drops the items up to and including number.
-func (q *Queue) Trim(number uint64) {
+func (q *Queue) Trim(number uint64) { q.TrimTo(q.After(number)) }
+
+// After returns the place after an item, or the nearest to it that is held.
+func (q *Queue) After(number uint64) Cursor {
 	if number >= q.last {
-		q.TrimTo(Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))})
-		return
+		return Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))}
 	}
 	at, n := q.head.offset-q.base, q.head.Number
 	for ; n < number; n++ {
 		at += Overhead + uint64(binary.LittleEndian.Uint32(q.buf[at:]))
 	}
-	q.head = Cursor{Number: n, offset: q.base + at}
+	return Cursor{Number: n, offset: q.base + at}
 }
 
 // Follow points view, an earlier copy of q, at the bytes that q has since moved. The view gains no

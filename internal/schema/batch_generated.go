@@ -48,6 +48,7 @@ const (
 	EndingSlowConsumer Ending = 2
 	EndingExpired      Ending = 3
 	EndingReleased     Ending = 4
+	EndingDisconnected Ending = 5
 )
 
 var EnumNamesEnding = map[Ending]string{
@@ -56,6 +57,7 @@ var EnumNamesEnding = map[Ending]string{
 	EndingSlowConsumer: "SlowConsumer",
 	EndingExpired:      "Expired",
 	EndingReleased:     "Released",
+	EndingDisconnected: "Disconnected",
 }
 
 var EnumValuesEnding = map[string]Ending{
@@ -64,6 +66,7 @@ var EnumValuesEnding = map[string]Ending{
 	"SlowConsumer": EndingSlowConsumer,
 	"Expired":      EndingExpired,
 	"Released":     EndingReleased,
+	"Disconnected": EndingDisconnected,
 }
 
 func (v Ending) String() string {
@@ -192,8 +195,32 @@ func (rcv *NewLeadershipTerm) MutateOutboxHardBytes(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(16, n)
 }
 
+func (rcv *NewLeadershipTerm) OutboxTotalBytes() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(18))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *NewLeadershipTerm) MutateOutboxTotalBytes(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(18, n)
+}
+
+func (rcv *NewLeadershipTerm) MaxStreams() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *NewLeadershipTerm) MutateMaxStreams(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(20, n)
+}
+
 func NewLeadershipTermStart(builder *flatbuffers.Builder) {
-	builder.StartObject(7)
+	builder.StartObject(9)
 }
 func NewLeadershipTermAddLeader(builder *flatbuffers.Builder, leader uint64) {
 	builder.PrependUint64Slot(0, leader, 0)
@@ -216,10 +243,15 @@ func NewLeadershipTermAddOutboxSoftBytes(builder *flatbuffers.Builder, outboxSof
 func NewLeadershipTermAddOutboxHardBytes(builder *flatbuffers.Builder, outboxHardBytes uint64) {
 	builder.PrependUint64Slot(6, outboxHardBytes, 0)
 }
+func NewLeadershipTermAddOutboxTotalBytes(builder *flatbuffers.Builder, outboxTotalBytes uint64) {
+	builder.PrependUint64Slot(7, outboxTotalBytes, 0)
+}
+func NewLeadershipTermAddMaxStreams(builder *flatbuffers.Builder, maxStreams uint64) {
+	builder.PrependUint64Slot(8, maxStreams, 0)
+}
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -291,7 +323,6 @@ func ClusterActionRequestAddTaker(builder *flatbuffers.Builder, taker uint64) {
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -409,8 +440,60 @@ func (rcv *SessionConnect) MutateReceived(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(12, n)
 }
 
+func (rcv *SessionConnect) Principal() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(14))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *SessionConnect) Name() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(16))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *SessionConnect) FirstReply() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(18))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionConnect) MutateFirstReply(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(18, n)
+}
+
+func (rcv *SessionConnect) DisconnectTimeoutMs() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionConnect) MutateDisconnectTimeoutMs(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(20, n)
+}
+
+func (rcv *SessionConnect) TimeoutMs() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(22))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionConnect) MutateTimeoutMs(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(22, n)
+}
+
 func SessionConnectStart(builder *flatbuffers.Builder) {
-	builder.StartObject(5)
+	builder.StartObject(10)
 }
 func SessionConnectAddRequest(builder *flatbuffers.Builder, request uint64) {
 	builder.PrependUint64Slot(0, request, 0)
@@ -430,10 +513,24 @@ func SessionConnectAddConnection(builder *flatbuffers.Builder, connection uint64
 func SessionConnectAddReceived(builder *flatbuffers.Builder, received uint64) {
 	builder.PrependUint64Slot(4, received, 0)
 }
+func SessionConnectAddPrincipal(builder *flatbuffers.Builder, principal flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(5, flatbuffers.UOffsetT(principal), 0)
+}
+func SessionConnectAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(6, flatbuffers.UOffsetT(name), 0)
+}
+func SessionConnectAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
+	builder.PrependUint64Slot(7, firstReply, 0)
+}
+func SessionConnectAddDisconnectTimeoutMs(builder *flatbuffers.Builder, disconnectTimeoutMs uint32) {
+	builder.PrependUint32Slot(8, disconnectTimeoutMs, 0)
+}
+func SessionConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
+	builder.PrependUint32Slot(9, timeoutMs, 0)
+}
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -481,7 +578,7 @@ func (rcv *SessionRun) MutateSession(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(4, n)
 }
 
-func (rcv *SessionRun) Connection() uint64 {
+func (rcv *SessionRun) Epoch() uint64 {
 	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
 	if o != 0 {
 		return rcv._tab.GetUint64(o + rcv._tab.Pos)
@@ -489,7 +586,7 @@ func (rcv *SessionRun) Connection() uint64 {
 	return 0
 }
 
-func (rcv *SessionRun) MutateConnection(n uint64) bool {
+func (rcv *SessionRun) MutateEpoch(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(6, n)
 }
 
@@ -569,8 +666,8 @@ func SessionRunStart(builder *flatbuffers.Builder) {
 func SessionRunAddSession(builder *flatbuffers.Builder, session uint64) {
 	builder.PrependUint64Slot(0, session, 0)
 }
-func SessionRunAddConnection(builder *flatbuffers.Builder, connection uint64) {
-	builder.PrependUint64Slot(1, connection, 0)
+func SessionRunAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
+	builder.PrependUint64Slot(1, epoch, 0)
 }
 func SessionRunAddReceived(builder *flatbuffers.Builder, received uint64) {
 	builder.PrependUint64Slot(2, received, 0)
@@ -590,7 +687,6 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -650,8 +746,20 @@ func (rcv *SessionEnd) MutateEnding(n Ending) bool {
 	return rcv._tab.MutateByteSlot(6, byte(n))
 }
 
+func (rcv *SessionEnd) Epoch() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionEnd) MutateEpoch(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(8, n)
+}
+
 func SessionEndStart(builder *flatbuffers.Builder) {
-	builder.StartObject(2)
+	builder.StartObject(3)
 }
 func SessionEndAddSession(builder *flatbuffers.Builder, session uint64) {
 	builder.PrependUint64Slot(0, session, 0)
@@ -659,10 +767,12 @@ func SessionEndAddSession(builder *flatbuffers.Builder, session uint64) {
 func SessionEndAddEnding(builder *flatbuffers.Builder, ending Ending) {
 	builder.PrependByteSlot(1, byte(ending), 0)
 }
+func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
+	builder.PrependUint64Slot(2, epoch, 0)
+}
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Batch struct {
 	_tab flatbuffers.Table
 }

@@ -21,6 +21,8 @@ const (
 	RefusalTLSMismatch        Refusal = 8
 	RefusalUnauthenticated    Refusal = 9
 	RefusalForbidden          Refusal = 10
+	RefusalSuperseded         Refusal = 11
+	RefusalRepliesGone        Refusal = 12
 )
 
 var EnumNamesRefusal = map[Refusal]string{
@@ -35,6 +37,8 @@ var EnumNamesRefusal = map[Refusal]string{
 	RefusalTLSMismatch:        "TLSMismatch",
 	RefusalUnauthenticated:    "Unauthenticated",
 	RefusalForbidden:          "Forbidden",
+	RefusalSuperseded:         "Superseded",
+	RefusalRepliesGone:        "RepliesGone",
 }
 
 var EnumValuesRefusal = map[string]Refusal{
@@ -49,6 +53,8 @@ var EnumValuesRefusal = map[string]Refusal{
 	"TLSMismatch":        RefusalTLSMismatch,
 	"Unauthenticated":    RefusalUnauthenticated,
 	"Forbidden":          RefusalForbidden,
+	"Superseded":         RefusalSuperseded,
+	"RepliesGone":        RefusalRepliesGone,
 }
 
 func (v Refusal) String() string {
@@ -276,8 +282,52 @@ func (rcv *Connect) MutateReceived(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(14, n)
 }
 
+func (rcv *Connect) Name() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(16))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Connect) FirstReply() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(18))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connect) MutateFirstReply(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(18, n)
+}
+
+func (rcv *Connect) DisconnectTimeoutMs() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connect) MutateDisconnectTimeoutMs(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(20, n)
+}
+
+func (rcv *Connect) TimeoutMs() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(22))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connect) MutateTimeoutMs(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(22, n)
+}
+
 func ConnectStart(builder *flatbuffers.Builder) {
-	builder.StartObject(6)
+	builder.StartObject(10)
 }
 func ConnectAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) {
 	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(cluster), 0)
@@ -300,10 +350,21 @@ func ConnectAddConnection(builder *flatbuffers.Builder, connection uint64) {
 func ConnectAddReceived(builder *flatbuffers.Builder, received uint64) {
 	builder.PrependUint64Slot(5, received, 0)
 }
+func ConnectAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(6, flatbuffers.UOffsetT(name), 0)
+}
+func ConnectAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
+	builder.PrependUint64Slot(7, firstReply, 0)
+}
+func ConnectAddDisconnectTimeoutMs(builder *flatbuffers.Builder, disconnectTimeoutMs uint32) {
+	builder.PrependUint32Slot(8, disconnectTimeoutMs, 0)
+}
+func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
+	builder.PrependUint32Slot(9, timeoutMs, 0)
+}
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -436,8 +497,32 @@ func (rcv *Connected) AddressesLength() int {
 	return 0
 }
 
+func (rcv *Connected) HeartbeatMs() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connected) MutateHeartbeatMs(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(20, n)
+}
+
+func (rcv *Connected) FirstReply() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(22))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connected) MutateFirstReply(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(22, n)
+}
+
 func ConnectedStart(builder *flatbuffers.Builder) {
-	builder.StartObject(8)
+	builder.StartObject(10)
 }
 func ConnectedAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) {
 	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(cluster), 0)
@@ -466,10 +551,15 @@ func ConnectedAddAddresses(builder *flatbuffers.Builder, addresses flatbuffers.U
 func ConnectedStartAddressesVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
 	return builder.StartVector(4, numElems, 4)
 }
+func ConnectedAddHeartbeatMs(builder *flatbuffers.Builder, heartbeatMs uint32) {
+	builder.PrependUint32Slot(8, heartbeatMs, 0)
+}
+func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
+	builder.PrependUint64Slot(9, firstReply, 0)
+}
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -522,7 +612,6 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -590,7 +679,6 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -732,7 +820,6 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -889,7 +976,6 @@ func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -931,7 +1017,6 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1044,7 +1129,6 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1086,7 +1170,6 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1168,7 +1251,6 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1250,7 +1332,6 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1292,7 +1373,6 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Frame struct {
 	_tab flatbuffers.Table
 }

@@ -3,10 +3,14 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -21,8 +25,8 @@ func frameOf(body ...flat.Field) flat.Layout { return flat.Layout{flat.U8, flat.
 
 var layouts = [...]flat.Layout{
 	schema.BodyNONE:      frameOf(),
-	schema.BodyConnect:   frameOf(flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64),
-	schema.BodyConnected: frameOf(flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32, flat.U32, flat.Strings),
+	schema.BodyConnect:   frameOf(flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U32, flat.U32),
+	schema.BodyConnected: frameOf(flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32, flat.U32, flat.Strings, flat.U32, flat.U64),
 	schema.BodyRedirect:  frameOf(flat.Bytes),
 	schema.BodyRefused:   frameOf(flat.U8, flat.Bytes),
 	schema.BodyIngress:   frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64),
@@ -73,13 +77,39 @@ func (f Frame) Connect() (Connect, error) {
 	if t.TokenLength() != TokenBytes {
 		return Connect{}, fmt.Errorf("%w: the token has %d bytes, not %d", ErrMalformed, t.TokenLength(), TokenBytes)
 	}
-	return Connect{
+	c := Connect{
 		Cluster:    ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())},
 		Session:    ids.Session(t.Session()),
 		Token:      [TokenBytes]byte(t.TokenBytes()),
 		Connection: t.Connection(),
 		Received:   t.Received(),
-	}, nil
+		Name:       string(t.Name()),
+		FirstReply: t.FirstReply(),
+		Timeouts: batch.Timeouts{
+			Disconnect: time.Duration(t.DisconnectTimeoutMs()) * time.Millisecond,
+			Expiry:     time.Duration(t.TimeoutMs()) * time.Millisecond,
+		},
+	}
+	if err := errors.Join(CheckSessionName(c.Name), CheckTimeout(c.Timeouts.Disconnect), CheckTimeout(c.Timeouts.Expiry)); err != nil {
+		return Connect{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return c, nil
+}
+
+// CheckSessionName allows none.
+func CheckSessionName(name string) error {
+	if len(name) > batch.MaxNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("a session's name is UTF-8 without control characters, of %d bytes at most", batch.MaxNameBytes)
+	}
+	return nil
+}
+
+// CheckTimeout allows 0, for the default.
+func CheckTimeout(d time.Duration) error {
+	if d != 0 && (d < MinTimeout || d > MaxTimeout) {
+		return fmt.Errorf("a session's timeout is from %v to %v, not %v", MinTimeout, MaxTimeout, d)
+	}
+	return nil
 }
 
 // maxAddresses keeps a small frame of shared strings from decoding into a huge list.
@@ -89,8 +119,8 @@ const maxAddresses = 64
 func (f Frame) Connected() (Connected, error) {
 	var t schema.Connected
 	t.Init(f.body.Bytes, f.body.Pos)
-	if t.Session() == 0 || t.KeepaliveMs() == 0 {
-		return Connected{}, fmt.Errorf("%w: Connected names no session or no keepalive interval", ErrMalformed)
+	if t.Session() == 0 || t.KeepaliveMs() == 0 || t.HeartbeatMs() == 0 || t.FirstReply() == 0 {
+		return Connected{}, fmt.Errorf("%w: Connected lacks a session, an interval or a first reply", ErrMalformed)
 	}
 	c := Connected{
 		Cluster:         ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())},
@@ -99,6 +129,8 @@ func (f Frame) Connected() (Connected, error) {
 		MaxMessageBytes: int(t.MaxMessageBytes()),
 		Keepalive:       time.Duration(t.KeepaliveMs()) * time.Millisecond,
 		AckBytes:        int(t.AckBytes()),
+		Heartbeat:       time.Duration(t.HeartbeatMs()) * time.Millisecond,
+		FirstReply:      t.FirstReply(),
 	}
 	for i := range min(t.AddressesLength(), maxAddresses) {
 		c.Addresses = append(c.Addresses, string(t.Addresses(i)))

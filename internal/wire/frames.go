@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -42,7 +43,7 @@ func SplitReply(item []byte) (cause uint64, payload []byte) {
 	return binary.LittleEndian.Uint64(item), item[CauseBytes:]
 }
 
-// Connect opens a session if Session is 0, and otherwise resumes it.
+// Connect resumes a session or, if Session is 0, opens one or takes over the one that has its Name.
 type Connect struct {
 	// Cluster is checked as far as it is given.
 	Cluster    ids.Cluster
@@ -50,7 +51,17 @@ type Connect struct {
 	Token      [TokenBytes]byte
 	Connection uint64
 	Received   uint64
+	Name       string
+	// FirstReply is the first that the connection is to carry, or 0 for the oldest that is kept.
+	FirstReply uint64
+	Timeouts   batch.Timeouts
 }
+
+// The bounds of the timeouts that a session may ask for.
+const (
+	MinTimeout = 100 * time.Millisecond
+	MaxTimeout = 7 * 24 * time.Hour
+)
 
 // Connected answers Connect once it has been applied.
 type Connected struct {
@@ -58,9 +69,12 @@ type Connected struct {
 	Session         ids.Session
 	Applied         uint64
 	MaxMessageBytes int
-	Keepalive       time.Duration
-	AckBytes        int
-	Addresses       []string
+	// The node speaks at least every two Keepalives, and the client must every two Heartbeats.
+	Keepalive, Heartbeat time.Duration
+	AckBytes             int
+	Addresses            []string
+	// FirstReply is the first that the connection will carry.
+	FirstReply uint64
 }
 
 // Refused ends a connection, and says why.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/bits"
 	"sync"
+	"sync/atomic"
 )
 
 const sizePrefix = 4
@@ -23,7 +24,11 @@ type Reader struct {
 	start    int
 	own      [1 << 10]byte
 	borrowed *[]byte
+	heard    atomic.Bool
 }
+
+// Heard reports whether any bytes have come since the last call, even a part of a frame. Any goroutine may call it.
+func (r *Reader) Heard() bool { return r.heard.Swap(false) }
 
 // NewReader returns a Reader of from.
 func NewReader(from io.Reader) *Reader { return &Reader{from: from} }
@@ -65,6 +70,7 @@ func (r *Reader) fill(need int) error {
 			return err
 		}
 		r.buf = r.buf[:len(r.buf)+n]
+		r.heard.Store(true)
 	}
 	return nil
 }

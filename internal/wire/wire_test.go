@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -36,8 +37,10 @@ type sample struct {
 // samples sets every field, so that a layout which has drifted from the schema shows.
 func samples() []sample {
 	cluster := ids.Cluster{Name: "c", Incarnation: 9}
-	connect := Connect{Cluster: cluster, Session: 1, Token: [TokenBytes]byte{1, 2}, Connection: 3, Received: 4}
-	connected := Connected{Cluster: cluster, Session: 1, Applied: 2, MaxMessageBytes: 3, Keepalive: time.Second, AckBytes: 5, Addresses: []string{"a:1", "b:2"}}
+	connect := Connect{Cluster: cluster, Session: 1, Token: [TokenBytes]byte{1, 2}, Connection: 3, Received: 4,
+		Name: "n", FirstReply: 5, Timeouts: batch.Timeouts{Disconnect: time.Second, Expiry: time.Hour}}
+	connected := Connected{Cluster: cluster, Session: 1, Applied: 2, MaxMessageBytes: 3, Keepalive: time.Second, AckBytes: 5, Addresses: []string{"a:1", "b:2"},
+		Heartbeat: time.Millisecond, FirstReply: 6}
 	refused := Refused{Code: schema.RefusalMalformed, Text: "no"}
 	ingress := Ingress{Messages: runOf(0, 3), Received: 1, Credit: 2}
 	egress := Egress{Replies: runOf(8, 11), Applied: 1, LastReply: 2, Credit: 3}

@@ -1,0 +1,115 @@
+package service
+
+import (
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
+	s, refusal := a.replica.connect(c)
+	if !a.leading {
+		return
+	}
+	answer := control.SessionConnected{Term: a.replica.fence.Term, Request: c.Request, Refusal: refusal}
+	if s != nil {
+		answer.Session = s.state()
+	}
+	a.proxy.queue(answer)
+}
+
+// connect finds the session by its token, which proves a resume and makes a repeated open harmless.
+func (r *replica) connect(c *batch.Connect) (*ClientSession, schema.Refusal) {
+	s, namesake := r.sessions.byToken[c.TokenHash], r.sessions.byName[sessionName{c.Principal, c.Name}]
+	switch {
+	case s != nil && (s.name.principal != c.Principal || (c.Session != 0 && c.Session != s.ID())):
+		return nil, schema.RefusalUnknownSession
+	case s != nil && c.Connection <= s.connection:
+		return nil, schema.RefusalStaleConnection
+	case s != nil:
+		s.ack(c.Received)
+		return r.resume(s, c), schema.RefusalNone
+	case namesake != nil && c.Session == namesake.ID():
+		return nil, schema.RefusalSuperseded
+	case c.Session != 0:
+		return nil, schema.RefusalUnknownSession
+	case namesake != nil:
+		return r.takeOver(namesake, c)
+	case c.FirstReply > 1:
+		return nil, schema.RefusalUnknownSession
+	case int64(len(r.sessions.ordered)) >= r.limits.MaxSessions:
+		return nil, schema.RefusalTooManySessions
+	}
+	return r.open(c), schema.RefusalNone
+}
+
+func (r *replica) open(c *batch.Connect) *ClientSession {
+	r.lastSession++
+	s := &ClientSession{
+		replica: r, outbox: outbox.New(r.lastSession, run.Run{First: 1}), name: sessionName{c.Principal, c.Name},
+		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, timeouts: c.Timeouts,
+	}
+	r.sessions.add(s)
+	r.enter(s)
+	r.service.OnSessionOpen(s)
+	r.leave()
+	return s
+}
+
+// takeOver changes nothing if it refuses.
+func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, schema.Refusal) {
+	if dropped, last := s.outbox.Span(); c.FirstReply != 0 && (c.FirstReply <= dropped || c.FirstReply > last+1) {
+		return nil, schema.RefusalRepliesGone
+	}
+	r.sessions.setToken(s, c.TokenHash)
+	s.timeouts = c.Timeouts
+	return r.resume(s, c), schema.RefusalNone
+}
+
+func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
+	wasAway := s.disconnected
+	s.connection, s.epoch, s.disconnected = c.Connection, s.epoch+1, false
+	if wasAway && s.phase == open {
+		r.enter(s)
+		r.service.OnSessionResume(s)
+		r.leave()
+	}
+	return s
+}
+
+func (r *replica) disconnect(s *ClientSession) {
+	if s.phase == open && !s.disconnected {
+		s.disconnected = true
+		r.enter(s)
+		r.service.OnSessionDisconnect(s)
+		r.leave()
+	}
+}
+
+func (a *ClusteredServiceAgent) onEnd(end batch.End) {
+	r := a.replica
+	s := r.sessions.byID[end.Session]
+	if s == nil || end.Epoch != s.epoch {
+		return
+	}
+	switch end.Ending {
+	case schema.EndingDisconnected:
+		r.disconnect(s)
+	case schema.EndingClient, schema.EndingReleased:
+		r.requestClose(s, CloseReason{Cause: ClosedByClient})
+	case schema.EndingSlowConsumer:
+		r.requestClose(s, CloseReason{Cause: SlowConsumer})
+	case schema.EndingExpired:
+		r.requestClose(s, CloseReason{Cause: Expired})
+	}
+	r.finishCloses()
+	if end.Ending == schema.EndingExpired || end.Ending == schema.EndingReleased {
+		r.sessions.remove(s)
+		r.outboxBytes -= int64(s.outbox.Held())
+		if a.leading {
+			a.proxy.queue(control.SessionRemoved{Term: r.fence.Term, Session: s.ID()})
+		}
+	}
+}

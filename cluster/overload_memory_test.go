@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"net"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // The cases share a cluster, whose first election takes seconds, and none of them may cause another.
@@ -20,7 +23,7 @@ func TestOverloadCostsNeitherMemoryNorAnElection(t *testing.T) {
 		t.Skip("it moves a gigabyte")
 	}
 	t.Parallel()
-	f := startFamily(t, 0)
+	f := startFamily(t, Init, 0)
 	term := f.status(f.leader).Term
 	for _, c := range []struct {
 		name string
@@ -39,6 +42,7 @@ func TestOverloadCostsNeitherMemoryNorAnElection(t *testing.T) {
 			f.follower().order("freeze disk")
 			f.outrun(f.follower(), func() { f.follower().order("thaw disk") })
 		}},
+		{"connections that are opened and abandoned", (*family).churn},
 	} {
 		require.True(t, t.Run(c.name, func(t *testing.T) {
 			own := *f
@@ -116,10 +120,29 @@ func (f *family) outrun(measured *child, thaw func()) {
 	})
 }
 
+// churn asks for sessions and hangs up, at once or after the answer. Those that were opened stay until they expire.
+func (f *family) churn() {
+	const connections = 1500
+	healthy, before := dialAll(f.t, f.clients, 1)[0], f.leader.order("measure")
+	for i := range connections {
+		conn, err := net.Dial("tcp", f.leader.config.Members[f.leader.config.ID-1].ClientAddress)
+		require.NoError(f.t, err)
+		hello := new(wire.Encoder).Connect(wire.Connect{Token: [32]byte{byte(i), byte(i >> 8)}, Connection: 1})
+		_, err = conn.Write(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, hello))
+		require.NoError(f.t, err)
+		if i%100 == 0 {
+			rawClient{t: f.t, conn: conn, frames: wire.NewReader(conn)}.await(schema.BodyConnected)
+			requireCount(f.t, healthy, 0)
+		}
+		require.NoError(f.t, conn.Close())
+	}
+	eventually(f.t, "each has left 2 KiB at most", func() bool { return f.leader.order("measure") < before+connections*(2<<10) })
+}
+
 func TestConnectionsCannotTakeTheDescriptorsThatANodeNeeds(t *testing.T) {
 	t.Parallel()
 	const files = 160
-	f := startFamily(t, files)
+	f := startFamily(t, InitTLS, files)
 
 	var sessions []*client.Session
 	for {

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -135,13 +136,14 @@ type family struct {
 	leader   *child
 }
 
-func startFamily(t *testing.T, files int) *family {
-	layout, err := Init(t.TempDir(), 3)
+func startFamily(t *testing.T, format func(dir string, nodes int) (Layout, error), files int) *family {
+	layout, err := format(t.TempDir(), 3)
 	require.NoError(t, err)
 	f := &family{t: t, ctx: patient(t), paths: layout.Nodes}
-	for i, path := range layout.Nodes {
+	f.clients, err = client.LoadConfig(cmp.Or(layout.Admin, layout.Client))
+	require.NoError(t, err)
+	for _, path := range layout.Nodes {
 		f.children = append(f.children, startChild(t, path, files))
-		f.clients.Addresses = append(f.clients.Addresses, f.children[i].config.Members[i].ClientAddress)
 	}
 	require.NoError(t, dialAll(t, f.clients, 1)[0].Close(f.ctx))
 	eventually(t, "there is a leader", func() bool {

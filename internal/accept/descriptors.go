@@ -24,6 +24,9 @@ const (
 	NewSession
 )
 
+// NetConn lets Affordable see through a stranger, as it does through TLS.
+func (s *Stranger) NetConn() net.Conn { return s.Conn }
+
 // Affordable reports whether the process can spare a connection's descriptor.
 func Affordable(conn net.Conn, rank Rank) bool {
 	for {

@@ -103,3 +103,6 @@ func (r *records) flush() {
 	}
 	*r.gathered = (*r.gathered)[:0]
 }
+
+// NetConn returns the connection beneath TLS.
+func (c *Conn) NetConn() net.Conn { return c.Conn }

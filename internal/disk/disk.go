@@ -1,8 +1,9 @@
-// Package disk makes changes to files and directories durable.
+// Package disk makes changes to files and directories durable, locks them, and names the ways in which they fail.
 package disk
 
 import (
 	"errors"
+	"io"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -34,4 +35,31 @@ func MakeDir(fs vfs.FS, dir string) error {
 		return err
 	}
 	return SyncDir(fs, parent)
+}
+
+// Replace gives a file new content, durably. A crash or a failure leaves the old content or the new.
+func Replace(fs vfs.FS, path string, write func(io.Writer) error) error {
+	temporary := path + ".tmp"
+	f, err := fs.Create(temporary, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	f = Streaming(f)
+	if err = write(f); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = fs.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = fs.Remove(temporary) // the next attempt overwrites it
+		return err
+	}
+	return SyncDir(fs, fs.PathDir(path))
+}
+
+// Nowhere returns an empty file that is on no disk, for a library that cannot be told of a failure.
+func Nowhere() vfs.File {
+	f, _ := vfs.NewMem().Create("nowhere", vfs.WriteCategoryUnspecified) // it cannot fail
+	return f
 }

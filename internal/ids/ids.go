@@ -21,3 +21,6 @@ type Cluster struct {
 	Name        string
 	Incarnation Incarnation
 }
+
+// Directory names one formatting of one member's data directory. It is random, and 0 is "none".
+type Directory uint64

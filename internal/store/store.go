@@ -1,102 +1,147 @@
-// Package store keeps a node's small records in Pebble: its identity, Raft's bootstrap data and the
-// catalog of images. Pebble's lock also keeps a second process off the data directory.
+// Package store keeps a node's small records: its identity, what it knows of its peers, Raft's bootstrap
+// data and the catalog of images. It also keeps a second process off the data directory.
+//
+// The records are kept twice, in Pebble and in one checksummed file. Pebble takes damage at the end of its
+// WAL or MANIFEST for a torn write, and drops records without a word; and a member cannot do without
+// these. So each copy is checked whole at the start, and a bad one is made again from the other.
 package store
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
-// Store maps keys to JSON values. Every write is synced before it returns.
+// Store maps keys to JSON values. Every write is synced before it returns. After a failed one it takes no more.
 type Store struct {
-	db  *pebble.DB
-	dir string
+	fs      vfs.FS
+	dir     string
+	unlock  func() error
+	db      *pebble.DB
+	records atomic.Pointer[records]
+	failure atomic.Pointer[error]
 
-	mu sync.Mutex
-	// broken is why Pebble must not be written again.
-	broken error
+	// mu orders writes.
+	mu     sync.Mutex
+	closed bool
 }
 
 // Open opens the store in dir, and creates it if there is none.
 func Open(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
-	db, err := pebble.Open(dir, &pebble.Options{
-		FS:     fs,
-		Logger: pebbleLogger{logger.With("component", "pebble")},
-		// Named, so that a new release of Pebble cannot change what is written.
-		FormatMajorVersion: pebble.FormatValueSeparation,
-		MemTableSize:       1 << 20,
-		CacheSize:          1 << 20,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("opening %s (is another process using it?): %w", dir, err)
+	if err := disk.MakeDir(fs, dir); err != nil {
+		return nil, disk.Failedf("making %s: %w", dir, err)
 	}
-	return &Store{db: db, dir: dir}, nil
+	unlock, err := disk.Lock(fs, dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{fs: fs, dir: dir, unlock: unlock}
+	if err := s.recover(logger); err != nil {
+		_ = s.Close() // it would say the same again
+		return nil, err
+	}
+	return s, nil
 }
 
-// Close releases the directory.
+func (s *Store) recover(logger *slog.Logger) error {
+	copied, copyErr := readCopy(s.fs, s.copyPath())
+	if errors.Is(copyErr, disk.ErrNewer) {
+		return copyErr
+	}
+	kept, dbErr := s.openDatabase(logger)
+	switch {
+	case errors.Is(dbErr, disk.ErrNewer), errors.Is(dbErr, disk.ErrFailed):
+		return dbErr
+	case dbErr == nil && kept == nil && errors.Is(copyErr, fs.ErrNotExist):
+		kept = newRecords()
+		dbErr = s.writeDatabase(kept)
+	case kept == nil && errors.Is(copyErr, disk.ErrFailed):
+		return errors.Join(copyErr, dbErr)
+	case kept == nil && copied == nil:
+		return disk.Lostf("neither copy of the records in %s can be used: %w", s.dir, errors.Join(copyErr, dbErr))
+	case kept != nil && copied != nil && kept.Store != copied.Store:
+		return fmt.Errorf("%s and the database beside it come from different data directories; put this member's own files back", s.copyPath())
+	case kept == nil || (copied != nil && kept.Writes < copied.Writes):
+		logger.Warn("the store's database is damaged or has lost records, and is made again from their copy", "dir", s.dir, "error", dbErr)
+		kept, dbErr = copied, s.rebuildDatabase(copied, logger)
+	case copyErr != nil:
+		logger.Warn("the copy of the store's records cannot be used, and is made again", "file", s.copyPath(), "error", copyErr)
+	}
+	if dbErr != nil {
+		return dbErr
+	}
+	s.records.Store(kept)
+	// Even a copy that reads well is written again: after a failed sync, the kernel can serve what the disk lacks.
+	return writeCopy(s.fs, s.copyPath(), kept)
+}
+
+func (s *Store) copyPath() string { return s.fs.PathJoin(s.dir, copyName) }
+
+// Close releases the directory, and returns the store's failure, if any.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.broken = pebble.ErrClosed
-	return s.db.Close()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	s.closeDatabase()
+	return errors.Join(s.Err(), s.unlock())
 }
+
+// Err is why the store takes no more writes, or nil. Pebble's work in the background can fail at any time.
+func (s *Store) Err() error {
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+func (s *Store) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
 
 // Get decodes a key's value, and reports whether there is one.
 func (s *Store) Get(key string, value any) (bool, error) {
-	data, closer, err := s.db.Get([]byte(key))
-	if errors.Is(err, pebble.ErrNotFound) {
+	data, found := s.records.Load().Values[key]
+	if !found {
 		return false, nil
 	}
-	if err == nil {
-		err = errors.Join(json.Unmarshal(data, value), closer.Close())
+	if err := json.Unmarshal(data, value); err != nil {
+		return false, fmt.Errorf("reading %q in %s: %w", key, s.dir, err)
 	}
-	return err == nil, s.wrap("reading", key, err)
+	return true, nil
 }
 
 // Put sets a key's value.
 func (s *Store) Put(key string, value any) error {
 	data, err := json.Marshal(value)
-	if err == nil {
-		err = s.set(key, data)
+	if err != nil {
+		return fmt.Errorf("writing %q in %s: %w", key, s.dir, err)
 	}
-	return s.wrap("writing", key, err)
-}
-
-// set turns Pebble's answer to a failed write, a call of Fatalf, into an error that lasts.
-func (s *Store) set(key string, data []byte) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.broken != nil {
-		return s.broken
+	if s.closed {
+		return fmt.Errorf("writing %q in %s: %w", key, s.dir, fs.ErrClosed)
 	}
-	defer func() {
-		if value := recover(); value != nil {
-			s.broken = fmt.Errorf("%v", value)
-			err = s.broken
-		}
-	}()
-	return s.db.Set([]byte(key), data, pebble.Sync)
-}
-
-func (s *Store) wrap(doing, key string, err error) error {
-	if err == nil {
-		return nil
+	if err := s.Err(); err != nil {
+		return err
 	}
-	return fmt.Errorf("%s %q in %s: %w", doing, key, s.dir, err)
+	next := s.records.Load().with(key, data)
+	if err = s.writeDatabase(next); err == nil {
+		err = writeCopy(s.fs, s.copyPath(), next)
+	}
+	if err != nil {
+		s.fail(err)
+		return err
+	}
+	s.records.Store(next)
+	return nil
 }
-
-type pebbleLogger struct{ logger *slog.Logger }
-
-func (l pebbleLogger) Infof(format string, args ...any) { l.logger.Debug(fmt.Sprintf(format, args...)) }
-func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.logger.Error(fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return: Pebble calls it when it cannot go on.
-func (l pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

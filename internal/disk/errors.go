@@ -1,0 +1,35 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds of trouble with storage. Each has its own next step, which package cluster adds to the message.
+var (
+	// ErrLost means that the member lacks something that it once had, and that starting again will not help.
+	ErrLost = errors.New("stored data is lost")
+	// ErrFailed means that an operation failed. What was durable before it still is.
+	ErrFailed = errors.New("the disk has failed")
+	// ErrNewer means that a newer build wrote a file.
+	ErrNewer = errors.New("the format is newer than this build")
+)
+
+// kinded adds a kind to an error, and nothing to its text.
+type kinded struct {
+	error
+	kind error
+}
+
+func (e kinded) Unwrap() []error { return []error{e.error, e.kind} }
+
+// Lostf formats an error of the kind ErrLost.
+func Lostf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), ErrLost} }
+
+// Failedf formats an error of the kind ErrFailed.
+func Failedf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), ErrFailed} }
+
+// Newer is the error for something in a format that this build does not read.
+func Newer(what string, version, known int) error {
+	return kinded{fmt.Errorf("%s has format version %d, and this build reads version %d", what, version, known), ErrNewer}
+}

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
+)
+
+// quietFS keeps failed writes from Pebble, which answers some by panicking on a goroutine of its own, and
+// others by trying again for ever. The first becomes the store's failure. From then on every change seems
+// to work and none is made, so the disk stays as a crash would have left it.
+type quietFS struct {
+	vfs.FS
+	store *Store
+}
+
+func (q quietFS) change(path string, do func() error) {
+	if q.store.Err() != nil {
+		return
+	}
+	if err := do(); err != nil {
+		q.store.fail(disk.Failedf("writing %s: %w", path, err))
+	}
+}
+
+func (q quietFS) open(path string, do func() (vfs.File, error)) (vfs.File, error) {
+	var f vfs.File
+	q.change(path, func() (err error) { f, err = do(); return err })
+	if f == nil {
+		f = disk.Nowhere()
+	}
+	return quietFile{f, q, path}, nil
+}
+
+func (q quietFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	return q.open(name, func() (vfs.File, error) { return q.FS.Create(name, c) })
+}
+
+func (q quietFS) OpenDir(name string) (vfs.File, error) {
+	return q.open(name, func() (vfs.File, error) { return q.FS.OpenDir(name) })
+}
+
+func (q quietFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	return q.open(to, func() (vfs.File, error) { return q.FS.ReuseForWrite(from, to, c) })
+}
+
+func (q quietFS) Remove(name string) error {
+	q.change(name, func() error {
+		if err := q.FS.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+	return nil
+}
+
+func (q quietFS) Rename(from, to string) error {
+	q.change(to, func() error { return q.FS.Rename(from, to) })
+	return nil
+}
+
+func (q quietFS) MkdirAll(dir string, perm os.FileMode) error {
+	q.change(dir, func() error { return q.FS.MkdirAll(dir, perm) })
+	return nil
+}
+
+// Lock leaves locking to the store, which holds the directory while it replaces the database.
+func (quietFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+type quietFile struct {
+	vfs.File
+	fs   quietFS
+	path string
+}
+
+func (f quietFile) Write(p []byte) (int, error) {
+	f.fs.change(f.path, func() error { _, err := f.File.Write(p); return err })
+	return len(p), nil
+}
+
+func (f quietFile) Sync() error {
+	f.fs.change(f.path, f.File.Sync)
+	return nil
+}
+
+func (f quietFile) SyncData() error {
+	f.fs.change(f.path, f.File.SyncData)
+	return nil
+}
+
+func (f quietFile) SyncTo(length int64) (full bool, _ error) {
+	f.fs.change(f.path, func() (err error) { full, err = f.File.SyncTo(length); return err })
+	return full, nil
+}
+
+func (f quietFile) Close() error {
+	err := f.File.Close()
+	f.fs.change(f.path, func() error { return err })
+	return nil
+}

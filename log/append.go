@@ -135,6 +135,7 @@ func (l *Log) write(h frameHeader, marker Marker, entries []Entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.beginFrame(f, h, marker)
+	l.end = End{f.number, w.offset}
 	for i := range entries {
 		at = l.index.push(&entries[i], at)
 		l.cache.push(&entries[i])

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"syscall"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// Create makes an empty log, durably. It finishes an interrupted Create, and refuses a log that holds anything.
+// Create makes an empty log, durably. It replaces one that is empty, whoever its owner, and refuses one that
+// holds anything.
 func Create(o Options) error {
 	o, err := o.withDefaults()
 	if err != nil {
@@ -25,17 +28,17 @@ func Create(o Options) error {
 		return err
 	}
 	if len(found[segmentSuffix])+len(found[tailSuffix])+len(found[spareSuffix]) == 0 {
-		return createFirstSegment(l.dir)
+		return createFirstSegment(l.dir, o.Owner)
 	}
 
-	r := recovery{Log: l}
+	r := recovery{Log: l, anyOwner: true}
 	if err := errors.Join(r.loadSegments(found[segmentSuffix]), l.closeFiles()); err != nil {
 		return fmt.Errorf("log: cannot create a log over what is in %s: %w", o.Dir, err)
 	}
-	if l.state != (State{}) || l.marker.Index != 0 || l.index.end != 1 {
+	if l.state != (State{}) || l.marker.Index != 0 || l.index.end != 1 || len(found[segmentSuffix]) > 1 {
 		return fmt.Errorf("log: %s already holds a log: %w", o.Dir, fs.ErrExist)
 	}
-	return l.dir.sync()
+	return createFirstSegment(l.dir, o.Owner)
 }
 
 // syncAncestors goes all the way up, since an interrupted Create may have made any of them.
@@ -55,12 +58,12 @@ func syncAncestors(d directory) error {
 }
 
 // createFirstSegment does not preallocate, so that an idle log takes one page of disk.
-func createFirstSegment(d directory) error {
+func createFirstSegment(d directory, owner ids.Directory) error {
 	f, err := d.open(d.name(random(), tempSuffix))
 	if err != nil {
 		return err
 	}
-	f.fileHeader = fileHeader{magic: segmentMagic, version: formatVersion, salt: newSalt(), number: 1}
+	f.fileHeader = fileHeader{magic: segmentMagic, version: formatVersion, salt: newSalt(), number: 1, owner: owner}
 	page := make([]byte, pageSize)
 	f.put(page)
 	h := frameHeader{flags: flagMarker, start: 1}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -61,17 +62,17 @@ func (f *file) readAt(b []byte, offset int64) error {
 		read = f.readAligned
 	}
 	if n, err := read(b, offset); n < len(b) {
-		if err == nil {
-			err = io.ErrUnexpectedEOF
+		if err == nil || errors.Is(err, io.EOF) {
+			return lateDamage(f.path, offset+int64(n), "the file ends early")
 		}
-		return fmt.Errorf("log: read %s at offset %d: %w", f.path, offset, err)
+		return disk.Failedf("log: read %s at offset %d: %w", f.path, offset, err)
 	}
 	return nil
 }
 
 func (f *file) writeAt(b []byte, offset int64) error {
 	if _, err := f.handle.WriteAt(b, offset); err != nil {
-		return fmt.Errorf("log: write %s at offset %d: %w", f.path, offset, err)
+		return disk.Failedf("log: write %s at offset %d: %w", f.path, offset, err)
 	}
 	f.size = max(f.size, offset+int64(len(b)))
 	return nil
@@ -79,7 +80,7 @@ func (f *file) writeAt(b []byte, offset int64) error {
 
 func (f *file) sync() error {
 	if err := f.handle.SyncData(); err != nil {
-		return fmt.Errorf("log: sync %s: %w", f.path, err)
+		return disk.Failedf("log: sync %s: %w", f.path, err)
 	}
 	return nil
 }
@@ -99,7 +100,7 @@ func (f *file) close() error {
 	}
 	f.closed = true
 	if err := f.handle.Close(); err != nil {
-		return fmt.Errorf("log: close %s: %w", f.path, err)
+		return disk.Failedf("log: close %s: %w", f.path, err)
 	}
 	return nil
 }
@@ -118,7 +119,7 @@ func (d directory) name(number uint64, suffix string) string {
 func (d directory) list() (map[string][]uint64, error) {
 	names, err := d.fs.List(d.path)
 	if err != nil {
-		return nil, fmt.Errorf("log: list %s: %w", d.path, err)
+		return nil, disk.Failedf("log: list %s: %w", d.path, err)
 	}
 	slices.Sort(names)
 	found := map[string][]uint64{}
@@ -135,11 +136,11 @@ func (d directory) list() (map[string][]uint64, error) {
 func (d directory) open(path string) (*file, error) {
 	handle, err := d.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
-		return nil, fmt.Errorf("log: open %s: %w", path, err)
+		return nil, disk.Failedf("log: open %s: %w", path, err)
 	}
 	info, err := handle.Stat()
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("log: stat %s: %w", path, err), handle.Close())
+		return nil, errors.Join(disk.Failedf("log: stat %s: %w", path, err), handle.Close())
 	}
 	return &file{path: path, handle: handle, size: info.Size()}, nil
 }
@@ -147,7 +148,7 @@ func (d directory) open(path string) (*file, error) {
 // publish durably gives a synced file its real name. Nothing else may be using f.
 func (d directory) publish(f *file, path string) error {
 	if err := d.fs.Rename(f.path, path); err != nil {
-		return fmt.Errorf("log: rename %s to %s: %w", f.path, path, err)
+		return disk.Failedf("log: rename %s to %s: %w", f.path, path, err)
 	}
 	f.path = path
 	return d.sync()
@@ -155,7 +156,7 @@ func (d directory) publish(f *file, path string) error {
 
 func (d directory) remove(path string) error {
 	if err := d.fs.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("log: remove %s: %w", path, err)
+		return disk.Failedf("log: remove %s: %w", path, err)
 	}
 	return nil
 }
@@ -166,7 +167,7 @@ func (d directory) sync() error {
 		err = errors.Join(handle.Sync(), handle.Close())
 	}
 	if err != nil {
-		return fmt.Errorf("log: sync directory %s: %w", d.path, err)
+		return disk.Failedf("log: sync directory %s: %w", d.path, err)
 	}
 	return nil
 }

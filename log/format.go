@@ -62,7 +62,8 @@ type fileHeader struct {
 	salt     salt
 	number   uint64       // a segment's sequence number, or a tail's first index
 	previous salt         // segments: the salt of the one before
-	last     ids.Position // tails
+	last     ids.Position // tails, in the place of previous
+	owner    ids.Directory
 	epoch    ids.Position // tails
 }
 
@@ -72,8 +73,8 @@ func (h fileHeader) put(b []byte) {
 	le.PutUint32(b[12:], 0)
 	le.PutUint64(b[16:], uint64(h.salt))
 	le.PutUint64(b[24:], h.number)
-	le.PutUint64(b[32:], uint64(h.previous))
-	le.PutUint64(b[40:], uint64(h.last))
+	le.PutUint64(b[32:], uint64(h.previous)|uint64(h.last))
+	le.PutUint64(b[40:], uint64(h.owner))
 	le.PutUint64(b[48:], uint64(h.epoch))
 	le.PutUint32(b[56:], 0)
 	le.PutUint32(b[headerSumAt:], crc32.Checksum(b[:headerSumAt], castagnoli))
@@ -83,15 +84,20 @@ func parseFileHeader(b []byte) (fileHeader, bool) {
 	if len(b) < headerSize || le.Uint32(b[headerSumAt:]) != crc32.Checksum(b[:headerSumAt], castagnoli) {
 		return fileHeader{}, false
 	}
-	return fileHeader{
-		magic:    string(b[:8]),
-		version:  le.Uint32(b[8:]),
-		salt:     salt(le.Uint64(b[16:])),
-		number:   le.Uint64(b[24:]),
-		previous: salt(le.Uint64(b[32:])),
-		last:     ids.Position(le.Uint64(b[40:])),
-		epoch:    ids.Position(le.Uint64(b[48:])),
-	}, true
+	h := fileHeader{
+		magic:   string(b[:8]),
+		version: le.Uint32(b[8:]),
+		salt:    salt(le.Uint64(b[16:])),
+		number:  le.Uint64(b[24:]),
+		owner:   ids.Directory(le.Uint64(b[40:])),
+		epoch:   ids.Position(le.Uint64(b[48:])),
+	}
+	if h.magic == tailMagic {
+		h.last = ids.Position(le.Uint64(b[32:]))
+	} else {
+		h.previous = salt(le.Uint64(b[32:]))
+	}
+	return h, true
 }
 
 // frameHeader precedes a body of records.

@@ -67,6 +67,17 @@ type Options struct {
 	SegmentBytes int64
 	// CacheBytes bounds the recent entries kept in memory; 0 means 8 MiB.
 	CacheBytes int64
+	// Owner is stamped on every file. Open refuses a segment that has another.
+	Owner ids.Directory
+	// Reached is an earlier result of End, kept elsewhere. Open refuses a log that ends before it,
+	// which it could not otherwise tell from one whose last write was torn.
+	Reached End
+}
+
+// End is a place in the segments up to which every frame is durable.
+type End struct {
+	Segment uint64 `json:"segment"`
+	Offset  int64  `json:"offset"`
 }
 
 func (o Options) withDefaults() (Options, error) {
@@ -92,6 +103,8 @@ func (o Options) withDefaults() (Options, error) {
 type Log struct {
 	dir          directory
 	segmentBytes int64
+	owner        ids.Directory
+	skipped      error
 
 	commit    atomic.Uint64
 	committed chan struct{}
@@ -110,6 +123,7 @@ type Log struct {
 	// mu is never held across I/O. What it guards describes durable frames only.
 	mu       sync.Mutex
 	closed   bool
+	end      End
 	state    State
 	marker   Marker
 	epoch    ids.Position // the marker index of the latest install
@@ -125,6 +139,7 @@ func newLog(o Options) *Log {
 	return &Log{
 		dir:          directory{fs: o.FS, path: o.Dir},
 		segmentBytes: o.SegmentBytes,
+		owner:        o.Owner,
 		committed:    make(chan struct{}, 1),
 		cache:        cache{limit: o.CacheBytes},
 	}
@@ -180,6 +195,21 @@ func (l *Log) State() State {
 	s := l.state
 	s.Commit = max(s.Commit, l.marker.Index)
 	return s
+}
+
+// End returns the end of the latest step. It never moves back, and may be called after Close.
+func (l *Log) End() End {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.end
+}
+
+// Files returns the path of the segment that would come before the oldest, and that of the newest, for
+// a caller that finds entries to be missing at either end.
+func (l *Log) Files() (beforeOldest, newest string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dir.name(l.segments[0].number-1, segmentSuffix), l.dir.name(l.end.Segment, segmentSuffix)
 }
 
 // Marker returns a copy of the highest marker stored.

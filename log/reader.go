@@ -62,7 +62,7 @@ func (r *run) decode(i ids.Position, e *Entry) error {
 	p, origin := r.places[i-r.first], r.places[0].from
 	b := r.data[p.from-origin : p.to-origin]
 	if !isRecord(b, r.file.salt, p.from) || !parseRecord(b, e) || e.Index != i {
-		return damage(r.file.path, p.from, fmt.Sprintf("entry %d fails its checksum", i))
+		return lateDamage(r.file.path, p.from, fmt.Sprintf("entry %d fails its checksum", i))
 	}
 	return nil
 }

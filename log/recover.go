@@ -2,25 +2,33 @@ package log
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
-// Open recovers the log in o.Dir. A missing log is an error, never an empty one. If the log is
-// damaged, Open changes nothing on disk.
+// Open recovers the log in o.Dir. A missing log is an error, never an empty one. So is damage, unless the
+// marker covers it; see Skipped. If Open fails for damage, it has changed nothing on disk.
 func Open(o Options) (*Log, error) {
 	o, err := o.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	r := recovery{Log: newLog(o)}
-	r.writer.prepared = make(chan preparation, 1)
-	found, err := r.dir.list()
-	if err == nil {
-		err = r.loadSegments(found[segmentSuffix])
+	found, err := newLog(o).dir.list()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, disk.Lostf("log: %s is missing: %w", o.Dir, fs.ErrNotExist)
+	} else if err != nil {
+		return nil, err
 	}
-	if err == nil {
+	r, err := recoverSegments(o, found[segmentSuffix])
+	if err != nil {
+		return nil, err
+	}
+	if err = r.expectEnd(o.Reached); err == nil {
 		err = r.loadTails(found[tailSuffix])
 	}
 	if err == nil {
@@ -32,10 +40,36 @@ func Open(o Options) (*Log, error) {
 	return r.Log, nil
 }
 
+// recoverSegments starts again after each damaged or missing segment. What is left is a log that has been
+// trimmed, which will do if it joins the marker: Raft's snapshot stands for all before that.
+func recoverSegments(o Options, numbers []uint64) (*recovery, error) {
+	var fault error
+	for from := 0; ; {
+		r := &recovery{Log: newLog(o), unwanted: numbers[:from]}
+		r.writer.prepared, r.skipped = make(chan preparation, 1), fault
+		err := r.loadSegments(numbers[from:])
+		if err == nil && (fault == nil || (r.marker.Index > 0 && r.index.first <= r.marker.Index+1)) {
+			return r, nil
+		}
+		fault, from = cmp.Or(fault, err), from+max(len(r.segments), 1)
+		if closeErr := r.closeFiles(); err != nil && !errors.Is(err, disk.ErrLost) {
+			return nil, errors.Join(err, closeErr)
+		} else if err == nil || from >= len(numbers) {
+			return nil, errors.Join(fault, closeErr)
+		}
+	}
+}
+
+// Skipped returns the damage for which Open has dropped the oldest segments, or nil.
+func (l *Log) Skipped() error { return l.skipped }
+
 // recovery builds a Log that nothing else can see yet, so it takes no locks.
 type recovery struct {
 	*Log
-	scanner scanner
+	scanner  scanner
+	anyOwner bool
+	// unwanted is the segments up to the last that is damaged.
+	unwanted []uint64
 
 	// The last valid frame, which alone may not be durable.
 	lastFile             *file
@@ -44,7 +78,7 @@ type recovery struct {
 
 func (r *recovery) loadSegments(numbers []uint64) error {
 	if len(numbers) == 0 {
-		return fmt.Errorf("log: %s holds no segments; check the path, or replace this member", r.dir.path)
+		return disk.Lostf("log: %s holds no segments", r.dir.path)
 	}
 	w := &r.writer
 	continues := true
@@ -64,8 +98,16 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 		} else {
 			w.standby = f
 		}
-		if err := r.scanner.begin(f, segmentMagic); err != nil {
+		err = r.scanner.begin(f, segmentMagic)
+		if errors.Is(err, errDamaged) && !continues && i == len(numbers)-1 {
+			// No frame has led into this standby, so it holds nothing.
+			r.dropped, w.standby = append(r.dropped, f), nil
+			break
+		} else if err != nil {
 			return err
+		}
+		if f.owner != r.owner && !r.anyOwner {
+			return fmt.Errorf("log: %s comes from another data directory; put this member's own file back, or leave the member stopped", f.path)
 		}
 		if f.number != number || i > 0 && f.previous != w.active.salt {
 			return damage(f.path, 0, "the segment does not belong at this place in this log")
@@ -89,8 +131,16 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 }
 
 func (r *recovery) missing(number uint64) error {
-	return fmt.Errorf("log: segment %s is missing: it comes after offset %d of %s; %s",
-		r.dir.name(number, segmentSuffix), r.writer.offset, r.writer.active.path, adviceRestore)
+	return disk.Lostf("log: segment %s is missing: it comes after offset %d of %s",
+		r.dir.name(number, segmentSuffix), r.writer.offset, r.writer.active.path)
+}
+
+func (r *recovery) expectEnd(reached End) error {
+	if r.end.Segment < reached.Segment || (r.end.Segment == reached.Segment && r.end.Offset < reached.Offset) {
+		return damage(r.writer.active.path, r.writer.offset, fmt.Sprintf(
+			"the log ends here, and has been as long as offset %d of segment %x; the file is cut short, or is an older copy", reached.Offset, reached.Segment))
+	}
+	return nil
 }
 
 // replay applies a segment's frames, and says whether the log goes on in the next segment.
@@ -109,7 +159,9 @@ func (r *recovery) replay(f *file) (bool, error) {
 			return false, damage(f.path, w.offset, "the frame does not follow from those before it")
 		}
 		r.lastFile, r.lastOffset, r.lastSize = f, w.offset, headerSize+h.bodySize
-		w.offset += h.size()
+		if w.offset += h.size(); h.flags != flagSeal {
+			r.end = End{f.number, w.offset}
+		}
 		if h.flags&flagLast != 0 {
 			return true, nil
 		}
@@ -166,7 +218,7 @@ func (r *recovery) loadTails(numbers []uint64) error {
 	}
 	for {
 		i := slices.IndexFunc(r.dropped, func(f *file) bool {
-			return f.magic == tailMagic && f.epoch == r.epoch && f.last+1 == r.index.first
+			return f.magic == tailMagic && f.owner == r.owner && f.epoch == r.epoch && f.last+1 == r.index.first
 		})
 		if i < 0 {
 			return nil
@@ -197,6 +249,11 @@ func (r *recovery) settle(found map[string][]uint64) error {
 		return err
 	}
 
+	for _, number := range r.unwanted {
+		if err := r.dir.remove(r.dir.name(number, segmentSuffix)); err != nil {
+			return err
+		}
+	}
 	for _, number := range found[tempSuffix] {
 		if err := r.dir.remove(r.dir.name(number, tempSuffix)); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -125,7 +126,7 @@ func TestOpenReportsDamageAndChangesNothing(t *testing.T) {
 			})
 			_, err := Open(f.options)
 			require.ErrorContains(t, err, want)
-			require.ErrorContains(t, err, adviceRestore)
+			require.ErrorIs(t, err, disk.ErrLost)
 		})
 	}
 }
@@ -233,4 +234,47 @@ func TestARecycledSegmentShowsNothingOfItsPast(t *testing.T) {
 	f.cutPower()
 	f.open()
 	f.requireHolds(span(30, 47, 1, 1000))
+}
+
+func TestOpenDropsDamagedSegmentsOnlyIfTheMarkerCoversThem(t *testing.T) {
+	for name, harm := range map[string]func(f *fixture, path string){
+		"a frame":  func(f *fixture, path string) { f.content(path)[5000] ^= 1 },
+		"a header": func(f *fixture, path string) { f.content(path)[20] ^= 1 },
+		"the end":  func(f *fixture, path string) { clear(f.content(path)[5000:]) },
+		"the file": func(f *fixture, path string) { require.NoError(t, f.mem.Remove(path)) },
+	} {
+		for marker, covered := range map[ids.Position]bool{28: false, 29: true} {
+			f := newFixture(t)
+			f.add(span(1, 34, 1, 1000))
+			f.store(Step{Marker: Marker{Index: marker}})
+			f.stop()
+			path := f.files(segmentSuffix)[1]
+			harm(f, path)
+			if !covered {
+				_, err := Open(f.options)
+				require.ErrorContains(t, err, path, name)
+				continue
+			}
+			f.open()
+			require.ErrorContains(t, f.Skipped(), path, name)
+			f.cutPower()
+			f.open()
+			require.NoError(t, f.Skipped(), name)
+			f.requireHolds(span(30, 34, 1, 1000))
+		}
+	}
+}
+
+func TestOpenRefusesALogThatEndsBeforeItOnceDid(t *testing.T) {
+	f := newFixture(t)
+	f.add(span(1, 3, 1, 100))
+	path, offset := f.frameOf(3)
+	f.options.Reached = f.End()
+	f.cutPower()
+	f.open()
+	require.Equal(t, f.options.Reached, f.End())
+	f.cutPower()
+	clear(f.content(path)[offset:])
+	_, err := Open(f.options)
+	require.ErrorContains(t, err, fmt.Sprintf("%s is damaged at offset %d", path, offset))
 }

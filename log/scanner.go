@@ -2,19 +2,24 @@ package log
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
 const (
-	scanBytes = 256 << 10
-
-	adviceRestore = "restore the file, or replace this member and let it catch up from the others"
+	scanBytes    = 256 << 10
+	damageFormat = "log: %s is %w at offset %d: %s"
 )
 
 var errDamaged = errors.New("damaged")
 
 func damage(path string, offset int64, what string) error {
-	return fmt.Errorf("log: %s is %w at offset %d: %s; %s", path, errDamaged, offset, what, adviceRestore)
+	return disk.Lostf(damageFormat, path, errDamaged, offset, what)
+}
+
+// lateDamage is for an open log. Only the next Open can tell whether anything is lost.
+func lateDamage(path string, offset int64, what string) error {
+	return disk.Failedf(damageFormat, path, errDamaged, offset, what)
 }
 
 // scanner reads a file from front to back through a window. What it returns is valid until its next call.
@@ -37,8 +42,7 @@ func (s *scanner) begin(f *file, magic string) error {
 		return damage(f.path, 0, "the file header is not valid")
 	}
 	if h.version > formatVersion {
-		return fmt.Errorf("log: %s has format version %d at offset 8, and this build reads up to %d; run a newer build",
-			f.path, h.version, formatVersion)
+		return disk.Newer("log: "+f.path, int(h.version), formatVersion)
 	}
 	f.fileHeader = h
 	return nil

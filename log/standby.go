@@ -62,6 +62,7 @@ func (l *Log) prepareAfter(previous *file) (*file, error) {
 		salt:     newSalt(),
 		number:   previous.number + 1,
 		previous: previous.salt,
+		owner:    l.owner,
 	}
 	// Not every file system can preallocate, and a full disk fails the writes that follow.
 	_ = f.handle.Preallocate(0, l.segmentBytes)

@@ -24,7 +24,7 @@ func (l *Log) Backfill(first ids.Position, next func() (Entry, error)) error {
 		return errors.New("log: cannot backfill from position 0")
 	}
 	l.mu.Lock()
-	h := fileHeader{magic: tailMagic, version: formatVersion, number: uint64(first), last: l.index.first - 1, epoch: l.epoch}
+	h := fileHeader{magic: tailMagic, version: formatVersion, number: uint64(first), last: l.index.first - 1, owner: l.owner, epoch: l.epoch}
 	closed := l.closed
 	l.mu.Unlock()
 	if closed {

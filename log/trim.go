@@ -2,10 +2,10 @@ package log
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -22,6 +22,18 @@ func (l *Log) Trim(through ids.Position) error {
 		return err
 	}
 	return l.reclaim()
+}
+
+// ReleaseSpares removes the trimmed segments that wait to be reused, for a disk that is short of space.
+func (l *Log) ReleaseSpares() (err error) {
+	l.mu.Lock()
+	spares := l.spares
+	l.spares = nil
+	l.mu.Unlock()
+	for _, path := range spares {
+		err = errors.Join(err, l.dir.remove(path))
+	}
+	return err
 }
 
 func (l *Log) dropThrough(through ids.Position) error {
@@ -94,7 +106,7 @@ func (l *Log) retire(f *file, wanted bool) error {
 			return err
 		}
 	} else if err := l.dir.fs.Rename(f.path, f.spare); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("log: recycle %s: %w", f.path, err)
+		return disk.Failedf("log: recycle %s: %w", f.path, err)
 	}
 	return l.dir.sync()
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -22,13 +24,16 @@ func (s *Store) Open(position ids.Position) (io.ReadCloser, error) {
 // is kept under another name.
 func (s *Store) Copy(w io.Writer, image Image) error {
 	file, err := s.Open(image.Position)
-	if err != nil {
-		return err
+	if errors.Is(err, fs.ErrNotExist) {
+		s.options.Logger.Warn("an image is missing, and will not be used", "file", s.Path(image.Position))
+		return errors.Join(fmt.Errorf("%w: %w", ErrDamaged, err), s.retire(image, func(string) error { return nil }))
+	} else if err != nil {
+		return disk.Failedf("opening %s: %w", s.Path(image.Position), err)
 	}
 	defer file.Close()
 	hash := sha256.New()
 	if _, err := io.Copy(io.MultiWriter(hash, w), file); err != nil {
-		return fmt.Errorf("copying %s: %w", s.Path(image.Position), err)
+		return disk.Failedf("copying %s: %w", s.Path(image.Position), err)
 	}
 	if hex.EncodeToString(hash.Sum(nil)) != image.Digest {
 		s.options.Logger.Warn("an image is damaged, and will not be used", "file", s.Path(image.Position)+damagedSuffix)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -57,7 +58,7 @@ type Store struct {
 // file is gone, which is how an operator withdraws one.
 func Open(o Options) (*Store, error) {
 	if err := disk.MakeDir(o.FS, o.Dir); err != nil {
-		return nil, err
+		return nil, disk.Failedf("making %s: %w", o.Dir, err)
 	}
 	var images []Image
 	if _, err := o.Catalog.Get(catalogKey, &images); err != nil {
@@ -65,7 +66,7 @@ func Open(o Options) (*Store, error) {
 	}
 	names, err := o.FS.List(o.Dir)
 	if err != nil {
-		return nil, err
+		return nil, disk.Failedf("listing %s: %w", o.Dir, err)
 	}
 	s := &Store{options: o}
 	images = slices.DeleteFunc(images, func(image Image) bool {
@@ -80,7 +81,7 @@ func Open(o Options) (*Store, error) {
 		ours := strings.HasSuffix(name, imageSuffix) || strings.HasSuffix(name, partialSuffix)
 		if ours && !slices.ContainsFunc(images, func(image Image) bool { return fileName(image.Position) == name }) {
 			if err := o.FS.Remove(o.FS.PathJoin(o.Dir, name)); err != nil {
-				return nil, err
+				return nil, disk.Failedf("removing %s from %s: %w", name, o.Dir, err)
 			}
 		}
 	}
@@ -121,7 +122,10 @@ func (s *Store) retire(image Image, dispose func(path string) error) error {
 	if err := s.setCatalog(s.without(image.Position)); err != nil {
 		return err
 	}
-	return dispose(s.Path(image.Position))
+	if err := dispose(s.Path(image.Position)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return disk.Failedf("removing %s: %w", s.Path(image.Position), err)
+	}
+	return nil
 }
 
 func (s *Store) add(image Image, partial string) error {

@@ -7,6 +7,9 @@ import (
 	"io"
 )
 
+// ErrVersion marks an image that a newer build wrote.
+var ErrVersion = errors.New("this build reads version")
+
 // Reader reads an image. It hands out no byte before that byte's chunk has passed its checksum.
 type Reader struct {
 	Header Header
@@ -29,7 +32,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 		return nil, errors.New("not a Lockstep image")
 	}
 	if got := start[len(magic)]; got != version {
-		return nil, fmt.Errorf("the image has format version %d, and this build reads version %d", got, version)
+		return nil, fmt.Errorf("the image has format version %d, and %w %d", got, ErrVersion, version)
 	}
 	r := &Reader{from: from, chunk: make([]byte, chunkHeader+chunkBytes)}
 	r.load()

@@ -58,6 +58,9 @@ type Config struct {
 	SnapshotBytes int64 `yaml:"snapshot_bytes,omitempty"`
 	// MaxLagBytes is how far the service may fall behind the log before the node stops. The default is 4 GiB.
 	MaxLagBytes int64 `yaml:"max_lag_bytes,omitempty"`
+	// MinFreeBytes is the free space on the node's disk below which it takes no messages as leader. Below a
+	// quarter of it, the node stops. The default is 512 MiB.
+	MinFreeBytes int64 `yaml:"min_free_bytes,omitempty"`
 	// Limits bound the replicated state.
 	Limits Limits `yaml:"limits,omitempty"`
 	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
@@ -121,6 +124,7 @@ func (c Config) withDefaults() Config {
 	c.StallTimeout = cmp.Or(c.StallTimeout, 10*time.Second)
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, 256<<20)
 	c.MaxLagBytes = cmp.Or(c.MaxLagBytes, 4<<30)
+	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, 512<<20)
 	c.Limits = Limits{
 		MaxMessageBytes:  cmp.Or(c.Limits.MaxMessageBytes, 1<<20),
 		MaxSessions:      cmp.Or(c.Limits.MaxSessions, 10_000),

@@ -11,7 +11,12 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -22,6 +27,9 @@ import (
 const (
 	directoryFormat = 1
 	identityKey     = "identity"
+	logEndKey       = "log-end"
+	// logEndInterval is how often a running node notes the end of its log.
+	logEndInterval = 10 * time.Second
 
 	storeDir = "store"
 	logDir   = "log"
@@ -36,6 +44,7 @@ type identity struct {
 	Incarnation ids.Incarnation `json:"incarnation"`
 	Member      MemberID        `json:"member"`
 	Founders    []MemberID      `json:"founders"`
+	Directory   ids.Directory   `json:"directory"`
 }
 
 // directory is a data directory that this process has locked.
@@ -45,39 +54,88 @@ type directory struct {
 	store     *store.Store
 	identity  identity
 	formatted bool
+	// logEnd is what the store knows the log to have reached.
+	logEnd log.End
 }
 
-// Format prepares a node's data directory, once, before the cluster first starts. A node with peers
-// refuses to start without it, since an empty directory may just as well be a disk that was lost or
-// not mounted. For the same reason, never format the directory of a member that has already run: it
-// would vote as if it had promised nothing.
-func Format(ctx context.Context, config Config) error {
-	config = config.withDefaults()
-	if err := config.validate(); err != nil {
+// Format prepares data directories, once, before the cluster first starts. A node with peers refuses to
+// start without it, since an empty directory may just as well be a disk that was lost or not mounted.
+//
+// Give it the config of one node, or those of all the cluster's nodes. A directory that is formatted by
+// itself takes no part until a majority of the other members has recorded it, so that a member which has
+// lost its disk cannot come back by being formatted again. Directories that are formatted together know
+// each other, and any majority of them can start the cluster.
+func Format(ctx context.Context, configs ...Config) (err error) {
+	var dirs []*directory
+	defer func() {
+		for _, d := range dirs {
+			err = errors.Join(err, d.store.Close())
+		}
+		if len(configs) > 0 {
+			err = configs[0].advise(err)
+		}
+	}()
+	if configs, err = checkFounders(configs); err != nil {
 		return err
 	}
-	d, err := lockDirectory(config, environment.From(ctx))
-	if err != nil {
-		return err
+	drawn := map[MemberID]ids.Directory{}
+	for _, config := range configs {
+		d, err := lockDirectory(config, environment.From(ctx))
+		if err != nil {
+			return err
+		}
+		dirs, drawn[config.ID] = append(dirs, d), newDirectoryID()
+		if d.formatted {
+			return fmt.Errorf("%s is already formatted, as member %d of cluster %q: %w", config.Dir, d.identity.Member, d.identity.Cluster, fs.ErrExist)
+		}
 	}
-	if d.formatted {
-		err = fmt.Errorf("%s is already formatted, as member %d of cluster %q: %w", config.Dir, d.identity.Member, d.identity.Cluster, fs.ErrExist)
-	} else {
-		err = d.format()
+	together := drawn
+	if len(dirs) == 1 {
+		together = nil
 	}
-	return errors.Join(err, d.store.Close())
+	for _, d := range dirs {
+		if err := d.format(drawn[d.config.ID], together); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkFounders returns the configs with their defaults.
+func checkFounders(given []Config) (configs []Config, err error) {
+	var members []MemberID
+	for _, config := range given {
+		config = config.withDefaults()
+		if err := config.validate(); err != nil {
+			return nil, err
+		}
+		configs, members = append(configs, config), append(members, config.ID)
+	}
+	slices.Sort(members)
+	if len(configs) == 0 || (len(configs) > 1 && slices.ContainsFunc(configs, func(c Config) bool {
+		return c.Cluster != configs[0].Cluster || !slices.Equal(c.memberIDs(), members)
+	})) {
+		return nil, fmt.Errorf("formatting takes one config, or one for each member of one cluster, and was given those of members %v", members)
+	}
+	return configs, nil
+}
+
+func newDirectoryID() ids.Directory {
+	var random [8]byte
+	rand.Read(random[:])
+	return ids.Directory(binary.LittleEndian.Uint64(random[:]) | 1)
 }
 
 func lockDirectory(config Config, env environment.Environment) (*directory, error) {
 	d := &directory{config: config, env: env}
-	if err := disk.MakeDir(env.FS, d.path(storeDir)); err != nil {
-		return nil, err
-	}
 	var err error
 	if d.store, err = store.Open(env.FS, d.path(storeDir), config.Logger); err != nil {
 		return nil, err
 	}
-	if d.formatted, err = d.store.Get(identityKey, &d.identity); err != nil {
+	if d.formatted, err = d.store.Get(identityKey, &d.identity); err == nil && !d.formatted {
+		err = d.expectNew()
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.store.Close())
 	}
 	return d, nil
@@ -87,8 +145,12 @@ func lockDirectory(config Config, env environment.Environment) (*directory, erro
 func openDirectory(config Config, env environment.Environment) (*directory, error) {
 	unformatted := fmt.Errorf("%s is not formatted; if the cluster is new, run \"lockstep format\" with this node's config, "+
 		"and if the node has run before, check that its disk is mounted", config.Dir)
-	if _, err := env.FS.Stat(env.FS.PathJoin(config.Dir, storeDir)); errors.Is(err, fs.ErrNotExist) && len(config.Members) > 1 {
-		return nil, unformatted
+	if _, err := env.FS.Stat(env.FS.PathJoin(config.Dir, storeDir)); errors.Is(err, fs.ErrNotExist) {
+		if err := (&directory{config: config, env: env}).expectNew(); err != nil {
+			return nil, err
+		} else if len(config.Members) > 1 {
+			return nil, unformatted
+		}
 	}
 	d, err := lockDirectory(config, env)
 	switch {
@@ -99,7 +161,7 @@ func openDirectory(config Config, env environment.Environment) (*directory, erro
 	case len(config.Members) > 1:
 		err = unformatted
 	default:
-		err = d.format()
+		err = d.format(newDirectoryID(), nil)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.store.Close())
@@ -110,22 +172,67 @@ func openDirectory(config Config, env environment.Environment) (*directory, erro
 func (d *directory) path(name string) string { return d.env.FS.PathJoin(d.config.Dir, name) }
 
 func (d *directory) logOptions() log.Options {
-	return log.Options{FS: d.env.FS, Dir: d.path(logDir), SegmentBytes: d.env.SegmentBytes}
+	return log.Options{FS: d.env.FS, Dir: d.path(logDir), SegmentBytes: d.env.SegmentBytes, Owner: d.identity.Directory, Reached: d.logEnd}
 }
 
-func (d *directory) format() error {
-	// Raft's directory is made by the first start, so it tells a lost identity from an unfinished format.
-	if _, err := d.env.FS.Stat(d.path(raftDir)); err == nil {
-		return fmt.Errorf("%s holds a node's data, and its identity in %s is missing; put that back from a backup", d.config.Dir, d.path(storeDir))
+// growing is the directories that take space. Each may be on a disk of its own.
+func (d *directory) growing() []string {
+	return []string{d.path(logDir), d.path(imageDir), d.path(raftDir)}
+}
+
+// snapshotFS is for files that must give way to the log when space is short.
+func (d *directory) snapshotFS() vfs.FS {
+	return disk.Reserving(d.env.FS, consensus.SnapshotReserve(d.config.MinFreeBytes))
+}
+
+func (d *directory) openLog() (*log.Log, error) {
+	if _, err := d.store.Get(logEndKey, &d.logEnd); err != nil {
+		return nil, err
 	}
-	id := identity{Format: directoryFormat, Cluster: cmp.Or(d.config.Cluster, newClusterName()), Member: d.config.ID, Founders: d.config.memberIDs()}
+	l, err := log.Open(d.logOptions())
+	if err != nil {
+		return nil, err
+	}
+	if fault := l.Skipped(); fault != nil {
+		d.config.Logger.Warn("the oldest segments are dropped; Raft's snapshot covers them", "error", fault)
+	}
+	d.noteLogEnd(l)
+	return l, nil
+}
+
+// noteLogEnd lets the next start tell a log that was cut short from a torn write. A failure is the store's,
+// which stops the node.
+func (d *directory) noteLogEnd(l *log.Log) {
+	if end := l.End(); end != d.logEnd && d.store.Put(logEndKey, end) == nil {
+		d.logEnd = end
+	}
+}
+
+// expectNew tells an unfinished format from a lost identity, by the directories that only a start makes.
+func (d *directory) expectNew() error {
+	for _, name := range []string{raftDir, imageDir} {
+		if _, err := d.env.FS.Stat(d.path(name)); err == nil {
+			return disk.Lostf("%s holds a node's data, and its identity in %s is missing", d.config.Dir, d.path(storeDir))
+		}
+	}
+	return nil
+}
+
+func (d *directory) format(own ids.Directory, together map[MemberID]ids.Directory) error {
+	id := identity{
+		Format: directoryFormat, Cluster: cmp.Or(d.config.Cluster, newClusterName()),
+		Member: d.config.ID, Founders: d.config.memberIDs(), Directory: own,
+	}
 	// The founders agree on an incarnation without talking, and only if they were given the same members.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s", id.Founders, id.Cluster))
 	id.Incarnation = ids.Incarnation(binary.LittleEndian.Uint64(sum[:]) | 1)
+	d.identity, d.formatted = id, true
 	if err := log.Create(d.logOptions()); err != nil {
 		return err
 	}
-	d.identity, d.formatted = id, true
+	if err := engine.Acquaint(d.store, id.Member, together); err != nil {
+		return err
+	}
 	return d.store.Put(identityKey, id)
 }
 
@@ -133,15 +240,16 @@ func newClusterName() string { return "lockstep-" + strings.ToLower(rand.Text()[
 
 func (d *directory) check() error {
 	c, id := d.config, d.identity
+	const step = "; correct the config, or start on this member's own directory"
 	switch {
 	case id.Format != directoryFormat:
-		return fmt.Errorf("%s has format version %d, and this build reads version %d", c.Dir, id.Format, directoryFormat)
+		return disk.Newer(c.Dir, id.Format, directoryFormat)
 	case c.Cluster != "" && c.Cluster != id.Cluster:
-		return fmt.Errorf("%s belongs to cluster %q, and the config says %q", c.Dir, id.Cluster, c.Cluster)
+		return fmt.Errorf("%s belongs to cluster %q, and the config says %q"+step, c.Dir, id.Cluster, c.Cluster)
 	case !slices.Equal(c.memberIDs(), id.Founders):
-		return fmt.Errorf("%s belongs to a cluster of members %v, and the config lists %v", c.Dir, id.Founders, c.memberIDs())
+		return fmt.Errorf("%s belongs to a cluster of members %v, and the config lists %v"+step, c.Dir, id.Founders, c.memberIDs())
 	case c.ID != id.Member:
-		return fmt.Errorf("%s belongs to member %d, and the config says %d", c.Dir, id.Member, c.ID)
+		return fmt.Errorf("%s belongs to member %d, and the config says %d"+step, c.Dir, id.Member, c.ID)
 	}
 	return nil
 }

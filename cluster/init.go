@@ -71,12 +71,16 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 			return Layout{}, err
 		}
 	}
+	var configs []Config
+	for _, m := range members {
+		configs = append(configs, Config{Cluster: clients.Cluster, ID: m.ID, Dir: filepath.Join(dir, nodeName(m.ID)), Members: members})
+	}
+	if err := Format(context.Background(), configs...); err != nil {
+		return Layout{}, err
+	}
 	for i, m := range members {
 		clients.Addresses = append(clients.Addresses, m.ClientAddress)
-		config := Config{Cluster: clients.Cluster, ID: m.ID, Dir: filepath.Join(dir, nodeName(m.ID)), Members: members}
-		if err := Format(context.Background(), config); err != nil {
-			return Layout{}, err
-		}
+		config := configs[i]
 		if config.Dir = nodeName(m.ID); secure {
 			config.TLS, config.AccessFile = pki.FilesIn(certsDir, pki.MemberIdentity(config.Cluster, m.ID)), accessFile
 		}

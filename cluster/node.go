@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -59,11 +60,11 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	config.Logger = config.Logger.With("member", config.ID)
 	d, err := openDirectory(config, environment.From(ctx))
 	if err != nil {
-		return nil, err
+		return nil, config.advise(err)
 	}
 	n := &Node{directory: d, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
 	if err := n.start(factory); err != nil {
-		return nil, errors.Join(err, n.closeFiles())
+		return nil, config.advise(errors.Join(err, n.closeFiles()))
 	}
 	go n.supervise()
 	select {
@@ -82,10 +83,10 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	if err = cmp.Or(err, d.makePrivate()); err != nil {
 		return err
 	}
-	if n.log, err = log.Open(d.logOptions()); err != nil {
+	if n.log, err = d.openLog(); err != nil {
 		return err
 	}
-	if n.images, err = snapshot.Open(snapshot.Options{FS: d.env.FS, Dir: d.path(imageDir), Catalog: d.store, Logger: c.Logger}); err != nil {
+	if n.images, err = snapshot.Open(snapshot.Options{FS: d.snapshotFS(), Dir: d.path(imageDir), Catalog: d.store, Logger: c.Logger}); err != nil {
 		return err
 	}
 	ports, err := d.listen()
@@ -100,12 +101,13 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 				Cluster: cluster, Member: c.ID, Addresses: ports.peerAddresses, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
 				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),
 			},
-			Founders: d.identity.Founders, ElectionTimeout: c.ElectionTimeout,
-			FS: d.env.FS, Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
+			Founders: d.identity.Founders, Directory: d.identity.Directory, ElectionTimeout: c.ElectionTimeout,
+			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
 		},
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
 		Link: link, Listener: ports.clients, Addresses: ports.clientAddresses, Limits: c.Limits.logged(), Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
+		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(),
 	})
 	if err != nil {
 		return err
@@ -122,7 +124,9 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 }
 
 func (n *Node) explain(err error) error {
-	if bad, ok := errors.AsType[*service.ImageError](err); ok {
+	if bad, ok := errors.AsType[*service.ImageError](err); ok && errors.Is(err, image.ErrVersion) {
+		return fmt.Errorf("%s: %w", n.images.Path(bad.Position), err)
+	} else if ok {
 		return fmt.Errorf("%w; fix the service, or move %s away to start from the image before it", err, n.images.Path(bad.Position))
 	}
 	return err
@@ -131,6 +135,8 @@ func (n *Node) explain(err error) error {
 // supervise takes the node down when any part of it stops.
 func (n *Node) supervise() {
 	defer close(n.done)
+	notes := time.NewTicker(logEndInterval)
+	defer notes.Stop()
 	// An agent that ends without an error has applied a shutdown, which the module is still seeing through.
 	for agentDone, running := n.agentDone, true; running; {
 		select {
@@ -140,6 +146,8 @@ func (n *Node) supervise() {
 			running = false
 		case <-n.stop:
 			running = false
+		case <-notes.C:
+			n.directory.noteLogEnd(n.log)
 		}
 	}
 	config := n.directory.config
@@ -151,7 +159,7 @@ func (n *Node) supervise() {
 	case <-time.After(wait):
 		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
 	}
-	n.err = errors.Join(n.err, n.closeFiles())
+	n.err = config.advise(errors.Join(n.err, n.closeFiles()))
 	select {
 	case <-n.module.Started():
 		if n.err != nil {
@@ -164,6 +172,7 @@ func (n *Node) supervise() {
 func (n *Node) closeFiles() (err error) {
 	if n.log != nil {
 		err = n.log.Close()
+		n.directory.noteLogEnd(n.log)
 	}
 	return errors.Join(err, n.directory.store.Close())
 }

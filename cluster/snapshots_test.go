@@ -257,23 +257,6 @@ func TestADataDirectoryCanMoveToAnotherPathAndHost(t *testing.T) {
 	r.snapshot()
 }
 
-func TestANodeWhoseRaftSnapshotIsDamagedOrLostSaysSo(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1, realDisk: true})
-	r.trimPast(r.Sync(), 1)
-	r.Stop(1)
-
-	files, err := filepath.Glob(filepath.Join(r.Dir(1), "raft/*/*/*/*/*/*.gbsnap"))
-	require.NoError(t, err)
-	for _, path := range files {
-		r.damage(path, 1100)
-	}
-	require.ErrorContains(t, r.TryRestart(1), "it fails its checksum; put it back from a backup")
-
-	require.NoError(t, r.disk.RemoveAll(filepath.Join(r.Dir(1), "raft")))
-	require.ErrorContains(t, r.TryRestart(1), "put it back from a backup")
-}
-
 func TestAnImageOfManyMegabytesReachesALaggingFollower(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})

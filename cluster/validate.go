@@ -38,6 +38,7 @@ func (c Config) validate() error {
 		within("stall_timeout", c.StallTimeout, 100*time.Millisecond, year),
 		within("snapshot_bytes", c.SnapshotBytes, 1<<10, math.MaxInt64),
 		within("max_lag_bytes", c.MaxLagBytes, 1<<20, math.MaxInt64),
+		within("min_free_bytes", c.MinFreeBytes, 1<<20, 1<<50),
 		within("limits.max_message_bytes", l.MaxMessageBytes, 1, wire.MaxMessageBytes),
 		within("limits.max_sessions", l.MaxSessions, 1, math.MaxInt32),
 		within("limits.max_timers", l.MaxTimers, 1, math.MaxInt32),

@@ -154,11 +154,7 @@ func (h *housekeeper) stillWants(position ids.Position, report imageReport) bool
 }
 
 // serveImage ends when the asker hangs up, or when this node stops.
-func (m *Module) serveImage(asker io.ReadWriter) error {
-	var position ids.Position
-	if err := binary.Read(asker, binary.LittleEndian, &position); err != nil {
-		return err
-	}
+func (m *Module) serveImage(asker io.ReadWriter, position ids.Position) error {
 	report := m.reportImage(position)
 	for ; report.State == imagePending; report = m.reportImage(position) {
 		if err := binary.Write(asker, binary.LittleEndian, report); err != nil {

@@ -90,7 +90,7 @@ func FuzzImageExchange(f *testing.F) {
 		var stored, served bytes.Buffer
 		require.NoError(t, h.images.Copy(&stored, h.images.Newest()))
 		require.True(t, bytes.Contains(answer, stored.Bytes()))
-		require.NoError(t, h.serveImage(line{bytes.NewReader(binary.LittleEndian.AppendUint64(nil, position)), &served}))
+		require.NoError(t, h.answer(line{bytes.NewReader(binary.LittleEndian.AppendUint64(nil, position)), &served}))
 		require.True(t, bytes.Contains(answer, served.Bytes()[binary.Size(ready)-len(ready.Digest):]))
 	})
 }

@@ -61,6 +61,7 @@ func (m *Module) followLeader(state raftState) {
 		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
 		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{},
 	}
+	m.leadership.sequencer.held = m.lowOnSpace.Load()
 }
 
 func (m *Module) resign() {

@@ -64,7 +64,7 @@ func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
 		m.retryBatches(l)
 		m.judgeSessions(l)
 		m.snapshotIfDue(l)
-		l.sequencer.held = m.waitsForTaker(l)
+		l.sequencer.held = m.waitsForTaker(l) || m.lowOnSpace.Load()
 	}
 	m.propose(l)
 	return l.sequencer.untilTick(m.config.Now().UnixNano())

@@ -3,7 +3,6 @@ package consensus
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net"
@@ -17,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -43,6 +43,9 @@ type Config struct {
 	StallTimeout   time.Duration
 	SnapshotBytes  int64
 	MaxLagBytes    int64
+	// MinFreeBytes is the space that each of Dirs should have.
+	MinFreeBytes int64
+	Dirs         []string
 }
 
 // raft is what the module asks of the engine while it runs.
@@ -75,6 +78,7 @@ type Module struct {
 	gate        *accept.Gate
 	complaints  accept.Complaints
 	acting      atomic.Int64
+	lowOnSpace  atomic.Bool
 	tidy        chan struct{}
 	// peers is the other members, in id order.
 	peers []ids.Member
@@ -90,13 +94,16 @@ type Module struct {
 // Start recovers the node's Raft state, and tells the agent where to join the log.
 func Start(c Config) (*Module, error) {
 	m := newModule(c)
-	c.Engine.Transport.Answer = m.serveImage
+	c.Engine.Transport.Answer = m.answer
 	var err error
 	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {
 		return nil, errors.Join(err, c.Listener.Close())
 	}
 	m.raft = m.engine
 	start, err := m.startingPoint()
+	if err == nil {
+		err = m.judgeSpace()
+	}
 	if err != nil {
 		return nil, errors.Join(err, m.engine.Close(), c.Listener.Close())
 	}
@@ -106,6 +113,8 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.keepHouse)
 	m.running.Go(m.watchFiles)
 	m.running.Go(func() { accept.Loop(m.ctx, accept.Sparing(c.Listener, accept.Client, m.logger), m.logger, m.accept) })
+	m.running.Go(m.watchDisk)
+	m.running.Go(m.seekRelief)
 	return m, nil
 }
 
@@ -130,10 +139,9 @@ func (m *Module) startingPoint() (ids.Position, error) {
 	case err != nil:
 		return 0, err
 	case !found:
-		return 0, fmt.Errorf("the log starts at entry %d, and no sound image reaches that far; "+
-			"put back %s, or a later image, from a backup", first, m.images.Path(first-1))
+		return 0, disk.Lostf("the log starts at entry %d, and no sound image reaches that far: it takes %s, or a later one", first, m.images.Path(first-1))
 	case start > last:
-		return 0, fmt.Errorf("the log ends at entry %d, before the image %s; it has lost committed entries", last, m.images.Path(start))
+		return 0, disk.Lostf("the log ends at entry %d, before the image %s; it has lost committed entries", last, m.images.Path(start))
 	}
 	return start, nil
 }

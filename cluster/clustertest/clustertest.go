@@ -74,9 +74,11 @@ func StartEach(t testing.TB, factory func(cluster.MemberID) service.ClusteredSer
 		c.must(err, "opening ports")
 		c.members = append(c.members, member)
 	}
+	var configs []cluster.Config
 	for _, id := range c.Members() {
-		c.must(cluster.Format(t.Context(), c.config(id)), "formatting member %d", id)
+		configs = append(configs, c.config(id))
 	}
+	c.must(cluster.Format(t.Context(), configs...), "formatting")
 	c.Restart(c.Members()...)
 	return c
 }

@@ -52,11 +52,11 @@ func TestFromInitToASnapshot(t *testing.T) {
 	_, err = lockstep(t, "status", "--config", clients)
 	require.ErrorIs(t, err, client.ErrUnavailable)
 
-	second := filepath.Join(dir, "node-2.yaml")
-	_, err = lockstep(t, "format", "--config", second)
+	third := filepath.Join(dir, "node-3.yaml")
+	_, err = lockstep(t, "format", "--config", third)
 	require.ErrorContains(t, err, "already formatted")
-	require.NoError(t, os.RemoveAll(filepath.Join(dir, "node-2")))
-	_, err = lockstep(t, "format", "--config", second)
+	require.NoError(t, os.RemoveAll(filepath.Join(dir, "node-3")))
+	_, err = lockstep(t, "format", "--config", third)
 	require.NoError(t, err)
 
 	for id := 1; id <= 2; id++ {

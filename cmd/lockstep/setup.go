@@ -49,8 +49,9 @@ func formatCommand() *cobra.Command {
 		Use:   "format",
 		Short: "Prepare one node's data directory for a new cluster",
 		Long: "Run it once on each machine, before the cluster first starts. It refuses a directory that is\n" +
-			"formatted. Never use it for a member that has already run and has lost its disk: that node\n" +
-			"would vote as if it had promised nothing, and committed messages could be lost.",
+			"formatted. A node takes no part until a majority of the other members has met it, so start\n" +
+			"them all the first time. It cannot bring back a member that has lost its disk: the others\n" +
+			"remember the old directory, and refuse the new one.",
 		Example: "  lockstep format --config node-1.yaml",
 		Args:    cobra.NoArgs,
 	}

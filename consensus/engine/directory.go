@@ -1,14 +1,13 @@
 package engine
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
@@ -51,54 +50,28 @@ func (e *Engine) adoptDirectory() error {
 			return err
 		}
 	}
-	return disk.SyncDir(files, dir)
+	return errors.Join(e.removeFlagFiles(), disk.SyncDir(files, dir))
+}
+
+// removeFlagFiles spares dragonboat from reading them, and panicking at a bad one. A flag says that its
+// snapshot may not be in the log yet; without one, dragonboat looks at the log all the same.
+func (e *Engine) removeFlagFiles() error {
+	files := e.config.FS
+	dir := files.PathJoin(e.hostDir, fmt.Sprintf("%020d", 1), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, e.config.Transport.Member))
+	names, err := files.List(dir)
+	for _, name := range names {
+		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+			err = files.Remove(files.PathJoin(dir, name, "dragonboat.snapshot.message"))
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil
+	}
+	return err
 }
 
 // snapshotPath is where a snapshot file is now, given where it was written.
 func (e *Engine) snapshotPath(recorded string) string {
 	parts := strings.Split(filepath.ToSlash(recorded), "/")
 	return filepath.Join(e.hostDir, filepath.Join(parts[max(len(parts)-snapshotDepth, 0):]...))
-}
-
-// checkSnapshotFile forestalls a panic on one of dragonboat's own goroutines.
-func (e *Engine) checkSnapshotFile(db *logDB) error {
-	s, err := db.GetSnapshot(0, 0)
-	if err != nil || s.Index == 0 {
-		return err
-	}
-	if err := e.checkFirstBlock(s.Filepath, int64(s.FileSize)); err != nil {
-		return fmt.Errorf("the snapshot %s cannot be used: %w; put it back from a backup", s.Filepath, err)
-	}
-	return nil
-}
-
-// Dragonboat's snapshot file is a header, blocks that each end in a CRC-32, and a trailer.
-const (
-	fileHeaderBytes  = 1024
-	fileBlockBytes   = 2<<20 + crc32.Size
-	fileTrailerBytes = 16
-)
-
-// checkFirstBlock covers the block that dragonboat reads by itself. It reads the others through stoppableReader.
-func (e *Engine) checkFirstBlock(path string, size int64) error {
-	file, err := e.config.FS.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	if info.Size() != size {
-		return fmt.Errorf("it has %d bytes instead of %d", info.Size(), size)
-	}
-	block := make([]byte, min(size-fileHeaderBytes-fileTrailerBytes, fileBlockBytes))
-	if _, err := file.ReadAt(block, fileHeaderBytes); err != nil {
-		return err
-	}
-	if end := len(block) - crc32.Size; crc32.ChecksumIEEE(block[:end]) != binary.BigEndian.Uint32(block[end:]) {
-		return errors.New("it fails its checksum")
-	}
-	return nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/lni/dragonboat/v4/statemachine"
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -55,7 +56,9 @@ type Observer interface {
 type Config struct {
 	Transport transport.Config
 	// Founders are the members with which the cluster was formatted.
-	Founders        []ids.Member
+	Founders []ids.Member
+	// Directory is the id of this member's data directory.
+	Directory       ids.Directory
 	ElectionTimeout time.Duration
 	FS              vfs.FS
 	// Dir is dragonboat's own directory.
@@ -73,6 +76,7 @@ type Engine struct {
 	transport *transport.Transport
 	host      *dragonboat.NodeHost
 	session   *client.Session
+	roll      roll
 	// hostDir is where, within Dir, dragonboat keeps its snapshots.
 	hostDir string
 
@@ -83,19 +87,29 @@ type Engine struct {
 	// offered is the image inside dragonboat's latest snapshot.
 	offered atomic.Uint64
 
+	// running is set once dragonboat has made its directories.
+	running atomic.Bool
 	failure atomic.Pointer[error]
 	stopped chan struct{}
 	closing sync.Once
+
+	serving     context.Context
+	endServing  context.CancelFunc
+	introducing sync.WaitGroup
 }
 
 // Start recovers the replica. On return the log can be replayed from one of the images, and stays so
 // until Serve.
 func Start(c Config, observer Observer) (*Engine, error) {
-	e := &Engine{config: c, observer: observer, transport: transport.New(c.Transport), stopped: make(chan struct{})}
+	e := &Engine{config: c, observer: observer, stopped: make(chan struct{})}
+	c.Transport.Vet = e.roll.vet
+	e.transport = transport.New(c.Transport)
+	e.serving, e.endServing = context.WithCancel(context.Background())
 	logs.attach(e)
 	if err := e.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting Raft in %s: %w", c.Dir, err), e.Close())
 	}
+	e.running.Store(true)
 	// The agent need not wait while dragonboat reads through what the log knows to be committed.
 	c.Log.Commit(c.Log.State().Commit)
 	return e, nil
@@ -105,22 +119,31 @@ func (e *Engine) start() (err error) {
 	// Dragonboat reports trouble with its directory by panicking.
 	defer func() {
 		if value := recover(); value != nil {
-			err = fmt.Errorf("%v", value)
+			err = disk.Failedf("%v", value)
 		}
 		if failure := e.failure.Load(); failure != nil {
 			err = *failure
 		}
 	}()
 	c := e.config
-	db := newLogDB(e)
-	if err := e.adoptDirectory(); err != nil {
+	if err := e.roll.open(e); err != nil {
 		return err
 	}
-	if err := e.checkSnapshotFile(db); err != nil {
+	if err := e.adoptDirectory(); err != nil {
+		return disk.Failedf("%w", err)
+	}
+	db, err := newLogDB(e)
+	if err != nil {
+		return err
+	}
+	if err := e.checkLogJoins(db.snapshot.Index); err != nil {
+		return err
+	}
+	if err := e.repairSnapshot(&db.snapshot); err != nil {
 		return err
 	}
 	if e.host, err = dragonboat.NewNodeHost(e.hostConfig(db)); e.host == nil {
-		return cmp.Or(err, errors.New("dragonboat gave no reason"))
+		return disk.Failedf("%w", cmp.Or(err, errors.New("dragonboat gave no reason")))
 	}
 	members := map[uint64]dragonboat.Target{}
 	for _, member := range c.Founders {
@@ -158,7 +181,7 @@ func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
 			LogDBFactory:        db,
 			TransportFactory:    guardedTransport{e.transport, e},
 			NodeRegistryFactory: registry{},
-			FS:                  raftFS{FS: c.FS, fail: e.fail},
+			FS:                  raftFS{FS: c.FS, engine: e, db: db},
 		},
 	}
 }
@@ -175,8 +198,14 @@ func (l leaderListener) LeaderUpdated(info raftio.LeaderInfo) {
 	l.observer.LeaderChanged(ids.Term(info.Term), ids.Member(info.LeaderID))
 }
 
-// Serve lets peers in.
-func (e *Engine) Serve() { e.transport.Serve() }
+// Serve lets peers in, and introduces this member to them.
+func (e *Engine) Serve() {
+	e.transport.Serve()
+	e.introducing.Go(func() { e.roll.remind(e.serving) })
+	for _, peer := range e.roll.peers {
+		e.introducing.Go(func() { e.roll.introduce(e.serving, peer) })
+	}
+}
 
 // HasPeers reports whether any other member is connected.
 func (e *Engine) HasPeers() bool { return e.transport.Inbound() > 0 }
@@ -249,7 +278,9 @@ func (e *Engine) halt(err error) {
 func (e *Engine) Close() (err error) {
 	e.closing.Do(func() {
 		defer logs.detach(e)
+		e.endServing()
 		err = e.transport.Close()
+		e.introducing.Wait()
 		if e.host == nil {
 			return
 		}

@@ -3,8 +3,8 @@ package engine
 import (
 	"bytes"
 	"errors"
-	"io"
 	"os"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	raftvfs "github.com/lni/vfs"
@@ -15,30 +15,60 @@ import (
 // raftFS puts dragonboat's own files on the node's file system, so that a test's power cut reaches them too.
 //
 // Dragonboat panics at nearly every error from its files, so none reaches it as it is. One in writing a
-// snapshot drops that snapshot. One in a removal or in syncing a directory, which may come where
-// dragonboat can drop nothing, goes to fail instead; the log then records no further snapshot.
+// snapshot drops that snapshot. Any other, which may come where dragonboat can drop nothing, fails the
+// engine instead; the log then records no further snapshot, and nothing more is removed.
 type raftFS struct {
 	vfs.FS
-	fail func(error)
+	engine *Engine
+	db     *logDB
 }
 
-func (fs raftFS) divert(err error) error {
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		fs.fail(err)
-		return nil
+func (fs raftFS) divert(doing, name string, err error) {
+	if err != nil {
+		fs.engine.fail(disk.Failedf("%s %s: %w", doing, name, err))
 	}
-	return err
 }
 
-func (fs raftFS) Remove(name string) error    { return fs.divert(fs.FS.Remove(name)) }
-func (fs raftFS) RemoveAll(name string) error { return fs.divert(fs.FS.RemoveAll(name)) }
+func (fs raftFS) remove(name string, remove func(string) error) error {
+	if fs.engine.failure.Load() == nil {
+		if err := remove(name); !errors.Is(err, os.ErrNotExist) {
+			fs.divert("removing", name, err)
+		}
+	}
+	return nil
+}
 
+func (fs raftFS) Remove(name string) error    { return fs.remove(name, fs.FS.Remove) }
+func (fs raftFS) RemoveAll(name string) error { return fs.remove(name, fs.FS.RemoveAll) }
+
+// raftDir is a directory that never fails.
 type raftDir struct {
 	raftFile
-	fs raftFS
+	fs   raftFS
+	name string
 }
 
-func (d raftDir) Sync() error { return d.fs.divert(d.File.Sync()) }
+func (d raftDir) Stat() (os.FileInfo, error) { return fileInfo{dir: true}, nil }
+
+func (d raftDir) Sync() error {
+	d.fs.divert("syncing", d.name, d.File.Sync())
+	return nil
+}
+
+func (d raftDir) Close() error {
+	d.fs.divert("closing", d.name, d.File.Close())
+	return nil
+}
+
+// fileInfo has all that dragonboat asks of an open directory, or of a snapshot file.
+type fileInfo struct {
+	os.FileInfo
+	size int64
+	dir  bool
+}
+
+func (i fileInfo) Size() int64 { return i.size }
+func (i fileInfo) IsDir() bool { return i.dir }
 
 type raftFile struct{ vfs.File }
 
@@ -66,7 +96,8 @@ func (f raftFile) WriteAt(p []byte, offset int64) (int, error) {
 	return n, abortive(err)
 }
 
-func (f raftFile) Sync() error { return abortive(f.File.Sync()) }
+func (f raftFile) Sync() error  { return abortive(f.File.Sync()) }
+func (f raftFile) Close() error { return abortive(f.File.Close()) }
 
 func (fs raftFS) MkdirAll(dir string, perm os.FileMode) error {
 	return abortive(fs.FS.MkdirAll(dir, perm))
@@ -97,15 +128,21 @@ func (fs raftFS) Create(name string) (raftvfs.File, error) {
 }
 
 func (fs raftFS) Open(name string, _ ...raftvfs.OpenOption) (raftvfs.File, error) {
+	if strings.HasSuffix(name, snapshotSuffix) {
+		return fs.engine.openSnapshot(name), nil
+	}
 	return wrapFile(fs.FS.Open(name))
 }
 
 func (fs raftFS) OpenDir(name string) (raftvfs.File, error) {
 	f, err := fs.FS.OpenDir(name)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) && !fs.engine.running.Load() {
 		return nil, err
+	} else if err != nil {
+		fs.divert("opening", name, err)
+		f = disk.Nowhere()
 	}
-	return raftDir{raftFile{f}, fs}, nil
+	return raftDir{raftFile{f}, fs, name}, nil
 }
 
 func (fs raftFS) OpenForAppend(name string) (raftvfs.File, error) {
@@ -113,18 +150,37 @@ func (fs raftFS) OpenForAppend(name string) (raftvfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Reading to the end is the only way to get there that Pebble's files have.
-	if _, err := io.Copy(io.Discard, f); err != nil {
+	info, err := f.Stat()
+	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return raftFile{f}, nil
+	return &appendingFile{raftFile{f}, info.Size()}, nil
+}
+
+// appendingFile keeps its own offset, since Pebble's files cannot seek.
+type appendingFile struct {
+	raftFile
+	end int64
+}
+
+func (f *appendingFile) Write(p []byte) (int, error) {
+	n, err := f.WriteAt(p, f.end)
+	f.end += int64(n)
+	return n, err
 }
 
 func (fs raftFS) ReuseForWrite(oldname, newname string) (raftvfs.File, error) {
 	return wrapFile(fs.FS.ReuseForWrite(oldname, newname, vfs.WriteCategoryUnspecified))
 }
 
-func (fs raftFS) Stat(name string) (os.FileInfo, error) { return fs.FS.Stat(name) }
+// Stat answers for a snapshot file from memory. Dragonboat looks at one that it has just saved, and
+// panics unless it is there with the right size.
+func (fs raftFS) Stat(name string) (os.FileInfo, error) {
+	if s, _ := fs.db.GetSnapshot(0, 0); name == s.Filepath {
+		return fileInfo{size: int64(s.FileSize)}, nil
+	}
+	return fs.FS.Stat(name)
+}
 
 func (fs raftFS) GetDiskUsage(path string) (raftvfs.DiskUsage, error) {
 	usage, err := fs.FS.GetDiskUsage(path)

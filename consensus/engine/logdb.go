@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -31,10 +30,21 @@ type logDB struct {
 	// state may be ahead of the log's in its commit index, which needs no write of its own.
 	state   log.State
 	entries []log.Entry
+
+	// snapshot is the latest that dragonboat takes to be saved. Only after a failure is it ahead of the log's.
+	snapshotMu sync.Mutex
+	snapshot   pb.Snapshot
 }
 
-func newLogDB(e *Engine) *logDB {
-	return &logDB{engine: e, log: e.config.Log, state: e.config.Log.State()}
+func newLogDB(e *Engine) (*logDB, error) {
+	db := &logDB{engine: e, log: e.config.Log, state: e.config.Log.State()}
+	if marker := db.log.Marker(); marker.Index > 0 {
+		if err := db.snapshot.Unmarshal(marker.Data); err != nil {
+			return nil, err
+		}
+		db.snapshot.Filepath = e.snapshotPath(db.snapshot.Filepath)
+	}
+	return db, nil
 }
 
 func (db *logDB) Create(config.NodeHostConfig, config.LogDBCallback, []string, []string) (raftio.ILogDB, error) {
@@ -98,6 +108,8 @@ func (db *logDB) saveStep(u *pb.Update) error {
 	}
 	db.entries = step.Entries
 	defer clear(db.entries)
+	// Even if this fails, the step goes on to drop the snapshot before, and panics unless it has been replaced.
+	defer db.noteSnapshot(step.Marker)
 	return db.append(step)
 }
 
@@ -119,24 +131,37 @@ func markerOf(s *pb.Snapshot) log.Marker {
 // SaveSnapshots records a snapshot that this node has made.
 func (db *logDB) SaveSnapshots(updates []pb.Update) error {
 	for i := range updates {
+		marker := markerOf(&updates[i].Snapshot)
 		db.mu.Lock()
-		err := db.append(log.Step{State: db.state, Marker: markerOf(&updates[i].Snapshot)})
+		err := db.append(log.Step{State: db.state, Marker: marker})
 		db.mu.Unlock()
 		if err != nil {
 			// Returning nil would have dragonboat delete the snapshot that the log still names.
 			db.engine.fail(err)
 			return errAborted
 		}
+		db.noteSnapshot(marker)
 	}
 	return nil
 }
 
-func (db *logDB) GetSnapshot(_, _ uint64) (s pb.Snapshot, err error) {
-	if marker := db.log.Marker(); marker.Index > 0 {
-		err = s.Unmarshal(marker.Data)
-		s.Filepath = db.engine.snapshotPath(s.Filepath)
+// noteSnapshot decodes the marker, for a copy that shares nothing with dragonboat's.
+func (db *logDB) noteSnapshot(marker log.Marker) {
+	if marker.Index == 0 {
+		return
 	}
-	return s, err
+	db.snapshotMu.Lock()
+	defer db.snapshotMu.Unlock()
+	if uint64(marker.Index) > db.snapshot.Index {
+		db.snapshot = pb.Snapshot{}
+		pb.MustUnmarshal(&db.snapshot, marker.Data)
+	}
+}
+
+func (db *logDB) GetSnapshot(_, _ uint64) (pb.Snapshot, error) {
+	db.snapshotMu.Lock()
+	defer db.snapshotMu.Unlock()
+	return db.snapshot, nil
 }
 
 func (db *logDB) ReadRaftState(_, _, snapshotIndex uint64) (raftio.RaftState, error) {
@@ -144,11 +169,7 @@ func (db *logDB) ReadRaftState(_, _, snapshotIndex uint64) (raftio.RaftState, er
 	if state == (log.State{}) {
 		return raftio.RaftState{}, raftio.ErrNoSavedLog
 	}
-	first, last := db.log.Range()
-	if uint64(first) > snapshotIndex+1 || uint64(last) < snapshotIndex {
-		return raftio.RaftState{}, fmt.Errorf("the log holds entries %d to %d, which do not join Raft's snapshot at %d; a segment is missing",
-			first, last, snapshotIndex)
-	}
+	_, last := db.log.Range()
 	return raftio.RaftState{
 		State:      pb.State{Term: uint64(state.Term), Vote: uint64(state.Vote), Commit: uint64(state.Commit)},
 		FirstIndex: snapshotIndex + 1,

@@ -35,7 +35,9 @@ func openDB(t *testing.T, fs *vfs.MemFS) testDB {
 	}))})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, l.Close()) })
-	return testDB{logDB: newLogDB(&Engine{config: Config{Log: l}}), t: t, fs: fs, syncs: syncs}
+	db, err := newLogDB(&Engine{config: Config{Log: l}})
+	require.NoError(t, err)
+	return testDB{logDB: db, t: t, fs: fs, syncs: syncs}
 }
 
 // save returns how many syncs the step took.

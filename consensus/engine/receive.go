@@ -8,21 +8,39 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
-// guardedTransport stops the node, and not the process, when a snapshot from the leader cannot be stored.
+// guardedTransport stops the node, and not the process, at what would make dragonboat panic: a heartbeat that
+// counts on entries which this member lacks, or a snapshot from the leader that cannot be stored.
 type guardedTransport struct {
 	*transport.Transport
 	engine *Engine
 }
 
 func (t guardedTransport) Create(c config.NodeHostConfig, onMessages raftio.MessageHandler, onChunk raftio.ChunkHandler) raftio.ITransport {
-	return t.Transport.Create(c, onMessages, func(chunk pb.Chunk) bool {
+	return t.Transport.Create(c, func(batch pb.MessageBatch) {
+		for i := range batch.Requests {
+			if m := &batch.Requests[i]; m.Type == pb.Heartbeat && !t.remembers(m) {
+				t.engine.roll.bar(fmt.Sprintf("the leader of term %d, member %d, has its ack for entry %d", m.Term, m.From, m.Commit))
+				return
+			}
+		}
+		onMessages(batch)
+	}, func(chunk pb.Chunk) bool {
 		defer func() {
 			if value := recover(); value != nil {
-				t.engine.fail(fmt.Errorf("storing the leader's snapshot in %s: %v", t.engine.config.Dir, value))
+				t.engine.fail(disk.Failedf("storing the leader's snapshot in %s: %v", t.engine.config.Dir, value))
 			}
 		}()
 		return onChunk(chunk)
 	})
+}
+
+// remembers relies on a heartbeat's commit index being one that its receiver has acked in that term. The term
+// and the entry were durable before the ack, and a committed entry is never superseded.
+func (t guardedTransport) remembers(heartbeat *pb.Message) bool {
+	log := t.engine.config.Log
+	_, last := log.Range()
+	return heartbeat.Commit == 0 || (heartbeat.Commit <= uint64(last) && heartbeat.Term <= uint64(log.State().Term))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lni/dragonboat/v4/statemachine"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -23,6 +24,7 @@ const streamVersion = 1
 
 type streamHeader struct {
 	Version     uint32
+	Incarnation ids.Incarnation
 	Image, Last ids.Position
 	ImageBytes  int64
 	Digest      [64]byte
@@ -73,7 +75,10 @@ func (m stateMachine) SaveSnapshot(prepared any, w io.Writer, _ statemachine.ISn
 
 func (m stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
 	w := bufio.NewWriterSize(to, 64<<10)
-	header := streamHeader{Version: streamVersion, Image: plan.image.Position, Last: plan.last, ImageBytes: plan.image.Bytes}
+	header := streamHeader{
+		Version: streamVersion, Incarnation: m.config.Transport.Cluster.Incarnation,
+		Image: plan.image.Position, Last: plan.last, ImageBytes: plan.image.Bytes,
+	}
 	copy(header.Digest[:], plan.image.Digest)
 	if err := binary.Write(w, binary.LittleEndian, header); err != nil {
 		return err
@@ -106,7 +111,7 @@ func (m stateMachine) RecoverFromSnapshot(r io.Reader, _ []statemachine.Snapshot
 	case errors.Is(err, log.ErrSuperseded):
 		// A later snapshot has been saved, and is recovered next.
 	case err != nil:
-		m.fail(fmt.Errorf("recovering from Raft's snapshot in %s: %w", m.config.Dir, err))
+		m.fail(disk.Failedf("recovering from Raft's snapshot in %s: %w", m.config.Dir, err))
 	}
 	return nil
 }
@@ -117,7 +122,7 @@ func (m stateMachine) recover(r io.Reader) error {
 		return err
 	}
 	if header.Version != streamVersion {
-		return fmt.Errorf("it has format version %d, and this build reads version %d", header.Version, streamVersion)
+		return disk.Newer("it", int(header.Version), streamVersion)
 	}
 	if _, last := m.config.Log.Range(); header.Image > header.Last || header.Last > last {
 		return fmt.Errorf("it has an image at %d and entries up to %d, but the log ends at %d", header.Image, header.Last, last)
@@ -192,15 +197,9 @@ type stoppableReader struct {
 	stop <-chan struct{}
 }
 
-func (r stoppableReader) Read(p []byte) (n int, err error) {
+func (r stoppableReader) Read(p []byte) (int, error) {
 	if err := stopError(r.stop); err != nil {
 		return 0, err
 	}
-	// Dragonboat's reader panics at a block that fails its checksum.
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("the file is damaged: %v", value)
-		}
-	}()
 	return r.from.Read(p)
 }

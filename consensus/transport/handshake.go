@@ -182,3 +182,10 @@ func pronounce(to io.Writer, v verdict) error {
 	}
 	return refusal{v}
 }
+
+func (t *Transport) vet(conn net.Conn, peer ids.Member, dialled bool) error {
+	if t.config.Vet == nil {
+		return nil
+	}
+	return errors.Join(conn.SetDeadline(time.Now().Add(handshakeTimeout)), t.config.Vet(conn, peer, dialled), conn.SetDeadline(time.Time{}))
+}

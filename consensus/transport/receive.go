@@ -36,6 +36,9 @@ func (t *Transport) accept() {
 
 func (t *Transport) receive(stranger *accept.Stranger) error {
 	conn, peer, err := t.admit(stranger)
+	if err == nil {
+		err = t.vet(conn, peer.From, false)
+	}
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,9 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	if err = conn.SetDeadline(time.Now().Add(handshakeTimeout)); err == nil {
 		o.conn, err = t.greet(conn, to, s)
 	}
+	if err == nil {
+		err = t.vet(o.conn, to, true)
+	}
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		o.close()
 		t.logRefusal(to, err)

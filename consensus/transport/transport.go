@@ -36,6 +36,8 @@ type Config struct {
 	MaxUnauthenticated int
 	// Answer handles a peer's Exchange, on a goroutine of its own.
 	Answer func(peer io.ReadWriter) error
+	// Vet, if set, has each connection to itself once the handshake has passed, and may refuse it.
+	Vet    func(conn io.ReadWriter, peer ids.Member, dialled bool) error
 	Logger *slog.Logger
 }
 

@@ -1,0 +1,260 @@
+package cluster_test
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+)
+
+// giveHistory leaves files of every kind in the running members' directories, and entries after their images.
+func (r *damageRig) giveHistory() {
+	r.t.Helper()
+	r.trimPast(r.Sync(), r.Running()...)
+	r.Restart(r.Running()...)
+	r.fill()
+	r.sayAlone("the last word")
+	r.Sync()
+}
+
+// sayAlone uses a session of its own, since a test that goes back to a copy of the disk cannot keep one.
+func (r *damageRig) sayAlone(text string) {
+	r.t.Helper()
+	s := r.Dial()
+	r.say(s, text)
+	require.NoError(r.t, s.Close(r.ctx))
+}
+
+func (r *damageRig) requireKinds(paths []string, kinds ...string) {
+	r.t.Helper()
+	for _, kind := range kinds {
+		require.Contains(r.t, strings.Join(paths, " "), kind)
+	}
+}
+
+// Only the log has no second copy within a directory, so damage to any other file must end in recovery.
+func TestDamageToAnyFileOfALoneNodeLosesNothingOrStopsItsStart(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{nodes: 1})
+	r.giveHistory()
+	r.Stop(1)
+	sound, want := r.disk, r.probes[1].journal()
+	// A power cut can leave this one behind.
+	r.write(filepath.Join(filepath.Dir(r.filesOf(1, ".gbsnap")[0]), "dragonboat.snapshot.message"), []byte("a flag file"))
+	paths := r.filesOf(1, "")
+	r.requireKinds(paths, ".seg", ".image", ".gbsnap", ".sst", ".log", "MANIFEST", "OPTIONS", "marker.", "records", "NODEHOST.ID")
+
+	for _, path := range paths {
+		for _, harm := range []harm{flipBit, cutShort, removeFile} {
+			r.disk = r.copyOfDisk(sound)
+			t.Log(harm(r, path))
+			if err := r.TryRestart(1); err != nil {
+				require.Equal(t, ".seg", filepath.Ext(path), "%v", err)
+				require.ErrorContains(t, err, path)
+				require.ErrorContains(t, err, "next step: keep the directory")
+				continue
+			}
+			r.Sync()
+			require.Equal(t, want, r.probes[1].journal())
+			r.Stop(1)
+		}
+	}
+}
+
+func TestDamageToWhatAFollowerWasSentIsRepairedOrStopsItsStart(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{})
+	l := r.startLoad() // so that Raft's snapshot has entries after its image
+	behind := r.follower()
+	r.await("a follower has been sent a tail", func() bool {
+		r.Partition(behind)
+		r.trimPast(r.Sync(), r.others(behind)...)
+		r.Heal()
+		r.Sync()
+		return len(r.filesOf(behind, ".tail")) > 0
+	})
+	l.finish()
+	r.Sync()
+	r.Stop(r.Members()...)
+	sound := r.disk
+
+	for _, path := range slices.Concat(r.filesOf(behind, ".tail"), r.filesOf(behind, ".image"), r.filesOf(behind, ".gbsnap")) {
+		for _, harm := range []harm{flipBit, cutShort} {
+			r.disk = r.copyOfDisk(sound)
+			t.Log(harm(r, path))
+			r.Restart(r.Members()...)
+			r.snapshot()
+			r.Stop(r.Members()...)
+		}
+	}
+
+	r.disk = r.copyOfDisk(sound)
+	file := r.filesOf(behind, ".gbsnap")[0]
+	for _, path := range append(r.filesOf(behind, ".image"), file) {
+		removeFile(r, path)
+	}
+	err := r.TryRestart(behind)
+	require.ErrorContains(t, err, file)
+	require.ErrorContains(t, err, stepLeaveStopped)
+}
+
+// catchUpDespite harms a file of the leader while it runs, and then starts a follower that needs its snapshot and
+// its log. It returns the leader, and its failure if it stops.
+func (r *damageRig) catchUpDespite(behind cluster.MemberID, harm func(leader cluster.MemberID)) (cluster.MemberID, error) {
+	r.t.Helper()
+	r.Restart(r.others(behind)...)
+	leader, position := r.Leader(), r.Sync()
+	harm(leader)
+	r.Restart(behind)
+	require.NoError(r.t, r.Node(behind).WaitApplied(r.ctx, position))
+	err := r.stopAndTell(leader)
+	r.snapshot()
+	r.Stop(r.Members()...)
+	return leader, err
+}
+
+func TestDamageToAnyFileOfARunningLeaderNeverReachesAFollower(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{})
+	behind := r.follower()
+	r.Stop(behind)
+	r.giveHistory()
+	r.Stop(r.Members()...)
+	sound := r.disk
+
+	for _, kind := range []string{".seg", ".image", ".gbsnap", ".sst", ".log", "records"} {
+		r.disk = r.copyOfDisk(sound)
+		var paths []string
+		_, err := r.catchUpDespite(behind, func(leader cluster.MemberID) {
+			paths = r.filesOf(leader, kind)
+			for _, path := range paths {
+				t.Log(flipBit(r, path))
+			}
+		})
+		require.NotEmpty(t, paths)
+		if err != nil {
+			require.True(t, slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(err.Error(), filepath.Base(path)) }), "%v", err)
+			require.Regexp(t, "next step: |start the node again", err.Error())
+		}
+	}
+}
+
+func TestALeaderThatCannotReadRaftsSnapshotStopsAndMakesItAgain(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{})
+	behind := r.follower()
+	r.Stop(behind)
+	s := r.Dial()
+	r.send(s, "burst 25 100000") // more than one block
+	require.NoError(t, s.Flush(r.ctx))
+	r.send(s, "dismiss")
+	require.NoError(t, s.Flush(r.ctx))
+	r.giveHistory()
+	r.Stop(r.Members()...)
+	sound := r.disk
+
+	for name, harm := range map[string]harm{"a later block": flipBitAt(-100), "its size": cutShort, "the file": removeFile} {
+		r.disk = r.copyOfDisk(sound)
+		var path string
+		leader, err := r.catchUpDespite(behind, func(leader cluster.MemberID) {
+			path = r.filesOf(leader, ".gbsnap")[0]
+			t.Log(harm(r, path))
+		})
+		require.ErrorContains(t, err, path, name)
+		require.ErrorContains(t, err, stepStartAgain, name)
+		r.Restart(leader)
+		r.Stop(leader)
+	}
+
+	// Whoever leads now can send only a file that it has made again.
+	r.disk = r.copyOfDisk(sound)
+	for _, id := range r.others(behind) {
+		flipBitAt(-100)(r, r.filesOf(id, ".gbsnap")[0])
+	}
+	_, err := r.catchUpDespite(behind, func(cluster.MemberID) {})
+	require.NoError(t, err)
+}
+
+func TestAMissingSegmentIsNamedUnlessNothingNeedsIt(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{nodes: 1})
+	r.fill()
+	s := r.Dial()
+	// The standby is made once a segment is half full, and holds nothing but its header.
+	r.await("there is a standby", func() bool {
+		r.say(s, strings.Repeat("x", 500))
+		r.Restart(1)
+		return len(strings.TrimRight(string(r.read(r.disk, slices.Max(r.filesOf(1, ".seg")))), "\x00")) <= 64
+	})
+	r.Stop(1)
+	sound, segments := r.disk, r.filesOf(1, ".seg")
+	standby := len(segments) - 1
+	require.Greater(t, standby, 2)
+
+	for _, missing := range [][]string{segments[:1], segments[1:2], segments[standby-1 : standby], segments[standby-1:]} {
+		r.disk = r.copyOfDisk(sound)
+		for _, path := range missing {
+			removeFile(r, path)
+		}
+		err := r.TryRestart(1)
+		require.ErrorContains(t, err, missing[0]+" is missing")
+		require.ErrorContains(t, err, "next step")
+	}
+	for _, harm := range []harm{removeFile, flipBitAt(20)} {
+		r.disk = r.copyOfDisk(sound)
+		harm(r, segments[standby])
+		r.Restart(1)
+		r.fill()
+		r.Stop(1)
+	}
+}
+
+func TestAPartOfAnotherDirectoryIsRefusedOrMadeAgain(t *testing.T) {
+	t.Parallel()
+	r, other := startDamageRig(t, rigOptions{}), startDamageRig(t, rigOptions{})
+	for _, r := range []*damageRig{r, other} {
+		r.giveHistory()
+		r.Stop(r.Members()...)
+	}
+	sound := r.disk
+
+	for _, from := range []struct {
+		rig    *damageRig
+		member cluster.MemberID
+		owner  string
+	}{{r, 2, "belongs to member 2"}, {other, 1, "belongs to cluster"}} {
+		disk := from.rig.copyOfDisk(from.rig.disk)
+		for part, want := range map[string]string{
+			"": from.owner, "store": from.owner, "log": ".seg comes from another data directory", "images": "", "raft": "",
+		} {
+			r.disk = r.copyOfDisk(sound)
+			r.replace(filepath.Join(r.Dir(1), part), disk, filepath.Join(from.rig.Dir(from.member), part))
+			if want != "" {
+				require.ErrorContains(t, r.TryRestart(1), want, part)
+				continue
+			}
+			r.Restart(r.Members()...)
+			r.snapshot()
+			r.Stop(r.Members()...)
+		}
+
+		// Single files, under the names of those that they replace.
+		for suffix, want := range map[string]string{".seg": "another data directory", "records": "different data directories", ".image": "", ".gbsnap": ""} {
+			r.disk = r.copyOfDisk(sound)
+			theirs := slices.DeleteFunc(r.filesUnder(disk, from.rig.Dir(from.member)), func(p string) bool { return !strings.HasSuffix(p, suffix) })
+			r.write(slices.Max(r.filesOf(1, suffix)), r.read(disk, theirs[0]))
+			if want != "" {
+				require.ErrorContains(t, r.TryRestart(1), want, suffix)
+				continue
+			}
+			r.Restart(r.Members()...)
+			r.snapshot()
+			r.Stop(r.Members()...)
+		}
+		r.disk = sound
+	}
+}

@@ -12,19 +12,19 @@ import (
 )
 
 // quietFS keeps failed writes from Pebble, which answers some by panicking on a goroutine of its own, and
-// others by trying again for ever. The first becomes the store's failure. From then on every change seems
+// others by trying again for ever. The first is kept as the failure. From then on every change seems
 // to work and none is made, so the disk stays as a crash would have left it.
 type quietFS struct {
 	vfs.FS
-	store *Store
+	failure *Failure
 }
 
 func (q quietFS) change(path string, do func() error) {
-	if q.store.Err() != nil {
+	if q.failure.Err() != nil {
 		return
 	}
 	if err := do(); err != nil {
-		q.store.fail(disk.Failedf("writing %s: %w", path, err))
+		q.failure.set(disk.Failedf("writing %s: %w", path, err))
 	}
 }
 
@@ -69,7 +69,7 @@ func (q quietFS) MkdirAll(dir string, perm os.FileMode) error {
 	return nil
 }
 
-// Lock leaves locking to the store, which holds the directory while it replaces the database.
+// Lock leaves locking to the store, which holds the directory even while it replaces its database.
 func (quietFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
 type quietFile struct {

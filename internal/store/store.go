@@ -28,7 +28,7 @@ type Store struct {
 	unlock  func() error
 	db      *pebble.DB
 	records atomic.Pointer[records]
-	failure atomic.Pointer[error]
+	failure Failure
 
 	// mu orders writes.
 	mu     sync.Mutex
@@ -99,14 +99,7 @@ func (s *Store) Close() error {
 }
 
 // Err is why the store takes no more writes, or nil. Pebble's work in the background can fail at any time.
-func (s *Store) Err() error {
-	if failure := s.failure.Load(); failure != nil {
-		return *failure
-	}
-	return nil
-}
-
-func (s *Store) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
+func (s *Store) Err() error { return s.failure.Err() }
 
 // Get decodes a key's value, and reports whether there is one.
 func (s *Store) Get(key string, value any) (bool, error) {
@@ -139,7 +132,7 @@ func (s *Store) Put(key string, value any) error {
 		err = writeCopy(s.fs, s.copyPath(), next)
 	}
 	if err != nil {
-		s.fail(err)
+		s.failure.set(err)
 		return err
 	}
 	s.records.Store(next)

@@ -80,6 +80,7 @@ func FuzzImageExchange(f *testing.F) {
 	f.Add(huge)
 	f.Fuzz(func(t *testing.T, answer []byte) {
 		h := housekeeper{Module: newLeader(t).Module}
+		h.agent.wanted = delegatedImage{position: position, taker: 2}
 		var err error
 		fuzztest.Bounded(t, 1<<20+8*len(answer), func() { err = h.fetchImage(line{bytes.NewReader(answer), io.Discard}, position) })
 		if err != nil {

@@ -205,17 +205,12 @@ func TestASlowClientIsDroppedAndHoldsUpNobody(t *testing.T) {
 	node := startWorker(t, Config{SessionTimeout: 2 * time.Second})
 	healthy := dialAll(t, node.ClientConfig(), 1)[0]
 
-	// All three at once, since each takes seconds of waiting.
+	// Both at once, since each takes seconds of waiting.
 	var cases sync.WaitGroup
 	for name, test := range map[string]func(*testing.T){
 		"a byte a second in its first frame": func(t *testing.T) {
 			frame := new(wire.Encoder).Admin([]byte(strings.Repeat(" ", 1000)))
 			untilHungUp(t, dialRaw(t, node, wire.Version, nil).conn, healthy, time.Second, byteByByte(frame))
-		},
-		"a byte a second within a message": func(t *testing.T) {
-			c, frame := openRaw(t, node, 1), ingressOf(1, mib)
-			c.say(frame[:mib/2])
-			untilHungUp(t, c.conn, healthy, time.Second, byteByByte(frame[mib/2:]))
 		},
 		"it never reads": func(t *testing.T) {
 			c := openRaw(t, node, 2)
@@ -229,4 +224,34 @@ func TestASlowClientIsDroppedAndHoldsUpNobody(t *testing.T) {
 		cases.Go(func() { t.Run(name, test) })
 	}
 	cases.Wait()
+}
+
+// There are more of them than the leader lends room to, and they speak often enough not to be disconnected.
+func TestClientsThatTrickleLargeMessagesHoldUpNobody(t *testing.T) {
+	t.Parallel()
+	const tricklers, begun = 80, 20 << 10
+	node := startWorker(t, Config{})
+	healthy, frame := dialAll(t, node.ClientConfig(), 1)[0], ingressOf(1, mib)
+	ctx, stop := context.WithCancel(t.Context())
+	var trickling sync.WaitGroup
+	defer trickling.Wait()
+	defer stop()
+	// Credit shrinks as sessions open. These idle ones see to it that every trickler's frame is past its own.
+	dialAll(t, node.ClientConfig(), 64)
+	for i := range byte(tricklers) {
+		c := openRaw(t, node, i)
+		c.say(frame[:begun])
+		trickling.Go(func() {
+			for next := byteByByte(frame[begun:]); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+				_, _ = c.conn.Write(next())
+			}
+		})
+	}
+	requireCount(t, healthy, 0)
+	late := dialAll(t, node.ClientConfig(), 1)[0]
+	for range 3 {
+		_, err := late.Send(patient(t), make([]byte, mib))
+		require.NoError(t, err)
+	}
+	requireCount(t, late, 3)
 }

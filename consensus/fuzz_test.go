@@ -69,8 +69,8 @@ func FuzzSession(f *testing.F) {
 func FuzzImageExchange(f *testing.F) {
 	const position, image = 7, "the image"
 	sum := sha256.Sum256([]byte(image))
-	ready := imageReport{State: imageReady, Bytes: int64(len(image)), Digest: [64]byte([]byte(hex.EncodeToString(sum[:])))}
-	sound, err := binary.Append(nil, binary.LittleEndian, []imageReport{{State: imagePending, Work: 1}, ready})
+	ready := imageReport{State: imageReady, Reached: true, Bytes: int64(len(image)), Digest: [64]byte([]byte(hex.EncodeToString(sum[:])))}
+	sound, err := binary.Append(nil, binary.LittleEndian, []imageReport{{State: imagePending, Reached: true, Work: 1}, ready})
 	require.NoError(f, err)
 	sound = append(sound, image...)
 	f.Add(sound)

@@ -3,6 +3,7 @@ package consensus
 import (
 	"net"
 	"slices"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -18,6 +19,8 @@ const (
 	// freeOverdraft needs no loan. As much of a frame must have arrived before it gets one, so that a
 	// client which only trickles holds none.
 	freeOverdraft = 15 << 10
+	// While others wait, a frame that has a loan must come at freeOverdraft bytes in each loanPatience.
+	loanPatience = time.Second
 )
 
 // overdraft is the pool. Module.mu guards it, and each debt.
@@ -36,6 +39,10 @@ type debt struct {
 	granted chan struct{}
 	// keep is the buffer that the connection's queue may keep when all is repaid.
 	keep int
+	// frames is set until the frame has been read. It has brought little for the time slow, since mark.
+	frames *wire.Reader
+	mark   uint64
+	slow   time.Duration
 }
 
 func newOverdraft(limits batch.Limits) overdraft {
@@ -85,6 +92,18 @@ func (o *overdraft) cancel(from *source) {
 // for which they want another loan.
 func (o *overdraft) recalls(from *source) bool { return from.debt.owed > 0 && len(o.waiting) > 0 }
 
+// dawdles is called once a sweep, and reports whether the connection must give way to those that wait.
+func (o *overdraft) dawdles(d *debt) bool {
+	if d.frames == nil || d.wanted > 0 {
+		return false
+	}
+	if arrived := d.frames.Arrived(); len(o.waiting) == 0 || arrived-d.mark >= freeOverdraft {
+		d.mark, d.slow = arrived, 0
+	}
+	d.slow += sweepInterval
+	return d.slow > loanPatience
+}
+
 // readWithinPool is readFrame, with a loan if the frame needs one. The wait ends if gone is closed.
 func (m *Module) readWithinPool(c *connection, frames *wire.Reader, gone <-chan struct{}) error {
 	limit, l := wire.FrameBytes(int(m.config.Limits.MaxMessageBytes)), c.leadership
@@ -100,7 +119,7 @@ func (m *Module) readWithinPool(c *connection, frames *wire.Reader, gone <-chan 
 	}
 	pool, d := &l.sequencer.overdraft, &c.source.debt
 	m.mu.Lock()
-	d.keep = 2 * int(l.window.Load())
+	d.keep, d.frames, d.mark, d.slow = 2*int(l.window.Load()), frames, frames.Arrived(), 0
 	if pool.ask(d, size); d.wanted > 0 && l == m.leadership {
 		m.propose(l)
 	}
@@ -115,6 +134,7 @@ func (m *Module) readWithinPool(c *connection, frames *wire.Reader, gone <-chan 
 	err = m.readFrame(c, frames)
 	// What of the frame was not messages will never enter a batch.
 	m.mu.Lock()
+	d.frames = nil
 	pool.repay(&c.source, d.owed-c.source.messages.Size())
 	m.mu.Unlock()
 	return err

@@ -103,3 +103,38 @@ func TestTheLeadIsHandedRoundTheMembers(t *testing.T) {
 	}
 	assert.Equal(t, []ids.Member{3, 4, 1, 3}, l.transfers)
 }
+
+func TestALoanIsTakenBackOnlyFromAFrameThatDawdlesWhileOthersWait(t *testing.T) {
+	frames := wire.NewReader(bytes.NewReader(bytes.Repeat(new(wire.Encoder).Admin(make([]byte, 2*freeOverdraft)), 100)))
+	pool, holder := overdraft{size: 1}, debt{frames: frames}
+	pool.ask(&holder, 1)
+	dawdlesWithin := func(d time.Duration) (dawdles bool) {
+		for range d / sweepInterval {
+			dawdles = pool.dawdles(&holder) || dawdles
+		}
+		return dawdles
+	}
+	assert.False(t, dawdlesWithin(time.Minute), "nobody waits")
+	pool.ask(new(debt), 1)
+	for range 10 {
+		assert.False(t, dawdlesWithin(loanPatience/2), "it is slow but steady")
+		_, err := frames.Next(1 << 20)
+		require.NoError(t, err)
+	}
+	assert.True(t, dawdlesWithin(2*loanPatience))
+}
+
+func TestAKeepaliveCostsASuspendedSequencerNoRoundOfTheSessions(t *testing.T) {
+	s, gone, alive := startedSequencer(), newSource(1), newSource(2)
+	s.suspended = true
+	s.offer(gone, messagesOf(1), 0)
+	gone.abandon() // a round would take it off the list
+
+	s.offer(alive, run.Run{}, 0)
+	assert.Nil(t, s.next(0))
+	assert.Len(t, s.waiting, 1)
+
+	s.offer(alive, run.Run{}, 7)
+	assert.EqualValues(t, 7, nextBatch(t, s, 0).Runs[0].Received)
+	assert.Empty(t, s.waiting)
+}

@@ -73,6 +73,8 @@ type sequencer struct {
 	ends     []batch.End
 	waiting  []*source // in the order of their turns
 	requeued []*source
+	// acks is set while a waiting source may have an ack that is in no batch.
+	acks bool
 
 	overdraft overdraft
 
@@ -94,6 +96,7 @@ func (s *sequencer) offer(from *source, messages run.Run, received uint64) {
 	}
 	from.messages.AppendRun(messages)
 	from.received = max(from.received, received)
+	s.acks = s.acks || from.received > from.logged
 	if !from.waiting && from.hasInput() {
 		from.waiting = true
 		s.waiting = append(s.waiting, from)
@@ -180,8 +183,14 @@ func (s *sequencer) gather(now int64) bool {
 	ends := min(len(s.ends), maxEvents)
 	b.Ends = append(b.Ends, s.ends[:ends]...)
 	s.ends = slices.Delete(s.ends, 0, ends)
-	for room, before := batchBytes, 0; room > 0 && room != before; {
-		before, room = room, s.gatherRound(room)
+	// While messages are held back, a round for each keepalive would cost the square of the sessions. One
+	// with each connect clears away the sources of connections that have ended.
+	if (!s.suspended && !s.held) || s.acks || len(b.Connects) > 0 {
+		room := batchBytes
+		for before := 0; room > 0 && room != before; {
+			before, room = room, s.gatherRound(room)
+		}
+		s.acks = room <= 0
 	}
 	wait, hasTimer := s.untilTick(now)
 	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || (hasTimer && wait == 0)

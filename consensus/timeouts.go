@@ -41,6 +41,9 @@ func (m *Module) judgeSessions(l *leadership) {
 		if s := l.sessions[c.connect.Session]; s != nil && c.session == nil {
 			s.resuming = true
 		}
+		if l.sequencer.overdraft.dawdles(&c.source.debt) {
+			c.abort()
+		}
 	}
 	for _, s := range l.sessions {
 		switch {

@@ -24,11 +24,15 @@ type Reader struct {
 	start    int
 	own      [1 << 10]byte
 	borrowed *[]byte
+	arrived  atomic.Uint64
 	heard    atomic.Bool
 }
 
 // Heard reports whether any bytes have come since the last call, even a part of a frame. Any goroutine may call it.
 func (r *Reader) Heard() bool { return r.heard.Swap(false) }
+
+// Arrived counts the bytes that have come. Any goroutine may call it.
+func (r *Reader) Arrived() uint64 { return r.arrived.Load() }
 
 // NewReader returns a Reader of from.
 func NewReader(from io.Reader) *Reader { return &Reader{from: from} }
@@ -70,6 +74,7 @@ func (r *Reader) fill(need int) error {
 			return err
 		}
 		r.buf = r.buf[:len(r.buf)+n]
+		r.arrived.Add(uint64(n))
 		r.heard.Store(true)
 	}
 	return nil

@@ -31,7 +31,8 @@ func Create(o Options) error {
 		return createFirstSegment(l.dir, o.Owner)
 	}
 
-	r := recovery{Log: l, anyOwner: true}
+	l.owner = 0
+	r := recovery{Log: l}
 	if err := errors.Join(r.loadSegments(found[segmentSuffix]), l.closeFiles()); err != nil {
 		return fmt.Errorf("log: cannot create a log over what is in %s: %w", o.Dir, err)
 	}

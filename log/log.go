@@ -67,7 +67,7 @@ type Options struct {
 	SegmentBytes int64
 	// CacheBytes bounds the recent entries kept in memory; 0 means 8 MiB.
 	CacheBytes int64
-	// Owner is stamped on every file. Open refuses a segment that has another.
+	// Owner is stamped on every file. Open refuses a segment that has another; with 0, it takes the first one's.
 	Owner ids.Directory
 	// Reached is an earlier result of End, kept elsewhere. Open refuses a log that ends before it,
 	// which it could not otherwise tell from one whose last write was torn.

@@ -66,8 +66,7 @@ func (l *Log) Skipped() error { return l.skipped }
 // recovery builds a Log that nothing else can see yet, so it takes no locks.
 type recovery struct {
 	*Log
-	scanner  scanner
-	anyOwner bool
+	scanner scanner
 	// unwanted is the segments up to the last that is damaged.
 	unwanted []uint64
 
@@ -106,7 +105,7 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 		} else if err != nil {
 			return err
 		}
-		if f.owner != r.owner && !r.anyOwner {
+		if r.owner = cmp.Or(r.owner, f.owner); f.owner != r.owner {
 			return fmt.Errorf("log: %s comes from another data directory; put this member's own file back, or leave the member stopped", f.path)
 		}
 		if f.number != number || i > 0 && f.previous != w.active.salt {

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"encoding/binary"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
 
 // Raft is safe only if no member forgets a vote or an ack. One that was wiped, or put back from an older
 // copy, has, and cannot know it. So members remember each other: every connection starts with an
@@ -20,6 +24,9 @@ type card struct {
 	Tags [recentRuns]uint64
 	You  acquaintance
 }
+
+// CardBytes is how much each end writes between the transport's handshake and its frames.
+func CardBytes() int { return binary.Size(card{}) }
 
 // acquaintance is what one member remembers of another. It is zero until they have met.
 type acquaintance struct {

@@ -21,13 +21,14 @@ type Promise struct {
 }
 
 // ReadPromises decodes all that a member has written to a connection that it dialled, which may end
-// anywhere. It is for tests that cut the power; a node has no use for it.
-func ReadPromises(written []byte) (promises []Promise, err error) {
+// anywhere. It skips what Config.Vet wrote. It is for tests that cut the power; a node has
+// no use for it.
+func ReadPromises(written []byte, vetBytes int) (promises []Promise, err error) {
 	var opening hello
-	frames := frameReader{from: bytes.NewReader(written)}
-	if binary.Read(frames.from, binary.LittleEndian, &opening) != nil || opening.Stream != messageStream {
-		return nil, nil
+	if _, err := binary.Decode(written, binary.LittleEndian, &opening); err != nil || opening.Stream != messageStream {
+		return nil, nil //nolint:nilerr // it ends within the hello
 	}
+	frames := frameReader{from: bytes.NewReader(written[min(binary.Size(opening)+vetBytes, len(written)):])}
 	for {
 		batch, err := frames.readMessages()
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -61,6 +61,8 @@ type Config struct {
 	// MinFreeBytes is the free space on the node's disk below which it takes no messages as leader. Below a
 	// quarter of it, the node stops. The default is 512 MiB.
 	MinFreeBytes int64 `yaml:"min_free_bytes,omitempty"`
+	// Streams bounds what this node keeps of the published streams.
+	Streams Streams `yaml:"streams,omitempty"`
 	// Limits bound the replicated state.
 	Limits Limits `yaml:"limits,omitempty"`
 	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
@@ -125,6 +127,7 @@ func (c Config) withDefaults() Config {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, 256<<20)
 	c.MaxLagBytes = cmp.Or(c.MaxLagBytes, 4<<30)
 	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, 512<<20)
+	c.Streams = c.Streams.withDefaults()
 	c.Limits = Limits{
 		MaxMessageBytes:  cmp.Or(c.Limits.MaxMessageBytes, 1<<20),
 		MaxSessions:      cmp.Or(c.Limits.MaxSessions, 10_000),

@@ -177,7 +177,7 @@ func (d *directory) logOptions() log.Options {
 
 // growing is the directories that take space. Each may be on a disk of its own.
 func (d *directory) growing() []string {
-	return []string{d.path(logDir), d.path(imageDir), d.path(raftDir)}
+	return []string{d.path(logDir), d.path(imageDir), d.path(raftDir), d.path(streamDir)}
 }
 
 // snapshotFS is for files that must give way to the log when space is short.

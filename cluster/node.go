@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
+	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -31,6 +32,7 @@ type Node struct {
 	directory *directory
 	log       *log.Log
 	images    *snapshot.Store
+	streams   *streamstore.Store
 	module    *consensus.Module
 	clients   client.Config
 
@@ -89,6 +91,10 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	if n.images, err = snapshot.Open(snapshot.Options{FS: d.snapshotFS(), Dir: d.path(imageDir), Catalog: d.store, Logger: c.Logger}); err != nil {
 		return err
 	}
+	n.streams, err = streamstore.Open(streamstore.Options{FS: d.env.FS, Dir: d.path(streamDir), Incarnation: d.identity.Incarnation, Logger: c.Logger})
+	if err != nil {
+		return err
+	}
 	ports, err := d.listen()
 	if err != nil {
 		return err
@@ -107,13 +113,13 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
 		Link: link, Listener: ports.clients, Addresses: ports.clientAddresses, Limits: c.Limits.logged(), Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
-		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(),
+		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams),
 	})
 	if err != nil {
 		return err
 	}
 	agent := service.NewAgent(service.AgentConfig{
-		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Link: link, Spin: c.Spin,
+		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link, Spin: c.Spin,
 	})
 	go func() {
 		defer close(n.agentDone)
@@ -170,6 +176,9 @@ func (n *Node) supervise() {
 }
 
 func (n *Node) closeFiles() (err error) {
+	if n.streams != nil {
+		n.streams.Close()
+	}
 	if n.log != nil {
 		err = n.log.Close()
 		n.directory.noteLogEnd(n.log)

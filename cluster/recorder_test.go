@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,8 @@ import (
 //	every ID DELAY   schedules one that schedules itself again
 //	burst N SIZE     is answered with N replies of SIZE bytes
 //	dismiss          closes the session
+//	publish S N SIZE publishes N events of SIZE bytes to stream S. Each starts with the count of all so far
+//	countdown N      is passed to the service itself N times
 //
 // All but load and burst are then echoed, as is any other text.
 type recorder struct {
@@ -38,13 +41,17 @@ type record struct {
 	Loads   map[service.SessionID]int
 	// Trace sums up every hook's arguments, position and time, and a random draw.
 	Trace uint32
+	// Published counts each stream's events.
+	Published map[string]int
 }
 
 // probe looks into one member's services, across restarts, and makes them misbehave.
 type probe struct {
 	// onMessage runs before each message is handled.
-	onMessage             atomic.Pointer[func(text string)]
-	onSnapshot            atomic.Pointer[func() error]
+	onMessage  atomic.Pointer[func(text string)]
+	onSnapshot atomic.Pointer[func() error]
+	// rebuilt stands for a new build, which publishes every event twice.
+	rebuilt               atomic.Bool
 	refuseImages          atomic.Bool
 	instances, terminated atomic.Int64
 
@@ -84,7 +91,7 @@ func (p *probe) sinceStart() (fromImage bool, handled []string) {
 }
 
 func (r *recorder) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
-	r.cluster, r.state.Loads = c, map[service.SessionID]int{}
+	r.cluster, r.state.Loads, r.state.Published = c, map[service.SessionID]int{}, map[string]int{}
 	if snapshot != nil {
 		if r.probe.refuseImages.Load() {
 			return errors.New("this image is beyond me")
@@ -169,10 +176,55 @@ func (r *recorder) OnSessionMessage(s *service.ClientSession, msg []byte) {
 			s.Offer(reply)
 		}
 		return
+	case "publish":
+		var count, size int
+		_, _ = fmt.Sscan(words[2]+" "+words[3], &count, &size)
+		if r.probe.rebuilt.Load() {
+			count *= 2
+		}
+		for range count {
+			r.state.Published[words[1]]++
+			if err := r.cluster.Publish(words[1], fmt.Appendf(nil, "%-*d", size, r.state.Published[words[1]])); err != nil {
+				panic(err)
+			}
+		}
+	case "countdown":
+		r.OnSelfMessage([]byte(words[1]))
 	case "dismiss":
 		s.Close(7, "dismissed")
 	}
 	s.Offer(msg)
+}
+
+// A busy machine can make any client late, so only the disconnects of named sessions are in the journal.
+func (r *recorder) OnSessionDisconnect(s *service.ClientSession) { r.notePresence("disconnect", s) }
+func (r *recorder) OnSessionResume(s *service.ClientSession)     { r.notePresence("resume", s) }
+
+func (r *recorder) notePresence(event string, s *service.ClientSession) {
+	if r.trace(event); s.Name() != "" {
+		r.note("%s %s", event, s.Name())
+	}
+}
+
+func (r *recorder) OnSelfMessage(msg []byte) {
+	left, _ := strconv.Atoi(string(msg))
+	if r.note("count %d", left); left > 0 {
+		_ = r.cluster.Offer(fmt.Append(nil, left-1))
+	}
+}
+
+// OnQuery takes the name of a stream, and answers with the count of its events.
+func (r *recorder) OnQuery(q service.Query) (service.Answer, error) {
+	switch name := string(q.Request); name {
+	case "refuse":
+		return service.Answer{}, errors.New("not today")
+	case "write":
+		return service.Answer{}, r.cluster.Publish("s", nil)
+	case "who":
+		return service.Answer{Payload: fmt.Append(nil, q.Principal, " ", q.Admin)}, nil
+	default:
+		return service.Answer{Payload: fmt.Append(nil, r.state.Published[name]), Streams: []string{name}}, nil
+	}
 }
 
 // OnTimerEvent takes a timer's Kind for its period in seconds.

@@ -98,7 +98,7 @@ func (c Config) loadSecurity() (*pki.Keys, *auth.Guard, error) {
 // makePrivate mends what a copy, or a container's volume, has opened up. It leaves Dir itself alone, which
 // may be the user's for more than this.
 func (d *directory) makePrivate() error {
-	for _, name := range []string{storeDir, logDir, imageDir, raftDir} {
+	for _, name := range []string{storeDir, logDir, imageDir, raftDir, streamDir} {
 		changed, err := private.Tighten(d.path(name))
 		if err != nil {
 			return fmt.Errorf("making the data private: %w; give %s to the node's user", err, d.config.Dir)

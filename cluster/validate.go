@@ -32,6 +32,7 @@ func (c Config) validate() error {
 	return cmp.Or(
 		c.validateSecurity(),
 		c.validateMembers(),
+		c.Streams.validate(),
 		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),
 		within("election_timeout", c.ElectionTimeout, 30*time.Millisecond, time.Minute),
 		within("session_timeout", c.SessionTimeout, 200*time.Millisecond, year),

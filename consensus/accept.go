@@ -55,6 +55,10 @@ func (m *Module) serve(stranger *accept.Stranger) {
 
 // dispatch serves an authenticated connection. Each kind must pass authorize before it does anything.
 func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
+	// Readers have a limit of their own, so that they never take the place of a session.
+	if first.Kind == schema.BodyRead {
+		return m.serveReader(conn, frames, first, who)
+	}
 	defer m.connections.Add(-1)
 	if limit := m.config.Limits.MaxSessions + spareConnections; m.connections.Add(1) > limit {
 		return &refusal{Code: schema.RefusalBusy, Text: fmt.Sprintf("the node has %d connections, which is its limit", limit)}
@@ -64,7 +68,7 @@ func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, 
 		if err := m.authorize(conn, auth.Request{Principal: who, Action: auth.Session}); err != nil {
 			return err
 		}
-		return m.serveSession(conn, frames, first, who.Name)
+		return m.serveSession(conn, frames, first, who)
 	case schema.BodyAdmin:
 		return m.serveAdmin(conn, first, who)
 	}

@@ -92,6 +92,12 @@ func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, err
 	}
 }
 
+// ready reports whether this node knows a leader, and its service has reached that leader's term.
+func (m *Module) ready() bool {
+	state := m.view.get()
+	return state.leader != 0 && m.link.Progress().Term == state.term
+}
+
 // Status describes this node.
 func (m *Module) Status() wire.MemberStatus {
 	progress, state, image := m.link.Progress(), m.view.get(), m.images.Newest()
@@ -101,9 +107,10 @@ func (m *Module) Status() wire.MemberStatus {
 		// After a restart from an image, the agent is ahead of what Raft has told this process.
 		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied, FirstPosition: first,
 		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
+		StreamHoles: m.config.Streams.Store.Incomplete(),
 	}
 	if m.ctx.Err() == nil {
-		status.Ready = state.leader != 0 && progress.Term == state.term
+		status.Ready = m.ready()
 		if state.leader == m.member {
 			status.Role = wire.Leader
 		}

@@ -95,7 +95,7 @@ func (h *housekeeper) obtainImage() {
 	}
 	var err error
 	if h.images.Newest().Position < want.position {
-		err = h.engine.Exchange(h.ctx, want.taker, func(taker io.ReadWriter) error { return h.fetchImage(taker, want.position) })
+		err = h.exchange(h.ctx, want.taker, imageTopic, func(taker io.ReadWriter) error { return h.fetchImage(taker, want.position) })
 	}
 
 	h.mu.Lock()
@@ -154,7 +154,11 @@ func (h *housekeeper) stillWants(position ids.Position, report imageReport) bool
 }
 
 // serveImage ends when the asker hangs up, or when this node stops.
-func (m *Module) serveImage(asker io.ReadWriter, position ids.Position) error {
+func (m *Module) serveImage(asker io.ReadWriter) error {
+	var position ids.Position
+	if err := binary.Read(asker, binary.LittleEndian, &position); err != nil {
+		return err
+	}
 	report := m.reportImage(position)
 	for ; report.State == imagePending; report = m.reportImage(position) {
 		if err := binary.Write(asker, binary.LittleEndian, report); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
@@ -27,7 +28,7 @@ type line struct {
 // connect gives the leader a session whose connection has a credit, and no socket.
 func (l leader) connect(box *outbox.Outbox, credit uint64) *connection {
 	c := &connection{heard: func() bool { return false }, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
-	l.leadership.admit(c, wire.Connect{Connection: 1}, "")
+	l.leadership.admit(c, wire.Connect{Connection: 1}, auth.Principal{})
 	l.leadership.sequencer.connects = nil
 	l.step(control.SessionConnected{Term: 2, Request: c.connect.Request, Session: control.Session{Outbox: box, Epoch: 1}}, false)
 	c.granted.Store(credit)
@@ -91,7 +92,7 @@ func FuzzImageExchange(f *testing.F) {
 		var stored, served bytes.Buffer
 		require.NoError(t, h.images.Copy(&stored, h.images.Newest()))
 		require.True(t, bytes.Contains(answer, stored.Bytes()))
-		require.NoError(t, h.answer(line{bytes.NewReader(binary.LittleEndian.AppendUint64(nil, position)), &served}))
+		require.NoError(t, h.serveImage(line{bytes.NewReader(binary.LittleEndian.AppendUint64(nil, position)), &served}))
 		require.True(t, bytes.Contains(answer, served.Bytes()[binary.Size(ready)-len(ready.Digest):]))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -14,7 +15,7 @@ import (
 
 // serveSession is a connection's reader. It always reads, unless it waits for an overdraft: a client is
 // held back by credit, so that its acks get through while its messages wait.
-func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Frame, principal string) error {
+func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
 	hello, err := first.Connect()
 	if err != nil {
 		return err
@@ -28,7 +29,7 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 		}
 	}
 	c := &connection{conn: conn, heard: frames.Heard, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
-	if err := m.asLeader(func(l *leadership) { l.admit(c, hello, principal) }); err != nil {
+	if err := m.asLeader(func(l *leadership) { l.admit(c, hello, who) }); err != nil {
 		return err
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
@@ -50,13 +51,13 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	return err
 }
 
-func (l *leadership) admit(c *connection, hello wire.Connect, principal string) {
+func (l *leadership) admit(c *connection, hello wire.Connect, who auth.Principal) {
 	l.lastRequest++
 	c.leadership = l
 	c.connect = batch.Connect{
 		Request: l.lastRequest, Session: hello.Session, TokenHash: sha256.Sum256(hello.Token[:]),
 		Connection: hello.Connection, Received: hello.Received,
-		Principal: principal, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
+		Principal: who.Name, Admin: who.Admin, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
 	}
 	l.connections[l.lastRequest] = c
 	l.sequencer.connects = append(l.sequencer.connects, c.connect)

@@ -35,6 +35,7 @@ type Config struct {
 	MaxUnauthenticated int
 	// Addresses says where each member takes clients.
 	Addresses map[ids.Member]string
+	Streams   StreamsConfig
 	// Limits go into the log when this node becomes the leader.
 	Limits batch.Limits
 	// Now is the clock that stamps batches. Timeouts use the monotonic clock instead.
@@ -80,6 +81,9 @@ type Module struct {
 	acting      atomic.Int64
 	lowOnSpace  atomic.Bool
 	tidy        chan struct{}
+	// subscribers are among the readers. lagging says that they would do better on another member.
+	readers, subscribers atomic.Int64
+	lagging              atomic.Bool
 	// peers is the other members, in id order.
 	peers []ids.Member
 
@@ -115,6 +119,8 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(func() { accept.Loop(m.ctx, accept.Sparing(c.Listener, accept.Client, m.logger), m.logger, m.accept) })
 	m.running.Go(m.watchDisk)
 	m.running.Go(m.seekRelief)
+	m.running.Go(m.keepStreams)
+	m.running.Go(m.watchLag)
 	return m, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -89,7 +90,7 @@ func TestOpensThatWaitLeaveConnectionsForOthers(t *testing.T) {
 	l.leadership.sequencer.suspended = true
 	opens := 0
 	for ; opens < int(testLimits.MaxSessions)+spareConnections && l.checkRoom(nil) == nil; opens++ {
-		l.leadership.admit(new(connection), wire.Connect{}, "")
+		l.leadership.admit(new(connection), wire.Connect{}, auth.Principal{})
 	}
 	assert.Equal(t, int(testLimits.MaxSessions)+spareConnections/2, opens)
 	assert.ErrorContains(t, l.checkRoom(nil), "wait to be opened")

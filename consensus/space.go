@@ -46,7 +46,7 @@ func (m *Module) watchDisk() {
 	ticker := time.NewTicker(spaceInterval)
 	defer ticker.Stop()
 	for {
-		if err := cmp.Or(m.config.Engine.Store.Err(), m.judgeSpace()); err != nil {
+		if err := cmp.Or(m.config.Engine.Store.Err(), m.config.Streams.Store.Err(), m.judgeSpace()); err != nil {
 			m.stop(err)
 		}
 		select {
@@ -116,31 +116,11 @@ func (m *Module) seekRelief() {
 	}
 }
 
-// spaceQuery opens an exchange that asks whether a member is low. Any other opens with an image's position.
-const spaceQuery ids.Position = 0
-
 // lacksSpace is also true of a member that does not answer.
 func (m *Module) lacksSpace(peer ids.Member) bool {
 	var low bool
 	ctx, cancel := context.WithTimeout(m.ctx, 2*reliefInterval)
 	defer cancel()
-	err := m.engine.Exchange(ctx, peer, func(conn io.ReadWriter) error {
-		if err := binary.Write(conn, binary.LittleEndian, spaceQuery); err != nil {
-			return err
-		}
-		return binary.Read(conn, binary.LittleEndian, &low)
-	})
+	err := m.exchange(ctx, peer, spaceTopic, func(conn io.ReadWriter) error { return binary.Read(conn, binary.LittleEndian, &low) })
 	return err != nil || low
-}
-
-// answer is this node's end of a peer's exchange.
-func (m *Module) answer(asker io.ReadWriter) error {
-	var position ids.Position
-	if err := binary.Read(asker, binary.LittleEndian, &position); err != nil {
-		return err
-	}
-	if position == spaceQuery {
-		return binary.Write(asker, binary.LittleEndian, m.lowOnSpace.Load())
-	}
-	return m.serveImage(asker, position)
 }

@@ -38,6 +38,7 @@ type AgentConfig struct {
 	Factory func() ClusteredService
 	Log     LogReader
 	Images  ImageStore
+	Streams StreamStore
 	Link    *control.Link
 	// Spin has an idle agent poll instead of parking.
 	Spin bool
@@ -61,6 +62,10 @@ type ClusteredServiceAgent struct {
 	terminateAt   LogPosition
 	terminated    bool
 	requestedAcks []LogPosition // sorted
+	// stored is the last entry whose events were in the stream store when the replica started.
+	stored LogPosition
+	// query has been taken from the link, and not yet answered.
+	query *control.Query
 }
 
 // NewAgent returns an agent that waits for a JoinLog.
@@ -85,7 +90,7 @@ func (a *ClusteredServiceAgent) Run() error {
 	return nil
 }
 
-// DoWork is one duty cycle. It returns how many commands and entries it handled. After an error the
+// DoWork is one duty cycle. It returns how many commands, entries and queries it handled. After an error the
 // service's state may be half changed, and the agent must not be used again.
 func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
 	defer func() {
@@ -106,7 +111,7 @@ func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
 		a.reportProgress(false)
 		a.ackReached()
 	}
-	return work, nil
+	return work + a.pollQuery(), nil
 }
 
 func (a *ClusteredServiceAgent) idle() {
@@ -114,7 +119,12 @@ func (a *ClusteredServiceAgent) idle() {
 		runtime.Gosched()
 		return
 	}
+	queries := a.config.Link.Queries
+	if a.query != nil {
+		queries = nil
+	}
 	select {
+	case a.query = <-queries:
 	case a.serviceAdapter.held = <-a.config.Link.Commands:
 	case <-a.config.Log.Committed():
 	}
@@ -137,6 +147,7 @@ func (a *ClusteredServiceAgent) onJoinLog(join control.JoinLog) error {
 		if err := a.start(join.Image); err != nil {
 			return err
 		}
+		a.stored = a.config.Streams.Join(a.applied(), a.replica.time, a.replica.streams.heads())
 		a.reportProgress(false)
 		a.proxy.ack(control.AckStart, a.applied(), nil)
 	}

@@ -84,7 +84,7 @@ func TestClusterTimeNeverGoesBackAndPositionsCountHooks(t *testing.T) {
 	r.apply(messages(1, 3, "c"))
 	at := time.Unix(0, 500).UTC()
 	assert.Equal(t, []time.Time{at, at, at}, times)
-	assert.Equal(t, []Position{{first, 1}, {first, 2}, {first + 1, 1}}, positions)
+	assert.Equal(t, []Position{{Entry: first, Index: 1}, {Entry: first, Index: 2}, {Entry: first + 1, Index: 1}}, positions)
 }
 
 func TestEachServiceAck(t *testing.T) {

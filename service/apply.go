@@ -10,12 +10,12 @@ import (
 )
 
 // onEntry is called for every committed entry, in order. The batch is nil for Raft's own entries.
-func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batch.Batch) {
+func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batch.Batch) error {
 	r := a.replica
 	r.position = Position{Entry: position}
 	founding := r.fence.Term == 0
 	if b == nil || !r.fence.admit(term, b) {
-		return
+		return a.storeEvents()
 	}
 	previous := r.time
 	r.time = max(r.time, b.Time)
@@ -43,9 +43,11 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r.applying = false
 	r.publish()
 	a.proxy.flush()
-	if b.Action.Action != schema.ActionNone {
+	err := a.storeEvents()
+	if err == nil && b.Action.Action != schema.ActionNone {
 		a.onAction(b)
 	}
+	return err
 }
 
 func (r *replica) found(l *batch.NewLeadershipTerm) {

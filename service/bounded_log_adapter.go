@@ -29,14 +29,15 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 		if err != nil || !ok {
 			return entries, err
 		}
+		b := &l.batch
 		if len(entry.Data) == 0 {
-			a.onEntry(position, entry.Term, nil)
-			continue
-		}
-		if err := l.batch.Decode(entry.Data); err != nil {
+			b = nil
+		} else if err := b.Decode(entry.Data); err != nil {
 			return entries, fmt.Errorf("log entry %d cannot be applied; was it written by a newer build? %w", position, err)
 		}
-		a.onEntry(position, entry.Term, &l.batch)
+		if err := a.onEntry(position, entry.Term, b); err != nil {
+			return entries, err
+		}
 		bytes += len(entry.Data)
 	}
 	return entries, nil

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math/rand/v2"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
 // Cluster is the service's view of the world. It gives the same answers on every replica. Use it only
@@ -25,6 +27,9 @@ type Cluster interface {
 	ScheduleTimer(t Timer) error
 	// CancelTimer reports whether there was such a timer. It will not fire.
 	CancelTimer(kind uint32, id uint64) bool
+	// Publish appends a copy of a message to a stream, which its first event creates. The errors are
+	// ErrTooLarge, ErrBadStreamName, ErrTooManyStreams and ErrQueueFull.
+	Publish(stream string, msg []byte) error
 	// Offer queues a copy of a message for OnSelfMessage, which gets it once, in order, in the next entry.
 	// The errors are ErrTooLarge and ErrQueueFull.
 	Offer(msg []byte) error
@@ -38,8 +43,13 @@ var (
 	ErrTooManyTimers = errors.New("too many timers")
 	// ErrTooLarge means that a message is above the cluster's limit.
 	ErrTooLarge = errors.New("the message is too large")
-	// ErrQueueFull means that the service's messages to itself have reached the hard limit of an outbox.
-	ErrQueueFull = errors.New("too many messages wait for OnSelfMessage")
+	// ErrQueueFull means that the service's messages to itself have reached the hard limit of an outbox, or
+	// that the events of this one entry have reached the limit of all outboxes together.
+	ErrQueueFull = errors.New("too many messages are waiting")
+	// ErrTooManyStreams means that the cluster has as many streams as its limits allow.
+	ErrTooManyStreams = errors.New("too many streams")
+	// ErrBadStreamName means that a name is not 1 to 512 bytes of UTF-8 without control characters.
+	ErrBadStreamName = stream.ErrBadName
 )
 
 func (r *replica) Position() Position { return r.position }

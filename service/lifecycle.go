@@ -49,7 +49,7 @@ func (r *replica) open(c *batch.Connect) *ClientSession {
 	r.lastSession++
 	s := &ClientSession{
 		replica: r, outbox: outbox.New(r.lastSession, run.Run{First: 1}), name: sessionName{c.Principal, c.Name},
-		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, timeouts: c.Timeouts,
+		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, admin: c.Admin, timeouts: c.Timeouts,
 	}
 	r.sessions.add(s)
 	r.enter(s)
@@ -70,7 +70,7 @@ func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, 
 
 func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
 	wasAway := s.disconnected
-	s.connection, s.epoch, s.disconnected = c.Connection, s.epoch+1, false
+	s.connection, s.epoch, s.admin, s.disconnected = c.Connection, s.epoch+1, c.Admin, false
 	if wasAway && s.phase == open {
 		r.enter(s)
 		r.service.OnSessionResume(s)

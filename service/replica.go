@@ -32,6 +32,7 @@ type replica struct {
 	sessions     sessionTable
 	timers       timerQueue
 	selfMessages run.Queue
+	streams      streamTable
 	// outboxBytes is the sum over the sessions.
 	outboxBytes int64
 
@@ -53,6 +54,7 @@ func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
 		appVersion: foundingAppVersion,
 		sessions:   newSessionTable(),
 		timers:     timerQueue{byKey: map[timerKey]*timer{}},
+		streams:    streamTable{byName: map[string]*publisher{}},
 		pulse:      pulse,
 	}
 	r.rand = rand.New(guardedSource{r})

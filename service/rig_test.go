@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -54,6 +55,37 @@ func (m fakeImages) Open(p LogPosition) (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(m[p])), nil
 }
 
+// fakeStreams lists the events appended as "stream number cause payload", with a full stop after a cause's last.
+type fakeStreams struct {
+	events []string
+	synced int
+	// stored and heads are what an earlier run has left.
+	stored LogPosition
+	heads  map[string]uint64
+}
+
+func (f *fakeStreams) Join(LogPosition, int64, map[string]uint64) LogPosition { return f.stored }
+func (f *fakeStreams) Reconcile(map[string]uint64) map[string]uint64          { return f.heads }
+
+func (f *fakeStreams) Sync() error {
+	f.synced = len(f.events)
+	return nil
+}
+
+func (f *fakeStreams) Append(chunks []stream.Output) error {
+	for _, out := range chunks {
+		chunk, _, err := stream.Cut(out.Chunk)
+		if err != nil {
+			return err
+		}
+		for c := stream.Peek(chunk); c.Events.Count > 0; {
+			e := c.Next(0)
+			f.events = append(f.events, fmt.Sprintf("%s %d %v %s%s", out.Stream, e.Cursor.Number, e.Cause, e.Payload, map[bool]string{true: "."}[e.Last]))
+		}
+	}
+	return nil
+}
+
 // script is a service that notes its hooks, and does in each what the test says.
 type script struct {
 	Base
@@ -66,6 +98,7 @@ type script struct {
 	onMessage  func(*script, *ClientSession, string)
 	onClose    func(*script, *ClientSession)
 	onTimer    func(*script, Timer)
+	onQuery    func(*script, Query) (Answer, error)
 	onSelf     func(*script, string)
 	onSnapshot func(*script) error
 	onStop     func(*script)
@@ -122,6 +155,8 @@ func (s *script) OnSelfMessage(msg []byte) {
 	s.note("self: %s", msg)
 }
 
+func (s *script) OnQuery(q Query) (Answer, error) { return s.onQuery(s, q) }
+
 func (s *script) OnTimerEvent(t Timer) {
 	s.note("timer %d", t.ID)
 	if s.onTimer != nil {
@@ -163,6 +198,7 @@ type rig struct {
 	link    *control.Link
 	log     *fakeLog
 	images  fakeImages
+	streams *fakeStreams
 	service *script
 
 	limits batch.Limits
@@ -174,9 +210,9 @@ type rig struct {
 var testCluster = ids.Cluster{Name: "test", Incarnation: 7}
 
 func newRig(t testing.TB, template script) *rig {
-	r := &rig{t: t, link: control.NewLink(), log: &fakeLog{}, images: fakeImages{}, time: 100}
+	r := &rig{t: t, link: control.NewLink(), log: &fakeLog{}, images: fakeImages{}, streams: new(fakeStreams), time: 100}
 	r.limits = batch.Limits{MaxMessageBytes: 100, MaxSessions: 4, MaxTimers: 50, OutboxSoftBytes: 500, OutboxHardBytes: 1000, OutboxTotalBytes: 2000, MaxStreams: 3}
-	r.agent = NewAgent(AgentConfig{Cluster: testCluster, Member: 1, Log: r.log, Images: r.images, Link: r.link,
+	r.agent = NewAgent(AgentConfig{Cluster: testCluster, Member: 1, Log: r.log, Images: r.images, Streams: r.streams, Link: r.link,
 		Factory: func() ClusteredService {
 			r.service = new(template)
 			return r.service

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"errors"
 	"io"
 	"time"
 
@@ -40,6 +41,9 @@ type ClusteredService interface {
 	OnSelfMessage(msg []byte)
 	// OnNewLeadershipTermEvent comes when a leader takes office.
 	OnNewLeadershipTermEvent(t Leadership)
+	// OnQuery answers a read-only request, on one replica and between two entries. It must change nothing.
+	// The client is given the text of an error. A panic here fails the query, and not the node.
+	OnQuery(q Query) (Answer, error)
 	// OnTerminate is the last call on an instance, on this node only: the node stops in good order, or
 	// replaces the instance with one loaded from a snapshot.
 	OnTerminate()
@@ -72,6 +76,11 @@ func (Base) OnSelfMessage([]byte) {}
 // OnNewLeadershipTermEvent does nothing.
 func (Base) OnNewLeadershipTermEvent(Leadership) {}
 
+// OnQuery returns an error.
+func (Base) OnQuery(Query) (Answer, error) {
+	return Answer{}, errors.New("the service answers no queries")
+}
+
 // OnTerminate does nothing.
 func (Base) OnTerminate() {}
 
@@ -91,14 +100,10 @@ type (
 	Term = ids.Term
 	// LogPosition is the index of an entry in the log.
 	LogPosition = ids.Position
+	// Position names one call of a hook, in all of the cluster's history: its Entry, and its Index among
+	// the hooks that the entry has called, from 1.
+	Position = ids.Call
 )
-
-// Position names one call of a hook, in all of the cluster's history.
-type Position struct {
-	Entry LogPosition
-	// Index counts the hooks that the entry has called, from 1.
-	Index uint32
-}
 
 // Timer is a deadline in cluster time. Kind and ID are the service's to choose, and together name it.
 type Timer struct {

@@ -32,6 +32,7 @@ type ClientSession struct {
 	outbox  *outbox.Outbox
 
 	name      sessionName
+	admin     bool
 	tokenHash batch.TokenHash
 	// connection is the highest counter seen from the token's holder.
 	connection uint64
@@ -60,6 +61,9 @@ func (s *ClientSession) Name() string { return s.name.name }
 
 // Principal is who the client was authenticated as, or empty in a cluster without authentication.
 func (s *ClientSession) Principal() string { return s.name.principal }
+
+// Admin reports whether the credential of the session's latest connection was an admin's.
+func (s *ClientSession) Admin() bool { return s.admin }
 
 // Connected is false from OnSessionDisconnect until OnSessionResume.
 func (s *ClientSession) Connected() bool { return !s.disconnected }

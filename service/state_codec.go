@@ -1,21 +1,25 @@
 package service
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// The agent's section of an image is a stateRecord, the service's messages to itself, each session in id
-// order, and each timerRecord in firing order, all packed little-endian. A change to any of them is a
-// new image format version.
+// The agent's section of an image is a stateRecord, the service's messages to itself, each stream's name
+// and last number in the order of the names, each session in id order, and each timerRecord in firing
+// order, all packed little-endian. A change to any of them is a new image format version.
 
 type stateRecord struct {
 	Fence          fence
@@ -25,6 +29,7 @@ type stateRecord struct {
 	Random         [20]byte
 	LastSession    SessionID
 	NextTimerOrder uint64
+	Streams        uint64
 	Sessions       uint64
 	Timers         uint64
 }
@@ -35,6 +40,7 @@ type sessionRecord struct {
 	TokenHash    batch.TokenHash
 	Connection   uint64
 	Epoch        uint64
+	Admin        bool
 	Disconnected bool
 	Timeouts     batch.Timeouts
 	Applied      uint64
@@ -56,10 +62,15 @@ func (r *replica) writeState(w io.Writer) error {
 	err = binary.Write(w, binary.LittleEndian, stateRecord{
 		Fence: r.fence, Time: r.time, Suspended: r.suspended, Limits: r.limits, Random: [20]byte(random),
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
-		Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
+		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
 	})
 	if err = errors.Join(err, writeRun(w, r.selfMessages.Read(new(run.Cursor), math.MaxInt))); err != nil {
 		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.streams.byName)) {
+		if err := errors.Join(writeText(w, name), binary.Write(w, binary.LittleEndian, r.streams.last(name))); err != nil {
+			return err
+		}
 	}
 	for _, s := range r.sessions.ordered {
 		if err := s.write(w); err != nil {
@@ -72,7 +83,7 @@ func (r *replica) writeState(w io.Writer) error {
 func (s *ClientSession) write(w io.Writer) error {
 	return errors.Join(
 		binary.Write(w, binary.LittleEndian, sessionRecord{
-			ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Disconnected: s.disconnected,
+			ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Admin: s.admin, Disconnected: s.disconnected,
 			Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code,
 		}),
 		writeText(w, s.name.principal), writeText(w, s.name.name), writeText(w, s.reason.Text), writeRun(w, s.outbox.Unacked()),
@@ -107,6 +118,14 @@ func (r *replica) readState(from io.Reader) error {
 	}
 	r.selfMessages = run.NewQueue(queued.First - 1)
 	r.selfMessages.AppendRun(queued)
+	for i := range state.Streams {
+		var last uint64
+		name, err := readText(from)
+		if err = cmp.Or(err, stream.CheckName(name), binary.Read(from, binary.LittleEndian, &last)); err != nil {
+			return fmt.Errorf("stream %d of %d: %w", i+1, state.Streams, err)
+		}
+		r.streams.add(name, last)
+	}
 	for i := range state.Sessions {
 		if err := r.readSession(from); err != nil {
 			return fmt.Errorf("session %d of %d: %w", i+1, state.Sessions, err)
@@ -129,7 +148,7 @@ func (r *replica) readSession(from io.Reader) (err error) {
 	}
 	s := &ClientSession{
 		replica: r, tokenHash: record.TokenHash, connection: record.Connection, epoch: record.Epoch, disconnected: record.Disconnected,
-		timeouts: record.Timeouts, applied: record.Applied, reason: CloseReason{Cause: record.CloseCause, Code: record.CloseCode},
+		admin: record.Admin, timeouts: record.Timeouts, applied: record.Applied, reason: CloseReason{Cause: record.CloseCause, Code: record.CloseCode},
 	}
 	for _, text := range []*string{&s.name.principal, &s.name.name, &s.reason.Text} {
 		if *text, err = readText(from); err != nil {

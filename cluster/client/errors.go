@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	// ErrClosed matches every error from a session that has ended, or that Close is ending.
-	ErrClosed = errors.New("the session is closed")
+	// ErrClosed matches every error from a session that has ended, or that Close is ending; and that of a
+	// reader or a subscription after Close.
+	ErrClosed = errors.New("closed")
 	// ErrUnavailable means that no leader was found within Config.ReconnectTimeout.
 	ErrUnavailable = errors.New("the cluster is unavailable")
 	// ErrRefused means that a node turned the client away. The error's text says why.
@@ -28,6 +29,12 @@ var (
 	ErrNoSession = errors.New("no such session")
 	// ErrRepliesGone means that a session cannot be taken over from SessionConfig.FirstReply. It stays as it was.
 	ErrRepliesGone = errors.New("the session does not have that reply")
+	// ErrTrimmed matches a *TrimmedError.
+	ErrTrimmed = errors.New("those events have been trimmed")
+	// ErrOtherIncarnation means that a cursor is of another cluster, or of this one before it was restored.
+	ErrOtherIncarnation = errors.New("the cursor is of another history")
+	// ErrQuery means that the service gave no answer to a query. The error's text says why.
+	ErrQuery = errors.New("the query failed")
 	// ErrTooLarge means that a message is above the cluster's limit. It was not sent.
 	ErrTooLarge = errors.New("the message is too large")
 	// ErrBackPressure is TrySend's answer where Send would wait. The message was not sent.
@@ -69,7 +76,7 @@ type ClosedError struct {
 }
 
 func (e *ClosedError) Error() string {
-	parts := []string{ErrClosed.Error()}
+	parts := []string{"the session is closed"}
 	if e.Reason.Cause != 0 {
 		parts = append(parts, e.Reason.String())
 	}

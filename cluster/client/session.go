@@ -117,7 +117,7 @@ func (s *Session) trySend(msg []byte) (uint64, error) {
 	case s.ended():
 		return 0, s.endError()
 	case s.closing:
-		return 0, ErrClosed
+		return 0, fmt.Errorf("the session is being %w", ErrClosed)
 	case len(msg) > s.maxMessageBytes:
 		return 0, fmt.Errorf("%w: it has %d bytes, and the cluster's limit is %d", ErrTooLarge, len(msg), s.maxMessageBytes)
 	case s.unapplied.Size() >= sendBuffer:

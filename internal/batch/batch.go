@@ -79,6 +79,7 @@ type Connect struct {
 	Connection      uint64
 	Received        uint64
 	Principal, Name string
+	Admin           bool
 	// FirstReply, unless 0, must still be in the outbox, or be the next, for a takeover to succeed.
 	FirstReply uint64
 	Timeouts   Timeouts

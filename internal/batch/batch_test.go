@@ -21,7 +21,7 @@ func full() Batch {
 		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Limits: Limits{6, 7, 8, 9, 10, 31, 32}},
 		Action:     ClusterActionRequest{Action: schema.ActionShutdown, Taker: 11},
 		Connects: []Connect{{Request: 12, Session: 13, TokenHash: TokenHash{14}, Connection: 15, Received: 16,
-			Principal: "p", Name: "n", FirstReply: 30, Timeouts: Timeouts{Disconnect: time.Second, Expiry: time.Hour}}},
+			Principal: "p", Name: "n", Admin: true, FirstReply: 30, Timeouts: Timeouts{Disconnect: time.Second, Expiry: time.Hour}}},
 		Runs: []Run{
 			{Session: 17, Epoch: 18, Received: 19, Messages: run.Run{First: 20, Count: 1, Bytes: []byte{1, 0, 0, 0, 'x'}}},
 			{Session: 21, Messages: run.Run{Bytes: []byte{}}},

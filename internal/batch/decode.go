@@ -18,7 +18,7 @@ var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
 	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
 	flat.Table(flat.Layout{flat.U8, flat.U64}),
-	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32}),
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
 }
@@ -108,6 +108,7 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 			Received:   c.Received(),
 			Principal:  string(c.Principal()),
 			Name:       string(c.Name()),
+			Admin:      c.Admin(),
 			FirstReply: c.FirstReply(),
 			Timeouts: Timeouts{
 				Disconnect: time.Duration(c.DisconnectTimeoutMs()) * time.Millisecond,

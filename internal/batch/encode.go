@@ -83,6 +83,7 @@ func encodeConnect(b *flatbuffers.Builder, c *Connect) flatbuffers.UOffsetT {
 	schema.SessionConnectAddTokenHash(b, hash)
 	schema.SessionConnectAddPrincipal(b, principal)
 	schema.SessionConnectAddName(b, name)
+	schema.SessionConnectAddAdmin(b, c.Admin)
 	return schema.SessionConnectEnd(b)
 }
 

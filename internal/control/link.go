@@ -13,6 +13,8 @@ const queueLength = 1024
 type Link struct {
 	Commands chan Command
 	Events   chan Event
+	// Queries are apart from the commands, so that no number of them holds up one of those.
+	Queries chan *Query
 	// Progressed is signalled after a SetProgress that is urgent, and after each while Awaited is set.
 	// Otherwise the module looks when it has something else to do: waking it costs more than most entries.
 	Progressed chan struct{}
@@ -31,6 +33,7 @@ func NewLink() *Link {
 	return &Link{
 		Commands:   make(chan Command, queueLength),
 		Events:     make(chan Event, queueLength),
+		Queries:    make(chan *Query, queueLength),
 		Progressed: make(chan struct{}, 1),
 		Closed:     make(chan struct{}),
 	}

@@ -4,6 +4,13 @@ package ids
 // Position is the index of an entry in the replicated log. The first entry is 1; 0 is "before all".
 type Position uint64
 
+// Call names one call of a hook, in all of the cluster's history.
+type Call struct {
+	Entry Position
+	// Index counts the hooks that the entry has called, from 1.
+	Index uint32
+}
+
 // Term is a Raft term. At most one member leads in each.
 type Term uint64
 

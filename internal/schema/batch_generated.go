@@ -252,6 +252,7 @@ func NewLeadershipTermAddMaxStreams(builder *flatbuffers.Builder, maxStreams uin
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -323,6 +324,7 @@ func ClusterActionRequestAddTaker(builder *flatbuffers.Builder, taker uint64) {
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -492,8 +494,20 @@ func (rcv *SessionConnect) MutateTimeoutMs(n uint32) bool {
 	return rcv._tab.MutateUint32Slot(22, n)
 }
 
+func (rcv *SessionConnect) Admin() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *SessionConnect) MutateAdmin(n bool) bool {
+	return rcv._tab.MutateBoolSlot(24, n)
+}
+
 func SessionConnectStart(builder *flatbuffers.Builder) {
-	builder.StartObject(10)
+	builder.StartObject(11)
 }
 func SessionConnectAddRequest(builder *flatbuffers.Builder, request uint64) {
 	builder.PrependUint64Slot(0, request, 0)
@@ -528,9 +542,13 @@ func SessionConnectAddDisconnectTimeoutMs(builder *flatbuffers.Builder, disconne
 func SessionConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 	builder.PrependUint32Slot(9, timeoutMs, 0)
 }
+func SessionConnectAddAdmin(builder *flatbuffers.Builder, admin bool) {
+	builder.PrependBoolSlot(10, admin, false)
+}
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -687,6 +705,7 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -773,6 +792,7 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Batch struct {
 	_tab flatbuffers.Table
 }

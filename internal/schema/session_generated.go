@@ -100,6 +100,39 @@ func (v CloseCause) String() string {
 	return "CloseCause(" + strconv.FormatInt(int64(v), 10) + ")"
 }
 
+type Outcome byte
+
+const (
+	OutcomeNone    Outcome = 0
+	OutcomeFound   Outcome = 1
+	OutcomeTrimmed Outcome = 2
+	OutcomeLacking Outcome = 3
+	OutcomeBehind  Outcome = 4
+)
+
+var EnumNamesOutcome = map[Outcome]string{
+	OutcomeNone:    "None",
+	OutcomeFound:   "Found",
+	OutcomeTrimmed: "Trimmed",
+	OutcomeLacking: "Lacking",
+	OutcomeBehind:  "Behind",
+}
+
+var EnumValuesOutcome = map[string]Outcome{
+	"None":    OutcomeNone,
+	"Found":   OutcomeFound,
+	"Trimmed": OutcomeTrimmed,
+	"Lacking": OutcomeLacking,
+	"Behind":  OutcomeBehind,
+}
+
+func (v Outcome) String() string {
+	if s, ok := EnumNamesOutcome[v]; ok {
+		return s
+	}
+	return "Outcome(" + strconv.FormatInt(int64(v), 10) + ")"
+}
+
 type Body byte
 
 const (
@@ -116,6 +149,14 @@ const (
 	BodyAdmin       Body = 10
 	BodyCredentials Body = 11
 	BodyWait        Body = 12
+	BodyRead        Body = 13
+	BodyReading     Body = 14
+	BodySubscribe   Body = 15
+	BodyEvents      Body = 16
+	BodyLocate      Body = 17
+	BodyPlace       Body = 18
+	BodyQuery       Body = 19
+	BodyAnswer      Body = 20
 )
 
 var EnumNamesBody = map[Body]string{
@@ -132,6 +173,14 @@ var EnumNamesBody = map[Body]string{
 	BodyAdmin:       "Admin",
 	BodyCredentials: "Credentials",
 	BodyWait:        "Wait",
+	BodyRead:        "Read",
+	BodyReading:     "Reading",
+	BodySubscribe:   "Subscribe",
+	BodyEvents:      "Events",
+	BodyLocate:      "Locate",
+	BodyPlace:       "Place",
+	BodyQuery:       "Query",
+	BodyAnswer:      "Answer",
 }
 
 var EnumValuesBody = map[string]Body{
@@ -148,6 +197,14 @@ var EnumValuesBody = map[string]Body{
 	"Admin":       BodyAdmin,
 	"Credentials": BodyCredentials,
 	"Wait":        BodyWait,
+	"Read":        BodyRead,
+	"Reading":     BodyReading,
+	"Subscribe":   BodySubscribe,
+	"Events":      BodyEvents,
+	"Locate":      BodyLocate,
+	"Place":       BodyPlace,
+	"Query":       BodyQuery,
+	"Answer":      BodyAnswer,
 }
 
 func (v Body) String() string {
@@ -365,6 +422,7 @@ func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -560,6 +618,7 @@ func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -612,6 +671,7 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -679,6 +739,7 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -820,6 +881,7 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -976,6 +1038,7 @@ func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -1017,6 +1080,7 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1129,6 +1193,7 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1170,6 +1235,7 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1251,6 +1317,7 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1332,6 +1399,7 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1373,6 +1441,755 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
+type Read struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsRead(buf []byte, offset flatbuffers.UOffsetT) *Read {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Read{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishReadBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsRead(buf []byte, offset flatbuffers.UOffsetT) *Read {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Read{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedReadBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Read) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Read) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Read) Cluster() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func ReadStart(builder *flatbuffers.Builder) {
+	builder.StartObject(1)
+}
+func ReadAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(cluster), 0)
+}
+func ReadEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Reading struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsReading(buf []byte, offset flatbuffers.UOffsetT) *Reading {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Reading{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishReadingBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsReading(buf []byte, offset flatbuffers.UOffsetT) *Reading {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Reading{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedReadingBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Reading) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Reading) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Reading) Cluster() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Reading) Incarnation() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Reading) MutateIncarnation(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func (rcv *Reading) Addresses(j int) []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.ByteVector(a + flatbuffers.UOffsetT(j*4))
+	}
+	return nil
+}
+
+func (rcv *Reading) AddressesLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func ReadingStart(builder *flatbuffers.Builder) {
+	builder.StartObject(3)
+}
+func ReadingAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(cluster), 0)
+}
+func ReadingAddIncarnation(builder *flatbuffers.Builder, incarnation uint64) {
+	builder.PrependUint64Slot(1, incarnation, 0)
+}
+func ReadingAddAddresses(builder *flatbuffers.Builder, addresses flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(2, flatbuffers.UOffsetT(addresses), 0)
+}
+func ReadingStartAddressesVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func ReadingEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Subscribe struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsSubscribe(buf []byte, offset flatbuffers.UOffsetT) *Subscribe {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Subscribe{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishSubscribeBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsSubscribe(buf []byte, offset flatbuffers.UOffsetT) *Subscribe {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Subscribe{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedSubscribeBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Subscribe) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Subscribe) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Subscribe) Stream() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Subscribe) After() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Subscribe) MutateAfter(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func SubscribeStart(builder *flatbuffers.Builder) {
+	builder.StartObject(2)
+}
+func SubscribeAddStream(builder *flatbuffers.Builder, stream flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(stream), 0)
+}
+func SubscribeAddAfter(builder *flatbuffers.Builder, after uint64) {
+	builder.PrependUint64Slot(1, after, 0)
+}
+func SubscribeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Events struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsEvents(buf []byte, offset flatbuffers.UOffsetT) *Events {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Events{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishEventsBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsEvents(buf []byte, offset flatbuffers.UOffsetT) *Events {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Events{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedEventsBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Events) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Events) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Events) Chunks(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *Events) ChunksLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Events) ChunksBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Events) MutateChunks(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func EventsStart(builder *flatbuffers.Builder) {
+	builder.StartObject(1)
+}
+func EventsAddChunks(builder *flatbuffers.Builder, chunks flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(chunks), 0)
+}
+func EventsStartChunksVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func EventsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Locate struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsLocate(buf []byte, offset flatbuffers.UOffsetT) *Locate {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Locate{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishLocateBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsLocate(buf []byte, offset flatbuffers.UOffsetT) *Locate {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Locate{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedLocateBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Locate) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Locate) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Locate) Stream() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Locate) Time() int64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetInt64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Locate) MutateTime(n int64) bool {
+	return rcv._tab.MutateInt64Slot(6, n)
+}
+
+func LocateStart(builder *flatbuffers.Builder) {
+	builder.StartObject(2)
+}
+func LocateAddStream(builder *flatbuffers.Builder, stream flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(stream), 0)
+}
+func LocateAddTime(builder *flatbuffers.Builder, time int64) {
+	builder.PrependInt64Slot(1, time, 0)
+}
+func LocateEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Place struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsPlace(buf []byte, offset flatbuffers.UOffsetT) *Place {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Place{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishPlaceBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsPlace(buf []byte, offset flatbuffers.UOffsetT) *Place {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Place{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedPlaceBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Place) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Place) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Place) Outcome() Outcome {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return Outcome(rcv._tab.GetByte(o + rcv._tab.Pos))
+	}
+	return 0
+}
+
+func (rcv *Place) MutateOutcome(n Outcome) bool {
+	return rcv._tab.MutateByteSlot(4, byte(n))
+}
+
+func (rcv *Place) After() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Place) MutateAfter(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func PlaceStart(builder *flatbuffers.Builder) {
+	builder.StartObject(2)
+}
+func PlaceAddOutcome(builder *flatbuffers.Builder, outcome Outcome) {
+	builder.PrependByteSlot(0, byte(outcome), 0)
+}
+func PlaceAddAfter(builder *flatbuffers.Builder, after uint64) {
+	builder.PrependUint64Slot(1, after, 0)
+}
+func PlaceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Query struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsQuery(buf []byte, offset flatbuffers.UOffsetT) *Query {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Query{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishQueryBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsQuery(buf []byte, offset flatbuffers.UOffsetT) *Query {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Query{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedQueryBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Query) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Query) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Query) Request(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *Query) RequestLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Query) RequestBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Query) MutateRequest(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func (rcv *Query) Stale() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *Query) MutateStale(n bool) bool {
+	return rcv._tab.MutateBoolSlot(6, n)
+}
+
+func QueryStart(builder *flatbuffers.Builder) {
+	builder.StartObject(2)
+}
+func QueryAddRequest(builder *flatbuffers.Builder, request flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(request), 0)
+}
+func QueryStartRequestVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func QueryAddStale(builder *flatbuffers.Builder, stale bool) {
+	builder.PrependBoolSlot(1, stale, false)
+}
+func QueryEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type StreamCursor struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsStreamCursor(buf []byte, offset flatbuffers.UOffsetT) *StreamCursor {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &StreamCursor{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishStreamCursorBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsStreamCursor(buf []byte, offset flatbuffers.UOffsetT) *StreamCursor {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &StreamCursor{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedStreamCursorBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *StreamCursor) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *StreamCursor) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *StreamCursor) Stream() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *StreamCursor) After() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *StreamCursor) MutateAfter(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func StreamCursorStart(builder *flatbuffers.Builder) {
+	builder.StartObject(2)
+}
+func StreamCursorAddStream(builder *flatbuffers.Builder, stream flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(stream), 0)
+}
+func StreamCursorAddAfter(builder *flatbuffers.Builder, after uint64) {
+	builder.PrependUint64Slot(1, after, 0)
+}
+func StreamCursorEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
+type Answer struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsAnswer(buf []byte, offset flatbuffers.UOffsetT) *Answer {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Answer{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishAnswerBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsAnswer(buf []byte, offset flatbuffers.UOffsetT) *Answer {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Answer{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedAnswerBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Answer) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Answer) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Answer) Error() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Answer) Payload(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *Answer) PayloadLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Answer) PayloadBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Answer) MutatePayload(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func (rcv *Answer) Position() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Answer) MutatePosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(8, n)
+}
+
+func (rcv *Answer) Time() int64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.GetInt64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Answer) MutateTime(n int64) bool {
+	return rcv._tab.MutateInt64Slot(10, n)
+}
+
+func (rcv *Answer) Cursors(obj *StreamCursor, j int) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		x := rcv._tab.Vector(o)
+		x += flatbuffers.UOffsetT(j) * 4
+		x = rcv._tab.Indirect(x)
+		obj.Init(rcv._tab.Bytes, x)
+		return true
+	}
+	return false
+}
+
+func (rcv *Answer) CursorsLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func AnswerStart(builder *flatbuffers.Builder) {
+	builder.StartObject(5)
+}
+func AnswerAddError(builder *flatbuffers.Builder, error flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(error), 0)
+}
+func AnswerAddPayload(builder *flatbuffers.Builder, payload flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(1, flatbuffers.UOffsetT(payload), 0)
+}
+func AnswerStartPayloadVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func AnswerAddPosition(builder *flatbuffers.Builder, position uint64) {
+	builder.PrependUint64Slot(2, position, 0)
+}
+func AnswerAddTime(builder *flatbuffers.Builder, time int64) {
+	builder.PrependInt64Slot(3, time, 0)
+}
+func AnswerAddCursors(builder *flatbuffers.Builder, cursors flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(4, flatbuffers.UOffsetT(cursors), 0)
+}
+func AnswerStartCursorsVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func AnswerEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
 type Frame struct {
 	_tab flatbuffers.Table
 }

@@ -27,7 +27,8 @@ func (f *Failure) Err() error {
 	return nil
 }
 
-func (f *Failure) set(err error) { f.first.CompareAndSwap(nil, &err) }
+// Set does nothing if there is an error already.
+func (f *Failure) Set(err error) { f.first.CompareAndSwap(nil, &err) }
 
 // OpenPebble opens a database that neither panics nor tries again when the disk fails. That goes to failure
 // instead, and Pebble takes every later write to have worked: so a write counts only if failure.Err is nil
@@ -58,7 +59,7 @@ func OpenPebble(fs vfs.FS, dir string, o *pebble.Options, failure *Failure, logg
 		// By default this one panics, on any of Pebble's goroutines. Whatever met the damage fails as well.
 		DataCorruption: func(pebble.DataCorruptionInfo) {},
 		BackgroundError: func(err error) {
-			failure.set(fmt.Errorf("the database in %s has failed: %w; start the node again", dir, err))
+			failure.Set(fmt.Errorf("the database in %s has failed: %w; start the node again", dir, err))
 		},
 	}
 	return pebble.Open(dir, o)

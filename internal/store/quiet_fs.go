@@ -24,7 +24,7 @@ func (q quietFS) change(path string, do func() error) {
 		return
 	}
 	if err := do(); err != nil {
-		q.failure.set(disk.Failedf("writing %s: %w", path, err))
+		q.failure.Set(disk.Failedf("writing %s: %w", path, err))
 	}
 }
 

@@ -132,7 +132,7 @@ func (s *Store) Put(key string, value any) error {
 		err = writeCopy(s.fs, s.copyPath(), next)
 	}
 	if err != nil {
-		s.failure.set(err)
+		s.failure.Set(err)
 		return err
 	}
 	s.records.Store(next)

@@ -54,6 +54,8 @@ type MemberStatus struct {
 	// ImagePosition and ImageDigest, a SHA-256 in hex, describe its newest image.
 	ImagePosition ids.Position `json:"image_position"`
 	ImageDigest   string       `json:"image_digest"`
+	// StreamHoles counts the streams of which it has yet to fetch some events from the other members.
+	StreamHoles int `json:"stream_holes"`
 	// Ready says that the node knows a leader, and that its service has reached that leader's term.
 	Ready     bool `json:"ready"`
 	Suspended bool `json:"suspended"`

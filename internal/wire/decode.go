@@ -38,6 +38,15 @@ var layouts = [...]flat.Layout{
 
 	schema.BodyCredentials: frameOf(flat.Bytes),
 	schema.BodyWait:        frameOf(),
+
+	schema.BodyRead:      frameOf(flat.Bytes),
+	schema.BodyReading:   frameOf(flat.Bytes, flat.U64, flat.Strings),
+	schema.BodySubscribe: frameOf(flat.Bytes, flat.U64),
+	schema.BodyEvents:    frameOf(flat.Bytes),
+	schema.BodyLocate:    frameOf(flat.Bytes, flat.U64),
+	schema.BodyPlace:     frameOf(flat.U8, flat.U64),
+	schema.BodyQuery:     frameOf(flat.Bytes, flat.U8),
+	schema.BodyAnswer:    frameOf(flat.Bytes, flat.Bytes, flat.U64, flat.U64, flat.Tables(flat.Layout{flat.Bytes, flat.U64})),
 }
 
 // Frame is a verified frame. Call only the method that its Kind names; byte slices in the result

@@ -35,6 +35,14 @@ func (e *Encoder) finish(kind schema.Body, body flatbuffers.UOffsetT) []byte {
 	return e.b.FinishedBytes()
 }
 
+func (e *Encoder) strings(texts []string) flatbuffers.UOffsetT {
+	each := make([]flatbuffers.UOffsetT, len(texts))
+	for i, text := range texts {
+		each[i] = e.b.CreateString(text)
+	}
+	return e.b.CreateVectorOfTables(each)
+}
+
 // Connect encodes f.
 func (e *Encoder) Connect(f Connect) []byte {
 	b := e.start()
@@ -56,11 +64,7 @@ func (e *Encoder) Connect(f Connect) []byte {
 // Connected encodes f.
 func (e *Encoder) Connected(f Connected) []byte {
 	b := e.start()
-	each := make([]flatbuffers.UOffsetT, len(f.Addresses))
-	for i, address := range f.Addresses {
-		each[i] = b.CreateString(address)
-	}
-	addresses, cluster := b.CreateVectorOfTables(each), b.CreateString(f.Cluster.Name)
+	addresses, cluster := e.strings(f.Addresses), b.CreateString(f.Cluster.Name)
 	schema.ConnectedStart(b)
 	schema.ConnectedAddIncarnation(b, uint64(f.Cluster.Incarnation))
 	schema.ConnectedAddSession(b, uint64(f.Session))

@@ -1,0 +1,206 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// replicas looks for any member that can serve a read. Any goroutine may use it.
+type replicas struct {
+	dialer  *dialer
+	timeout time.Duration
+
+	mu sync.Mutex
+	// addresses is in the order in which they are tried: shuffled, so that readers spread over the members.
+	addresses []string
+	cluster   string
+	// found is whether the cluster has answered before. See finder.found.
+	found bool
+}
+
+// replica is a reader's connection.
+type replica struct {
+	*link
+	incarnation ids.Incarnation
+}
+
+// unserved is a member's word that another must be tried.
+type unserved struct {
+	address string
+	wire.Place
+	incarnation ids.Incarnation
+}
+
+func (u *unserved) Error() string {
+	switch u.Outcome {
+	case schema.OutcomeTrimmed:
+		return u.address + " has trimmed those events"
+	case schema.OutcomeLacking:
+		return u.address + " has yet to fetch those events from the other members"
+	}
+	return u.address + " has no leader, or is behind it"
+}
+
+func newReplicas(c Config) (*replicas, error) {
+	d, err := newDialer(c)
+	r := &replicas{dialer: d, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout), cluster: c.Cluster}
+	r.learn(c.Addresses)
+	rand.Shuffle(len(r.addresses), func(i, j int) { r.addresses[i], r.addresses[j] = r.addresses[j], r.addresses[i] })
+	return r, err
+}
+
+func (r *replicas) learn(addresses []string) {
+	for _, address := range addresses {
+		if !slices.Contains(r.addresses, address) {
+			r.addresses = append(r.addresses, address)
+		}
+	}
+}
+
+// demote has an address tried last.
+func (r *replicas) demote(address string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.addresses = append(slices.DeleteFunc(r.addresses, func(other string) bool { return other == address }), address)
+}
+
+// untried returns the first address that is not in a list, or "".
+func (r *replicas) untried(tried []string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := slices.IndexFunc(r.addresses, func(address string) bool { return !slices.Contains(tried, address) }); i >= 0 {
+		return r.addresses[i]
+	}
+	return ""
+}
+
+func (r *replicas) connect(ctx context.Context, address string) (*replica, error) {
+	r.mu.Lock()
+	cluster := r.cluster
+	r.mu.Unlock()
+	l, answer, err := r.dialer.ask(ctx, address, new(wire.Encoder).Read(cluster))
+	if err != nil {
+		return nil, err
+	}
+	if answer.Kind != schema.BodyReading {
+		return nil, errors.Join(answer.Unexpected(), l.conn.Close())
+	}
+	reading := answer.Reading()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cluster, r.found = reading.Cluster.Name, true
+	r.learn(reading.Addresses)
+	return &replica{link: l, incarnation: reading.Cluster.Incarnation}, nil
+}
+
+// search gives try a new connection to member after member, and returns the first on which it succeeds.
+func (r *replicas) search(ctx context.Context, try func(*replica) error) (*replica, error) {
+	for start := time.Now(); ; {
+		var tried []string
+		var failures []error
+		for address := r.untried(nil); address != "" && ctx.Err() == nil; address = r.untried(tried) {
+			c, err := r.connect(ctx, address)
+			if err == nil {
+				if err = c.attempt(ctx, try); err == nil {
+					return c, nil
+				}
+			}
+			if isFinal(err) {
+				return nil, err
+			}
+			r.demote(address)
+			tried, failures = append(tried, address), append(failures, err)
+		}
+		waited := time.Since(start)
+		switch err := r.verdict(failures); {
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("%w while looking for a replica: %s", context.Cause(ctx), fmt.Sprint(failures))
+		case err != nil:
+			return nil, err
+		case waited >= r.timeout:
+			return nil, fmt.Errorf("%w: no replica could serve within %v: %s", ErrUnavailable, r.timeout, fmt.Sprint(failures))
+		}
+		pause := min(max(waited/10, minBusyPause), maxPause)
+		select {
+		case <-time.After(pause - rand.N(pause/2)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func isFinal(err error) bool {
+	return refusedWith(err, schema.RefusalForbidden) || refusedWith(err, schema.RefusalMalformed)
+}
+
+// verdict is what a round in which every member failed shows to be beyond waiting, or nil.
+func (r *replicas) verdict(failures []error) error {
+	var trimmed *TrimmedError
+	for _, err := range failures {
+		if u, ok := errors.AsType[*unserved](err); ok && u.Outcome == schema.OutcomeTrimmed && (trimmed == nil || u.After < trimmed.Oldest.Number) {
+			trimmed = &TrimmedError{Oldest: Cursor{Incarnation: uint64(u.incarnation), Number: u.After}}
+		}
+	}
+	if trimmed != nil {
+		return trimmed
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, err := range failures {
+		stranger := refusedWith(err, schema.RefusalWrongCluster) || refusedWith(err, schema.RefusalUnsupportedVersion) || isSecurityFault(err)
+		if errors.Is(err, ErrOtherIncarnation) || (stranger && !r.found) {
+			return err
+		}
+	}
+	return nil
+}
+
+// attempt closes the connection if try fails, or if the context ends meanwhile.
+func (c *replica) attempt(ctx context.Context, try func(*replica) error) error {
+	keep := context.AfterFunc(ctx, c.close)
+	err := try(c)
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.close()
+	}
+	return err
+}
+
+func (c *replica) close() { _ = c.conn.Close() }
+
+// ask sends a request, and returns an answer of the wanted kind.
+func (c *replica) ask(request []byte, want schema.Body) (wire.Frame, error) {
+	if err := c.conn.SetWriteDeadline(time.Now().Add(c.silence)); err != nil {
+		return wire.Frame{}, err
+	}
+	if _, err := c.conn.Write(request); err != nil {
+		return wire.Frame{}, err
+	}
+	return c.await(want)
+}
+
+func (c *replica) await(want schema.Body) (wire.Frame, error) {
+	for {
+		switch frame, err := c.next(); {
+		case err != nil:
+			return frame, err
+		case frame.Kind == schema.BodyPlace && frame.Place().Outcome != schema.OutcomeFound:
+			return frame, &unserved{address: c.address, Place: frame.Place(), incarnation: c.incarnation}
+		case frame.Kind == want:
+			return frame, nil
+		case frame.Kind != schema.BodyWait:
+			return frame, frame.Unexpected()
+		}
+	}
+}

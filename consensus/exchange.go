@@ -1,0 +1,43 @@
+package consensus
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// topic is the first byte of a conversation between two members, outside Raft.
+type topic uint8
+
+const (
+	imageTopic topic = iota + 1
+	eventsTopic
+	spaceTopic
+)
+
+func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
+	return m.engine.Exchange(ctx, with, func(peer io.ReadWriter) error {
+		if err := binary.Write(peer, binary.LittleEndian, about); err != nil {
+			return err
+		}
+		return ask(peer)
+	})
+}
+
+func (m *Module) answer(peer io.ReadWriter) error {
+	var about topic
+	switch err := binary.Read(peer, binary.LittleEndian, &about); {
+	case err != nil:
+		return err
+	case about == imageTopic:
+		return m.serveImage(peer)
+	case about == eventsTopic:
+		return m.serveEvents(peer)
+	case about == spaceTopic:
+		return binary.Write(peer, binary.LittleEndian, m.lowOnSpace.Load())
+	}
+	return fmt.Errorf("unknown topic %d", about)
+}

@@ -1,0 +1,103 @@
+package consensus
+
+import (
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+func (r reader) mayRead(stream string) error {
+	return r.authorize(r.conn, auth.Request{Principal: r.who, Action: auth.Subscribe, Stream: stream})
+}
+
+func (r reader) locate(frame wire.Frame) error {
+	name, at, err := frame.Locate()
+	if err != nil {
+		return err
+	}
+	if err := r.mayRead(name); err != nil {
+		return err
+	}
+	if !r.catchUp() {
+		return r.tell(behind)
+	}
+	streams := r.config.Streams.Store
+	if err := streams.Sync(); err != nil {
+		return err
+	}
+	place, err := streams.Locate(name, at)
+	if err != nil {
+		return err
+	}
+	return r.tell(place)
+}
+
+// subscribe sends events until it can send no more, and then says why. TCP is its flow control.
+func (r reader) subscribe(frame wire.Frame) error {
+	name, after, err := frame.Subscribe()
+	if err != nil {
+		return err
+	}
+	if err := r.mayRead(name); err != nil {
+		return err
+	}
+	r.subscribers.Add(1)
+	defer r.subscribers.Add(-1)
+	keepalives := time.NewTicker(wire.MaxKeepalive)
+	defer keepalives.Stop()
+	var chunks []byte
+	// An answer is due at once, and at each tick.
+	for due := true; ; {
+		var place wire.Place
+		switch chunks, place, err = r.config.Streams.Store.Read(name, after, chunks[:0]); {
+		case err != nil:
+			return err
+		case len(chunks) == 0 && place.Outcome != schema.OutcomeFound:
+			return r.tell(place)
+		case len(chunks) == 0 && due && (r.lagging.Load() || !r.ready()):
+			return r.tell(behind)
+		case len(chunks) > 0 || due:
+			if err := r.sendEvents(chunks); err != nil {
+				return err
+			}
+		}
+		if after = place.After; len(chunks) == 0 && due {
+			chunks = nil // an idle subscriber keeps no buffer
+		}
+		changed, forget := r.config.Streams.Store.Watch(name, after)
+		select {
+		case <-changed:
+			due = false
+		case <-keepalives.C:
+			due = true
+		case <-r.ctx.Done():
+		}
+		forget()
+		if r.ctx.Err() != nil {
+			return r.ctx.Err()
+		}
+	}
+}
+
+func (r reader) sendEvents(chunks []byte) error {
+	encoder := wire.BorrowEncoder()
+	defer encoder.Return()
+	return r.write(encoder.Events(chunks))
+}
+
+// watchLag finds out whether subscribers would do better elsewhere. Asking the leader covers every cause
+// alike: a partition, even one way, a slow link and a service that is paused or hung.
+func (m *Module) watchLag() {
+	ticker := time.NewTicker(wire.MaxKeepalive)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-ticker.C:
+			m.lagging.Store((m.subscribers.Load() > 0 || m.lagging.Load()) && !m.catchUp())
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package streamstore
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// Numbers in keys are big-endian, and those in values little-endian. A name has no zero byte.
+//
+//	e NAME 0 last number         the chunk
+//	h NAME                       a head, and a hole for each range that is missing
+//	m                            meta
+//	t time NAME 0 last number    the chunk's size, as a uvarint
+const (
+	chunkSpace = 'e'
+	headSpace  = 'h'
+	timeSpace  = 't'
+)
+
+var metaKey = []byte{'m'}
+
+// formatVersion is the first field of meta in every version.
+const formatVersion = 1
+
+type meta struct {
+	Version     uint32
+	Incarnation ids.Incarnation
+	// Through is the last entry whose events are stored or, if an image has skipped it, noted as missing.
+	Through ids.Position
+	// Bytes is the size of all chunks.
+	Bytes int64
+}
+
+// head is where a stream stands. Each event up to Last is stored, or in a hole, or at most Gone.
+type head struct {
+	Last uint64
+	// No event that has been trimmed, or given up, is numbered above Gone or is later than GoneTime.
+	Gone     uint64
+	GoneTime int64
+}
+
+// Hole is events that an image has made this replica skip: those after After, through Last.
+type Hole struct {
+	After, Last uint64
+	// Time is no earlier than any of them.
+	Time int64
+}
+
+// record is a value, and never changes its holes in place.
+type record struct {
+	head
+	holes []Hole
+}
+
+func (r record) appendTo(b []byte) []byte {
+	le := binary.LittleEndian
+	b = le.AppendUint64(le.AppendUint64(le.AppendUint64(b, r.Last), r.Gone), uint64(r.GoneTime))
+	for _, h := range r.holes {
+		b = le.AppendUint64(le.AppendUint64(le.AppendUint64(b, h.After), h.Last), uint64(h.Time))
+	}
+	return b
+}
+
+func decodeRecord(value []byte) (r record, err error) {
+	n, err := binary.Decode(value, binary.LittleEndian, &r.head)
+	r.holes = make([]Hole, (len(value)-n)/binary.Size(Hole{}))
+	_, holesErr := binary.Decode(value[n:], binary.LittleEndian, r.holes)
+	return r, errors.Join(err, holesErr)
+}
+
+func appendPlace(key []byte, name string, number uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(append(key, name...), 0), number)
+}
+
+func chunkKey(key []byte, name string, last uint64) []byte {
+	return appendPlace(append(key, chunkSpace), name, last)
+}
+
+// timeKey flips the sign, so that the keys sort as the times do.
+func timeKey(key []byte, time int64, name string, last uint64) []byte {
+	return appendPlace(binary.BigEndian.AppendUint64(append(key, timeSpace), uint64(time)^1<<63), name, last)
+}
+
+func splitTimeKey(key []byte) (time int64, name string, last uint64) {
+	return int64(binary.BigEndian.Uint64(key[1:]) ^ 1<<63), string(key[9 : len(key)-9]), binary.BigEndian.Uint64(key[len(key)-8:])
+}

@@ -1,0 +1,134 @@
+package service
+
+import (
+	"strings"
+
+	"github.com/lockstep-rsm/lockstep/internal/stream"
+)
+
+// StreamStore keeps what the service publishes. Heads map streams to the numbers of their last events.
+type StreamStore interface {
+	// Join says that the agent goes on from an image. It returns the last entry whose events are stored.
+	Join(position LogPosition, time int64, heads map[string]uint64) (stored LogPosition)
+	// Reconcile is called when a replay reaches that entry. It returns the heads that are stored.
+	Reconcile(heads map[string]uint64) map[string]uint64
+	// Append copies all the chunks of one entry. It waits only if the disk is far behind.
+	Append(chunks []stream.Output) error
+	// Sync returns once all that was appended is durable.
+	Sync() error
+}
+
+// publisher is one stream. It has a builder only during an entry that publishes to it.
+type publisher struct {
+	name    string
+	last    uint64
+	builder *stream.Builder
+}
+
+// streamTable is replicated in its names and numbers. The rest is empty between entries.
+type streamTable struct {
+	byName map[string]*publisher
+	recent *publisher
+
+	touched []*publisher
+	bytes   int64
+	spare   []*stream.Builder
+	chunks  []stream.Output
+}
+
+// spareBuilders are kept from one entry to the next. An entry seldom publishes to more streams.
+const spareBuilders = 4096
+
+func badStreamName(name string) bool { return stream.CheckName(name) != nil }
+
+func (r *replica) Publish(name string, msg []byte) error {
+	r.mustBeApplying("Publish")
+	t := &r.streams
+	if err := r.checkSize(msg); err != nil {
+		return err
+	}
+	if t.bytes+int64(len(msg)) > r.limits.OutboxTotalBytes {
+		return ErrQueueFull
+	}
+	p := t.recent
+	if p == nil || p.name != name {
+		p = t.byName[name]
+	}
+	switch {
+	case p != nil:
+	case badStreamName(name):
+		return ErrBadStreamName
+	case int64(len(t.byName)) >= r.limits.MaxStreams:
+		return ErrTooManyStreams
+	default:
+		p = t.add(strings.Clone(name), 0)
+	}
+	if p.builder == nil {
+		t.begin(p)
+	}
+	p.last++
+	p.builder.Add(p.last, r.position, r.time, msg)
+	t.recent, t.bytes = p, t.bytes+int64(len(msg))
+	return nil
+}
+
+func (t *streamTable) add(name string, last uint64) *publisher {
+	p := &publisher{name: name, last: last}
+	t.byName[name] = p
+	return p
+}
+
+func (t *streamTable) begin(p *publisher) {
+	if n := len(t.spare); n > 0 {
+		p.builder, t.spare = t.spare[n-1], t.spare[:n-1]
+	} else {
+		p.builder = new(stream.Builder)
+	}
+	t.touched = append(t.touched, p)
+}
+
+// finish returns the entry's chunks, which are valid until the next Publish.
+func (t *streamTable) finish() []stream.Output {
+	clear(t.chunks)
+	t.chunks, t.bytes = t.chunks[:0], 0
+	for _, p := range t.touched {
+		if t.chunks = p.builder.Finish(t.chunks, p.name); len(t.spare) < spareBuilders {
+			t.spare = append(t.spare, p.builder)
+		}
+		p.builder = nil
+	}
+	t.touched = t.touched[:0]
+	return t.chunks
+}
+
+func (t *streamTable) last(name string) uint64 {
+	if p := t.byName[name]; p != nil {
+		return p.last
+	}
+	return 0
+}
+
+func (t *streamTable) heads() map[string]uint64 {
+	heads := make(map[string]uint64, len(t.byName))
+	for name, p := range t.byName {
+		heads[name] = p.last
+	}
+	return heads
+}
+
+// storeEvents ends every entry. What is stored stands: a replay's events are dropped, and where it has
+// caught up with the store it takes the store's numbering, in case this build publishes otherwise.
+func (a *ClusteredServiceAgent) storeEvents() error {
+	t := &a.replica.streams
+	switch chunks := t.finish(); {
+	case a.applied() == a.stored:
+		stored := a.config.Streams.Reconcile(t.heads())
+		t.byName, t.recent = make(map[string]*publisher, len(stored)), nil
+		for name, last := range stored {
+			t.add(name, last)
+		}
+	case a.applied() > a.stored && len(chunks) > 0:
+		return a.config.Streams.Append(chunks)
+	}
+	return nil
+}

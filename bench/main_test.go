@@ -13,10 +13,12 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/harness"
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 	"github.com/lockstep-rsm/lockstep/bench/internal/scenario"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
 )
 
 func TestMain(m *testing.M) {
 	harness.ServeNode(harness.Echo(0), exchange())
+	process.Serve()
 	os.Exit(m.Run())
 }
 

@@ -15,12 +15,14 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/power"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/removal"
 )
 
 func tortureCommand() *cobra.Command {
 	var sweep torture.Sweep
 	var options process.Options
 	var cuts int
+	var removals bool
 	cmd := &cobra.Command{Use: "torture", Short: "Run clusters under faults, and check every guarantee", Args: cobra.NoArgs}
 	flags := cmd.Flags()
 	flags.Uint64Var(&sweep.First, "seed", 1, "the first seed")
@@ -29,17 +31,24 @@ func tortureCommand() *cobra.Command {
 	flags.BoolVar(&sweep.StopAtFirst, "stop-at-first", false, "begin no seed after one has failed")
 	flags.DurationVar(&options.Duration, "duration", 30*time.Second, "how long each seed's faults go on")
 	flags.StringSliceVar(&options.Faults, "faults", nil, "use only these of: "+strings.Join(process.FaultNames(), ", "))
+	flags.DurationVar(&options.Patience, "patience", check.Patience, "how long service may take to resume")
 	flags.IntVar(&cuts, "power-cuts", 0, "instead, recover from at least this many power cuts, in this process")
+	flags.BoolVar(&removals, "removals", false, "instead, build with each of four safeguards removed, and fail unless a check catches it")
 	flags.StringVar(&options.Dir, "dir", "", "put data under `DIR`, and keep it there after a violation (default: a temporary directory on a disk)")
-	for _, other := range []string{"seeds", "duration", "faults"} {
-		cmd.MarkFlagsMutuallyExclusive("power-cuts", other)
+	for _, processesOnly := range []string{"duration", "faults", "patience"} {
+		cmd.MarkFlagsMutuallyExclusive("power-cuts", "removals", processesOnly)
 	}
+	cmd.MarkFlagsMutuallyExclusive("power-cuts", "seeds")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := cmp.Or(positive("seeds", sweep.Count), positive("parallel", sweep.Parallel), positive("duration", options.Duration)); err != nil {
+		if err := cmp.Or(positive("seeds", sweep.Count), positive("parallel", sweep.Parallel),
+			positive("duration", options.Duration), positive("patience", options.Patience)); err != nil {
 			return err
 		}
 		options.Dir = cmp.Or(options.Dir, machine.DataDir())
 		sweep.Output = cmd.OutOrStdout()
+		if removals {
+			return removal.Run(cmd.Context(), removal.Options{Seed: sweep.First, Seeds: sweep.Count, Dir: options.Dir, Output: sweep.Output})
+		}
 		if flags.Changed("power-cuts") {
 			return cutPower(cmd.Context(), sweep, cuts, options.Dir)
 		}

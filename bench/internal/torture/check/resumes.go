@@ -8,16 +8,16 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 )
 
-// Patience bounds each wait for a cluster that has no fault. It is far above what a busy machine needs.
+// Patience is the usual bound on a wait for a cluster that has no fault. It is far above what a busy machine needs.
 const Patience = time.Minute
 
 // Resumes is the one check that is made during a run: it is a violation if something fails, or takes
-// longer than Patience. The state, such as the members' status, goes into the text.
-func Resumes(ctx context.Context, what string, state func() any, do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+// longer than patience. The state, such as the members' status, goes into the text.
+func Resumes(ctx context.Context, patience time.Duration, what string, state func() any, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := do(ctx); err != nil {
-		return history.Violation{Check: "resumes", Text: fmt.Sprintf("waiting up to %v for %s: %v; the members say %+v", Patience, what, err, state())}
+		return history.Violation{Check: "resumes", Text: fmt.Sprintf("waiting up to %v for %s: %v; the members say %+v", patience, what, err, state())}
 	}
 	return nil
 }

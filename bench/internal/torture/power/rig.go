@@ -57,19 +57,6 @@ type member struct {
 	promises promises
 }
 
-// Logged is a line of a node's log.
-type Logged struct {
-	At   int64
-	Text string
-}
-
-type logWriter history.Recorder
-
-func (w logWriter) Write(line []byte) (int, error) {
-	w(Logged{At: history.Now(), Text: strings.TrimSpace(string(line))})
-	return len(line), nil
-}
-
 func (r *rig) record(event any) {
 	if violation, ok := event.(history.Violation); ok {
 		r.fail(violation)
@@ -145,7 +132,7 @@ func (r *rig) start(m *member) error {
 	m.life = l
 	r.mu.Unlock()
 	config := m.config
-	config.Logger = slog.New(slog.NewTextHandler(logWriter(l.record), nil))
+	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(config.ID, l.record, l.harmed.Load), nil))
 	ctx, cancel := context.WithTimeout(r.ctx, check.Patience)
 	defer cancel()
 	node, err := cluster.Start(environment.With(ctx, l.environment()), config, workload.Service(config.ID, l.record))
@@ -198,7 +185,7 @@ func (r *rig) all(met func(client.MemberStatus) bool) bool {
 }
 
 func (r *rig) within(what string, do func(context.Context) error) error {
-	return check.Resumes(r.ctx, what, func() any { return r.statuses() }, do)
+	return check.Resumes(r.ctx, check.Patience, what, func() any { return r.statuses() }, do)
 }
 
 func (r *rig) await(what string, met func() bool) error {

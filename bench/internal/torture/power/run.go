@@ -83,14 +83,18 @@ func (r *rig) torture(o Options) error {
 	r.crowd = workload.StartCrowd(r.ctx, workload.CrowdConfig{
 		Name: "clients", Seed: o.Seed, Size: workload.Kinds(), Addresses: r.addresses, Pace: pace,
 	}, r.record)
-	if err := r.recover(); err != nil {
+	if err := r.revive(); err != nil {
 		return err
 	}
 	if err := r.await("the first answer", r.crowd.Answered); err != nil {
 		return err
 	}
 	cuts, failures := r.newDeck(), r.newDeck()
-	for left := o.Cuts; left > 0; {
+	// The first cut is the plainest, and the surest to show a missing sync: all lose all that they had not synced.
+	if _, err := r.strike(cutAll, appending); err != nil {
+		return err
+	}
+	for left := o.Cuts - 1; left > 0; {
 		struck, err := r.strike([]harm{cutOne, cutAll}[r.random.IntN(2)], cuts.deal())
 		if left -= struck; err == nil && r.random.IntN(cutsPerError) == 0 {
 			_, err = r.strike(ioError, failures.deal())

@@ -36,6 +36,7 @@ func (r *rig) arm(h harm, p phase) *trap {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.trap = &trap{harm: h, phase: p, random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), sprung: make(chan struct{})}
+	r.trap.bare = len(r.blows) == 0
 	return r.trap
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 )
 
@@ -15,6 +17,8 @@ type trap struct {
 	harm   harm
 	phase  phase
 	random *rand.Rand
+	// bare has a cut keep nothing that was not synced.
+	bare bool
 	// victim is set before sprung is closed.
 	victim *life
 	sprung chan struct{}
@@ -46,7 +50,7 @@ func (l *life) before(op operation) error {
 	}
 	r.trap, t.victim = nil, l
 	defer close(t.sprung)
-	torn := op.tear != nil && t.random.IntN(8) > 0
+	torn := op.tear != nil && !t.bare && t.random.IntN(8) > 0
 	r.blows = append(r.blows, blow{harm: t.harm, site: s, torn: torn})
 	r.record(history.Fault{
 		At: history.Now(), Name: string(t.harm),
@@ -68,7 +72,11 @@ func (l *life) before(op operation) error {
 		v.sever()
 	}
 	for _, v := range victims {
-		v.member.disk = crash(v.disk, torn && v == l, t.random)
+		if t.bare {
+			v.member.disk = v.disk.CrashClone(vfs.CrashCloneCfg{})
+		} else {
+			v.member.disk = crash(v.disk, torn && v == l, t.random)
+		}
 	}
 	return nil
 }

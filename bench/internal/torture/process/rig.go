@@ -2,7 +2,6 @@ package process
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
@@ -27,6 +25,7 @@ type rig struct {
 	fail context.CancelCauseFunc
 
 	dir       string
+	patience  time.Duration
 	history   *history.History
 	network   *network.Network
 	members   []client.MemberID
@@ -60,6 +59,7 @@ func (r *rig) addNodes(count int, s settings) error {
 		}
 		r.members, r.addresses = append(r.members, id), append(r.addresses, address)
 	}
+	var configs []cluster.Config
 	for _, id := range r.members {
 		node := &slot{name: fmt.Sprint("node-", id)}
 		spec := &nodeSpec{Settings: s, ID: id, Dir: filepath.Join(r.dir, node.name)}
@@ -71,11 +71,12 @@ func (r *rig) addNodes(count int, s settings) error {
 			}
 			spec.Members = append(spec.Members, cluster.Member{ID: peer, ClientAddress: r.addresses[i], PeerAddress: address})
 		}
-		if err := errors.Join(node.listen(), cluster.Format(r.ctx, spec.config())); err != nil {
+		if err := node.listen(); err != nil {
 			return err
 		}
+		configs = append(configs, spec.config())
 	}
-	return nil
+	return cluster.Format(r.ctx, configs...)
 }
 
 func (s *slot) listen() error {
@@ -157,8 +158,8 @@ func (r *rig) end(slots []*slot, how func(*child)) {
 		}
 		select {
 		case <-children[i].ended:
-		case <-time.After(check.Patience):
-			r.fail(history.Violation{Check: "resumes", Text: fmt.Sprintf("%s did not end within %v", s.name, check.Patience)})
+		case <-time.After(r.patience):
+			r.fail(history.Violation{Check: "resumes", Text: fmt.Sprintf("%s did not end within %v", s.name, r.patience)})
 		}
 		s.mu.Lock()
 		if s.role.Node != nil && s.child.Load() == children[i] {

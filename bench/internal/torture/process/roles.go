@@ -62,8 +62,8 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 		return net.FileListener(os.NewFile(peersFD, "peers"))
 	}
 	config := spec.config()
-	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
-	config.Logger.Info("starting", "at", history.Now())
+	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return false }), nil))
+	config.Logger.Info("starting")
 	node, err := cluster.Start(environment.With(context.Background(), env), config, workload.Service(spec.ID, record))
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ type Options struct {
 	Seed uint64
 	// Duration is for how long new faults begin.
 	Duration time.Duration
+	// Patience replaces check.Patience, if it is set.
+	Patience time.Duration
 	// Dir is where the run makes its own directory.
 	Dir string
 	// Faults names those to use. With none, all are.
@@ -52,7 +55,7 @@ func Run(ctx context.Context, o Options) (check.Verdict, error) {
 	if err != nil {
 		return check.Verdict{}, err
 	}
-	r := &rig{dir: dir, history: history.New(), network: network.New(), nodes: map[client.MemberID]*slot{}}
+	r := &rig{dir: dir, patience: cmp.Or(o.Patience, check.Patience), history: history.New(), network: network.New(), nodes: map[client.MemberID]*slot{}}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.fail(r.torture(o, deck))
 	r.close()
@@ -71,7 +74,7 @@ var errFinished = errors.New("the run has finished")
 func (r *rig) torture(o Options, deck []fault) error {
 	random := rand.New(rand.NewPCG(o.Seed, 0))
 	err := r.addNodes(oneOf(random, 3, 5), settings{
-		SnapshotBytes: oneOf[int64](random, 16<<10, 48<<10, 128<<10), SegmentBytes: oneOf[int64](random, 16<<10, 64<<10),
+		SnapshotBytes: oneOf[int64](random, 8<<10, 24<<10, 64<<10), SegmentBytes: oneOf[int64](random, 16<<10, 64<<10),
 		OutboxSoftBytes: oneOf[int64](random, 4<<10, 0), SessionTimeout: oneOf(random, 2*time.Second, 5*time.Second, 0),
 		Threads: oneOf(random, 1, 1, 2),
 	})
@@ -135,7 +138,7 @@ func (r *rig) compareImages() error {
 }
 
 func (r *rig) within(what string, do func(context.Context) error) error {
-	return check.Resumes(r.ctx, what, func() any { return r.statuses() }, do)
+	return check.Resumes(r.ctx, r.patience, what, func() any { return r.statuses() }, do)
 }
 
 func (r *rig) await(what string, met func() bool) error {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -105,7 +106,10 @@ func FuzzIngress(f *testing.F) {
 
 // The agent's section of an image, with sound checksums around it, is refused or gives a state that works.
 func FuzzState(f *testing.F) {
-	for _, r := range []*rig{startedRig(f, busy), livedInRig(f)} {
+	disordered, forgetful := livedInRig(f), livedInRig(f)
+	slices.Reverse(disordered.agent.replica.sessions.ordered)
+	forgetful.agent.replica.lastSession = 1
+	for _, r := range []*rig{startedRig(f, busy), livedInRig(f), disordered, forgetful} {
 		var state bytes.Buffer
 		require.NoError(f, r.agent.replica.writeState(&state))
 		f.Add(state.Bytes())
@@ -143,8 +147,6 @@ func FuzzState(f *testing.F) {
 			r.append(batch.Batch{Ends: []batch.End{{Session: s.ID(), Ending: schema.EndingExpired, Epoch: s.epoch}}})
 		}
 		require.NoError(t, r.settle())
-		if r.term != 0 {
-			require.Empty(t, loaded.sessions.ordered)
-		}
+		require.Empty(t, loaded.sessions.ordered)
 	})
 }

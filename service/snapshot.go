@@ -91,6 +91,9 @@ func (a *ClusteredServiceAgent) loadImage(from io.Reader, position LogPosition) 
 	if err := r.readState(in); err != nil {
 		return err
 	}
+	if err := r.checkState(); err != nil {
+		return err
+	}
 	if err := in.Begin(image.Service); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"hash/crc32"
 	"io"
 	"log/slog"
 	"math"
@@ -91,6 +92,38 @@ func FuzzSnapshotStream(f *testing.F) {
 		require.LessOrEqual(t, o.installed, commit)
 		_, err := c.Log.Entries(o.installed+1, commit+1, math.MaxInt)
 		require.NoError(t, err)
+	})
+}
+
+// The file around that stream gives out the bytes that were written, or an error.
+func FuzzSnapshotFile(f *testing.F) {
+	var sound bytes.Buffer
+	require.NoError(f, writeSnapshotFile(&sound, func(w io.Writer) error { _, err := io.WriteString(w, "stream"); return err }))
+	f.Add(sound.Bytes()[fileHeaderBytes:], false)
+	f.Add([]byte{1, 2, 3}, true)
+	f.Fuzz(func(t *testing.T, body []byte, addTrailer bool) {
+		file := append(fileHeader(), body...)
+		if addTrailer {
+			file = append(file, fileTrailer(int64(len(body)))...)
+		}
+		files := vfs.NewMem()
+		handle, err := files.Create("file", vfs.WriteCategoryUnspecified)
+		require.NoError(t, err)
+		_, err = handle.Write(slices.Clone(file))
+		require.NoError(t, err)
+		var read []byte
+		opened, err := openSnapshotFile(files, "file")
+		if err == nil {
+			read, err = io.ReadAll(io.NewSectionReader(opened, 0, opened.size))
+		}
+		if err != nil {
+			require.ErrorIs(t, err, errBadSnapshot)
+			require.NotEqual(t, sound.Bytes(), file)
+			return
+		}
+		require.Equal(t, file, read)
+		block := file[fileHeaderBytes : len(file)-fileTrailerBytes]
+		require.Equal(t, block, sealBlock(slices.Clone(block[:len(block)-crc32.Size])))
 	})
 }
 

@@ -60,6 +60,9 @@ func decode(data []byte, from string) (*records, error) {
 	if err := json.Unmarshal(data[1:end], r); err != nil {
 		return nil, disk.Lostf("%s: %w", from, err)
 	}
+	if r.Values == nil {
+		return nil, disk.Lostf("%s holds no values", from)
+	}
 	return r, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"io"
 	"log/slog"
@@ -42,7 +43,7 @@ func (o *onlooker) Failed(err error)                 { o.failures <- err }
 
 // storageInMemory is member 1 of two, which never campaigns.
 func storageInMemory(t testing.TB) Config {
-	c := Config{FS: vfs.NewMem(), Dir: "/raft", Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+	c := Config{FS: vfs.NewMem(), Dir: "/raft", Directory: 1, Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 	options := log.Options{FS: c.FS, Dir: "/log", SegmentBytes: 16 << 10}
 	require.NoError(t, log.Create(options))
 	var err error
@@ -151,6 +152,10 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	e.Serve()
 	peer := transport.New(transport.Config{
 		Member: 2, Addresses: c.Transport.Addresses, Logger: c.Logger,
+		Vet: func(conn io.ReadWriter, _ ids.Member, _ bool) error {
+			mine := card{Directory: 2, Confirmed: true, You: acquaintance{Directory: c.Directory}}
+			return errors.Join(binary.Write(conn, binary.LittleEndian, mine), binary.Read(conn, binary.LittleEndian, new(card)))
+		},
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},

@@ -33,6 +33,22 @@ func encodeAny(t *testing.T, value any) []byte {
 		return e.Closed(v)
 	case []byte:
 		return e.Admin(v)
+	case readOf:
+		return e.Read(string(v))
+	case Reading:
+		return e.Reading(v)
+	case subscribe:
+		return e.Subscribe(v.stream, v.after)
+	case events:
+		return e.Events([]byte(v.chunks))
+	case locate:
+		return e.Locate(v.stream, v.time)
+	case Place:
+		return e.Place(v)
+	case query:
+		return e.Query([]byte(v.request), v.stale)
+	case Answer:
+		return e.Answer(v)
 	case token:
 		return e.Credentials(string(v))
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
 func runOf(sizes ...int) run.Run {
@@ -28,6 +29,41 @@ func runOf(sizes ...int) run.Run {
 }
 
 type token string
+
+// These stand for the frames whose decoders return no struct.
+type (
+	readOf    string
+	subscribe struct {
+		stream string
+		after  uint64
+	}
+	locate struct {
+		stream string
+		time   int64
+	}
+	query struct {
+		request string
+		stale   bool
+	}
+	// events holds each event of its chunks too, as a subscriber would see it.
+	events struct {
+		chunks   string
+		payloads []string
+	}
+)
+
+func decodeEvents(f Frame) (events, error) {
+	chunks, _, err := f.Events(0)
+	all := events{chunks: string(chunks)}
+	for len(chunks) > 0 {
+		var chunk []byte
+		chunk, chunks = stream.Split(chunks)
+		for c := stream.Peek(chunk); c.Events.Count > 0; {
+			all.payloads = append(all.payloads, string(c.Next(1).Payload))
+		}
+	}
+	return all, err
+}
 
 type sample struct {
 	frame []byte
@@ -45,6 +81,13 @@ func samples() []sample {
 	ingress := Ingress{Messages: runOf(0, 3), Received: 1, Credit: 2}
 	egress := Egress{Replies: runOf(8, 11), Applied: 1, LastReply: 2, Credit: 3}
 	closed := Closed{Reason: closing.Reason{Cause: closing.ByService, Code: 1, Text: "bye"}, Applied: 2, LastReply: 3}
+	reading := Reading{Cluster: cluster, Addresses: []string{"a:1", "b:2"}}
+	place := Place{Outcome: schema.OutcomeBehind, After: 1}
+	answer := Answer{Error: "no", Payload: []byte("p"), Position: 1, Time: 2, Cursors: map[string]uint64{"a": 3, "b": 4}}
+	var builder stream.Builder
+	builder.Add(1, ids.Call{Entry: 2, Index: 3}, 4, []byte("one"))
+	builder.Add(2, ids.Call{Entry: 2, Index: 3}, 4, nil)
+	chunk := builder.Finish(nil, "s")[0].Chunk
 	return []sample{
 		{new(Encoder).Connect(connect), connect},
 		{new(Encoder).Connected(connected), connected},
@@ -58,6 +101,14 @@ func samples() []sample {
 		{new(Encoder).Admin([]byte("{}")), []byte("{}")},
 		{new(Encoder).Credentials("token"), token("token")},
 		{new(Encoder).Wait(), schema.BodyWait},
+		{new(Encoder).Read("c"), readOf("c")},
+		{new(Encoder).Reading(reading), reading},
+		{new(Encoder).Subscribe("s", 1), subscribe{"s", 1}},
+		{new(Encoder).Events(chunk), events{string(chunk), []string{"one", ""}}},
+		{new(Encoder).Locate("s", -1), locate{"s", -1}},
+		{new(Encoder).Place(place), place},
+		{new(Encoder).Query([]byte("q"), true), query{"q", true}},
+		{new(Encoder).Answer(answer), answer},
 	}
 }
 
@@ -82,6 +133,25 @@ func decodeAll(buf []byte) (any, error) {
 		return f.Admin(), nil
 	case schema.BodyCredentials:
 		return token(f.Credentials()), nil
+	case schema.BodyRead:
+		return readOf(f.Read()), nil
+	case schema.BodyReading:
+		return f.Reading(), nil
+	case schema.BodySubscribe:
+		name, after, err := f.Subscribe()
+		return subscribe{name, after}, err
+	case schema.BodyEvents:
+		return decodeEvents(f)
+	case schema.BodyLocate:
+		name, at, err := f.Locate()
+		return locate{name, at}, err
+	case schema.BodyPlace:
+		return f.Place(), nil
+	case schema.BodyQuery:
+		request, stale := f.Query()
+		return query{string(request), stale}, nil
+	case schema.BodyAnswer:
+		return f.Answer(), nil
 	}
 	return f.Kind, err
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// sayTimeout is the time that a client has to take a frame outside a running session.
 	sayTimeout = time.Second
-	// spareConnections may be open beyond one for each session allowed.
+	// spareConnections may be open beyond one for each session and reader allowed.
 	spareConnections = 1024
 )
 
@@ -60,7 +60,7 @@ func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, 
 		return m.serveReader(conn, frames, first, who)
 	}
 	defer m.connections.Add(-1)
-	if limit := m.config.Limits.MaxSessions + spareConnections; m.connections.Add(1) > limit {
+	if limit := m.config.Limits.MaxSessions + m.config.Streams.MaxReaders + spareConnections; m.connections.Add(1) > limit {
 		return &refusal{Code: schema.RefusalBusy, Text: fmt.Sprintf("the node has %d connections, which is its limit", limit)}
 	}
 	switch first.Kind {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -37,7 +38,15 @@ func (q quietFS) open(path string, do func() (vfs.File, error)) (vfs.File, error
 	return quietFile{f, q, path}, nil
 }
 
+// Create also puts the steps of a change of manifest in order. Pebble makes the manifest, makes a marker that
+// names it and removes the old marker, with one sync of the directory after all three. A power cut before
+// that may keep any of them, and leave a marker without its manifest, or no marker at all.
 func (q quietFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(q.PathBase(name), "marker.") {
+		syncDir := func() error { return disk.SyncDir(q.FS, q.PathDir(name)) }
+		q.change(name, syncDir)
+		defer q.change(name, syncDir)
+	}
 	return q.open(name, func() (vfs.File, error) { return q.FS.Create(name, c) })
 }
 

@@ -119,6 +119,7 @@ func (c *connection) onIngress(in wire.Ingress) error {
 		c.arrived += uint64(len(in.Messages.Bytes))
 	}
 	c.session.heard(in.Received)
+	c.source.messages.ShrinkTo(4 * int(c.leadership.window.Load()))
 	c.leadership.sequencer.offer(&c.source, in.Messages, in.Received)
 	c.grantReplies(in.Credit)
 	return nil

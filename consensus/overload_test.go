@@ -139,3 +139,15 @@ func TestAKeepaliveCostsASuspendedSequencerNoRoundOfTheSessions(t *testing.T) {
 	assert.EqualValues(t, 7, nextBatch(t, s, 0).Runs[0].Received)
 	assert.Empty(t, s.waiting)
 }
+
+func TestABusyConnectionsQueueShrinksWithItsCredit(t *testing.T) {
+	l := newLeader(t)
+	c := l.connect(outbox.New(1, run.Run{First: 1}), maxWindow)
+	for window, kept := range map[uint64]bool{maxWindow: true, minWindow: false} {
+		c.source.messages = run.Queue{}
+		c.source.messages.Reserve(2 * maxWindow)
+		l.leadership.window.Store(window)
+		require.NoError(t, c.onIngress(wire.Ingress{Messages: messagesOf(1)}))
+		assert.Equal(t, kept, c.source.messages.Fits(maxWindow))
+	}
+}

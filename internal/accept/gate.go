@@ -33,7 +33,8 @@ var errTooTalkative = errors.New("too many bytes came before authentication")
 // would let nobody in an honest crowd finish. So a newcomer takes the place of one that dawdles, or else
 // of one from a source that holds far more places than its own, and otherwise is refused.
 type Gate struct {
-	limit int
+	limit   int
+	fitting sync.Once
 	// busy is said, in the clear, to whoever is refused or dropped before any other answer.
 	busy  []byte
 	epoch time.Time
@@ -60,6 +61,12 @@ func NewGate(limit int, busy []byte) *Gate {
 // Enter returns nil if it has refused and closed the connection. Otherwise the caller must call Leave.
 func (g *Gate) Enter(conn net.Conn) *Stranger {
 	s := &Stranger{Conn: conn, gate: g, source: sourceOf(conn.RemoteAddr())}
+	g.fitting.Do(func() {
+		// Strangers must fill the gate, which can drop them, before they use up the process's descriptors.
+		if _, descriptors, known := descriptor(conn); known {
+			g.limit = int(min(int64(g.limit), max(descriptors/8, 1)))
+		}
+	})
 	_ = conn.SetDeadline(time.Now().Add(Timeout)) // if it is closed, its first read says so
 	loser := g.seat(s)
 	if loser == s {
@@ -193,6 +200,9 @@ func (s *Stranger) Write(p []byte) (int, error) {
 	}
 	return s.Conn.Write(p)
 }
+
+// NetConn is the connection itself.
+func (s *Stranger) NetConn() net.Conn { return s.Conn }
 
 // Compute calls a handshake, which waits for its turn at the CPU after each read. It holds no turn while
 // it waits for the other end.

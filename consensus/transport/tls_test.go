@@ -1,0 +1,99 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/lni/dragonboat/v4/config"
+	pb "github.com/lni/dragonboat/v4/raftpb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
+)
+
+// secureEnd claims to be a member, and shows the certificate of a holder. Whomever it dials, it reaches peer.
+func secureEnd(t *testing.T, dir string, member ids.Member, holder pki.Identity, peer *end) *end {
+	logger := slog.New(slog.DiscardHandler)
+	keys, err := pki.Load(pki.FilesIn(dir, holder), pki.Identity{Cluster: testCluster.Name}, logger)
+	require.NoError(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	e := &end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
+		Cluster: testCluster, Member: member, Addresses: map[ids.Member]string{1: "a", 2: "b", 3: "c"}, Listener: listener, Keys: keys, Logger: logger,
+		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", *peer.address())
+		},
+	})}
+	e.Create(config.NodeHostConfig{}, func(b pb.MessageBatch) { e.messages <- b }, func(c pb.Chunk) bool { e.chunks <- c; return true })
+	e.Serve()
+	t.Cleanup(func() { assert.NoError(t, e.Close()) })
+	return e
+}
+
+// patientDial outlasts a machine too busy for a handshake within its timeout.
+func (e *end) patientDial(t *testing.T, s stream) (o *outbound, err error) {
+	for t.Context().Err() == nil {
+		if o, err = e.dial(2, s); !isTimeout(err) {
+			break
+		}
+	}
+	return o, err
+}
+
+func isTimeout(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
+}
+
+func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
+	dir := t.TempDir()
+	authority, err := pki.NewAuthority(dir, testCluster.Name)
+	require.NoError(t, err)
+	member := func(id ids.Member) pki.Identity { return pki.MemberIdentity(testCluster.Name, id) }
+	client := pki.Identity{Cluster: testCluster.Name, Role: pki.Client, Name: "1"}
+	for _, holder := range []pki.Identity{member(1), member(2), member(3), member(4), client} {
+		_, err := authority.Issue(holder, time.Hour)
+		require.NoError(t, err)
+	}
+	two := secureEnd(t, dir, 2, member(2), nil)
+
+	for name, c := range map[string]struct {
+		from *end
+		want error
+	}{
+		"member 3 as member 1":         {secureEnd(t, dir, 1, member(3), two), refusal{badCertificate}},
+		"a client as member 1":         {secureEnd(t, dir, 1, client, two), refusal{badCertificate}},
+		"a member that is not listed":  {secureEnd(t, dir, 4, member(4), two), refusal{notMember}},
+		"member 3 at the address of 2": {secureEnd(t, dir, 1, member(1), secureEnd(t, dir, 2, member(3), nil)), pki.ErrUntrusted},
+	} {
+		for _, s := range []stream{messageStream, snapshotStream, exchangeStream} {
+			_, err := c.from.patientDial(t, s)
+			assert.ErrorIs(t, err, c.want, name)
+		}
+	}
+
+	// What is sent is from member 1, so it arrives from that one only.
+	for _, id := range []ids.Member{3, 1} {
+		from := secureEnd(t, dir, id, member(id), two)
+		messages, err := from.patientDial(t, messageStream)
+		require.NoError(t, err)
+		require.NoError(t, messages.write(func(to io.Writer) error { return messages.frames.writeMessages(to, testBatch()) }))
+		chunks, err := from.patientDial(t, snapshotStream)
+		require.NoError(t, err)
+		require.NoError(t, chunks.SendChunk(testChunk(40<<10)))
+		if id == 3 {
+			<-messages.ctx.Done()
+			<-chunks.ctx.Done()
+			require.Zero(t, len(two.messages)+len(two.chunks))
+		}
+	}
+	assert.Equal(t, testBatch(), <-two.messages)
+	assert.Equal(t, testChunk(40<<10), <-two.chunks)
+}

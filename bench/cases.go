@@ -33,16 +33,18 @@ func standardSet() []harness.Case {
 		harness.Case{Workload: echo, InFlight: peakInFlight, Sessions: manySessions},
 		harness.Case{Workload: echo, InFlight: peakInFlight, Nodes: 1},
 		harness.Case{Workload: echo, InFlight: peakInFlight, Nodes: 5},
+		harness.Case{Workload: echo, InFlight: peakInFlight, TLS: true},
 		harness.Case{Workload: exchange(), InFlight: peakInFlight},
 	)
 }
 
-var selectionFlags = []string{"workload", "payload", "in-flight", "rate", "sessions", "nodes", "layout"}
+var selectionFlags = []string{"workload", "payload", "in-flight", "rate", "sessions", "nodes", "layout", "tls"}
 
 // selection is the cases that flags choose.
 type selection struct {
 	workloads, layouts                         []string
 	payloads, inFlight, rates, sessions, nodes []int
+	tls                                        []bool
 }
 
 func (s *selection) register(cmd *cobra.Command) {
@@ -54,6 +56,8 @@ func (s *selection) register(cmd *cobra.Command) {
 	flags.IntSliceVar(&s.sessions, "sessions", []int{1}, "client sessions")
 	flags.IntSliceVar(&s.nodes, "nodes", []int{3}, "nodes in the cluster")
 	flags.StringSliceVar(&s.layouts, "layout", []string{string(harness.Processes)}, "processes, single")
+	flags.BoolSliceVar(&s.tls, "tls", []bool{false}, "TLS and authentication, for clients and between nodes; --tls=false,true measures both")
+	flags.Lookup("tls").NoOptDefVal = "true"
 }
 
 func (s *selection) cases() ([]harness.Case, error) {
@@ -86,6 +90,7 @@ func (s *selection) cases() ([]harness.Case, error) {
 	cases = cross(cases, s.sessions, func(c *harness.Case, n int) { c.Sessions = n })
 	cases = cross(cases, workloads, func(c *harness.Case, w harness.Workload) { c.Workload = w })
 	cases = cross(cases, s.nodes, func(c *harness.Case, n int) { c.Nodes = n })
+	cases = cross(cases, s.tls, func(c *harness.Case, on bool) { c.TLS = on })
 	return cross(cases, s.layouts, func(c *harness.Case, l string) { c.Layout = harness.Layout(l) }), nil
 }
 

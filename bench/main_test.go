@@ -62,6 +62,14 @@ func TestFlagsChooseEveryCombination(t *testing.T) {
 	require.FileExists(t, plot)
 }
 
+func TestTLSHasARowOfItsOwn(t *testing.T) {
+	t.Parallel()
+	r, output := measure[report.Report](t, "--tls=false,true --layout single --nodes 2 --in-flight 4 --duration 20ms --warmup 0 --repeats 1")
+	require.Len(t, r.Rows, 2)
+	require.Equal(t, []bool{false, true}, []bool{r.Rows[0].TLS, r.Rows[1].TLS})
+	require.Regexp(t, `(?s)TLS +load.* on +4 in flight`, output)
+}
+
 func TestCompareWritesAListOfRows(t *testing.T) {
 	t.Parallel()
 	rows, _ := measure[[]report.Row](t, "compare --quick --systems lockstep --repeats 1 --duration 20ms --warmup 0 --burn-in 0")

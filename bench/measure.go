@@ -29,7 +29,7 @@ func measureCommand() *cobra.Command {
 		Long: `Measure Lockstep on this machine, with fsync on and default node settings.
 
 With no flag that chooses cases, it runs the standard set in under a minute: the machine's floor,
-latency against throughput, payload sizes, sessions, cluster sizes and the exchange. Otherwise it runs
+latency against throughput, payload sizes, sessions, cluster sizes, TLS and the exchange. Otherwise it runs
 every combination of the values given.`,
 		Example: `  go run ./bench --html report.html
   go run ./bench --in-flight 1,16384 --rate 100000 --duration 5s --cpuprofile profiles
@@ -49,6 +49,7 @@ every combination of the values given.`,
 	shared.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("config", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("config", "layout")
+	cmd.MarkFlagsMutuallyExclusive("config", "tls")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cases, err := chosen.cases()

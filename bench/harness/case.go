@@ -44,6 +44,8 @@ type Case struct {
 	Nodes int
 	// Layout is Processes by default.
 	Layout Layout
+	// TLS turns on TLS and authentication, for the clients and between the nodes.
+	TLS bool
 }
 
 func (c Case) withDefaults() Case {
@@ -74,12 +76,12 @@ func (c Case) plan(o Options) load.Plan {
 }
 
 func (c Case) sharesCluster(other Case) bool {
-	return c.Workload.Name == other.Workload.Name && c.Nodes == other.Nodes && c.Layout == other.Layout
+	return c.Workload.Name == other.Workload.Name && c.Nodes == other.Nodes && c.Layout == other.Layout && c.TLS == other.TLS
 }
 
 func (c Case) setup() report.Setup {
 	return report.Setup{
 		System: report.Lockstep, Layout: string(c.Layout), Workload: c.Workload.Name, Nodes: c.Nodes, Sessions: c.Sessions,
-		PayloadBytes: c.Workload.PayloadBytes, InFlight: c.InFlight, Rate: c.Rate,
+		PayloadBytes: c.Workload.PayloadBytes, InFlight: c.InFlight, Rate: c.Rate, TLS: c.TLS,
 	}
 }

@@ -34,7 +34,7 @@ type Options struct {
 	// Floor adds the machine's floor to the report.
 	Floor bool
 
-	// Cluster, if set, is a running cluster to load. The cases' Nodes and Layout then do not apply.
+	// Cluster, if set, is a running cluster to load. The cases' Nodes, Layout and TLS then do not apply.
 	Cluster *client.Config
 	// Dir is where the nodes' temporary directories go. The default is machine.DataDir().
 	Dir string
@@ -95,6 +95,7 @@ func prepare(ctx context.Context, o Options, cases []Case) ([]Case, error) {
 		}
 		for i := range cases {
 			cases[i].Nodes, cases[i].Layout = len(status.Members), running
+			cases[i].TLS = o.Cluster.TLS != client.TLS{}
 		}
 	}
 	if o.ProfileDir != "" {
@@ -128,7 +129,7 @@ func (r *runner) runGroup(ctx context.Context, cases []Case) (err error) {
 		t.clients = *r.Cluster
 	} else {
 		bed, startErr := testbed.Start(ctx, testbed.Config{
-			Dir: r.Dir, Nodes: first.Nodes, InProcess: first.Layout == Single,
+			Dir: r.Dir, Nodes: first.Nodes, InProcess: first.Layout == Single, TLS: first.TLS,
 			Service: first.Workload.Service, ServiceName: first.Workload.Name, Log: r.NodeLog,
 		})
 		if startErr != nil {

@@ -69,6 +69,9 @@ func (r *runner) profilePrefix(c Case) string {
 	if c.Rate > 0 {
 		shape = fmt.Sprintf("rate%d", c.Rate)
 	}
+	if c.TLS {
+		shape += "-tls"
+	}
 	return filepath.Join(r.ProfileDir, fmt.Sprintf("%s-%dB-%s-sessions%d-nodes%d-round%d-",
 		url.PathEscape(c.Workload.Name), c.Workload.PayloadBytes, shape, c.Sessions, c.Nodes, r.round))
 }

@@ -170,7 +170,7 @@ func namesFor(rows []Row, load func(Setup) string) (n names) {
 	var shared []string
 	for _, part := range []func(Setup) string{
 		func(s Setup) string { return s.System },
-		func(s Setup) string { return s.Layout },
+		func(s Setup) string { return s.Layout + s.ifTLS(" with TLS") },
 		func(s Setup) string { return fmt.Sprintf("%s of %s B", s.Workload, grouped(float64(s.PayloadBytes))) },
 		func(s Setup) string { return counted(s.Nodes, "node") },
 		func(s Setup) string { return counted(s.Sessions, "session") },

@@ -35,6 +35,7 @@ type Setup struct {
 	PayloadBytes int    `json:"payload_bytes"`
 	InFlight     int    `json:"in_flight,omitempty"`
 	Rate         int    `json:"rate,omitempty"`
+	TLS          bool   `json:"tls,omitempty"`
 }
 
 // Trial is one measurement.
@@ -150,8 +151,15 @@ func (t Trial) String() string {
 }
 
 func (s Setup) String() string {
-	return fmt.Sprintf("%s, %s, %s of %d B, %s, %s, %s",
-		s.System, s.Layout, s.Workload, s.PayloadBytes, counted(s.Nodes, "node"), counted(s.Sessions, "session"), s.load())
+	return fmt.Sprintf("%s, %s, %s of %d B, %s, %s, %s%s",
+		s.System, s.Layout, s.Workload, s.PayloadBytes, counted(s.Nodes, "node"), counted(s.Sessions, "session"), s.load(), s.ifTLS(", TLS"))
+}
+
+func (s Setup) ifTLS(text string) string {
+	if s.TLS {
+		return text
+	}
+	return ""
 }
 
 func (s Setup) load() string {

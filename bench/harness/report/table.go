@@ -35,6 +35,7 @@ func (r *Report) table() table {
 		{"bytes", func(r Row) string { return grouped(float64(r.PayloadBytes)) }},
 		{"nodes", func(r Row) string { return grouped(float64(r.Nodes)) }},
 		{"sessions", func(r Row) string { return grouped(float64(r.Sessions)) }},
+		{"TLS", func(r Row) string { return r.ifTLS("on") }},
 		{"load", Row.load},
 		{"messages/s", func(r Row) string { return grouped(r.MessagesPerSecond) }},
 		{"spread", Row.spread},

@@ -22,6 +22,8 @@ type Config struct {
 	// Dir is where the cluster's own temporary directory is made.
 	Dir   string
 	Nodes int
+	// TLS makes the cluster with cluster.InitTLS. Its clients are then an admin.
+	TLS bool
 	// InProcess runs Service in this process. Otherwise each child looks up ServiceName.
 	InProcess   bool
 	Service     func() service.ClusteredService
@@ -66,10 +68,14 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 }
 
 func (c *Cluster) start() (err error) {
-	if c.files, err = cluster.Init(c.dir, c.config.Nodes); err != nil {
+	initialize := cluster.Init
+	if c.config.TLS {
+		initialize = cluster.InitTLS
+	}
+	if c.files, err = initialize(c.dir, c.config.Nodes); err != nil {
 		return err
 	}
-	if c.clients, err = client.LoadConfig(c.files.Client); err != nil {
+	if c.clients, err = client.LoadConfig(c.files.Admin); err != nil {
 		return err
 	}
 	if c.config.InProcess {

@@ -60,27 +60,36 @@ func (d *dialer) ask(ctx context.Context, address string, request []byte) (*link
 	if err != nil {
 		return nil, wire.Frame{}, err
 	}
-	conn, err := d.dial(ctx, "tcp", address)
+	var (
+		l      *link
+		answer wire.Frame
+	)
+	err = openings.pass(ctx, address, func(release func()) error {
+		conn, err := d.dial(ctx, "tcp", address)
+		if err != nil {
+			return err
+		}
+		l = &link{conn: conn, address: address, silence: firstSilence}
+		l.frames = wire.NewReader(l)
+		keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+		if d.keys != nil {
+			err = l.secure(d.keys)
+		} else if credentials != nil && accept.BeyondLoopback(conn.RemoteAddr()) {
+			err = fmt.Errorf("%w: %s is beyond loopback, where a token is never sent without TLS", ErrUntrusted, address)
+		}
+		if err == nil {
+			defer time.AfterFunc(answerGrace, release).Stop()
+			answer, err = l.request(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, credentials, request))
+		}
+		if !keep() {
+			err = ctx.Err()
+		}
+		if err != nil {
+			_ = conn.Close()
+		}
+		return err
+	})
 	if err != nil {
-		return nil, wire.Frame{}, err
-	}
-	l := &link{conn: conn, address: address, silence: firstSilence}
-	l.frames = wire.NewReader(l)
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	var answer wire.Frame
-	if d.keys != nil {
-		err = l.secure(d.keys)
-	} else if credentials != nil && accept.BeyondLoopback(conn.RemoteAddr()) {
-		err = fmt.Errorf("%w: %s is beyond loopback, where a token is never sent without TLS", ErrUntrusted, address)
-	}
-	if err == nil {
-		answer, err = l.request(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, credentials, request))
-	}
-	if !keep() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		_ = conn.Close()
 		return nil, wire.Frame{}, err
 	}
 	return l, answer, nil

@@ -35,6 +35,7 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	defer cancel()
 	conn, err := t.config.Dial(dialing, address)
 	if err != nil {
+		t.logRefusal(to, err)
 		return nil, err
 	}
 	o := new(outbound)

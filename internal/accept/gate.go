@@ -19,9 +19,9 @@ const (
 	// maxBytes is what it may send until then: a handshake with a long chain, a token and a request.
 	maxBytes = 64 << 10
 
-	// A full gate drops a stranger that has kept it waiting for this long in all. One whose handshake
-	// the node has answered has cost some work, and needs a round trip, so it gets longer.
-	unansweredGrace = 100 * time.Millisecond
+	// A full gate drops a stranger that has kept it waiting for this long in all. An honest one sends
+	// its first bytes at once. One whose handshake the node has answered has cost work, and needs a round trip.
+	unansweredGrace = 10 * time.Millisecond
 	answeredGrace   = time.Second
 )
 
@@ -200,9 +200,6 @@ func (s *Stranger) Write(p []byte) (int, error) {
 	}
 	return s.Conn.Write(p)
 }
-
-// NetConn is the connection itself.
-func (s *Stranger) NetConn() net.Conn { return s.Conn }
 
 // Compute calls a handshake, which waits for its turn at the CPU after each read. It holds no turn while
 // it waits for the other end.

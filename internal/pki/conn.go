@@ -29,9 +29,6 @@ type Conn struct {
 	writing sync.Mutex
 }
 
-// NetConn is the connection under TLS.
-func (c *Conn) NetConn() net.Conn { return c.Conn }
-
 func (c *Conn) Read(p []byte) (int, error) { return c.tls.Read(p) }
 
 func (c *Conn) Write(p []byte) (int, error) {

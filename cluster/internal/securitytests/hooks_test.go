@@ -46,7 +46,10 @@ func TestAnAuthenticatorThatHangsOrPanicsHoldsUpNobodyElse(t *testing.T) {
 	slow, errs := withToken(t, r.anonymous(), "hang"), make(chan error, crowd)
 	for range crowd {
 		go func() {
-			_, err := client.Dial(t.Context(), slow)
+			s, err := client.Dial(t.Context(), slow)
+			if err == nil {
+				err = s.Close(t.Context())
+			}
 			errs <- err
 		}()
 	}

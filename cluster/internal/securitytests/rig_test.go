@@ -83,8 +83,6 @@ func (l *transcript) await(t *testing.T, text string, prompt func()) {
 	})
 }
 
-func quiet(t *testing.T) *slog.Logger { return slog.New(slog.NewTextHandler(t.Output(), nil)) }
-
 func await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {

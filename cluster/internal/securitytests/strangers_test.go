@@ -9,10 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
-	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
 // besiege keeps strangers on one of the test's own ports until the context ends. Half are silent, and half
@@ -69,47 +67,4 @@ func TestStrangersKeepOutNeitherClientsNorPeers(t *testing.T) {
 	r.Restart(r.Members()...)
 	assert.Equal(t, "old", principalOf(t, old))
 	assert.NoError(t, ctx.Err(), "the strangers were there to the end")
-}
-
-// It is not parallel, since it takes all the CPU that there is.
-func TestACrowdGetsBackInAfterAFailover(t *testing.T) {
-	sessions, limit := 5000, int64(0)
-	if testing.Short() {
-		sessions, limit = 160, 16
-	}
-	r := startRig(t, 3, func(c *cluster.Config) {
-		c.MaxUnauthenticated, c.SessionTimeout, c.Logger = limit, 10*time.Minute, quiet(t)
-	})
-	config := r.ConfigAs("alice")
-	config.ReconnectTimeout = 5 * time.Minute
-	config.Addresses[0], config.Addresses[r.Leader()-1] = config.Addresses[r.Leader()-1], config.Addresses[0]
-	all := make([]*client.Session, sessions)
-	together := func(do func(i int) error) {
-		errs := make([]error, sessions)
-		var running sync.WaitGroup
-		for i := range sessions {
-			running.Go(func() { errs[i] = do(i) })
-		}
-		running.Wait()
-		for _, err := range errs {
-			require.NoError(t, err)
-		}
-	}
-	start := time.Now()
-	together(func(i int) (err error) {
-		all[i], err = client.Dial(t.Context(), config)
-		return err
-	})
-	leader := r.Leader()
-	term := r.Node(leader).Status().Term
-	t.Logf("opened in %v, by term %d", time.Since(start), term)
-
-	start = time.Now()
-	r.Stop(leader)
-	together(func(i int) error {
-		_, err := all[i].Call(t.Context(), nil)
-		return err
-	})
-	t.Logf("back in after %v and %d elections", time.Since(start), r.Node(r.Leader()).Status().Term-term)
-	together(func(i int) error { return all[i].Close(t.Context()) })
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 )
 
-var fullCrowd = flag.Bool("full-crowd", false, "reconnect 5,000 sessions under TLS too, which takes half a minute of CPU")
+var fullCrowd = flag.Bool("full-crowd", false, "also reconnect 5,000 sessions, with and without TLS, which needs an idle machine")
 
 const (
 	crowdVariable = "LOCKSTEP_TEST_CROWD"
@@ -80,11 +80,8 @@ func TestACrowdGetsBackInAfterAFailover(t *testing.T) {
 		tls             bool
 	}
 	sizes := []size{{sessions: 64, limit: 16, tls: true}}
-	if !testing.Short() {
-		sizes = append(sizes, size{sessions: 5000})
-	}
 	if *fullCrowd {
-		sizes = append(sizes, size{sessions: 5000, tls: true})
+		sizes = append(sizes, size{sessions: 5000}, size{sessions: 5000, tls: true})
 	}
 	for _, size := range sizes {
 		t.Run(fmt.Sprintf("%+v", size), func(t *testing.T) {

@@ -13,7 +13,7 @@ func TestTortureIsSurvived(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
 		"--seed 3 --seeds 2 --duration 4s": "2 of 2 seeds passed",
-		"--seed 1 --power-cuts 16":         "were recovered from",
+		"--seed 1 --power-cuts 18":         "were recovered from",
 	} {
 		t.Run(line, func(t *testing.T) {
 			t.Parallel()

@@ -44,9 +44,9 @@ func Judge(h *history.History) Verdict {
 
 func (e *evidence) summary() string {
 	h := e.History
-	var terms, timers, messages int
+	var terms, timers, messages, events int
 	for _, call := range e.calls {
-		switch call.Hook {
+		switch events += len(call.Events); call.Hook {
 		case workload.OnTerm:
 			terms++
 		case workload.OnTimer:
@@ -55,8 +55,8 @@ func (e *evidence) summary() string {
 			messages++
 		}
 	}
-	return fmt.Sprintf("%d faults, %d messages, %d timers, %d sessions, %d terms, %d images, %d installs",
-		len(history.Of[history.Fault](h)), messages, timers, len(history.Of[workload.Opened](h)), terms,
+	return fmt.Sprintf("%d faults, %d messages, %d timers, %d events, %d queries, %d sessions, %d terms, %d images, %d installs",
+		len(history.Of[history.Fault](h)), messages, timers, events, len(history.Of[workload.Answered](h)), len(e.sessions), terms,
 		len(history.Of[workload.Image](h)), len(history.Of[workload.Replaced](h)))
 }
 
@@ -73,6 +73,7 @@ type evidence struct {
 type session struct {
 	// The client's side.
 	opened    int
+	name      string
 	sent      []workload.Sent
 	confirmed []workload.Confirmed
 	received  []workload.Received
@@ -100,11 +101,15 @@ func gather(h *history.History) *evidence {
 		}
 	}
 	for _, event := range history.Of[workload.Opened](h) {
-		e.session(event.Session).opened++
+		if s := e.session(event.Session); event.Name == "" || event.Name != s.name {
+			s.opened, s.name = s.opened+1, event.Name
+		}
 	}
 	for _, event := range history.Of[workload.Sent](h) {
-		s := e.session(event.Session)
-		s.sent = append(s.sent, event)
+		// A new holder of a named session sends again what had not been applied.
+		if s := e.session(event.Session); s.name == "" || event.Request.Number > uint64(len(s.sent)) {
+			s.sent = append(s.sent, event)
+		}
 	}
 	for _, event := range history.Of[workload.Confirmed](h) {
 		s := e.session(event.Session)

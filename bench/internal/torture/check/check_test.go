@@ -23,6 +23,8 @@ type story struct {
 	ended    w.Ended
 	images   []w.Image
 	faults   []history.Fault
+	events   []w.Delivered
+	answer   w.Answered
 	more     []any
 }
 
@@ -41,11 +43,12 @@ func soundStory() *story {
 	requests := []w.Request{{Op: w.Swap, Number: 1, Value: 7}, {Op: "schedule", Number: 2}, {Op: w.Read, Number: 3}}
 	replies := []w.Reply{{Op: w.Swap, Number: 1, Cause: 1}, {Op: w.OnTimer, Number: 2}, {Op: w.Read, Number: 3, Cause: 3, Value: 7}}
 	offer := func(i int) []w.Offer { return []w.Offer{{Session: 1, Reply: replies[i]}} }
+	event := func(n uint64) w.Published { return w.Published{Stream: w.Streams[0], Payload: w.Reply{Number: n}} }
 	timer := w.Timer{ID: 4, Deadline: at(50)}
 	s := &story{
 		calls: []w.Call{
 			{Hook: w.OnInit}, {Hook: w.OnTerm, Term: 2}, {Hook: w.OnOpen, Session: 1},
-			{Hook: w.OnMessage, Session: 1, Request: requests[0], Offers: offer(0)},
+			{Hook: w.OnMessage, Session: 1, Request: requests[0], Offers: offer(0), Events: []w.Published{event(1), event(2)}},
 			{Hook: w.OnMessage, Session: 1, Request: requests[1], Timers: []w.Timer{timer}},
 			{Hook: w.OnTimer, Fired: timer, Offers: offer(1)},
 			{Hook: w.OnMessage, Session: 1, Request: requests[2], Offers: offer(2)},
@@ -62,6 +65,15 @@ func soundStory() *story {
 		s.sent = append(s.sent, w.Sent{At: 20 * int64(i), Session: 1, Request: requests[i]})
 		s.received = append(s.received, w.Received{At: 20*int64(i) + 10, Session: 1, Reply: replies[i]})
 	}
+	for n := uint64(1); n <= 2; n++ {
+		s.events = append(s.events, w.Delivered{
+			Stream: w.Streams[0], Cursor: client.Cursor{Number: n}, Payload: event(n).Payload,
+			Time: s.calls[swap].Time, Cause: service.Position{Entry: swap + 1, Index: 1}, Last: n == 2,
+		})
+	}
+	s.answer = w.Answered{
+		Asked: 15, At: 16, Seen: w.Seen{Value: 7, Digest: swap + 1}, Position: swap + 1, Cursors: map[string]client.Cursor{w.Streams[0]: {Number: 2}},
+	}
 	return s
 }
 
@@ -76,7 +88,8 @@ func (s *story) judge(t *testing.T) (failed []string) {
 	record(h, s.received...)
 	record(h, s.images...)
 	record(h, s.faults...)
-	record(h, append(s.more, w.Opened{Session: 1}, s.ended)...)
+	record(h, s.events...)
+	record(h, append(s.more, w.Opened{Session: 1}, s.ended, s.answer)...)
 	path, loaded := filepath.Join(t.TempDir(), "history"), history.New()
 	require.NoError(t, h.Save(path))
 	require.NoError(t, loaded.Load(path))
@@ -136,6 +149,17 @@ func TestEachCheckCatchesWhatItIsFor(t *testing.T) {
 		{"timers", "out of turn", func(s *story) {
 			s.calls[swap].Timers, s.calls = []w.Timer{{ID: 5, Deadline: at(50)}}, s.calls[:read]
 		}},
+		{"streams", "a gap", func(s *story) { s.events = s.events[1:] }},
+		{"streams", "doubled", func(s *story) { s.events = append(s.events, s.events[1]) }},
+		{"streams", "the wrong mark", func(s *story) { s.events[0].Last = true }},
+		{"queries", "of another state", func(s *story) { s.answer.Position++ }},
+		{"queries", "the wrong cursor", func(s *story) { s.answer.Cursors = nil }},
+		{"queries", "stale", func(s *story) { s.answer.Asked, s.answer.At = 2000, 2001 }},
+		{"linearizable", "a stale query", func(s *story) { s.answer.Seen.Value = 0 }},
+		{"self", "lost", func(s *story) { s.calls[swap].ToSelf = []w.Request{{Number: 1}} }},
+		{"self", "never offered", func(s *story) { s.calls[firing].Hook = w.OnSelf }},
+		{"disconnects", "a message while away", func(s *story) { s.calls[schedule].Hook = w.OnDisconnect }},
+		{"disconnects", "a resume alone", func(s *story) { s.calls[schedule].Hook = w.OnResume }},
 		{"images", "differ", func(s *story) { s.images[1].Digest = "b" }},
 		{"undamaged", "a repair", func(s *story) { s.more = []any{w.Logged{Text: `level=WARN msg="an image is damaged"`}} }},
 		{"work", "no faults", func(s *story) { s.faults = nil }},

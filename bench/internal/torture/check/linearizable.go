@@ -9,6 +9,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 )
 
@@ -53,6 +54,11 @@ func linearizable(e *evidence) error {
 			if (writes && (answered || r.Number <= uint64(len(s.messages)))) || (r.Op == workload.Read && answered) {
 				byKey[r.Key] = append(byKey[r.Key], op)
 			}
+		}
+	}
+	for _, q := range history.Of[workload.Answered](e.History) {
+		if !q.Stale {
+			byKey[q.Key] = append(byKey[q.Key], porcupine.Operation{Input: workload.Request{Op: workload.Read}, Call: q.Asked, Output: q.Seen.Value, Return: q.At})
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {

@@ -10,7 +10,7 @@ import (
 
 func init() { add("undamaged", undamaged) }
 
-var reportsDamage = regexp.MustCompile(`level=(WARN|ERROR) .*(damaged|missing|made again|are dropped|older copy|bad frame|snapshot failed)`)
+var reportsDamage = regexp.MustCompile(`level=(WARN|ERROR) .*(damaged|missing|made again|are dropped|older copy|bad frame|snapshot failed|other events|differently)`)
 
 // undamaged: no node reports damage. A node repairs much by itself, which would hide a missing sync from
 // the other checks, and none of the faults is more than a crash.

@@ -124,6 +124,11 @@ func (n *Network) Impose(rule Rule) (lift func()) {
 	}
 }
 
+// Only keeps clients from all members but one, until lift is called.
+func (n *Network) Only(member client.MemberID) (lift func()) {
+	return n.Impose(Rule{Refuse: true, Match: func(l Link) bool { return l.From == Clients && l.To != member }})
+}
+
 // condition is the sum of the rules for a link. The channel is closed when that may have eased.
 func (n *Network) condition(link Link) (sum Rule, eased <-chan struct{}) {
 	n.mu.Lock()

@@ -26,7 +26,7 @@ const (
 	CutsPerSeed = 50
 	// cutsPerError spaces the I/O errors, which come on top of the cuts.
 	cutsPerError = 5
-	pace         = 15 * time.Millisecond
+	pace         = 20 * time.Millisecond
 )
 
 // sizes is indexed by the seed. A cluster of one has no majority to hide a loss.
@@ -82,7 +82,7 @@ func (r *rig) torture(o Options) error {
 	}
 	r.crowd = workload.StartCrowd(r.ctx, workload.CrowdConfig{
 		Name: "clients", Seed: o.Seed, Size: workload.Kinds(), Addresses: r.addresses, Pace: pace,
-	}, r.record)
+	}, history.New(), r.record)
 	if err := r.revive(); err != nil {
 		return err
 	}
@@ -104,6 +104,9 @@ func (r *rig) torture(o Options) error {
 		}
 	}
 	if err := r.within("the clients to finish", r.crowd.FinishAndProbe); err != nil {
+		return err
+	}
+	if err := r.within("every member's streams", func(ctx context.Context) error { return r.crowd.AuditStreams(ctx, r.network.Only) }); err != nil {
 		return err
 	}
 	for _, m := range r.members {

@@ -19,11 +19,13 @@ const (
 	trim      phase = "trim"
 	// catalog is Pebble's own goroutines, which write for a snapshot, an install or a trim.
 	catalog phase = "catalog"
+	// publish is any write to the store of streams.
+	publish phase = "publish"
 	// recovery is a start, which is mostly one after another cut.
 	recovery phase = "recovery"
 )
 
-var phases = []phase{appending, rollover, snapshot, install, trim, catalog, recovery}
+var phases = []phase{appending, rollover, snapshot, install, trim, catalog, publish, recovery}
 
 const chunkReceiver = ".receiveChunk"
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -86,6 +87,8 @@ func (l *life) siteOf(op operation, stack *stack) site {
 	switch {
 	case !l.started.Load():
 		s.phase = recovery
+	case strings.Contains(op.path, "/streams"):
+		s.phase = publish
 	case stack.receivesSnapshot:
 		l.installing.Store(true)
 	case s.phase == appending && l.installing.Load():

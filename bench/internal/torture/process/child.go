@@ -24,8 +24,10 @@ const (
 type role struct {
 	// Events is the file for what it records.
 	Events string
-	Node   *nodeSpec
-	Crowd  *workload.CrowdConfig
+	// Past is the files of its earlier lives.
+	Past  []string
+	Node  *nodeSpec
+	Crowd *workload.CrowdConfig
 }
 
 type order struct {
@@ -154,5 +156,5 @@ func serve() error {
 	if r.Node != nil {
 		return r.Node.serve(orders, history.ToFile(events))
 	}
-	return serveCrowd(*r.Crowd, orders, history.ToFile(events))
+	return serveCrowd(*r.Crowd, r.Past, orders, history.ToFile(events))
 }

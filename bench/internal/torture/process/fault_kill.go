@@ -9,9 +9,12 @@ func init() {
 	addFault("kill-clients", func(s *stage) {
 		victim := oneOf(s.random, s.crowds...)
 		s.note("%s", victim.name)
-		s.kill(victim)
-		s.wait(0, 300*time.Millisecond)
-		s.start(victim)
+		for range 1 + s.random.IntN(3) {
+			s.wait(0, 600*time.Millisecond)
+			s.kill(victim)
+			s.wait(0, 100*time.Millisecond)
+			s.start(victim)
+		}
 	})
 	addFault("restart", func(s *stage) {
 		victims, _ := s.split(1)

@@ -120,7 +120,9 @@ func (r *rig) startOne(s *slot) error {
 	if c := s.child.Load(); (c != nil && !c.hasEnded()) || r.ctx.Err() != nil {
 		return nil
 	}
-	s.lives++
+	if s.lives++; s.lives > 1 {
+		s.role.Past = append(s.role.Past, s.role.Events)
+	}
 	s.role.Events = filepath.Join(r.dir, fmt.Sprintf("%s.%03d%s", s.name, s.lives, eventsSuffix))
 	if s.role.Crowd != nil {
 		s.role.Crowd.Seed++

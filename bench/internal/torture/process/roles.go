@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -45,6 +46,8 @@ func (spec *nodeSpec) config() cluster.Config {
 		Cluster: "torture", ID: spec.ID, Dir: spec.Dir, Members: spec.Members,
 		SnapshotBytes: spec.Settings.SnapshotBytes, SessionTimeout: spec.Settings.SessionTimeout,
 		Limits: cluster.Limits{OutboxSoftBytes: spec.Settings.OutboxSoftBytes},
+		// The clocks step by days, and the checks want every event.
+		Streams: cluster.Streams{MaxAge: 50 * 365 * 24 * time.Hour},
 	}
 }
 
@@ -89,9 +92,16 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 	}
 }
 
-func serveCrowd(config workload.CrowdConfig, orders <-chan order, record history.Recorder) error {
+func serveCrowd(config workload.CrowdConfig, files []string, orders <-chan order, record history.Recorder) error {
 	runtime.GOMAXPROCS(1)
-	crowd := workload.StartCrowd(context.Background(), config, record)
+	past := history.New()
+	for _, file := range files {
+		// A process that was killed at once has no file.
+		if err := past.Load(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	crowd := workload.StartCrowd(context.Background(), config, past, record)
 	<-orders
 	crowd.Finish()
 	<-crowd.Done()

@@ -26,7 +26,7 @@ const (
 
 	clientProcesses = 2
 	// pace keeps a run to a fraction of a core, so that many can share a machine.
-	pace = 120 * time.Millisecond
+	pace = 160 * time.Millisecond
 )
 
 // Options describe one run.
@@ -73,7 +73,7 @@ var errFinished = errors.New("the run has finished")
 
 func (r *rig) torture(o Options, deck []fault) error {
 	random := rand.New(rand.NewPCG(o.Seed, 0))
-	err := r.addNodes(oneOf(random, 3, 5), settings{
+	err := r.addNodes([]int{3, 3, 5}[o.Seed%3], settings{
 		SnapshotBytes: oneOf[int64](random, 8<<10, 24<<10, 64<<10), SegmentBytes: oneOf[int64](random, 16<<10, 64<<10),
 		OutboxSoftBytes: oneOf[int64](random, 4<<10, 0), SessionTimeout: oneOf(random, 2*time.Second, 5*time.Second, 0),
 		Threads: oneOf(random, 1, 1, 2),
@@ -89,7 +89,7 @@ func (r *rig) torture(o Options, deck []fault) error {
 		r.crowds = append(r.crowds, &slot{name: name, role: role{Crowd: new(crowdNamed(name))}})
 	}
 	r.start(append(r.slots(r.members), r.crowds...)...)
-	crowd := workload.StartCrowd(r.ctx, crowdNamed("parent"), r.history.Record)
+	crowd := workload.StartCrowd(r.ctx, crowdNamed("parent"), history.New(), r.history.Record)
 	err = r.survive(crowd, func() { r.inflict(deck, random, o.Duration, crowd) })
 	r.fail(err)
 	<-crowd.Done()
@@ -108,6 +108,9 @@ func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
 	}
 	r.end(r.crowds, (*child).finish)
 	if err := r.within("the clients to finish", crowd.FinishAndProbe); err != nil {
+		return err
+	}
+	if err := r.within("every member's streams", func(ctx context.Context) error { return crowd.AuditStreams(ctx, r.network.Only) }); err != nil {
 		return err
 	}
 	if err := r.compareImages(); err != nil {

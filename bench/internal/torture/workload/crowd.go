@@ -13,7 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-// kind is one way to use the cluster. Its run is called again and again, each time for one session.
+// kind is one way to use the cluster. Its run is called again and again, until the crowd finishes.
 type kind struct {
 	name string
 	run  func(context.Context, *user) error
@@ -40,6 +40,7 @@ type CrowdConfig struct {
 // Crowd is running clients.
 type Crowd struct {
 	config    CrowdConfig
+	past      *history.History
 	record    history.Recorder
 	confirmed atomic.Int64
 	answered  atomic.Bool
@@ -55,8 +56,9 @@ type user struct {
 }
 
 // StartCrowd runs clients until Finish, or until the context ends. Their errors are recorded as violations.
-func StartCrowd(ctx context.Context, config CrowdConfig, record history.Recorder) *Crowd {
-	c := &Crowd{config: config, record: record, finishing: make(chan struct{}), done: make(chan struct{})}
+// The past is what the killed processes of the same name have recorded.
+func StartCrowd(ctx context.Context, config CrowdConfig, past *history.History, record history.Recorder) *Crowd {
+	c := &Crowd{config: config, past: past, record: record, finishing: make(chan struct{}), done: make(chan struct{})}
 	var running sync.WaitGroup
 	for i := range config.Size {
 		k := kinds[i%len(kinds)]
@@ -98,9 +100,30 @@ func Reach(addresses []string) client.Config {
 func (u *user) pause(ctx context.Context, paces int) bool {
 	select {
 	case <-time.After(time.Duration(u.random.Int64N(2 * int64(paces) * int64(u.config.Pace)))):
-		return true
 	case <-u.finishing:
 	case <-ctx.Done():
 	}
-	return false
+	return ctx.Err() == nil && !u.isFinishing()
+}
+
+func (c *Crowd) isFinishing() bool {
+	select {
+	case <-c.finishing:
+		return true
+	default:
+		return false
+	}
+}
+
+// untilFinish returns a context that also ends with Finish.
+func (c *Crowd) untilFinish(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		select {
+		case <-c.finishing:
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }

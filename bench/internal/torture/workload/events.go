@@ -15,6 +15,10 @@ const (
 	OnClose   = "close"
 	OnTimer   = "timer"
 	OnTerm    = "term"
+	OnSelf    = "self"
+
+	OnDisconnect = "disconnect"
+	OnResume     = "resume"
 )
 
 // Call is one call of a hook, with all that it was given and did. It is the same on every replica.
@@ -28,7 +32,9 @@ type Call struct {
 	Term     service.Term       `json:",omitzero"`
 	Fired    Timer              `json:",omitzero"`
 
-	Offers []Offer `json:",omitzero"`
+	Offers []Offer     `json:",omitzero"`
+	Events []Published `json:",omitzero"`
+	ToSelf []Request   `json:",omitzero"`
 	// Timers are those that it scheduled or, with no deadline, cancelled.
 	Timers []Timer `json:",omitzero"`
 	// Before and After are digests of every call so far, without this one and with it.
@@ -78,6 +84,8 @@ func Clock(at int64) time.Time { return time.Unix(1_700_000_000, at) }
 type Opened struct {
 	Client  string
 	Session client.SessionID
+	// Name is set for a named session, which is opened again by each holder.
+	Name string `json:",omitzero"`
 }
 
 // Sent comes before a message is handed to a session.

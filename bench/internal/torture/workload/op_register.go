@@ -26,9 +26,11 @@ func addRegisterOperation(name string, next func(old, value int64) int64) {
 		name: name, weight: 200,
 		fill: func(random *rand.Rand, r *Request) { r.Key, r.Value = random.IntN(registers), 1+random.Int64N(1e9) },
 		apply: func(s *step, r Request) {
-			key := fmt.Sprint("register ", r.Key)
+			key := registerKey(r.Key)
 			s.answer(Reply{Value: s.values[key]})
 			s.values[key] = next(s.values[key], r.Value)
 		},
 	})
 }
+
+func registerKey(key int) string { return fmt.Sprint("register ", key) }

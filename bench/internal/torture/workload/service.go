@@ -77,6 +77,14 @@ func (r *replica) OnSessionMessage(session *service.ClientSession, msg []byte) {
 	})
 }
 
+func (r *replica) OnSessionDisconnect(session *service.ClientSession) {
+	r.run(Call{Hook: OnDisconnect}, session, func(s *step) { s.offer(session, Reply{Op: OnDisconnect}) })
+}
+
+func (r *replica) OnSessionResume(session *service.ClientSession) {
+	r.run(Call{Hook: OnResume}, session, nil)
+}
+
 func (r *replica) OnSessionClose(session *service.ClientSession, reason service.CloseReason) {
 	r.run(Call{Hook: OnClose, Cause: reason.Cause}, session, func(s *step) {
 		s.offer(session, Reply{Op: OnClose})

@@ -42,15 +42,24 @@ func (u *user) withSession(ctx context.Context, use func(*session) error) error 
 	}
 	_ = inner.Close(closing) // Receive ends with the same news
 	<-s.drained
-	end, ok := errors.AsType[*client.ClosedError](s.end)
-	switch {
-	case closing.Err() != nil:
+	if closing.Err() != nil {
 		return err
-	case !ok || end.Err != nil:
-		return fmt.Errorf("session %d gave up: %s", inner.ID(), s.end.Error())
 	}
-	u.record(Ended{Session: inner.ID(), Cause: end.Reason.Cause, Applied: end.Applied, Unknown: end.Unknown, RepliesLost: end.RepliesLost})
+	ended, gaveUp := endOf(inner, s.end)
+	if gaveUp != nil {
+		return gaveUp
+	}
+	u.record(ended)
 	return err
+}
+
+// endOf reads the last error of Receive. It is an error unless it was the cluster that ended the session.
+func endOf(s *client.Session, last error) (Ended, error) {
+	end, ok := errors.AsType[*client.ClosedError](last)
+	if !ok || end.Err != nil {
+		return Ended{}, fmt.Errorf("session %d gave up: %s", s.ID(), last.Error())
+	}
+	return Ended{Session: s.ID(), Cause: end.Reason.Cause, Applied: end.Applied, Unknown: end.Unknown, RepliesLost: end.RepliesLost}, nil
 }
 
 func (s *session) receive() {

@@ -34,6 +34,7 @@ func standardSet() []harness.Case {
 		harness.Case{Workload: echo, InFlight: peakInFlight, Nodes: 1},
 		harness.Case{Workload: echo, InFlight: peakInFlight, Nodes: 5},
 		harness.Case{Workload: echo, InFlight: peakInFlight, TLS: true},
+		harness.Case{Workload: publish(usualPayload), InFlight: peakInFlight},
 		harness.Case{Workload: exchange(), InFlight: peakInFlight},
 	)
 }
@@ -49,7 +50,7 @@ type selection struct {
 
 func (s *selection) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringSliceVar(&s.workloads, "workload", []string{"echo"}, "echo, exchange")
+	flags.StringSliceVar(&s.workloads, "workload", []string{"echo"}, "echo, publish, exchange")
 	flags.IntSliceVar(&s.payloads, "payload", []int{usualPayload}, "bytes in an echo message")
 	flags.IntSliceVar(&s.inFlight, "in-flight", nil, "closed loop: messages in flight over all sessions (default 16384, unless --rate is given)")
 	flags.IntSliceVar(&s.rates, "rate", nil, "open loop: messages a second over all sessions")
@@ -72,7 +73,7 @@ func (s *selection) cases() ([]harness.Case, error) {
 			if err != nil {
 				return nil, err
 			}
-			if workloads = append(workloads, w); name != "echo" {
+			if workloads = append(workloads, w); name == "exchange" {
 				break
 			}
 		}

@@ -49,10 +49,12 @@ func workloadNamed(name string, payloadBytes int) (harness.Workload, error) {
 		return harness.Workload{}, fmt.Errorf("--payload is 0 to %d bytes, not %d", maxPayload, payloadBytes)
 	case name == "echo":
 		return harness.Echo(payloadBytes), nil
+	case name == "publish":
+		return publish(payloadBytes), nil
 	case name == "exchange":
 		return exchange(), nil
 	}
-	return harness.Workload{}, fmt.Errorf("--workload is echo or exchange, not %q", name)
+	return harness.Workload{}, fmt.Errorf("--workload is echo, publish or exchange, not %q", name)
 }
 
 // positive refuses what the harness would take for "use the default".

@@ -16,7 +16,7 @@ import (
 )
 
 func main() {
-	harness.ServeNode(harness.Echo(0), exchange())
+	harness.ServeNode(harness.Echo(0), publish(0), exchange())
 	process.Serve()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second signal ends the process at once.

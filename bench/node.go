@@ -13,7 +13,7 @@ func nodeCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	file := cmd.Flags().String("config", "", "the node's config `FILE`")
-	name := cmd.Flags().String("workload", "echo", "echo or exchange")
+	name := cmd.Flags().String("workload", "echo", "echo, publish or exchange")
 	_ = cmd.MarkFlagRequired("config") // the flag exists
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		workload, err := workloadNamed(*name, 0)

@@ -46,10 +46,11 @@ func (r *ratios) add(what string, ours, theirs float64, unit string) {
 func ownRatios(rows []report.Row) (r ratios) {
 	for _, layout := range []harness.Layout{harness.Processes, harness.Single} {
 		echo := usual(report.Lockstep, string(layout))
-		orders, crowd, secure := echo, echo, echo
+		orders, crowd, secure, events := echo, echo, echo, echo
 		orders.Workload, orders.PayloadBytes = exchange().Name, exchange().PayloadBytes
-		crowd.Sessions, secure.TLS = manySessions, true
+		crowd.Sessions, secure.TLS, events.Workload = manySessions, true, publish(0).Name
 		r.add(fmt.Sprintf("Peak of the exchange against echo, %s", layout), peak(rows, orders), peak(rows, echo), "messages/s")
+		r.add(fmt.Sprintf("Peak with one event for each message against echo, %s", layout), peak(rows, events), peak(rows, echo), "messages/s")
 		r.add(fmt.Sprintf("Peak of 5,000 sessions against one, %s", layout), peak(rows, crowd), peak(rows, echo), "messages/s")
 		r.add(fmt.Sprintf("Peak with TLS against without, %s", layout), peak(rows, secure), peak(rows, echo), "messages/s")
 	}

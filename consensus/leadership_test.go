@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"log/slog"
+	"net"
 	"slices"
 	"testing"
 	"time"
@@ -207,4 +208,20 @@ func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {
 	l.step(control.LeadershipStarted{Term: 2, Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}}, false)
 	assert.False(t, l.leadership.sequencer.started)
 	assert.Empty(t, l.leadership.sessions)
+}
+
+func TestAFailoverIsNoDisconnectAndASilenceAfterItIs(t *testing.T) {
+	l := newLeader(t)
+	l.config.SessionTimeout = time.Hour
+	l.leadership.start(control.LeadershipStarted{Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}})
+	l.pass(failoverGrace)
+	assert.Empty(t, l.endings())
+
+	l.connect(l.leadership.sessions[1].Outbox, 0).conn, _ = net.Pipe()
+	l.pass(defaultDisconnectTimeout)
+	assert.Empty(t, l.endings())
+	l.pass(sweepInterval)
+	assert.Equal(t, []schema.Ending{schema.EndingDisconnected}, l.endings())
+	l.pass(time.Minute)
+	assert.Empty(t, l.endings())
 }

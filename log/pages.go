@@ -1,6 +1,6 @@
 package log
 
-import "unsafe"
+import "github.com/lockstep-rsm/lockstep/internal/disk"
 
 // A segment bypasses the page cache while it is being written, where the system allows that. Copying
 // into the cache and writing back from it took a third of a busy node's processor time. Such a file
@@ -31,7 +31,7 @@ func (p *pages) from(f *file, offset, n int64) ([]byte, error) {
 			return nil, err
 		}
 	}
-	p.write = align(p.buffer.get(before + n + pageSize))[:before+n]
+	p.write = disk.Align(p.buffer.get(before + n + pageSize))[:before+n]
 	copy(p.write, p.kept[:before])
 	return p.write[before:], nil
 }
@@ -43,25 +43,22 @@ func (p *pages) writeDurably(f *file, end int64) error {
 	return f.writeDurably(p.write, p.start)
 }
 
-// align drops less than a page from the front of b, so that it starts on a page boundary in memory.
-func align(b []byte) []byte { return b[-uintptr(unsafe.Pointer(unsafe.SliceData(b)))%pageSize:] }
-
 func (f *file) readAligned(b []byte, offset int64) (int, error) {
 	before := offset % pageSize
 	size := roundUp(before+int64(len(b)), pageSize)
 	f.alignedMu.Lock()
 	defer f.alignedMu.Unlock()
-	buffer := align(f.aligned.get(size + pageSize))[:size]
+	buffer := disk.Align(f.aligned.get(size + pageSize))[:size]
 	n, err := f.handle.ReadAt(buffer, offset-before)
 	return copy(b, buffer[min(before, int64(n)):n]), err
 }
 
 // bypassCache is called before anything else can use the file.
-func (f *file) bypassCache() { f.direct.Store(setDirect(f.handle.Fd(), true) == nil) }
+func (f *file) bypassCache() { f.direct.Store(disk.SetDirect(f.handle.Fd(), true) == nil) }
 
 // useCache is called after the last write. A read that is aligned is right in either mode.
 func (f *file) useCache() {
-	if f.direct.Load() && setDirect(f.handle.Fd(), false) == nil {
+	if f.direct.Load() && disk.SetDirect(f.handle.Fd(), false) == nil {
 		f.direct.Store(false)
 		if f.alignedMu.TryLock() {
 			f.aligned = scratch{}

@@ -11,13 +11,24 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
+// quietEcho also publishes each message.
 type quietEcho struct{ Base }
 
-func (quietEcho) OnStart(Cluster, *Snapshot) error              { return nil }
-func (quietEcho) OnSessionMessage(s *ClientSession, msg []byte) { s.Offer(msg) }
-func (quietEcho) OnTakeSnapshot(io.Writer) error                { return nil }
+func (quietEcho) OnStart(Cluster, *Snapshot) error { return nil }
+
+func (quietEcho) OnSessionMessage(s *ClientSession, msg []byte) {
+	s.Offer(msg)
+	_ = s.replica.Publish("s", msg)
+}
+
+type discardedStreams struct{ *fakeStreams }
+
+func (discardedStreams) Append([]stream.Output) error { return nil }
+
+func (quietEcho) OnTakeSnapshot(io.Writer) error { return nil }
 
 // repeatingLog gives the same bytes for every position past the fake's.
 type repeatingLog struct {
@@ -31,6 +42,7 @@ func (l *repeatingLog) Read(LogPosition) (control.Entry, bool, error) { return l
 func echoer(t testing.TB, count int) (*rig, func()) {
 	r := newRig(t, script{})
 	r.agent.config.Factory = func() ClusteredService { return quietEcho{} }
+	r.agent.config.Streams = discardedStreams{r.streams}
 	r.limits.OutboxHardBytes, r.limits.OutboxTotalBytes = math.MaxInt32, math.MaxInt32
 	r.command(control.JoinLog{})
 	r.elect(1)

@@ -52,12 +52,9 @@ func (s *Store) Fill(name string, chunks []byte) error {
 			return fmt.Errorf("events %d to %d of stream %q do not fit a hole from %d to %d; the replicas have published differently",
 				c.Events.First, c.Last(), name, hole.After+1, hole.Last)
 		}
-		s.put(st, chunk)
+		s.stage(st, chunk, false)
 		st.next.closeHole(c.Last())
 		hole.After, chunks = c.Last(), rest
-	}
-	if s.pending.Len() >= commitBytes {
-		signal(s.wake)
 	}
 	return nil
 }

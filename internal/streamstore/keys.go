@@ -7,7 +7,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// Numbers in keys are big-endian, and those in values little-endian. A name has no zero byte.
+// Numbers in keys are big-endian, and those in values little-endian. A name has no zero byte. Chunks sort before all
+// else, so that a table of other keys does not span them, and have compactions write them again.
 //
 //	e NAME 0 last number         the chunk
 //	h NAME                       a head, and a hole for each range that is missing

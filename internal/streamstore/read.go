@@ -3,7 +3,6 @@ package streamstore
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -151,22 +150,11 @@ func (s *Store) Locate(name string, time int64) (wire.Place, error) {
 	}
 	_, next := s.records(name)
 	between := func(h Hole) bool { return h.Last > before && h.After < from && h.Time >= time }
-	switch oldest := oldestAfter(durable, before, from); {
-	case before < oldest && next.Gone > before && next.GoneTime >= time:
-		return wire.Place{Outcome: schema.OutcomeTrimmed, After: oldest}, nil
+	switch {
 	case slices.ContainsFunc(durable.holes, between):
 		return wire.Place{Outcome: schema.OutcomeLacking, After: from}, nil
+	case before < from && next.Gone > before && next.GoneTime >= time:
+		return wire.Place{Outcome: schema.OutcomeTrimmed, After: from}, nil
 	}
 	return wire.Place{Outcome: schema.OutcomeFound, After: from}, nil
-}
-
-// oldestAfter is the first place, between two with no chunk between them, that some replica may still serve.
-func oldestAfter(r record, before, from uint64) uint64 {
-	oldest := uint64(math.MaxUint64)
-	for _, hole := range r.holes {
-		if hole.Last > before {
-			oldest = min(oldest, max(hole.After, before))
-		}
-	}
-	return min(oldest, from)
 }

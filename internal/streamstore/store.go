@@ -39,6 +39,9 @@ type Store struct {
 	failure store.Failure
 	wake    chan struct{}
 	stopped chan struct{}
+	// These two are the committing goroutine's.
+	tables sstable.WriterOptions
+	file   disk.Uncached
 
 	mu sync.Mutex
 	// committed is signalled after each commit, and at a failure or Close.
@@ -48,9 +51,8 @@ type Store struct {
 	holed map[string]*state
 	meta  meta
 	// pending is the changes since the last commit began, which have touched the streams in dirty.
-	pending *pebble.Batch
+	pending *commit
 	dirty   []*state
-	key     []byte
 	// oldest is no later than any chunk. It spares Trim a walk over what it has deleted.
 	oldest int64
 	// begun and done count the commits.
@@ -64,6 +66,8 @@ type state struct {
 	name          string
 	next, durable record
 	dirty         bool
+	// appended is the size of the pending chunks at its end.
+	appended int
 }
 
 var errClosed = errors.New("the stream store is closed")
@@ -72,7 +76,7 @@ var errClosed = errors.New("the stream store is closed")
 func Open(o Options) (*Store, error) {
 	s := &Store{
 		options: o, wake: make(chan struct{}, 1), stopped: make(chan struct{}), streams: map[string]*state{}, holed: map[string]*state{},
-		meta: meta{Version: formatVersion, Incarnation: o.Incarnation}, pending: new(pebble.Batch), watches: map[string]*watch{},
+		meta: meta{Version: formatVersion, Incarnation: o.Incarnation}, pending: new(commit), watches: map[string]*watch{},
 		oldest: math.MinInt64,
 	}
 	s.committed.L = &s.mu
@@ -87,11 +91,14 @@ func Open(o Options) (*Store, error) {
 }
 
 func (s *Store) openDatabase() (*pebble.DB, error) {
-	options := &pebble.Options{MemTableSize: 16 << 20, MemTableStopWritesThreshold: 4, CacheSize: 72 << 20, MaxOpenFiles: 64}
+	// The cache's size includes the memtables.
+	options := &pebble.Options{MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4, CacheSize: 40 << 20, MaxOpenFiles: 64}
 	// Chunks are written once and read in order, and compressing them would cost more than all the rest.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.UniformDBCompressionSettings(sstable.NoCompression) })
 	db, err := store.OpenPebble(s.options.FS, s.options.Dir, options, &s.failure, s.options.Logger)
 	if err == nil {
+		options.EnsureDefaults()
+		s.tables = options.MakeWriterOptions(0, db.TableFormat())
 		s.db.Store(db)
 	}
 	return db, err
@@ -121,7 +128,10 @@ func (s *Store) load() error {
 		st.next, err = decodeRecord(iter.Value())
 		st.durable, s.holed[st.name] = st.next, st
 	}
-	return errors.Join(err, iter.Close())
+	if err = errors.Join(err, iter.Close()); err != nil {
+		return err
+	}
+	return s.dropUnfinished(db)
 }
 
 func (s *Store) loadMeta(value []byte) error {

@@ -54,7 +54,7 @@ func (s *Store) due(r Retention) (due []expired, err error) {
 	s.mu.Lock()
 	excess, from := s.meta.Bytes-r.MaxBytes, timeKey(nil, s.oldest, "", 0)
 	s.mu.Unlock()
-	iter, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: from})
+	iter, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: []byte{timeSpace + 1}})
 	if err != nil {
 		return nil, s.fail(err)
 	}
@@ -98,11 +98,12 @@ func (s *Store) archive(due []expired, to func(string, []stream.Event) error) er
 func (s *Store) remove(due []expired) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var key []byte
 	for _, e := range due {
-		s.key = chunkKey(s.key[:0], e.name, e.last)
-		_ = s.pending.DeleteSized(s.key, uint32(e.bytes), nil)
-		s.key = timeKey(s.key[:0], e.time, e.name, e.last)
-		_ = s.pending.Delete(s.key, nil)
+		key = chunkKey(key[:0], e.name, e.last)
+		_ = s.pending.batch.DeleteSized(key, uint32(e.bytes), nil)
+		key = timeKey(key[:0], e.time, e.name, e.last)
+		_ = s.pending.batch.Delete(key, nil)
 		s.meta.Bytes -= e.bytes
 		st := s.state(e.name)
 		st.next.lose(e.last, e.time)

@@ -1,0 +1,61 @@
+package disk
+
+import (
+	"unsafe"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const pageBytes = 4 << 10
+
+// Align drops less than a page from the front of b, so that it starts on a page boundary in memory.
+func Align(b []byte) []byte { return b[-uintptr(unsafe.Pointer(unsafe.SliceData(b)))%pageBytes:] }
+
+// Uncached writes one new file after another past the page cache, where the system allows that.
+type Uncached struct {
+	file   vfs.File
+	direct bool
+	buffer []byte
+}
+
+// Start begins a file, which stays the caller's to close.
+func (w *Uncached) Start(file vfs.File) {
+	const bufferBytes = 1 << 20
+	if w.buffer == nil {
+		w.buffer = Align(make([]byte, bufferBytes+pageBytes))[:0:bufferBytes]
+	}
+	w.file, w.direct, w.buffer = file, SetDirect(file.Fd(), true) == nil, w.buffer[:0]
+}
+
+// Write copies p.
+func (w *Uncached) Write(p []byte) error {
+	for len(p) > 0 {
+		n := min(len(p), cap(w.buffer)-len(w.buffer))
+		if w.buffer, p = append(w.buffer, p[:n]...), p[n:]; len(w.buffer) == cap(w.buffer) {
+			if _, err := w.file.Write(w.buffer); err != nil {
+				return err
+			}
+			w.buffer = w.buffer[:0]
+		}
+	}
+	return nil
+}
+
+// Finish makes the file durable. The end that is less than a page goes through the cache.
+func (w *Uncached) Finish() error {
+	whole := len(w.buffer) / pageBytes * pageBytes
+	_, err := w.file.Write(w.buffer[:whole])
+	if err == nil && w.direct {
+		err = SetDirect(w.file.Fd(), false)
+	}
+	if err == nil {
+		_, err = w.file.Write(w.buffer[whole:])
+	}
+	if err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+// Abort does nothing. With it, an Uncached is what Pebble writes a table to.
+func (*Uncached) Abort() {}

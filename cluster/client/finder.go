@@ -62,7 +62,7 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			address = f.addresses[f.next%len(f.addresses)]
 			f.next++
 		}
-		l, answer, err := f.dialer.ask(ctx, address, request())
+		l, answer, err := f.ask(ctx, address, request(), want, f.timeout-time.Since(start))
 		switch {
 		case err == nil && answer.Kind == want:
 			f.found = true
@@ -102,6 +102,16 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			return nil, wire.Frame{}, fmt.Errorf("%w while looking for the leader; the last attempt: %s", context.Cause(ctx), err.Error())
 		}
 	}
+}
+
+// ask waits for an operator's action as long as the leader works on it, and for a session only as long as is left.
+func (f *finder) ask(ctx context.Context, address string, request []byte, want schema.Body, left time.Duration) (*link, wire.Frame, error) {
+	if want == schema.BodyConnected {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, max(left, firstSilence))
+		defer cancel()
+	}
+	return f.dialer.ask(ctx, address, request)
 }
 
 func (f *finder) final(err error) bool {

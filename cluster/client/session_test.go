@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"os"
 	"testing"
 	"time"
 
@@ -216,4 +217,20 @@ func TestAGapInTheRepliesEndsTheSessionInsteadOfPassing(t *testing.T) {
 	_, err := s.Receive(t.Context())
 	assert.ErrorIs(t, err, ErrClosed)
 	assert.ErrorContains(t, err, "starts at reply 2, where 1 is next")
+}
+
+func TestDialGivesUpOnALeaderThatOnlyEverSendsKeepalives(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	dialed := dial(t, Config{Addresses: []string{n.address()}, ReconnectTimeout: time.Millisecond})
+	p := n.accept()
+	keepalives := time.NewTicker(10 * time.Millisecond)
+	defer keepalives.Stop()
+	var err error
+	for ; err == nil; <-keepalives.C {
+		_, err = p.conn.Write(p.Egress(wire.Egress{}))
+	}
+	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+	_, err = dialed()
+	require.ErrorIs(t, err, ErrUnavailable)
 }

@@ -20,7 +20,7 @@ import (
 const (
 	// A commit costs a sync, which competes with the log's. So it waits for commitInterval, or for
 	// commitBytes, unless a reader is waiting.
-	commitInterval = 100 * time.Millisecond
+	commitInterval = 250 * time.Millisecond
 	commitBytes    = 8 << 20
 	// A batch is written three times: to the WAL, by a flush and by a compaction. So a stream that brings
 	// tableBytes to one commit gets a table of its own, which is written once and ingested.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -65,6 +66,8 @@ func cutPower(ctx context.Context, sweep torture.Sweep, cuts int, dir string) er
 	if err := positive("power-cuts", cuts); err != nil {
 		return err
 	}
+	// Every start of a node allocates megabytes, and little of it lives long.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var coverage power.Coverage
 	sweep.Count = (cuts-1)/power.CutsPerSeed + 1
 	err := sweep.Run(ctx, func(ctx context.Context, seed uint64) (check.Verdict, error) {

@@ -141,7 +141,7 @@ func (d *deck) deal() phase {
 // recover returns once every member runs, and has written an image of its own at one new position, and
 // the clients are served again.
 func (r *rig) recover() error {
-	if err := r.revive(); err != nil {
+	if err := r.elect(); err != nil {
 		return err
 	}
 	var position client.Position
@@ -154,5 +154,18 @@ func (r *rig) recover() error {
 	confirmed := r.crowd.Confirmed()
 	return r.await("every member's image, and service", func() bool {
 		return r.crowd.Confirmed() > confirmed && r.all(func(s client.MemberStatus) bool { return s.ImagePosition >= position })
+	})
+}
+
+// elect mostly keeps the clients waiting meanwhile, since their search for a leader costs as much as the recovery.
+func (r *rig) elect() error {
+	if r.random.IntN(4) > 0 {
+		defer r.network.Impose(network.Rule{Hold: true, Match: func(l network.Link) bool { return l.From == network.Clients }})()
+	}
+	if err := r.revive(); err != nil {
+		return err
+	}
+	return r.await("a leader", func() bool {
+		return slices.ContainsFunc(r.statuses(), func(s client.MemberStatus) bool { return s.Role == client.Leader })
 	})
 }

@@ -41,12 +41,16 @@ func (l *life) before(op operation) error {
 	if l.failing.Load() {
 		return errInjected
 	}
-	s := l.siteOf(op, callerStack())
 	r := l.rig
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.trap
-	if t == nil || t.phase != s.phase || l.isGhost() || !r.coverage.wants(t.harm, s, t.random) {
+	if t == nil || l.isGhost() {
+		l.installing.Store(false)
+		return nil
+	}
+	s := l.siteOf(op, callerStack())
+	if t.phase != s.phase || !r.coverage.wants(t.harm, s, t.random) {
 		return nil
 	}
 	r.trap, t.victim = nil, l

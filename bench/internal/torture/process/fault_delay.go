@@ -42,10 +42,10 @@ func stragglers(s *stage) {
 	toMembers := network.Between(clients, s.members)
 	defer s.network.Impose(network.Rule{Match: network.Between(s.members, s.members), Delay: 50 * time.Millisecond})()
 	for range 2 {
-		lift := s.network.Impose(network.Rule{Match: toMembers, Delay: 150 * time.Millisecond})
-		s.wait(200*time.Millisecond, 300*time.Millisecond)
+		lift := s.network.Impose(network.Rule{Match: toMembers, Delay: 400 * time.Millisecond})
+		s.wait(400*time.Millisecond, 500*time.Millisecond)
 		lift()
 		s.network.Strand(toMembers)
-		s.wait(300*time.Millisecond, 400*time.Millisecond)
+		s.wait(400*time.Millisecond, 500*time.Millisecond)
 	}
 }

@@ -67,7 +67,7 @@ func cutPower(ctx context.Context, sweep torture.Sweep, cuts int, dir string) er
 		return err
 	}
 	// Every start of a node allocates megabytes, and little of it lives long.
-	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	defer debug.SetGCPercent(debug.SetGCPercent(300))
 	var coverage power.Coverage
 	sweep.Count = (cuts-1)/power.CutsPerSeed + 1
 	err := sweep.Run(ctx, func(ctx context.Context, seed uint64) (check.Verdict, error) {

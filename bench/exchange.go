@@ -2,14 +2,14 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness"
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/engine"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/orderflow"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/venue"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
 )
 
@@ -31,26 +31,29 @@ func exchange() harness.Workload {
 	return harness.Workload{
 		Name: "exchange", PayloadBytes: wire.OrderSize, Service: engine.New,
 		Generator: func(session, sessions int) harness.Generator {
-			return &trader{cycle: flow(), firstID: book.OrderID(session) << sessionShift, alone: sessions == 1}
+			return &trader{cycle: flow(), firstID: trading.OrderID(session) << sessionShift, alone: sessions == 1}
 		},
 	}
 }
 
 // orderCycle holds the reply to order i at replies[ends[i-1]:ends[i]], for all but the sweeps.
 type orderCycle struct {
-	orders  []book.Order
+	orders  []trading.Order
 	replies []byte
 	ends    []uint32
 }
 
 func newOrderCycle() *orderCycle {
-	c := &orderCycle{orders: append([]book.Order{
-		{Action: book.New, Side: book.Buy, Price: sweepPrice, Quantity: sweepQuantity, TimeInForce: book.IOC, ID: flowOrders + 1},
-		{Action: book.New, Side: book.Sell, Price: 1, Quantity: sweepQuantity, TimeInForce: book.IOC, ID: flowOrders + 2},
+	c := &orderCycle{orders: append([]trading.Order{
+		{Action: trading.New, Side: trading.Buy, Price: sweepPrice, Quantity: sweepQuantity, TimeInForce: trading.IOC, ID: flowOrders + 1},
+		{Action: trading.New, Side: trading.Sell, Price: 1, Quantity: sweepQuantity, TimeInForce: trading.IOC, ID: flowOrders + 2},
 	}, orderflow.Generate(1, flowOrders-sweeps)...)}
-	model := book.Empty()
+	var reply []byte
+	model := venue.New(venue.Reports(func(_ venue.Session, r trading.Report) { reply = wire.AppendReport(reply, r) }))
 	for _, order := range c.orders {
-		model.Apply(order, func(r book.Report) { c.replies = wire.AppendReport(c.replies, r) })
+		reply = reply[:0]
+		model.Apply(venue.Sender{Session: 1}, order)
+		c.replies = append(c.replies, reply...)
 		c.ends = append(c.ends, uint32(len(c.replies)))
 	}
 	return c
@@ -59,10 +62,10 @@ func newOrderCycle() *orderCycle {
 // trader is one session's place in the cycle. Message owns message, and Check owns reports.
 type trader struct {
 	cycle   *orderCycle
-	firstID book.OrderID
+	firstID trading.OrderID
 	alone   bool
 	message []byte
-	reports []book.Report
+	reports []trading.Report
 }
 
 func (t *trader) Message(n uint64) []byte {
@@ -73,11 +76,8 @@ func (t *trader) Message(n uint64) []byte {
 }
 
 func (t *trader) Check(n uint64, reply []byte) (last bool, err error) {
-	if n == 0 {
-		return false, errors.New("no order caused it")
-	}
 	i := (n - 1) % flowOrders
-	if t.alone && i >= sweeps {
+	if t.alone && n > 0 && i >= sweeps {
 		if want := t.cycle.replies[t.cycle.ends[i-1]:t.cycle.ends[i]]; !bytes.Equal(reply, want) {
 			return false, fmt.Errorf("it is %x, and a local book gives %x", reply, want)
 		}
@@ -85,15 +85,16 @@ func (t *trader) Check(n uint64, reply []byte) (last bool, err error) {
 	}
 	// What an order meets in the book is not known here, but whose reports these must be is.
 	var whole bool
-	if t.reports, whole = wire.AppendDecodedReports(t.reports[:0], reply); !whole {
+	if t.reports, whole = wire.DecodeReports(t.reports[:0], reply); !whole {
 		return false, fmt.Errorf("its %d bytes are not whole reports", len(reply))
 	}
-	id := t.cycle.orders[i].ID + t.firstID
 	for _, r := range t.reports {
-		if r.ID != id || r.Event < book.Accepted || r.Event > book.Rejected {
-			return false, fmt.Errorf("order %d got the report %+v", id, r)
+		answers := n > 0 && r.ID == t.cycle.orders[i].ID+t.firstID && r.Event >= trading.Accepted && r.Event <= trading.Rejected
+		// Another session's order has filled one of this session's.
+		unasked := n == 0 && !t.alone && r.ID>>sessionShift == t.firstID>>sessionShift && r.Event == trading.Filled
+		if !answers && !unasked {
+			return false, fmt.Errorf("message %d got the report %+v", n, r)
 		}
 	}
-	// Only a sweep fills several replies, and it ends with the cancel of what is left of it.
-	return i >= sweeps || t.reports[len(t.reports)-1].Event == book.Cancelled, nil
+	return n > 0 && !wire.Continued(reply), nil
 }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
 )
 
@@ -43,7 +42,7 @@ func (c *console) saySummary(s feed.Summary) {
 	c.say("Orders: %d. Reports: %d. Trades: %d. Rejections: %d.", s.Orders, s.Reports, s.Trades, s.Rejections)
 	if s.Elapsed > 0 {
 		c.say("Throughput: %.0f orders/s over %s. Longest gap between reports: %s.",
-			float64(s.Orders)/s.Elapsed.Seconds(), round(s.Elapsed), round(s.LongestGap))
+			float64(s.Sent)/s.Elapsed.Seconds(), round(s.Elapsed), round(s.LongestGap))
 	}
 }
 
@@ -82,17 +81,11 @@ func (c *console) hideProgress() {
 type progressSink struct {
 	feed.Sink
 	console *console
-	row     int
 }
 
-func (p *progressSink) Write(row int, r book.Report) {
-	p.row = row
-	p.Sink.Write(row, r)
-}
-
-func (p *progressSink) Flush() error {
+func (p *progressSink) Flush(progress feed.Progress) error {
 	p.console.mu.Lock()
-	_ = p.console.bar.Set(p.row)
+	_ = p.console.bar.Set(progress.Orders)
 	p.console.mu.Unlock()
-	return p.Sink.Flush()
+	return p.Sink.Flush(progress)
 }

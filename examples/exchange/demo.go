@@ -6,9 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/orderflow"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/venue"
 )
 
 const (
@@ -42,15 +43,19 @@ func demo(ctx context.Context, out *console) error {
 
 // audit is a feed.Sink that compares each report with what a local book gives for the same orders.
 type audit struct {
-	book     *book.Book
-	orders   []book.Order
-	row      int           // of the last order that the book has applied
-	expected []book.Report // for that row
-	matched  int           // how many of expected have arrived
-	err      error         // the first difference
+	venue    *venue.Venue
+	orders   []trading.Order
+	row      int              // of the last order that the book has applied
+	expected []trading.Report // for that row
+	matched  int              // how many of expected have arrived
+	err      error            // the first difference
 }
 
-func newAudit(orders []book.Order) *audit { return &audit{book: book.Empty(), orders: orders} }
+func newAudit(orders []trading.Order) *audit {
+	a := &audit{orders: orders}
+	a.venue = venue.New(venue.Reports(func(_ venue.Session, r trading.Report) { a.expected = append(a.expected, r) }))
+	return a
+}
 
 // check runs stream, and fails unless it writes exactly the local book's reports.
 func (a *audit) check(stream func(feed.Sink) error) error {
@@ -63,7 +68,7 @@ func (a *audit) check(stream func(feed.Sink) error) error {
 	return a.err
 }
 
-func (a *audit) Write(row int, got book.Report) {
+func (a *audit) Write(row int, got trading.Report) {
 	switch {
 	case a.err != nil:
 	case !a.advance():
@@ -75,13 +80,13 @@ func (a *audit) Write(row int, got book.Report) {
 	}
 }
 
-func (a *audit) Flush() error { return a.err }
+func (a *audit) Flush(feed.Progress) error { return a.err }
 
 // advance makes expected[matched] the next report, and returns false if there is none.
 func (a *audit) advance() bool {
 	if a.matched == len(a.expected) && a.row < len(a.orders) {
 		a.expected, a.matched = a.expected[:0], 0
-		a.book.Apply(a.orders[a.row], func(r book.Report) { a.expected = append(a.expected, r) })
+		a.venue.Apply(venue.Sender{Session: 1}, a.orders[a.row])
 		a.row++
 	}
 	return a.matched < len(a.expected)

@@ -7,9 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/orderflow"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/venue"
 )
 
 func TestDemo(t *testing.T) {
@@ -22,13 +23,15 @@ func TestDemo(t *testing.T) {
 func TestTheAuditNoticesEveryKindOfDifference(t *testing.T) {
 	type entry struct {
 		row    int
-		report book.Report
+		report trading.Report
 	}
 	orders := orderflow.Generate(1, 100)
 	var right []entry
-	local := book.Empty()
-	for i, o := range orders {
-		local.Apply(o, func(r book.Report) { right = append(right, entry{i + 1, r}) })
+	var row int
+	local := venue.New(venue.Reports(func(_ venue.Session, r trading.Report) { right = append(right, entry{row, r}) }))
+	for _, o := range orders {
+		row++
+		local.Apply(venue.Sender{Session: 1}, o)
 	}
 	check := func(entries []entry) error {
 		return newAudit(orders).check(func(sink feed.Sink) error {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/orderfile"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/reportfile"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 // files is the input and the output of send and run.
@@ -24,7 +24,7 @@ func (f *files) addFlags(cmd *cobra.Command) {
 }
 
 // loadOrders reads the whole file, because an order cannot be taken back when a later row turns out bad.
-func (f *files) loadOrders() ([]book.Order, error) {
+func (f *files) loadOrders() ([]trading.Order, error) {
 	if err := f.refuseToOverwrite("--orders", f.orders); err != nil {
 		return nil, err
 	}
@@ -42,15 +42,20 @@ func (f *files) refuseToOverwrite(flag, path string) error {
 
 // writeReports replaces the reports file with what stream gives its sink. Call it only once the cluster
 // answers, so that a run which cannot begin leaves the last one's reports alone.
-func (f *files) writeReports(stream func(feed.Sink) error) error {
-	file, err := os.Create(f.reports)
+func (f *files) writeReports(orders []trading.Order, stream func(feed.Sink) error) error {
+	file, err := os.OpenFile(f.reports, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return fmt.Errorf("reports: %w", err)
 	}
-	writer := reportfile.NewWriter(file)
+	writer := reportfile.NewWriter(file, orders)
+	writer.WriteHeader()
 	// Flushing the header finds a full disk before any order is sent.
 	if err = writer.Flush(); err == nil {
-		err = stream(writer)
+		err = stream(fileSink{writer})
 	}
 	return cmp.Or(err, writer.Flush(), file.Close())
 }
+
+type fileSink struct{ *reportfile.Writer }
+
+func (s fileSink) Flush(feed.Progress) error { return s.Writer.Flush() }

@@ -1,6 +1,7 @@
 // Command exchange is a price-time-priority matching engine, replicated by Lockstep.
 //
-// Read package engine first: it is the service. node.go runs it, and package feed is its client.
+// Read package engine first: it is the service, and package venue has its rules. node.go runs it.
+// Its clients are packages feed and journal (a gateway), depth (market data) and dropcopy.
 // docs/exchange.md describes the commands and their files.
 package main
 
@@ -32,13 +33,17 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand())
+	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand(), watchCommand(), balancesCommand(), dropCopyCommand())
 	return root
 }
 
 func requireFile(cmd *cobra.Command, path *string, name, usage string) {
 	cmd.Flags().StringVar(path, name, "", usage)
 	cobra.CheckErr(cmd.MarkFlagRequired(name))
+}
+
+func requireClientConfig(cmd *cobra.Command, path *string) {
+	requireFile(cmd, path, "config", "the client's YAML `FILE`, as written by 'lockstep init'")
 }
 
 // untilSignal returns a context that ends when the process is asked to stop. A command calls it once it

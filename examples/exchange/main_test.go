@@ -105,6 +105,7 @@ func TestAMistakeIsNamedBeforeAnyFileIsTouched(t *testing.T) {
 	w.write("orders.csv", sampleOrders)
 	w.write("bad.csv", sampleOrders+"new,6,buy,cheap,1,day\n")
 	w.write("reports.csv", "earlier reports")
+	w.write("small.yaml", "dir: data\nlimits: {max_message_bytes: 100}\n")
 	require.NoError(t, os.Symlink("orders.csv", filepath.Join(w.dir, "link.csv")))
 
 	for want, args := range map[string][]string{
@@ -115,6 +116,9 @@ func TestAMistakeIsNamedBeforeAnyFileIsTouched(t *testing.T) {
 		"--kill-leader is -1":                                 {"run", "--orders=orders.csv", "--reports=reports.csv", "--kill-leader=-1"},
 		"--rate is 0":                                         {"send", "--config=c.yaml", "--orders=orders.csv", "--reports=reports.csv", "--rate=0"},
 		`"reports" not set`:                                   {"run", "--orders=orders.csv"},
+		"the exchange needs 65536":                            {"node", "--config=small.yaml"},
+		"is not an account name":                              {"dropcopy", "--config=c.yaml", "--db=reports.csv", "--account=*"},
+		"is not a symbol":                                     {"watch", "--config=c.yaml", "--instrument=A/B"},
 		"absent.yaml":                                         {"node", "--config=absent.yaml"},
 	} {
 		require.Contains(t, w.fail(args...), want)

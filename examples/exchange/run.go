@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/localcluster"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 const (
@@ -37,7 +37,8 @@ func runCommand() *cobra.Command {
 			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			return drill{out: newConsole(cmd), orders: orders, kills: kills, withSink: paths.writeReports}.run(ctx)
+			withSink := func(stream func(feed.Sink) error) error { return paths.writeReports(orders, stream) }
+			return drill{out: newConsole(cmd), orders: orders, kills: kills, withSink: withSink}.run(ctx)
 		},
 	}
 	paths.addFlags(cmd)
@@ -48,7 +49,7 @@ func runCommand() *cobra.Command {
 // drill sends orders through a temporary cluster, killing its leader on the way.
 type drill struct {
 	out    *console
-	orders []book.Order
+	orders []trading.Order
 	kills  int
 	// withSink calls stream with the sink for the reports, and finishes that sink afterwards.
 	withSink func(stream func(feed.Sink) error) error

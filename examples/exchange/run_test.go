@@ -28,17 +28,23 @@ func TestKillsAreSpreadOverTheRows(t *testing.T) {
 	}
 }
 
-func TestRunGivesTheOutsideAnswersThroughThreeKills(t *testing.T) {
-	t.Parallel()
+// outsideAnswers finds the order flow with outside answers, and the interpreter of its checker, or skips the test.
+func outsideAnswers(t *testing.T) (folder, python string) {
 	folder, err := filepath.Abs("../../../shared/orders")
 	require.NoError(t, err)
 	if _, err := os.Stat(folder); err != nil {
 		t.Skipf("the order flow with outside answers is not part of the repository: %v", err)
 	}
-	python, err := exec.LookPath("python3")
+	python, err = exec.LookPath("python3")
 	if err != nil {
 		t.Skipf("the answers are checked by a Python script: %v", err)
 	}
+	return folder, python
+}
+
+func TestRunGivesTheOutsideAnswersThroughThreeKills(t *testing.T) {
+	t.Parallel()
+	folder, python := outsideAnswers(t)
 	for _, name := range []string{"flash1-normal", "nasdaq-aapl"} {
 		t.Run(name, func(t *testing.T) {
 			if testing.Short() && name == "flash1-normal" {

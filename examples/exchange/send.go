@@ -2,77 +2,128 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/journal"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 const dialTimeout = 30 * time.Second
 
+// sending is one use of the send command.
+type sending struct {
+	out    *console
+	config client.Config
+	paths  files
+	orders []trading.Order
+	rate   int // 0 is no limit
+}
+
 func sendCommand() *cobra.Command {
 	var (
-		configPath string
-		paths      files
-		rate       int
+		s                  sending
+		configPath, name   string
+		cancelOnDisconnect bool
 	)
 	cmd := &cobra.Command{
-		Use:   "send --config FILE --orders FILE --reports FILE [--rate N]",
+		Use:   "send --config FILE --orders FILE --reports FILE [--session NAME] [--rate N] [--cancel-on-disconnect]",
 		Short: "Send a file of orders to a running cluster, and write the reports",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("rate") && rate < 1 {
-				return fmt.Errorf("--rate is %d; give 1 or more, or leave it out for no limit", rate)
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if cmd.Flags().Changed("rate") && s.rate < 1 {
+				return fmt.Errorf("--rate is %d; give 1 or more, or leave it out for no limit", s.rate)
 			}
-			if err := paths.refuseToOverwrite("--config", configPath); err != nil {
+			if cmd.Flags().Changed("session") && name == "" {
+				return errors.New("--session is empty; give a name, or leave it out")
+			}
+			if err := s.paths.refuseToOverwrite("--config", configPath); err != nil {
 				return err
 			}
-			config, err := client.LoadConfig(configPath)
-			if err != nil {
+			if s.config, err = client.LoadConfig(configPath); err != nil {
 				return err
 			}
-			orders, err := paths.loadOrders()
-			if err != nil {
+			if s.orders, err = s.paths.loadOrders(); err != nil {
 				return err
+			}
+			for i := range s.orders {
+				s.orders[i].CancelOnDisconnect = cancelOnDisconnect
 			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			return send(ctx, newConsole(cmd), config, orders, &paths, rate)
+			s.out = newConsole(cmd)
+			if name != "" {
+				return s.resumably(ctx, name)
+			}
+			return s.once(ctx)
 		},
 	}
-	requireFile(cmd, &configPath, "config", "the client's YAML `FILE`, as written by 'lockstep init'")
-	paths.addFlags(cmd)
-	cmd.Flags().IntVar(&rate, "rate", 0, "send at most `N` orders a second (default: no limit)")
+	requireClientConfig(cmd, &configPath)
+	s.paths.addFlags(cmd)
+	cmd.Flags().StringVar(&name, "session", "", "use the session `NAME`, so that the same command goes on from wherever this one ends")
+	cmd.Flags().IntVar(&s.rate, "rate", 0, "send at most `N` orders a second (default: no limit)")
+	cmd.Flags().BoolVar(&cancelOnDisconnect, "cancel-on-disconnect", false, "have the orders cancelled when this command ends, or is cut off for a second")
 	return cmd
 }
 
-// send takes a rate of 0 as no limit.
-func send(ctx context.Context, out *console, config client.Config, orders []book.Order, paths *files, rate int) error {
-	session, err := dial(ctx, config)
+func (s *sending) script(ctx context.Context, sender *feed.Sender) error {
+	if s.rate > 0 {
+		return sender.SendAtRate(ctx, sender.Unsent(s.orders), s.rate)
+	}
+	return sender.Send(ctx, sender.Unsent(s.orders))
+}
+
+func (s *sending) once(ctx context.Context) error {
+	session, err := dial(ctx, s.config)
 	if err != nil {
 		return err
 	}
 	defer feed.Abandon(ctx, session)
 
 	var summary feed.Summary
-	err = paths.writeReports(func(sink feed.Sink) (err error) {
-		defer out.hideProgress()
-		summary, err = feed.Run(ctx, session, out.showProgress(sink, len(orders)), func(ctx context.Context, s *feed.Sender) error {
-			if rate > 0 {
-				return s.SendAtRate(ctx, orders, rate)
-			}
-			return s.Send(ctx, orders)
-		})
+	err = s.paths.writeReports(s.orders, func(sink feed.Sink) (err error) {
+		defer s.out.hideProgress()
+		summary, err = feed.Run(ctx, session, s.out.showProgress(sink, len(s.orders)), s.script)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	out.saySummary(summary)
+	s.out.saySummary(summary)
+	return nil
+}
+
+func (s *sending) resumably(ctx context.Context, name string) error {
+	reports, err := journal.Open(s.paths.reports, name, s.orders)
+	if err != nil {
+		return err
+	}
+	defer reports.Close()
+
+	session, err := reports.Join(ctx, s.config, dial)
+	if errors.Is(err, journal.ErrComplete) {
+		s.out.say("Nothing was sent: session %q has completed these reports. To send the orders again, remove %q.", name, reports.CheckpointPath())
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if applied := session.Applied(); applied > 0 {
+		s.out.say("Resuming: %d orders were applied, and %d of them reported.", applied, reports.Progress().Orders)
+	}
+	summary, err := feed.Resume(ctx, session, s.out.showProgress(reports, len(s.orders)), reports.Progress(), s.script)
+	s.out.hideProgress()
+	if err != nil {
+		return fmt.Errorf("%w (%d rows are reported; run the same command to go on)", err, summary.Orders)
+	}
+	if err := reports.Complete(); err != nil {
+		return err
+	}
+	s.out.saySummary(summary)
 	return nil
 }
 

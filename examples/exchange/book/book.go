@@ -1,148 +1,113 @@
 package book
 
-// Book holds the resting orders. Between orders, its best bid is below its best offer.
-// It is for one goroutine at a time.
-type Book struct {
+import "github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+
+// Book holds resting orders, each with a T of its user's. It is for one goroutine at a time.
+// Its user sees to it that prices and quantities are positive, and that a level's sum fits in an int64.
+type Book[T any] struct {
 	bids, asks ladder
-	orders     pool[resting]
-	byID       map[OrderID]ref // for look-up only: ranging over it would differ between replicas
-	capacity   int
+	orders     pool[Order[T]]
 }
 
-// resting is an order in its level's queue. Its quantity is positive.
-type resting struct {
-	id           OrderID
-	quantity     int64
-	level        ref
-	older, newer ref
-	side         Side
+// Order is a resting order. Only the book may change its Side, Price and Quantity.
+type Order[T any] struct {
+	Terms           T
+	Price, Quantity int64
+	level           Ref
+	older, newer    Ref
+	Side            trading.Side
 }
 
-// Empty returns a book with no orders.
-func Empty() *Book {
-	return &Book{
-		bids:     ladder{side: Buy, byPrice: map[int64]ref{}},
-		asks:     ladder{side: Sell, byPrice: map[int64]ref{}},
-		byID:     map[OrderID]ref{},
-		capacity: MaxResting,
-	}
+// New returns an empty book.
+func New[T any]() *Book[T] {
+	return &Book[T]{bids: newLadder(trading.Buy), asks: newLadder(trading.Sell)}
 }
 
-// Len returns the number of resting orders.
-func (b *Book) Len() int { return len(b.byID) }
+// At returns a pointer that is valid until the next Add, or until the order is gone.
+func (b *Book[T]) At(r Ref) *Order[T] { return b.orders.at(r) }
 
-// Apply carries out o, whatever its fields hold, and calls report for each event in order: at least once.
-// report must not use the book.
-func (b *Book) Apply(o Order, report func(Report)) {
-	r := b.byID[o.ID]
-	if reason := b.objection(o, r != none); reason != NoReason {
-		report(Report{Event: Rejected, ID: o.ID, Reason: reason})
-		return
-	}
-	switch o.Action {
-	case New:
-		b.enter(o, Accepted, report)
-	case Modify:
-		b.remove(r)
-		o.TimeInForce = Day
-		b.enter(o, Modified, report)
-	case Cancel:
-		report(b.describe(r, Cancelled))
-		b.remove(r)
-	case Reduce:
-		order := b.orders.at(r)
-		order.quantity -= min(o.Quantity, order.quantity)
-		report(b.describe(r, Reduced))
-		if order.quantity == 0 {
-			b.remove(r)
-		}
-	}
-}
-
-// objection holds every check, so that an order is either refused whole or carried out whole.
-func (b *Book) objection(o Order, isResting bool) Reason {
-	switch flaw := o.flaw(); {
-	case flaw != NoReason:
-		return flaw
-	case o.Action != New && !isResting:
-		return NotResting
-	case o.Action == New && isResting:
-		return DuplicateID
-	case o.Action == New && o.TimeInForce == Day && b.Len() >= b.capacity:
-		return BookFull
-	}
-	return NoReason
-}
-
-func (b *Book) enter(o Order, event Event, report func(Report)) {
-	report(Report{Event: event, ID: o.ID, Side: o.Side, Price: o.Price, Quantity: o.Quantity})
-	makers := b.ladder(o.Side.opposite())
-	for o.Quantity > 0 {
-		best := makers.bestWithin(o.Price)
-		if best == nil {
-			break
-		}
-		maker := b.orders.at(best.head)
-		fill := min(o.Quantity, maker.quantity)
-		o.Quantity -= fill
-		maker.quantity -= fill
-		report(Report{Event: Trade, ID: o.ID, Side: o.Side, Price: best.price, Quantity: fill, Maker: maker.id})
-		if maker.quantity == 0 {
-			b.remove(best.head)
-		}
-	}
-	switch {
-	case o.Quantity == 0:
-	case o.TimeInForce == IOC:
-		report(Report{Event: Cancelled, ID: o.ID, Side: o.Side, Price: o.Price, Quantity: o.Quantity})
-	default:
-		b.rest(o)
-	}
-}
-
-func (b *Book) rest(o Order) {
-	ladder := b.ladder(o.Side)
-	at := ladder.open(o.Price)
+// Add puts an order last at its price. It also returns the level as it now is.
+func (b *Book[T]) Add(side trading.Side, price, quantity int64, terms T) (Ref, trading.Level) {
+	ladder := b.ladder(side)
+	at := ladder.open(price)
 	queue := ladder.levels.at(at)
-	r := b.orders.add(resting{id: o.ID, quantity: o.Quantity, side: o.Side, level: at, older: queue.tail})
-	if queue.tail == none {
+	r := b.orders.add(Order[T]{Terms: terms, Side: side, Price: price, Quantity: quantity, level: at, older: queue.tail})
+	if queue.tail == None {
 		queue.head = r
 	} else {
-		b.orders.at(queue.tail).newer = r
+		b.At(queue.tail).newer = r
 	}
 	queue.tail = r
-	b.byID[o.ID] = r
+	queue.Quantity += quantity
+	return r, queue.Level
 }
 
-func (b *Book) remove(r ref) {
-	order := b.orders.at(r)
-	ladder := b.ladder(order.side)
+// Take takes up to all of an order's quantity, and returns its level as it now is. An order with none left is gone.
+func (b *Book[T]) Take(r Ref, quantity int64) trading.Level {
+	order := b.At(r)
+	ladder := b.ladder(order.Side)
 	queue := ladder.levels.at(order.level)
-	if order.older == none {
+	order.Quantity -= quantity
+	queue.Quantity -= quantity
+	left := queue.Level
+	if order.Quantity > 0 {
+		return left
+	}
+	if order.older == None {
 		queue.head = order.newer
 	} else {
-		b.orders.at(order.older).newer = order.newer
+		b.At(order.older).newer = order.newer
 	}
-	if order.newer == none {
+	if order.newer == None {
 		queue.tail = order.older
 	} else {
-		b.orders.at(order.newer).older = order.older
+		b.At(order.newer).older = order.older
 	}
-	if queue.head == none {
+	if queue.head == None {
 		ladder.close(order.level)
 	}
-	delete(b.byID, order.id)
 	b.orders.release(r)
+	return left
 }
 
-func (b *Book) describe(r ref, event Event) Report {
-	order := b.orders.at(r)
-	price := b.ladder(order.side).levels.at(order.level).price
-	return Report{Event: event, ID: order.id, Side: order.side, Price: price, Quantity: order.quantity}
+// First returns the order of a side that trades first, if an order of the other side with this limit reaches it.
+func (b *Book[T]) First(side trading.Side, limit int64) Ref {
+	ladder := b.ladder(side)
+	return headWithin(ladder, ladder.best, limit)
 }
 
-func (b *Book) ladder(side Side) *ladder {
-	if side == Buy {
+// Next returns the order that trades after r, if the limit reaches it.
+func (b *Book[T]) Next(r Ref, limit int64) Ref {
+	order := b.At(r)
+	if order.newer != None {
+		return order.newer
+	}
+	ladder := b.ladder(order.Side)
+	return headWithin(ladder, ladder.after(order.Price), limit)
+}
+
+func headWithin(l *ladder, r Ref, limit int64) Ref {
+	if r == None || l.rank(l.levels.at(r).Price) > l.rank(limit) {
+		return None
+	}
+	return l.levels.at(r).head
+}
+
+// Levels returns up to n levels of a side, best first: those beyond a price, or from the best if that is 0.
+func (b *Book[T]) Levels(side trading.Side, beyond int64, n int) (levels []trading.Level) {
+	ladder := b.ladder(side)
+	r := ladder.best
+	if beyond > 0 {
+		r = ladder.after(beyond)
+	}
+	for ; r != None && len(levels) < n; r = ladder.after(ladder.levels.at(r).Price) {
+		levels = append(levels, ladder.levels.at(r).Level)
+	}
+	return levels
+}
+
+func (b *Book[T]) ladder(side trading.Side) *ladder {
+	if side == trading.Buy {
 		return &b.bids
 	}
 	return &b.asks

@@ -1,168 +1,83 @@
-package book
+package book_test
 
 import (
-	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
-func day(id OrderID, side Side, price, quantity int64) Order {
-	return Order{Action: New, ID: id, Side: side, Price: price, Quantity: quantity, TimeInForce: Day}
-}
-
-func ioc(id OrderID, side Side, price, quantity int64) Order {
-	return Order{Action: New, ID: id, Side: side, Price: price, Quantity: quantity, TimeInForce: IOC}
-}
-
-func apply(b *Book, orders ...Order) (reports []Report) {
-	for _, o := range orders {
-		b.Apply(o, func(r Report) { reports = append(reports, r) })
-	}
-	return reports
-}
-
-func bookOf(orders ...Order) *Book {
-	b := Empty()
-	apply(b, orders...)
-	return b
-}
-
-func makers(reports []Report) (ids []OrderID) {
-	for _, r := range reports {
-		if r.Event == Trade {
-			ids = append(ids, r.Maker)
-		}
+// queue lists the orders that a limit reaches, by their terms.
+func queue(b *book.Book[int], side trading.Side, limit int64) (ids []int) {
+	for r := b.First(side, limit); r != book.None; r = b.Next(r, limit) {
+		ids = append(ids, b.At(r).Terms)
 	}
 	return ids
 }
 
-func ignore(Report) {}
-
-func TestTradesGoByPriceThenTimeAtTheMakersPrice(t *testing.T) {
-	b := bookOf(day(1, Sell, 101, 5), day(2, Sell, 100, 5), day(3, Sell, 100, 5), day(4, Sell, 103, 5))
-	require.Equal(t, []Report{
-		{Event: Accepted, ID: 9, Side: Buy, Price: 102, Quantity: 17},
-		{Event: Trade, ID: 9, Side: Buy, Price: 100, Quantity: 5, Maker: 2},
-		{Event: Trade, ID: 9, Side: Buy, Price: 100, Quantity: 5, Maker: 3},
-		{Event: Trade, ID: 9, Side: Buy, Price: 101, Quantity: 5, Maker: 1},
-		{Event: Cancelled, ID: 9, Side: Buy, Price: 102, Quantity: 2},
-	}, apply(b, ioc(9, Buy, 102, 17)))
-	require.Equal(t, 1, b.Len())
-}
-
-func TestModifyLosesPriorityAndReduceKeepsIt(t *testing.T) {
-	b := bookOf(day(1, Buy, 100, 5), day(2, Buy, 100, 5), day(3, Buy, 100, 5))
-	require.Equal(t, []Report{
-		{Event: Modified, ID: 1, Side: Buy, Price: 100, Quantity: 4},
-		{Event: Reduced, ID: 2, Side: Buy, Price: 100, Quantity: 3},
-	}, apply(b, Order{Action: Modify, ID: 1, Side: Buy, Price: 100, Quantity: 4}, Order{Action: Reduce, ID: 2, Quantity: 2}))
-	require.Equal(t, []OrderID{2, 3, 1}, makers(apply(b, ioc(9, Sell, 100, 99))))
-}
-
-func TestARejectedOrderChangesNothing(t *testing.T) {
-	for _, c := range []struct {
-		order Order
-		want  Reason
-	}{
-		{Order{ID: 1}, UnknownAction},
-		{day(2, 3, 100, 1), UnknownSide},
-		{Order{Action: New, ID: 2, Side: Buy, Price: 100, Quantity: 1}, UnknownTimeInForce},
-		{day(2, Buy, 0, 1), PriceNotPositive},
-		{day(2, Buy, math.MinInt64, 1), PriceNotPositive},
-		{day(2, Buy, MaxPrice+1, 1), PriceTooLarge},
-		{day(2, Buy, 100, 0), QuantityNotPositive},
-		{day(2, Buy, 100, MaxQuantity+1), QuantityTooLarge},
-		{day(2, Buy, 1<<32, 1<<31), ValueOverflows},
-		{day(2, Buy, 1<<32, 1<<32), ValueOverflows},
-		{day(1, Buy, 100, 1), DuplicateID},
-		{Order{Action: Cancel, ID: 2}, NotResting},
-		{Order{Action: Modify, ID: 1, Side: Sell, Price: 100}, QuantityNotPositive},
-		{Order{Action: Reduce, ID: 1, Quantity: -5}, QuantityNotPositive},
-	} {
-		b := bookOf(day(1, Sell, 100, 5))
-		before := snapshotOf(t, b)
-		require.Equal(t, []Report{{Event: Rejected, ID: c.order.ID, Reason: c.want}}, apply(b, c.order))
-		require.Equal(t, before, snapshotOf(t, b), c.want)
+func TestOrdersComeByPriceThenTime(t *testing.T) {
+	b := book.New[int]()
+	for id, price := range []int64{101, 100, 100, 103} {
+		b.Add(trading.Sell, price, 5, id)
+		b.Add(trading.Buy, price-10, 5, id)
 	}
+	require.Equal(t, []int{1, 2, 0}, queue(b, trading.Sell, 102))
+	require.Equal(t, []int{3, 0, 1, 2}, queue(b, trading.Buy, 90))
+	require.Empty(t, queue(b, trading.Buy, 94))
+
+	require.Equal(t, []trading.Level{{Price: 100, Quantity: 10}, {Price: 101, Quantity: 5}}, b.Levels(trading.Sell, 0, 2))
+	require.Equal(t, []trading.Level{{Price: 91, Quantity: 5}, {Price: 90, Quantity: 10}}, b.Levels(trading.Buy, 92, 9))
 }
 
-func TestAFullBookRefusesOnlyWhatWouldGrowIt(t *testing.T) {
-	b := bookOf(day(1, Sell, 100, 5), day(2, Sell, 100, 5))
-	b.capacity = 2
-	require.Equal(t, BookFull, apply(b, day(3, Sell, 100, 5))[0].Reason)
-	require.Equal(t, Modified, apply(b, Order{Action: Modify, ID: 1, Side: Sell, Price: 101, Quantity: 5})[0].Event)
-	require.Equal(t, []OrderID{2}, makers(apply(b, ioc(4, Buy, 100, 5))))
-	require.Equal(t, Accepted, apply(b, day(3, Sell, 100, 5))[0].Event)
+func TestTakingPartKeepsPriorityAndTakingAllClosesTheLevel(t *testing.T) {
+	b := book.New[int]()
+	first, _ := b.Add(trading.Sell, 100, 5, 1)
+	second, level := b.Add(trading.Sell, 100, 7, 2)
+	b.Add(trading.Sell, 101, 1, 3)
+	require.Equal(t, trading.Level{Price: 100, Quantity: 12}, level)
+
+	require.Equal(t, trading.Level{Price: 100, Quantity: 8}, b.Take(first, 4))
+	require.Equal(t, []int{1, 2, 3}, queue(b, trading.Sell, 101))
+	b.Take(second, 7)
+	require.Equal(t, trading.Level{Price: 100}, b.Take(first, 1))
+	require.Equal(t, []int{3}, queue(b, trading.Sell, 101))
 }
 
 // Were any step linear in the size of the book, or in the spread of its prices, this would take minutes.
 func TestALargeBookInTheWorstShapes(t *testing.T) {
 	const (
 		n    = 300_000
-		step = MaxPrice / n
+		step = trading.MaxPrice / n
 	)
 	for name, c := range map[string]struct {
 		price       func(i int64) int64
 		newestFirst bool
 	}{
 		"one level":         {func(int64) int64 { return 7 }, false},
-		"each a new worst":  {func(i int64) int64 { return (n + 1 - i) * step }, false},
-		"each the new best": {func(i int64) int64 { return i * step }, true},
+		"each a new worst":  {func(i int64) int64 { return (n - i) * step }, false},
+		"each the new best": {func(i int64) int64 { return (i + 1) * step }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := Empty()
-			for i := int64(1); i <= n; i++ {
-				b.Apply(day(OrderID(i), Buy, c.price(i), 1), ignore)
+			b, refs := book.New[int](), make([]book.Ref, n)
+			for i := range refs {
+				refs[i], _ = b.Add(trading.Buy, c.price(int64(i)), 1, i)
 			}
-			for i := int64(1); i <= n; i += 2 {
-				b.Apply(Order{Action: Cancel, ID: OrderID(i)}, ignore)
+			for i := 1; i < n; i += 2 {
+				b.Take(refs[i], 1)
 			}
-			filled := makers(apply(b, ioc(0, Sell, 1, n)))
-			require.Len(t, filled, n/2)
-			for i, id := range filled {
-				want := OrderID(2 * (i + 1))
+			for i := 0; i < n; i += 2 {
+				want, r := i, b.First(trading.Buy, 1)
 				if c.newestFirst {
-					want = n + 2 - want
+					want = n - 2 - i
 				}
-				if id != want {
-					require.Equal(t, want, id, "fill %d", i)
+				if got := b.At(r).Terms; got != want {
+					require.Equal(t, want, got)
 				}
+				b.Take(r, 1)
 			}
-			require.Zero(t, b.Len())
+			require.Empty(t, b.Levels(trading.Buy, 0, 1))
 		})
-	}
-}
-
-// churn returns a step that opens and closes levels, trades and amends, with ids that never repeat,
-// in a book that stays at about a thousand orders.
-func churn() func() {
-	b := Empty()
-	var id OrderID
-	step := func() {
-		id += 3
-		price := int64(id * 7919 % 5000)
-		b.Apply(day(id, Buy, 1+price, 10), ignore)
-		b.Apply(Order{Action: Reduce, ID: id, Quantity: 1}, ignore)
-		b.Apply(day(id+1, Sell, 9000, 10), ignore)
-		b.Apply(Order{Action: Modify, ID: id + 1, Side: Sell, Price: 6000 + price, Quantity: 5}, ignore)
-		b.Apply(ioc(id+2, Buy, 20_000, 6), ignore)
-		b.Apply(Order{Action: Cancel, ID: id - 3000}, ignore)
-	}
-	for range 10_000 {
-		step()
-	}
-	return step
-}
-
-func TestASteadyBookDoesNotAllocate(t *testing.T) {
-	require.Zero(t, testing.AllocsPerRun(10_000, churn()))
-}
-
-func BenchmarkSixOrders(b *testing.B) {
-	step := churn()
-	b.ReportAllocs()
-	for b.Loop() {
-		step()
 	}
 }

@@ -1,9 +1,6 @@
-// Package book is a limit order book for one instrument, with price-time priority.
+// Package book keeps one instrument's resting orders in price-time priority. It knows nothing of
+// accounts, order types or Lockstep, and the order in which it gives things depends only on what rests.
 //
-// It is deterministic: the same orders give the same reports and the same snapshot bytes, on any machine.
-// It knows nothing of Lockstep, clocks or files.
-//
-// An order costs O(log L) for each price level that it opens or empties, where L is the number of levels,
-// and O(1) for each fill. Memory follows the largest number of orders that have rested at once, whatever
-// their prices.
+// Opening or emptying a price level costs O(log L), where L is the number of levels, and the rest O(1).
+// Memory follows the largest number of orders that have rested at once, and is reused.
 package book

@@ -2,88 +2,70 @@ package book
 
 import (
 	"cmp"
-	"container/heap"
-	"slices"
+
+	"github.com/RaduBerinde/btreemap"
+
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
-// level is the queue of orders at one price, oldest first. Between orders, no level is empty.
+const treeDegree = 16
+
+// level is the queue of orders at one price, oldest first. No level is empty.
 type level struct {
-	price      int64
-	head, tail ref
-	place      int // in the ladder's rungs
+	trading.Level
+	head, tail Ref
 }
 
-// ladder holds the price levels of one side. Matching needs only the best level, so they are in a heap,
-// whose cost depends neither on the spread of prices nor on the order in which they arrive.
+// ladder holds the levels of one side. Most orders join a level that exists, or meet the best, and need no search of the tree.
 type ladder struct {
-	side    Side
+	side    trading.Side
 	levels  pool[level]
-	byPrice map[int64]ref // for look-up only: ranging over it would differ between replicas
-	rungs   []rung        // a heap; levels.at(rungs[i].level).place == i
+	byRank  *btreemap.BTreeMap[int64, Ref]
+	byPrice map[int64]Ref // for look-up only: ranging over it would differ between replicas
+	best    Ref
 }
 
-type rung struct {
-	rank  int64
-	level ref
+func newLadder(side trading.Side) ladder {
+	return ladder{side: side, byRank: btreemap.New[int64, Ref](treeDegree, cmp.Compare[int64]), byPrice: map[int64]Ref{}}
 }
 
 // rank is lower for a price that trades sooner. Prices are positive, so negating one cannot overflow.
 func (l *ladder) rank(price int64) int64 {
-	if l.side == Buy {
+	if l.side == trading.Buy {
 		return -price
 	}
 	return price
 }
 
-// bestWithin returns the best level if an order of the other side with this limit reaches it, else nil.
-func (l *ladder) bestWithin(limit int64) *level {
-	if len(l.rungs) == 0 || l.rungs[0].rank > l.rank(limit) {
-		return nil
-	}
-	return l.levels.at(l.rungs[0].level)
-}
-
 // open returns the level at price, making it if there is none.
-func (l *ladder) open(price int64) ref {
+func (l *ladder) open(price int64) Ref {
 	r, ok := l.byPrice[price]
 	if !ok {
-		place := len(l.rungs)
-		r = l.levels.add(level{price: price, place: place})
+		r = l.levels.add(level{Level: trading.Level{Price: price}})
 		l.byPrice[price] = r
-		l.rungs = append(l.rungs, rung{rank: l.rank(price), level: r})
-		heap.Fix(l, place)
+		l.byRank.ReplaceOrInsert(l.rank(price), r)
+		if l.best == None || l.rank(price) < l.rank(l.levels.at(l.best).Price) {
+			l.best = r
+		}
 	}
 	return r
 }
 
-func (l *ladder) close(r ref) {
-	closing := l.levels.at(r)
-	delete(l.byPrice, closing.price)
-	heap.Remove(l, closing.place)
+func (l *ladder) close(r Ref) {
+	price := l.levels.at(r).Price
+	delete(l.byPrice, price)
+	l.byRank.Delete(l.rank(price))
 	l.levels.release(r)
+	if l.best == r {
+		_, l.best, _ = l.byRank.Min()
+	}
 }
 
-// bestFirst returns a sorted copy of the rungs.
-func (l *ladder) bestFirst() []rung {
-	sorted := slices.Clone(l.rungs)
-	slices.SortFunc(sorted, func(a, b rung) int { return cmp.Compare(a.rank, b.rank) })
-	return sorted
-}
-
-func (l *ladder) Len() int { return len(l.rungs) }
-
-func (l *ladder) Less(i, j int) bool { return l.rungs[i].rank < l.rungs[j].rank }
-
-func (l *ladder) Swap(i, j int) {
-	l.rungs[i], l.rungs[j] = l.rungs[j], l.rungs[i]
-	l.levels.at(l.rungs[i].level).place = i
-	l.levels.at(l.rungs[j].level).place = j
-}
-
-// Push is never called, and Pop returns nothing, because passing a rung as an interface would allocate.
-func (l *ladder) Push(any) { panic("book: expected a rung to be added by open, got Push") }
-
-func (l *ladder) Pop() any {
-	l.rungs = l.rungs[:len(l.rungs)-1]
-	return nil
+// after returns the level that follows a price, or None.
+func (l *ladder) after(price int64) (next Ref) {
+	l.byRank.AscendFunc(btreemap.GT(l.rank(price)), btreemap.Max[int64](), func(_ int64, r Ref) bool {
+		next = r
+		return false
+	})
+	return next
 }

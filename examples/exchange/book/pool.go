@@ -1,19 +1,19 @@
 package book
 
-// ref is a place in a pool. Unlike a pointer, it gives the garbage collector nothing to follow in a
-// book of millions of orders.
-type ref uint32
+// Ref is the place of an order, for as long as it rests. Unlike a pointer, it gives the garbage collector
+// no chain to follow in a book of millions. Its value differs between replicas, so it must decide nothing.
+type Ref uint32
 
-// none is the ref of nothing: no pool hands it out.
-const none ref = 0
+// None is the Ref of nothing.
+const None Ref = 0
 
 // pool stores values, and reuses the places of those released.
 type pool[T any] struct {
 	items []T
-	free  []ref
+	free  []Ref
 }
 
-func (p *pool[T]) add(item T) ref {
+func (p *pool[T]) add(item T) Ref {
 	if last := len(p.free) - 1; last >= 0 {
 		r := p.free[last]
 		p.free = p.free[:last]
@@ -21,10 +21,13 @@ func (p *pool[T]) add(item T) ref {
 		return r
 	}
 	p.items = append(p.items, item)
-	return ref(len(p.items))
+	return Ref(len(p.items))
 }
 
 // at returns a pointer that is valid until the next add.
-func (p *pool[T]) at(r ref) *T { return &p.items[r-1] }
+func (p *pool[T]) at(r Ref) *T { return &p.items[r-1] }
 
-func (p *pool[T]) release(r ref) { p.free = append(p.free, r) }
+func (p *pool[T]) release(r Ref) {
+	*p.at(r) = *new(T)
+	p.free = append(p.free, r)
+}

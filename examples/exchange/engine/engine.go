@@ -1,65 +1,118 @@
 // Package engine is the exchange as a Lockstep service. It is all the code that replication asks for:
-// decode a message, apply it to the book, offer the reports, and write or read a snapshot.
+// this file turns Lockstep's hooks into calls of the venue, and host.go turns what the venue does into
+// replies, published events and timers.
 package engine
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"io"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/venue"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
-// replier is the part of a *service.ClientSession that the engine uses.
-type replier interface {
-	Offer(reply []byte) bool
-}
+// FirstStreams is how many streams OnInit opens. Each account and each instrument takes one more.
+const FirstStreams = 3
 
 type engine struct {
 	service.Base
-	book *book.Book
-
-	// These are empty between messages, so they are no part of a snapshot.
-	sender replier
-	reply  []byte
+	host  *host
+	venue *venue.Venue
+	// sliceOffered is set while a message to itself is on its way. Between hooks, it equals venue.Purging.
+	sliceOffered bool
 }
 
-// New returns an exchange with an empty book. Pass it to cluster.Start as the factory.
-func New() service.ClusteredService { return &engine{book: book.Empty()} }
+// New returns an exchange. Pass it to cluster.Start as the factory.
+func New() service.ClusteredService { return &engine{} }
 
-func (e *engine) OnStart(_ service.Cluster, snapshot *service.Snapshot) (err error) {
-	if snapshot != nil {
-		e.book, err = book.Restore(snapshot)
+func (e *engine) OnStart(c service.Cluster, snapshot *service.Snapshot) (err error) {
+	e.host = newHost(c)
+	if snapshot == nil {
+		e.venue = venue.New(e.host)
+	} else if e.venue, err = venue.Restore(e.host, snapshot); err != nil {
+		return err
 	}
-	return err
+	e.sliceOffered = e.venue.Purging()
+	return nil
 }
 
-func (e *engine) OnTakeSnapshot(w io.Writer) error { return e.book.WriteSnapshot(w) }
+func (e *engine) OnTakeSnapshot(w io.Writer) error { return e.venue.WriteSnapshot(w) }
 
-func (e *engine) OnSessionMessage(s *service.ClientSession, msg []byte) { e.handle(s, msg) }
+// OnInit opens the streams that a new venue takes for granted.
+func (e *engine) OnInit() {
+	for _, stream := range [FirstStreams]string{wire.DropCopyStream, wire.MarketStream(trading.Demo), wire.FillsStream(trading.Anonymous)} {
+		e.host.publish(stream, nil)
+	}
+}
 
-// handle answers every message, whatever its bytes. A committed message that panicked would stop every
-// replica, and stop each again on replay.
-func (e *engine) handle(sender replier, msg []byte) {
-	e.sender = sender
+// OnSessionMessage answers every message, whatever its bytes. A committed message that panicked would
+// stop every replica, and stop each again on replay.
+func (e *engine) OnSessionMessage(s *service.ClientSession, msg []byte) {
+	from := venue.Sender{Session: venue.Session(s.ID()), Principal: s.Principal(), Operator: s.Admin()}
+	e.host.sender.session = s
 	if order, ok := wire.DecodeOrder(msg); ok {
-		e.book.Apply(order, e.report)
+		e.venue.Apply(from, order)
 	} else {
-		e.report(book.Report{Event: book.Rejected, Reason: book.Malformed})
+		e.host.Report(from.Session, trading.Report{Event: trading.Rejected, Reason: trading.Malformed})
 	}
-	e.offer()
-	e.sender = nil
+	e.finish()
 }
 
-func (e *engine) report(r book.Report) {
-	if len(e.reply) == wire.MaxReportsPerReply*wire.ReportSize {
-		e.offer()
-	}
-	e.reply = wire.AppendReport(e.reply, r)
+func (e *engine) OnSessionDisconnect(s *service.ClientSession) {
+	e.venue.Disconnect(venue.Session(s.ID()))
+	e.finish()
 }
 
-// offer ignores a refusal. It means that the session is closing, and the order stands all the same.
-func (e *engine) offer() {
-	e.sender.Offer(e.reply)
-	e.reply = e.reply[:0]
+func (e *engine) OnSessionClose(s *service.ClientSession, _ service.CloseReason) {
+	e.host.sender.session = s // Cluster.Session no longer finds it.
+	e.venue.Close(venue.Session(s.ID()))
+	e.finish()
+}
+
+// OnTimerEvent comes before any message of the deadline or later, so an order never trades past its expiry.
+func (e *engine) OnTimerEvent(t service.Timer) {
+	e.venue.Expire(venue.Timer{Account: t.Kind, ID: trading.OrderID(t.ID)})
+	e.finish()
+}
+
+func (e *engine) OnSelfMessage([]byte) {
+	e.sliceOffered = false
+	e.venue.Purge()
+	e.finish()
+}
+
+// finish ends each hook that changes the venue. A mass cancel goes on in a later entry, so that others'
+// orders come between its slices; if the cluster refuses that, it goes on now.
+func (e *engine) finish() {
+	for e.venue.Purging() && !e.sliceOffered {
+		if e.sliceOffered = e.host.cluster.Offer(nil) == nil; !e.sliceOffered {
+			e.venue.Purge()
+		}
+	}
+	e.host.flush()
+}
+
+// OnQuery names the stream that goes on from each answer.
+func (e *engine) OnQuery(q service.Query) (service.Answer, error) {
+	switch r := wire.DecodeRequest(q.Request).(type) {
+	case wire.DepthRequest:
+		bids, listed := e.venue.Depth(r.Instrument, trading.Buy, r.BeyondBid, wire.PageLevels)
+		if !listed {
+			return service.Answer{}, fmt.Errorf("%s: %q", trading.UnknownInstrument, r.Instrument)
+		}
+		asks, _ := e.venue.Depth(r.Instrument, trading.Sell, r.BeyondAsk, wire.PageLevels)
+		return service.Answer{Payload: wire.EncodeDepth(bids, asks), Streams: []string{wire.MarketStream(r.Instrument)}}, nil
+	case wire.BalancesRequest:
+		account := cmp.Or(r.Account, q.Principal)
+		balances, reason := e.venue.Balances(venue.Sender{Principal: q.Principal, Operator: q.Admin}, account)
+		if reason != trading.NoReason {
+			return service.Answer{}, fmt.Errorf("%s: %q", reason, account)
+		}
+		return service.Answer{Payload: wire.EncodeBalances(balances), Streams: []string{wire.FillsStream(account)}}, nil
+	}
+	return service.Answer{}, errors.New("the request is not one of the exchange's")
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
 )
 
@@ -48,7 +48,7 @@ func startFake(t testing.TB, apply func(*client.Reply)) *fakeSession {
 }
 
 func (f *fakeSession) serve() {
-	payload := wire.AppendReport(nil, book.Report{Event: book.Trade})
+	payload := wire.AppendReport(nil, trading.Report{Event: trading.Trade})
 	var reply client.Reply
 	for {
 		select {
@@ -110,11 +110,11 @@ type countingSink struct {
 	err     error
 }
 
-func (c *countingSink) Write(int, book.Report) { c.reports++ }
-func (c *countingSink) Flush() error           { return c.err }
+func (c *countingSink) Write(int, trading.Report) { c.reports++ }
+func (c *countingSink) Flush(feed.Progress) error { return c.err }
 
-func sending(n int) func(context.Context, *feed.Sender) error {
-	orders := make([]book.Order, n)
+func sending(n int) feed.Script {
+	orders := make([]trading.Order, n)
 	return func(ctx context.Context, s *feed.Sender) error { return s.Send(ctx, orders) }
 }
 
@@ -130,7 +130,7 @@ func TestTheClusterNeverGetsMoreThanTheRateEvenAfterAStall(t *testing.T) {
 				applied = append(applied, time.Now())
 			})
 			summary, err := feed.Run(t.Context(), session, &countingSink{}, func(ctx context.Context, s *feed.Sender) error {
-				return s.SendAtRate(ctx, make([]book.Order, 5*rate), rate)
+				return s.SendAtRate(ctx, make([]trading.Order, 5*rate), rate)
 			})
 			require.NoError(t, err)
 			require.Len(t, applied, 5*rate)
@@ -156,7 +156,9 @@ func TestAGapIsAStallOfTheClusterAndNotAPauseOfTheSender(t *testing.T) {
 			return sending(10)(ctx, s)
 		})
 		require.NoError(t, err)
-		require.Equal(t, feed.Summary{Orders: 20, Reports: 20, Trades: 20, Elapsed: 61 * time.Second, LongestGap: time.Second}, summary)
+		require.Equal(t, feed.Summary{
+			Progress: feed.Progress{Reply: 20, Orders: 20, Reports: 20, Trades: 20}, Sent: 20, Elapsed: 61 * time.Second, LongestGap: time.Second,
+		}, summary)
 	})
 }
 
@@ -194,7 +196,7 @@ func TestAFailingSinkStopsTheSending(t *testing.T) {
 		full := errors.New("disk full")
 		session := startFake(t, func(*client.Reply) {})
 		_, err := feed.Run(t.Context(), session, &countingSink{err: full}, func(ctx context.Context, s *feed.Sender) error {
-			return s.SendAtRate(ctx, make([]book.Order, 100), 1)
+			return s.SendAtRate(ctx, make([]trading.Order, 100), 1)
 		})
 		require.ErrorIs(t, err, full)
 		require.EqualValues(t, 1, session.sent)
@@ -205,7 +207,8 @@ func TestASessionThatLosesPartOfASweepIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		session := startFake(t, func(r *client.Reply) {
 			if r.Cause == 3 {
-				r.Payload = bytes.Repeat(r.Payload, wire.MaxReportsPerReply)
+				r.Payload = bytes.Clone(r.Payload)
+				wire.Continue(r.Payload)
 			}
 		})
 		session.end.RepliesLost = true
@@ -219,7 +222,7 @@ func TestRepliesThatAreNotTheExchangesAreAnError(t *testing.T) {
 	for want, spoil := range map[string]func(*client.Reply){
 		"are not reports": func(r *client.Reply) { r.Payload = []byte("42") },
 		"expected reports for row 1, got them for row 2":     func(r *client.Reply) { r.Cause++ },
-		"expected reports up to row 3, got them up to row 2": func(r *client.Reply) { r.Cause = min(r.Cause, 2) },
+		"expected reports up to row 3, got them up to row 2": func(r *client.Reply) { r.Cause %= 3 },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, err := feed.Run(t.Context(), startFake(t, spoil), &countingSink{}, sending(3))

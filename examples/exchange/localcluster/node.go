@@ -46,7 +46,7 @@ func (n *node) start() error {
 	if err != nil {
 		return err
 	}
-	output, err := os.Create(n.output)
+	output, err := os.OpenFile(n.output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

@@ -12,17 +12,40 @@ import (
 
 type column int
 
+// Cells are parsed in this order, so the action and the type can decide which others a row needs.
 const (
 	actionColumn column = iota
+	typeColumn
 	idColumn
 	sideColumn
 	priceColumn
 	quantityColumn
 	timeInForceColumn
+	accountColumn
+	instrumentColumn
+	selfTradeColumn
+	expiryColumn
 	columnCount
 )
 
-var columnNames = [columnCount]string{"action", "order_id", "side", "price", "quantity", "time_in_force"}
+// columnNames gives each column's name, and then others that it goes by: were a column of symbols
+// passed over, all the orders would trade in one instrument.
+var columnNames = [columnCount][]string{
+	actionColumn:      {"action"},
+	typeColumn:        {"type", "order_type"},
+	idColumn:          {"order_id"},
+	sideColumn:        {"side"},
+	priceColumn:       {"price"},
+	quantityColumn:    {"quantity"},
+	timeInForceColumn: {"time_in_force"},
+	accountColumn:     {"account", "account_id"},
+	instrumentColumn:  {"instrument", "symbol", "ticker"},
+	selfTradeColumn:   {"self_trade", "stp"},
+	expiryColumn:      {"expires_at", "expiry"},
+}
+
+// requiredNames must be in every header.
+var requiredNames = []string{"action", "order_id", "side", "price", "quantity", "time_in_force"}
 
 const (
 	separators = ",;\t|"
@@ -40,7 +63,7 @@ type header struct {
 	repeated  string
 }
 
-// findHeader consumes text through the first line that names every column. The separator is whichever
+// findHeader consumes text through the first line that names every required column. The separator is whichever
 // makes it do so: nothing is guessed from the data.
 func findHeader(text *bufio.Reader) (*header, error) {
 	var above []string
@@ -74,13 +97,16 @@ func parseHeader(line string, number int, separator rune) *header {
 		cells[i] = squash(cell)
 	}
 	h := &header{line: number, separator: separator, width: len(cells)}
-	for c, name := range columnNames {
-		i := slices.Index(cells, squash(name))
+	for c, names := range columnNames {
+		isNamed := func(cell string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return squash(name) == cell })
+		}
+		i := slices.IndexFunc(cells, isNamed)
 		h.index[c] = i
-		if i < 0 {
-			h.missing = append(h.missing, name)
-		} else if slices.Contains(cells[i+1:], cells[i]) {
-			h.repeated = name
+		if i < 0 && slices.Contains(requiredNames, names[0]) {
+			h.missing = append(h.missing, names[0])
+		} else if slices.ContainsFunc(cells[i+1:], isNamed) {
+			h.repeated = strings.Join(names, " or ")
 		}
 	}
 	return h
@@ -101,13 +127,13 @@ func (h *header) check(above []string) error {
 
 func (h *header) nameColumn(index int) string {
 	if c := slices.Index(h.index[:], index); c >= 0 {
-		return fmt.Sprintf("column %d (%s)", index+1, columnNames[c])
+		return fmt.Sprintf("column %d (%s)", index+1, columnNames[c][0])
 	}
 	return fmt.Sprintf("column %d", index+1)
 }
 
 func explainNoHeader(lines []string, closest *header) error {
-	want := strings.Join(columnNames[:], ",")
+	want := strings.Join(requiredNames, ",")
 	first := slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) != "" })
 	if first < 0 {
 		return fmt.Errorf("the file is empty; it needs the header %s", want)
@@ -118,7 +144,7 @@ func explainNoHeader(lines []string, closest *header) error {
 		return errors.New("the file is not CSV text; save it as CSV in UTF-8")
 	case strings.ContainsRune(line, '\r'):
 		return errors.New("lines end in a bare carriage return; save the file with LF or CRLF line ends")
-	case len(closest.missing) > 0 && len(closest.missing) <= len(columnNames)/2:
+	case len(closest.missing) > 0 && len(closest.missing) <= len(requiredNames)/2:
 		return fmt.Errorf("line %d: the header lacks %s; it needs %s", closest.line, strings.Join(closest.missing, " and "), want)
 	}
 	return fmt.Errorf("no header: line %d is %.80q, and the file needs %s", first+1, line, want)

@@ -6,15 +6,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
-func parseID(text string) (book.OrderID, error) {
+func parseID(text string) (trading.OrderID, error) {
 	id, err := strconv.ParseUint(plainDigits(text), 10, 64)
 	if err != nil && strings.HasPrefix(text, "-") {
 		return 0, fmt.Errorf("%.40q is not a whole number of 0 or more", text)
 	}
-	return book.OrderID(id), explainNumber(text, err)
+	return trading.OrderID(id), explainNumber(text, err)
 }
 
 func parseAmount(text string) (int64, error) {

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // Load returns all the orders in the file at path.
-func Load(path string) ([]book.Order, error) {
+func Load(path string) ([]trading.Order, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("orders: %w", err)
@@ -40,7 +40,7 @@ func Load(path string) ([]book.Order, error) {
 }
 
 // Read returns all the orders in r, which may be gzipped. An error names the first bad line and its column.
-func Read(r io.Reader) ([]book.Order, error) {
+func Read(r io.Reader) ([]trading.Order, error) {
 	text, err := openText(r)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func Read(r io.Reader) ([]book.Order, error) {
 		return nil, err
 	}
 	rows := newCSVReader(text, h.separator)
-	var orders []book.Order
+	var orders []trading.Order
 	for {
 		cells, err := rows.Read()
 		if errors.Is(err, io.EOF) {

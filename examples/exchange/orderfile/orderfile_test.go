@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/orderfile"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 const (
@@ -20,12 +20,12 @@ const (
 	clean  = header + rows
 )
 
-var cleanOrders = []book.Order{
-	{Action: book.New, ID: 1, Side: book.Sell, Price: 1050, Quantity: 30, TimeInForce: book.Day},
-	{Action: book.Modify, ID: 1, Side: book.Buy, Price: 1040, Quantity: 20},
-	{Action: book.Reduce, ID: 1, Quantity: 5},
-	{Action: book.Cancel, ID: 1},
-	{Action: book.New, ID: 2, Side: book.Buy, Price: 1060, Quantity: 7, TimeInForce: book.IOC},
+var cleanOrders = []trading.Order{
+	{Action: trading.New, ID: 1, Side: trading.Sell, Price: 1050, Quantity: 30, TimeInForce: trading.Day},
+	{Action: trading.Modify, ID: 1, Side: trading.Buy, Price: 1040, Quantity: 20},
+	{Action: trading.Reduce, ID: 1, Quantity: 5},
+	{Action: trading.Cancel, ID: 1},
+	{Action: trading.New, ID: 2, Side: trading.Buy, Price: 1060, Quantity: 7, TimeInForce: trading.IOC},
 }
 
 func edit(oldNew ...string) string { return strings.NewReplacer(oldNew...).Replace(clean) }
@@ -75,13 +75,58 @@ func TestEveryOrdinaryFormGivesTheSameOrders(t *testing.T) {
 	}
 }
 
+const wide = `action,order_id,side,price,quantity,time_in_force,type,self_trade,instrument,account,expires_at
+list,,,,,,,,na,,
+deposit,,,,500,,,,CASH,Acme Trading,
+new,1,buy,,5,,market,cancel_maker,NA,Acme Trading,
+new,2,sell,9,5,gtt,post_only,,,,2030-01-31T16:00:00Z
+cancel_all,,,,,,,,,,
+`
+
+func TestOptionalColumns(t *testing.T) {
+	na := trading.Symbol{'N', 'A'}
+	want := []trading.Order{
+		{Action: trading.List, Instrument: na},
+		{Action: trading.Deposit, Quantity: 500, Instrument: trading.Cash, Account: "Acme Trading"},
+		{
+			Action: trading.New, ID: 1, Side: trading.Buy, Quantity: 5, TimeInForce: trading.IOC,
+			Type: trading.Market, SelfTrade: trading.CancelMaker, Instrument: na, Account: "Acme Trading",
+		},
+		{Action: trading.New, ID: 2, Side: trading.Sell, Price: 9, Quantity: 5, TimeInForce: trading.GTT, Type: trading.PostOnly, Expiry: 1896105600e9},
+		{Action: trading.CancelAll},
+	}
+	for _, oldNew := range [][]string{
+		{},
+		{"instrument", "Symbol", ",type", ",Order Type", "post_only", "Post-Only", "cancel_all", "Cancel All"},
+		{"T16:00:00Z", " 11:00:00.000-05:00"},
+		{"buy,,5,,", "buy,NULL,5,NA,", "post_only,,,", "post_only,nan,-,#N/A"},
+	} {
+		orders, err := orderfile.Read(strings.NewReader(strings.NewReplacer(oldNew...).Replace(wide)))
+		require.NoError(t, err, oldNew)
+		require.Equal(t, want, orders, oldNew)
+	}
+	for want, oldNew := range map[string][]string{
+		`line 5, column 11 (expires_at): "2030-01-31T16:00:00" is not a time with its zone`: {"00Z", "00"},
+		"is not in the years 1971 to 2261":                                                  {"2030", "9999"},
+		"line 5, column 1 (action): this row needs the column expires_at":                   {"expires_at", "note"},
+		"line 3, column 9 (instrument): the cell is empty":                                  {"CASH", ""},
+		`"TOOLONGBY1" is not a symbol`:                                                      {"NA", "TOOLONGBY1"},
+		`"=1+1" is not an account name`:                                                     {"Acme Trading", "=1+1"},
+		`"stop" is not one of: limit, market, post_only`:                                    {"market", "stop"},
+		"two columns are named instrument or symbol or ticker":                              {"account", "ticker"},
+	} {
+		_, err := orderfile.Read(strings.NewReader(strings.NewReplacer(oldNew...).Replace(wide)))
+		require.ErrorContains(t, err, want)
+	}
+}
+
 func TestAbsurdOrdersAreLeftForTheExchangeToReject(t *testing.T) {
 	orders, err := orderfile.Read(strings.NewReader(header +
 		"new,18446744073709551615,buy,-3,0,day\nreduce,0,,,9223372036854775807,\n"))
 	require.NoError(t, err)
-	require.Equal(t, []book.Order{
-		{Action: book.New, ID: math.MaxUint64, Side: book.Buy, Price: -3, TimeInForce: book.Day},
-		{Action: book.Reduce, Quantity: math.MaxInt64},
+	require.Equal(t, []trading.Order{
+		{Action: trading.New, ID: math.MaxUint64, Side: trading.Buy, Price: -3, TimeInForce: trading.Day},
+		{Action: trading.Reduce, Quantity: math.MaxInt64},
 	}, orders)
 }
 
@@ -122,7 +167,7 @@ func TestAnErrorNamesThePlaceAndTheCause(t *testing.T) {
 }
 
 func FuzzReadGivesKnownActionsOrAnError(f *testing.F) {
-	for _, seed := range []string{clean, zipped(f, clean), edit(",", ";"), "\xff\xfea", header + `"`, edit("1050", "1.5e1")} {
+	for _, seed := range []string{clean, wide, zipped(f, clean), edit(",", ";"), "\xff\xfea", header + `"`, edit("1050", "1.5e1")} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -131,7 +176,7 @@ func FuzzReadGivesKnownActionsOrAnError(f *testing.F) {
 			require.NotContains(t, err.Error(), "\n")
 		}
 		for _, o := range orders {
-			require.Contains(t, []book.Action{book.New, book.Cancel, book.Modify, book.Reduce}, o.Action)
+			require.NotEqual(t, trading.UnknownAction, o.Flaw())
 		}
 	})
 }

@@ -4,7 +4,7 @@ package orderflow
 import (
 	"math/rand/v2"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 const (
@@ -15,9 +15,9 @@ const (
 
 // Generate returns n orders around a wandering price. The same seed gives the same orders.
 // They include every action, and amendments that come too late and are rejected.
-func Generate(seed uint64, n int) []book.Order {
+func Generate(seed uint64, n int) []trading.Order {
 	m := market{random: rand.New(rand.NewPCG(seed, 0)), mid: openingPrice}
-	orders := make([]book.Order, n)
+	orders := make([]trading.Order, n)
 	for i := range orders {
 		orders[i] = m.next()
 	}
@@ -27,11 +27,11 @@ func Generate(seed uint64, n int) []book.Order {
 type market struct {
 	random *rand.Rand
 	mid    int64
-	lastID book.OrderID
-	open   []book.Order // entered and not cancelled; some have traded away
+	lastID trading.OrderID
+	open   []trading.Order // entered and not cancelled; some have traded away
 }
 
-func (m *market) next() book.Order {
+func (m *market) next() trading.Order {
 	if m.random.IntN(50) == 0 {
 		m.mid = max(m.mid+m.random.Int64N(3)-1, openingPrice/2)
 	}
@@ -43,22 +43,22 @@ func (m *market) next() book.Order {
 	target := m.open[i]
 	switch {
 	case roll < 56:
-		return book.Order{Action: book.Modify, ID: target.ID, Side: target.Side, Price: m.price(target.Side), Quantity: m.quantity()}
+		return trading.Order{Action: trading.Modify, ID: target.ID, Side: target.Side, Price: m.price(target.Side), Quantity: m.quantity()}
 	case roll < 60:
-		return book.Order{Action: book.Reduce, ID: target.ID, Quantity: m.quantity()}
+		return trading.Order{Action: trading.Reduce, ID: target.ID, Quantity: m.quantity()}
 	}
 	m.open[i] = m.open[len(m.open)-1]
 	m.open = m.open[:len(m.open)-1]
-	return book.Order{Action: book.Cancel, ID: target.ID}
+	return trading.Order{Action: trading.Cancel, ID: target.ID}
 }
 
-func (m *market) enter() book.Order {
+func (m *market) enter() trading.Order {
 	m.lastID++
-	side := book.Buy + book.Side(m.random.IntN(2))
-	o := book.Order{Action: book.New, ID: m.lastID, Side: side, Price: m.price(side), Quantity: m.quantity(), TimeInForce: book.Day}
+	side := trading.Buy + trading.Side(m.random.IntN(2))
+	o := trading.Order{Action: trading.New, ID: m.lastID, Side: side, Price: m.price(side), Quantity: m.quantity(), TimeInForce: trading.Day}
 	switch {
 	case m.random.IntN(10) == 0:
-		o.TimeInForce, o.Price = book.IOC, m.mid
+		o.TimeInForce, o.Price = trading.IOC, m.mid
 	case len(m.open) < recentOrders:
 		m.open = append(m.open, o)
 	default:
@@ -68,9 +68,9 @@ func (m *market) enter() book.Order {
 }
 
 // price is mostly on the passive side of the mid price, and now and then across it.
-func (m *market) price(side book.Side) int64 {
+func (m *market) price(side trading.Side) int64 {
 	away := m.random.Int64N(30) - 3
-	if side == book.Buy {
+	if side == trading.Buy {
 		return m.mid - away
 	}
 	return m.mid + away

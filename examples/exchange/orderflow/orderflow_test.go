@@ -5,8 +5,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/orderflow"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/venue"
 )
 
 func TestTheSeedDecidesTheOrders(t *testing.T) {
@@ -16,17 +17,17 @@ func TestTheSeedDecidesTheOrders(t *testing.T) {
 }
 
 func TestOrdersAreWellFormedAndCauseEveryEvent(t *testing.T) {
-	events := map[book.Event]int{}
-	b := book.Empty()
+	events := map[trading.Event]int{}
+	v := venue.New(venue.Reports(func(_ venue.Session, r trading.Report) {
+		events[r.Event]++
+		if r.Event == trading.Rejected {
+			require.Equal(t, trading.NotResting, r.Reason)
+		}
+	}))
 	for _, o := range orderflow.Generate(1, 20_000) {
-		b.Apply(o, func(r book.Report) {
-			events[r.Event]++
-			if r.Event == book.Rejected {
-				require.Equal(t, book.NotResting, r.Reason)
-			}
-		})
+		v.Apply(venue.Sender{Session: 1}, o)
 	}
-	for event := book.Accepted; event <= book.Rejected; event++ {
+	for event := trading.Accepted; event <= trading.Rejected; event++ {
 		require.Greater(t, events[event], 100, event)
 	}
 }

@@ -4,46 +4,63 @@ package reportfile
 import (
 	"bufio"
 	"io"
+	"slices"
 	"strconv"
 
-	"github.com/lockstep-rsm/lockstep/examples/exchange/book"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
-const header = "row,event,order_id,side,price,quantity,maker_id,reason\n"
-
-// Writer writes a reports file. Every cell is a number or a fixed phrase that needs no quoting, so it
-// formats lines itself: encoding/csv would cost a string for each number.
+// Writer writes a reports file. Every cell is a number, a fixed phrase or an account's name, none of which
+// needs quoting, so it formats lines itself: encoding/csv would cost a string for each number.
 type Writer struct {
-	out  *bufio.Writer
-	line []byte
+	out      *bufio.Writer
+	accounts bool
+	line     []byte
 }
 
-// NewWriter starts a file on w with its header.
-func NewWriter(w io.Writer) *Writer {
-	out := bufio.NewWriterSize(w, 256<<10)
-	_, _ = out.WriteString(header)
-	return &Writer{out: out}
+// NewWriter returns a writer for the reports of some orders. The file has a column of accounts if they name any.
+func NewWriter(w io.Writer, orders []trading.Order) *Writer {
+	return &Writer{
+		out:      bufio.NewWriterSize(w, 256<<10),
+		accounts: slices.ContainsFunc(orders, func(o trading.Order) bool { return o.Account != "" }),
+	}
 }
 
-// Write adds a report that the order in the given row caused. Flush returns any error.
-func (w *Writer) Write(row int, r book.Report) {
-	line := strconv.AppendInt(w.line[:0], int64(row), 10)
+// WriteHeader starts the file.
+func (w *Writer) WriteHeader() {
+	w.endLine(append(w.line[:0], "row,event,order_id,side,price,quantity,maker_id,reason"...), "account")
+}
+
+// Write adds a report that the order in the given row caused, or none if that is 0. Flush returns any error.
+func (w *Writer) Write(row int, r trading.Report) {
+	line := appendUnlessZero(w.line[:0], int64(row))
 	line = append(append(line, ','), r.Event.String()...)
 	line = strconv.AppendUint(append(line, ','), uint64(r.ID), 10)
-	if r.Event == book.Rejected {
-		line = append(append(line, ",,,,,"...), r.Reason.String()...)
-	} else {
-		line = append(append(line, ','), r.Side.String()...)
-		line = strconv.AppendInt(append(line, ','), r.Price, 10)
-		line = strconv.AppendInt(append(line, ','), r.Quantity, 10)
-		line = append(line, ',')
-		if r.Event == book.Trade {
-			line = strconv.AppendUint(line, uint64(r.Maker), 10)
-		}
-		line = append(line, ',')
+	line = append(append(line, ','), r.Side.String()...)
+	line = append(appendUnlessZero(append(line, ','), r.Price), ',')
+	if r.Quantity != 0 || r.Event == trading.Reduced {
+		line = strconv.AppendInt(line, r.Quantity, 10)
+	}
+	line = append(line, ',')
+	if r.OwnMaker {
+		line = strconv.AppendUint(line, uint64(r.Maker), 10)
+	}
+	w.endLine(append(append(line, ','), r.Reason.String()...), r.Account)
+}
+
+func (w *Writer) endLine(line []byte, account string) {
+	if w.accounts {
+		line = append(append(line, ','), account...)
 	}
 	w.line = append(line, '\n')
 	_, _ = w.out.Write(w.line)
+}
+
+func appendUnlessZero(line []byte, n int64) []byte {
+	if n == 0 {
+		return line
+	}
+	return strconv.AppendInt(line, n, 10)
 }
 
 // Flush writes out what is buffered, and returns the first error that any write has met.

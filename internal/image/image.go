@@ -20,6 +20,8 @@ const (
 	version     = 1
 	chunkHeader = 9
 	chunkBytes  = 256 << 10
+	// firstBuffer is small because servicetest writes and reads small images at every step.
+	firstBuffer = 1 << 10
 )
 
 // Section is a chunk's tag.

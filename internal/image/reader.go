@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // ErrVersion marks an image that a newer build wrote.
@@ -34,7 +35,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 	if got := start[len(magic)]; got != version {
 		return nil, fmt.Errorf("the image has format version %d, and %w %d", got, ErrVersion, version)
 	}
-	r := &Reader{from: from, chunk: make([]byte, chunkHeader+chunkBytes)}
+	r := &Reader{from: from, chunk: make([]byte, chunkHeader, firstBuffer)}
 	r.load()
 	if err := r.Begin(header); err != nil {
 		return nil, err
@@ -88,6 +89,7 @@ func (r *Reader) load() {
 		r.err = fmt.Errorf("the image is damaged: a chunk claims %d bytes", size)
 		return
 	}
+	r.chunk = slices.Grow(r.chunk, int(size))
 	chunk := r.chunk[:chunkHeader+size]
 	if !r.fill(chunk[chunkHeader:]) {
 		return

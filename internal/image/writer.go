@@ -16,7 +16,7 @@ type Writer struct {
 
 // NewWriter starts an image.
 func NewWriter(to io.Writer, h Header) *Writer {
-	w := &Writer{to: to, chunk: make([]byte, chunkHeader, chunkHeader+chunkBytes)}
+	w := &Writer{to: to, chunk: make([]byte, chunkHeader, firstBuffer)}
 	w.chunk[0] = byte(header)
 	if _, w.err = to.Write(append([]byte(magic), version)); w.err == nil {
 		w.chunk, w.err = binary.Append(w.chunk, binary.LittleEndian, headerFields{h.Cluster.Incarnation, h.Position, h.AppVersion})

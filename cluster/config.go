@@ -128,15 +128,7 @@ func (c Config) withDefaults() Config {
 	c.MaxLagBytes = cmp.Or(c.MaxLagBytes, 4<<30)
 	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, 512<<20)
 	c.Streams = c.Streams.withDefaults()
-	c.Limits = Limits{
-		MaxMessageBytes:  cmp.Or(c.Limits.MaxMessageBytes, 1<<20),
-		MaxSessions:      cmp.Or(c.Limits.MaxSessions, 10_000),
-		MaxTimers:        cmp.Or(c.Limits.MaxTimers, 10_000_000),
-		OutboxSoftBytes:  cmp.Or(c.Limits.OutboxSoftBytes, 8<<20),
-		OutboxHardBytes:  cmp.Or(c.Limits.OutboxHardBytes, 256<<20),
-		OutboxTotalBytes: cmp.Or(c.Limits.OutboxTotalBytes, 1<<30),
-		MaxStreams:       cmp.Or(c.Limits.MaxStreams, 100_000),
-	}
+	c.Limits = Limits(c.Limits.logged().WithDefaults())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

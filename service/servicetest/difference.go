@@ -1,0 +1,117 @@
+package servicetest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// The bytes that overwrite a borrowed message. They are in no UTF-8 text, and begin no CBOR item.
+const (
+	originalFiller  = 0xFC
+	twinFiller      = 0xFD
+	bystanderFiller = 0xFE
+)
+
+const (
+	causeChance   = "Look for a range over a map, a clock, randomness, a goroutine or a package variable."
+	causeSnapshot = "Most likely the snapshot lacks part of the state. " +
+		"If not, look for a range over a map, a clock, randomness, a goroutine or a package variable."
+	causeBorrowed = "These are the bytes that overwrite a borrowed message: the service has kept one without copying it."
+	causeRandom   = "The services have written the same. Look at what they draw from Cluster.Rand."
+)
+
+// output is one thing that a service has done.
+type output struct{ what, payload string }
+
+// difference is where two instances first part.
+type difference struct {
+	where     string
+	want, got string
+	// cause is set if the bytes themselves give it away.
+	cause string
+}
+
+func (d *difference) explain(what, wantName, gotName, cause string) error {
+	if d.cause != "" {
+		cause = d.cause
+	}
+	width := max(len(wantName), len(gotName)) + 1
+	return fmt.Errorf("%s, %s\n  %-*s %s\n  %-*s %s\n%s", what, d.where, width, wantName+":", d.want, width, gotName+":", d.got, cause)
+}
+
+// compareOutputs returns nil if they are equal.
+func compareOutputs(want, got []output) *difference {
+	i := 0
+	for i < len(want) && i < len(got) && want[i] == got[i] {
+		i++
+	}
+	if i == len(want) && i == len(got) {
+		return nil
+	}
+	a, b := outputAt(want, i), outputAt(got, i)
+	d, at := &difference{where: fmt.Sprintf("at output %d", i+1)}, 0
+	if a.what == b.what {
+		at, d.cause = firstDifference(a.payload, b.payload)
+		d.where += fmt.Sprintf(", byte %d", at)
+	}
+	d.want, d.got = a.show(at), b.show(at)
+	return d
+}
+
+func outputAt(outputs []output, i int) output {
+	if i >= len(outputs) {
+		return output{what: "did no more"}
+	}
+	return outputs[i]
+}
+
+func (o output) show(at int) string {
+	if o.payload == "" {
+		return o.what
+	}
+	return o.what + ": " + excerpt(o.payload, at)
+}
+
+// compareImages takes two that differ.
+func compareImages(want, got savedImage) (*difference, error) {
+	wantAgent, a, wantErr := want.sections()
+	gotAgent, b, gotErr := got.sections()
+	if err := errors.Join(wantErr, gotErr); err != nil {
+		return nil, err
+	}
+	if bytes.Equal(a, b) {
+		at, _ := firstDifference(string(wantAgent), string(gotAgent))
+		return &difference{"in what Lockstep saves for the service", excerpt(string(wantAgent), at), excerpt(string(gotAgent), at), causeRandom}, nil
+	}
+	at, cause := firstDifference(string(a), string(b))
+	return &difference{fmt.Sprintf("at byte %d of what OnTakeSnapshot wrote", at), excerpt(string(a), at), excerpt(string(b), at), cause}, nil
+}
+
+func firstDifference(a, b string) (at int, cause string) {
+	for ; at < len(a) && at < len(b); at++ {
+		if a[at] != b[at] {
+			if a[at] == originalFiller && (b[at] == twinFiller || b[at] == bystanderFiller) {
+				cause = causeBorrowed
+			}
+			break
+		}
+	}
+	return at, cause
+}
+
+// excerpt quotes the bytes around an offset.
+func excerpt(text string, at int) string {
+	const before, after = 40, 40
+	from := max(at-before, 0)
+	to := min(from+before+after, len(text))
+	quoted := strconv.Quote(text[from:to])
+	if from > 0 {
+		quoted = "..." + quoted
+	}
+	if to < len(text) {
+		quoted += fmt.Sprintf("... (%d bytes)", len(text))
+	}
+	return quoted
+}

@@ -1,0 +1,193 @@
+package servicetest
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/service"
+)
+
+// Client is who opens a session. The zero value is an anonymous client.
+type Client struct {
+	Name, Principal string
+	Admin           bool
+}
+
+// Session is a client's end of a session. While it is connected, it acks its replies with the next entry.
+// Once it has closed, what it sends goes nowhere.
+type Session struct {
+	c      *Cluster
+	id     service.SessionID
+	client Client
+	token  batch.TokenHash
+	epoch  uint64
+	away   bool
+	gone   bool // from the agent
+
+	sent            uint64
+	received, acked uint64
+	replies         [][]byte
+	reason          service.CloseReason
+}
+
+// Open opens a session. If one of the same name and principal exists, Open takes it over and returns it.
+func (c *Cluster) Open(client Client) *Session {
+	c.t.Helper()
+	c.step(func() string { return fmt.Sprintf("a session opens for %+v", client) })
+	if max(len(client.Name), len(client.Principal)) > batch.MaxNameBytes {
+		c.check(fmt.Errorf("a name or a principal has at most %d bytes", batch.MaxNameBytes))
+	}
+	// A closed session holds its name and its place until an entry has released it.
+	for slices.ContainsFunc(c.sessions, func(s *Session) bool { return s.reason.Cause != 0 }) {
+		c.check(c.commit(batch.Batch{}))
+	}
+	i := slices.IndexFunc(c.sessions, func(s *Session) bool {
+		return client.Name != "" && s.client.Name == client.Name && s.client.Principal == client.Principal
+	})
+	if i < 0 {
+		if int64(len(c.sessions)) >= c.options.Limits.WithDefaults().MaxSessions {
+			c.check(errors.New("the cluster has as many sessions as its limits allow"))
+		}
+		c.lastSession++
+		i, c.sessions = len(c.sessions), append(c.sessions, &Session{c: c, id: c.lastSession})
+	}
+	s := c.sessions[i]
+	s.client = client
+	binary.LittleEndian.PutUint64(s.token[:], c.connects)
+	c.check(s.connect(0))
+	return s
+}
+
+// ID is the id that the service sees.
+func (s *Session) ID() service.SessionID { return s.id }
+
+// Send commits one entry with the messages, after a Resume if the client was away. What the service offers to
+// itself waits for the next entry, so the test can put other steps between the slices of a long job.
+func (s *Session) Send(messages ...[]byte) {
+	s.c.t.Helper()
+	s.c.step(func() string {
+		if len(messages) == 1 {
+			return fmt.Sprintf("session %d sends %s", s.id, excerpt(string(messages[0]), 0))
+		}
+		return fmt.Sprintf("session %d sends %d messages", s.id, len(messages))
+	})
+	queue := run.NewQueue(s.sent)
+	for _, msg := range messages {
+		s.c.check(s.c.checkSize(msg))
+		copy(queue.Append(len(msg)), msg)
+	}
+	s.sent = queue.Last()
+	s.c.check(s.resume())
+	s.c.check(s.c.commit(batch.Batch{Runs: []batch.Run{{Session: s.id, Epoch: s.epoch, Received: s.received, Messages: queue.Take(math.MaxInt)}}}))
+}
+
+// Call is Send, Advance(0) and Receive in one step.
+func (s *Session) Call(msg []byte) [][]byte {
+	s.c.t.Helper()
+	s.Send(msg)
+	s.c.check(s.c.runUntil(s.c.now))
+	return s.Receive()
+}
+
+// Receive returns the replies that have come since the last Receive or Call. None comes while the client is away.
+func (s *Session) Receive() [][]byte {
+	replies := s.replies
+	s.replies = nil
+	return replies
+}
+
+// Closed returns why the session has ended, if the client has been told.
+func (s *Session) Closed() (reason service.CloseReason, closed bool) {
+	return s.reason, s.reason.Cause != 0
+}
+
+// Disconnect has the client stay silent past its disconnect timeout.
+func (s *Session) Disconnect() {
+	s.c.t.Helper()
+	s.c.step(func() string { return fmt.Sprintf("session %d disconnects", s.id) })
+	s.away = true
+	s.c.check(s.end(schema.EndingDisconnected))
+}
+
+// Resume brings the client back, if it was away.
+func (s *Session) Resume() {
+	s.c.t.Helper()
+	s.c.step(func() string { return fmt.Sprintf("session %d resumes", s.id) })
+	s.c.check(s.resume())
+}
+
+// Close has the client close the session, after a Resume if it was away.
+func (s *Session) Close() {
+	s.c.t.Helper()
+	s.c.step(func() string { return fmt.Sprintf("session %d closes", s.id) })
+	s.c.check(s.resume())
+	s.c.check(s.end(schema.EndingClient))
+}
+
+// Expire has the client stay silent past its session timeout. No session expires by Advance alone.
+func (s *Session) Expire() {
+	s.c.t.Helper()
+	s.c.step(func() string { return fmt.Sprintf("session %d expires", s.id) })
+	s.away = true
+	s.c.check(s.end(schema.EndingExpired))
+	if s.reason.Cause == 0 {
+		s.reason.Cause = service.Expired
+	}
+}
+
+func (s *Session) resume() error {
+	if !s.away || s.gone {
+		return nil
+	}
+	return s.connect(s.id)
+}
+
+func (s *Session) connect(id service.SessionID) error {
+	s.c.connects++
+	s.epoch, s.away = s.epoch+1, false
+	return s.c.commit(batch.Batch{Connects: []batch.Connect{{
+		Session: id, TokenHash: s.token, Connection: s.c.connects, Received: s.received,
+		Principal: s.client.Principal, Name: s.client.Name, Admin: s.client.Admin,
+	}}})
+}
+
+func (s *Session) end(ending schema.Ending) error {
+	return s.c.commit(batch.Batch{Ends: []batch.End{{Session: s.id, Ending: ending, Epoch: s.epoch}}})
+}
+
+// addAcks puts the acks before the messages, which so find all the room that there is.
+func (c *Cluster) addAcks(b *batch.Batch) {
+	var acks []batch.Run
+	for _, s := range c.sessions {
+		if s.reason.Cause != 0 {
+			b.Ends = append(b.Ends, batch.End{Session: s.id, Ending: schema.EndingReleased, Epoch: s.epoch})
+		} else if s.acked < s.received {
+			acks = append(acks, batch.Run{Session: s.id, Epoch: s.epoch, Received: s.received})
+			s.acked = s.received
+		}
+	}
+	b.Runs = append(acks, b.Runs...)
+}
+
+// deliver does the work of egress. The agent's sessions are those of c.sessions that it has not just forgotten.
+func (c *Cluster) deliver() {
+	held := c.original.agent.Sessions()
+	c.sessions = slices.DeleteFunc(c.sessions, func(s *Session) bool {
+		if s.gone = len(held) == 0 || held[0].Outbox.Session != s.id; s.gone {
+			return true
+		}
+		if !s.away {
+			s.received, s.reason = readOutbox(held[0].Outbox, s.received, func(reply []byte) {
+				s.replies = append(s.replies, slices.Clone(reply))
+			})
+		}
+		held = held[1:]
+		return false
+	})
+}

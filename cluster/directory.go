@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
@@ -25,37 +26,27 @@ import (
 )
 
 const (
-	directoryFormat = 1
-	identityKey     = "identity"
-	logEndKey       = "log-end"
+	directoryFormat = datadir.Format
+	identityKey     = datadir.IdentityKey
+	logEndKey       = datadir.LogNoteKey
 	// logEndInterval is how often a running node notes the end of its log.
 	logEndInterval = 10 * time.Second
 
-	storeDir = "store"
-	logDir   = "log"
-	imageDir = "images"
+	storeDir = datadir.StoreDir
+	logDir   = datadir.LogDir
+	imageDir = datadir.ImageDir
 	raftDir  = "raft"
 )
-
-// identity says whose a data directory is. It is written last by a format, and never changed.
-type identity struct {
-	Format      int             `json:"format"`
-	Cluster     string          `json:"cluster"`
-	Incarnation ids.Incarnation `json:"incarnation"`
-	Member      MemberID        `json:"member"`
-	Founders    []MemberID      `json:"founders"`
-	Directory   ids.Directory   `json:"directory"`
-}
 
 // directory is a data directory that this process has locked.
 type directory struct {
 	config    Config
 	env       environment.Environment
 	store     *store.Store
-	identity  identity
+	identity  datadir.Identity
 	formatted bool
 	// logEnd is what the store knows the log to have reached.
-	logEnd log.End
+	logEnd datadir.LogNote
 }
 
 // Format prepares data directories, once, before the cluster first starts. A node with peers refuses to
@@ -172,7 +163,7 @@ func openDirectory(config Config, env environment.Environment) (*directory, erro
 func (d *directory) path(name string) string { return d.env.FS.PathJoin(d.config.Dir, name) }
 
 func (d *directory) logOptions() log.Options {
-	return log.Options{FS: d.env.FS, Dir: d.path(logDir), SegmentBytes: d.env.SegmentBytes, Owner: d.identity.Directory, Reached: d.logEnd}
+	return log.Options{FS: d.env.FS, Dir: d.path(logDir), SegmentBytes: d.env.SegmentBytes, Owner: d.identity.Directory, Reached: d.logEnd.End}
 }
 
 // growing is the directories that take space. Each may be on a disk of its own.
@@ -203,8 +194,9 @@ func (d *directory) openLog() (*log.Log, error) {
 // noteLogEnd lets the next start tell a log that was cut short from a torn write. A failure is the store's,
 // which stops the node.
 func (d *directory) noteLogEnd(l *log.Log) {
-	if end := l.End(); end != d.logEnd && d.store.Put(logEndKey, end) == nil {
-		d.logEnd = end
+	committed := max(d.logEnd.Committed, l.CommitPosition()) // first, so that the end is no older
+	if note := (datadir.LogNote{End: l.End(), Committed: committed}); note != d.logEnd && d.store.Put(logEndKey, note) == nil {
+		d.logEnd = note
 	}
 }
 
@@ -219,7 +211,7 @@ func (d *directory) expectNew() error {
 }
 
 func (d *directory) format(own ids.Directory, together map[MemberID]ids.Directory) error {
-	id := identity{
+	id := datadir.Identity{
 		Format: directoryFormat, Cluster: cmp.Or(d.config.Cluster, newClusterName()),
 		Member: d.config.ID, Founders: d.config.memberIDs(), Directory: own,
 	}

@@ -8,8 +8,12 @@ import (
 )
 
 // lockHandle fails only if another holds the lock. Not every file system has such locks.
-func lockHandle(fd uintptr) error {
-	if err := syscall.Flock(int(fd), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+func lockHandle(fd uintptr) error { return flock(fd, syscall.LOCK_EX) }
+
+func shareHandle(fd uintptr) error { return flock(fd, syscall.LOCK_SH) }
+
+func flock(fd uintptr, how int) error {
+	if err := syscall.Flock(int(fd), how|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		return err
 	}
 	return nil

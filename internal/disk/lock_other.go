@@ -2,5 +2,6 @@
 
 package disk
 
-func lockHandle(uintptr) error { return nil }
-func unlockHandle(uintptr)     {}
+func lockHandle(uintptr) error  { return nil }
+func shareHandle(uintptr) error { return nil }
+func unlockHandle(uintptr)      {}

@@ -1,0 +1,42 @@
+// Package datadir is the layout of a node's data directory, and a way to read one without changing a byte of it.
+// Package cluster and the lockstep command share it. It is not for users.
+package datadir
+
+import (
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+)
+
+// Format is the version of the layout.
+const Format = 1
+
+// The subdirectories.
+const (
+	StoreDir = "store"
+	LogDir   = "log"
+	ImageDir = "images"
+)
+
+// The store's keys for an Identity and a LogNote.
+const (
+	IdentityKey = "identity"
+	LogNoteKey  = "log-end"
+)
+
+// Identity says whose a data directory is. It is written last by a format, and never changed.
+type Identity struct {
+	Format      int             `json:"format"`
+	Cluster     string          `json:"cluster"`
+	Incarnation ids.Incarnation `json:"incarnation"`
+	Member      ids.Member      `json:"member"`
+	Founders    []ids.Member    `json:"founders"`
+	Directory   ids.Directory   `json:"directory"`
+}
+
+// LogNote is what the store knows the log to have reached.
+type LogNote struct {
+	log.End
+	// Committed holds for a log that reaches End. The log's own commit index is written only along with later
+	// entries, so by that alone a replay would stop short of the very entry that stopped the node.
+	Committed ids.Position `json:"committed"`
+}

@@ -105,7 +105,7 @@ func (r *replicas) connect(ctx context.Context, address string) (*replica, error
 
 // search gives try a new connection to member after member, and returns the first on which it succeeds.
 func (r *replicas) search(ctx context.Context, try func(*replica) error) (*replica, error) {
-	for start := time.Now(); ; {
+	for start, warned := time.Now(), false; ; {
 		var tried []string
 		var failures []error
 		for address := r.untried(nil); address != "" && ctx.Err() == nil; address = r.untried(tried) {
@@ -129,6 +129,10 @@ func (r *replicas) search(ctx context.Context, try func(*replica) error) (*repli
 			return nil, err
 		case waited >= r.timeout:
 			return nil, fmt.Errorf("%w: no replica could serve within %v: %s", ErrUnavailable, r.timeout, fmt.Sprint(failures))
+		}
+		if i := slices.IndexFunc(failures, isSecurityFault); i >= 0 && !warned {
+			warned = true
+			r.dialer.logger.Warn("cannot reconnect to a node, and will keep trying", "address", tried[i], "error", failures[i])
 		}
 		pause := min(max(waited/10, minBusyPause), maxPause)
 		select {

@@ -89,7 +89,7 @@ func TestACrowdGetsBackInAfterAFailover(t *testing.T) {
 				c.MaxUnauthenticated, c.SessionTimeout = int64(size.limit), crowdPatience
 			}})
 			config := c.ClientConfig()
-			config.ReconnectTimeout = crowdPatience
+			config.ReconnectTimeout, config.Session.DisconnectTimeout = crowdPatience, crowdPatience
 			config.Addresses = slices.Insert(config.Addresses, 0, config.Addresses[c.Leader()-1])
 			spec, err := json.Marshal(crowd{Config: config, Sessions: size.sessions})
 			require.NoError(t, err)

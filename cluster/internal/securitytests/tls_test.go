@@ -156,6 +156,32 @@ func TestASessionOutlastsBadCredentialsAndSaysSo(t *testing.T) {
 	assert.Equal(t, "bob", principalOf(t, s))
 }
 
+func TestAReaderSaysSoToo(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 1, func(c *cluster.Config) {
+		c.Access.Streams = []cluster.StreamRule{{Principals: []string{"*"}, Read: []string{"fills/{principal}"}}}
+	})
+	var log transcript
+	config := withToken(t, r.anonymous(), bobsToken)
+	config.Logger = log.logger()
+	reader, err := client.NewReader(config)
+	require.NoError(t, err)
+	defer reader.Close()
+	_, err = reader.CursorAt(t.Context(), "fills/bob", time.Now())
+	require.NoError(t, err)
+
+	write(t, config.TokenFile, bobsToken+" of last year")
+	r.Restart(1)
+	result := make(chan error, 1)
+	go func() {
+		_, err := reader.CursorAt(t.Context(), "fills/alice", time.Now())
+		result <- err
+	}()
+	log.await(t, "the token is not known", nil)
+	write(t, config.TokenFile, bobsToken)
+	assert.ErrorContains(t, <-result, "may not read the stream")
+}
+
 func TestACertificateThatExpiresIsNamedOnEverySide(t *testing.T) {
 	t.Parallel()
 	configs, clients, log := initialized(t, cluster.InitTLS, 1)

@@ -131,7 +131,7 @@ func TestHungHooksAreGivenUpAndBounded(t *testing.T) {
 		assert.GreaterOrEqual(t, signs, 9, "the client hears from the node meanwhile")
 
 		for range maxCalls - 1 {
-			go g.Authenticate(t.Context(), Credentials{}, func() {})
+			go func() { _, _ = g.Authenticate(t.Context(), Credentials{}, func() {}) }()
 		}
 		synctest.Wait()
 		_, denial = g.Authenticate(t.Context(), Credentials{}, nil)

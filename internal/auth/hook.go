@@ -28,12 +28,12 @@ type hook struct {
 // call runs a hook on a goroutine of its own, so that it can be given up. A hook that fails to decide
 // lets nobody in, but neither does it end a session, whose client tries again.
 func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Principal, error)) (Principal, *Denial) {
-	undecided := func(how, detail string) (Principal, *Denial) {
-		return Principal{}, &Denial{Text: "the node's " + h.name + " " + how, Detail: redact(detail, h.secret), Temporary: true}
+	undecided := func(how, detail string) *Denial {
+		return &Denial{Text: "the node's " + h.name + " " + how, Detail: redact(detail, h.secret), Temporary: true}
 	}
 	if g.calls.Add(1) > maxCalls {
 		g.calls.Add(-1)
-		return undecided(fmt.Sprintf("has %d calls running, which is the limit", maxCalls), "")
+		return Principal{}, undecided(fmt.Sprintf("has %d calls running, which is the limit", maxCalls), "")
 	}
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
@@ -48,14 +48,14 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Prin
 		returned := false
 		defer func() {
 			if value := recover(); !returned {
-				principal, denial = undecided("panicked", fmt.Sprintf("%v\n%s", value, debug.Stack()))
+				denial = undecided("panicked", fmt.Sprintf("%v\n%s", value, debug.Stack()))
 			}
 		}()
 		switch got, err := do(ctx); {
 		case err == nil:
 			principal = got
 		case errors.Is(err, ErrTryAgain) || ctx.Err() != nil:
-			principal, denial = undecided("cannot decide now", err.Error())
+			denial = undecided("cannot decide now", err.Error())
 		default:
 			denial = &Denial{Text: h.refusal, Detail: redact(err.Error(), h.secret)}
 		}
@@ -68,7 +68,7 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Prin
 		case <-done:
 			return principal, denial
 		case <-ctx.Done():
-			return undecided(fmt.Sprintf("did not answer within %v", hookTimeout), "")
+			return Principal{}, undecided(fmt.Sprintf("did not answer within %v", hookTimeout), "")
 		case <-ticker.C:
 			h.waiting()
 		}

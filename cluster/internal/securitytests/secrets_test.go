@@ -26,7 +26,7 @@ import (
 )
 
 func spellings(secret []byte) []string {
-	return []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret), strings.Trim(fmt.Sprint(secret), "[]")}
+	return []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret), strings.Trim(fmt.Sprintf("%d", secret), "[]")}
 }
 
 // openSession speaks the protocol by hand, so that the test knows the session's token.

@@ -93,7 +93,7 @@ func TestSpaceThatTheLogTookComesBackByItself(t *testing.T) {
 	r, disks := startOnSmallDisks(t, 3)
 	s := r.Dial()
 	disks.resize(minFree+minFree/4, r.Members()...)
-	for range 30 {
+	for range 70 { // it runs low three times
 		r.send(s, "load 1 "+strings.Repeat(".", 100_000))
 		require.NoError(t, s.Flush(r.ctx))
 	}

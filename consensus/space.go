@@ -89,17 +89,18 @@ func (m *Module) judgeSpace() error {
 func (m *Module) seekRelief() {
 	ticker := time.NewTicker(max(reliefInterval, 2*m.config.Engine.ElectionTimeout))
 	defer ticker.Stop()
-	for snapshots, attempts := 0, 0; ; {
+	// snapshots counts those asked for while the log has ended in segment. More would free nothing.
+	for snapshots, segment, attempts := 0, uint64(0), 0; ; {
 		select {
 		case <-m.ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if !m.lowOnSpace.Load() {
-			snapshots = 0
-			continue
+		low, end := m.lowOnSpace.Load(), m.log.End()
+		if !low || end.Segment != segment {
+			snapshots, segment = 0, end.Segment
 		}
-		if m.view.get().leader != m.member {
+		if !low || m.view.get().leader != m.member {
 			continue
 		}
 		if roomy := slices.DeleteFunc(slices.Clone(m.peers), m.lacksSpace); len(roomy) > 0 {

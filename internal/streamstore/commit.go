@@ -93,6 +93,7 @@ func (s *Store) begin(spare *commit) (c *commit, closed bool) {
 		c.changes = append(c.changes, change{state: st, record: st.next, ownTable: st.appended >= tableBytes && st.durable.Last > 0})
 		st.dirty, st.appended = false, 0
 	}
+	s.meta.Commits++
 	c.meta, s.pending, s.dirty, s.begun = s.meta, spare, s.dirty[:0], s.begun+1
 	return c, s.closed
 }
@@ -155,6 +156,11 @@ func (s *Store) apply(c *commit) (err error) {
 		return err
 	}
 	_ = c.batch.Set(metaKey, value, nil)
+	if _ = c.batch.Set(commitKey(c.meta.Commits), nil, nil); c.meta.Commits == 1 {
+		_ = c.batch.Set(commitKey(0), nil, nil)
+	} else {
+		_ = c.batch.Delete(commitKey(c.meta.Commits-1), nil)
+	}
 	return cmp.Or(db.Apply(&c.batch, pebble.Sync), s.failure.Err())
 }
 

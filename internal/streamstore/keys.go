@@ -14,10 +14,12 @@ import (
 //	h NAME                       a head, and a hole for each range that is missing
 //	m                            meta
 //	t time NAME 0 last number    the chunk's size, as a uvarint
+//	v number                     nothing; the first commit writes 0, and each puts its own in the place of the last
 const (
-	chunkSpace = 'e'
-	headSpace  = 'h'
-	timeSpace  = 't'
+	chunkSpace  = 'e'
+	headSpace   = 'h'
+	timeSpace   = 't'
+	commitSpace = 'v'
 )
 
 var metaKey = []byte{'m'}
@@ -32,6 +34,8 @@ type meta struct {
 	Through ids.Position
 	// Bytes is the size of all chunks.
 	Bytes int64
+	// Commits counts them.
+	Commits uint64
 }
 
 // head is where a stream stands. Each event up to Last is stored, or in a hole, or at most Gone.
@@ -73,6 +77,10 @@ func decodeRecord(value []byte) (r record, err error) {
 
 func appendPlace(key []byte, name string, number uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(append(key, name...), 0), number)
+}
+
+func commitKey(number uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{commitSpace}, number)
 }
 
 func chunkKey(key []byte, name string, last uint64) []byte {

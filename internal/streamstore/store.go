@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -128,10 +129,33 @@ func (s *Store) load() error {
 		st.next, err = decodeRecord(iter.Value())
 		st.durable, s.holed[st.name] = st.next, st
 	}
-	if err = errors.Join(err, iter.Close()); err != nil {
+	if err := errors.Join(err, iter.Close()); err != nil {
+		return err
+	}
+	if err := s.checkCommits(db); err != nil {
 		return err
 	}
 	return s.dropUnfinished(db)
+}
+
+// checkCommits notices commits that are gone from before the latest, as Pebble leaves them when its MANIFEST
+// is damaged: key 0 is missing, or one that they deleted is back. Losing only the latest is no worse than a crash.
+func (s *Store) checkCommits(db *pebble.DB) error {
+	iter, err := db.NewIter(&pebble.IterOptions{LowerBound: []byte{commitSpace}, UpperBound: []byte{commitSpace + 1}})
+	if err != nil {
+		return err
+	}
+	var found []uint64
+	for ok := iter.First(); ok; ok = iter.Next() {
+		found = append(found, binary.BigEndian.Uint64(iter.Key()[1:]))
+	}
+	if err := iter.Close(); err != nil {
+		return err
+	}
+	if want := []uint64{0, s.meta.Commits}; s.meta.Commits > 0 && !slices.Equal(found, want) {
+		return errors.New("the database has lost some of its earlier writes")
+	}
+	return nil
 }
 
 func (s *Store) loadMeta(value []byte) error {
@@ -158,8 +182,8 @@ func (s *Store) explain(err error) error {
 	if errors.Is(err, disk.ErrFailed) || errors.Is(err, disk.ErrNewer) {
 		return err
 	}
-	return fmt.Errorf("the streams in %s cannot be used: %w; move that directory away and start the node, "+
-		"which then fetches what the other members have", s.options.Dir, err)
+	return fmt.Errorf("the streams in %s cannot be used: %w; start the node again, and if this comes back, "+
+		"move that directory away: the node then fetches what other members have, and counts the rest as trimmed", s.options.Dir, err)
 }
 
 // fail makes an error the store's last word, and returns that.

@@ -14,7 +14,7 @@ import (
 // fsync. What is allocated is dragonboat's share of each batch, which mallocs/msg shows unrounded.
 func BenchmarkEcho(b *testing.B) {
 	var node *Node
-	for _, config := range initConfigs(b, 3) {
+	for _, config := range initConfigs(b) {
 		config.Logger = slog.New(slog.DiscardHandler)
 		node = startEcho(b, config)
 	}

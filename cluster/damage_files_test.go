@@ -1,6 +1,9 @@
 package cluster_test
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,14 +12,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-// giveHistory leaves files of every kind in the running members' directories, and entries after their images.
+// giveHistory leaves files of every kind in the running members' directories, entries after their images,
+// and six events.
 func (r *damageRig) giveHistory() {
 	r.t.Helper()
+	r.sayAlone("publish s 3 100")
 	r.trimPast(r.Sync(), r.Running()...)
 	r.Restart(r.Running()...)
 	r.fill()
+	r.sayAlone("publish s 3 100")
 	r.sayAlone("the last word")
 	r.Sync()
 }
@@ -29,6 +36,35 @@ func (r *damageRig) sayAlone(text string) {
 	require.NoError(r.t, s.Close(r.ctx))
 }
 
+// requireEventsOrAStop reads a lone node's stream. Events that it has lost must be reported as trimmed.
+func (r *damageRig) requireEventsOrAStop(mayBeLost bool) {
+	r.t.Helper()
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	node := r.Node(1)
+	go func() { <-node.Done(); cancel() }()
+	var last client.Cursor
+	for last.Number < 6 && ctx.Err() == nil {
+		events, err := client.Subscribe(ctx, r.ClientConfig(), "s", last)
+		for subscribed := err == nil; subscribed; {
+			var e client.Event
+			if e, err = events.Receive(ctx); err == nil {
+				require.Equal(r.t, last.Number+1, e.Cursor.Number)
+				require.Equal(r.t, fmt.Sprint(e.Cursor.Number), strings.TrimSpace(string(e.Payload)))
+				last = e.Cursor
+			}
+			if subscribed = err == nil && last.Number < 6; !subscribed {
+				events.Close()
+			}
+		}
+		if trimmed, ok := errors.AsType[*client.TrimmedError](err); ok {
+			require.True(r.t, mayBeLost)
+			last = trimmed.Oldest
+		}
+	}
+	require.NoError(r.t, r.ctx.Err())
+}
+
 func (r *damageRig) requireKinds(paths []string, kinds ...string) {
 	r.t.Helper()
 	for _, kind := range kinds {
@@ -36,7 +72,7 @@ func (r *damageRig) requireKinds(paths []string, kinds ...string) {
 	}
 }
 
-// Only the log has no second copy within a directory, so damage to any other file must end in recovery.
+// Only the log and the streams have no second copy within a directory, so any other damage must end in recovery.
 func TestDamageToAnyFileOfALoneNodeLosesNothingOrStopsItsStart(t *testing.T) {
 	t.Parallel()
 	r := startDamageRig(t, rigOptions{nodes: 1})
@@ -46,21 +82,29 @@ func TestDamageToAnyFileOfALoneNodeLosesNothingOrStopsItsStart(t *testing.T) {
 	// A power cut can leave this one behind.
 	r.write(filepath.Join(filepath.Dir(r.filesOf(1, ".gbsnap")[0]), "dragonboat.snapshot.message"), []byte("a flag file"))
 	paths := r.filesOf(1, "")
-	r.requireKinds(paths, ".seg", ".image", ".gbsnap", ".sst", ".log", "MANIFEST", "OPTIONS", "marker.", "records", "NODEHOST.ID")
+	r.requireKinds(paths, ".seg", ".image", ".gbsnap", ".sst", ".log", "MANIFEST", "OPTIONS", "marker.", "records", "NODEHOST.ID", "streams/")
 
 	for _, path := range paths {
 		for _, harm := range []harm{flipBit, cutShort, removeFile} {
 			r.disk = r.copyOfDisk(sound)
 			t.Log(harm(r, path))
-			if err := r.TryRestart(1); err != nil {
+			ofStreams, err := r.inDir(path, 1, "streams"), r.TryRestart(1)
+			if err == nil {
+				r.requireEventsOrAStop(ofStreams)
+				if r.Node(1).Err() == nil {
+					r.Sync()
+					require.Equal(t, want, r.probes[1].journal())
+				}
+				err = r.stopAndTell(1)
+			}
+			if err != nil && ofStreams {
+				require.ErrorContains(t, err, filepath.Dir(path))
+				require.ErrorContains(t, err, "move that directory away")
+			} else if err != nil {
 				require.Equal(t, ".seg", filepath.Ext(path), "%v", err)
 				require.ErrorContains(t, err, path)
 				require.ErrorContains(t, err, "next step: keep the directory")
-				continue
 			}
-			r.Sync()
-			require.Equal(t, want, r.probes[1].journal())
-			r.Stop(1)
 		}
 	}
 }
@@ -137,7 +181,8 @@ func TestDamageToAnyFileOfARunningLeaderNeverReachesAFollower(t *testing.T) {
 		})
 		require.NotEmpty(t, paths)
 		if err != nil {
-			require.True(t, slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(err.Error(), filepath.Base(path)) }), "%v", err)
+			named := func(path string) bool { return strings.Contains(err.Error(), path) }
+			require.True(t, slices.ContainsFunc(paths, named) || named("/streams cannot be used"), "%v", err)
 			require.Regexp(t, "next step: |start the node again", err.Error())
 		}
 	}
@@ -225,11 +270,12 @@ func TestAPartOfAnotherDirectoryIsRefusedOrMadeAgain(t *testing.T) {
 	for _, from := range []struct {
 		rig    *damageRig
 		member cluster.MemberID
-		owner  string
-	}{{r, 2, "belongs to member 2"}, {other, 1, "belongs to cluster"}} {
+		// What is said of the whole, and of the streams. Those of another member are the same events.
+		owner, streams string
+	}{{r, 2, "belongs to member 2", ""}, {other, 1, "belongs to cluster", "they are of another cluster"}} {
 		disk := from.rig.copyOfDisk(from.rig.disk)
 		for part, want := range map[string]string{
-			"": from.owner, "store": from.owner, "log": ".seg comes from another data directory", "images": "", "raft": "",
+			"": from.owner, "store": from.owner, "log": ".seg comes from another data directory", "images": "", "raft": "", "streams": from.streams,
 		} {
 			r.disk = r.copyOfDisk(sound)
 			r.replace(filepath.Join(r.Dir(1), part), disk, filepath.Join(from.rig.Dir(from.member), part))

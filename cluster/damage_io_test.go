@@ -83,6 +83,7 @@ func (r *damageRig) work(fault *oneFault) (session service.SessionID, answered i
 			if _, err := s.Call(ctx, fmt.Appendf(nil, "load %d %s", answered+1, strings.Repeat(".", 6000))); err == nil {
 				answered++
 			}
+			_, _ = s.Call(ctx, []byte("publish other 1 1"))
 			_, _ = client.Snapshot(ctx, r.ClientConfig())
 			if fault.hasStruck() {
 				rounds++
@@ -128,6 +129,7 @@ func TestAnyOneFailedOperationLosesNothingAndAFailedSyncIsNeverRepeated(t *testi
 
 		r.disk = r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
 		r.Restart(1)
+		r.requireEventsOrAStop(false)
 		r.Sync()
 		require.Contains(t, r.probes[1].journal(), "the last word")
 		require.GreaterOrEqual(t, r.probes[1].loads(session), answered)

@@ -97,7 +97,7 @@ func TestWhatANewerBuildWroteStopsTheNode(t *testing.T) {
 
 func TestAnyMajorityOfAClusterFromInitCanStartIt(t *testing.T) {
 	t.Parallel()
-	configs := initConfigs(t, 3)
+	configs := initConfigs(t)
 	startEcho(t, configs[0])
 	session, err := client.Dial(t.Context(), startEcho(t, configs[2]).ClientConfig())
 	require.NoError(t, err)
@@ -106,7 +106,7 @@ func TestAnyMajorityOfAClusterFromInitCanStartIt(t *testing.T) {
 
 func TestFormatTakesOneMemberOrAll(t *testing.T) {
 	t.Parallel()
-	configs := initConfigs(t, 3)
+	configs := initConfigs(t)
 	require.NoError(t, os.RemoveAll(configs[0].Dir))
 	require.NoError(t, os.RemoveAll(configs[1].Dir))
 	for _, some := range [][]Config{nil, configs[:2], {configs[0], configs[1], configs[1]}} {

@@ -37,8 +37,8 @@ func startError(t *testing.T, config Config) error {
 	return err
 }
 
-func initConfigs(t testing.TB, nodes int) (configs []Config) {
-	layout, err := Init(t.TempDir(), nodes)
+func initConfigs(t testing.TB) (configs []Config) {
+	layout, err := Init(t.TempDir(), 3)
 	require.NoError(t, err)
 	for _, path := range layout.Nodes {
 		config, err := LoadConfig(path)
@@ -68,7 +68,7 @@ func TestADirectoryAloneGivesANodeThatItsClientsFindAgain(t *testing.T) {
 }
 
 func TestANodeStartsOnlyOnItsOwnDirectory(t *testing.T) {
-	configs := initConfigs(t, 3)
+	configs := initConfigs(t)
 	with := func(dir string) Config {
 		config := configs[0]
 		config.Dir = dir
@@ -78,7 +78,7 @@ func TestANodeStartsOnlyOnItsOwnDirectory(t *testing.T) {
 	assert.ErrorContains(t, startError(t, with(empty)), `is not formatted; if the cluster is new, run "lockstep format"`)
 	assert.NoDirExists(t, empty)
 	assert.ErrorContains(t, startError(t, with(configs[1].Dir)), "belongs to member 2, and the config says 1")
-	assert.ErrorContains(t, startError(t, with(initConfigs(t, 3)[0].Dir)), "belongs to cluster")
+	assert.ErrorContains(t, startError(t, with(initConfigs(t)[0].Dir)), "belongs to cluster")
 	assert.ErrorContains(t, startError(t, Config{Dir: configs[0].Dir}), "belongs to a cluster of members [1 2 3], and the config lists [1]")
 	assert.ErrorIs(t, Format(t.Context(), configs[0]), fs.ErrExist)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
@@ -132,7 +133,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 func (n *Node) explain(err error) error {
 	if bad, ok := errors.AsType[*service.ImageError](err); ok && errors.Is(err, image.ErrVersion) {
 		return fmt.Errorf("%s: %w", n.images.Path(bad.Position), err)
-	} else if ok {
+	} else if ok && !errors.Is(err, disk.ErrFailed) {
 		return fmt.Errorf("%w; fix the service, or move %s away to start from the image before it", err, n.images.Path(bad.Position))
 	}
 	return err

@@ -17,7 +17,26 @@ var ErrDamaged = errors.New("the image does not match its digest")
 
 // Open reads the image at a position.
 func (s *Store) Open(position ids.Position) (io.ReadCloser, error) {
-	return s.options.FS.Open(s.Path(position))
+	path := s.Path(position)
+	file, err := s.options.FS.Open(path)
+	if err != nil {
+		return nil, disk.Failedf("opening %s: %w", path, err)
+	}
+	return fileReader{file, path}, nil
+}
+
+// fileReader marks its errors as the disk's, so that they are not taken for a fault of the service.
+type fileReader struct {
+	io.ReadCloser
+	path string
+}
+
+func (r fileReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = disk.Failedf("reading %s: %w", r.path, err)
+	}
+	return n, err
 }
 
 // Copy writes an image to w and verifies it on the way. A damaged one leaves the catalog, and its file
@@ -28,7 +47,7 @@ func (s *Store) Copy(w io.Writer, image Image) error {
 		s.options.Logger.Warn("an image is missing, and will not be used", "file", s.Path(image.Position))
 		return errors.Join(fmt.Errorf("%w: %w", ErrDamaged, err), s.retire(image, func(string) error { return nil }))
 	} else if err != nil {
-		return disk.Failedf("opening %s: %w", s.Path(image.Position), err)
+		return err
 	}
 	defer file.Close()
 	hash := sha256.New()

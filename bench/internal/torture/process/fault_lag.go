@@ -20,7 +20,7 @@ func leaveBehind(s *stage) {
 	lift := s.network.Impose(network.Rule{Match: network.Around(few, rest), Refuse: true})
 	// The first is after all that the minority can have. The others let the log be trimmed past it.
 	mark := s.trySnapshot()
-	for range 2 {
+	for i := 0; i < 2 && mark > 0; i++ {
 		s.wait(50*time.Millisecond, 100*time.Millisecond)
 		s.trySnapshot()
 	}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
@@ -90,6 +91,9 @@ func (r *rig) torture(o Options, deck []fault) error {
 	}
 	r.start(append(r.slots(r.members), r.crowds...)...)
 	crowd := workload.StartCrowd(r.ctx, crowdNamed("parent"), history.New(), r.history.Record)
+	var operating sync.WaitGroup
+	defer operating.Wait()
+	operating.Go(r.endLateSuspensions)
 	err = r.survive(crowd, func() { r.inflict(deck, random, o.Duration, crowd) })
 	r.fail(err)
 	<-crowd.Done()

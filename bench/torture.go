@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -53,6 +54,8 @@ func tortureCommand() *cobra.Command {
 		if flags.Changed("power-cuts") {
 			return cutPower(cmd.Context(), sweep, cuts, options.Dir)
 		}
+		// This process is every run's network. With few threads, a busy machine would give it too small a share.
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2*min(sweep.Parallel, sweep.Count))))
 		return sweep.Run(cmd.Context(), func(ctx context.Context, seed uint64) (check.Verdict, error) {
 			o := options
 			o.Seed = seed

@@ -3,14 +3,17 @@ package process
 import "time"
 
 func init() {
-	addFault("clock-forward", func(s *stage) { s.stepClocks(1) })
-	addFault("clock-back", func(s *stage) { s.stepClocks(-1) })
+	addFault("clock-forward", func(s *stage) { s.stepClocks(false) })
+	addFault("clock-back", func(s *stage) { s.stepClocks(true) })
 }
 
 // stepClocks leaves half of its steps in place, so that later leaders disagree about the time.
-func (s *stage) stepClocks(direction time.Duration) {
+func (s *stage) stepClocks(back bool) {
 	victims, _ := s.split(1 + s.random.IntN(len(s.members)))
-	step := direction * s.between(0, oneOf(s.random, 300*time.Millisecond, time.Minute, 48*time.Hour))
+	step := s.between(0, oneOf(s.random, 300*time.Millisecond, time.Minute, 48*time.Hour))
+	if back {
+		step = -step
+	}
 	s.note("%v by %v", victims, step)
 	base := s.latestClockOffset()
 	for _, id := range victims {

@@ -160,10 +160,10 @@ func (r *rig) end(slots []*slot, how func(*child)) {
 		if children[i] == nil {
 			continue
 		}
-		select {
-		case <-children[i].ended:
-		case <-time.After(r.patience):
-			r.fail(history.Violation{Check: "resumes", Text: fmt.Sprintf("%s did not end within %v", s.name, r.patience)})
+		if children[i].killed.Load() {
+			<-children[i].ended
+		} else if err := r.await(s.name+" to end", children[i].hasEnded); err != nil {
+			r.fail(err)
 		}
 		s.mu.Lock()
 		if s.role.Node != nil && s.child.Load() == children[i] {

@@ -15,6 +15,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
+const longestSpacing = 3 * time.Second
+
 // fault does some harm, lets it last, and undoes it. Another may be running meanwhile.
 type fault struct {
 	name string
@@ -52,7 +54,9 @@ func faultsNamed(names []string) (chosen []fault, err error) {
 // that is still recovering.
 func (r *rig) inflict(all []fault, random *rand.Rand, duration time.Duration, crowd *workload.Crowd) {
 	var deck []fault
-	for start := time.Now(); time.Since(start) < duration && r.ctx.Err() == nil; {
+	// On a busy machine the run takes longer rather than have next to no faults.
+	dealt, least := 0, int(duration/longestSpacing)
+	for start := time.Now(); (time.Since(start) < duration || dealt <= least) && r.ctx.Err() == nil; {
 		var running sync.WaitGroup
 		for i := range oneOf(random, 1, 2) {
 			if len(deck) == 0 {
@@ -60,7 +64,7 @@ func (r *rig) inflict(all []fault, random *rand.Rand, duration time.Duration, cr
 				random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 			}
 			s := &stage{rig: r, fault: deck[0], random: rand.New(rand.NewPCG(random.Uint64(), 0))}
-			deck = deck[1:]
+			deck, dealt = deck[1:], dealt+1
 			running.Go(func() {
 				s.wait(0, time.Duration(1+i)*300*time.Millisecond)
 				s.fault.run(s)

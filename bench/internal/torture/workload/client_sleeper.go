@@ -2,7 +2,10 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
 // A sleeper sets a timer, and does nothing until that has fired.
@@ -40,10 +43,16 @@ func (c *Crowd) FinishAndProbe(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	return (&user{Crowd: c, name: "probe"}).withSession(ctx, func(s *session) error {
-		if err := s.sleep(ctx, maxDelay); err != nil {
+	for {
+		err := (&user{Crowd: c, name: "probe"}).withSession(ctx, func(s *session) error {
+			if err := s.sleep(ctx, maxDelay); err != nil {
+				return err
+			}
+			return s.call(ctx, Request{Op: Read})
+		})
+		// On a busy machine its session may expire.
+		if !errors.Is(err, client.ErrClosed) {
 			return err
 		}
-		return s.call(ctx, Request{Op: Read})
-	})
+	}
 }

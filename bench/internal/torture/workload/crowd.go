@@ -85,7 +85,7 @@ func (c *Crowd) Confirmed() int64 { return c.confirmed.Load() }
 // Answered reports whether any message has had a reply yet.
 func (c *Crowd) Answered() bool { return c.answered.Load() }
 
-// Finish, which may be called once, has each client see its requests through and close its session.
+// Finish has each client see its requests through and close its session. It may be called once.
 func (c *Crowd) Finish() { close(c.finishing) }
 
 // Done is closed when all clients have ended.

@@ -71,6 +71,9 @@ func (s *session) receive() {
 		}
 		reply := decodeReply(got.Payload)
 		s.record(Received{At: history.Now(), Session: s.inner.ID(), Reply: reply})
+		if reply.Cause != 0 {
+			s.answered.Store(true)
+		}
 		if reply.Op == OnTimer && reply.Value == alarmKey {
 			select {
 			case s.rang <- struct{}{}:

@@ -65,6 +65,9 @@ type Config struct {
 	Streams Streams `yaml:"streams,omitempty"`
 	// Limits bound the replicated state.
 	Limits Limits `yaml:"limits,omitempty"`
+	// IgnoreDivergence has a replica that differs from the others warn and carry on. As the leader, it does not
+	// suspend a cluster whose replicas have no majority.
+	IgnoreDivergence bool `yaml:"ignore_divergence,omitempty"`
 	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
 	Spin bool `yaml:"spin,omitempty"`
 

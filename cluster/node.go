@@ -83,7 +83,7 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	d, c := n.directory, n.directory.config
 	keys, guard, err := c.loadSecurity()
-	if err = cmp.Or(err, d.makePrivate()); err != nil {
+	if err = cmp.Or(err, d.makePrivate(), d.checkNotDiverged(), d.forgetPoison()); err != nil {
 		return err
 	}
 	if n.log, err = d.openLog(); err != nil {
@@ -115,12 +115,14 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		Link: link, Listener: ports.clients, Addresses: ports.clientAddresses, Limits: c.Limits.logged(), Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
 		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams),
+		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
 	})
 	if err != nil {
 		return err
 	}
 	agent := service.NewAgent(service.AgentConfig{
-		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link, Spin: c.Spin,
+		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link,
+		Quarantine: d.quarantine(), Spin: c.Spin,
 	})
 	go func() {
 		defer close(n.agentDone)
@@ -158,11 +160,11 @@ func (n *Node) supervise() {
 		}
 	}
 	config := n.directory.config
-	n.err = n.module.Close()
+	n.err = n.directory.noteDivergence(n.module.Close())
 	wait := max(config.StallTimeout, leastHookWait)
 	select {
 	case <-n.agentDone:
-		n.err = errors.Join(n.agentErr, n.err)
+		n.err = errors.Join(n.directory.notePoison(n.agentErr), n.err)
 	case <-time.After(wait):
 		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
 	}

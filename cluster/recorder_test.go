@@ -51,7 +51,9 @@ type probe struct {
 	onMessage  atomic.Pointer[func(text string)]
 	onSnapshot atomic.Pointer[func() error]
 	// rebuilt stands for a new build, which publishes every event twice.
-	rebuilt               atomic.Bool
+	rebuilt atomic.Bool
+	// quirk is added to the echo of "quirk", and imageQuirk to the image unless it is 0.
+	quirk, imageQuirk     atomic.Int64
 	refuseImages          atomic.Bool
 	instances, terminated atomic.Int64
 
@@ -113,7 +115,11 @@ func (r *recorder) OnTakeSnapshot(w io.Writer) error {
 			return err
 		}
 	}
-	return json.NewEncoder(w).Encode(r.state)
+	err := json.NewEncoder(w).Encode(r.state)
+	if quirk := r.probe.imageQuirk.Load(); quirk != 0 && err == nil {
+		_, err = fmt.Fprint(w, quirk)
+	}
+	return err
 }
 
 func (r *recorder) OnTerminate() { r.probe.terminated.Add(1) }
@@ -188,6 +194,8 @@ func (r *recorder) OnSessionMessage(s *service.ClientSession, msg []byte) {
 				panic(err)
 			}
 		}
+	case "quirk":
+		msg = fmt.Append(nil, text, r.probe.quirk.Load())
 	case "countdown":
 		r.OnSelfMessage([]byte(words[1]))
 	case "dismiss":

@@ -109,7 +109,10 @@ func (m *Module) Status() wire.MemberStatus {
 		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
 		StreamHoles: m.config.Streams.Store.Incomplete(),
 	}
-	if m.ctx.Err() == nil {
+	if status.Quarantine = m.config.Quarantine; progress.Dispute.Position != 0 {
+		status.SuspendedFor = disputeText(progress.Dispute)
+	}
+	if m.ctx.Err() == nil && !m.diverged.Load() {
 		status.Ready = m.ready()
 		if state.leader == m.member {
 			status.Role = wire.Leader

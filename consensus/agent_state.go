@@ -81,6 +81,10 @@ func (m *Module) onEvent(event control.Event, state raftState) {
 		m.onServiceAck(e)
 	case control.ActionApplied:
 		m.onActionApplied(e, state)
+	case control.Checkpointed:
+		m.onOwnReport(e.Report)
+	case control.Reported:
+		m.onReported(e)
 	case control.LeadershipStarted:
 		if l := m.leading(e.Term); l != nil {
 			l.start(e)
@@ -134,8 +138,15 @@ func (m *Module) onActionApplied(e control.ActionApplied, state raftState) {
 		l.finishAction(e)
 	}
 	if taker := e.Request.Taker; taker != 0 && taker != m.member {
-		m.agent.lastSnapshot, m.agent.wanted = e.Position, delegatedImage{position: e.Position, taker: taker}
+		m.agent.lastSnapshot, m.agent.wanted = e.Position, delegatedImage{position: e.Position, taker: taker, digest: e.Digest}
 		signal(m.tidy)
+	}
+	if e.Request.Action == schema.ActionSnapshot && e.Request.Taker == 0 && e.Err == nil {
+		m.onImageTaken(e.Position)
+	}
+	// No checkpoint would ever settle a dispute over images, and an operator may resume in spite of it.
+	if d := m.audit.dispute; d != nil && d.own.Image && e.Request.Action == schema.ActionResume {
+		m.audit.dispute = nil
 	}
 	if e.Request.Action != schema.ActionShutdown {
 		return

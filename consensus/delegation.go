@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -23,6 +25,8 @@ const imagePoll = 10 * time.Millisecond
 type delegatedImage struct {
 	position ids.Position
 	taker    ids.Member
+	// digest is that of this replica's output at the position.
+	digest uint64
 	// reached is set once the taker has said that it has applied the position.
 	reached bool
 }
@@ -95,7 +99,7 @@ func (h *housekeeper) obtainImage() {
 	}
 	var err error
 	if h.images.Newest().Position < want.position {
-		err = h.exchange(h.ctx, want.taker, imageTopic, func(taker io.ReadWriter) error { return h.fetchImage(taker, want.position) })
+		err = h.exchange(h.ctx, want.taker, imageTopic, func(taker io.ReadWriter) error { return h.fetchImage(taker, want) })
 	}
 
 	h.mu.Lock()
@@ -117,7 +121,8 @@ func (h *housekeeper) obtainImage() {
 	}
 }
 
-func (h *housekeeper) fetchImage(taker io.ReadWriter, position ids.Position) error {
+func (h *housekeeper) fetchImage(taker io.ReadWriter, want delegatedImage) error {
+	position := want.position
 	if err := binary.Write(taker, binary.LittleEndian, position); err != nil {
 		return err
 	}
@@ -130,7 +135,7 @@ func (h *housekeeper) fetchImage(taker io.ReadWriter, position ids.Position) err
 		case !h.stillWants(position, report):
 			return errors.New("it is too far behind")
 		case report.State == imageReady:
-			return h.images.Install(snapshot.Image{Position: position, Bytes: report.Bytes, Digest: string(report.Digest[:])}, taker)
+			return h.install(snapshot.Image{Position: position, Bytes: report.Bytes, Digest: string(report.Digest[:])}, want.digest, taker)
 		case report.State != imagePending:
 			return errors.New("it has no image at that position")
 		case report.Work != work:
@@ -140,6 +145,20 @@ func (h *housekeeper) fetchImage(taker io.ReadWriter, position ids.Position) err
 			return errors.New("its service makes no progress")
 		}
 	}
+}
+
+// install refuses the image of a taker whose output has differed from this replica's, which may not yet
+// have been found out.
+func (h *housekeeper) install(listed snapshot.Image, digest uint64, from io.Reader) error {
+	var start bytes.Buffer
+	r, err := image.NewReader(io.TeeReader(io.LimitReader(from, listed.Bytes), &start))
+	if err != nil {
+		return err
+	}
+	if r.Header.Digest != digest {
+		return errors.New("its output differs from this replica's")
+	}
+	return h.images.Install(listed, io.MultiReader(&start, from))
 }
 
 // stillWants notes how far the taker is, and reports whether to go on waiting for it.
@@ -182,7 +201,7 @@ func (m *Module) reportImage(position ids.Position) imageReport {
 	// The progress is read first: by the time that it has passed a snapshot, the image is listed.
 	progress := m.link.Progress()
 	images := m.images.List()
-	if i := slices.IndexFunc(images, func(image snapshot.Image) bool { return image.Position == position }); i >= 0 {
+	if i := slices.IndexFunc(images, func(listed snapshot.Image) bool { return listed.Position == position }); i >= 0 {
 		report := imageReport{State: imageReady, Reached: true, Bytes: images[i].Bytes}
 		copy(report.Digest[:], images[i].Digest)
 		return report

@@ -32,6 +32,8 @@ func (m *Module) answer(peer io.ReadWriter) error {
 	switch err := binary.Read(peer, binary.LittleEndian, &about); {
 	case err != nil:
 		return err
+	case m.diverged.Load():
+		return ErrDiverged
 	case about == imageTopic:
 		return m.serveImage(peer)
 	case about == eventsTopic:

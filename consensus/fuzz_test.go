@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
+	imagefile "github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -68,7 +69,10 @@ func FuzzSession(f *testing.F) {
 
 // Whatever the taker of a delegated image answers, only bytes that match their digest are stored.
 func FuzzImageExchange(f *testing.F) {
-	const position, image = 7, "the image"
+	const position = 7
+	var file bytes.Buffer
+	require.NoError(f, imagefile.NewWriter(&file, imagefile.Header{Position: position}).Close())
+	image := file.String()
 	sum := sha256.Sum256([]byte(image))
 	ready := imageReport{State: imageReady, Reached: true, Bytes: int64(len(image)), Digest: [64]byte([]byte(hex.EncodeToString(sum[:])))}
 	sound, err := binary.Append(nil, binary.LittleEndian, []imageReport{{State: imagePending, Reached: true, Work: 1}, ready})
@@ -83,7 +87,7 @@ func FuzzImageExchange(f *testing.F) {
 		h := housekeeper{Module: newLeader(t).Module}
 		h.agent.wanted = delegatedImage{position: position, taker: 2}
 		var err error
-		fuzztest.Bounded(t, 1<<20+8*len(answer), func() { err = h.fetchImage(line{bytes.NewReader(answer), io.Discard}, position) })
+		fuzztest.Bounded(t, 1<<20+8*len(answer), func() { err = h.fetchImage(line{bytes.NewReader(answer), io.Discard}, h.agent.wanted) })
 		if err != nil {
 			require.NotEqual(t, sound, answer)
 			require.Empty(t, h.images.List())

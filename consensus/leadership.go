@@ -30,10 +30,11 @@ type leadership struct {
 	taker, failedTakers int
 
 	// unfenced is how long the oldest batch in flight, numbered unfencedBatch, has been so.
-	unfenced      time.Duration
-	unfencedBatch uint64
-	handovers     int
-	sinceHandover time.Duration
+	unfenced        time.Duration
+	unfencedBatch   uint64
+	handovers       int
+	sinceHandover   time.Duration
+	sinceCheckpoint time.Duration
 }
 
 // leading returns the leadership if it is that of a term.
@@ -53,7 +54,7 @@ func (m *Module) followLeader(state raftState) {
 	if m.leader != 0 && len(m.config.Addresses) > 1 {
 		m.logger.Info("a leader was elected", "leader", m.leader, "term", m.term)
 	}
-	if m.leader != m.member {
+	if m.leader != m.member || m.audit.verdict != nil {
 		return
 	}
 	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Limits: m.config.Limits}

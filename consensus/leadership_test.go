@@ -56,7 +56,7 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	l := leader{t: t, fakeRaft: &fakeRaft{}, Module: newModule(Config{
 		Engine: engine.Config{Transport: transport.Config{Member: 1}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
 		Link:   control.NewLink(), Addresses: map[ids.Member]string{1: "a", 2: "b", 3: "c"}, Limits: testLimits, Now: time.Now,
-		SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
+		CheckpointInterval: time.Hour, SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
 	})}
 	l.raft = l.fakeRaft
 	l.view.LeaderChanged(2, 1)

@@ -50,8 +50,11 @@ func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
 		m.onEvent(event, state)
 	}
 	m.joinAgent(state)
-	if sweep {
+	if sweep && m.audit.verdict != nil {
+		m.fence()
+	} else if sweep {
 		m.watchAgent()
+		m.sendReports()
 	}
 	m.flushCommands()
 
@@ -63,6 +66,7 @@ func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
 		l.sequencer.applied(m.agent.progress)
 		m.retryBatches(l)
 		m.judgeSessions(l)
+		m.checkReplicas(l)
 		m.snapshotIfDue(l)
 		l.sequencer.held = m.waitsForTaker(l) || m.lowOnSpace.Load()
 	}

@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -36,6 +37,13 @@ type Config struct {
 	// Addresses says where each member takes clients.
 	Addresses map[ids.Member]string
 	Streams   StreamsConfig
+	// CheckpointInterval is the least time between two checks of the replicas' output.
+	CheckpointInterval time.Duration
+	IgnoreDivergence   bool
+	// KeepEvidence is called on the agent's goroutine, if this replica has diverged, to store its state.
+	KeepEvidence func(write func(io.Writer) error)
+	// Quarantine is shown in the status.
+	Quarantine []batch.Quarantine
 	// Limits go into the log when this node becomes the leader.
 	Limits batch.Limits
 	// Now is the clock that stamps batches. Timeouts use the monotonic clock instead.
@@ -84,11 +92,14 @@ type Module struct {
 	// subscribers are among the readers. lagging says that they would do better on another member.
 	readers, subscribers atomic.Int64
 	lagging              atomic.Bool
+	// diverged stops all service to readers and peers.
+	diverged atomic.Bool
 	// peers is the other members, in id order.
 	peers []ids.Member
 
 	mu    sync.Mutex
 	agent agentState
+	audit auditState
 	// leadership is nil unless this node leads.
 	leadership *leadership
 	leader     ids.Member
@@ -133,6 +144,7 @@ func newModule(c Config) *Module {
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
 	m.peers = slices.DeleteFunc(slices.Sorted(maps.Keys(c.Addresses)), func(id ids.Member) bool { return id == m.member })
+	m.audit.member, m.audit.members = m.member, len(c.Addresses)
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()
 	return m
@@ -172,7 +184,13 @@ func (m *Module) Close() error {
 		default:
 		}
 	}
+	if m.diverged.Load() {
+		m.link.Commands <- control.KeepEvidence{Save: m.config.KeepEvidence}
+	}
 	m.link.Commands <- control.TerminationPosition{}
+	if verdict := m.audit.verdict; verdict != nil {
+		return errors.Join(verdict, err)
+	}
 	if cause := context.Cause(m.ctx); !errors.Is(cause, ErrStopped) {
 		return errors.Join(cause, err)
 	}

@@ -51,6 +51,9 @@ func (m *Module) serveReader(conn net.Conn, frames *wire.Reader, first wire.Fram
 }
 
 func (r reader) write(frame []byte) error {
+	if r.diverged.Load() {
+		return ErrDiverged
+	}
 	if err := r.conn.SetWriteDeadline(time.Now().Add(readerPatience)); err != nil {
 		return err
 	}

@@ -67,6 +67,8 @@ type sequencer struct {
 	started, suspended, shutDown bool
 	// held keeps clients' messages out of batches, as back pressure. All else goes on.
 	held bool
+	// checkpoint is set while one is wanted, and unchecked while there has been a batch since the last.
+	checkpoint, unchecked bool
 
 	actions  []*action
 	connects []batch.Connect
@@ -109,7 +111,7 @@ func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.re
 func (from *source) abandon() { from.messages = run.NewQueue(from.messages.Last()) }
 
 func (s *sequencer) hasInput() bool {
-	return len(s.waiting)+len(s.actions)+len(s.connects)+len(s.ends) > 0
+	return len(s.waiting)+len(s.actions)+len(s.connects)+len(s.ends) > 0 || s.checkpoint
 }
 
 func (s *sequencer) committed(number uint64) { s.firstUncommitted = max(s.firstUncommitted, number+1) }
@@ -153,7 +155,7 @@ func (s *sequencer) next(now int64) []byte {
 	} else {
 		p = new(proposal)
 	}
-	s.batch.Term, s.batch.Number, s.batch.Time = s.term, s.nextNumber, now
+	s.batch.Term, s.batch.Number, s.batch.Time, s.unchecked = s.term, s.nextNumber, now, !s.batch.Checkpoint
 	p.number, p.entry = s.nextNumber, p.encoder.Encode(&s.batch)
 	s.inFlight = append(s.inFlight, p)
 	s.nextNumber++
@@ -193,7 +195,8 @@ func (s *sequencer) gather(now int64) bool {
 		s.acks = room <= 0
 	}
 	wait, hasTimer := s.untilTick(now)
-	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || (hasTimer && wait == 0)
+	b.Checkpoint, s.checkpoint = s.checkpoint, false
+	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || b.Checkpoint || (hasTimer && wait == 0)
 }
 
 func (s *sequencer) gatherAction() {

@@ -1,13 +1,12 @@
 package service
 
 import (
-	"fmt"
 	"io"
 	"math"
 	"runtime"
-	"runtime/debug"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -40,6 +39,8 @@ type AgentConfig struct {
 	Images  ImageStore
 	Streams StreamStore
 	Link    *control.Link
+	// Quarantine lists the messages to skip.
+	Quarantine []batch.Quarantine
 	// Spin has an idle agent poll instead of parking.
 	Spin bool
 }
@@ -179,22 +180,8 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 	p := control.Progress{Imaging: imaging}
 	if r := a.replica; r != nil {
 		p.Applied, p.Term, p.NextBatch = r.position.Entry, r.fence.Term, r.fence.Next
-		p.Time, p.Suspended = r.time, r.suspended
+		p.Time, p.Suspended, p.Dispute, p.Digest = r.time, r.suspended, r.dispute, uint64(r.digest)
 		p.Deadline, p.HasTimer = r.nextDeadline()
 	}
 	a.proxy.progress(p, a.leading && p.HasTimer)
-}
-
-func (a *ClusteredServiceAgent) panicError(value any) error {
-	where := "before it had started"
-	if r := a.replica; r != nil {
-		where = fmt.Sprintf("at position %d", r.position.Entry)
-		if s := r.current; s != nil {
-			where += fmt.Sprintf(", in session %d", s.ID())
-			if s.cause != 0 {
-				where += fmt.Sprintf(", on message %d", s.cause)
-			}
-		}
-	}
-	return fmt.Errorf("the service panicked %s: %v\n%s", where, value, debug.Stack())
 }

@@ -50,13 +50,15 @@ func TestTheFenceSkipsWhatItMust(t *testing.T) {
 			r.elect(2)
 			r.tick(200)
 			r.calls()
+			unchanged := control.Progress{Term: 2, NextBatch: 2, Time: 200, Deadline: 5000, HasTimer: true, Digest: r.link.Progress().Digest}
 
 			b := messages(1, 1, "skipped")
 			b.Term, b.Number, b.Leadership, b.Time = skipped.term, skipped.number, skipped.leadership, 9000
 			r.appendRaw(skipped.entryTerm, b)
 			r.commit()
 			assert.Empty(t, r.calls())
-			assert.Equal(t, control.Progress{Applied: r.log.commit, Term: 2, NextBatch: 2, Time: 200, Deadline: 5000, HasTimer: true}, r.link.Progress())
+			unchanged.Applied = r.log.commit
+			assert.Equal(t, unchanged, r.link.Progress())
 
 			r.apply(messages(1, 1, "next"))
 			assert.Equal(t, []string{"1: next"}, r.calls())

@@ -9,13 +9,14 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
-// onEntry is called for every committed entry, in order. The batch is nil for Raft's own entries.
+// onEntry is called for every committed entry, in order. The batch is nil for a report, and for Raft's own entries.
 func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batch.Batch) error {
 	r := a.replica
 	r.position = Position{Entry: position}
 	founding := r.fence.Term == 0
 	if b == nil || !r.fence.admit(term, b) {
-		return a.storeEvents()
+		a.noteDigest(false)
+		return a.storeEvents(nil)
 	}
 	previous := r.time
 	r.time = max(r.time, b.Time)
@@ -35,15 +36,18 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 		a.onConnect(&b.Connects[i])
 	}
 	for i := range b.Runs {
-		r.onRun(&b.Runs[i])
+		r.onRun(&b.Runs[i], a.quarantined(&b.Runs[i]))
 	}
 	for _, end := range b.Ends {
 		a.onEnd(end)
 	}
 	r.applying = false
+	chunks := r.streams.finish()
+	r.sumOutput(chunks)
 	r.publish()
 	a.proxy.flush()
-	err := a.storeEvents()
+	a.noteDigest(b.Checkpoint)
+	err := a.storeEvents(chunks)
 	if err == nil && b.Action.Action != schema.ActionNone {
 		a.onAction(b)
 	}
@@ -89,7 +93,17 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 	}
 }
 
-func (r *replica) onRun(in *batch.Run) {
+// quarantined returns the number of the run's message that must be skipped, or 0.
+func (a *ClusteredServiceAgent) quarantined(in *batch.Run) uint64 {
+	for i := range a.config.Quarantine {
+		if q := &a.config.Quarantine[i]; q.Position == a.applied() && q.Session == in.Session {
+			return q.Message
+		}
+	}
+	return 0
+}
+
+func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	s := r.sessions.byID[in.Session]
 	if s == nil || in.Epoch != s.epoch || s.disconnected {
 		return
@@ -102,6 +116,12 @@ func (r *replica) onRun(in *batch.Run) {
 		if msg, rest = run.Cut(rest); number != s.applied+1 {
 			continue
 		}
+		if number == quarantined {
+			// The session's later messages may depend on this one, so none is applied.
+			r.requestClose(s, CloseReason{Cause: Quarantined})
+			r.finishCloses()
+			return
+		}
 		s.applied, s.cause = number, number
 		r.enter(s)
 		r.service.OnSessionMessage(s, msg)
@@ -112,12 +132,12 @@ func (r *replica) onRun(in *batch.Run) {
 
 func (a *ClusteredServiceAgent) onAction(b *batch.Batch) {
 	r := a.replica
-	applied := control.ActionApplied{Term: b.Term, Number: b.Number, Position: r.position.Entry, Request: b.Action}
+	applied := control.ActionApplied{Term: b.Term, Number: b.Number, Position: r.position.Entry, Request: b.Action, Digest: uint64(r.digest)}
 	switch b.Action.Action {
 	case schema.ActionSuspend:
-		r.suspended = true
+		r.suspended, r.dispute = true, b.Action.Dispute
 	case schema.ActionResume:
-		r.suspended = false
+		r.suspended, r.dispute = false, batch.Check{}
 	case schema.ActionSnapshot:
 		if b.Action.Taker == 0 || b.Action.Taker == a.config.Member {
 			applied.Err = a.takeSnapshot()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
 )
 
 // One poll ends at either bound, so that commands are seen and progress is reported in good time.
@@ -29,10 +30,8 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 		if err != nil || !ok {
 			return entries, err
 		}
-		b := &l.batch
-		if len(entry.Data) == 0 {
-			b = nil
-		} else if err := b.Decode(entry.Data); err != nil {
+		b, err := l.decode(position, entry.Data)
+		if err != nil {
 			return entries, fmt.Errorf("log entry %d cannot be applied; was it written by a newer build? %w", position, err)
 		}
 		if err := a.onEntry(position, entry.Term, b); err != nil {
@@ -41,4 +40,19 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 		bytes += len(entry.Data)
 	}
 	return entries, nil
+}
+
+// decode returns nil for an entry that is no batch.
+func (l *BoundedLogAdapter) decode(position LogPosition, entry []byte) (*batch.Batch, error) {
+	switch {
+	case len(entry) == 0:
+		return nil, nil
+	case !batch.IsReport(entry):
+		return &l.batch, l.batch.Decode(entry)
+	}
+	report, err := batch.DecodeReport(entry)
+	if err == nil {
+		l.agent.proxy.send(control.Reported{Position: position, Report: report})
+	}
+	return nil, err
 }

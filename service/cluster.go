@@ -80,13 +80,19 @@ func (r *replica) ScheduleTimer(t Timer) error {
 		return ErrTooManyTimers
 	}
 	// Sub saturates where UnixNano would wrap, so a deadline past the year 2262 stays in the future.
-	r.timers.schedule(key, int64(t.Deadline.Sub(time.Unix(0, 0))))
+	deadline := int64(t.Deadline.Sub(time.Unix(0, 0)))
+	r.timers.schedule(key, deadline)
+	r.digest = r.digest.with(actSchedule, uint64(t.Kind), t.ID, uint64(deadline))
 	return nil
 }
 
 func (r *replica) CancelTimer(kind uint32, id uint64) bool {
 	r.mustBeApplying("CancelTimer")
-	return r.timers.cancel(timerKey{Kind: kind, ID: id})
+	cancelled := r.timers.cancel(timerKey{Kind: kind, ID: id})
+	if cancelled {
+		r.cancelled += digest(actCancel).with(uint64(kind), id)
+	}
+	return cancelled
 }
 
 func (r *replica) Rand() *rand.Rand { return r.rand }
@@ -96,6 +102,7 @@ type guardedSource struct{ r *replica }
 
 func (g guardedSource) Uint64() uint64 {
 	g.r.mustBeApplying("Rand")
+	g.r.digest = g.r.digest.with(actRandom)
 	return g.r.random.Uint64()
 }
 

@@ -26,6 +26,8 @@ type replica struct {
 	fence        fence
 	time         int64
 	suspended    bool
+	dispute      batch.Check
+	digest       digest
 	limits       batch.Limits
 	random       rand.PCG
 	lastSession  SessionID
@@ -42,8 +44,11 @@ type replica struct {
 	closing    []*ClientSession
 	touched    []*ClientSession
 	due        []timerRecord
+	cancelled  digest // the sum over the timers that were
 	delivering []byte
 
+	// trail is the digest after each entry since the last checkpoint, or since the start.
+	trail []uint32
 	rand  *rand.Rand
 	pulse *atomic.Uint64
 }
@@ -112,6 +117,7 @@ func (r *replica) finishCloses() {
 	for i := 0; i < len(r.closing); i++ {
 		s := r.closing[i]
 		s.phase = farewell
+		r.digest = r.digest.with(actClose, uint64(s.ID()), uint64(s.reason.Cause), uint64(s.reason.Code), sumOfText(s.reason.Text))
 		r.enter(s)
 		r.service.OnSessionClose(s, s.reason)
 		s.phase, r.current = closed, nil

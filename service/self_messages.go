@@ -18,6 +18,7 @@ func (r *replica) Offer(msg []byte) error {
 		return ErrQueueFull
 	}
 	copy(r.selfMessages.Append(len(msg)), msg)
+	r.digest = r.digest.with(actOffer, sumOf(msg))
 	return nil
 }
 

@@ -138,4 +138,6 @@ const (
 	SlowConsumer = closing.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge = closing.ReplyTooLarge
+	// Quarantined means that the message after the last one applied made the service panic, and was skipped.
+	Quarantined = closing.Quarantined
 )

@@ -30,6 +30,8 @@ func (s *ServiceAdapter) Poll() (int, error) {
 		return 1, s.agent.onJoinLog(c)
 	case control.TakeSnapshot:
 		_ = s.agent.takeSnapshot() // the ack carries the error
+	case control.KeepEvidence:
+		c.Save(s.agent.writeImage)
 	case control.TerminationPosition:
 		s.agent.terminateAt = min(s.agent.terminateAt, c.Position)
 	case control.RequestAck:

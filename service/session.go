@@ -49,6 +49,7 @@ type ClientSession struct {
 
 	// These last for one entry.
 	cause   uint64
+	offered int // the bytes appended
 	idle    bool
 	touched bool
 }
@@ -89,6 +90,7 @@ func (s *ClientSession) Offer(reply []byte) bool {
 		return s.refuse(SlowConsumer)
 	}
 	s.outbox.Append(s.cause, reply)
+	s.offered += outbox.Cost(reply)
 	r.touch(s)
 	for r.outboxBytes += int64(outbox.Cost(reply)); r.outboxBytes > max(r.limits.OutboxTotalBytes, 0); {
 		r.evictFullest()
@@ -101,6 +103,7 @@ func (r *replica) evictFullest() {
 	s := slices.MaxFunc(r.sessions.ordered, func(a, b *ClientSession) int { return cmp.Compare(a.outbox.Held(), b.outbox.Held()) })
 	r.outboxBytes -= int64(s.outbox.Held())
 	s.outbox.Discard()
+	s.offered = 0
 	s.refuse(SlowConsumer)
 	r.touch(s)
 }

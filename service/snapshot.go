@@ -26,7 +26,7 @@ func (a *ClusteredServiceAgent) takeSnapshot() error {
 func (a *ClusteredServiceAgent) writeImage(to io.Writer) error {
 	r := a.replica
 	r.position.Index = 0 // as on a replica that has loaded this image
-	w := image.NewWriter(to, image.Header{Cluster: a.config.Cluster, Position: r.position.Entry, AppVersion: r.appVersion})
+	w := image.NewWriter(to, image.Header{Cluster: a.config.Cluster, Position: r.position.Entry, AppVersion: r.appVersion, Digest: uint64(r.digest)})
 	w.Begin(image.Agent)
 	if err := r.writeState(w); err != nil {
 		return err
@@ -84,7 +84,7 @@ func (a *ClusteredServiceAgent) loadImage(from io.Reader, position LogPosition) 
 		return fmt.Errorf("it is of cluster %q (incarnation %x) at position %d", h.Cluster.Name, h.Cluster.Incarnation, h.Position)
 	}
 	r := a.replica
-	r.position, r.appVersion = Position{Entry: position}, in.Header.AppVersion
+	r.position, r.appVersion, r.digest = Position{Entry: position}, in.Header.AppVersion, digest(in.Header.Digest)
 	if err := in.Begin(image.Agent); err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type stateRecord struct {
 	Fence          fence
 	Time           int64
 	Suspended      bool
+	Dispute        batch.Check
 	Limits         batch.Limits
 	Random         [20]byte
 	LastSession    SessionID
@@ -60,7 +61,7 @@ func (r *replica) writeState(w io.Writer) error {
 		return err
 	}
 	err = binary.Write(w, binary.LittleEndian, stateRecord{
-		Fence: r.fence, Time: r.time, Suspended: r.suspended, Limits: r.limits, Random: [20]byte(random),
+		Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
 		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
 	})
@@ -108,7 +109,7 @@ func (r *replica) readState(from io.Reader) error {
 		return fmt.Errorf("the agent's state: %w", err)
 	}
 	r.fence, r.time, r.suspended, r.limits = state.Fence, state.Time, state.Suspended, state.Limits
-	r.lastSession, r.timers.nextOrder = state.LastSession, state.NextTimerOrder
+	r.dispute, r.lastSession, r.timers.nextOrder = state.Dispute, state.LastSession, state.NextTimerOrder
 	if err := r.random.UnmarshalBinary(state.Random[:]); err != nil {
 		return err
 	}

@@ -118,9 +118,9 @@ func (t *streamTable) heads() map[string]uint64 {
 
 // storeEvents ends every entry. What is stored stands: a replay's events are dropped, and where it has
 // caught up with the store it takes the store's numbering, in case this build publishes otherwise.
-func (a *ClusteredServiceAgent) storeEvents() error {
+func (a *ClusteredServiceAgent) storeEvents(chunks []stream.Output) error {
 	t := &a.replica.streams
-	switch chunks := t.finish(); {
+	switch {
 	case a.applied() == a.stored:
 		stored := a.config.Streams.Reconcile(t.heads())
 		t.byName, t.recent = make(map[string]*publisher, len(stored)), nil

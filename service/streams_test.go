@@ -106,3 +106,41 @@ func TestMessagesToItselfComeInTheNextEntryAndAreBounded(t *testing.T) {
 	r.apply(messages(1, 2, strings.Repeat("x", 96)))
 	assert.Len(t, r.calls(), 1+int(r.limits.OutboxHardBytes)/100)
 }
+
+func TestEveryKindOfOutputShowsInTheDigestAndAHarmlessOrderDoesNot(t *testing.T) {
+	digestOf := func(act func(*script, *ClientSession)) uint64 {
+		r := startedRig(t, script{onInit: func(s *script) { s.schedule(9, 900) }, onMessage: func(s *script, c *ClientSession, _ string) { act(s, c) }})
+		r.apply(connect("b", 0, 1))
+		r.apply(messages(1, 1, "m"))
+		r.requireImageLoads()
+		return r.link.Progress().Digest
+	}
+	seen := map[uint64]string{}
+	for name, act := range map[string]func(*script, *ClientSession){
+		"nothing":         func(*script, *ClientSession) {},
+		"a reply":         func(_ *script, c *ClientSession) { c.Offer([]byte("a")) },
+		"another reply":   func(_ *script, c *ClientSession) { c.Offer([]byte("b")) },
+		"another session": func(s *script, _ *ClientSession) { s.Session(2).Offer([]byte("a")) },
+		"an event":        func(s *script, _ *ClientSession) { _ = s.Publish("s", []byte("a")) },
+		"another stream":  func(s *script, _ *ClientSession) { _ = s.Publish("t", []byte("a")) },
+		"a timer":         func(s *script, _ *ClientSession) { s.schedule(1, 500) },
+		"a later timer":   func(s *script, _ *ClientSession) { s.schedule(1, 501) },
+		"a cancel":        func(s *script, _ *ClientSession) { s.CancelTimer(0, 9) },
+		"a close":         func(_ *script, c *ClientSession) { c.Close(1, "a") },
+		"another close":   func(_ *script, c *ClientSession) { c.Close(1, "b") },
+		"to itself":       func(s *script, _ *ClientSession) { _ = s.Offer([]byte("a")) },
+		"a draw":          func(s *script, _ *ClientSession) { s.Rand().Uint64() },
+	} {
+		digest := digestOf(act)
+		require.Empty(t, seen[digest], "has the digest of %s", name)
+		seen[digest] = name
+	}
+	broadcast := func(order ...SessionID) uint64 {
+		return digestOf(func(s *script, _ *ClientSession) {
+			for _, id := range order {
+				s.Session(id).Offer([]byte("a"))
+			}
+		})
+	}
+	assert.Equal(t, broadcast(1, 2), broadcast(2, 1))
+}

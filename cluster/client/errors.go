@@ -60,6 +60,8 @@ const (
 	SlowConsumer = closing.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge = closing.ReplyTooLarge
+	// Quarantined means that the message after the last one applied made the service panic, and was skipped.
+	Quarantined = closing.Quarantined
 )
 
 // ClosedError is the end of a session. It matches ErrClosed, and Err if there is one.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 	"math"
-	"strings"
 	"os"
+	"strings"
 	"testing"
 	"time"
 

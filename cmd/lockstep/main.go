@@ -28,7 +28,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), exportCommand())
+	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), exportCommand(), quarantineCommand())
 	return root
 }
 

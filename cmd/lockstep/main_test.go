@@ -100,7 +100,7 @@ func TestSnapshotFailsUnlessEveryMemberHasTheSameImage(t *testing.T) {
 			t.Parallel()
 			c := clustertest.StartEach(t, func(id cluster.MemberID) service.ClusteredService {
 				return map[cluster.MemberID]fixed{2: odd}[id]
-			}, clustertest.Options{})
+			}, clustertest.Options{Configure: func(c *cluster.Config) { c.IgnoreDivergence = true }})
 			c.Sync()
 			clients := filepath.Join(t.TempDir(), "client.yaml")
 			require.NoError(t, os.WriteFile(clients, []byte("addresses: ["+c.ClientConfig().Addresses[0]+"]"), 0o600))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -55,7 +56,7 @@ func statusTable(status client.ClusterStatus) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "MEMBER\tROLE\tADDRESS\tTERM\tCOMMIT\tAPPLIED\tIMAGE")
-	suspended := false
+	var leader client.MemberStatus
 	for _, m := range status.Members {
 		fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address)
 		switch {
@@ -66,14 +67,22 @@ func statusTable(status client.ClusterStatus) string {
 		default:
 			fmt.Fprintf(table, "%d\t%d\t%d\t%d (%.12s)\n", m.Term, m.CommitPosition, m.AppliedPosition, m.ImagePosition, m.ImageDigest)
 		}
-		suspended = suspended || (m.ID == status.Leader && m.Suspended)
+		if m.ID == status.Leader {
+			leader = m
+		}
 	}
 	_ = table.Flush() // a Builder takes every write
 	if status.Leader == 0 {
 		text.WriteString("There is no leader.\n")
 	}
-	if suspended {
+	if leader.SuspendedFor != "" {
+		fmt.Fprintf(&text, "The cluster is suspended: %s.\n", leader.SuspendedFor)
+	} else if leader.Suspended {
 		text.WriteString("The cluster is suspended.\n")
+	}
+	for _, q := range leader.Quarantine {
+		fmt.Fprintf(&text, "Message %d of session %d, at position %d, was quarantined on %s: %q.\n",
+			q.Message, q.Session, q.Position, q.Time.Format(time.DateOnly), q.Reason)
 	}
 	return text.String()
 }

@@ -44,7 +44,7 @@ const (
 type Observer interface {
 	// LeaderChanged may be stale by the time it is called. The leader is 0 if none is known.
 	LeaderChanged(term ids.Term, leader ids.Member)
-	// Committed gives the newest committed entry, once the commit position covers it.
+	// Committed gives each committed entry, once the commit position covers it.
 	Committed(entry []byte)
 	// Installed says that the log now goes on from an image, and that earlier entries may be gone.
 	Installed(image ids.Position)

@@ -16,7 +16,9 @@ type stateMachine struct{ *Engine }
 func (m stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
 	if last := entries[len(entries)-1]; m.failure.Load() == nil {
 		m.advance(ids.Position(last.Index))
-		m.observer.Committed(last.Cmd)
+		for i := range entries {
+			m.observer.Committed(entries[i].Cmd)
+		}
 	}
 	return entries, nil
 }

@@ -26,6 +26,8 @@ type Batch struct {
 	Connects []Connect
 	Runs     []Run
 	Ends     []End
+	// Checkpoint has every member report its digest after this entry.
+	Checkpoint bool
 }
 
 // Reset empties the batch and keeps its memory.
@@ -59,6 +61,8 @@ type ClusterActionRequest struct {
 	Action schema.Action
 	// Taker is the member that takes a snapshot, or 0 for all.
 	Taker ids.Member
+	// Dispute is set in a suspension that the leader has made by itself.
+	Dispute Check
 }
 
 // TokenHash stands for a session's secret, which itself never enters the log.

@@ -17,10 +17,11 @@ import (
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
 	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
-	flat.Table(flat.Layout{flat.U8, flat.U64}),
+	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
+	flat.U8,
 }
 
 func root(entry []byte, verifier flat.Verifier, l flat.Layout) (t schema.Batch, err error) {
@@ -50,7 +51,7 @@ func (b *Batch) Decode(entry []byte) error {
 		return err
 	}
 	b.Reset()
-	b.Term, b.Number, b.Time = ids.Term(t.Term()), t.Number(), t.Time()
+	b.Term, b.Number, b.Time, b.Checkpoint = ids.Term(t.Term()), t.Number(), t.Time(), t.Checkpoint()
 	b.decodeLeadership(&t)
 	if (b.Leadership != nil) != (b.Number == 0) {
 		return fmt.Errorf("batch %d: NewLeadershipTerm must be batch 0, and no other", b.Number)
@@ -84,6 +85,7 @@ func (b *Batch) decodeAction(t *schema.Batch) error {
 		return nil
 	}
 	b.Action = ClusterActionRequest{Action: a.Action(), Taker: ids.Member(a.Taker())}
+	b.Action.Dispute = Check{Position: ids.Position(a.DisputedPosition()), Image: a.DisputedImage()}
 	if _, known := schema.EnumNamesAction[b.Action.Action]; !known {
 		return fmt.Errorf("unknown action %d", a.Action())
 	}

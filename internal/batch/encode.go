@@ -28,6 +28,8 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 	if batch.Action.Action != schema.ActionNone {
 		schema.ClusterActionRequestStart(b)
 		schema.ClusterActionRequestAddTaker(b, uint64(batch.Action.Taker))
+		schema.ClusterActionRequestAddDisputedPosition(b, uint64(batch.Action.Dispute.Position))
+		schema.ClusterActionRequestAddDisputedImage(b, batch.Action.Dispute.Image)
 		schema.ClusterActionRequestAddAction(b, batch.Action.Action)
 		action = schema.ClusterActionRequestEnd(b)
 	}
@@ -40,6 +42,7 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 	schema.BatchAddConnects(b, connects)
 	schema.BatchAddRuns(b, runs)
 	schema.BatchAddEnds(b, ends)
+	schema.BatchAddCheckpoint(b, batch.Checkpoint)
 	b.FinishWithFileIdentifier(schema.BatchEnd(b), identifier)
 	return b.FinishedBytes()
 }

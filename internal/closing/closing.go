@@ -17,6 +17,7 @@ const (
 	Expired       = Cause(schema.CloseCauseExpired)
 	SlowConsumer  = Cause(schema.CloseCauseSlowConsumer)
 	ReplyTooLarge = Cause(schema.CloseCauseReplyTooLarge)
+	Quarantined   = Cause(schema.CloseCauseQuarantined)
 )
 
 func (c Cause) String() string {
@@ -31,6 +32,8 @@ func (c Cause) String() string {
 		return "the client did not receive its replies in time"
 	case ReplyTooLarge:
 		return "the service offered a reply above the size limit"
+	case Quarantined:
+		return "its next message stopped the service, and an operator has quarantined it"
 	}
 	return fmt.Sprintf("cause %d", uint8(c))
 }

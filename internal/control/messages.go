@@ -3,6 +3,8 @@
 package control
 
 import (
+	"io"
+
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -31,6 +33,12 @@ type TerminationPosition struct{ Position ids.Position }
 // RequestAck has the agent ack once it has applied Position.
 type RequestAck struct{ Position ids.Position }
 
+// KeepEvidence has the agent write an image that goes into no catalog.
+type KeepEvidence struct {
+	Save func(write func(io.Writer) error)
+}
+
+func (KeepEvidence) command()        {}
 func (JoinLog) command()             {}
 func (TakeSnapshot) command()        {}
 func (TerminationPosition) command() {}
@@ -97,10 +105,22 @@ type ActionApplied struct {
 	Number   uint64
 	Position ids.Position
 	Request  batch.ClusterActionRequest
+	Digest   uint64
 	// Err is why this node took no snapshot.
 	Err error
 }
 
+// Checkpointed gives the agent's own answer to a checkpoint.
+type Checkpointed struct{ Report batch.Report }
+
+// Reported gives a report that the agent has read in the log, at a position.
+type Reported struct {
+	Position ids.Position
+	Report   batch.Report
+}
+
+func (Checkpointed) event()      {}
+func (Reported) event()          {}
 func (ServiceAck) event()        {}
 func (LeadershipStarted) event() {}
 func (SessionConnected) event()  {}
@@ -118,6 +138,10 @@ type Progress struct {
 	Deadline  int64
 	HasTimer  bool
 	Suspended bool
+	// Dispute is why, unless an operator asked for the suspension.
+	Dispute batch.Check
+	// Digest sums up the service's output so far.
+	Digest uint64
 	// Imaging is set while an image is written or loaded, which may take long without being a stall.
 	Imaging bool
 }

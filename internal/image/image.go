@@ -42,6 +42,8 @@ type Header struct {
 	Cluster    ids.Cluster
 	Position   ids.Position
 	AppVersion uint32
+	// Digest sums up the service's output so far.
+	Digest uint64
 }
 
 // headerFields is the header section, less the cluster's name, which follows it.
@@ -49,6 +51,7 @@ type headerFields struct {
 	Incarnation ids.Incarnation
 	Position    ids.Position
 	AppVersion  uint32
+	Digest      uint64
 }
 
 func checksum(previous uint32, chunk []byte) uint32 {

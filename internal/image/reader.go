@@ -45,7 +45,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 		return nil, fmt.Errorf("reading the image's header: %w", err)
 	}
 	name, err := io.ReadAll(r)
-	r.Header = Header{Position: fields.Position, AppVersion: fields.AppVersion}
+	r.Header = Header{Position: fields.Position, AppVersion: fields.AppVersion, Digest: fields.Digest}
 	r.Header.Cluster.Name, r.Header.Cluster.Incarnation = string(name), fields.Incarnation
 	return r, err
 }

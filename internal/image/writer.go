@@ -19,7 +19,7 @@ func NewWriter(to io.Writer, h Header) *Writer {
 	w := &Writer{to: to, chunk: make([]byte, chunkHeader, firstBuffer)}
 	w.chunk[0] = byte(header)
 	if _, w.err = to.Write(append([]byte(magic), version)); w.err == nil {
-		w.chunk, w.err = binary.Append(w.chunk, binary.LittleEndian, headerFields{h.Cluster.Incarnation, h.Position, h.AppVersion})
+		w.chunk, w.err = binary.Append(w.chunk, binary.LittleEndian, headerFields{h.Cluster.Incarnation, h.Position, h.AppVersion, h.Digest})
 		w.chunk = append(w.chunk, h.Cluster.Name...)
 	}
 	return w

@@ -86,6 +86,12 @@ func (o *Outbox) Discard() {
 	o.published.Replies = o.replies
 }
 
+// Newest returns the last bytes appended, of those that are not yet published. For the agent only.
+func (o *Outbox) Newest(size int) []byte {
+	held := o.Unacked().Bytes
+	return held[len(held)-size:]
+}
+
 // Span returns the numbers of the last reply dropped and of the last appended. For the agent only.
 func (o *Outbox) Span() (dropped, last uint64) { return o.replies.Head().Number, o.replies.Last() }
 

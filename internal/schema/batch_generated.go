@@ -312,14 +312,44 @@ func (rcv *ClusterActionRequest) MutateTaker(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(6, n)
 }
 
+func (rcv *ClusterActionRequest) DisputedPosition() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *ClusterActionRequest) MutateDisputedPosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(8, n)
+}
+
+func (rcv *ClusterActionRequest) DisputedImage() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *ClusterActionRequest) MutateDisputedImage(n bool) bool {
+	return rcv._tab.MutateBoolSlot(10, n)
+}
+
 func ClusterActionRequestStart(builder *flatbuffers.Builder) {
-	builder.StartObject(2)
+	builder.StartObject(4)
 }
 func ClusterActionRequestAddAction(builder *flatbuffers.Builder, action Action) {
 	builder.PrependByteSlot(0, byte(action), 0)
 }
 func ClusterActionRequestAddTaker(builder *flatbuffers.Builder, taker uint64) {
 	builder.PrependUint64Slot(1, taker, 0)
+}
+func ClusterActionRequestAddDisputedPosition(builder *flatbuffers.Builder, disputedPosition uint64) {
+	builder.PrependUint64Slot(2, disputedPosition, 0)
+}
+func ClusterActionRequestAddDisputedImage(builder *flatbuffers.Builder, disputedImage bool) {
+	builder.PrependBoolSlot(3, disputedImage, false)
 }
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
@@ -962,8 +992,20 @@ func (rcv *Batch) EndsLength() int {
 	return 0
 }
 
+func (rcv *Batch) Checkpoint() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *Batch) MutateCheckpoint(n bool) bool {
+	return rcv._tab.MutateBoolSlot(20, n)
+}
+
 func BatchStart(builder *flatbuffers.Builder) {
-	builder.StartObject(8)
+	builder.StartObject(9)
 }
 func BatchAddTerm(builder *flatbuffers.Builder, term uint64) {
 	builder.PrependUint64Slot(0, term, 0)
@@ -997,6 +1039,9 @@ func BatchAddEnds(builder *flatbuffers.Builder, ends flatbuffers.UOffsetT) {
 }
 func BatchStartEndsVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
 	return builder.StartVector(4, numElems, 4)
+}
+func BatchAddCheckpoint(builder *flatbuffers.Builder, checkpoint bool) {
+	builder.PrependBoolSlot(8, checkpoint, false)
 }
 func BatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

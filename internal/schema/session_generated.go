@@ -73,6 +73,7 @@ const (
 	CloseCauseExpired       CloseCause = 3
 	CloseCauseSlowConsumer  CloseCause = 4
 	CloseCauseReplyTooLarge CloseCause = 5
+	CloseCauseQuarantined   CloseCause = 6
 )
 
 var EnumNamesCloseCause = map[CloseCause]string{
@@ -82,6 +83,7 @@ var EnumNamesCloseCause = map[CloseCause]string{
 	CloseCauseExpired:       "Expired",
 	CloseCauseSlowConsumer:  "SlowConsumer",
 	CloseCauseReplyTooLarge: "ReplyTooLarge",
+	CloseCauseQuarantined:   "Quarantined",
 }
 
 var EnumValuesCloseCause = map[string]CloseCause{
@@ -91,6 +93,7 @@ var EnumValuesCloseCause = map[string]CloseCause{
 	"Expired":       CloseCauseExpired,
 	"SlowConsumer":  CloseCauseSlowConsumer,
 	"ReplyTooLarge": CloseCauseReplyTooLarge,
+	"Quarantined":   CloseCauseQuarantined,
 }
 
 func (v CloseCause) String() string {

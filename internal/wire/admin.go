@@ -1,6 +1,9 @@
 package wire
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
 
 // The commands of an AdminRequest. Any node answers CommandStatus; the others go to the leader.
 const (
@@ -59,4 +62,8 @@ type MemberStatus struct {
 	// Ready says that the node knows a leader, and that its service has reached that leader's term.
 	Ready     bool `json:"ready"`
 	Suspended bool `json:"suspended"`
+	// SuspendedFor says why, unless an operator asked for it.
+	SuspendedFor string `json:"suspended_for,omitempty"`
+	// Quarantine lists the messages that it has been told to skip.
+	Quarantine []batch.Quarantine `json:"quarantine,omitempty"`
 }

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+func quarantineCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "quarantine",
+		Short: "Have stopped members skip the message that made their service panic",
+		Long: "Run it for every member that has stopped at the message, on that member's machine, and start them again.\n" +
+			"The message is never applied, nor is any later one of its session, which is closed and told why.\n" +
+			"It refuses if a member that it can reach has applied the message, or if the log shows that one had.",
+		Example: "  lockstep quarantine --config node-1.yaml --config node-2.yaml --config node-3.yaml --reason \"zero lot size\"",
+		Args:    cobra.NoArgs,
+	}
+	var request cluster.QuarantineRequest
+	flags := command.Flags()
+	paths := flags.StringArray("config", nil, "a stopped node's config file; may be repeated (required)")
+	cobra.CheckErr(command.MarkFlagRequired("config"))
+	clients := flags.String("client", "", "a client config file with which to ask the other members, if they need credentials")
+	flags.StringVar(&request.Reason, "reason", "", "why, for the record")
+	yes := flags.Bool("yes", false, "do not ask")
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		for _, path := range *paths {
+			config, err := cluster.LoadConfig(path)
+			if err != nil {
+				return err
+			}
+			request.Nodes = append(request.Nodes, config)
+		}
+		if *clients != "" {
+			if request.Client, err = client.LoadConfig(*clients); err != nil {
+				return err
+			}
+		}
+		out := command.OutOrStdout()
+		request.Confirm = func(p cluster.Poison) error {
+			fmt.Fprintf(out, "Message %d of session %d, at position %d, made the service panic: %q\n", p.Message, p.Session, p.Position, p.Panic)
+			if *yes {
+				return nil
+			}
+			fmt.Fprint(out, "Skip it for good, and close its session? [y/N] ")
+			answer, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n') // no input is no
+			if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+				return errors.New("nothing was changed; answer y, or give --yes")
+			}
+			return nil
+		}
+		if _, err := cluster.Quarantine(command.Context(), request); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(out, "Quarantined on %d of %d members. Do the same on any others, and start them all.\n",
+			len(request.Nodes), max(len(request.Nodes[0].Members), 1))
+		return err
+	}
+	return command
+}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"reflect"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -84,7 +85,7 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 		case <-ticks:
 			// These two change all the time, and would wake the parent for nothing.
 			status := node.Status()
-			if status.CommitPosition, status.AppliedPosition = 0, 0; status != reported {
+			if status.CommitPosition, status.AppliedPosition = 0, 0; !reflect.DeepEqual(status, reported) {
 				reported = status
 				_ = reports.Encode(status) // without a parent, the process is about to end
 			}

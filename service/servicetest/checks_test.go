@@ -1,6 +1,7 @@
 package servicetest_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/service/canonical"
 	"github.com/lockstep-rsm/lockstep/service/servicetest"
 )
 
@@ -118,6 +120,11 @@ func TestEachCheckCanFail(t *testing.T) {
 		"an answer": {want: []string{`step 5, the query "q": an instance loaded from a snapshot gave another answer`, `answered: "2"`}},
 		"an image": {hooks: onMessage(func(f *faulty, _ session, _ []byte) { f.saved = count(f) }),
 			want: []string{"step 4", "the snapshots differ, at byte 0 of what OnTakeSnapshot wrote", `the twin:     "1"`}},
+		"a canonical image": {hooks: onMessage(func(f *faulty, _ session, _ []byte) {
+			var written bytes.Buffer
+			_ = canonical.Write(&written, &struct{ Fills []int }{[]int{1000 * f.unsaved}})
+			f.saved = written.Bytes()
+		}), want: []string{"step 4", `the original: {"Fills": [2000]}`, `the twin:     {"Fills": [1000]}`}},
 		"a draw": {hooks: onMessage(func(f *faulty, _ session, _ []byte) { f.Rand().Perm(2 * f.unsaved) }),
 			want: []string{"step 4", "in what Lockstep saves", "Cluster.Rand"}},
 		"shared state": {hooks: onMessage(func(_ *faulty, s session, _ []byte) { shared++; s.Offer(fmt.Append(nil, shared)) }),

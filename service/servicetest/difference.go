@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
+
+	"github.com/fxamacker/cbor/v2"
 )
 
 // The bytes that overwrite a borrowed message. They are in no UTF-8 text, and begin no CBOR item.
@@ -86,6 +89,10 @@ func compareImages(want, got savedImage) (*difference, error) {
 		return &difference{"in what Lockstep saves for the service", excerpt(string(wantAgent), at), excerpt(string(gotAgent), at), causeRandom}, nil
 	}
 	at, cause := firstDifference(string(a), string(b))
+	if textA, textB := notation(a), notation(b); textA != "" && textB != "" && textA != textB {
+		at, _ = firstDifference(textA, textB)
+		return &difference{"in what OnTakeSnapshot wrote", cut(textA, at, plain), cut(textB, at, plain), cause}, nil
+	}
 	return &difference{fmt.Sprintf("at byte %d of what OnTakeSnapshot wrote", at), excerpt(string(a), at), excerpt(string(b), at), cause}, nil
 }
 
@@ -101,12 +108,30 @@ func firstDifference(a, b string) (at int, cause string) {
 	return at, cause
 }
 
+// notation returns a snapshot as ASCII text if it says that it is CBOR, as those of package canonical do, or else "".
+func notation(snapshot []byte) string {
+	content, tagged := bytes.CutPrefix(snapshot, []byte{0xD9, 0xD9, 0xF7})
+	mode, err := cbor.DiagOptions{MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DiagMode()
+	if !tagged || err != nil {
+		return ""
+	}
+	text, err := mode.Diagnose(content)
+	if err != nil {
+		return ""
+	}
+	return text
+}
+
 // excerpt quotes the bytes around an offset.
-func excerpt(text string, at int) string {
+func excerpt(text string, at int) string { return cut(text, at, strconv.Quote) }
+
+func plain(text string) string { return text }
+
+func cut(text string, at int, quote func(string) string) string {
 	const before, after = 40, 40
 	from := max(at-before, 0)
 	to := min(from+before+after, len(text))
-	quoted := strconv.Quote(text[from:to])
+	quoted := quote(text[from:to])
 	if from > 0 {
 		quoted = "..." + quoted
 	}

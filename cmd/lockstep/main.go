@@ -12,6 +12,7 @@ import (
 )
 
 func main() {
+	serveGoVet(os.Args[1:])
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()
@@ -28,7 +29,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), exportCommand(), quarantineCommand())
+	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), exportCommand(), quarantineCommand(), vetCommand())
 	return root
 }
 

@@ -1,0 +1,45 @@
+// Package library stands for another module.
+package library
+
+import (
+	"sync"
+	"time"
+)
+
+var (
+	pool   = sync.Pool{New: func() any { return new([]byte) }}
+	cache  = map[string]int{}
+	serial int
+)
+
+func Stamp() int64 { return now().UnixNano() }
+
+func now() time.Time { return time.Now() }
+
+func Serial() int {
+	serial++
+	return serial
+}
+
+func Length(s string) int {
+	defer pool.Put(pool.Get())
+	cache[s] = len(s)
+	return cache[s]
+}
+
+func Keys[M ~map[K]V, K comparable, V any](m M) (keys []K) {
+	for k := range m {
+		keys = append(keys, k)
+	}
+	return keys
+}
+
+type List[T any] struct{ items []T }
+
+func (l *List[T]) Add(item T) { l.items = append(l.items, item) }
+
+func (l *List[T]) Each(visit func(T)) {
+	for _, item := range l.items {
+		visit(item)
+	}
+}

@@ -36,7 +36,7 @@ func (*knowledge) AFact() {}
 func analyze(pass *analysis.Pass) (any, error) {
 	path := pass.Pkg.Path()
 	inModule := pass.Module != nil && pass.Module.Path != "" && pass.Module.Path != "std"
-	if !inModule && path != "command-line-arguments" || judgedPackages.MatchString(path) {
+	if !inModule && path != "command-line-arguments" || !hasSummary(path) {
 		return nil, nil
 	}
 	known := &knowledge{map[string]encodedSummary{}, map[string]bool{}}
@@ -46,7 +46,7 @@ func analyze(pass *analysis.Pass) (any, error) {
 			maps.Copy(known.Reported, fact.Reported)
 		}
 	}
-	library := inModule && pass.Module.Version != ""
+	library := inModule && pass.Module.Version != "" || path == canonicalPath
 	own := summarize(unit{pass.Fset, pass.Files, pass.Pkg, pass.TypesInfo, library, func(path string) bool {
 		_, ok := known.Packages[path]
 		return ok

@@ -75,11 +75,12 @@ type loader struct {
 
 func (l *loader) summarized(path string) bool {
 	p := l.packages[path]
-	return p != nil && (p.Module != nil || path == "command-line-arguments") && !judgedPackages.MatchString(path)
+	return p != nil && (p.Module != nil || path == "command-line-arguments") &&
+		(hasSummary(path) || strings.HasPrefix(path, modulePath+"/internal/") && slices.Contains(l.named, p))
 }
 
 func (l *loader) library(p *packages.Package) bool {
-	return p.Module != nil && p.Module.Version != "" && !slices.Contains(l.named, p)
+	return p.PkgPath == canonicalPath || p.Module != nil && p.Module.Version != "" && !slices.Contains(l.named, p)
 }
 
 func (l *loader) summarize(p *packages.Package) (*summary, error) {

@@ -6,9 +6,10 @@ import (
 )
 
 const (
-	modulePath  = "github.com/lockstep-rsm/lockstep"
-	servicePath = modulePath + "/service"
-	cborPath    = "github.com/fxamacker/cbor/v2"
+	modulePath    = "github.com/lockstep-rsm/lockstep"
+	servicePath   = modulePath + "/service"
+	canonicalPath = servicePath + "/canonical"
+	cborPath      = "github.com/fxamacker/cbor/v2"
 )
 
 // oneOf matches a whole ID. In its patterns a colon stands for the bar after the package's path.
@@ -22,6 +23,10 @@ var judgedPackages = oneOf(
 	modulePath+`/(service|cluster|consensus|log|snapshot|internal)(/.*)?`,
 	`(go.uber.org/zap|github.com/(rs/zerolog|sirupsen/logrus|prometheus/client_golang))(/.*)?`,
 	cborPath, `google.golang.org/protobuf/.*`, `golang.org/x/sys/.*`)
+
+// hasSummary is asked of packages outside the standard library. Lockstep's canonical is read like any library, since
+// it calls the service's code back and keeps its values.
+func hasSummary(path string) bool { return path == canonicalPath || !judgedPackages.MatchString(path) }
 
 // harmless overrides hazardous.
 var harmless = oneOf(

@@ -234,8 +234,6 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 		r.write(display(id), args[0], write{}, args[1:]...)
 	case mutators.MatchString(id):
 		r.write(display(id), args[0], write{Scratch: pkg == "bytes" || pkg == "strings", Counter: pkg == "sync/atomic"})
-	case localTimes.MatchString(id) && i.Value() != nil && zoneShows(i.Value()):
-		r.hazard(zone, "the result of "+display(id))
 	case formatters.MatchString(id):
 		format, ok := args[len(args)-2].(*ssa.Const)
 		if ok && addressOf.MatchString(strings.ReplaceAll(constant.StringVal(format.Value), "%%", "")) {
@@ -268,21 +266,4 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 			}
 		}
 	}
-}
-
-// zoneShows says whether a time is used in a way that may depend on its zone.
-func zoneShows(t ssa.Value) bool {
-	return slices.ContainsFunc(*t.Referrers(), func(use ssa.Instruction) bool {
-		switch use := use.(type) {
-		case *ssa.Call:
-			id := calleeID(&use.Call)
-			return !zoneFree.MatchString(id) && (id != "time|Time.Add" || zoneShows(use))
-		case *ssa.Store:
-			if address, ok := use.Addr.(*ssa.FieldAddr); ok {
-				node, _ := fieldOf(address.X.Type(), address.Field)
-				return node != fieldNode+servicePath+"|Timer.Deadline"
-			}
-		}
-		return true
-	})
 }

@@ -87,10 +87,11 @@ var (
 	// mutatingNames are the methods of a library's container that are taken to change it.
 	mutatingNames = oneOf(`Set|Put|Add|Insert|ReplaceOrInsert|Push.*|Pop.*|Delete.*|Remove.*|Clear`)
 
-	sorters    = oneOf(`slices:(Sort|SortFunc|SortStableFunc)`, `sort:(Sort|Stable|Slice|SliceStable|Strings|Ints|Float64s)`)
-	orderFree  = oneOf(`slices:(Sorted.*|Min|Max|Contains)`, `maps:(Collect|Insert)`)
-	collectors = oneOf(`slices:(Collect|AppendSeq|Values)`)
-	unordered  = oneOf(`maps:(Keys|Values|All)`, `reflect:Value.MapKeys`)
+	sorters        = oneOf(`slices:(Sort|SortFunc|SortStableFunc)`, `sort:(Sort|Stable|Slice|SliceStable|Strings|Ints|Float64s)`)
+	orderFree      = oneOf(`slices:(Sorted.*|Min|Max|Contains)`, `maps:(Collect|Insert)`)
+	collectors     = oneOf(`slices:(Collect|AppendSeq|Values)`)
+	growsOrFilters = oneOf(`:append`, `slices:(AppendSeq|Grow|DeleteFunc)`)
+	unordered      = oneOf(`maps:(Keys|Values|All)`, `reflect:Value.MapKeys`)
 
 	// pure functions change nothing that the service can see, unless they are mutators.
 	pure = oneOf(`(strings|bytes|strconv|math|math/bits|cmp|errors|slices|maps|unicode.*|crypto/sha.*|hash/crc32):[^.]*`,
@@ -98,7 +99,7 @@ var (
 		servicePath+`:(ClientSession.(ID|Name|Principal|Admin|Connected|Room)|Cluster.(Time|Position|Session))`)
 
 	localTimes = oneOf(`time:Unix(Milli|Micro)?`)
-	zoneFree   = oneOf(`time:Time.(UTC|In|Sub|Before|After|Equal|Compare|IsZero|Unix.*)`)
+	zoneFree   = oneOf(`time:Time.(UTC|In|Add|Sub|Before|After|Equal|Compare|IsZero|Unix.*)`, `(log|log/slog|slices|`+servicePath+`):.*`)
 	formatters = oneOf(`fmt:(Sprintf|Fprintf|Appendf|Errorf)`)
 	addressOf  = regexp.MustCompile(`%[-+# 0-9.\[\]]*p`)
 )

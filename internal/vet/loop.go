@@ -76,7 +76,7 @@ func (l *loop) callsUnknown(n ast.Node) (found bool) {
 	ast.Inspect(n, func(n ast.Node) bool {
 		if c, ok := n.(*ast.CallExpr); ok && !l.info.Types[c.Fun].IsType() {
 			switch id := l.callee(c); {
-			case id == "" || id == "|panic" || mutators.MatchString(id) && (!sorters.MatchString(id) || !l.isLocal(rootOf(c.Args[0]))):
+			case id == "" || id == "|panic" || mutators.MatchString(id) && !l.rearrangesOwn(id, c):
 				found = true
 			case id[0] != '|' && !mutators.MatchString(id):
 				l.callees = append(l.callees, id)
@@ -85,6 +85,15 @@ func (l *loop) callsUnknown(n ast.Node) (found bool) {
 		return !found
 	})
 	return found
+}
+
+// rearrangesOwn says whether c sorts or filters a slice that belongs to this turn.
+func (l *loop) rearrangesOwn(id string, c *ast.CallExpr) bool {
+	if pkg, _ := splitID(id); pkg != "slices" && pkg != "sort" {
+		return false
+	}
+	entry, ok := c.Args[0].(*ast.IndexExpr)
+	return ok && l.isKey(entry.Index) || l.isLocal(rootOf(c.Args[0]))
 }
 
 // rootOf gives the variable at the start of a chain of selectors and indexes.

@@ -5,6 +5,8 @@ import (
 	"go/token"
 	"go/types"
 	"slices"
+	"strconv"
+	"strings"
 
 	"golang.org/x/tools/go/ssa"
 	"golang.org/x/tools/go/types/typeutil"
@@ -15,6 +17,8 @@ type orderChecker struct {
 	*summarizer
 	f     *function
 	stack []ast.Node // the ancestors of the node at hand
+	// handovers are the calls that were passed the sequence whose fate was last sought.
+	handovers []handover
 }
 
 func (s *summarizer) checkOrder(fn *ssa.Function) {
@@ -29,7 +33,7 @@ func (s *summarizer) checkOrder(fn *ssa.Function) {
 		return
 	}
 	ast.PreorderStack(body, nil, func(n ast.Node, stack []ast.Node) bool {
-		o := orderChecker{s, s.out.Functions[ssaID(fn)], stack}
+		o := orderChecker{summarizer: s, f: s.out.Functions[ssaID(fn)], stack: stack}
 		switch n := n.(type) {
 		case *ast.FuncLit:
 			return false
@@ -39,6 +43,7 @@ func (s *summarizer) checkOrder(fn *ssa.Function) {
 			}
 		case *ast.CallExpr:
 			o.checkCall(n)
+			o.noteSort(n, fn, body)
 		}
 		return true
 	})
@@ -66,18 +71,20 @@ const (
 	returnedOnly
 )
 
-func (o orderChecker) checkCall(c *ast.CallExpr) {
+func (o *orderChecker) checkCall(c *ast.CallExpr) {
 	id := o.callee(c)
 	if loop, ok := o.stack[len(o.stack)-1].(*ast.RangeStmt); ok && loop.X == c && unordered.MatchString(id) {
 		return
 	}
 	fate := o.fateOf(c, o.stack)
 	if o.sorted[c.Lparen] = fate == sortedFirst; fate != sortedFirst && unordered.MatchString(id) {
-		o.f.Hazards = append(o.f.Hazards, hazard{Kind: mapOrder, What: display(id), At: o.site(c.Pos()), Returned: fate == returnedOnly})
+		o.f.Hazards = append(o.f.Hazards, hazard{
+			Kind: mapOrder, What: display(id), At: o.site(c.Pos()), Returned: fate == returnedOnly, UnlessSorted: o.handovers,
+		})
 	}
 }
 
-func (o orderChecker) fateOf(e ast.Expr, stack []ast.Node) fate {
+func (o *orderChecker) fateOf(e ast.Expr, stack []ast.Node) fate {
 	switch parent := stack[len(stack)-1].(type) {
 	case *ast.ReturnStmt:
 		return returnedOnly
@@ -96,7 +103,7 @@ func (o orderChecker) fateOf(e ast.Expr, stack []ast.Node) fate {
 }
 
 // fateAfter looks at the first use of a variable after the statement on top of the stack.
-func (o orderChecker) fateAfter(variable ast.Expr, stack []ast.Node) fate {
+func (o *orderChecker) fateAfter(variable ast.Expr, stack []ast.Node) fate {
 	name := types.ExprString(variable)
 	for i := len(stack) - 1; i > 0; i-- {
 		var list []ast.Stmt
@@ -107,7 +114,7 @@ func (o orderChecker) fateAfter(variable ast.Expr, stack []ast.Node) fate {
 			list = parent.Body
 		}
 		for _, next := range list {
-			if _, isCase := next.(*ast.CaseClause); isCase || next.Pos() < stack[i].End() || !o.mentions(next, name) {
+			if _, isCase := next.(*ast.CaseClause); isCase || next.Pos() < stack[i].End() {
 				continue
 			}
 			if fate, decided := o.fateIn(next, name); decided {
@@ -118,19 +125,18 @@ func (o orderChecker) fateAfter(variable ast.Expr, stack []ast.Node) fate {
 	return shown
 }
 
-// fateIn is undecided for a statement that only adds to the variable.
-func (o orderChecker) fateIn(s ast.Stmt, name string) (f fate, decided bool) {
+// fateIn is undecided for a statement that only adds to the variable or filters it.
+func (o *orderChecker) fateIn(s ast.Stmt, name string) (f fate, decided bool) {
 	f = sortedFirst
 	ast.Inspect(s, func(n ast.Node) bool {
 		switch n := n.(type) {
 		case *ast.AssignStmt:
-			if len(n.Lhs) == 1 && types.ExprString(n.Lhs[0]) == name && o.appendsTo(n.Rhs[0], name) != nil {
+			if len(n.Lhs) == 1 && types.ExprString(n.Lhs[0]) == name && growsOrFilters.MatchString(o.callee(n.Rhs[0])) {
 				return false
 			}
 		case *ast.ReturnStmt:
 			if !decided && slices.ContainsFunc(n.Results, func(e ast.Expr) bool { return types.ExprString(e) == name }) {
-				_, local := n.Results[0].(*ast.Ident)
-				if f, decided = shown, true; local && n == s {
+				if f, decided = shown, true; token.IsIdentifier(name) && n == s {
 					f = returnedOnly
 				}
 			}
@@ -138,6 +144,9 @@ func (o orderChecker) fateIn(s ast.Stmt, name string) (f fate, decided bool) {
 			id := o.callee(n)
 			if id == "|len" {
 				return false
+			}
+			if !decided && id != "" && !o.judged(id) {
+				o.noteHandover(n, id, name)
 			}
 			if statement, ok := s.(*ast.ExprStmt); !decided && len(n.Args) > 0 && o.mentions(n.Args[0], name) {
 				decided = ok && statement.X == n && sorters.MatchString(id) || orderFree.MatchString(id)
@@ -149,6 +158,36 @@ func (o orderChecker) fateIn(s ast.Stmt, name string) (f fate, decided bool) {
 		return !decided
 	})
 	return f, decided
+}
+
+func (o *orderChecker) noteHandover(c *ast.CallExpr, id, name string) {
+	args := c.Args
+	if method, ok := c.Fun.(*ast.SelectorExpr); ok && o.info.Selections[method] != nil {
+		args = append([]ast.Expr{method.X}, args...)
+	}
+	for i, arg := range args {
+		if part, ok := partOf(name, strings.TrimPrefix(types.ExprString(arg), "&"), i); ok {
+			o.handovers = append(o.handovers, handover{id, part})
+		}
+	}
+}
+
+// noteSort records that c sorts a part of a parameter, if that is its first use.
+func (o *orderChecker) noteSort(c *ast.CallExpr, fn *ssa.Function, body *ast.BlockStmt) {
+	if id := o.callee(c); len(c.Args) == 0 || !sorters.MatchString(id) && !orderFree.MatchString(id) {
+		return
+	}
+	for i, parameter := range fn.Params {
+		part, ok := partOf(types.ExprString(c.Args[0]), parameter.Name(), i)
+		if ok && o.fateAfter(c.Args[0], []ast.Node{body, &ast.EmptyStmt{Semicolon: body.Lbrace, Implicit: true}}) == sortedFirst {
+			o.f.Sorts = append(o.f.Sorts, part)
+		}
+	}
+}
+
+func partOf(name, parameter string, index int) (string, bool) {
+	rest, ok := strings.CutPrefix(name, parameter)
+	return strconv.Itoa(index) + rest, ok && (rest == "" || rest[0] == '.')
 }
 
 // appendsTo gives the elements if e is append(name, elements...).
@@ -174,29 +213,25 @@ func (s *summarizer) mentions(n ast.Node, name string) (found bool) {
 	return found
 }
 
-func (o orderChecker) checkLoop(r *ast.RangeStmt, fn *ssa.Function) {
+func (o *orderChecker) checkLoop(r *ast.RangeStmt, fn *ssa.Function) {
 	l := newLoop(o.summarizer, r)
-	h := hazard{Kind: mapOrder, What: "this range over a map", At: o.site(r.For)}
-
-	if l.commutes() {
-		h.UnlessPure = l.callees
-		fate := sortedFirst
-		for _, collected := range l.collected {
-			if next := o.fateAfter(collected, append(slices.Clip(o.stack), r)); next != sortedFirst && fate != shown {
-				fate = next
-			}
-		}
-		if len(h.UnlessPure) > 0 {
-			o.f.Hazards = append(o.f.Hazards, h)
-		}
-		if fate == sortedFirst {
-			return
-		}
-		h.UnlessPure, h.Returned = nil, fate == returnedOnly
-	} else {
-		h.Returned = onlyYields(r, fn)
+	add := func(h hazard) {
+		h.Kind, h.What, h.At = mapOrder, "this range over a map", o.site(r.For)
+		o.f.Hazards = append(o.f.Hazards, h)
 	}
-	o.f.Hazards = append(o.f.Hazards, h)
+	if !l.commutes() {
+		add(hazard{Returned: onlyYields(r, fn)})
+		return
+	}
+	if len(l.callees) > 0 {
+		add(hazard{UnlessPure: l.callees})
+	}
+	for _, collected := range l.collected {
+		o.handovers = nil
+		if fate := o.fateAfter(collected, append(slices.Clip(o.stack), r)); fate != sortedFirst {
+			add(hazard{Returned: fate == returnedOnly, UnlessSorted: o.handovers})
+		}
+	}
 }
 
 // onlyYields says whether fn is an iterator, and the loop's body is "if !yield(...) { return }".

@@ -224,7 +224,9 @@ func (t *tracer) result(c *ssa.Call, index int, deep bool) {
 		} else if lastName(id) == "NewEncoder" {
 			t.value(args[0], deep)
 		}
-	case id == "|String", id == "|Slice", id == "|SliceData", id == "|StringData", sharers.MatchString(id):
+	case t.aspect == borrowed && localTimes.MatchString(id):
+		t.add(resultNode(callNode(c), index))
+	case id == "time|Time.Add", id == "|String", id == "|Slice", id == "|SliceData", id == "|StringData", sharers.MatchString(id):
 		t.part(args[0], deep)
 	case deep && !isBytes(c.Type()) && copiers.MatchString(id):
 		t.part(args[0], true)

@@ -122,4 +122,9 @@ func (p *program) hasEffects(id string, seen map[string]bool) bool {
 	})
 }
 
+func (p *program) sorts(h handover) bool {
+	f := p.function(h.Callee)
+	return f != nil && slices.Contains(f.Sorts, h.Part)
+}
+
 func isOwnParameter(node, function string) bool { return strings.HasPrefix(node, function+"#p") }

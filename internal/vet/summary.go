@@ -44,6 +44,7 @@ type function struct {
 	Returns []origins
 	Writes  []write
 	Sums    []sum
+	Sorts   []string // the parts of its parameters that it sorts before any other use
 }
 
 type hazard struct {
@@ -54,7 +55,12 @@ type hazard struct {
 	Returned bool
 	// UnlessPure, if set, lists the functions of which one must have effects for this to be a hazard.
 	UnlessPure []string
+	// UnlessSorted lists the calls that get what is out of order. It is no hazard if one of them sorts it.
+	UnlessSorted []handover
 }
+
+// A handover names a function and a part of its parameters: "1" for the second, "1.keys" for a field of that.
+type handover struct{ Callee, Part string }
 
 // A call has a Callee, or else is of whatever Via holds: of its Method if that is set.
 type call struct {
@@ -72,7 +78,7 @@ type aspect int
 
 const (
 	dispatch aspect = iota // it is, or contains, that function or dynamic type
-	borrowed               // it shares or contains those bytes
+	borrowed               // it shares or contains those bytes, or that time's zone
 	memory                 // it points into what that leads to
 	product                // it is that floating-point number, not yet rounded
 	aspects

@@ -24,6 +24,11 @@ func (t taint) any(nodes []string) (descent, bool) {
 	return descent{}, false
 }
 
+func (t taint) has(nodes []string) bool {
+	_, ok := t.any(nodes)
+	return ok
+}
+
 // A graph maps a node to those that stem from it, within one walk and for one aspect.
 type graph map[string][]arc
 
@@ -89,13 +94,15 @@ func (w *walk) taints(hook string) (findings []Finding) {
 	root, pointers := w.order[0].ID, w.graph(memory)
 	state, variables := pointers.spread(parameterNode(root, 0)), pointers.spread(w.variables(pointers)...)
 	products := w.graph(product).spread(productNode)
+	shared := w.graph(borrowed)
+	findings = w.zones(shared, state)
 	var message taint
 	if seed, ok := map[string]string{
 		"OnSessionMessage": parameterNode(root, 2),
 		"OnSelfMessage":    parameterNode(root, 1),
 		"OnQuery":          fieldNode + servicePath + "|Query.Request",
 	}[hook]; ok {
-		message = w.graph(borrowed).spread(seed)
+		message = shared.spread(seed)
 	}
 	reads := hook == "OnQuery" || hook == "OnTakeSnapshot"
 
@@ -111,7 +118,7 @@ func (w *walk) taints(hook string) (findings []Finding) {
 			}
 		}
 		for _, write := range f.Writes {
-			_, ofState := state.any(write.Place)
+			ofState := state.has(write.Place)
 			global, ofVariable := variables.any(write.Place)
 			if d, ok := message.any(write.Value); ok && (ofState || ofVariable) {
 				report(kept, write.What+" keeps", write.At, d)
@@ -130,13 +137,46 @@ func (w *walk) taints(hook string) (findings []Finding) {
 		// A library's reads often pass through code that can write, so its methods are judged by name.
 		for _, c := range f.Calls {
 			if callee := w.function(c.Callee); reads && !f.Library && callee != nil && callee.Library && len(c.Args) > 0 {
-				if _, ofState := state.any(c.Args[0][memory]); ofState && mutatingNames.MatchString(lastName(c.Callee)) {
+				if state.has(c.Args[0][memory]) && mutatingNames.MatchString(lastName(c.Callee)) {
 					report(readOnly, display(c.Callee), c.At, descent{})
 				}
 			}
 		}
 	}
 	return findings
+}
+
+// zones reports each local time that is printed, taken apart or kept in the service.
+func (w *walk) zones(shared graph, state taint) (findings []Finding) {
+	for node, arcs := range shared {
+		// A timer's deadline comes back in UTC.
+		shared[node] = slices.DeleteFunc(arcs, func(a arc) bool { return a.to == fieldNode+servicePath+"|Timer.Deadline" })
+	}
+	for _, f := range w.order {
+		for _, c := range f.Calls {
+			if localTimes.MatchString(c.Callee) && !c.At.Ignored && w.zoneShows(shared.spread(resultNode(c.Node, 0)), state) {
+				findings = append(findings, w.taintFinding(zone, "the result of "+display(c.Callee), f, c.At, descent{}))
+			}
+		}
+	}
+	return findings
+}
+
+func (w *walk) zoneShows(local, state taint) bool {
+	for _, f := range w.order {
+		for _, write := range f.Writes {
+			if local.has(write.Value) && state.has(write.Place) {
+				return true
+			}
+		}
+		for _, c := range f.Calls {
+			if c.Callee != "" && slices.ContainsFunc(c.Args, func(arg origins) bool { return local.has(arg[borrowed]) }) &&
+				w.function(c.Callee) == nil && !zoneFree.MatchString(c.Callee) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // variables lists the package variables that the walk uses, but for those of the standard library.

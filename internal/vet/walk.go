@@ -136,7 +136,7 @@ func (w *walk) libraryHazards(from *function, c *call) (findings []Finding) {
 func (w *walk) hazardsIn(f *function) (hazards []hazard) {
 	for _, h := range f.Hazards {
 		impure := func(id string) bool { return w.hasEffects(id, map[string]bool{}) }
-		if !h.At.Ignored && (len(h.UnlessPure) == 0 || slices.ContainsFunc(h.UnlessPure, impure)) {
+		if !h.At.Ignored && !slices.ContainsFunc(h.UnlessSorted, w.sorts) && (len(h.UnlessPure) == 0 || slices.ContainsFunc(h.UnlessPure, impure)) {
 			hazards = append(hazards, h)
 		}
 	}

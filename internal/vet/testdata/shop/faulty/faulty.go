@@ -198,6 +198,21 @@ func (s *Shop) OnSessionResume(c *service.ClientSession) {
 	}
 }
 
+func (s *Shop) sortTooLate(names []string) {
+	s.name = names[0]
+	slices.Sort(names)
+}
+
+func hour(t time.Time) int { return t.Add(time.Second).Hour() }
+
+func (s *Shop) OnSessionDisconnect(*service.ClientSession) {
+	names := slices.Collect(maps.Keys(s.stock)) // want map-order
+	s.sortTooLate(names)
+	s.n = hour(time.UnixMilli(1))        // want zone
+	s.started = time.Unix(1, 0)          // want zone
+	s.name = fmt.Sprint(time.Unix(1, 0)) // want zone
+}
+
 func decode(b []byte) *order { return &order{id: 1, raw: b[1:]} }
 
 func (s *Shop) OnSessionMessage(_ *service.ClientSession, msg []byte) {

@@ -165,6 +165,44 @@ func (s *shop) OnSessionOpen(c *service.ClientSession) {
 	slog.Info("counted", "found", found)
 }
 
+type batch struct{ names []string }
+
+func (s *shop) begin(b *batch) {
+	slices.Sort(b.names)
+	s.name = b.names[0]
+}
+
+func first(names []string) string {
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	sort.Strings(names)
+	return names[0]
+}
+
+func (s *shop) expireAt(t time.Time) {
+	if t.After(s.cluster.Time()) {
+		s.cluster.ScheduleTimer(service.Timer{Deadline: t})
+	}
+}
+
+func (s *shop) OnTimerEvent(t service.Timer) {
+	s.expireAt(time.Unix(0, 1))
+	s.name = t.Deadline.String()
+	b := &batch{}
+	for name := range s.stock {
+		b.names = append(b.names, name)
+	}
+	s.begin(b)
+	names := slices.AppendSeq([]string{}, maps.Keys(limits))
+	names = slices.AppendSeq(names, maps.Keys(s.stock))
+	s.name = first(names)
+	lists := map[string][]int{}
+	for name := range s.stock {
+		if lists[name] = slices.DeleteFunc(lists[name], func(n int) bool { return n == 0 }); len(lists[name]) == 0 {
+			delete(lists, name)
+		}
+	}
+}
+
 func decode(b []byte) *order { return &order{Price: int(b[0]), Note: b[1:]} }
 
 func trim(b []byte) []byte { return b[:1] }

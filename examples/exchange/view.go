@@ -20,8 +20,9 @@ const (
 type view struct {
 	symbol trading.Symbol
 	levels int
-	height int // of the terminal, or 0
-	colour bool
+	// width and height are the terminal's, or 0.
+	width, height int
+	colour        bool
 }
 
 func (v view) lines(m *depth.Mirror) []string {
@@ -35,6 +36,9 @@ func (v view) lines(m *depth.Mirror) []string {
 	for _, level := range slices.Concat(bids, asks) {
 		largest = max(largest, level.Quantity)
 		width = max(width, len(strconv.FormatInt(max(level.Price, level.Quantity), 10)))
+	}
+	for _, t := range m.Trades {
+		width = max(width, len(strconv.FormatInt(max(t.Price, t.Quantity), 10)))
 	}
 	row := func(side string, price, quantity any, bar string) string {
 		return fmt.Sprintf("%-4s %*v  %*v %-*s", side, width, price, width, quantity, barWidth, bar)
@@ -55,14 +59,16 @@ func (v view) lines(m *depth.Mirror) []string {
 	slices.Reverse(ladder)
 	heading := row("side", "price", "quantity", "")
 	ladder = append(append(ladder, fmt.Sprintf("%-*s", len(heading), middle(bids, asks))), side(trading.Buy, bids)...)
-	if len(m.Trades) > 0 {
-		heading += fmt.Sprintf("  %-12s %-5s %*s  %*s", "trades", "taker", width, "price", width, "quantity")
+	// A number that is cut short would mislead, so a narrow terminal gets no trades.
+	wide := heading + fmt.Sprintf("  %-12s %-5s %*s  %*s", "trades", "taker", width, "price", width, "quantity")
+	if len(m.Trades) > 0 && (v.width == 0 || len(wide) <= v.width) {
+		heading = wide
+		for i := range min(len(ladder), len(m.Trades)) {
+			t := m.Trades[len(m.Trades)-1-i]
+			ladder[i] += v.paint(t.Taker, fmt.Sprintf("  %s %-5s %*d  %*d", t.Time.UTC().Format("15:04:05.000"), t.Taker, width, t.Price, width, t.Quantity))
+		}
 	}
-	for i := range min(len(ladder), len(m.Trades)) {
-		t := m.Trades[len(m.Trades)-1-i]
-		ladder[i] += v.paint(t.Taker, fmt.Sprintf("  %s %-5s %*d  %*d", t.Time.UTC().Format("15:04:05.000"), t.Taker, width, t.Price, width, t.Quantity))
-	}
-	title := fmt.Sprintf("%s as of %s UTC, event %d", v.symbol, m.Time.UTC().Format("2006-01-02 15:04:05.000"), m.Cursor.Number)
+	title := fmt.Sprintf("%s as of %s UTC", v.symbol, m.Time.UTC().Format("2006-01-02 15:04:05.000"))
 	lines := append([]string{title, "", heading}, ladder...)
 	for i := range lines {
 		lines[i] = strings.TrimRight(lines[i], " ")

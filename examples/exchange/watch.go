@@ -77,7 +77,7 @@ func watch(ctx context.Context, terminal *os.File, picture view, mirror *depth.M
 	defer fmt.Fprint(terminal, leaveScreen)
 	picture.colour = os.Getenv("NO_COLOR") == ""
 	for ctx.Err() == nil {
-		_, picture.height, _ = term.GetSize(int(terminal.Fd()))
+		picture.width, picture.height, _ = term.GetSize(int(terminal.Fd()))
 		if _, err := io.WriteString(terminal, toTop+clearLine+strings.Join(picture.lines(mirror), "\n"+clearLine)+clearBelow); err != nil {
 			return err
 		}

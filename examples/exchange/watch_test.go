@@ -25,7 +25,7 @@ new,3,buy,98,99,day,ACME,alice
 	require.Contains(t, w.read("reports.csv"), "\n8,rejected,3,,,,,not enough cash,alice\n")
 
 	title, ladder, _ := strings.Cut(w.succeed("watch", config, "--instrument=acme"), "\n")
-	require.Regexp(t, `^ACME as of .* UTC, event 5$`, title)
+	require.Regexp(t, `^ACME as of .* UTC$`, title)
 	require.Equal(t, `
 side    price  quantity
 sell      103        20 ##############

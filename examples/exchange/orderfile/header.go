@@ -53,6 +53,8 @@ const (
 	headerSearchLines = 100
 )
 
+var errBareReturn = errors.New("lines end in a bare carriage return; save the file with LF or CRLF line ends")
+
 // header says where a file keeps each column.
 type header struct {
 	line      int // counting from 1
@@ -77,6 +79,9 @@ func findHeader(text *bufio.Reader) (*header, error) {
 		for _, separator := range separators {
 			h := parseHeader(line, len(above)+1, separator)
 			if len(h.missing) == 0 && !errors.Is(err, bufio.ErrBufferFull) {
+				if strings.ContainsRune(strings.TrimSpace(line), '\r') { // The orders would pass for further columns.
+					return nil, errBareReturn
+				}
 				return h, h.check(above)
 			}
 			if closest == nil || len(h.missing) < len(closest.missing) {
@@ -143,7 +148,7 @@ func explainNoHeader(lines []string, closest *header) error {
 	case strings.ContainsRune(line, 0):
 		return errors.New("the file is not CSV text; save it as CSV in UTF-8")
 	case strings.ContainsRune(line, '\r'):
-		return errors.New("lines end in a bare carriage return; save the file with LF or CRLF line ends")
+		return errBareReturn
 	case len(closest.missing) > 0 && len(closest.missing) <= len(requiredNames)/2:
 		return fmt.Errorf("line %d: the header lacks %s; it needs %s", closest.line, strings.Join(closest.missing, " and "), want)
 	}

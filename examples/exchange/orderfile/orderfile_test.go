@@ -98,6 +98,8 @@ func TestOptionalColumns(t *testing.T) {
 	for _, oldNew := range [][]string{
 		{},
 		{"instrument", "Symbol", ",type", ",Order Type", "post_only", "Post-Only", "cancel_all", "Cancel All"},
+		{"00Z", "00+0000"},
+		{"T16:00:00Z", " 17:00:00+01"},
 		{"T16:00:00Z", " 11:00:00.000-05:00"},
 		{"buy,,5,,", "buy,NULL,5,NA,", "post_only,,,", "post_only,nan,-,#N/A"},
 	} {
@@ -154,9 +156,10 @@ func TestAnErrorNamesThePlaceAndTheCause(t *testing.T) {
 		"no header":           {rows, `no header: line 1 is "new,1,sell,1050,30,day"`},
 		"order above header":  {"cancel,9,,,,\n" + clean, "line 1 is an order, but the header is on line 2"},
 		"carriage returns":    {edit("\n", "\r"), "bare carriage return"},
-		"workbook":            {"PK\x03\x04\x14\x00\x00", "not CSV text"},
-		"empty":               {"\n", "the file is empty"},
-		"cut gzip":            {whole[:len(whole)-4], "cut short"},
+		"carriage returns after a further column": {edit("time_in_force\n", "time_in_force,note\r", "\n", "\r"), "bare carriage return"},
+		"workbook": {"PK\x03\x04\x14\x00\x00", "not CSV text"},
+		"empty":    {"\n", "the file is empty"},
+		"cut gzip": {whole[:len(whole)-4], "cut short"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			orders, err := orderfile.Read(strings.NewReader(c.text))

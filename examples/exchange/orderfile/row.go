@@ -146,14 +146,17 @@ func parseWord[T ~uint8](words []string, text string) (T, error) {
 
 // parseTime insists on a zone: the sender's own would make one file mean different things in different places.
 func parseTime(text string) (int64, error) {
-	at, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("%.40q is not a time with its zone, such as 2030-01-31T16:00:00Z or 2030-01-31 11:00:00-05:00", text)
-	case at.Year() <= 1970 || at.Year() > 2261:
-		return 0, fmt.Errorf("%.40q is not in the years 1971 to 2261", text)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		at, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+		if err != nil {
+			continue
+		}
+		if at.Year() <= 1970 || at.Year() > 2261 {
+			return 0, fmt.Errorf("%.40q is not in the years 1971 to 2261", text)
+		}
+		return at.UnixNano(), nil
 	}
-	return at.UnixNano(), nil
+	return 0, fmt.Errorf("%.40q is not a time with its zone, such as 2030-01-31T16:00:00Z or 2030-01-31 11:00:00-05:00", text)
 }
 
 func indexFold(words []string, text string) int {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"unicode"
 )
 
 // Symbol names an instrument, or cash. It is padded with zeros.
@@ -53,13 +52,15 @@ const Anonymous = ""
 const MaxAccountName = 128
 
 // CheckAccountName allows only what stays plain text in a stream's name, a CSV cell, a spreadsheet and a terminal.
+// It keeps to ASCII, so that no two names look alike, and because what package unicode calls a letter
+// changes with the version of Go, on which replicas may differ.
 func CheckAccountName(name string) error {
 	valid := name != "" && len(name) <= MaxAccountName && !strings.HasSuffix(name, " ")
 	for i, c := range name {
-		valid = valid && (unicode.IsLetter(c) || unicode.IsDigit(c) || i > 0 && strings.ContainsRune(" ._-@:/", c))
+		valid = valid && ('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || i > 0 && strings.ContainsRune(" ._-@:/", c))
 	}
 	if !valid {
-		return fmt.Errorf("%.40q is not an account name: a letter or digit, then more of those, spaces and . _ - @ : /, in at most %d bytes",
+		return fmt.Errorf("%.40q is not an account name: an ASCII letter or digit, then more of those, spaces and . _ - @ : /, in at most %d bytes",
 			name, MaxAccountName)
 	}
 	return nil

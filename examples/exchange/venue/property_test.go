@@ -83,7 +83,9 @@ func newDay(t *testing.T, seed uint64, seen map[string]int) *day {
 		d.worlds[i] = newRecorder()
 		d.venues[i] = New(d.worlds[i])
 	}
-	d.both(func(v *Venue) { v.Apply(Sender{Session: 1, Principal: "ops", Operator: true}, trading.Order{Action: trading.List, Instrument: acme}) })
+	d.both(func(v *Venue) {
+		v.Apply(Sender{Session: 1, Principal: "ops", Operator: true}, trading.Order{Action: trading.List, Instrument: acme})
+	})
 	for i, name := range traders {
 		d.open(i)
 		d.transfer(trading.Deposit, name, trading.Cash, 5000)

@@ -20,6 +20,7 @@ type reader struct {
 
 func (s *summarizer) readFunction(fn *ssa.Function) {
 	r := reader{s, s.out.Functions[ssaID(fn)], fn.Pos()}
+	r.f.Pointer = len(fn.Params) > 0 && is[*types.Pointer](fn.Params[0].Type())
 	r.f.Returns = make([]origins, fn.Signature.Results().Len())
 	for instruction := range instructions(fn) {
 		if instruction.Pos().IsValid() {
@@ -42,6 +43,8 @@ func (r *reader) read(instruction ssa.Instruction) {
 				if k, bad := judge(id); bad {
 					r.hazard(k, display(id))
 				}
+			} else if !r.library {
+				r.f.Uses = append(r.f.Uses, use{id, r.site(r.pos)})
 			}
 		}
 	}
@@ -72,7 +75,7 @@ func (r *reader) read(instruction ssa.Instruction) {
 		}
 	case *ssa.MakeClosure:
 		if fn := i.Fn.(*ssa.Function); fn.Parent() == nil {
-			r.bind(fn, i.Bindings[0])
+			r.bind(i)
 		}
 	case *ssa.Store:
 		r.store(i)
@@ -84,16 +87,21 @@ func (r *reader) read(instruction ssa.Instruction) {
 	}
 }
 
-// bind records a method value. One of an interface gets a function that makes the call.
-func (r *reader) bind(method *ssa.Function, receiver ssa.Value) {
-	r.flow(flow{From: r.origins(receiver), To: parameterNode(ssaID(method), 0)})
-	if id := ssaID(method); types.IsInterface(receiver.Type()) {
-		c := &call{At: r.site(r.pos), Node: id + "#c", Via: []string{parameterNode(id, 0)}, Method: lastName(id)}
-		for i := range len(method.Params) + 1 {
-			c.Args = append(c.Args, everyAspect(parameterNode(id, i)))
-		}
-		r.out.Functions[id] = &function{ID: id, Library: r.library, Effects: true, Calls: []*call{c}}
+// bind records a method value.
+func (r *reader) bind(value *ssa.MakeClosure) {
+	id, receiver := boundID(value), value.Bindings[0]
+	r.flow(flow{From: r.origins(receiver), To: parameterNode(id, 0)})
+	if types.IsInterface(receiver.Type()) {
+		r.forward(id, value.Fn.(*ssa.Function).Object().(*types.Func), parameterNode(id, 0), r.pos)
 	}
+}
+
+// boundID names what a method value calls, which for an interface is a function made up for that place.
+func boundID(value *ssa.MakeClosure) string {
+	if types.IsInterface(value.Bindings[0].Type()) {
+		return ssaID(value.Parent()) + "." + value.Fn.(*ssa.Function).Object().Name() + "$" + value.Name()[1:]
+	}
+	return ssaID(value.Fn.(*ssa.Function))
 }
 
 func (r *reader) flow(f flow) {
@@ -230,6 +238,11 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 	id, args := c.Callee, arguments(i.Common())
 	pkg, _ := splitID(id)
 	switch {
+	case len(args) == 0:
+	case decoders.MatchString(id):
+		r.write(display(id), args[len(args)-1], write{})
+	case putters.MatchString(id) && len(args) == 3:
+		r.write(display(id), args[1], write{Scratch: true, Bytes: r.trace(borrowed, args[1])})
 	case keepers.MatchString(id):
 		r.write(display(id), args[0], write{}, args[1:]...)
 	case mutators.MatchString(id):

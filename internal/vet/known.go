@@ -12,6 +12,9 @@ const (
 	cborPath      = "github.com/fxamacker/cbor/v2"
 )
 
+// isolationCounter only tells the copies of a tree apart, and shows in no result.
+const isolationCounter = "github.com/tidwall/btree|gisoid"
+
 // oneOf matches a whole ID. In its patterns a colon stands for the bar after the package's path.
 func oneOf(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile("^(" + strings.ReplaceAll(strings.Join(patterns, "|"), ":", `\|`) + ")$")
@@ -84,6 +87,9 @@ var (
 		`container/list:List.(Init|Remove|Move.*)`, `container/heap:.*`, `math/rand(/v2)?:(Rand|PCG|ChaCha8|Zipf)\.[^M].*`,
 		`slices:(Sort|SortFunc|SortStableFunc|Reverse|Delete.*|Compact.*)`, `sort:(Sort|Stable|Slice|SliceStable|Strings|Ints|Float64s)`,
 		`math/big:(Int|Rat|Float).(Add|Sub|Mul|Quo|Div|Mod|Neg|Set.*)`, `(bytes:Buffer|strings:Builder).(Write.*|Reset|Truncate)`)
+	// decoders write to their last argument, and putters to the bytes after their receiver.
+	decoders = oneOf(`(encoding/(json|gob|xml)|`+cborPath+`):((DecMode.)?Unmarshal|Decoder.Decode)`, `encoding/binary:Read`)
+	putters  = oneOf(`encoding/binary:.*Endian.Put.*`)
 	// mutatingNames are the methods of a library's container that are taken to change it.
 	mutatingNames = oneOf(`Set|Put|Add|Insert|ReplaceOrInsert|Push.*|Pop.*|Delete.*|Remove.*|Clear`)
 

@@ -91,7 +91,7 @@ func (o *orderChecker) fateOf(e ast.Expr, stack []ast.Node) fate {
 	case *ast.CallExpr:
 		if id := o.callee(parent); id == "|len" || orderFree.MatchString(id) {
 			return sortedFirst
-		} else if collectors.MatchString(id) {
+		} else if collectors.MatchString(id) || o.info.Types[parent.Fun].IsType() {
 			return o.fateOf(parent, stack[:len(stack)-1])
 		}
 	case *ast.AssignStmt:

@@ -173,7 +173,7 @@ func (t *tracer) closure(v *ssa.MakeClosure) {
 			t.part(binding, true)
 		}
 	case t.aspect == dispatch && fn.Parent() == nil:
-		t.add(methodNode + ssaID(fn))
+		t.add(methodNode + boundID(v))
 	case t.aspect == dispatch:
 		t.add(functionNode + ssaID(fn))
 	}

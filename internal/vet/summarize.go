@@ -35,7 +35,7 @@ type summarizer struct {
 func summarize(u unit) *summary {
 	s := &summarizer{
 		unit: u, ignored: map[line]bool{}, sorted: map[token.Pos]bool{},
-		out: &summary{Functions: map[string]*function{}, Types: map[string]concreteType{}},
+		out: &summary{Functions: map[string]*function{}, Types: map[string]concreteType{}, Initializers: map[string]hazard{}},
 	}
 	program := ssa.NewProgram(u.fset, 0)
 	for _, imported := range u.pkg.Imports() {
@@ -51,7 +51,9 @@ func summarize(u unit) *summary {
 		}
 		s.readIgnores(file)
 		for _, declaration := range file.Decls {
-			if f, ok := declaration.(*ast.FuncDecl); ok {
+			if d, ok := declaration.(*ast.GenDecl); ok && d.Tok == token.VAR && !u.library {
+				s.readInitializers(d)
+			} else if f, ok := declaration.(*ast.FuncDecl); ok {
 				if fn := program.FuncValue(u.info.Defs[f.Name].(*types.Func)); fn != nil {
 					declared = append(declared, fn)
 				}
@@ -73,6 +75,30 @@ func summarize(u unit) *summary {
 	}
 	s.findServices(all)
 	return s.out
+}
+
+func (s *summarizer) readInitializers(declaration *ast.GenDecl) {
+	for _, spec := range declaration.Specs {
+		spec := spec.(*ast.ValueSpec)
+		for i, name := range spec.Names {
+			if len(spec.Values) == 0 || s.site(name.Pos()).Ignored {
+				continue
+			}
+			ast.Inspect(spec.Values[min(i, len(spec.Values)-1)], func(n ast.Node) bool {
+				if c, ok := n.(*ast.CallExpr); ok {
+					id := s.callee(c)
+					if pkg, _ := splitID(id); pkg == "log" || pkg == "log/slog" {
+						return false
+					}
+					if k, bad := judge(id); bad && s.judged(id) {
+						s.out.Initializers[objectID(s.pkg, name.Name)] = hazard{Kind: k, What: display(id)}
+					}
+				}
+				_, runsLater := n.(*ast.FuncLit)
+				return !runsLater
+			})
+		}
+	}
 }
 
 func (s *summarizer) inTest(pos token.Pos) bool {
@@ -120,103 +146,6 @@ func ssaID(fn *ssa.Function) string {
 		return objectID(nil, fn.Name())
 	}
 	return objectID(fn.Pkg.Pkg, fn.Name())
-}
-
-// findServices knows a service by its three required hooks, as the package need not import service itself.
-func (s *summarizer) findServices(functions []*ssa.Function) {
-	var names []*types.TypeName
-	for _, object := range s.info.Defs {
-		if name, ok := object.(*types.TypeName); ok && !name.IsAlias() && !types.IsInterface(name.Type()) && !s.inTest(name.Pos()) {
-			names = append(names, name)
-		}
-	}
-	slices.SortFunc(names, func(a, b *types.TypeName) int { return int(a.Pos() - b.Pos()) })
-	for _, name := range names {
-		t := name.Type()
-		start, _, _ := types.LookupFieldOrMethod(t, true, nil, "OnStart")
-		if start == nil || !strings.Contains(start.Type().String(), servicePath+".Snapshot") ||
-			!hasMethod(t, "OnSessionMessage") || !hasMethod(t, "OnTakeSnapshot") {
-			continue
-		}
-		found := serviceType{Name: typeID(t), Hooks: s.methods(types.NewPointer(t)), Holds: map[string]bool{}}
-		maps.DeleteFunc(found.Hooks, func(name, _ string) bool { return !slices.Contains(hooks, name) })
-		contains(t, func(types.Type, *types.Var) bool { return true }, func(t types.Type) bool {
-			found.Holds[typeID(t)] = true
-			return false
-		})
-		for _, fn := range functions {
-			if makes(fn, found.Name) {
-				found.Factories = append(found.Factories, ssaID(fn))
-			}
-		}
-		s.out.Services = append(s.out.Services, found)
-	}
-}
-
-// makes says whether fn allocates the named service and returns a service.
-func makes(fn *ssa.Function, service string) bool {
-	if results := fn.Signature.Results(); results.Len() == 0 || !hasMethod(results.At(0).Type(), "OnSessionMessage") {
-		return false
-	}
-	for instruction := range instructions(fn) {
-		if alloc, ok := instruction.(*ssa.Alloc); ok && typeID(pointee(alloc.Type())) == service {
-			return true
-		}
-	}
-	return false
-}
-
-// methods finds the function behind each of t's methods. It makes one up for a method of an embedded interface.
-func (s *summarizer) methods(t types.Type) map[string]string {
-	methods := map[string]string{}
-	for selection := range types.NewMethodSet(t).Methods() {
-		method := selection.Obj().(*types.Func)
-		id := functionID(method)
-		if path := selection.Index(); len(path) > 1 && types.IsInterface(method.Signature().Recv().Type()) {
-			var node string
-			owner := t
-			for _, index := range path[:len(path)-1] {
-				var field *types.Var
-				node, field = fieldOf(owner, index)
-				owner = field.Type()
-			}
-			_, name := splitID(typeID(pointee(t)))
-			id = objectID(s.pkg, name+"."+method.Name()+"$0")
-			forward := &call{At: s.site(pointeePos(t)), Node: id + "#c", Via: []string{node}, Method: method.Name()}
-			for i := range method.Signature().Params().Len() + 1 {
-				forward.Args = append(forward.Args, everyAspect(parameterNode(id, i)))
-			}
-			made := &function{ID: id, Library: s.library, Effects: true, Calls: []*call{forward}}
-			for i := range method.Signature().Results().Len() {
-				made.Returns = append(made.Returns, everyAspect(resultNode(forward.Node, i)))
-			}
-			s.out.Functions[id] = made
-		}
-		methods[method.Name()] = id
-	}
-	return methods
-}
-
-func pointeePos(t types.Type) token.Pos {
-	if named, ok := types.Unalias(pointee(t)).(*types.Named); ok {
-		return named.Obj().Pos()
-	}
-	return token.NoPos
-}
-
-// nodeOfType records t, so that a walk can find its methods.
-func (s *summarizer) nodeOfType(t types.Type, within *ssa.Function) string {
-	if parameter, ok := types.Unalias(t).(*types.TypeParam); ok {
-		for within.Parent() != nil {
-			within = within.Parent()
-		}
-		return typeParameterNode(ssaID(within), parameter.Index())
-	}
-	node := typeNode + t.String()
-	if _, ok := s.out.Types[node]; !ok {
-		s.out.Types[node] = concreteType{Methods: s.methods(t), HasMap: encodesMap(t)}
-	}
-	return node
 }
 
 func parameterNode(function string, i int) string     { return function + "#p" + strconv.Itoa(i) }

@@ -13,6 +13,8 @@ type summary struct {
 	Types      map[string]concreteType // by node
 	Services   []serviceType
 	BadIgnores []site
+	// Initializers has the package variables whose first value differs between processes.
+	Initializers map[string]hazard
 }
 
 type site struct {
@@ -38,8 +40,10 @@ type function struct {
 	ID      string
 	Library bool // of another module, where the user can neither fix nor ignore anything
 	Effects bool // whether it may change what it did not allocate, apart from its static calls
+	Pointer bool // whether its receiver or first parameter is one
 	Hazards []hazard
 	Calls   []*call
+	Uses    []use // none in a library
 	Flows   []flow
 	Returns []origins
 	Writes  []write
@@ -97,6 +101,11 @@ const (
 	productNode  = "product"
 	unsortedNode = "unsorted" // a CBOR encoder that does not sort
 )
+
+type use struct {
+	Variable string
+	At       site
+}
 
 type flow struct {
 	From  origins

@@ -136,7 +136,7 @@ func (w *walk) taints(hook string) (findings []Finding) {
 		}
 		// A library's reads often pass through code that can write, so its methods are judged by name.
 		for _, c := range f.Calls {
-			if callee := w.function(c.Callee); reads && !f.Library && callee != nil && callee.Library && len(c.Args) > 0 {
+			if callee := w.function(c.Callee); reads && !f.Library && callee != nil && callee.Library && callee.Pointer {
 				if state.has(c.Args[0][memory]) && mutatingNames.MatchString(lastName(c.Callee)) {
 					report(readOnly, display(c.Callee), c.At, descent{})
 				}
@@ -191,7 +191,7 @@ func (w *walk) variables(g graph) []string {
 	return slices.DeleteFunc(slices.Compact(nodes), func(node string) bool {
 		id, ok := strings.CutPrefix(node, variableNode)
 		path, _ := splitID(id)
-		return !ok || w.summary(path) == nil
+		return !ok || w.summary(path) == nil || id == isolationCounter
 	})
 }
 
@@ -200,7 +200,7 @@ func (w *walk) taintFinding(k kind, what string, f *function, at site, d descent
 	if !f.Library {
 		return newFinding(k, what, at, w.chain(f, at))
 	}
-	what = "code in " + display(f.ID) + ": " + what
+	what = "in " + display(f.ID) + ", " + what
 	if d.call != nil {
 		return newFinding(k, what, d.call.At, append(w.chain(d.caller, d.call.At), step{f.ID, at}))
 	}

@@ -134,10 +134,20 @@ func (w *walk) libraryHazards(from *function, c *call) (findings []Finding) {
 }
 
 func (w *walk) hazardsIn(f *function) (hazards []hazard) {
+	if path, _ := splitID(f.ID); path == canonicalPath {
+		return nil // it ranges over maps only to check them
+	}
 	for _, h := range f.Hazards {
 		impure := func(id string) bool { return w.hasEffects(id, map[string]bool{}) }
 		if !h.At.Ignored && !slices.ContainsFunc(h.UnlessSorted, w.sorts) && (len(h.UnlessPure) == 0 || slices.ContainsFunc(h.UnlessPure, impure)) {
 			hazards = append(hazards, h)
+		}
+	}
+	for _, u := range f.Uses {
+		if path, _ := splitID(u.Variable); !u.At.Ignored && w.summary(path) != nil {
+			if h, ok := w.summary(path).Initializers[u.Variable]; ok {
+				hazards = append(hazards, hazard{Kind: h.Kind, What: display(u.Variable) + " is set by " + h.What + ", which", At: u.At})
+			}
 		}
 	}
 	for _, c := range f.Calls {

@@ -34,6 +34,10 @@ func Keys[M ~map[K]V, K comparable, V any](m M) (keys []K) {
 	return keys
 }
 
+type Amount struct{ units *int }
+
+func (a Amount) Add(b Amount) Amount { return Amount{new(*a.units + *b.units)} }
+
 type List[T any] struct{ items []T }
 
 func (l *List[T]) Add(item T) { l.items = append(l.items, item) }

@@ -4,6 +4,7 @@ package faulty
 import (
 	"bytes"
 	crypto "crypto/rand"
+	"encoding/binary"
 	"encoding/gob"
 	"fmt"
 	"hash/maphash"
@@ -124,6 +125,15 @@ var (
 	visits = &counter{}
 )
 
+var host, _ = os.Hostname()
+
+func (s *Shop) OnSessionClose(*service.ClientSession, service.CloseReason) {
+	s.name = host        // want io
+	write := s.out.Write // want io
+	write(nil)
+	gob.NewDecoder(nil).Decode(&total) // want global
+}
+
 func product(x, y float64) float64 { return x * y }
 
 func (s *Shop) OnSessionOpen(*service.ClientSession) {
@@ -221,8 +231,9 @@ func (s *Shop) OnSessionMessage(_ *service.ClientSession, msg []byte) {
 	s.later = func() int { return len(msg) }                // want borrowed
 	s.journal.Note(msg[2:])
 	s.list.Add([]byte("fine"))
-	s.list.Add(bytes.Fields(msg)[0]) // want borrowed
-	msg[0] = 1                       // want borrowed
+	s.list.Add(bytes.Fields(msg)[0])   // want borrowed
+	binary.BigEndian.PutUint16(msg, 1) // want borrowed
+	msg[0] = 1                         // want borrowed
 }
 
 func (s *Shop) OnSelfMessage(msg []byte) { s.last = msg } // want borrowed

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sort"
 	"sync"
@@ -37,6 +38,7 @@ type shop struct {
 	stock   map[string]int
 	orders  map[int]*order
 	list    library.List[*order]
+	total   library.Amount
 	current []byte
 	reply   []byte
 	name    string
@@ -46,6 +48,7 @@ type shop struct {
 
 var (
 	errShort = errors.New("short")
+	logger   = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	limits   = map[string]int{"a": 1}
 	defaults = order{Price: 1}
 	buffers  = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -133,6 +136,8 @@ func (s *shop) OnSessionOpen(c *service.ClientSession) {
 	slices.Sort(ids)
 	keys := slices.Collect(maps.Keys(s.stock))
 	slices.Sort(keys)
+	converted := sort.StringSlice(slices.Collect(maps.Keys(s.stock)))
+	sort.Sort(converted)
 	mine := s.names()
 	slices.Sort(mine)
 	theirs := library.Keys(s.stock)
@@ -162,7 +167,7 @@ func (s *shop) OnSessionOpen(c *service.ClientSession) {
 		}
 	}
 	maps.Insert(s.stock, maps.All(limits))
-	slog.Info("counted", "found", found)
+	logger.Info("counted", "found", found)
 }
 
 type batch struct{ names []string }
@@ -226,6 +231,6 @@ func (s *shop) OnQuery(q service.Query) (service.Answer, error) {
 	copied.Size = 0
 	stock := maps.Clone(s.stock)
 	delete(stock, string(q.Request))
-	s.reply = fmt.Append(s.reply[:0], copied, stock)
+	s.reply = fmt.Append(s.reply[:0], copied, stock, s.total.Add(s.total))
 	return service.Answer{Payload: s.reply}, nil
 }

@@ -23,7 +23,9 @@ import (
 
 	"example.com/library"
 	"example.com/shop/ledger"
+	"github.com/fxamacker/cbor/v2"
 	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/service/canonical"
 )
 
 type order struct {
@@ -49,6 +51,7 @@ type Shop struct {
 	shared   sync.Map
 	journal  ledger.Journal
 	list     library.List[[]byte]
+	sorted   canonical.Map[int, []byte]
 	last     []byte
 	name     string
 	later    func() int
@@ -230,6 +233,7 @@ func (s *Shop) OnSessionMessage(_ *service.ClientSession, msg []byte) {
 	s.name = unsafe.String(unsafe.SliceData(msg), len(msg)) // want borrowed
 	s.later = func() int { return len(msg) }                // want borrowed
 	s.journal.Note(msg[2:])
+	s.sorted.Set(1, msg) // want borrowed
 	s.list.Add([]byte("fine"))
 	s.list.Add(bytes.Fields(msg)[0])   // want borrowed
 	binary.BigEndian.PutUint16(msg, 1) // want borrowed
@@ -247,9 +251,16 @@ func (s *Shop) OnQuery(q service.Query) (service.Answer, error) {
 	return service.Answer{}, nil
 }
 
+var unsorted, _ = cbor.EncOptions{Time: cbor.TimeUnix}.EncMode()
+
 func encode(w io.Writer, v any) error { return gob.NewEncoder(w).Encode(v) } // want encoder
 
 func (s *Shop) OnTakeSnapshot(w io.Writer) error {
-	delete(s.stock, "") // want read-only
+	delete(s.stock, "")                // want read-only
+	cbor.NewEncoder(w).Encode(s.stock) // want encoder
+	unsorted.Marshal(s.stock)          // want encoder
+	for key := range s.sorted.All() {
+		s.n = key // want read-only
+	}
 	return encode(w, struct{ Stock map[string]int }{s.stock})
 }

@@ -22,7 +22,10 @@ import (
 
 	"example.com/library"
 	"example.com/shop/ledger"
+	"github.com/fxamacker/cbor/v2"
 	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/service/canonical"
+	"github.com/tidwall/btree"
 )
 
 type order struct {
@@ -39,6 +42,8 @@ type shop struct {
 	orders  map[int]*order
 	list    library.List[*order]
 	total   library.Amount
+	sorted  canonical.Map[string, int]
+	tree    *btree.BTreeG[int]
 	current []byte
 	reply   []byte
 	name    string
@@ -47,22 +52,30 @@ type shop struct {
 }
 
 var (
-	errShort = errors.New("short")
-	logger   = slog.New(slog.NewTextHandler(os.Stderr, nil))
-	limits   = map[string]int{"a": 1}
-	defaults = order{Price: 1}
-	buffers  = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+	errShort   = errors.New("short")
+	logger     = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	sorting, _ = cbor.CoreDetEncOptions().EncMode()
+	limits     = map[string]int{"a": 1}
+	defaults   = order{Price: 1}
+	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 )
 
 func New() service.ClusteredService { return &shop{} }
 
 func (s *shop) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
 	s.cluster = c
+	s.tree = btree.NewBTreeG(cmp.Less[int])
+	canonical.Read(snapshot, &s.sorted)
 	return json.NewDecoder(snapshot).Decode(&s.stock)
 }
 
 func (s *shop) OnTakeSnapshot(w io.Writer) error {
 	ledger.Print(w, s.n)
+	canonical.Write(w, &s.sorted)
+	sorting.NewEncoder(w).Encode(s.stock)
+	for _, n := range s.sorted.All() {
+		ledger.Print(w, n)
+	}
 	var orders []*order
 	s.list.Each(func(o *order) { orders = append(orders, o) })
 	slices.SortFunc(orders, func(a, b *order) int { return cmp.Compare(a.Price, b.Price) })
@@ -214,6 +227,7 @@ func trim(b []byte) []byte { return b[:1] }
 
 func (s *shop) OnSessionMessage(c *service.ClientSession, msg []byte) {
 	s.current = msg
+	s.sorted.Set(string(msg), 1)
 	s.name = string(trim(msg))
 	s.reply = append(trim(s.reply), msg...)
 	s.n = decode(msg).Price

@@ -14,7 +14,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r := a.replica
 	r.position = Position{Entry: position}
 	founding := r.fence.Term == 0
-	if b == nil || !r.fence.admit(term, b) {
+	if b == nil || !r.fence.Admit(term, b) {
 		a.noteDigest(false)
 		return a.storeEvents(nil)
 	}

@@ -71,7 +71,7 @@ func FuzzEntry(f *testing.F) {
 		}
 		r.appendRaw(b.Term, b)
 		fuzztest.Bounded(t, 1<<20+200*len(entry), func() { require.NoError(t, r.settle()) })
-		require.Equal(t, fence{Term: b.Term, Next: b.Number + 1}, r.agent.replica.fence)
+		require.Equal(t, batch.Fence{Term: b.Term, Next: b.Number + 1}, r.agent.replica.fence)
 		r.requireImageLoads()
 	})
 }

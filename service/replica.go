@@ -23,7 +23,7 @@ type replica struct {
 	// These are in the image.
 	position     Position
 	appVersion   uint32
-	fence        fence
+	fence        batch.Fence
 	time         int64
 	suspended    bool
 	dispute      batch.Check
@@ -64,23 +64,6 @@ func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
 	}
 	r.rand = rand.New(guardedSource{r})
 	return r
-}
-
-// fence admits each leader's batches once and in order. Raft alone does not: a deposed leader's
-// proposal is forwarded and commits in a later term, and a proposal can be dropped from the middle.
-type fence struct {
-	Term Term
-	Next uint64
-}
-
-func (f *fence) admit(entryTerm Term, b *batch.Batch) bool {
-	opens := b.Number == 0 && b.Term > f.Term
-	follows := b.Term == f.Term && b.Number == f.Next
-	if b.Term != entryTerm || (!opens && !follows) {
-		return false
-	}
-	*f = fence{Term: b.Term, Next: b.Number + 1}
-	return true
 }
 
 func (r *replica) mustBeApplying(what string) {

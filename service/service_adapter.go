@@ -36,6 +36,8 @@ func (s *ServiceAdapter) Poll() (int, error) {
 		s.agent.terminateAt = min(s.agent.terminateAt, c.Position)
 	case control.RequestAck:
 		s.agent.onRequestAck(c.Position)
+	case control.Describe:
+		return 1, s.agent.replica.describe(c.Visit)
 	default:
 		return 1, fmt.Errorf("unknown command %T from the consensus module", command)
 	}

@@ -22,7 +22,7 @@ import (
 // order, all packed little-endian. A change to any of them is a new image format version.
 
 type stateRecord struct {
-	Fence          fence
+	Fence          batch.Fence
 	Time           int64
 	Suspended      bool
 	Dispute        batch.Check
@@ -55,16 +55,24 @@ type runRecord struct {
 	Count, Bytes uint32
 }
 
-func (r *replica) writeState(w io.Writer) error {
+func (r *replica) record() (stateRecord, error) {
 	random, err := r.random.MarshalBinary()
 	if err != nil {
-		return err
+		return stateRecord{}, err
 	}
-	err = binary.Write(w, binary.LittleEndian, stateRecord{
+	return stateRecord{
 		Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
 		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
-	})
+	}, nil
+}
+
+func (r *replica) writeState(w io.Writer) error {
+	state, err := r.record()
+	if err != nil {
+		return err
+	}
+	err = binary.Write(w, binary.LittleEndian, state)
 	if err = errors.Join(err, writeRun(w, r.selfMessages.Read(new(run.Cursor), math.MaxInt))); err != nil {
 		return err
 	}
@@ -81,12 +89,16 @@ func (r *replica) writeState(w io.Writer) error {
 	return binary.Write(w, binary.LittleEndian, r.timers.due(nil, math.MaxInt64))
 }
 
+func (s *ClientSession) record() sessionRecord {
+	return sessionRecord{
+		ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Admin: s.admin, Disconnected: s.disconnected,
+		Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code,
+	}
+}
+
 func (s *ClientSession) write(w io.Writer) error {
 	return errors.Join(
-		binary.Write(w, binary.LittleEndian, sessionRecord{
-			ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Admin: s.admin, Disconnected: s.disconnected,
-			Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code,
-		}),
+		binary.Write(w, binary.LittleEndian, s.record()),
 		writeText(w, s.name.principal), writeText(w, s.name.name), writeText(w, s.reason.Text), writeRun(w, s.outbox.Unacked()),
 	)
 }

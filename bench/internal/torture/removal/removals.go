@@ -30,7 +30,7 @@ var removals = []removal{
 		// The duplicate check drops the messages in a stale or repeated batch, so what shows is a repeated
 		// NewLeadershipTerm.
 		name:    "the fence",
-		patches: []patch{{"service/replica.go", `if (b\.Term != entryTerm \|\| .*) \{`, `if false && ($1) {`}},
+		patches: []patch{{"internal/batch/fence.go", `if (b\.Term != entryTerm \|\| .*) \{`, `if false && ($1) {`}},
 		args:    "--faults slow-election" + brief,
 		checks:  []string{"terms"},
 	},

@@ -1,0 +1,21 @@
+package batch
+
+import "github.com/lockstep-rsm/lockstep/internal/ids"
+
+// Fence admits each leader's batches once and in order. Raft alone does not: a deposed leader's
+// proposal is forwarded and commits in a later term, and a proposal can be dropped from the middle.
+type Fence struct {
+	Term ids.Term
+	Next uint64
+}
+
+// Admit says whether a batch counts, in an entry of the given Raft term, and if so moves past it.
+func (f *Fence) Admit(entryTerm ids.Term, b *Batch) bool {
+	opens := b.Number == 0 && b.Term > f.Term
+	follows := b.Term == f.Term && b.Number == f.Next
+	if b.Term != entryTerm || (!opens && !follows) {
+		return false
+	}
+	*f = Fence{Term: b.Term, Next: b.Number + 1}
+	return true
+}

@@ -1,0 +1,38 @@
+package service
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+)
+
+// describe hands over the records that writeState writes, so that a new field shows by itself.
+func (r *replica) describe(visit func(kind, key string, record any)) error {
+	state, err := r.record()
+	if err != nil {
+		return err
+	}
+	visit(control.PartState, "", struct {
+		stateRecord
+		SelfMessages run.Run
+	}{state, r.selfMessages.Read(new(run.Cursor), math.MaxInt)})
+	for _, name := range slices.Sorted(maps.Keys(r.streams.byName)) {
+		visit(control.PartStream, strconv.QuoteToASCII(name), struct{ Last uint64 }{r.streams.last(name)})
+	}
+	for _, s := range r.sessions.ordered {
+		visit(control.PartSession, fmt.Sprint(s.ID()), struct {
+			sessionRecord
+			Principal, Name, CloseText string
+			Replies                    run.Run
+		}{s.record(), s.name.principal, s.name.name, s.reason.Text, s.outbox.Unacked()})
+	}
+	for _, t := range r.timers.due(nil, math.MaxInt64) {
+		visit(control.PartTimer, fmt.Sprintf("%d/%d", t.Key.Kind, t.Key.ID), t)
+	}
+	return nil
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
@@ -18,7 +19,7 @@ import (
 const (
 	// poisonKey holds the message at which the node's last run panicked, and quarantineKey those that it skips.
 	poisonKey     = "poison"
-	quarantineKey = "quarantine"
+	quarantineKey = datadir.QuarantineKey
 )
 
 // Poison names a message that made the service panic, by its Position, Session and Message number, with the

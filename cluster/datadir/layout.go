@@ -17,10 +17,11 @@ const (
 	ImageDir = "images"
 )
 
-// The store's keys for an Identity and a LogNote.
+// The store's keys for an Identity, a LogNote and the list of quarantined messages.
 const (
-	IdentityKey = "identity"
-	LogNoteKey  = "log-end"
+	IdentityKey   = "identity"
+	LogNoteKey    = "log-end"
+	QuarantineKey = "quarantine"
 )
 
 // Identity says whose a data directory is. It is written last by a format, and never changed.

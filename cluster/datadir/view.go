@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -21,10 +22,10 @@ import (
 // View is a data directory that is open for reading. No node can start on it until Close.
 type View struct {
 	// Path is absolute.
-	Path     string
-	Identity Identity
-	Store    *store.Store
-	Images   *snapshot.View
+	Path       string
+	Identity   Identity
+	Quarantine []batch.Quarantine
+	Images     *snapshot.View
 	// Mendable is the damage, found so far, that a start would repair or do without.
 	Mendable []error
 
@@ -34,6 +35,7 @@ type View struct {
 	Lost error
 
 	fs     vfs.FS
+	store  *store.Store
 	unlock func() error
 	log    *log.View
 	reader *engine.Reader
@@ -65,13 +67,13 @@ func (v *View) in(name string) string { return v.fs.PathJoin(v.Path, name) }
 
 func (v *View) readStore() (err error) {
 	var mendable error
-	if v.Store, mendable, err = store.View(v.fs, v.in(StoreDir)); err != nil {
+	if v.store, mendable, err = store.View(v.fs, v.in(StoreDir)); err != nil {
 		return err
 	}
 	if mendable != nil {
 		v.Mendable = append(v.Mendable, mendable)
 	}
-	switch found, err := v.Store.Get(IdentityKey, &v.Identity); {
+	switch found, err := v.store.Get(IdentityKey, &v.Identity); {
 	case err != nil:
 		return err
 	case !found:
@@ -79,7 +81,10 @@ func (v *View) readStore() (err error) {
 	case v.Identity.Format != Format:
 		return disk.Newer(v.Path, v.Identity.Format, Format)
 	}
-	v.Images, err = snapshot.OpenView(snapshot.Options{FS: v.fs, Dir: v.in(ImageDir), Catalog: v.Store})
+	if _, err := v.store.Get(QuarantineKey, &v.Quarantine); err != nil {
+		return err
+	}
+	v.Images, err = snapshot.OpenView(snapshot.Options{FS: v.fs, Dir: v.in(ImageDir), Catalog: v.store})
 	return err
 }
 
@@ -91,7 +96,7 @@ func (v *View) Cluster() ids.Cluster {
 // OpenLog reads and verifies the whole log.
 func (v *View) OpenLog() (err error) {
 	var note LogNote
-	if _, err := v.Store.Get(LogNoteKey, &note); err != nil {
+	if _, err := v.store.Get(LogNoteKey, &note); err != nil {
 		return err
 	}
 	if v.log, err = log.OpenView(log.Options{FS: v.fs, Dir: v.in(LogDir), Owner: v.Identity.Directory, Reached: note.End}); err != nil {

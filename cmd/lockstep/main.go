@@ -18,7 +18,7 @@ func main() {
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lockstep:", err)
-		os.Exit(1)
+		os.Exit(exitStatus(err))
 	}
 }
 
@@ -29,7 +29,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), exportCommand(), quarantineCommand(), vetCommand())
+	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), logCommand(), exportCommand(), quarantineCommand(), vetCommand())
 	return root
 }
 

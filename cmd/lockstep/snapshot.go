@@ -21,12 +21,13 @@ const (
 func snapshotCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Have every member write an image at one position",
+		Short: "Have every member write an image at one position, or read images",
 		Long: "Waits for the leader's image, and then for those of the other reachable members, and shows\n" +
 			"their digests. It fails if a member could not write its image, or if the images differ.\n" +
 			"If the cluster authenticates its clients, the config must be an admin's.",
 		Example: "  lockstep snapshot --config demo/client.yaml",
 	}
+	command.AddCommand(imageInspectCommand(), imageVerifyCommand(), imageDiffCommand())
 	wait := command.Flags().Duration("wait", time.Minute, "how long to wait for the other members")
 	return clientCommand(command, func(config client.Config) (any, string, error) {
 		config.ReconnectTimeout = cmp.Or(config.ReconnectTimeout, leaderTimeout)

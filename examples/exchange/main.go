@@ -33,7 +33,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand(), watchCommand(), balancesCommand(), dropCopyCommand())
+	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand(), watchCommand(), balancesCommand(), dropCopyCommand(), replayCommand())
 	return root
 }
 

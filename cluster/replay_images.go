@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+// checkSaveImages goes by the files themselves, since a path can reach the directory through a link.
+func (r *replayer) checkSaveImages() error {
+	if r.options.SaveImages == "" {
+		return nil
+	}
+	path, err := filepath.Abs(r.options.SaveImages)
+	if err != nil {
+		return err
+	}
+	r.options.SaveImages = path
+	for path != filepath.Dir(path) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			path = resolved
+			break
+		}
+		path = filepath.Dir(path)
+	}
+	// A subdirectory may be a link to another disk.
+	own, _ := r.files.List(r.dir.Path) // it has just been read
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if slices.ContainsFunc(append(own, "."), func(name string) bool { return sameFile(path, filepath.Join(r.dir.Path, name)) }) {
+			return fmt.Errorf("images cannot be saved in %s: a replay changes nothing in %s", r.options.SaveImages, r.options.Dir)
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// checkImage asks for an image where one is on record, unless the entry itself has had every member take one.
+// Where the replay starts, this shows whether the service writes back what it has loaded.
+func (r *replayer) checkImage() error {
+	images, position := r.result.Images, r.result.To
+	if _, recorded := r.records.images[position]; !recorded || (len(images) > 0 && images[len(images)-1].Position == position) {
+		return nil
+	}
+	return r.command(control.TakeSnapshot{})
+}
+
+func (r *replayer) Open(position service.LogPosition) (io.ReadCloser, error) {
+	return r.dir.Images.Open(position)
+}
+
+// Save compares an image with the record.
+func (r *replayer) Save(position service.LogPosition, write func(io.Writer) error) error {
+	recorded, ok := r.records.images[position]
+	if !ok {
+		return write(io.Discard)
+	}
+	image, hash := ReplayedImage{Position: position}, sha256.New()
+	if slices.ContainsFunc(r.dir.Images.List(), func(i snapshot.Image) bool { return i.Position == position && shortDigest(i) == recorded }) {
+		image.Recorded = r.dir.Images.Path(position)
+	}
+	var out spill
+	if r.options.SaveImages != "" {
+		if r.saveErr = out.create(r.options.SaveImages); r.saveErr != nil {
+			return r.saveErr
+		}
+		defer out.discard()
+	}
+	err := write(io.MultiWriter(hash, &out))
+	image.Differs = err != nil || binary.BigEndian.Uint64(hash.Sum(nil)) != recorded
+	if err != nil {
+		image.Error = err.Error()
+	} else if image.Differs && out.file != nil {
+		// The suffix keeps it from replacing an image, if the directory is another node's.
+		path := filepath.Join(r.options.SaveImages, snapshot.FileName(position)+".replayed")
+		if r.saveErr = out.keep(path); r.saveErr == nil {
+			image.Saved = path
+		}
+	}
+	r.result.Images = append(r.result.Images, image)
+	return err
+}
+
+// spill is a temporary file, or none. It keeps a failure to itself, so that the service is not blamed for it.
+type spill struct {
+	file *os.File
+	err  error
+}
+
+func (s *spill) create(dir string) (err error) {
+	if err = disk.Private().MkdirAll(dir, 0o700); err == nil {
+		s.file, err = os.CreateTemp(dir, "*.tmp")
+	}
+	return err
+}
+
+func (s *spill) Write(p []byte) (int, error) {
+	if s.file != nil && s.err == nil {
+		_, s.err = s.file.Write(p)
+	}
+	return len(p), nil
+}
+
+func (s *spill) keep(path string) error {
+	if err := errors.Join(s.err, s.file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(s.file.Name(), path)
+}
+
+// discard does nothing after keep.
+func (s *spill) discard() {
+	_ = s.file.Close()
+	_ = os.Remove(s.file.Name())
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf16"
+)
+
+const (
+	exitFinding = 3
+	exitHelp    = "Exit status: 0 if all is well, 3 for damage or a difference, 1 if the command could not do its work."
+)
+
+// finding is what a command was asked to look for, as opposed to its own failure.
+type finding struct{ error }
+
+func (f finding) Unwrap() error { return f.error }
+
+func exitStatus(err error) int {
+	if _, found := errors.AsType[finding](err); found {
+		return exitFinding
+	}
+	return 1
+}
+
+// writeJSON writes one line, in printable ASCII: JSON itself lets some of a terminal's control characters through.
+func writeJSON(w io.Writer, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	line := make([]byte, 0, len(text)+1)
+	for _, r := range string(text) {
+		if r <= '~' {
+			line = append(line, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			line = fmt.Appendf(line, `\u%04x`, unit)
+		}
+	}
+	_, err = w.Write(append(line, '\n'))
+	return err
+}
+
+// show prints a result as JSON or as text.
+func show(w io.Writer, asJSON bool, result fmt.Stringer) error {
+	if asJSON {
+		return writeJSON(w, result)
+	}
+	_, err := io.WriteString(w, result.String())
+	return err
+}

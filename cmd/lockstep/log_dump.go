@@ -1,0 +1,146 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+type dumpOptions struct {
+	from, to    ids.Position
+	session     ids.Session
+	hex, asJSON bool
+}
+
+func logDumpCommand() *cobra.Command {
+	var o dumpOptions
+	command := &cobra.Command{
+		Use:   "dump DIR",
+		Short: "Show the log's entries",
+		Long: "Shows each entry with its sessions, messages, action or report, and whether it passed the fence.\n" +
+			"Payloads are escaped, or in hex. A damaged log is shown up to the damage.\n" + dirHelp + "\n" + exitHelp,
+		Example: "  lockstep log dump demo/node-1 --from 1200 --to 1210\n" +
+			"  lockstep log dump backup --session 7 --hex\n" +
+			"  lockstep log dump backup --json | jq 'select(.action)'",
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return withDirectory(command.Context(), args[0], func(dir *datadir.View) error {
+				if err := dir.OpenLog(); err != nil {
+					return err
+				}
+				for _, damage := range dir.Mendable {
+					command.PrintErrln("warning:", damage)
+				}
+				out := bufio.NewWriter(command.OutOrStdout())
+				err := dumpLog(command.Context(), dir, o, out)
+				return errors.Join(cmp.Or(err, out.Flush()), dir.Lost)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.Uint64Var((*uint64)(&o.from), "from", 0, "the first `POSITION` (default: the oldest held)")
+	flags.Uint64Var((*uint64)(&o.to), "to", 0, "the last `POSITION` (default: the newest)")
+	flags.Uint64Var((*uint64)(&o.session), "session", 0, "show only what names the session with this `ID`")
+	flags.BoolVar(&o.hex, "hex", false, "show payloads in hex")
+	flags.BoolVar(&o.asJSON, "json", false, "print a line of JSON for each entry, with payloads in hex")
+	return command
+}
+
+func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Writer) error {
+	from, to := max(o.from, dir.First), min(cmp.Or(o.to, dir.Last), dir.Last)
+	if o.to != 0 && o.from > o.to {
+		return fmt.Errorf("--from %d is after --to %d", o.from, o.to)
+	} else if from > to && (o.from != 0 || o.to != 0) {
+		return fmt.Errorf("the log holds only entries %d to %d", dir.First, dir.Last)
+	}
+	fence, position := newFenceTracker(dir, from)
+	var b batch.Batch
+	for ; position <= to; position++ {
+		entry, err := dir.Read(position)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		e := dumpedEntry{Position: position, Term: entry.Term, Committed: position <= dir.Committed, Kind: "raft"}
+		fence.before(position, entry.Term)
+		if batch.IsReport(entry.Data) {
+			err = e.setReport(entry.Data)
+		} else if len(entry.Data) > 0 {
+			if err = b.Decode(entry.Data); err == nil {
+				e.setBatch(&b, fence.judge(entry.Term, &b), o.session, dir.Quarantine)
+			}
+		}
+		switch {
+		case err != nil:
+			return finding{fmt.Errorf("entry %d cannot be decoded; was it written by a newer build? %w", position, err)}
+		case position < from || (o.session != 0 && len(e.Connects)+len(e.Runs)+len(e.Ends) == 0):
+		case o.asJSON:
+			err = writeJSON(out, e)
+		default:
+			_, err = io.WriteString(out, e.text(o.hex))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fenceTracker follows the fence through the log. In a trimmed log it is not known until an image or a new term.
+type fenceTracker struct {
+	dir   *datadir.View
+	fence batch.Fence
+	known bool
+	term  ids.Term // that of the entry before
+}
+
+// newFenceTracker also returns where to start reading, so as to know the fence at from.
+func newFenceTracker(dir *datadir.View, from ids.Position) (*fenceTracker, ids.Position) {
+	t := &fenceTracker{dir: dir, known: dir.First == 1}
+	for _, image := range dir.Images.List() {
+		if image.Position < from && image.Position+1 >= dir.First && t.load(image.Position) {
+			return t, image.Position + 1
+		}
+	}
+	return t, dir.First
+}
+
+// load ignores a bad image, which it is for "snapshot verify" to report.
+func (t *fenceTracker) load(position ids.Position) bool {
+	loaded, err := loadAgent(func() (io.ReadCloser, error) { return t.dir.Images.Open(position) })
+	if err != nil || loaded.header.Cluster != t.dir.Cluster() || loaded.header.Position != position {
+		return false
+	}
+	t.fence, t.known = loaded.fence, true
+	return true
+}
+
+func (t *fenceTracker) before(position ids.Position, term ids.Term) {
+	if !t.known && t.term != 0 && term > t.term {
+		t.fence, t.known = batch.Fence{Term: t.term}, true
+	}
+	t.term = term
+	for _, image := range t.dir.Images.List() {
+		if !t.known && image.Position+1 == position {
+			t.load(image.Position)
+		}
+	}
+}
+
+func (t *fenceTracker) judge(term ids.Term, b *batch.Batch) string {
+	switch {
+	case t.known && t.fence.Admit(term, b):
+		return "passed"
+	case t.known || b.Term != term:
+		return "skipped"
+	}
+	return "unknown"
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+)
+
+// dumpedEntry is what may be shown of an entry. It has no place for a token's hash, or for the random seed.
+type dumpedEntry struct {
+	Position  ids.Position `json:"position"`
+	Term      ids.Term     `json:"term"`
+	Committed bool         `json:"committed"`
+	// Kind is raft, batch or report.
+	Kind string `json:"kind"`
+
+	Batch    *dumpedBatch    `json:"batch,omitempty"`
+	Leader   ids.Member      `json:"leader,omitempty"`
+	Action   string          `json:"action,omitempty"`
+	Taker    ids.Member      `json:"taker,omitempty"`
+	Dispute  string          `json:"dispute,omitempty"`
+	Connects []dumpedConnect `json:"connects,omitempty"`
+	Runs     []dumpedRun     `json:"runs,omitempty"`
+	Ends     []dumpedEnd     `json:"ends,omitempty"`
+	Report   *dumpedReport   `json:"report,omitempty"`
+}
+
+type dumpedBatch struct {
+	Term   ids.Term  `json:"term"`
+	Number uint64    `json:"number"`
+	Time   time.Time `json:"time"`
+	// Fence is passed, skipped or unknown.
+	Fence      string `json:"fence"`
+	Checkpoint bool   `json:"checkpoint,omitempty"`
+}
+
+type dumpedConnect struct {
+	// Session is 0 for an open or a takeover: the id is given as the entry is applied.
+	Session   ids.Session `json:"session"`
+	Principal string      `json:"principal"`
+	Name      string      `json:"name"`
+	Admin     bool        `json:"admin"`
+	Received  uint64      `json:"received"`
+}
+
+type dumpedRun struct {
+	Session  ids.Session     `json:"session"`
+	Epoch    uint64          `json:"epoch"`
+	Received uint64          `json:"received"`
+	Messages []dumpedMessage `json:"messages,omitempty"`
+}
+
+type dumpedMessage struct {
+	Number      uint64   `json:"number"`
+	Payload     hexBytes `json:"payload"`
+	Quarantined bool     `json:"quarantined,omitempty"`
+}
+
+type dumpedEnd struct {
+	Session ids.Session `json:"session"`
+	Epoch   uint64      `json:"epoch"`
+	Ending  string      `json:"ending"`
+}
+
+type dumpedReport struct {
+	Member   ids.Member   `json:"member"`
+	Position ids.Position `json:"position"`
+	// Of is output or image.
+	Of     string `json:"of"`
+	Digest string `json:"digest"`
+	Trail  int    `json:"trail"`
+}
+
+type hexBytes []byte
+
+func (b hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, b), nil }
+
+func (e *dumpedEntry) setReport(data []byte) error {
+	r, err := batch.DecodeReport(data)
+	e.Kind = "report"
+	e.Report = &dumpedReport{Member: r.Member, Position: r.Position, Of: "output", Digest: fmt.Sprintf("%016x", r.Digest), Trail: len(r.Trail)}
+	if r.Image {
+		e.Report.Of = "image"
+	}
+	return err
+}
+
+// setBatch borrows the payloads. Unless only is 0, it keeps just the parts that name that session.
+func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, quarantine []batch.Quarantine) {
+	wanted := func(s ids.Session) bool { return only == 0 || s == only }
+	e.Kind = "batch"
+	e.Batch = &dumpedBatch{Term: b.Term, Number: b.Number, Time: time.Unix(0, b.Time).UTC(), Fence: fence, Checkpoint: b.Checkpoint}
+	if b.Leadership != nil {
+		e.Leader = b.Leadership.Leader
+	}
+	if b.Action.Action != schema.ActionNone {
+		e.Action, e.Taker = strings.ToLower(b.Action.Action.String()), b.Action.Taker
+	}
+	if b.Action.Dispute.Position != 0 {
+		e.Dispute = b.Action.Dispute.String()
+	}
+	for _, c := range b.Connects {
+		if wanted(c.Session) {
+			e.Connects = append(e.Connects, dumpedConnect{Session: c.Session, Principal: c.Principal, Name: c.Name, Admin: c.Admin, Received: c.Received})
+		}
+	}
+	for _, in := range b.Runs {
+		if !wanted(in.Session) {
+			continue
+		}
+		run := dumpedRun{Session: in.Session, Epoch: in.Epoch, Received: in.Received}
+		for messages := in.Messages; messages.Count > 0; {
+			m := dumpedMessage{Number: messages.First}
+			m.Payload = messages.Next()
+			m.Quarantined = slices.ContainsFunc(quarantine, func(q batch.Quarantine) bool {
+				return q.Position == e.Position && q.Session == in.Session && q.Message == m.Number
+			})
+			run.Messages = append(run.Messages, m)
+		}
+		e.Runs = append(e.Runs, run)
+	}
+	for _, end := range b.Ends {
+		if wanted(end.Session) {
+			e.Ends = append(e.Ends, dumpedEnd{Session: end.Session, Epoch: end.Epoch, Ending: strings.ToLower(end.Ending.String())})
+		}
+	}
+}
+
+func (e *dumpedEntry) text(inHex bool) string {
+	var text strings.Builder
+	add := func(when bool, format string, args ...any) {
+		if when {
+			fmt.Fprintf(&text, format, args...)
+		}
+	}
+	add(true, "%d term %d ", e.Position, e.Term)
+	if r := e.Report; r != nil {
+		add(true, "report: member %d's %s at %d is %s", r.Member, r.Of, r.Position, r.Digest)
+	} else if b := e.Batch; b != nil {
+		add(true, "batch %d.%d %s fence %s", b.Term, b.Number, b.Time.Format(time.RFC3339Nano), b.Fence)
+		add(b.Checkpoint, ", checkpoint")
+	} else {
+		add(true, "Raft's own")
+	}
+	add(!e.Committed, " (not known to be committed)")
+	add(e.Leader != 0, "\n  member %d leads", e.Leader)
+	add(e.Action != "", "\n  %s", e.Action)
+	add(e.Taker != 0, " by member %d", e.Taker)
+	add(e.Dispute != "", ", since the replicas differ in their %s", e.Dispute)
+	for _, c := range e.Connects {
+		add(c.Session == 0, "\n  open:")
+		add(c.Session != 0, "\n  session %d resumes, received %d:", c.Session, c.Received)
+		add(true, " principal %+q, name %+q", c.Principal, c.Name)
+		add(c.Admin, ", admin")
+	}
+	for _, r := range e.Runs {
+		add(true, "\n  session %d epoch %d, received %d", r.Session, r.Epoch, r.Received)
+		for _, m := range r.Messages {
+			add(inHex, "\n    message %d %x", m.Number, []byte(m.Payload))
+			add(!inHex, "\n    message %d %+q", m.Number, []byte(m.Payload))
+			add(m.Quarantined, " (quarantined)")
+		}
+	}
+	for _, end := range e.Ends {
+		add(true, "\n  session %d epoch %d ends: %s", end.Session, end.Epoch, end.Ending)
+	}
+	return text.String() + "\n"
+}

@@ -29,8 +29,10 @@ func newGate(limit int) *accept.Gate {
 
 func (m *Module) accept(conn net.Conn) {
 	stranger := m.gate.Enter(conn)
+	if stranger == nil || stranger.Displaced {
+		m.complaints.Log(m.logger, "the client port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
+	}
 	if stranger == nil {
-		m.complaints.Log(m.logger, "refused a client, since max_unauthenticated is reached", "from", conn.RemoteAddr().String())
 		return
 	}
 	m.running.Go(func() {

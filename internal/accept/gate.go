@@ -84,6 +84,7 @@ func (g *Gate) Enter(conn net.Conn) *Stranger {
 	if loser == s {
 		return nil
 	}
+	s.Displaced = loser != nil
 	return s
 }
 
@@ -161,6 +162,9 @@ func sourceOf(address net.Addr) (source netip.Prefix) {
 // the connection.
 type Stranger struct {
 	net.Conn
+	// Displaced is set if another was dropped to make room for it.
+	Displaced bool
+
 	gate   *Gate
 	source netip.Prefix
 	spoken atomic.Bool

@@ -60,7 +60,8 @@ func TestStrangersKeepOutNeitherClientsNorPeers(t *testing.T) {
 	for i := range dropped {
 		await(t, "the port is full, and says so", func() bool { return dropped[i].Load() > limit })
 	}
-	r.log.await(t, "max_unauthenticated is reached", nil)
+	r.log.await(t, "the client port turns connections away", nil)
+	r.log.await(t, "the peer port turns connections away", nil)
 
 	assert.Equal(t, "old", principalOf(t, old))
 	assert.Equal(t, "new", principalOf(t, r.DialAs("new")))

@@ -3,6 +3,7 @@ package power
 import (
 	"io"
 	"math/rand/v2"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -21,6 +22,8 @@ type operation struct {
 type hookedFS struct {
 	vfs.FS
 	before func(operation) error
+	// cutting is held during a CrashClone.
+	cutting sync.Locker
 }
 
 func (fs hookedFS) open(name, path string, open func() (vfs.File, error)) (vfs.File, error) {
@@ -63,6 +66,15 @@ func (fs hookedFS) OpenDir(path string) (vfs.File, error) {
 
 func (fs hookedFS) Rename(from, to string) error {
 	return fs.change("rename", from, func() error { return fs.FS.Rename(from, to) })
+}
+
+// Link must not meet a CrashClone, since MemFS takes its read lock twice in it, and would deadlock.
+func (fs hookedFS) Link(from, to string) error {
+	return fs.change("link", from, func() error {
+		fs.cutting.Lock()
+		defer fs.cutting.Unlock()
+		return fs.FS.Link(from, to)
+	})
 }
 
 func (fs hookedFS) Remove(path string) error {

@@ -29,6 +29,8 @@ type life struct {
 	started atomic.Bool
 	// installing is set from the first byte of a leader's snapshot to the step that records it.
 	installing atomic.Bool
+	// ingesting is set from the first byte of a table of events to the batch after it.
+	ingesting atomic.Bool
 	// harmed is set by an I/O error, after which the node may stop. While failing is set, every change fails.
 	harmed, failing atomic.Bool
 
@@ -63,7 +65,7 @@ func (l *life) record(event any) {
 func (l *life) environment() environment.Environment {
 	config := l.member.config
 	env := environment.From(context.Background())
-	env.FS = workload.WatchImages(hookedFS{FS: l.disk, before: l.before}, config.ID, l.record)
+	env.FS = workload.WatchImages(hookedFS{FS: l.disk, before: l.before, cutting: &l.rig.mu}, config.ID, l.record)
 	env.SegmentBytes = l.rig.segmentBytes
 	env.Now = func() time.Time { return workload.Clock(history.Now()) }
 	env.DialPeer = l.dial

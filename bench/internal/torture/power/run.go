@@ -94,7 +94,7 @@ func (r *rig) torture(o Options) error {
 	if _, err := r.strike(cutAll, appending); err != nil {
 		return err
 	}
-	for left := o.Cuts - 1; left > 0; {
+	for left := o.Cuts - 2; left > 0; {
 		struck, err := r.strike([]harm{cutOne, cutAll}[r.random.IntN(2)], cuts.deal())
 		if left -= struck; err == nil && r.random.IntN(cutsPerError) == 0 {
 			_, err = r.strike(ioError, failures.deal())
@@ -102,6 +102,10 @@ func (r *rig) torture(o Options) error {
 		if err != nil {
 			return err
 		}
+	}
+	// This comes last, since its megabytes would make every later cut dearer.
+	if _, err := r.strike([]harm{cutOne, cutAll}[r.random.IntN(2)], ingest); err != nil {
+		return err
 	}
 	if err := r.within("the clients to finish", r.crowd.FinishAndProbe); err != nil {
 		return err
@@ -124,7 +128,7 @@ type deck struct {
 }
 
 func (r *rig) newDeck() *deck {
-	all := slices.DeleteFunc(slices.Clone(phases), func(p phase) bool { return p == install && len(r.members) == 1 })
+	all := slices.DeleteFunc(slices.Clone(phases), func(p phase) bool { return p == ingest || (p == install && len(r.members) == 1) })
 	return &deck{random: r.random, all: all}
 }
 

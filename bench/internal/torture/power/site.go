@@ -21,11 +21,13 @@ const (
 	catalog phase = "catalog"
 	// publish is any write to the store of streams.
 	publish phase = "publish"
+	// ingest is a bulk commit of that store: from its table to the batch that makes it count.
+	ingest phase = "ingest"
 	// recovery is a start, which is mostly one after another cut.
 	recovery phase = "recovery"
 )
 
-var phases = []phase{appending, rollover, snapshot, install, trim, catalog, publish, recovery}
+var phases = []phase{appending, rollover, snapshot, install, trim, catalog, publish, ingest, recovery}
 
 const chunkReceiver = ".receiveChunk"
 
@@ -38,6 +40,7 @@ var landmarks = []struct {
 	{".RecoverFromSnapshot", install},
 	{chunkReceiver, install},
 	{"(*node).processSnapshot", install},
+	{"streamstore.(*Store).ingest", ingest},
 	{".prepareAfter", rollover},
 	{"(*housekeeper).trim", trim},
 	{".SaveRaftState", appending},

@@ -49,6 +49,8 @@ func (r *rig) spring(t *trap) (err error) {
 			return fmt.Errorf("no operation of the phase %q came about within %v", t.phase, maxProvocation)
 		case t.phase == install:
 			err = r.leaveBehind(t)
+		case t.phase == ingest:
+			err = r.flood(t)
 		case t.phase == recovery:
 			if err = r.revive(); err == nil {
 				r.cutQuietly(r.members[r.random.IntN(len(r.members))].life, t)
@@ -90,6 +92,21 @@ func (r *rig) leaveBehind(t *trap) error {
 		return err
 	}
 	return r.await("a member to catch up", func() bool { return t.hasSprung() || node.Status().AppliedPosition >= goal })
+}
+
+// flood goes on in the background, since a cut may leave its client waiting for the recovery.
+func (r *rig) flood(t *trap) error {
+	applied := make(chan struct{})
+	r.closing.Go(func() {
+		defer close(applied)
+		r.crowd.Flood(r.ctx)
+	})
+	err := r.await("a flood", func() bool { return t.hasSprung() || isClosed(applied) })
+	select {
+	case <-t.sprung:
+	case <-time.After(300 * time.Millisecond):
+	}
+	return err
 }
 
 // retire gives a node that has had an I/O error a while to act on it, and ends its life: by a power

@@ -47,6 +47,7 @@ func (l *life) before(op operation) error {
 	t := r.trap
 	if t == nil || l.isGhost() {
 		l.installing.Store(false)
+		l.ingesting.Store(false)
 		return nil
 	}
 	s := l.siteOf(op, callerStack())
@@ -91,6 +92,11 @@ func (l *life) siteOf(op operation, stack *stack) site {
 	switch {
 	case !l.started.Load():
 		s.phase = recovery
+	case s.phase == ingest:
+		l.ingesting.Store(true)
+	case strings.Contains(op.path, "/streams") && l.ingesting.Load():
+		s.phase = ingest
+		l.ingesting.Store(op.name != "sync" || !strings.HasSuffix(op.path, ".log"))
 	case strings.Contains(op.path, "/streams"):
 		s.phase = publish
 	case stack.receivesSnapshot:

@@ -14,7 +14,8 @@ import (
 
 // WatchImages records every image that a node stores, as the file takes its name.
 func WatchImages(fs vfs.FS, member service.MemberID, record history.Recorder) vfs.FS {
-	return imageWatcher{FS: fs, member: member, record: record}
+	// Pebble compares file systems with ==, which a struct with a function does not allow.
+	return &imageWatcher{FS: fs, member: member, record: record}
 }
 
 type imageWatcher struct {
@@ -23,7 +24,7 @@ type imageWatcher struct {
 	record history.Recorder
 }
 
-func (w imageWatcher) Rename(from, to string) error {
+func (w *imageWatcher) Rename(from, to string) error {
 	if strings.HasSuffix(to, ".image") {
 		file, err := w.Open(from)
 		if err != nil {

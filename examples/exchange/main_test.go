@@ -106,6 +106,7 @@ func TestAMistakeIsNamedBeforeAnyFileIsTouched(t *testing.T) {
 	w.write("bad.csv", sampleOrders+"new,6,buy,cheap,1,day\n")
 	w.write("reports.csv", "earlier reports")
 	w.write("small.yaml", "dir: data\nlimits: {max_message_bytes: 100}\n")
+	w.write("tight.yaml", "dir: data\nlimits: {outbox_total_bytes: 512MiB}\n")
 	require.NoError(t, os.Symlink("orders.csv", filepath.Join(w.dir, "link.csv")))
 
 	for want, args := range map[string][]string{
@@ -119,6 +120,7 @@ func TestAMistakeIsNamedBeforeAnyFileIsTouched(t *testing.T) {
 		"the exchange needs 65536":                            {"node", "--config=small.yaml"},
 		"is not an account name":                              {"dropcopy", "--config=c.yaml", "--db=reports.csv", "--account=*"},
 		"is not a symbol":                                     {"watch", "--config=c.yaml", "--instrument=A/B"},
+		"the exchange needs 1073741824":                       {"node", "--config=tight.yaml"},
 		"absent.yaml":                                         {"node", "--config=absent.yaml"},
 	} {
 		require.Contains(t, w.fail(args...), want)

@@ -56,6 +56,8 @@ func checkLimits(l cluster.Limits) error {
 	switch {
 	case l.MaxMessageBytes != 0 && l.MaxMessageBytes < wire.MaxBytes:
 		return fmt.Errorf("limits.max_message_bytes is %d, and the exchange needs %d", l.MaxMessageBytes, wire.MaxBytes)
+	case l.OutboxTotalBytes != 0 && l.OutboxTotalBytes < engine.EntryBytes:
+		return fmt.Errorf("limits.outbox_total_bytes is %d, and the exchange needs %d", l.OutboxTotalBytes, engine.EntryBytes)
 	case l.MaxStreams != 0 && l.MaxStreams < engine.FirstStreams:
 		return fmt.Errorf("limits.max_streams is %d, and the exchange needs %d", l.MaxStreams, engine.FirstStreams)
 	}

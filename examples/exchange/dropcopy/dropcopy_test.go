@@ -15,7 +15,7 @@ import (
 // legs returns events first to last of a stream in which each order makes one trade.
 func legs(first, last uint64) (events []client.Event) {
 	for n := first; n <= last; n++ {
-		fill := trading.Fill{Trade: (n + 1) / 2, Maker: n%2 == 0, ID: 1<<64 - 1, Account: "'); DROP TABLE fills; --"}
+		fill := trading.Fill{Trade: (n + 1) / 2, Side: trading.Buy, Maker: n%2 == 0, ID: 1<<64 - 1, Account: "'); DROP TABLE fills; --"}
 		events = append(events, client.Event{Cursor: client.Cursor{Incarnation: 1<<64 - 1, Number: n}, Last: fill.Maker, Payload: wire.AppendFill(nil, fill)})
 	}
 	return events

@@ -18,6 +18,10 @@ import (
 // FirstStreams is how many streams OnInit opens. Each account and each instrument takes one more.
 const FirstStreams = 3
 
+// EntryBytes is more than one entry ever publishes, even if it trades every resting order. A cluster's
+// outbox_total_bytes must be at least this.
+const EntryBytes = 1 << 30
+
 type engine struct {
 	service.Base
 	host  *host

@@ -3,7 +3,9 @@ package engine_test
 import (
 	"bytes"
 	"context"
+	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/engine"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/venue"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
 )
 
@@ -149,6 +152,19 @@ func TestACloseCancelsToo(t *testing.T) {
 	require.NoError(t, gateway.session.Close(t.Context()))
 	require.Equal(t, []trading.Report{{Event: trading.Cancelled, ID: 2, Side: trading.Buy, Price: 100, Quantity: 5, Reason: trading.Disconnected}}, gateway.receive(1))
 	require.EqualValues(t, 500, cash(t, c.ClientConfig()).Held)
+}
+
+// Publish would refuse more, and the engine would stop every replica rather than trade off the record.
+func TestTheLargestSweepFitsTheDefaultLimits(t *testing.T) {
+	name := strings.Repeat("a", trading.MaxAccountName)
+	fill := wire.AppendFill(nil, trading.Fill{
+		Trade: math.MaxUint64, ID: math.MaxUint64, Account: name, Price: trading.MaxPrice, Quantity: trading.MaxQuantity, Left: trading.MaxQuantity,
+	})
+	change := wire.AppendChange(nil, trading.Change{Level: trading.Level{Price: trading.MaxPrice, Quantity: venue.MaxSupply}, Traded: trading.MaxQuantity})
+	// Each trade ends a resting order or its taker, and an entry's own orders are fewer than this.
+	const trades = venue.MaxResting + 100_000
+	require.Less(t, trades*(4*len(fill)+len(change)), engine.EntryBytes)
+	require.Less(t, venue.MaxResting*len(wire.AppendReport(nil, trading.Report{Account: name})), 256<<20)
 }
 
 func TestTooManyStreamsRefusesAnAccountAndNeverAFill(t *testing.T) {

@@ -49,7 +49,7 @@ func (s Symbol) String() string { return string(bytes.TrimRight(s[:], "\x00")) }
 const Anonymous = ""
 
 // MaxAccountName is the length of the longest name, in bytes.
-const MaxAccountName = 128
+const MaxAccountName = 64
 
 // CheckAccountName allows only what stays plain text in a stream's name, a CSV cell, a spreadsheet and a terminal.
 // It keeps to ASCII, so that no two names look alike, and because what package unicode calls a letter

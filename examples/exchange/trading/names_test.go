@@ -22,10 +22,10 @@ func TestSymbols(t *testing.T) {
 }
 
 func TestAccountNames(t *testing.T) {
-	for _, name := range []string{"alice", "Acme Trading", "desk-7@acme.example", "spiffe://acme/gw", strings.Repeat("a", 128)} {
+	for _, name := range []string{"alice", "Acme Trading", "desk-7@acme.example", "spiffe://acme/gw", strings.Repeat("a", 64)} {
 		require.NoError(t, trading.CheckAccountName(name))
 	}
-	for _, name := range []string{"", " a", "a ", "a,b", "Müller", `a"b`, "a\nb", "a\x1b[2J", "a\u202eb", "a\xff", "=1+1", "@a", "a*", "{principal}", strings.Repeat("a", 129)} {
+	for _, name := range []string{"", " a", "a ", "a,b", "Müller", `a"b`, "a\nb", "a\x1b[2J", "a\u202eb", "a\xff", "=1+1", "@a", "a*", "{principal}", strings.Repeat("a", 65)} {
 		err := trading.CheckAccountName(name)
 		require.Error(t, err, "%q", name)
 		require.NotContains(t, err.Error(), "\x1b")

@@ -13,10 +13,11 @@ import (
 
 // These decide what is rejected, so every replica must be built with the same values.
 const (
-	// MaxResting bounds memory, and the reports of one sweep, which must fit in a session's outbox.
-	MaxResting = 5_000_000
+	// MaxResting bounds memory, and all that a sweep causes: its reports must fit in a session's outbox,
+	// and its fills in what one entry may publish.
+	MaxResting = 2_000_000
 	// MaxRestingPerAccount keeps one principal from filling the books.
-	MaxRestingPerAccount = 1_000_000
+	MaxRestingPerAccount = 500_000
 	MaxAccounts          = 50_000
 	MaxInstruments       = 1_000
 

@@ -78,7 +78,7 @@ func TestChangeEncoding(t *testing.T) {
 func TestFillEncoding(t *testing.T) {
 	fill := trading.Fill{Trade: 1, ID: 2, Price: 3, Quantity: 4, Left: 5, Side: trading.Sell, Maker: true, Instrument: trading.Demo, Account: "al"}
 	event := wire.AppendFill(nil, fill)
-	require.Equal(t, "0201"+word("01")+word("02")+word("03")+word("04")+word("05")+demoHex+"616c", hex.EncodeToString(event))
+	require.Equal(t, "06"+"0102030405"+demoHex+"616c", hex.EncodeToString(event))
 	decoded, ok := wire.DecodeFill(event)
 	require.True(t, ok)
 	require.Equal(t, fill, decoded)

@@ -59,3 +59,21 @@ func TestDamageCostsOnlyTheLatestCommitsOrIsAnError(t *testing.T) {
 		}
 	}
 }
+
+// An ingested table is in no commit's batch, so its loss shows only when the place is looked for.
+func TestEventsThatHaveVanishedAreNeverSkipped(t *testing.T) {
+	for name, look := range map[string]func(*Store) error{
+		"by number": func(s *Store) error { _, _, err := s.Read("s", 0, nil); return err },
+		"by time":   func(s *Store) error { _, err := s.Locate("s", 0); return err },
+	} {
+		s, err := Open(Options{FS: vfs.NewMem(), Dir: "streams", Logger: slog.New(slog.DiscardHandler)})
+		require.NoError(t, err)
+		s.mu.Lock()
+		s.state("s").next.Last = 5
+		s.touch(s.state("s"))
+		s.mu.Unlock()
+		require.NoError(t, s.Sync())
+		require.ErrorContains(t, look(s), `event 1 of stream "s" is missing`, name)
+		s.Close()
+	}
+}

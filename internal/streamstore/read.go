@@ -149,8 +149,11 @@ func (s *Store) Locate(name string, time int64) (wire.Place, error) {
 		}
 	}
 	_, next := s.records(name)
-	between := func(h Hole) bool { return h.Last > before && h.After < from && h.Time >= time }
+	overlaps := func(h Hole) bool { return h.Last > before && h.After < from }
+	between := func(h Hole) bool { return overlaps(h) && h.Time >= time }
 	switch {
+	case before < from && next.Gone <= before && !slices.ContainsFunc(durable.holes, overlaps):
+		return wire.Place{}, s.fail(fmt.Errorf("event %d of stream %q is missing", before+1, name))
 	case slices.ContainsFunc(durable.holes, between):
 		return wire.Place{Outcome: schema.OutcomeLacking, After: from}, nil
 	case before < from && next.Gone > before && next.GoneTime >= time:

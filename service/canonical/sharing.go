@@ -41,6 +41,7 @@ func (s *sharing) walk(v reflect.Value) {
 		if !v.IsNil() {
 			s.note(v)
 		}
+		//lockstep:ignore whether anything is seen twice does not depend on the order
 		for entries := v.MapRange(); s.refers[t.Elem()] && entries.Next(); {
 			s.walk(entries.Value())
 		}

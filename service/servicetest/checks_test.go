@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -176,6 +177,20 @@ func TestEachCheckCanFail(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnOrderThatNobodyCanSeeIsNoDifference(t *testing.T) {
+	h := onMessage(func(f *faulty, s *service.ClientSession, _ []byte) {
+		for id := range uint64(20) {
+			_ = f.ScheduleTimer(service.Timer{ID: id, Deadline: f.Time().Add(time.Hour)})
+		}
+		for _, id := range rand.Perm(20) {
+			f.CancelTimer(0, uint64(id))
+			_ = f.Publish(fmt.Sprint(id), nil)
+		}
+		s.Offer(nil)
+	})
+	require.Len(t, servicetest.Start(t, h.factory, servicetest.Options{}).Open(servicetest.Client{}).Call(nil), 1)
 }
 
 func TestAReplayMustLeadToTheSameState(t *testing.T) {

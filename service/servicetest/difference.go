@@ -25,8 +25,9 @@ const (
 	causeRandom   = "The services have written the same. Look at what they draw from Cluster.Rand."
 )
 
-// output is one thing that a service has done.
-type output struct{ what, payload string }
+// output is one thing that a service has done. Order counts only within a lane: nobody can tell which of two
+// streams was published to first, or which of two timers was cancelled first.
+type output struct{ lane, what, payload string }
 
 // difference is where two instances first part.
 type difference struct {

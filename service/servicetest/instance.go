@@ -94,7 +94,11 @@ func (in *instance) work() error {
 }
 
 func (in *instance) note(payload []byte, format string, args ...any) {
-	in.outputs = append(in.outputs, output{what: fmt.Sprintf(format, args...), payload: string(payload)})
+	in.noteIn("", payload, fmt.Sprintf(format, args...))
+}
+
+func (in *instance) noteIn(lane string, payload []byte, what string) {
+	in.outputs = append(in.outputs, output{lane, what, string(payload)})
 }
 
 func (in *instance) apply(position service.LogPosition, entry control.Entry) error {
@@ -103,6 +107,7 @@ func (in *instance) apply(position service.LogPosition, entry control.Entry) err
 	if err := in.work(); err != nil {
 		return err
 	}
+	slices.SortStableFunc(in.outputs, func(a, b output) int { return cmp.Compare(a.lane, b.lane) })
 	for _, s := range in.agent.Sessions() {
 		id := s.Outbox.Session
 		in.noted[id], _ = readOutbox(s.Outbox, in.noted[id], func(reply []byte) { in.note(reply, "replied to session %d", id) })

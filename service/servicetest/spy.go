@@ -1,6 +1,7 @@
 package servicetest
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/service"
@@ -53,13 +54,15 @@ func (c spiedCluster) ScheduleTimer(t service.Timer) error {
 func (c spiedCluster) CancelTimer(kind uint32, id uint64) bool {
 	cancelled := c.Cluster.CancelTimer(kind, id)
 	if cancelled {
-		c.in.note(nil, "cancelled timer %d of kind %d", id, kind)
+		what := fmt.Sprintf("cancelled timer %d of kind %d", id, kind)
+		c.in.noteIn(what, nil, what)
 	}
 	return cancelled
 }
 
 func (c spiedCluster) Publish(stream string, msg []byte) error {
-	c.in.note(msg, "published to %q", stream)
+	what := fmt.Sprintf("published to %q", stream)
+	c.in.noteIn(what, msg, what)
 	return c.Cluster.Publish(stream, msg)
 }
 

@@ -123,9 +123,10 @@ func (t *tracer) value(v ssa.Value, deep bool) {
 	case *ssa.Call:
 		t.result(v, 0, deep)
 	case *ssa.UnOp:
-		if v.Op == token.MUL {
+		switch v.Op {
+		case token.MUL:
 			t.load(v, deep)
-		} else if v.Op == token.SUB {
+		case token.SUB:
 			t.value(v.X, deep)
 		}
 	case *ssa.BinOp:

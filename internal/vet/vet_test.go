@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,6 +50,6 @@ func TestEveryKindIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/vet.md")
 	require.NoError(t, err)
 	for _, k := range kinds {
-		assert.True(t, strings.Contains(string(manual), "| `"+k.name+"` |"), k.name)
+		assert.Contains(t, string(manual), "| `"+k.name+"` |")
 	}
 }

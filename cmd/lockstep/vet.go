@@ -18,7 +18,7 @@ func vetCommand() *cobra.Command {
 		Use:   "vet [PACKAGES]",
 		Short: "Find code in a service that may act differently on different replicas",
 		Long: `Vet follows the calls from every hook of every ClusteredService in PACKAGES (by default ./...), and reports
-clocks, randomness, map order, goroutines, I/O and the like. It fails if it finds any.
+clocks, randomness, map order, goroutines, I/O and the like. It exits with 3 if it finds any.
 
 To accept a finding, put "//lockstep:ignore REASON" on or above its line.
 It also runs as: go vet -vettool=$(which lockstep) PACKAGES`,
@@ -34,15 +34,15 @@ It also runs as: go vet -vettool=$(which lockstep) PACKAGES`,
 			if err != nil {
 				return err
 			}
-			for _, finding := range report.Findings {
-				if name, err := filepath.Rel(dir, finding.Position.Filename); err == nil && filepath.IsLocal(name) {
-					finding.Position.Filename = name
+			for _, f := range report.Findings {
+				if name, err := filepath.Rel(dir, f.Position.Filename); err == nil && filepath.IsLocal(name) {
+					f.Position.Filename = name
 				}
-				fmt.Fprintln(command.OutOrStdout(), finding)
+				fmt.Fprintln(command.OutOrStdout(), f)
 			}
 			services := strings.Join(report.Services, ", ")
 			if len(report.Findings) > 0 {
-				return fmt.Errorf("%s in %s", english.Plural(len(report.Findings), "finding", ""), services)
+				return finding{fmt.Errorf("%s in %s", english.Plural(len(report.Findings), "finding", ""), services)}
 			}
 			fmt.Fprintln(command.OutOrStdout(), "no findings in", services)
 			return nil

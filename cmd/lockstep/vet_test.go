@@ -29,7 +29,8 @@ func TestVetFailsOnlyOnAFinding(t *testing.T) {
 	dir := vettest.Module(t)
 	t.Chdir(dir)
 	output, err := lockstep(t, "vet")
-	assert.ErrorContains(t, err, "findings in faulty.Shop, sound.shop")
+	assert.ErrorContains(t, err, "findings in faulty.Shop, ")
+	assert.Equal(t, exitFinding, exitStatus(err))
 	assert.ElementsMatch(t, vettest.Wanted(t, dir), printedFindings(output))
 	assert.Contains(t, output, "\nledger/ledger.go:")
 

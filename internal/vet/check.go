@@ -24,7 +24,7 @@ type Report struct {
 }
 
 // Check examines the services in the packages that patterns name, and in those of the same module that they import.
-// It runs the go command in dir. It is an error if the packages do not compile, or hold no service.
+// It runs the go command in dir. It is an error if the packages are missing or do not compile, or hold no service.
 func Check(ctx context.Context, dir string, patterns ...string) (Report, error) {
 	named, err := packages.Load(&packages.Config{
 		Context: ctx, Dir: dir,

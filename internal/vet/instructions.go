@@ -73,6 +73,8 @@ func (r *reader) read(instruction ssa.Instruction) {
 				r.f.Returns[n][a] = append(r.f.Returns[n][a], nodes...)
 			}
 		}
+	case *ssa.Alloc:
+		r.instantiate(pointee(i.Type()), i.Parent())
 	case *ssa.MakeClosure:
 		if fn := i.Fn.(*ssa.Function); fn.Parent() == nil {
 			r.bind(i)

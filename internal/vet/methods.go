@@ -111,3 +111,17 @@ func (s *summarizer) nodeOfType(t types.Type, within *ssa.Function) string {
 	}
 	return node
 }
+
+// instantiate gives a generic type's arguments to its methods, which may only ever be called through an interface.
+func (r *reader) instantiate(t types.Type, within *ssa.Function) {
+	named, ok := types.Unalias(t).(*types.Named)
+	if !ok || r.judged(typeID(t)) {
+		return
+	}
+	for i := range named.TypeArgs().Len() {
+		from := origins{dispatch: {r.nodeOfType(named.TypeArgs().At(i), within)}}
+		for method := range named.Origin().Methods() {
+			r.flow(flow{From: from, To: typeParameterNode(functionID(method), i)})
+		}
+	}
+}

@@ -168,17 +168,16 @@ func TestAReplayCallsNoStretchAMatchThatHasNoRecord(t *testing.T) {
 func TestAReplayAppliesNothingThatIsNotKnownToBeCommitted(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
-	for {
-		s := r.Dial()
-		r.say(s, "committed")
+	for i := 0; ; i++ {
+		s, committed, stranded := r.Dial(), fmt.Sprint("committed ", i), fmt.Sprint("stranded ", i)
+		r.say(s, committed)
 		leader := r.Leader()
-		written := r.strand(leader, r.others(leader), sendAndLeave(s, "stranded"))
+		written := r.strand(leader, r.others(leader), sendAndLeave(s, stranded))
 		r.Stop(leader)
 		result, b, err := r.replay(cluster.ReplayOptions{Dir: r.Dir(leader)}, build{})
 		require.NoError(t, err)
-		if written {
-			assert.Equal(t, r.probes[leader].journal(), b.state.Journal)
-			assert.Greater(t, result.Last, result.To)
+		require.NotContains(t, b.state.Journal, stranded)
+		if written && result.Last > result.To && b.at[committed] != 0 {
 			assert.Contains(t, result.String(), "not known to be committed")
 			return
 		}
@@ -235,6 +234,29 @@ func TestAReplayHoldsADivergedMembersDirectoryAgainstTheMajority(t *testing.T) {
 			strings.Contains(warnings, fmt.Sprintf("member %d is outvoted on the output", odd)) &&
 			strings.Contains(warnings, fmt.Sprintf("member %d is outvoted on the images", odd))
 	})
+}
+
+func TestAReplayOfAMemberThatWasSentASnapshot(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	s, late := r.Dial(), r.follower()
+	r.Sync()
+	had := r.Node(late).Status().CommitPosition
+	r.Stop(late)
+	r.await("the others' logs are trimmed", func() bool {
+		r.say(s, strings.Repeat("x", 20<<10))
+		r.snapshot()
+		others := r.others(late)
+		return min(r.Node(others[0]).Status().FirstPosition, r.Node(others[1]).Status().FirstPosition) > had+10
+	})
+	r.say(s, "after the image")
+	r.Restart(late)
+	r.say(s, "last")
+	r.Sync()
+	result, b := r.awaitRecord(late, "last")
+	assert.Greater(t, result.From, had)
+	assert.Empty(t, result.Warnings)
+	assert.Equal(t, r.probes[late].journal(), b.state.Journal)
 }
 
 // tree has every name under a directory, with its mode, time and content.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -78,6 +79,8 @@ type dumpedReport struct {
 }
 
 type hexBytes []byte
+
+var _ encoding.TextMarshaler = hexBytes(nil)
 
 func (b hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, b), nil }
 

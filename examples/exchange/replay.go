@@ -25,10 +25,8 @@ func replayCommand() *cobra.Command {
 			"  exchange replay backup --save-images replayed",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
 			options.Dir = args[0]
-			result, err := cluster.Replay(ctx, options, engine.New)
+			result, err := cluster.Replay(cmd.Context(), options, engine.New)
 			if result.Service == nil {
 				return err
 			}

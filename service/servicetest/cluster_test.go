@@ -24,9 +24,8 @@ type diary struct {
 func newDiary() service.ClusteredService { return &diary{} }
 
 func (d *diary) write(format string, args ...any) {
-	d.entries++
-	if err := d.cluster.Publish("diary", fmt.Appendf(nil, format, args...)); err != nil {
-		panic(err)
+	if d.cluster.Publish("diary", fmt.Appendf(nil, format, args...)) == nil {
+		d.entries++
 	}
 }
 

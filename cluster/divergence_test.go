@@ -122,3 +122,23 @@ func TestTheImageOfADivergedTakerIsNotCopied(t *testing.T) {
 	assert.NotEqual(t, d.Node(odd).Status().ImageDigest, d.Node(d.leader).Status().ImageDigest)
 	assert.NotZero(t, d.taken[d.followers[1]].Load())
 }
+
+func TestAMemberThatWasBehindIsNotFencedByTheReportsOfAnEarlierBuild(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	s, behind := r.Dial(), r.follower()
+	r.Stop(behind)
+	for range 2 {
+		before := r.Sync()
+		r.call(s, "quirk")
+		r.await("a checkpoint and two reports have followed", func() bool { return r.Sync() >= before+4 })
+	}
+	r.Stop(r.Members()...)
+	for _, p := range r.probes {
+		p.quirk.Store(9)
+	}
+	r.Restart(r.Members()...)
+	r.call(r.Dial(), "quirk")
+	r.Sync()
+	r.snapshot()
+}

@@ -84,7 +84,7 @@ func (m *Module) onEvent(event control.Event, state raftState) {
 	case control.Checkpointed:
 		m.onOwnReport(e.Report)
 	case control.Reported:
-		m.onReported(e)
+		m.onReported(e, state)
 	case control.LeadershipStarted:
 		if l := m.leading(e.Term); l != nil {
 			l.start(e)

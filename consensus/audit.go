@@ -12,8 +12,8 @@ const keptChecks = 128
 
 // audit compares this replica's digests with the members' reports. It has no goroutine, clock or I/O.
 //
-// Only reports that were committed after this process started count against it. Earlier ones may be from
-// another build, which every member has since replaced.
+// Only live reports count against it: those that have reached this process in a term whose leader it has
+// seen. Earlier ones may be from another build, which every member has since replaced.
 type audit struct {
 	member  ids.Member
 	members int
@@ -27,7 +27,7 @@ type audit struct {
 // tally is one check.
 type tally struct {
 	own batch.Report
-	// live has the other members' reports, and recorded everyone's from before the start.
+	// live has the other members' reports, and recorded everyone's that are not live.
 	live, recorded map[ids.Member]batch.Report
 }
 

@@ -73,8 +73,10 @@ func (m *Module) onImageTaken(position ids.Position) {
 	}
 }
 
-func (m *Module) onReported(e control.Reported) {
-	a, live := &m.audit, e.Position > m.agent.lagFrom
+func (m *Module) onReported(e control.Reported, state raftState) {
+	// A member that was behind gets old reports after its start. If every member has had a new build since,
+	// so has the leader, and they are from an earlier term.
+	a, live := &m.audit, e.Position > m.agent.lagFrom && state.firstLiveTerm != 0 && e.Term >= state.firstLiveTerm
 	f := a.count(e.Report, live)
 	if l := m.leadership; l != nil && f.differs && live {
 		l.sequencer.unchecked = true // so that a member which has just replayed is judged even if all is quiet

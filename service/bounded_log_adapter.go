@@ -30,7 +30,7 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 		if err != nil || !ok {
 			return entries, err
 		}
-		b, err := l.decode(position, entry.Data)
+		b, err := l.decode(position, entry.Term, entry.Data)
 		if err != nil {
 			return entries, fmt.Errorf("log entry %d cannot be applied; was it written by a newer build? %w", position, err)
 		}
@@ -43,7 +43,7 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 }
 
 // decode returns nil for an entry that is no batch.
-func (l *BoundedLogAdapter) decode(position LogPosition, entry []byte) (*batch.Batch, error) {
+func (l *BoundedLogAdapter) decode(position LogPosition, term Term, entry []byte) (*batch.Batch, error) {
 	switch {
 	case len(entry) == 0:
 		return nil, nil
@@ -52,7 +52,7 @@ func (l *BoundedLogAdapter) decode(position LogPosition, entry []byte) (*batch.B
 	}
 	report, err := batch.DecodeReport(entry)
 	if err == nil {
-		l.agent.proxy.send(control.Reported{Position: position, Report: report})
+		l.agent.proxy.send(control.Reported{Position: position, Term: term, Report: report})
 	}
 	return nil, err
 }

@@ -113,9 +113,10 @@ type ActionApplied struct {
 // Checkpointed gives the agent's own answer to a checkpoint.
 type Checkpointed struct{ Report batch.Report }
 
-// Reported gives a report that the agent has read in the log, at a position.
+// Reported gives a report that the agent has read in the log, with the position and the term of its entry.
 type Reported struct {
 	Position ids.Position
+	Term     ids.Term
 	Report   batch.Report
 }
 

@@ -158,6 +158,10 @@ func (h *housekeeper) install(listed snapshot.Image, digest uint64, from io.Read
 	if r.Header.Digest != digest {
 		return errors.New("its output differs from this replica's")
 	}
+	// As for an image of its own: a restart from it would not publish the earlier events again.
+	if err := h.config.Streams.Store.Sync(); err != nil {
+		return err
+	}
 	return h.images.Install(listed, io.MultiReader(&start, from))
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -52,11 +53,15 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	t.Cleanup(func() { assert.NoError(t, entries.Close()); assert.NoError(t, catalog.Close()) })
 	images, err := snapshot.Open(snapshot.Options{FS: fs, Dir: "images", Catalog: catalog, Logger: logger})
 	require.NoError(t, err)
+	streams, err := streamstore.Open(streamstore.Options{FS: fs, Dir: "streams", Logger: logger})
+	require.NoError(t, err)
+	t.Cleanup(streams.Close)
 
 	l := leader{t: t, fakeRaft: &fakeRaft{}, Module: newModule(Config{
 		Engine: engine.Config{Transport: transport.Config{Member: 1}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
 		Link:   control.NewLink(), Addresses: map[ids.Member]string{1: "a", 2: "b", 3: "c"}, Limits: testLimits, Now: time.Now,
 		CheckpointInterval: time.Hour, SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
+		Streams: StreamsConfig{Store: streams},
 	})}
 	l.raft = l.fakeRaft
 	l.view.LeaderChanged(2, 1)

@@ -8,6 +8,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
+// frameBytes leaves room, beside the largest message, for an answer's cursors or for the events before one.
+const frameBytes = wire.MaxMessageBytes + 1<<20
+
 // link is one connection to one node.
 type link struct {
 	conn    net.Conn
@@ -27,7 +30,7 @@ func (l *link) Read(p []byte) (int, error) {
 
 // next returns a Refused frame as an error.
 func (l *link) next() (wire.Frame, error) {
-	frame, err := l.frames.Next(wire.FrameBytes(wire.MaxMessageBytes))
+	frame, err := l.frames.Next(frameBytes)
 	if err == nil && frame.Kind == schema.BodyRefused {
 		err = &refusal{address: l.address, Refused: frame.Refused()}
 	}

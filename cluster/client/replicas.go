@@ -146,6 +146,12 @@ func isFinal(err error) bool {
 	return refusedWith(err, schema.RefusalForbidden) || refusedWith(err, schema.RefusalMalformed)
 }
 
+// mayServeLater reports whether a member has answered without saying which events it has.
+func mayServeLater(err error) bool {
+	u, ok := errors.AsType[*unserved](err)
+	return (ok && u.Outcome == schema.OutcomeBehind) || refusedWith(err, schema.RefusalBusy)
+}
+
 // verdict is what a round in which every member failed shows to be beyond waiting, or nil.
 func (r *replicas) verdict(failures []error) error {
 	var trimmed *TrimmedError
@@ -154,7 +160,7 @@ func (r *replicas) verdict(failures []error) error {
 			trimmed = &TrimmedError{Oldest: Cursor{Incarnation: uint64(u.incarnation), Number: u.After}}
 		}
 	}
-	if trimmed != nil {
+	if trimmed != nil && !slices.ContainsFunc(failures, mayServeLater) {
 		return trimmed
 	}
 	r.mu.Lock()

@@ -168,6 +168,7 @@ func (n *Node) supervise() {
 	case <-time.After(wait):
 		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
 	}
+	n.directory.noteApplied(n.module.Status().AppliedPosition)
 	n.err = config.advise(errors.Join(n.err, n.closeFiles()))
 	select {
 	case <-n.module.Started():

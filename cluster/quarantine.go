@@ -20,6 +20,8 @@ const (
 	// poisonKey holds the message at which the node's last run panicked, and quarantineKey those that it skips.
 	poisonKey     = "poison"
 	quarantineKey = datadir.QuarantineKey
+	// appliedKey holds the furthest position that the service had applied at any stop.
+	appliedKey = "applied"
 )
 
 // Poison names a message that made the service panic, by its Position, Session and Message number, with the
@@ -40,7 +42,7 @@ type QuarantineRequest struct {
 // Quarantine has members skip the message that has stopped them, from their next start on. Its session is
 // closed at that point with the cause Quarantined. Every member that stops at the message needs this.
 //
-// It refuses if a member that can be reached has applied the message, or if the log shows that one had.
+// It refuses if a member that can be reached has applied the message, or if a given member's files show that one had.
 func Quarantine(ctx context.Context, request QuarantineRequest) (poison Poison, err error) {
 	var dirs []*directory
 	defer func() {
@@ -65,8 +67,8 @@ func Quarantine(ctx context.Context, request QuarantineRequest) (poison Poison, 
 		skipped = skipped || slices.ContainsFunc(d.quarantine(), poison.Same)
 	}
 	for _, d := range dirs {
-		if err == nil && !skipped {
-			err = d.checkNeverApplied(poison)
+		if err == nil && !slices.ContainsFunc(d.quarantine(), poison.Same) {
+			err = cmp.Or(d.checkNoReport(poison, skipped), d.checkStoppedBefore(poison))
 		}
 	}
 	if poison.Reason, poison.Time = request.Reason, time.Now().UTC(); err == nil && request.Confirm != nil {
@@ -135,8 +137,9 @@ func askMembers(ctx context.Context, c Config, with client.Config, poison Poison
 	return skipped, ctx.Err()
 }
 
-// checkNeverApplied catches a new build that panics, in its replay, at a message that clients have seen applied.
-func (d *directory) checkNeverApplied(poison Poison) (err error) {
+// checkNoReport catches a new build that panics, in its replay, at a message that clients have seen applied.
+// Once it is skipped elsewhere, only this member's own reports show that.
+func (d *directory) checkNoReport(poison Poison, skipped bool) (err error) {
 	entries, err := d.openLog()
 	if err != nil {
 		return err
@@ -150,12 +153,30 @@ func (d *directory) checkNeverApplied(poison Poison) (err error) {
 		if err != nil {
 			return err
 		}
-		if report, err := batch.DecodeReport(entry.Data); err == nil && report.Position >= poison.Position {
+		report, err := batch.DecodeReport(entry.Data)
+		if err == nil && report.Position >= poison.Position && (!skipped || report.Member == d.identity.Member) {
 			return fmt.Errorf("the log in %s shows that member %d has applied the message at position %d, so it cannot be skipped; run the build that applied it",
 				d.config.Dir, report.Member, poison.Position)
 		}
 	}
 	return nil
+}
+
+// checkStoppedBefore covers what was applied after the last report.
+func (d *directory) checkStoppedBefore(poison Poison) error {
+	var applied client.Position
+	if _, err := d.store.Get(appliedKey, &applied); err != nil || applied < poison.Position {
+		return err
+	}
+	return fmt.Errorf("member %d has applied the message at position %d in an earlier run, so it cannot be skipped; run the build that applied it",
+		d.identity.Member, poison.Position)
+}
+
+func (d *directory) noteApplied(applied client.Position) {
+	var noted client.Position
+	if _, err := d.store.Get(appliedKey, &noted); err == nil && applied > noted {
+		_ = d.store.Put(appliedKey, applied) // a disk that has failed is already the node's error
+	}
 }
 
 func (d *directory) quarantine() (list []Poison) {

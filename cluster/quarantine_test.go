@@ -127,3 +127,42 @@ func TestAMessageThatAnyReplicaHasAppliedCannotBeQuarantined(t *testing.T) {
 	require.ErrorContains(t, err, "shows that member")
 	assert.NotZero(t, crash.Message)
 }
+
+func TestAMessageThatWasAppliedJustBeforeAStopCannotBeQuarantined(t *testing.T) {
+	t.Parallel()
+	p := startPoisoned(t)
+	p.say(p.Dial(), "poison")
+	p.Sync()
+	p.Stop(p.Members()...) // as a rule, before the next checkpoint
+	p.spoil(p.Members()...)
+	for _, id := range p.Members() {
+		_ = p.TryRestart(id) // the replay may reach the message before Start returns
+	}
+	if len(p.Running()) == len(p.Members()) {
+		p.crashAll()
+	}
+	for _, id := range p.Running() {
+		_ = p.Node(id).Close()
+		_ = p.Wait(id)
+	}
+	_, err := p.quarantine(1, 2, 3)
+	require.ErrorContains(t, err, "has applied the message")
+}
+
+func TestOneMembersQuarantineIsNoLeaveForAMemberThatHasAppliedTheMessage(t *testing.T) {
+	t.Parallel()
+	p := startPoisoned(t)
+	odd := p.follower()
+	others := p.others(odd)
+	p.spoil(odd)
+	p.say(p.Dial(), "poison")
+	p.awaitCrash(odd)
+	p.Sync()
+	p.Stop(others...)
+	// Its own log ends before any report, unless the machine is slow.
+	if _, err := p.quarantine(odd); err != nil {
+		require.ErrorContains(t, err, "has applied the message")
+	}
+	_, err := p.quarantine(odd, others[0])
+	require.ErrorContains(t, err, "has applied the message")
+}

@@ -18,7 +18,7 @@ func quarantineCommand() *cobra.Command {
 		Short: "Have stopped members skip the message that made their service panic",
 		Long: "Run it for every member that has stopped at the message, on that member's machine, and start them again.\n" +
 			"The message is never applied, nor is any later one of its session, which is closed and told why.\n" +
-			"It refuses if a member that it can reach has applied the message, or if the log shows that one had.",
+			"It refuses if a member that it can reach has applied the message, or if a given member's files show that one had.",
 		Example: "  lockstep quarantine --config node-1.yaml --config node-2.yaml --config node-3.yaml --reason \"zero lot size\"",
 		Args:    cobra.NoArgs,
 	}

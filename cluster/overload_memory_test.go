@@ -75,9 +75,10 @@ func (f *family) flood(count, size, memory int) {
 			require.ErrorIs(f.t, err, client.ErrBackPressure)
 		}
 		f.requireMemory(f.leader, memory)
-		// The log runs only a few batches ahead of the service. The two positions are not read at one instant.
+		// The log runs only a few batches ahead of the service, and each may bring a report from every member.
+		// The two positions are not read at one instant.
 		commit := f.status(f.leader).CommitPosition
-		require.Less(f.t, commit, f.status(f.leader).AppliedPosition+10)
+		require.Less(f.t, commit, f.status(f.leader).AppliedPosition+30)
 		f.awaitApplied(f.leader, commit)
 	}
 

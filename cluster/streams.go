@@ -27,6 +27,9 @@ type Streams struct {
 	Archive func(ctx context.Context, stream string, events []client.Event) error `yaml:"-" json:"-"`
 }
 
+// IsZero reports whether there is nothing to write to a config file.
+func (s Streams) IsZero() bool { return s.MaxAge == 0 && s.MaxBytes == 0 && s.MaxReaders == 0 }
+
 func (s Streams) withDefaults() Streams {
 	s.MaxAge, s.MaxBytes, s.MaxReaders = cmp.Or(s.MaxAge, 7*24*time.Hour), cmp.Or(s.MaxBytes, 64<<30), cmp.Or(s.MaxReaders, 1000)
 	return s

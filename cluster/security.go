@@ -57,7 +57,7 @@ const (
 	ActionShutdown  = auth.Shutdown
 )
 
-// ErrTryAgain, from an Authenticator or an Authorizer, means that it cannot decide now.
+// ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.
 var ErrTryAgain = auth.ErrTryAgain
 
 func (c Config) hasTLS() bool { return c.TLS != TLS{} }

@@ -24,7 +24,7 @@ func (e *PanicError) Error() string {
 	if e.Message != 0 {
 		where += fmt.Sprintf(", on message %d", e.Message)
 	}
-	return fmt.Sprintf("the service panicked %s: %s\n%s", where, e.Value, e.Stack)
+	return fmt.Sprintf("the service panicked %s: %q\n%s", where, e.Value, e.Stack)
 }
 
 func (a *ClusteredServiceAgent) panicError(value any) error {

@@ -11,9 +11,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-func (r *rig) call(s *client.Session, text string) {
+func (r *rig) sendQuirk(s *client.Session) {
 	r.t.Helper()
-	_, err := s.Call(r.ctx, []byte(text))
+	_, err := s.Call(r.ctx, []byte("quirk"))
 	require.NoError(r.t, err)
 }
 
@@ -25,7 +25,7 @@ func TestAReplicaWhoseOutputDiffersIsFencedWhileClientsGoOn(t *testing.T) {
 			l, s, odd := r.startLoad(), r.Dial(), choose(r)
 			r.probes[odd].quirk.Store(1)
 			before := r.Sync()
-			r.call(s, "quirk")
+			r.sendQuirk(s)
 			after := r.Node(r.Leader()).Status().CommitPosition
 
 			var finding *cluster.Divergence
@@ -61,7 +61,7 @@ func TestAReplicaWhoseImageDiffersIsFenced(t *testing.T) {
 func TestAMemberThatReplaysOtherwiseIsFencedEvenInAnIdleCluster(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
-	r.call(r.Dial(), "quirk")
+	r.sendQuirk(r.Dial())
 	odd := r.follower()
 	r.Sync()
 	r.probes[odd].quirk.Store(1)
@@ -84,7 +84,7 @@ func TestWithNoMajorityTheClusterSuspendsAndSaysWhy(t *testing.T) {
 	for id, p := range r.probes {
 		p.quirk.Store(int64(id))
 	}
-	r.call(r.Dial(), "quirk")
+	r.sendQuirk(r.Dial())
 	assert.Contains(t, r.awaitSuspension(true).SuspendedFor, "differ in their output")
 
 	// One build on all of them replays alike, whatever each had recorded.
@@ -104,7 +104,7 @@ func TestAMemberThatComesBackSettlesADisputeBetweenTheOthers(t *testing.T) {
 	followers, s := r.others(r.Leader()), r.Dial()
 	r.Stop(followers[0])
 	r.probes[followers[1]].quirk.Store(1)
-	r.call(s, "quirk")
+	r.sendQuirk(s)
 	r.awaitSuspension(true)
 
 	r.Restart(followers[0])
@@ -117,7 +117,7 @@ func TestTheImageOfADivergedTakerIsNotCopied(t *testing.T) {
 	d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil }, func(c *cluster.Config) { c.IgnoreDivergence = true })
 	odd := d.followers[0]
 	d.probes[odd].quirk.Store(1)
-	d.call(d.session, "quirk")
+	d.sendQuirk(d.session)
 	d.awaitImages(d.grow(), d.leader, odd)
 	assert.NotEqual(t, d.Node(odd).Status().ImageDigest, d.Node(d.leader).Status().ImageDigest)
 	assert.NotZero(t, d.taken[d.followers[1]].Load())
@@ -130,7 +130,7 @@ func TestAMemberThatWasBehindIsNotFencedByTheReportsOfAnEarlierBuild(t *testing.
 	r.Stop(behind)
 	for range 2 {
 		before := r.Sync()
-		r.call(s, "quirk")
+		r.sendQuirk(s)
 		r.await("a checkpoint and two reports have followed", func() bool { return r.Sync() >= before+4 })
 	}
 	r.Stop(r.Members()...)
@@ -138,7 +138,7 @@ func TestAMemberThatWasBehindIsNotFencedByTheReportsOfAnEarlierBuild(t *testing.
 		p.quirk.Store(9)
 	}
 	r.Restart(r.Members()...)
-	r.call(r.Dial(), "quirk")
+	r.sendQuirk(r.Dial())
 	r.Sync()
 	r.snapshot()
 }

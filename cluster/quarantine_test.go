@@ -94,7 +94,7 @@ func TestAFixedBuildReplaysPastAPoisonMessage(t *testing.T) {
 	p := startPoisoned(t, 1, 2, 3)
 	s := p.Dial()
 	p.send(s, "poison")
-	p.crashAll()
+	_ = p.crashAll()
 	for _, probe := range p.probes {
 		probe.onMessage.Store(nil)
 	}
@@ -139,7 +139,7 @@ func TestAMessageThatWasAppliedJustBeforeAStopCannotBeQuarantined(t *testing.T) 
 		_ = p.TryRestart(id) // the replay may reach the message before Start returns
 	}
 	if len(p.Running()) == len(p.Members()) {
-		p.crashAll()
+		_ = p.crashAll()
 	}
 	for _, id := range p.Running() {
 		_ = p.Node(id).Close()
@@ -156,7 +156,7 @@ func TestOneMembersQuarantineIsNoLeaveForAMemberThatHasAppliedTheMessage(t *test
 	others := p.others(odd)
 	p.spoil(odd)
 	p.say(p.Dial(), "poison")
-	p.awaitCrash(odd)
+	_ = p.awaitCrash(odd)
 	p.Sync()
 	p.Stop(others...)
 	// Its own log ends before any report, unless the machine is slow.

@@ -233,3 +233,16 @@ func TestReadersPastTheirLimitAreRefusedAndSessionsAreNot(t *testing.T) {
 	require.ErrorContains(t, err, "max_readers")
 	r.say(r.Dial(), "a session")
 }
+
+func TestAClusterThatIsFormattedAgainUnderItsNameDoesNotPassForTheOldOne(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{nodes: 1})
+	r.say(r.Dial(), "publish s 1 1")
+	old := r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 1)
+	r.Stop(1)
+	r.disk = vfs.NewCrashableMem()
+	r.Restart(1)
+	r.say(r.Dial(), "publish s 2 1")
+	_, err := client.Subscribe(r.ctx, r.ClientConfig(), "s", old.Cursor)
+	require.ErrorIs(t, err, client.ErrOtherIncarnation)
+}

@@ -41,13 +41,24 @@ func (m *Module) serveReader(conn net.Conn, frames *wire.Reader, first wire.Fram
 	if err := m.checkCluster(ids.Cluster{Name: first.Read()}); err != nil {
 		return err
 	}
+	history, known := m.history()
+	if !known {
+		return &refusal{Code: schema.RefusalBusy, Text: "the node's service has yet to start"}
+	}
 	defer context.AfterFunc(m.ctx, func() { _ = conn.Close() })()
 	r := reader{Module: m, conn: conn, who: who}
-	err := r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: m.cluster, Addresses: slices.Sorted(maps.Values(m.config.Addresses))}))
+	err := r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: history, Addresses: slices.Sorted(maps.Values(m.config.Addresses))}))
 	for err == nil {
 		err = r.serveRequest(frames)
 	}
 	return err
+}
+
+// history is the cluster with the incarnation that cursors carry. The one from the format is the same for
+// all clusters of one name and founders, and a subscriber's cursor outlives a wipe of them all.
+func (m *Module) history() (_ ids.Cluster, known bool) {
+	origin := m.link.Progress().Origin
+	return ids.Cluster{Name: m.cluster.Name, Incarnation: m.cluster.Incarnation ^ ids.Incarnation(origin<<1)}, origin != 0
 }
 
 func (r reader) write(frame []byte) error {

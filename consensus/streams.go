@@ -45,7 +45,11 @@ func (m *Module) keepStreams() {
 
 func (m *Module) trimStreams() (err error) {
 	c := m.config.Streams
-	retention := streamstore.Retention{Before: m.config.Now().Add(-c.MaxAge).UnixNano(), MaxBytes: c.MaxBytes}
+	history, known := m.history()
+	if !known {
+		return nil
+	}
+	retention := streamstore.Retention{Incarnation: history.Incarnation, Before: m.config.Now().Add(-c.MaxAge).UnixNano(), MaxBytes: c.MaxBytes}
 	if c.Archive != nil {
 		retention.Archive = func(name string, events []stream.Event) (err error) {
 			defer func() {

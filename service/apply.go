@@ -55,7 +55,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 }
 
 func (r *replica) found(l *batch.NewLeadershipTerm) {
-	r.limits = l.Limits
+	r.origin, r.limits = uint64(digest(l.Seed).with(actRandom))|1, l.Limits
 	r.random.Seed(l.Seed, ^l.Seed)
 	r.enter(nil)
 	r.service.OnInit()

@@ -20,7 +20,8 @@ const hooksPerPulse = 16
 type replica struct {
 	service ClusteredService
 
-	// These are in the image.
+	// These are in the image. origin is drawn when the cluster is founded, and is never 0 after.
+	origin       uint64
 	position     Position
 	appVersion   uint32
 	fence        batch.Fence

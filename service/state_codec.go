@@ -22,6 +22,7 @@ import (
 // order, all packed little-endian. A change to any of them is a new image format version.
 
 type stateRecord struct {
+	Origin         uint64
 	Fence          batch.Fence
 	Time           int64
 	Suspended      bool
@@ -61,7 +62,7 @@ func (r *replica) record() (stateRecord, error) {
 		return stateRecord{}, err
 	}
 	return stateRecord{
-		Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
+		Origin: r.origin, Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
 		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
 	}, nil
@@ -120,7 +121,7 @@ func (r *replica) readState(from io.Reader) error {
 	if err := binary.Read(from, binary.LittleEndian, &state); err != nil {
 		return fmt.Errorf("the agent's state: %w", err)
 	}
-	r.fence, r.time, r.suspended, r.limits = state.Fence, state.Time, state.Suspended, state.Limits
+	r.origin, r.fence, r.time, r.suspended, r.limits = state.Origin, state.Fence, state.Time, state.Suspended, state.Limits
 	r.dispute, r.lastSession, r.timers.nextOrder = state.Dispute, state.LastSession, state.NextTimerOrder
 	if err := r.random.UnmarshalBinary(state.Random[:]); err != nil {
 		return err

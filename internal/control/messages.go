@@ -131,6 +131,8 @@ func (ActionApplied) event()     {}
 // Progress is where the agent stands. Only the latest matters.
 type Progress struct {
 	Applied ids.Position
+	// Origin tells this history from that of a cluster which was formatted alike. It is 0 until the first term is applied.
+	Origin uint64
 	// Term and NextBatch are the fence: batches of Term below NextBatch have passed it.
 	Term      ids.Term
 	NextBatch uint64

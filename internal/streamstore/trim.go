@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
@@ -23,6 +24,8 @@ type Retention struct {
 	MaxBytes int64
 	// Archive, if set, is given each stream's events before they go, in order. After an error they stay.
 	Archive func(name string, events []stream.Event) error
+	// Incarnation is for their cursors.
+	Incarnation ids.Incarnation
 }
 
 // expired is a chunk that is due to go.
@@ -42,7 +45,7 @@ func (s *Store) Trim(r Retention) (bool, error) {
 		return false, err
 	}
 	if r.Archive != nil {
-		if err := s.archive(due, r.Archive); err != nil {
+		if err := s.archive(due, r); err != nil {
 			return false, err
 		}
 	}
@@ -72,7 +75,7 @@ func (s *Store) due(r Retention) (due []expired, err error) {
 	return due, nil
 }
 
-func (s *Store) archive(due []expired, to func(string, []stream.Event) error) error {
+func (s *Store) archive(due []expired, r Retention) error {
 	byStream := slices.Clone(due)
 	slices.SortStableFunc(byStream, func(a, b expired) int { return cmp.Compare(a.name, b.name) })
 	var events []stream.Event
@@ -82,10 +85,10 @@ func (s *Store) archive(due []expired, to func(string, []stream.Event) error) er
 			return s.fail(err)
 		}
 		for c := stream.Peek(slices.Clone(chunk)); c.Events.Count > 0; {
-			events = append(events, c.Next(s.options.Incarnation))
+			events = append(events, c.Next(r.Incarnation))
 		}
 		if _ = closer.Close(); i+1 == len(byStream) || byStream[i+1].name != e.name {
-			if err := to(e.name, events); err != nil {
+			if err := r.Archive(e.name, events); err != nil {
 				return err
 			}
 			events = nil

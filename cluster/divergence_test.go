@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,7 +30,9 @@ func TestAReplicaWhoseOutputDiffersIsFencedWhileClientsGoOn(t *testing.T) {
 			after := r.Node(r.Leader()).Status().CommitPosition
 
 			var finding *cluster.Divergence
+			since := time.Now()
 			require.ErrorAs(t, r.Wait(odd), &finding)
+			t.Logf("it stopped %v after the reply", time.Since(since))
 			assert.Equal(t, r.others(odd), finding.Majority)
 			assert.True(t, before < finding.By && finding.By <= after && finding.After < finding.By, "%v is not within %d to %d", finding, before, after)
 			_, err := r.disk.Stat(filepath.Join(r.Dir(odd), "diverged", "state.image"))

@@ -131,7 +131,7 @@ func TestSessions(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
-		"--workload ping":                "echo or exchange",
+		"--workload ping":                "echo, publish or exchange",
 		"--payload -1":                   "--payload is 0 to",
 		"--rate 0":                       "--rate must be positive",
 		"--nodes 0":                      "--nodes must be positive",

@@ -16,7 +16,7 @@ import (
 func scenarioCommand[R fmt.Stringer](use, short string, check func() error, run func(context.Context, scenario.Setting) (R, error)) *cobra.Command {
 	var shared sharedFlags
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
-	name := cmd.Flags().String("workload", "echo", "echo or exchange")
+	name := cmd.Flags().String("workload", "echo", "echo, publish or exchange")
 	payload := cmd.Flags().Int("payload", usualPayload, "bytes in an echo message")
 	shared.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -44,7 +44,7 @@ func TestAReplyThatTheDeadLeaderNeverSentArrivesOnce(t *testing.T) {
 	}
 	g.open()
 	err := r.Wait(old)
-	require.ErrorContains(t, err, "in session 1, on message 1: out of luck")
+	require.ErrorContains(t, err, `in session 1, on message 1: "out of luck"`)
 	require.ErrorContains(t, err, "OnSessionMessage", "the stack")
 
 	r.expect(s, "pay")

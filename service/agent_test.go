@@ -164,7 +164,7 @@ func TestAPanicNamesWhereItHappened(t *testing.T) {
 	}})
 	r.append(messages(1, 1, "fine", "poison", "never"))
 	err := r.tryCommit()
-	require.ErrorContains(t, err, "the service panicked at position 4, in session 1, on message 2: boom")
+	require.ErrorContains(t, err, `the service panicked at position 4, in session 1, on message 2: "boom"`)
 	assert.ErrorContains(t, err, "agent_test.go")
 	assert.Equal(t, []string{"1: fine", "1: poison"}, r.calls())
 	assert.Empty(t, r.published(1))

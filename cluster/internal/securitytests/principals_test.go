@@ -57,7 +57,7 @@ func TestAStrangerIsToldWhyAndLeavesNoTrace(t *testing.T) {
 			assert.ErrorContains(t, err, want)
 		}
 	}
-	assert.Equal(t, before, r.Sync())
+	assert.LessOrEqual(t, r.Sync(), before+2, "only the term's first checkpoint and its report may have come since")
 	assert.Equal(t, 1, strings.Count(r.log.String(), `level=WARN msg="refused a client`), "strangers cannot flood the log")
 	assert.ErrorIs(t, dialError(t, r.Node(1).ClientConfig()), client.ErrDenied, "a node gives no credentials away")
 }

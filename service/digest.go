@@ -25,8 +25,6 @@ const (
 	actRandom
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // with never maps two digests to one, so replicas that have differed go on differing.
 func (d digest) with(words ...uint64) digest {
 	for _, word := range words {
@@ -36,8 +34,9 @@ func (d digest) with(words ...uint64) digest {
 	return d
 }
 
+// sumOf uses the polynomial for which Go has the widest vector code.
 func sumOf(bytes []byte) uint64 {
-	return uint64(len(bytes))<<32 | uint64(crc32.Checksum(bytes, castagnoli))
+	return uint64(len(bytes))<<32 | uint64(crc32.ChecksumIEEE(bytes))
 }
 
 func sumOfText(text string) (sum uint64) {

@@ -28,7 +28,6 @@ type publisher struct {
 // streamTable is replicated in its names and numbers. The rest is empty between entries.
 type streamTable struct {
 	byName map[string]*publisher
-	recent *publisher
 
 	touched []*publisher
 	bytes   int64
@@ -50,10 +49,7 @@ func (r *replica) Publish(name string, msg []byte) error {
 	if t.bytes+int64(len(msg)) > r.limits.OutboxTotalBytes {
 		return ErrQueueFull
 	}
-	p := t.recent
-	if p == nil || p.name != name {
-		p = t.byName[name]
-	}
+	p := t.find(name)
 	switch {
 	case p != nil:
 	case badStreamName(name):
@@ -68,8 +64,18 @@ func (r *replica) Publish(name string, msg []byte) error {
 	}
 	p.last++
 	p.builder.Add(p.last, r.position, r.time, msg)
-	t.recent, t.bytes = p, t.bytes+int64(len(msg))
+	t.bytes += int64(len(msg))
 	return nil
+}
+
+// find first tries the few streams that the entry began with, which costs less than hashing the name.
+func (t *streamTable) find(name string) *publisher {
+	for _, p := range t.touched[:min(len(t.touched), 4)] {
+		if p.name == name {
+			return p
+		}
+	}
+	return t.byName[name]
 }
 
 func (t *streamTable) add(name string, last uint64) *publisher {
@@ -123,7 +129,7 @@ func (a *ClusteredServiceAgent) storeEvents(chunks []stream.Output) error {
 	switch {
 	case a.applied() == a.stored:
 		stored := a.config.Streams.Reconcile(t.heads())
-		t.byName, t.recent = make(map[string]*publisher, len(stored)), nil
+		t.byName = make(map[string]*publisher, len(stored))
 		for name, last := range stored {
 			t.add(name, last)
 		}

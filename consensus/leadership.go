@@ -30,10 +30,12 @@ type leadership struct {
 	taker, failedTakers int
 
 	// unfenced is how long the oldest batch in flight, numbered unfencedBatch, has been so.
-	unfenced        time.Duration
-	unfencedBatch   uint64
-	handovers       int
-	sinceHandover   time.Duration
+	unfenced      time.Duration
+	unfencedBatch uint64
+	handovers     int
+	sinceHandover time.Duration
+	// sinceReturn is the time since a session from before the term last came back for the first time.
+	sinceReturn     time.Duration
 	sinceCheckpoint time.Duration
 }
 

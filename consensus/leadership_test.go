@@ -230,3 +230,20 @@ func TestAFailoverIsNoDisconnectAndASilenceAfterItIs(t *testing.T) {
 	l.pass(time.Minute)
 	assert.Empty(t, l.endings())
 }
+
+func TestACrowdThatIsStillComingBackIsNotDisconnected(t *testing.T) {
+	l, started := newLeader(t), control.LeadershipStarted{}
+	l.config.SessionTimeout = time.Hour
+	for id := range ids.Session(40) {
+		box := outbox.New(id+1, run.Run{First: 1})
+		started.Sessions = append(started.Sessions, control.Session{Outbox: box})
+	}
+	l.leadership.start(started)
+	for _, s := range started.Sessions[1:] {
+		l.connect(s.Outbox, 0).heard = func() bool { return true }
+		l.pass(crowdPause / 2)
+	}
+	assert.Empty(t, l.endings())
+	l.pass(crowdPause)
+	assert.Equal(t, []schema.Ending{schema.EndingDisconnected}, l.endings()[:1], "the one that never came")
+}

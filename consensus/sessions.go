@@ -45,6 +45,9 @@ func (l *leadership) session(state control.Session) *session {
 		l.sessions[state.Outbox.Session] = s
 		l.shareWindow()
 	}
+	if s.grace > 0 {
+		l.sinceReturn = 0
+	}
 	s.Session, s.ending, s.grace = state, schema.EndingNone, 0
 	return s
 }

@@ -15,6 +15,8 @@ const (
 	defaultNamedTimeout = time.Hour
 	// failoverGrace covers a client that waits out a frozen leader, tries a frozen follower, and pauses.
 	failoverGrace = 2*wire.MissedKeepalives*wire.MaxKeepalive + time.Second
+	// crowdPause without any client finding a new leader shows that those still away are not just queueing.
+	crowdPause = time.Second
 )
 
 func (m *Module) keepalive() time.Duration {
@@ -37,6 +39,7 @@ func (m *Module) timeouts(s *session) batch.Timeouts {
 
 // judgeSessions runs once a sweep. Its verdicts take effect through the log.
 func (m *Module) judgeSessions(l *leadership) {
+	l.sinceReturn += sweepInterval
 	for _, c := range l.connections {
 		if s := l.sessions[c.connect.Session]; s != nil && c.session == nil {
 			s.resuming = true
@@ -75,6 +78,7 @@ func (m *Module) judge(l *leadership, s *session) {
 	case s.unacking > timeouts.Expiry+s.grace:
 		s.unacking = 0 // the client gets as long again to take what is left
 		l.end(s, schema.EndingSlowConsumer)
+	case s.grace > 0 && l.sinceReturn < crowdPause:
 	case s.silent > timeouts.Disconnect+s.grace && !s.Disconnected && !closed:
 		l.disconnect(s)
 	}

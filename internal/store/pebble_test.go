@@ -1,9 +1,9 @@
 package store
 
 import (
+	"errors"
 	"log/slog"
-	"math/rand/v2"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -12,37 +12,38 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAPowerCutWhilePebbleChangesItsManifestLosesNothing(t *testing.T) {
-	open := func(fs vfs.FS) *pebble.DB {
-		db, err := OpenPebble(fs, "db", &pebble.Options{MemTableSize: 1 << 18}, new(Failure), slog.New(slog.DiscardHandler))
-		require.NoError(t, err)
-		return db
+// dueForCompaction is a database with many overlapping tables, and a write in its WAL.
+func dueForCompaction(t *testing.T) *vfs.MemFS {
+	fs := vfs.NewCrashableMem()
+	db, err := OpenPebble(fs, "db", &pebble.Options{DisableAutomaticCompactions: true}, new(Failure), slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	for range 5 {
+		require.NoError(t, db.Flush())
+		require.NoError(t, db.Set([]byte("key"), []byte("value"), pebble.Sync))
 	}
-	disk := vfs.NewCrashableMem()
-	db := open(disk)
-	require.NoError(t, db.Set([]byte("key"), []byte("value"), pebble.Sync))
 	require.NoError(t, db.Close())
+	return fs
+}
 
-	// Every open makes a new manifest. Each cut comes just before the directory is synced.
-	var mu sync.Mutex
-	var cuts []*vfs.MemFS
-	random := rand.New(rand.NewPCG(1, 1))
-	require.NoError(t, open(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		mu.Lock()
-		defer mu.Unlock()
-		for i := 0; i < 16 && op.Kind == errorfs.OpFileSync && op.Path == "db"; i++ {
-			cuts = append(cuts, disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: random}))
+// A compaction that outlives a failed Open panics the process, on a goroutine of Pebble's.
+func TestAFailureAtAnyStepOfOpeningLeavesNoCompactionBehind(t *testing.T) {
+	fs := dueForCompaction(t)
+	for n := int64(1); ; n++ {
+		var count atomic.Int64
+		failing := errorfs.Wrap(fs.CrashClone(vfs.CrashCloneCfg{}), errorfs.InjectorFunc(func(errorfs.Op) error {
+			if count.Add(1) == n {
+				return errors.New("the disk has failed")
+			}
+			return nil
+		}))
+		db, err := OpenPebble(failing, "db", new(pebble.Options), new(Failure), slog.New(slog.DiscardHandler))
+		reached := count.Load() >= n
+		if err == nil {
+			_ = db.Close() // it may be what meets the failure
 		}
-		return nil
-	}))).Close())
-
-	require.NotEmpty(t, cuts)
-	for _, cut := range cuts {
-		db := open(cut)
-		value, closer, err := db.Get([]byte("key"))
-		require.NoError(t, err)
-		require.Equal(t, "value", string(value))
-		require.NoError(t, closer.Close())
-		require.NoError(t, db.Close())
+		if !reached {
+			require.NoError(t, err)
+			return
+		}
 	}
 }

@@ -78,6 +78,16 @@ func (q quietFS) MkdirAll(dir string, perm os.FileMode) error {
 	return nil
 }
 
+// List is the one read that Open makes after it has begun to compact. If Open failed then, it would free what the
+// compaction uses, which would panic. A wrong answer does no harm, since nothing is changed after a failure.
+func (q quietFS) List(dir string) ([]string, error) {
+	names, err := q.FS.List(dir)
+	if err != nil {
+		q.failure.Set(disk.Failedf("listing %s: %w", dir, err))
+	}
+	return names, nil
+}
+
 // Lock leaves locking to the store, which holds the directory even while it replaces its database.
 func (quietFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // addressKey holds the address that a node without a member list chose for itself.
@@ -35,21 +36,21 @@ func listenOnFreePort(env environment.Environment) (listener net.Listener, err e
 
 // listeners are a node's open ports, and its view of everyone's.
 type listeners struct {
-	clients, peers                 net.Listener
-	clientAddresses, peerAddresses map[MemberID]string
+	clients, peers net.Listener
+	addresses      map[MemberID]roster.Address
 }
 
 func (d *directory) listen() (l listeners, err error) {
 	c := d.config
-	l.clientAddresses, l.peerAddresses = map[MemberID]string{}, map[MemberID]string{}
+	l.addresses = map[MemberID]roster.Address{}
 	if len(c.Members) == 0 {
 		if l.clients, err = d.listenAlone(); err == nil {
-			l.clientAddresses[c.ID] = l.clients.Addr().String()
+			l.addresses[c.ID] = roster.Address{Client: l.clients.Addr().String()}
 		}
 		return l, err
 	}
 	for _, m := range c.Members {
-		l.clientAddresses[m.ID], l.peerAddresses[m.ID] = m.ClientAddress, m.PeerAddress
+		l.addresses[m.ID] = roster.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
 	}
 	self := c.Members[slices.IndexFunc(c.Members, func(m Member) bool { return m.ID == c.ID })]
 	if l.clients, err = d.bind(self.ClientAddress); err != nil {

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
@@ -35,7 +34,7 @@ type Node struct {
 	images    *snapshot.Store
 	streams   *streamstore.Store
 	module    *consensus.Module
-	clients   client.Config
+	roster    *roster.Roster
 
 	// agentErr is set before agentDone is closed, and err before done.
 	agentDone chan struct{}
@@ -101,18 +100,18 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		return err
 	}
 	cluster, link := ids.Cluster{Name: d.identity.Cluster, Incarnation: d.identity.Incarnation}, control.NewLink()
-	n.clients = client.Config{Cluster: cluster.Name, Addresses: slices.Sorted(maps.Values(ports.clientAddresses)), TLS: TLS{CAFile: c.TLS.CAFile}}
+	n.roster = roster.New(ports.addresses)
 	n.module, err = consensus.Start(consensus.Config{
 		Engine: engine.Config{
 			Transport: transport.Config{
-				Cluster: cluster, Member: c.ID, Addresses: ports.peerAddresses, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
+				Cluster: cluster, Member: c.ID, Roster: n.roster, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
 				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),
 			},
 			Founders: d.identity.Founders, Directory: d.identity.Directory, ElectionTimeout: c.ElectionTimeout,
 			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
 		},
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
-		Link: link, Listener: ports.clients, Addresses: ports.clientAddresses, Limits: c.Limits.logged(), Now: d.env.Now,
+		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
 		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams),
 		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
@@ -213,9 +212,8 @@ func (n *Node) Err() error {
 
 // ClientConfig is a config with which client.Dial reaches this node's cluster. It has no credentials.
 func (n *Node) ClientConfig() client.Config {
-	config := n.clients
-	config.Addresses = slices.Clone(config.Addresses)
-	return config
+	d := n.directory
+	return client.Config{Cluster: d.identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: d.config.TLS.CAFile}}
 }
 
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must

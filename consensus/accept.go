@@ -72,7 +72,7 @@ func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, 
 		}
 		return m.serveSession(conn, frames, first, who)
 	case schema.BodyAdmin:
-		return m.serveAdmin(conn, first, who)
+		return m.serveAdmin(conn, frames, first, who)
 	}
 	return first.Unexpected()
 }
@@ -100,10 +100,13 @@ func (m *Module) dismiss(conn net.Conn, err error) {
 	}
 }
 
-func say(conn net.Conn, frame []byte) {
-	if conn.SetWriteDeadline(time.Now().Add(sayTimeout)) == nil {
-		_, _ = conn.Write(frame)
+// say reports whether the frame was written.
+func say(conn net.Conn, frame []byte) bool {
+	err := conn.SetWriteDeadline(time.Now().Add(sayTimeout))
+	if err == nil {
+		_, err = conn.Write(frame)
 	}
+	return err == nil
 }
 
 // A refusal or a redirection is an error that the client is sent.
@@ -149,7 +152,7 @@ func (m *Module) asLeader(do func(*leadership)) error {
 	if l == nil && m.leader == m.member {
 		return &redirection{} // it is stopping
 	} else if l == nil {
-		return &redirection{address: m.config.Addresses[m.leader]}
+		return &redirection{address: m.roster.Address(m.leader).Client}
 	}
 	do(l)
 	m.propose(l)

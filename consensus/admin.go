@@ -1,51 +1,80 @@
 package consensus
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-var adminActions = map[string]schema.Action{
-	wire.CommandSnapshot: schema.ActionSnapshot,
-	wire.CommandSuspend:  schema.ActionSuspend,
-	wire.CommandResume:   schema.ActionResume,
-	wire.CommandShutdown: schema.ActionShutdown,
+// adminCommand is one kind of AdminRequest.
+type adminCommand struct {
+	action auth.Action
+	// changes marks a command that only the leader carries out, and that is logged with its principal. Its
+	// client is sent keepalives, which also say that it may take effect, so the first goes before it can.
+	changes bool
+	// serve returns the result. Its error is told to the client, unless it is a redirection, a refusal or errDeposed.
+	serve func(*Module, *adminCall) (any, error)
 }
 
-func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame, who auth.Principal) error {
+var adminCommands = map[string]adminCommand{
+	wire.CommandStatus:   {action: auth.Status, serve: (*Module).serveStatus},
+	wire.CommandSnapshot: {action: auth.Snapshot, changes: true, serve: serveAction(schema.ActionSnapshot)},
+	wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: serveAction(schema.ActionSuspend)},
+	wire.CommandResume:   {action: auth.Resume, changes: true, serve: serveAction(schema.ActionResume)},
+	wire.CommandShutdown: {action: auth.Shutdown, changes: true, serve: serveAction(schema.ActionShutdown)},
+}
+
+// adminCall is a request that has been authorised.
+type adminCall struct {
+	// ctx ends with the module or, for a command that changes something, when a keepalive finds the client gone.
+	ctx    context.Context
+	conn   net.Conn
+	frames *wire.Reader
+	who    auth.Principal
+	args   json.RawMessage
+}
+
+func (c *adminCall) decode(args any) error {
+	if err := json.Unmarshal(c.args, args); err != nil {
+		return &refusal{Code: schema.RefusalMalformed, Text: "the command's arguments: " + err.Error()}
+	}
+	return nil
+}
+
+// errDeposed ends a connection without an answer, so that the client asks the next leader.
+var errDeposed = errors.New("this node has ceased to lead")
+
+// declination is the error of a request that has changed nothing, and that it is no use to repeat as things stand.
+type declination struct{ error }
+
+func declined(format string, args ...any) error { return declination{fmt.Errorf(format, args...)} }
+
+func (m *Module) serveAdmin(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
 	var request wire.AdminRequest
-	if err := json.Unmarshal(frame.Admin(), &request); err != nil {
+	if err := json.Unmarshal(first.Admin(), &request); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
 	if err := m.checkCluster(ids.Cluster{Name: request.Cluster}); err != nil {
 		return err
 	}
-	if _, isAction := adminActions[request.Command]; isAction || request.Command == wire.CommandStatus {
-		if err := m.authorize(conn, auth.Request{Principal: who, Action: auth.Action(request.Command)}); err != nil {
-			return err
-		}
-	}
+	result, err := m.carryOut(request.Command, &adminCall{ctx: m.ctx, conn: conn, frames: frames, who: who, args: request.Args})
 	var response wire.AdminResponse
-	if kind, isAction := adminActions[request.Command]; isAction {
-		var err error
-		if response, err = m.act(conn, kind); err != nil {
-			return err
-		}
-		if who.Name != "" {
-			m.logger.Info("carried out an admin's request", "principal", who.Name, "command", request.Command, "position", response.Position)
-		}
-	} else if request.Command == wire.CommandStatus {
-		response = wire.AdminResponse{Status: new(m.Status()), Members: m.config.Addresses}
-	} else {
-		response.Error = fmt.Sprintf("unknown command %q", request.Command)
+	if err == nil {
+		response.Result, err = json.Marshal(result)
+	}
+	if errors.As(err, new(*redirection)) || errors.As(err, new(*refusal)) || errors.Is(err, errDeposed) {
+		return err
+	} else if err != nil {
+		response = wire.AdminResponse{Error: err.Error(), Declined: errors.As(err, new(declination))}
 	}
 	body, err := json.Marshal(response)
 	if err == nil {
@@ -54,69 +83,56 @@ func (m *Module) serveAdmin(conn net.Conn, frame wire.Frame, who auth.Principal)
 	return err
 }
 
-// act returns once this node has applied the action, or has ceased to lead. Its keepalives also tell
-// the client that the action may take place, so the first is sent before it can.
-func (m *Module) act(conn net.Conn, kind schema.Action) (wire.AdminResponse, error) {
+func (m *Module) carryOut(name string, call *adminCall) (any, error) {
+	command, known := adminCommands[name]
+	if !known {
+		return nil, fmt.Errorf("unknown command %q", name)
+	}
+	if err := m.authorize(call.conn, auth.Request{Principal: call.who, Action: command.action}); err != nil {
+		return nil, err
+	}
+	if !command.changes {
+		return command.serve(m, call)
+	}
 	if err := m.asLeader(func(*leadership) {}); err != nil {
-		return wire.AdminResponse{}, err
+		return nil, err
 	}
-	if m.acting.Add(1) > maxActions {
-		m.acting.Add(-1)
-		return wire.AdminResponse{Error: fmt.Sprintf("%d requests already wait for the service; try again later", maxActions)}, nil
+	defer m.commanding.Add(-1)
+	if m.commanding.Add(1) > maxActions {
+		return nil, fmt.Errorf("%d requests already wait for the service; try again later", maxActions)
 	}
-	defer m.acting.Add(-1)
+	defer m.keepAlive(call)()
+	result, err := command.serve(m, call)
+	if err == nil && call.who.Name != "" {
+		m.logger.Info("carried out an admin's request", "principal", call.who.Name, "command", name, "position", m.link.Progress().Applied)
+	}
+	return result, err
+}
+
+// keepAlive has the connection's writing side until stop returns.
+func (m *Module) keepAlive(call *adminCall) (stop func()) {
+	ctx, cancel := context.WithCancel(call.ctx)
+	call.ctx = ctx
 	keepalive := new(wire.Encoder).Egress(wire.Egress{})
-	say(conn, keepalive)
-	var a *action
-	var ended <-chan struct{}
-	if err := m.asLeader(func(l *leadership) { a, ended = l.requestAction(batch.ClusterActionRequest{Action: kind}), l.ended }); err != nil {
-		return wire.AdminResponse{}, err
-	}
-	keepalives := time.NewTicker(m.keepalive())
-	defer keepalives.Stop()
-	for {
-		select {
-		case applied := <-a.applied:
-			response := wire.AdminResponse{Position: applied.Position}
-			if applied.Err != nil {
-				response.Error = fmt.Sprintf("the leader's snapshot at position %d failed: %v", applied.Position, applied.Err)
-			}
-			return response, nil
-		case <-keepalives.C:
-			say(conn, keepalive)
-		case <-ended:
-			if len(a.applied) == 0 {
-				return wire.AdminResponse{}, net.ErrClosed
+	say(call.conn, keepalive)
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		defer cancel()
+		ticker := time.NewTicker(m.keepalive())
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				if !say(call.conn, keepalive) {
+					return
+				}
 			}
 		}
+	})
+	return func() {
+		cancel()
+		sending.Wait()
 	}
-}
-
-// ready reports whether this node knows a leader, and its service has reached that leader's term.
-func (m *Module) ready() bool {
-	state := m.view.get()
-	return state.leader != 0 && m.link.Progress().Term == state.term
-}
-
-// Status describes this node.
-func (m *Module) Status() wire.MemberStatus {
-	progress, state, image := m.link.Progress(), m.view.get(), m.images.Newest()
-	first, _ := m.log.Range()
-	status := wire.MemberStatus{
-		ID: m.member, Role: wire.Follower, Address: m.config.Addresses[m.member], Term: state.term,
-		// After a restart from an image, the agent is ahead of what Raft has told this process.
-		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied, FirstPosition: first,
-		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
-		StreamHoles: m.config.Streams.Store.Incomplete(),
-	}
-	if status.Quarantine = m.config.Quarantine; progress.Dispute.Position != 0 {
-		status.SuspendedFor = disputeText(progress.Dispute)
-	}
-	if m.ctx.Err() == nil && !m.diverged.Load() {
-		status.Ready = m.ready()
-		if state.leader == m.member {
-			status.Role = wire.Leader
-		}
-	}
-	return status
 }

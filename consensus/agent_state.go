@@ -185,7 +185,7 @@ func (m *Module) watchAgent() {
 	case l == nil:
 	case a.stalled >= patience:
 		m.handOver(l, "the service makes no progress")
-	case a.progress.Imaging && !a.joining && a.progress.Term != l.term && len(m.peers) > 0:
+	case a.progress.Imaging && !a.joining && a.progress.Term != l.term && len(m.otherVoters()) > 0:
 		m.handOver(l, "this node was elected in the middle of a snapshot")
 	}
 }

@@ -75,13 +75,13 @@ func (m *Module) waitsForTaker(l *leadership) bool {
 	return outrun || (m.takerIsLate() && !m.hasOtherTaker(l))
 }
 
-func (m *Module) hasOtherTaker(l *leadership) bool { return l.failedTakers+1 < len(m.peers) }
+func (m *Module) hasOtherTaker(l *leadership) bool { return l.failedTakers+1 < len(m.otherVoters()) }
 
 // requestSnapshot has every member take its own if no follower can: a pause is better than a full disk.
 func (m *Module) requestSnapshot(l *leadership) {
 	request := batch.ClusterActionRequest{Action: schema.ActionSnapshot}
-	if l.failedTakers < len(m.peers) {
-		request.Taker = m.peers[l.taker%len(m.peers)]
+	if takers := m.otherVoters(); l.failedTakers < len(takers) {
+		request.Taker = takers[l.taker%len(takers)]
 	} else {
 		l.failedTakers = 0
 	}

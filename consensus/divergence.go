@@ -142,7 +142,7 @@ func (m *Module) disputeStands() bool {
 	if a.dispute.own.Image {
 		patience = m.config.StallTimeout
 	}
-	return len(a.dispute.live) == len(m.peers) || a.disputed >= patience
+	return len(a.dispute.live) == len(m.otherVoters()) || a.disputed >= patience
 }
 
 func disputeText(check batch.Check) string {

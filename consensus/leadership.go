@@ -53,7 +53,7 @@ func (m *Module) followLeader(state raftState) {
 	}
 	m.resign()
 	m.term, m.leader = state.term, state.leader
-	if m.leader != 0 && len(m.config.Addresses) > 1 {
+	if m.leader != 0 && len(m.peers()) > 0 {
 		m.logger.Info("a leader was elected", "leader", m.leader, "term", m.term)
 	}
 	if m.leader != m.member || m.audit.verdict != nil {
@@ -127,10 +127,10 @@ func (m *Module) handOver(l *leadership, why string) {
 	} else if l.sinceHandover += sweepInterval; l.sinceHandover < 2*m.config.Engine.ElectionTimeout {
 		return
 	}
-	if len(m.peers) > 0 {
+	if peers := m.otherVoters(); len(peers) > 0 {
 		// Starting above its own id, the lead goes round all members, and not to and fro between two hung ones.
-		above, _ := slices.BinarySearch(m.peers, m.member)
-		m.raft.TransferLeadership(m.peers[(above+l.handovers)%len(m.peers)])
+		above, _ := slices.BinarySearch(peers, m.member)
+		m.raft.TransferLeadership(peers[(above+l.handovers)%len(peers)])
 	}
 	l.handovers++
 	l.sinceHandover = 0

@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -57,9 +58,10 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	require.NoError(t, err)
 	t.Cleanup(streams.Close)
 
+	members := roster.New(map[ids.Member]roster.Address{1: {Client: "a"}, 2: {Client: "b"}, 3: {Client: "c"}})
 	l := leader{t: t, fakeRaft: &fakeRaft{}, Module: newModule(Config{
-		Engine: engine.Config{Transport: transport.Config{Member: 1}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
-		Link:   control.NewLink(), Addresses: map[ids.Member]string{1: "a", 2: "b", 3: "c"}, Limits: testLimits, Now: time.Now,
+		Engine: engine.Config{Transport: transport.Config{Member: 1, Roster: members}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
+		Link:   control.NewLink(), Limits: testLimits, Now: time.Now,
 		CheckpointInterval: time.Hour, SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
 		Streams: StreamsConfig{Store: streams},
 	})}

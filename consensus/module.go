@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -20,6 +19,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -34,9 +34,7 @@ type Config struct {
 	Keys               *pki.Keys
 	Guard              *auth.Guard
 	MaxUnauthenticated int
-	// Addresses says where each member takes clients.
-	Addresses map[ids.Member]string
-	Streams   StreamsConfig
+	Streams            StreamsConfig
 	// CheckpointInterval is the least time between two checks of the replicas' output.
 	CheckpointInterval time.Duration
 	IgnoreDivergence   bool
@@ -72,6 +70,7 @@ type Module struct {
 	config  Config
 	cluster ids.Cluster
 	member  ids.Member
+	roster  *roster.Roster
 	logger  *slog.Logger
 	log     *log.Log
 	images  *snapshot.Store
@@ -86,16 +85,15 @@ type Module struct {
 	connections atomic.Int64
 	gate        *accept.Gate
 	complaints  accept.Complaints
-	acting      atomic.Int64
-	lowOnSpace  atomic.Bool
-	tidy        chan struct{}
+	// commanding counts the admins' requests that are being carried out.
+	commanding atomic.Int64
+	lowOnSpace atomic.Bool
+	tidy       chan struct{}
 	// subscribers are among the readers. lagging says that they would do better on another member.
 	readers, subscribers atomic.Int64
 	lagging              atomic.Bool
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
-	// peers is the other members, in id order.
-	peers []ids.Member
 
 	mu    sync.Mutex
 	agent agentState
@@ -137,17 +135,26 @@ func Start(c Config) (*Module, error) {
 
 func newModule(c Config) *Module {
 	m := &Module{
-		config: c, cluster: c.Engine.Transport.Cluster, member: c.Engine.Transport.Member,
+		config: c, cluster: c.Engine.Transport.Cluster, member: c.Engine.Transport.Member, roster: c.Engine.Transport.Roster,
 		logger: c.Engine.Logger, log: c.Engine.Log, images: c.Engine.Images, link: c.Link,
 		tidy: make(chan struct{}, 1), gate: newGate(c.MaxUnauthenticated),
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
-	m.peers = slices.DeleteFunc(slices.Sorted(maps.Keys(c.Addresses)), func(id ids.Member) bool { return id == m.member })
-	m.audit.member, m.audit.members = m.member, len(c.Addresses)
+	m.audit.member, m.audit.members = m.member, len(m.roster.Voters())
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()
 	return m
+}
+
+// peers is the other members, in id order.
+func (m *Module) peers() []ids.Member { return m.without(m.roster.Members()) }
+
+// otherVoters is those of the peers that vote.
+func (m *Module) otherVoters() []ids.Member { return m.without(m.roster.Voters()) }
+
+func (m *Module) without(members []ids.Member) []ids.Member {
+	return slices.DeleteFunc(members, func(id ids.Member) bool { return id == m.member })
 }
 
 func (m *Module) startingPoint() (ids.Position, error) {

@@ -98,7 +98,8 @@ func TestOpensThatWaitLeaveConnectionsForOthers(t *testing.T) {
 
 func TestTheLeadIsHandedRoundTheMembers(t *testing.T) {
 	l := newLeader(t)
-	l.member, l.peers = 2, []ids.Member{1, 3, 4}
+	l.member = 2
+	l.roster.SetMembership(map[ids.Member]bool{1: true, 2: true, 3: true, 4: true})
 	for len(l.transfers) < 4 {
 		l.handOver(l.leadership, "a test")
 	}

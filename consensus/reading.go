@@ -3,7 +3,6 @@ package consensus
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"time"
@@ -47,7 +46,7 @@ func (m *Module) serveReader(conn net.Conn, frames *wire.Reader, first wire.Fram
 	}
 	defer context.AfterFunc(m.ctx, func() { _ = conn.Close() })()
 	r := reader{Module: m, conn: conn, who: who}
-	err := r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: history, Addresses: slices.Sorted(maps.Values(m.config.Addresses))}))
+	err := r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: history, Addresses: m.roster.ClientAddresses()}))
 	for err == nil {
 		err = r.serveRequest(frames)
 	}

@@ -1,8 +1,6 @@
 package consensus
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -104,6 +102,6 @@ func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 	c.answer(answer{connected: &wire.Connected{
 		Cluster: m.cluster, Session: box.Session, Applied: applied,
 		MaxMessageBytes: int(m.config.Limits.MaxMessageBytes), AckBytes: int(m.config.Limits.OutboxSoftBytes / 4),
-		Keepalive: m.keepalive(), Heartbeat: m.heartbeat(s), Addresses: slices.Sorted(maps.Values(m.config.Addresses)),
+		Keepalive: m.keepalive(), Heartbeat: m.heartbeat(s), Addresses: m.roster.ClientAddresses(),
 	}})
 }

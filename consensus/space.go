@@ -103,7 +103,7 @@ func (m *Module) seekRelief() {
 		if !low || m.view.get().leader != m.member {
 			continue
 		}
-		if roomy := slices.DeleteFunc(slices.Clone(m.peers), m.lacksSpace); len(roomy) > 0 {
+		if roomy := slices.DeleteFunc(m.otherVoters(), m.lacksSpace); len(roomy) > 0 {
 			m.raft.TransferLeadership(roomy[attempts%len(roomy)])
 			attempts++
 			continue

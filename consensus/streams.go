@@ -76,14 +76,15 @@ func (m *Module) fillHoles() {
 	}
 	// resumes holds, for each peer that has denied the start of a hole, where its own events go on.
 	resumes := map[string][]uint64{}
-	for _, peer := range m.peers {
+	peers := m.peers()
+	for _, peer := range peers {
 		err := m.exchange(m.ctx, peer, eventsTopic, func(conn io.ReadWriter) error { return m.fetchEvents(conn, holes, resumes) })
 		if errors.Is(err, wire.ErrMalformed) {
 			m.complaints.Log(m.logger, "cannot use a member's events", "peer", peer, "error", err)
 		}
 	}
 	for name, hole := range streams.Holes() {
-		if hole != holes[name] || len(resumes[name]) < len(m.peers) {
+		if hole != holes[name] || len(resumes[name]) < len(peers) {
 			continue
 		}
 		through := hole.Last

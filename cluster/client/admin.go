@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -74,11 +72,11 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 
 // askStatus adds the answers to members, along with the members that they name.
 func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus) error {
-	responses, errs := make([]wire.AdminResponse, len(addresses)), make([]error, len(addresses))
+	responses, errs := make([]wire.StatusResult, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			responses[i], errs[i] = adminResponse(d.ask(ctx, address, adminRequest(cluster, wire.CommandStatus)))
+			errs[i] = request{command: wire.CommandStatus}.toMember(ctx, d, cluster, address, &responses[i])
 		})
 	}
 	asking.Wait()
@@ -88,8 +86,8 @@ func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []stri
 				members[id] = MemberStatus{ID: id, Role: Unreachable, Address: address}
 			}
 		}
-		if response.Status != nil {
-			members[response.Status.ID] = *response.Status
+		if response.Status.ID != 0 {
+			members[response.Status.ID] = response.Status
 		}
 	}
 	return errors.Join(errs...)
@@ -120,33 +118,7 @@ func Shutdown(ctx context.Context, config Config) (Position, error) {
 }
 
 func act(ctx context.Context, config Config, command string) (Position, error) {
-	finder, err := newFinder(config)
-	if err != nil {
-		return 0, err
-	}
-	finder.once = command == wire.CommandShutdown
-	response, err := adminResponse(finder.askLeader(ctx, func() []byte { return adminRequest(config.Cluster, command) }, schema.BodyAdmin))
-	return response.Position, err
-}
-
-func adminRequest(cluster, command string) []byte {
-	body, _ := json.Marshal(wire.AdminRequest{Cluster: cluster, Command: command}) // strings always encode
-	return new(wire.Encoder).Admin(body)
-}
-
-func adminResponse(l *link, answer wire.Frame, err error) (response wire.AdminResponse, _ error) {
-	if err != nil {
-		return response, err
-	}
-	defer l.conn.Close()
-	if answer.Kind != schema.BodyAdmin {
-		return response, answer.Unexpected()
-	}
-	if err := json.Unmarshal(answer.Admin(), &response); err != nil {
-		return wire.AdminResponse{}, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
-	}
-	if response.Error != "" {
-		return response, fmt.Errorf("%s answered: %q", l.address, response.Error)
-	}
-	return response, nil
+	var applied wire.Applied
+	err := request{command: command, once: command == wire.CommandShutdown}.toLeader(ctx, config, &applied)
+	return applied.Position, err
 }

@@ -21,6 +21,8 @@ var (
 	ErrRefused = errors.New("refused")
 	// ErrDenied is the ErrRefused of a client whose credentials were not accepted, or do not allow the request.
 	ErrDenied = errors.New("denied")
+	// ErrDeclined means that the cluster judged an operator's request unsafe or impossible, and changed nothing.
+	ErrDeclined = errors.New("declined")
 	// ErrUntrusted means that a node did not prove to be a member of the cluster, so it was sent nothing.
 	ErrUntrusted = errors.New("the node is not trusted")
 	// ErrSuperseded means that another Dial has taken the session over.

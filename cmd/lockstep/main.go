@@ -29,7 +29,18 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), formatCommand(), certsCommand(), tokenCommand(), statusCommand(), snapshotCommand(), logCommand(), exportCommand(), quarantineCommand(), vetCommand())
+	root.AddCommand(
+		initCommand(),
+		formatCommand(),
+		certsCommand(),
+		tokenCommand(),
+		statusCommand(),
+		snapshotCommand(),
+		logCommand(),
+		exportCommand(),
+		quarantineCommand(),
+		vetCommand(),
+	)
 	return root
 }
 

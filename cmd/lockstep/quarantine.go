@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +25,7 @@ func quarantineCommand() *cobra.Command {
 	cobra.CheckErr(command.MarkFlagRequired("config"))
 	clients := flags.String("client", "", "a client config file with which to ask the other members, if they need credentials")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the record")
-	yes := flags.Bool("yes", false, "do not ask")
+	confirm := confirmation(command)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		for _, path := range *paths {
 			config, err := cluster.LoadConfig(path)
@@ -45,15 +42,7 @@ func quarantineCommand() *cobra.Command {
 		out := command.OutOrStdout()
 		request.Confirm = func(p cluster.Poison) error {
 			fmt.Fprintf(out, "Message %d of session %d, at position %d, made the service panic: %q\n", p.Message, p.Session, p.Position, p.Panic)
-			if *yes {
-				return nil
-			}
-			fmt.Fprint(out, "Skip it for good, and close its session? [y/N] ")
-			answer, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n') // no input is no
-			if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-				return errors.New("nothing was changed; answer y, or give --yes")
-			}
-			return nil
+			return confirm("Skip it for good, and close its session?")
 		}
 		if _, err := cluster.Quarantine(command.Context(), request); err != nil {
 			return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,11 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-const (
-	// leaderTimeout is shorter than a session's, since someone is waiting at a terminal.
-	leaderTimeout = 10 * time.Second
-	pollInterval  = 20 * time.Millisecond
-)
+const pollInterval = 20 * time.Millisecond
 
 func snapshotCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -30,7 +25,6 @@ func snapshotCommand() *cobra.Command {
 	command.AddCommand(imageInspectCommand(), imageVerifyCommand(), imageDiffCommand())
 	wait := command.Flags().Duration("wait", time.Minute, "how long to wait for the other members")
 	return clientCommand(command, func(config client.Config) (any, string, error) {
-		config.ReconnectTimeout = cmp.Or(config.ReconnectTimeout, leaderTimeout)
 		position, err := client.Snapshot(command.Context(), config)
 		if err != nil {
 			return nil, "", err

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -12,32 +10,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
-
-// clientCommand gives a command the flags of those that talk to a running cluster. Do returns the
-// result for --json, and the same as text.
-func clientCommand(command *cobra.Command, do func(client.Config) (result any, text string, err error)) *cobra.Command {
-	path := requiredFlag(command, "config", "the client config file")
-	asJSON := command.Flags().Bool("json", false, "print JSON")
-	command.Args = cobra.NoArgs
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		config, err := client.LoadConfig(*path)
-		if err != nil {
-			return err
-		}
-		result, text, err := do(config)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			encoder := json.NewEncoder(command.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(result)
-		}
-		_, err = io.WriteString(command.OutOrStdout(), text)
-		return err
-	}
-	return command
-}
 
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{

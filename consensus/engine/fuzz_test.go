@@ -24,6 +24,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -142,7 +143,7 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	require.NoError(t, err)
 	c, o, refused := storageInMemory(t), newOnlooker(), make(warnings, 100)
 	c.Transport = transport.Config{
-		Member: 1, Addresses: map[ids.Member]string{1: listener.Addr().String(), 2: "nowhere"}, Listener: listener,
+		Member: 1, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: listener.Addr().String()}, 2: {Peer: "nowhere"}}), Listener: listener,
 		Dial:   func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed },
 		Logger: slog.New(slog.NewTextHandler(refused, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
@@ -151,7 +152,7 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	defer func() { assert.NoError(t, e.Close()) }()
 	e.Serve()
 	peer := transport.New(transport.Config{
-		Member: 2, Addresses: c.Transport.Addresses, Logger: c.Logger,
+		Member: 2, Roster: c.Transport.Roster, Logger: c.Logger,
 		Vet: func(conn io.ReadWriter, _ ids.Member, _ bool) error {
 			mine := card{Directory: 2, Confirmed: true, You: acquaintance{Directory: c.Directory}}
 			return errors.Join(binary.Write(conn, binary.LittleEndian, mine), binary.Read(conn, binary.LittleEndian, new(card)))

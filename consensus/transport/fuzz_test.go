@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 var testPeer = hello{From: 1, To: 2}
@@ -116,7 +117,7 @@ func (script) RemoteAddr() net.Addr         { return nil }
 // Only a hello of this cluster's, meant for this member, is welcomed.
 func FuzzHandshake(f *testing.F) {
 	member := func(id ids.Member) *Transport {
-		return New(Config{Cluster: testCluster, Member: id, Addresses: map[ids.Member]string{1: "a", 2: "b"}, Logger: slog.New(slog.DiscardHandler)})
+		return New(Config{Cluster: testCluster, Member: id, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: "a"}, 2: {Peer: "b"}}), Logger: slog.New(slog.DiscardHandler)})
 	}
 	from, to := member(1), member(2)
 	sound, err := binary.Append(nil, binary.LittleEndian, from.hello(2, messageStream))

@@ -159,7 +159,7 @@ func (t *Transport) admit(stranger *accept.Stranger) (conn net.Conn, got hello, 
 
 func (t *Transport) judge(got hello) verdict {
 	want := t.hello(t.config.Member, got.Stream)
-	_, known := t.config.Addresses[got.From]
+	known, _ := t.config.Roster.Standing(got.From)
 	switch {
 	case got.Version != version:
 		return otherVersion

@@ -27,8 +27,8 @@ type outbound struct {
 }
 
 func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
-	address, known := t.config.Addresses[to]
-	if !known {
+	address := t.config.Roster.Address(to).Peer
+	if address == "" {
 		return nil, fmt.Errorf("member %d has no address", to)
 	}
 	dialing, cancel := context.WithTimeout(t.ctx, handshakeTimeout)
@@ -66,7 +66,7 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 
 func (t *Transport) logRefusal(peer ids.Member, err error) {
 	if errors.Is(err, pki.ErrUntrusted) || errors.As(err, new(refusal)) {
-		t.complaints.Log(t.config.Logger, fmt.Sprintf("cannot connect to member %d", peer), "address", t.config.Addresses[peer], "reason", err.Error())
+		t.complaints.Log(t.config.Logger, fmt.Sprintf("cannot connect to member %d", peer), "address", t.config.Roster.Address(peer).Peer, "reason", err.Error())
 	}
 }
 

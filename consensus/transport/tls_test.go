@@ -16,6 +16,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // secureEnd claims to be a member, and shows the certificate of a holder. Whomever it dials, it reaches peer.
@@ -26,7 +27,7 @@ func secureEnd(t *testing.T, dir string, member ids.Member, holder pki.Identity,
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	e := &end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
-		Cluster: testCluster, Member: member, Addresses: map[ids.Member]string{1: "a", 2: "b", 3: "c"}, Listener: listener, Keys: keys, Logger: logger,
+		Cluster: testCluster, Member: member, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: "a"}, 2: {Peer: "b"}, 3: {Peer: "c"}}), Listener: listener, Keys: keys, Logger: logger,
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer.address())
 		},

@@ -20,14 +20,15 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // Config describes one member's end.
 type Config struct {
 	Cluster ids.Cluster
 	Member  ids.Member
-	// Addresses says where each peer listens.
-	Addresses map[ids.Member]string
+	// Roster says who the peers are, and where each listens.
+	Roster *roster.Roster
 	// Listener is nil for a member without peers. The transport closes it.
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)

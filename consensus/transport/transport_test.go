@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 var testCluster = ids.Cluster{Name: "test", Incarnation: 1}
@@ -49,7 +50,7 @@ func newEnd(t *testing.T, cluster ids.Cluster, member ids.Member, peer *string) 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	e := end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
-		Cluster: cluster, Member: member, Addresses: map[ids.Member]string{1: "peer", 2: "peer"}, Listener: listener, Logger: slog.New(slog.DiscardHandler),
+		Cluster: cluster, Member: member, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: "peer"}, 2: {Peer: "peer"}}), Listener: listener, Logger: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer)
 		},

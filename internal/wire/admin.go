@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"encoding/json"
+
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -19,17 +21,30 @@ type AdminRequest struct {
 	// Cluster is checked if it is given.
 	Cluster string `json:"cluster,omitempty"`
 	Command string `json:"command"`
+	// Args has a form that depends on the command.
+	Args json.RawMessage `json:"args,omitempty"`
 }
 
 // AdminResponse answers an AdminRequest.
 type AdminResponse struct {
 	Error string `json:"error,omitempty"`
-	// Position is where an action was applied.
-	Position ids.Position `json:"position,omitempty"`
+	// Declined says that the request was understood and judged unsafe or impossible, and has changed nothing.
+	Declined bool `json:"declined,omitempty"`
+	// Result has a form that depends on the command.
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
+// Applied is the result of a command that takes effect through the log.
+type Applied struct {
+	Position ids.Position `json:"position"`
+}
+
+// StatusResult is the result of CommandStatus.
+type StatusResult struct {
 	// Status is that of the node that answers.
-	Status *MemberStatus `json:"status,omitempty"`
+	Status MemberStatus `json:"status"`
 	// Members maps every member to its address for clients.
-	Members map[ids.Member]string `json:"members,omitempty"`
+	Members map[ids.Member]string `json:"members"`
 }
 
 // Role is what a member does in the present term.

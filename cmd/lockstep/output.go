@@ -2,28 +2,10 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"unicode/utf16"
 )
-
-const (
-	exitFinding = 3
-	exitHelp    = "Exit status: 0 if all is well, 3 for damage or a difference, 1 if the command could not do its work."
-)
-
-// finding is what a command was asked to look for, as opposed to its own failure.
-type finding struct{ error }
-
-func (f finding) Unwrap() error { return f.error }
-
-func exitStatus(err error) int {
-	if _, found := errors.AsType[finding](err); found {
-		return exitFinding
-	}
-	return 1
-}
 
 // writeJSON writes one line, in printable ASCII: JSON itself lets some of a terminal's control characters through.
 func writeJSON(w io.Writer, value any) error {

@@ -1,0 +1,43 @@
+package consensus
+
+import (
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+func (m *Module) serveStatus(*adminCall) (any, error) {
+	result := wire.StatusResult{Status: m.Status(), Members: map[ids.Member]string{}}
+	for _, id := range m.roster.Members() {
+		result.Members[id] = m.roster.Address(id).Client
+	}
+	return result, nil
+}
+
+// ready reports whether this node knows a leader, and its service has reached that leader's term.
+func (m *Module) ready() bool {
+	state := m.view.get()
+	return state.leader != 0 && m.link.Progress().Term == state.term
+}
+
+// Status describes this node.
+func (m *Module) Status() wire.MemberStatus {
+	progress, state, image := m.link.Progress(), m.view.get(), m.images.Newest()
+	first, _ := m.log.Range()
+	status := wire.MemberStatus{
+		ID: m.member, Role: wire.Follower, Address: m.roster.Address(m.member).Client, Term: state.term,
+		// After a restart from an image, the agent is ahead of what Raft has told this process.
+		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied, FirstPosition: first,
+		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
+		StreamHoles: m.config.Streams.Store.Incomplete(),
+	}
+	if status.Quarantine = m.config.Quarantine; progress.Dispute.Position != 0 {
+		status.SuspendedFor = disputeText(progress.Dispute)
+	}
+	if m.ctx.Err() == nil && !m.diverged.Load() {
+		status.Ready = m.ready()
+		if state.leader == m.member {
+			status.Role = wire.Leader
+		}
+	}
+	return status
+}

@@ -19,6 +19,8 @@ import (
 type replicas struct {
 	dialer  *dialer
 	timeout time.Duration
+	// opening makes a connection's first frame, which Reading answers.
+	opening func(cluster string) []byte
 
 	mu sync.Mutex
 	// addresses is in the order in which they are tried: shuffled, so that readers spread over the members.
@@ -54,6 +56,7 @@ func (u *unserved) Error() string {
 func newReplicas(c Config) (*replicas, error) {
 	d, err := newDialer(c)
 	r := &replicas{dialer: d, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout), cluster: c.Cluster}
+	r.opening = func(cluster string) []byte { return new(wire.Encoder).Read(cluster) }
 	r.learn(c.Addresses)
 	rand.Shuffle(len(r.addresses), func(i, j int) { r.addresses[i], r.addresses[j] = r.addresses[j], r.addresses[i] })
 	return r, err
@@ -88,7 +91,7 @@ func (r *replicas) connect(ctx context.Context, address string) (*replica, error
 	r.mu.Lock()
 	cluster := r.cluster
 	r.mu.Unlock()
-	l, answer, err := r.dialer.ask(ctx, address, new(wire.Encoder).Read(cluster))
+	l, answer, err := r.dialer.ask(ctx, address, r.opening(cluster))
 	if err != nil {
 		return nil, err
 	}

@@ -252,7 +252,6 @@ func NewLeadershipTermAddMaxStreams(builder *flatbuffers.Builder, maxStreams uin
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -354,7 +353,6 @@ func ClusterActionRequestAddDisputedImage(builder *flatbuffers.Builder, disputed
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -578,7 +576,6 @@ func SessionConnectAddAdmin(builder *flatbuffers.Builder, admin bool) {
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -735,7 +732,6 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -822,7 +818,6 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Batch struct {
 	_tab flatbuffers.Table
 }

@@ -160,6 +160,10 @@ const (
 	BodyPlace       Body = 18
 	BodyQuery       Body = 19
 	BodyAnswer      Body = 20
+	BodyWatch       Body = 21
+	BodyWant        Body = 22
+	BodyPush        Body = 23
+	BodyVerdict     Body = 24
 )
 
 var EnumNamesBody = map[Body]string{
@@ -184,6 +188,10 @@ var EnumNamesBody = map[Body]string{
 	BodyPlace:       "Place",
 	BodyQuery:       "Query",
 	BodyAnswer:      "Answer",
+	BodyWatch:       "Watch",
+	BodyWant:        "Want",
+	BodyPush:        "Push",
+	BodyVerdict:     "Verdict",
 }
 
 var EnumValuesBody = map[string]Body{
@@ -208,6 +216,10 @@ var EnumValuesBody = map[string]Body{
 	"Place":       BodyPlace,
 	"Query":       BodyQuery,
 	"Answer":      BodyAnswer,
+	"Watch":       BodyWatch,
+	"Want":        BodyWant,
+	"Push":        BodyPush,
+	"Verdict":     BodyVerdict,
 }
 
 func (v Body) String() string {
@@ -425,7 +437,6 @@ func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -621,7 +632,6 @@ func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -674,7 +684,6 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -742,7 +751,6 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -884,7 +892,6 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -1041,7 +1048,6 @@ func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -1083,7 +1089,6 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1196,7 +1201,6 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1238,7 +1242,6 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1320,7 +1323,6 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1402,7 +1404,6 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1444,7 +1445,6 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Read struct {
 	_tab flatbuffers.Table
 }
@@ -1497,7 +1497,6 @@ func ReadAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) 
 func ReadEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Reading struct {
 	_tab flatbuffers.Table
 }
@@ -1588,7 +1587,6 @@ func ReadingStartAddressesVector(builder *flatbuffers.Builder, numElems int) fla
 func ReadingEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Subscribe struct {
 	_tab flatbuffers.Table
 }
@@ -1656,7 +1654,6 @@ func SubscribeAddAfter(builder *flatbuffers.Builder, after uint64) {
 func SubscribeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Events struct {
 	_tab flatbuffers.Table
 }
@@ -1738,7 +1735,6 @@ func EventsStartChunksVector(builder *flatbuffers.Builder, numElems int) flatbuf
 func EventsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Locate struct {
 	_tab flatbuffers.Table
 }
@@ -1806,7 +1802,6 @@ func LocateAddTime(builder *flatbuffers.Builder, time int64) {
 func LocateEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Place struct {
 	_tab flatbuffers.Table
 }
@@ -1878,7 +1873,6 @@ func PlaceAddAfter(builder *flatbuffers.Builder, after uint64) {
 func PlaceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Query struct {
 	_tab flatbuffers.Table
 }
@@ -1975,7 +1969,6 @@ func QueryAddStale(builder *flatbuffers.Builder, stale bool) {
 func QueryEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type StreamCursor struct {
 	_tab flatbuffers.Table
 }
@@ -2043,7 +2036,6 @@ func StreamCursorAddAfter(builder *flatbuffers.Builder, after uint64) {
 func StreamCursorEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Answer struct {
 	_tab flatbuffers.Table
 }
@@ -2192,7 +2184,551 @@ func AnswerStartCursorsVector(builder *flatbuffers.Builder, numElems int) flatbu
 func AnswerEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+type Watch struct {
+	_tab flatbuffers.Table
+}
 
+func GetRootAsWatch(buf []byte, offset flatbuffers.UOffsetT) *Watch {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Watch{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishWatchBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsWatch(buf []byte, offset flatbuffers.UOffsetT) *Watch {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Watch{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedWatchBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Watch) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Watch) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Watch) Cluster() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Watch) Topic() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *Watch) Name() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func WatchStart(builder *flatbuffers.Builder) {
+	builder.StartObject(3)
+}
+func WatchAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(cluster), 0)
+}
+func WatchAddTopic(builder *flatbuffers.Builder, topic flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(1, flatbuffers.UOffsetT(topic), 0)
+}
+func WatchAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(2, flatbuffers.UOffsetT(name), 0)
+}
+func WatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+type Want struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsWant(buf []byte, offset flatbuffers.UOffsetT) *Want {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Want{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishWantBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsWant(buf []byte, offset flatbuffers.UOffsetT) *Want {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Want{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedWantBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Want) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Want) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Want) Request() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Want) MutateRequest(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(4, n)
+}
+
+func (rcv *Want) Names(j int) []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.ByteVector(a + flatbuffers.UOffsetT(j*4))
+	}
+	return nil
+}
+
+func (rcv *Want) NamesLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Want) After() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Want) MutateAfter(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(8, n)
+}
+
+func WantStart(builder *flatbuffers.Builder) {
+	builder.StartObject(3)
+}
+func WantAddRequest(builder *flatbuffers.Builder, request uint64) {
+	builder.PrependUint64Slot(0, request, 0)
+}
+func WantAddNames(builder *flatbuffers.Builder, names flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(1, flatbuffers.UOffsetT(names), 0)
+}
+func WantStartNamesVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func WantAddAfter(builder *flatbuffers.Builder, after uint64) {
+	builder.PrependUint64Slot(2, after, 0)
+}
+func WantEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+type PushedValue struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsPushedValue(buf []byte, offset flatbuffers.UOffsetT) *PushedValue {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &PushedValue{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishPushedValueBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsPushedValue(buf []byte, offset flatbuffers.UOffsetT) *PushedValue {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &PushedValue{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedPushedValueBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *PushedValue) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *PushedValue) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *PushedValue) Name() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *PushedValue) Version() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *PushedValue) MutateVersion(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func (rcv *PushedValue) Data(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *PushedValue) DataLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *PushedValue) DataBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *PushedValue) MutateData(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func (rcv *PushedValue) DependsOn(j int) []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.ByteVector(a + flatbuffers.UOffsetT(j*4))
+	}
+	return nil
+}
+
+func (rcv *PushedValue) DependsOnLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func PushedValueStart(builder *flatbuffers.Builder) {
+	builder.StartObject(4)
+}
+func PushedValueAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(name), 0)
+}
+func PushedValueAddVersion(builder *flatbuffers.Builder, version uint64) {
+	builder.PrependUint64Slot(1, version, 0)
+}
+func PushedValueAddData(builder *flatbuffers.Builder, data flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(2, flatbuffers.UOffsetT(data), 0)
+}
+func PushedValueStartDataVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func PushedValueAddDependsOn(builder *flatbuffers.Builder, dependsOn flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(3, flatbuffers.UOffsetT(dependsOn), 0)
+}
+func PushedValueStartDependsOnVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func PushedValueEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+type Push struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsPush(buf []byte, offset flatbuffers.UOffsetT) *Push {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Push{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishPushBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsPush(buf []byte, offset flatbuffers.UOffsetT) *Push {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Push{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedPushBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Push) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Push) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Push) Request() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Push) MutateRequest(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(4, n)
+}
+
+func (rcv *Push) Version() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Push) MutateVersion(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func (rcv *Push) Nonce() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Push) MutateNonce(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(8, n)
+}
+
+func (rcv *Push) Values(obj *PushedValue, j int) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		x := rcv._tab.Vector(o)
+		x += flatbuffers.UOffsetT(j) * 4
+		x = rcv._tab.Indirect(x)
+		obj.Init(rcv._tab.Bytes, x)
+		return true
+	}
+	return false
+}
+
+func (rcv *Push) ValuesLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Push) Absent(j int) []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.ByteVector(a + flatbuffers.UOffsetT(j*4))
+	}
+	return nil
+}
+
+func (rcv *Push) AbsentLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Push) More() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(14))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *Push) MutateMore(n bool) bool {
+	return rcv._tab.MutateBoolSlot(14, n)
+}
+
+func PushStart(builder *flatbuffers.Builder) {
+	builder.StartObject(6)
+}
+func PushAddRequest(builder *flatbuffers.Builder, request uint64) {
+	builder.PrependUint64Slot(0, request, 0)
+}
+func PushAddVersion(builder *flatbuffers.Builder, version uint64) {
+	builder.PrependUint64Slot(1, version, 0)
+}
+func PushAddNonce(builder *flatbuffers.Builder, nonce uint64) {
+	builder.PrependUint64Slot(2, nonce, 0)
+}
+func PushAddValues(builder *flatbuffers.Builder, values flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(3, flatbuffers.UOffsetT(values), 0)
+}
+func PushStartValuesVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func PushAddAbsent(builder *flatbuffers.Builder, absent flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(4, flatbuffers.UOffsetT(absent), 0)
+}
+func PushStartAbsentVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func PushAddMore(builder *flatbuffers.Builder, more bool) {
+	builder.PrependBoolSlot(5, more, false)
+}
+func PushEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+type Verdict struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsVerdict(buf []byte, offset flatbuffers.UOffsetT) *Verdict {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &Verdict{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishVerdictBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsVerdict(buf []byte, offset flatbuffers.UOffsetT) *Verdict {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &Verdict{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedVerdictBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *Verdict) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *Verdict) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *Verdict) Nonce() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Verdict) MutateNonce(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(4, n)
+}
+
+func (rcv *Verdict) Accepted() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Verdict) MutateAccepted(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func (rcv *Verdict) Rejected() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *Verdict) MutateRejected(n bool) bool {
+	return rcv._tab.MutateBoolSlot(8, n)
+}
+
+func (rcv *Verdict) Reason() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func VerdictStart(builder *flatbuffers.Builder) {
+	builder.StartObject(4)
+}
+func VerdictAddNonce(builder *flatbuffers.Builder, nonce uint64) {
+	builder.PrependUint64Slot(0, nonce, 0)
+}
+func VerdictAddAccepted(builder *flatbuffers.Builder, accepted uint64) {
+	builder.PrependUint64Slot(1, accepted, 0)
+}
+func VerdictAddRejected(builder *flatbuffers.Builder, rejected bool) {
+	builder.PrependBoolSlot(2, rejected, false)
+}
+func VerdictAddReason(builder *flatbuffers.Builder, reason flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(3, flatbuffers.UOffsetT(reason), 0)
+}
+func VerdictEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
 type Frame struct {
 	_tab flatbuffers.Table
 }

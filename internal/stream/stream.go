@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/plain"
 )
 
 // MaxNameBytes bounds a stream's name.
@@ -22,7 +21,7 @@ var ErrBadName = errors.New("a stream's name is 1 to 512 bytes of UTF-8 without 
 
 // CheckName returns ErrBadName or nil.
 func CheckName(name string) error {
-	if name == "" || len(name) > MaxNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+	if name == "" || !plain.Text(name, MaxNameBytes) {
 		return ErrBadName
 	}
 	return nil

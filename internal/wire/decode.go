@@ -3,10 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
@@ -14,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
@@ -47,6 +45,11 @@ var layouts = [...]flat.Layout{
 	schema.BodyPlace:     frameOf(flat.U8, flat.U64),
 	schema.BodyQuery:     frameOf(flat.Bytes, flat.U8),
 	schema.BodyAnswer:    frameOf(flat.Bytes, flat.Bytes, flat.U64, flat.U64, flat.Tables(flat.Layout{flat.Bytes, flat.U64})),
+
+	schema.BodyWatch:   frameOf(flat.Bytes, flat.Bytes, flat.Bytes),
+	schema.BodyWant:    frameOf(flat.U64, flat.Strings, flat.U64),
+	schema.BodyPush:    frameOf(flat.U64, flat.U64, flat.U64, flat.Tables(flat.Layout{flat.Bytes, flat.U64, flat.Bytes, flat.Strings}), flat.Strings, flat.U8),
+	schema.BodyVerdict: frameOf(flat.U64, flat.U64, flat.U8, flat.Bytes),
 }
 
 // Frame is a verified frame. Call only the method that its Kind names; byte slices in the result
@@ -107,7 +110,7 @@ func (f Frame) Connect() (Connect, error) {
 
 // CheckSessionName allows none.
 func CheckSessionName(name string) error {
-	if len(name) > batch.MaxNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+	if !plain.Text(name, batch.MaxNameBytes) {
 		return fmt.Errorf("a session's name is UTF-8 without control characters, of %d bytes at most", batch.MaxNameBytes)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
 
 // encodeAny is the inverse of decodeAll.
@@ -49,6 +50,14 @@ func encodeAny(t *testing.T, value any) []byte {
 		return e.Query([]byte(v.request), v.stale)
 	case Answer:
 		return e.Answer(v)
+	case Watch:
+		return e.Watch(v)
+	case watch.Want:
+		return e.Want(v)
+	case watch.Push:
+		return e.Push(v)
+	case watch.Verdict:
+		return e.Verdict(v)
 	case token:
 		return e.Credentials(string(v))
 	}

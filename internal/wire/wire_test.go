@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
+	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
 
 func runOf(sizes ...int) run.Run {
@@ -88,6 +89,11 @@ func samples() []sample {
 	builder.Add(1, ids.Call{Entry: 2, Index: 3}, 4, []byte("one"))
 	builder.Add(2, ids.Call{Entry: 2, Index: 3}, 4, nil)
 	chunk := builder.Finish(nil, "s")[0].Chunk
+	opening := Watch{Cluster: "c", Topic: watch.Config, Label: "l"}
+	want := watch.Want{Request: 1, Names: []string{"a", "b*"}, After: 2}
+	push := watch.Push{Request: 1, Version: 2, Nonce: 3, Absent: []string{"c"}, More: true,
+		Values: []watch.Value{{Name: "a", Version: 4, Data: []byte("d"), DependsOn: []string{"b"}}}}
+	verdict := watch.Verdict{Nonce: 1, Accepted: 2, Rejected: true, Reason: "no"}
 	return []sample{
 		{new(Encoder).Connect(connect), connect},
 		{new(Encoder).Connected(connected), connected},
@@ -109,6 +115,10 @@ func samples() []sample {
 		{new(Encoder).Place(place), place},
 		{new(Encoder).Query([]byte("q"), true), query{"q", true}},
 		{new(Encoder).Answer(answer), answer},
+		{new(Encoder).Watch(opening), opening},
+		{new(Encoder).Want(want), want},
+		{new(Encoder).Push(push), push},
+		{new(Encoder).Verdict(verdict), verdict},
 	}
 }
 
@@ -152,6 +162,14 @@ func decodeAll(buf []byte) (any, error) {
 		return query{string(request), stale}, nil
 	case schema.BodyAnswer:
 		return f.Answer(), nil
+	case schema.BodyWatch:
+		return f.Watch()
+	case schema.BodyWant:
+		return f.Want()
+	case schema.BodyPush:
+		return f.Push()
+	case schema.BodyVerdict:
+		return f.Verdict()
 	}
 	return f.Kind, err
 }

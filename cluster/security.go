@@ -55,6 +55,9 @@ const (
 	ActionSuspend   = auth.Suspend
 	ActionResume    = auth.Resume
 	ActionShutdown  = auth.Shutdown
+
+	ActionReadConfig   = auth.ReadConfig
+	ActionChangeConfig = auth.ChangeConfig
 )
 
 // ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.

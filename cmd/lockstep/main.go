@@ -36,6 +36,7 @@ func rootCommand() *cobra.Command {
 		tokenCommand(),
 		statusCommand(),
 		snapshotCommand(),
+		configCommand(),
 		logCommand(),
 		exportCommand(),
 		quarantineCommand(),

@@ -24,6 +24,8 @@ type Access struct {
 	Tokens []Token `yaml:"tokens,omitempty"`
 	// Streams says who may read what. A stream that no rule grants is refused, to admins too.
 	Streams []StreamRule `yaml:"streams,omitempty"`
+	// Config says who, besides admins, may read which values of the live configuration.
+	Config []StreamRule `yaml:"config,omitempty"`
 	// Revoked lists, in hex, the serial numbers of clients' and admins' certificates that are refused.
 	Revoked []string `yaml:"revoked,omitempty"`
 }
@@ -40,7 +42,7 @@ type Token struct {
 func HashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
 // IsZero reports whether there are no rules.
-func (a Access) IsZero() bool { return len(a.Tokens)+len(a.Streams)+len(a.Revoked) == 0 }
+func (a Access) IsZero() bool { return len(a.Tokens)+len(a.Streams)+len(a.Config)+len(a.Revoked) == 0 }
 
 // Validate names a fault by its key, after a prefix.
 func Validate(a Access, prefix string) error {
@@ -53,11 +55,12 @@ type rules struct {
 	hashes  [][sha256.Size]byte
 	holders []Principal
 	streams []StreamRule
+	config  []StreamRule
 	revoked []*big.Int
 }
 
 func compile(a Access, prefix string) (*rules, error) {
-	r := &rules{streams: slices.Clone(a.Streams)}
+	r := &rules{streams: slices.Clone(a.Streams), config: slices.Clone(a.Config)}
 	seen := map[[sha256.Size]byte]bool{}
 	for i, token := range a.Tokens {
 		key := fmt.Sprintf("%stokens[%d].", prefix, i)
@@ -78,6 +81,11 @@ func compile(a Access, prefix string) (*rules, error) {
 	}
 	for i, rule := range a.Streams {
 		if err := checkRule(rule, fmt.Sprintf("%sstreams[%d].", prefix, i)); err != nil {
+			return nil, err
+		}
+	}
+	for i, rule := range a.Config {
+		if err := checkRule(rule, fmt.Sprintf("%sconfig[%d].", prefix, i)); err != nil {
 			return nil, err
 		}
 	}

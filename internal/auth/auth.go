@@ -78,8 +78,16 @@ const (
 	Shutdown  Action = "shutdown"
 )
 
+// The actions on the live configuration. ChangeConfig is for admins only.
+const (
+	ReadConfig   Action = "read-config"
+	ChangeConfig Action = "change-config"
+)
+
 // forAdmins lists the others, so that a new action is for admins until someone decides otherwise.
-func (a Action) forAdmins() bool { return a != Session && a != Query && a != Subscribe && a != Status }
+func (a Action) forAdmins() bool {
+	return a != Session && a != Query && a != Subscribe && a != Status && a != ReadConfig
+}
 
 // Request is a principal's wish.
 type Request struct {
@@ -87,6 +95,9 @@ type Request struct {
 	Action    Action
 	// Stream is set for a subscription.
 	Stream string
+	// Value is the name of a value of the live configuration or, if Prefix is set, the start of all the names that are read.
+	Value  string
+	Prefix bool
 	// Granted is whether the built-in rules allow it.
 	Granted bool
 }

@@ -13,7 +13,7 @@ const (
 	placeholder = "{principal}"
 )
 
-// StreamRule lets some principals read some streams.
+// StreamRule lets some principals read some streams, or some values of the live configuration.
 type StreamRule struct {
 	// Principals are names, or "*" for everyone who is authenticated.
 	Principals []string `yaml:"principals,flow"`
@@ -33,12 +33,12 @@ func checkRule(rule StreamRule, key string) error {
 		}
 	}
 	if len(rule.Read) == 0 {
-		return settings.Bad(key+"read", "at least one stream is required")
+		return settings.Bad(key+"read", "at least one name is required")
 	}
 	for i, pattern := range rule.Read {
 		key := fmt.Sprintf("%sread[%d]", key, i)
 		if pattern == "" || strings.Contains(strings.TrimSuffix(pattern, wildcard), wildcard) {
-			return settings.Bad(key, `%q is not a stream's name, with at most a "*" at its end`, pattern)
+			return settings.Bad(key, `%q is not a name, with at most a "*" at its end`, pattern)
 		}
 		for part := range strings.SplitSeq(pattern, "/") {
 			if part != placeholder && strings.ContainsAny(part, "{}") {
@@ -50,9 +50,16 @@ func checkRule(rule StreamRule, key string) error {
 }
 
 func (r *rules) mayRead(principal, stream string) bool {
-	return slices.ContainsFunc(r.streams, func(rule StreamRule) bool {
+	return grants(r.streams, principal, stream, false)
+}
+
+// grants reports whether a rule covers a name or, if prefix is set, all the names that start with it.
+func grants(rules []StreamRule, principal, name string, prefix bool) bool {
+	return slices.ContainsFunc(rules, func(rule StreamRule) bool {
 		return (slices.Contains(rule.Principals, principal) || slices.Contains(rule.Principals, wildcard)) &&
-			slices.ContainsFunc(rule.Read, func(pattern string) bool { return matches(pattern, principal, stream) })
+			slices.ContainsFunc(rule.Read, func(pattern string) bool {
+				return (!prefix || strings.HasSuffix(pattern, wildcard)) && matches(pattern, principal, name)
+			})
 	})
 }
 

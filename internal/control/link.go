@@ -3,6 +3,8 @@ package control
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
 
 // queueLength bounds each direction. The agent waits when its events are not taken; the module,
@@ -24,19 +26,23 @@ type Link struct {
 	// Pulse grows while the agent works through an entry, which tells a slow service from a hung one.
 	Pulse atomic.Uint64
 
+	config atomic.Pointer[publication]
+
 	mu       sync.Mutex
 	progress Progress
 }
 
 // NewLink returns an idle link.
 func NewLink() *Link {
-	return &Link{
+	l := &Link{
 		Commands:   make(chan Command, queueLength),
 		Events:     make(chan Event, queueLength),
 		Queries:    make(chan *Query, queueLength),
 		Progressed: make(chan struct{}, 1),
 		Closed:     make(chan struct{}),
 	}
+	l.SetConfig(new(liveconfig.State))
+	return l
 }
 
 // SetProgress replaces the progress. It does not wait for the module.

@@ -126,6 +126,10 @@ func refusalText(code schema.Refusal, limits batch.Limits) string {
 		return "the cluster has no such session"
 	case schema.RefusalSuperseded:
 		return "another client has taken the session over"
+	case schema.RefusalOtherIncarnation:
+		return "the cluster has been restored, recovered or formatted since, and may lack what this client has seen"
+	case schema.RefusalEarlierIncarnation:
+		return "the node is of an earlier incarnation than the client"
 	case schema.RefusalRepliesGone:
 		return "the first reply asked for has been acked, or has not been offered"
 	}

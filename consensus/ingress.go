@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -20,7 +21,7 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	if err != nil {
 		return err
 	}
-	if err := m.checkCluster(hello.Cluster); err != nil {
+	if err := m.checkCluster(ids.Cluster{Name: hello.Cluster.Name}); err != nil {
 		return err
 	}
 	if hello.Session == 0 {
@@ -56,7 +57,7 @@ func (l *leadership) admit(c *connection, hello wire.Connect, who auth.Principal
 	c.leadership = l
 	c.connect = batch.Connect{
 		Request: l.lastRequest, Session: hello.Session, TokenHash: sha256.Sum256(hello.Token[:]),
-		Connection: hello.Connection, Received: hello.Received,
+		Connection: hello.Connection, Received: hello.Received, Incarnation: hello.Cluster.Incarnation,
 		Principal: who.Name, Admin: who.Admin, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
 	}
 	l.connections[l.lastRequest] = c

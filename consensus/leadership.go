@@ -59,7 +59,7 @@ func (m *Module) followLeader(state raftState) {
 	if m.leader != m.member || m.audit.verdict != nil {
 		return
 	}
-	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Limits: m.config.Limits}
+	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Incarnation: m.cluster.Incarnation, Limits: m.config.Limits}
 	m.leadership = &leadership{
 		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
 		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{},

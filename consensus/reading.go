@@ -53,11 +53,11 @@ func (m *Module) serveReader(conn net.Conn, frames *wire.Reader, first wire.Fram
 	return err
 }
 
-// history is the cluster with the incarnation that cursors carry. The one from the format is the same for
+// history is the cluster with the incarnation that cursors and sessions carry. The one from the format is the same for
 // all clusters of one name and founders, and a subscriber's cursor outlives a wipe of them all.
 func (m *Module) history() (_ ids.Cluster, known bool) {
-	origin := m.link.Progress().Origin
-	return ids.Cluster{Name: m.cluster.Name, Incarnation: m.cluster.Incarnation ^ ids.Incarnation(origin<<1)}, origin != 0
+	incarnation := m.link.Progress().History.Incarnation
+	return ids.Cluster{Name: m.cluster.Name, Incarnation: incarnation}, incarnation != 0
 }
 
 func (r reader) write(frame []byte) error {

@@ -100,7 +100,7 @@ func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 	c.source.outbox, c.source.epoch, c.source.messages = box, s.Epoch, run.NewQueue(applied)
 	c.source.received, c.source.logged = c.connect.Received, c.connect.Received
 	c.answer(answer{connected: &wire.Connected{
-		Cluster: m.cluster, Session: box.Session, Applied: applied,
+		Cluster: ids.Cluster{Name: m.cluster.Name, Incarnation: e.Incarnation}, Session: box.Session, Applied: applied,
 		MaxMessageBytes: int(m.config.Limits.MaxMessageBytes), AckBytes: int(m.config.Limits.OutboxSoftBytes / 4),
 		Keepalive: m.keepalive(), Heartbeat: m.heartbeat(s), Addresses: m.roster.ClientAddresses(),
 	}})

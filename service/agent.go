@@ -181,7 +181,9 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 	if r := a.replica; r != nil {
 		p.Applied, p.Term, p.NextBatch = r.position.Entry, r.fence.Term, r.fence.Next
 		p.Time, p.Suspended, p.Dispute, p.Digest = r.time, r.suspended, r.dispute, uint64(r.digest)
-		p.Origin = r.origin
+		if r.formatted == a.config.Cluster.Incarnation {
+			p.History = r.history
+		}
 		p.Deadline, p.HasTimer = r.nextDeadline()
 	}
 	a.proxy.progress(p, a.leading && p.HasTimer)

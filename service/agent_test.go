@@ -51,7 +51,7 @@ func TestTheFenceSkipsWhatItMust(t *testing.T) {
 			r.tick(200)
 			r.calls()
 			unchanged := control.Progress{Term: 2, NextBatch: 2, Time: 200, Deadline: 5000, HasTimer: true, Digest: r.link.Progress().Digest}
-			unchanged.Origin = r.link.Progress().Origin
+			unchanged.History = r.link.Progress().History
 
 			b := messages(1, 1, "skipped")
 			b.Term, b.Number, b.Leadership, b.Time = skipped.term, skipped.number, skipped.leadership, 9000

@@ -21,6 +21,9 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	previous := r.time
 	r.time = max(r.time, b.Time)
 	r.applying = true
+	if founding || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
+		r.beginHistory(b)
+	}
 	if founding {
 		r.found(b.Leadership)
 	} else if !r.suspended {
@@ -55,8 +58,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 }
 
 func (r *replica) found(l *batch.NewLeadershipTerm) {
-	r.origin, r.limits = uint64(digest(l.Seed).with(actRandom))|1, l.Limits
-	r.random.Seed(l.Seed, ^l.Seed)
+	r.limits = l.Limits
 	r.enter(nil)
 	r.service.OnInit()
 	r.leave()

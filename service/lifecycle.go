@@ -1,6 +1,8 @@
 package service
 
 import (
+	"cmp"
+
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -13,7 +15,7 @@ func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
 	if !a.leading {
 		return
 	}
-	answer := control.SessionConnected{Term: a.replica.fence.Term, Request: c.Request, Refusal: refusal}
+	answer := control.SessionConnected{Term: a.replica.fence.Term, Request: c.Request, Refusal: refusal, Incarnation: a.replica.history.Incarnation}
 	if s != nil {
 		answer.Session = s.state()
 	}
@@ -23,6 +25,9 @@ func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
 // connect finds the session by its token, which proves a resume and makes a repeated open harmless.
 func (r *replica) connect(c *batch.Connect) (*ClientSession, schema.Refusal) {
 	s, namesake := r.sessions.byToken[c.TokenHash], r.sessions.byName[sessionName{c.Principal, c.Name}]
+	if refusal := r.judgeHistory(c, cmp.Or(s, namesake)); refusal != schema.RefusalNone {
+		return nil, refusal
+	}
 	switch {
 	case s != nil && (s.name.principal != c.Principal || (c.Session != 0 && c.Session != s.ID())):
 		return nil, schema.RefusalUnknownSession
@@ -70,6 +75,7 @@ func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, 
 
 func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
 	wasAway := s.disconnected
+	s.inherited = false
 	s.connection, s.epoch, s.admin, s.disconnected = c.Connection, s.epoch+1, c.Admin, false
 	if wasAway && s.phase == open {
 		r.enter(s)

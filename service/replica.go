@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
@@ -20,8 +21,9 @@ const hooksPerPulse = 16
 type replica struct {
 	service ClusteredService
 
-	// These are in the image. origin is drawn when the cluster is founded, and is never 0 after.
-	origin       uint64
+	// These are in the image. history began in the first term of the directories whose incarnation is formatted.
+	history      ids.History
+	formatted    ids.Incarnation
 	position     Position
 	appVersion   uint32
 	fence        batch.Fence

@@ -46,6 +46,8 @@ type ClientSession struct {
 	reason CloseReason
 	// refusing is set once a reply has been dropped: a later one would leave a gap.
 	refusing bool
+	// inherited is set from a restore until a client that knows of it takes the session over.
+	inherited bool
 
 	// These last for one entry.
 	cause   uint64

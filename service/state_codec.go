@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -22,7 +23,8 @@ import (
 // order, all packed little-endian. A change to any of them is a new image format version.
 
 type stateRecord struct {
-	Origin         uint64
+	History        ids.History
+	Formatted      ids.Incarnation
 	Fence          batch.Fence
 	Time           int64
 	Suspended      bool
@@ -44,6 +46,7 @@ type sessionRecord struct {
 	Epoch        uint64
 	Admin        bool
 	Disconnected bool
+	Inherited    bool
 	Timeouts     batch.Timeouts
 	Applied      uint64
 	CloseCause   CloseCause
@@ -62,7 +65,8 @@ func (r *replica) record() (stateRecord, error) {
 		return stateRecord{}, err
 	}
 	return stateRecord{
-		Origin: r.origin, Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
+		History: r.history, Formatted: r.formatted,
+		Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
 		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
 	}, nil
@@ -93,7 +97,7 @@ func (r *replica) writeState(w io.Writer) error {
 func (s *ClientSession) record() sessionRecord {
 	return sessionRecord{
 		ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Admin: s.admin, Disconnected: s.disconnected,
-		Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code,
+		Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code, Inherited: s.inherited,
 	}
 }
 
@@ -121,7 +125,8 @@ func (r *replica) readState(from io.Reader) error {
 	if err := binary.Read(from, binary.LittleEndian, &state); err != nil {
 		return fmt.Errorf("the agent's state: %w", err)
 	}
-	r.origin, r.fence, r.time, r.suspended, r.limits = state.Origin, state.Fence, state.Time, state.Suspended, state.Limits
+	r.history, r.formatted = state.History, state.Formatted
+	r.fence, r.time, r.suspended, r.limits = state.Fence, state.Time, state.Suspended, state.Limits
 	r.dispute, r.lastSession, r.timers.nextOrder = state.Dispute, state.LastSession, state.NextTimerOrder
 	if err := r.random.UnmarshalBinary(state.Random[:]); err != nil {
 		return err
@@ -163,6 +168,7 @@ func (r *replica) readSession(from io.Reader) (err error) {
 	s := &ClientSession{
 		replica: r, tokenHash: record.TokenHash, connection: record.Connection, epoch: record.Epoch, disconnected: record.Disconnected,
 		admin: record.Admin, timeouts: record.Timeouts, applied: record.Applied, reason: CloseReason{Cause: record.CloseCause, Code: record.CloseCode},
+		inherited: record.Inherited,
 	}
 	for _, text := range []*string{&s.name.principal, &s.name.name, &s.reason.Text} {
 		if *text, err = readText(from); err != nil {

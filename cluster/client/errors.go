@@ -33,8 +33,9 @@ var (
 	ErrRepliesGone = errors.New("the session does not have that reply")
 	// ErrTrimmed matches a *TrimmedError.
 	ErrTrimmed = errors.New("those events have been trimmed")
-	// ErrOtherIncarnation means that a cursor is of another cluster, or of this one before it was restored.
-	ErrOtherIncarnation = errors.New("the cursor is of another history")
+	// ErrOtherIncarnation means that a cursor or a session is of another cluster, or of this one before it was
+	// restored. What the client has seen may never have happened here; MemberStatus.History says up to where it has.
+	ErrOtherIncarnation = errors.New("the cluster has another history")
 	// ErrQuery means that the service gave no answer to a query. The error's text says why.
 	ErrQuery = errors.New("the query failed")
 	// ErrTooLarge means that a message is above the cluster's limit. It was not sent.
@@ -73,7 +74,7 @@ type ClosedError struct {
 	// Err is why the client gave up, if it did.
 	Err error
 	// Messages up to number Applied were applied. The next Unknown messages may have been. Any after
-	// those were not, and never will be.
+	// those were not, and never will be. With ErrOtherIncarnation, this is true only of the history that has ended.
 	Applied, Unknown uint64
 	// RepliesLost is set unless every reply that the service offered has reached this client.
 	RepliesLost bool
@@ -121,6 +122,8 @@ func (r *refusal) Is(target error) bool {
 		return r.Code == schema.RefusalSuperseded
 	case ErrNoSession:
 		return r.Code == schema.RefusalUnknownSession
+	case ErrOtherIncarnation:
+		return r.Code == schema.RefusalOtherIncarnation
 	case ErrRepliesGone:
 		return r.Code == schema.RefusalRepliesGone
 	}

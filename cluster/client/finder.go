@@ -116,7 +116,8 @@ func (f *finder) ask(ctx context.Context, address string, request []byte, want s
 
 func (f *finder) final(err error) bool {
 	stranger := refusedWith(err, schema.RefusalWrongCluster) || refusedWith(err, schema.RefusalUnsupportedVersion)
-	passing := refusedWith(err, schema.RefusalStaleConnection) || refusedWith(err, schema.RefusalBusy)
+	passing := refusedWith(err, schema.RefusalStaleConnection) || refusedWith(err, schema.RefusalBusy) ||
+		refusedWith(err, schema.RefusalEarlierIncarnation) // a member that is left over from before a restore
 	return errors.Is(err, ErrRefused) && !passing && (!stranger || !f.found)
 }
 

@@ -5,8 +5,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+type (
+	// Incarnation names one history of a cluster. Each restore begins another, with a higher number.
+	Incarnation = ids.Incarnation
+	// History is a cluster's Incarnation. If it was restored, it has what Parent had up to position After.
+	History = ids.History
 )
 
 // SessionConfig adjusts a session. The zero value gives one that ends with its process.
@@ -21,6 +29,11 @@ type SessionConfig struct {
 	// With 0, it is the oldest that has not been acked. Dial fails with ErrRepliesGone if the session does
 	// not have it, and with ErrNoSession if it is above 1 and there is no such session.
 	FirstReply uint64 `yaml:"-"`
+	// Incarnation is the history that the caller's own records are of: what Session.Incarnation was. In a later one,
+	// Dial fails with ErrOtherIncarnation. With 0 it does so only if the session is from before a restore. To take
+	// such a session over, give the present incarnation, from Status, and no FirstReply; Applied and NextReply then
+	// say what is left.
+	Incarnation Incarnation `yaml:"-"`
 	// DisconnectTimeout is the silence after which the service gets OnSessionDisconnect. The default is a second.
 	DisconnectTimeout time.Duration `yaml:"disconnect_timeout,omitempty"`
 	// Timeout is the silence after which the session expires. The default is the cluster's session
@@ -50,6 +63,16 @@ func (s *Session) Applied() uint64 {
 	defer s.mu.Unlock()
 	return s.unapplied.Head().Number
 }
+
+// NextReply is the number of the reply that the next receive returns.
+func (s *Session) NextReply() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inbox.taken + 1
+}
+
+// Incarnation is the history that the session's numbers are of. Store it with them, for SessionConfig.
+func (s *Session) Incarnation() Incarnation { return s.incarnation }
 
 // Ack says that the replies up to a number are stored, so that the cluster may forget them. It does not
 // wait. It is for a session with ManualAcks, whose messages wait while its outbox is full of unacked replies.

@@ -28,6 +28,8 @@ type replicas struct {
 	cluster   string
 	// found is whether the cluster has answered before. See finder.found.
 	found bool
+	// latest is the highest incarnation that has answered. A member of a lower one is left over from before a restore.
+	latest ids.Incarnation
 }
 
 // replica is a reader's connection.
@@ -101,6 +103,9 @@ func (r *replicas) connect(ctx context.Context, address string) (*replica, error
 	reading := answer.Reading()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.latest = max(r.latest, reading.Cluster.Incarnation); reading.Cluster.Incarnation < r.latest {
+		return nil, errors.Join(fmt.Errorf("%s is of an earlier incarnation than another member", address), l.conn.Close())
+	}
 	r.cluster, r.found = reading.Cluster.Name, true
 	r.learn(reading.Addresses)
 	return &replica{link: l, incarnation: reading.Cluster.Incarnation}, nil
@@ -170,7 +175,7 @@ func (r *replicas) verdict(failures []error) error {
 	defer r.mu.Unlock()
 	for _, err := range failures {
 		stranger := refusedWith(err, schema.RefusalWrongCluster) || refusedWith(err, schema.RefusalUnsupportedVersion) || isSecurityFault(err)
-		if errors.Is(err, ErrOtherIncarnation) || (stranger && !r.found) {
+		if (errors.Is(err, ErrOtherIncarnation) && !slices.ContainsFunc(failures, mayServeLater)) || (stranger && !r.found) {
 			return err
 		}
 	}

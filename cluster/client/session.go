@@ -28,8 +28,9 @@ type SessionID = ids.Session
 
 // Session is an ordered, exactly-once stream of messages to the service, and of its replies.
 type Session struct {
-	id         SessionID
-	manualAcks bool
+	id          SessionID
+	incarnation Incarnation
+	manualAcks  bool
 	// finder and hello belong to the goroutine that reconnects.
 	finder *finder
 	hello  wire.Connect
@@ -68,7 +69,7 @@ func Dial(ctx context.Context, config Config) (*Session, error) {
 	}
 	wanted := config.Session
 	s := &Session{finder: finder, manualAcks: wanted.ManualAcks, done: make(chan struct{}), hello: wire.Connect{
-		Cluster: ids.Cluster{Name: config.Cluster}, Name: wanted.Name, FirstReply: wanted.FirstReply,
+		Cluster: ids.Cluster{Name: config.Cluster, Incarnation: wanted.Incarnation}, Name: wanted.Name, FirstReply: wanted.FirstReply,
 		Timeouts: batch.Timeouts{Disconnect: wanted.DisconnectTimeout, Expiry: wanted.Timeout},
 	}}
 	_, _ = rand.Read(s.hello.Token[:]) // it never fails
@@ -76,7 +77,7 @@ func Dial(ctx context.Context, config Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.id = s.hello.Session
+	s.id, s.incarnation = s.hello.Session, s.hello.Cluster.Incarnation
 	life, abandon := context.WithCancelCause(context.Background())
 	s.abandon = abandon
 	go s.keepConnected(life, c)

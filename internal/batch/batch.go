@@ -51,9 +51,11 @@ type Limits struct {
 // NewLeadershipTerm opens a term.
 type NewLeadershipTerm struct {
 	Leader ids.Member
-	// Seed starts the service's random source, if this is the first term of the cluster.
+	// Seed starts the service's random source, if this is the first term of an incarnation.
 	Seed   uint64
 	Limits Limits
+	// Incarnation is that of the leader's directory.
+	Incarnation ids.Incarnation
 }
 
 // ClusterActionRequest is something that every replica does at one position.
@@ -87,6 +89,8 @@ type Connect struct {
 	// FirstReply, unless 0, must still be in the outbox, or be the next, for a takeover to succeed.
 	FirstReply uint64
 	Timeouts   Timeouts
+	// Incarnation is that of the history which the client knows, or 0.
+	Incarnation ids.Incarnation
 }
 
 // Run is messages of one session, perhaps none, and its ack of replies.

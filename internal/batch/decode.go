@@ -16,9 +16,9 @@ import (
 
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
-	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
+	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
 	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8}),
-	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8}),
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
 	flat.U8,
@@ -76,6 +76,7 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 			OutboxTotalBytes: int64(l.OutboxTotalBytes()),
 			MaxStreams:       int64(l.MaxStreams()),
 		},
+		Incarnation: ids.Incarnation(l.Incarnation()),
 	}
 }
 
@@ -116,6 +117,7 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 				Disconnect: time.Duration(c.DisconnectTimeoutMs()) * time.Millisecond,
 				Expiry:     time.Duration(c.TimeoutMs()) * time.Millisecond,
 			},
+			Incarnation: ids.Incarnation(c.Incarnation()),
 		})
 	}
 	return nil

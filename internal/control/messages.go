@@ -86,10 +86,12 @@ type Session struct {
 
 // SessionConnected answers a batch.Connect, on the node that led its term. The Session is zero if it was refused.
 type SessionConnected struct {
-	Term    ids.Term
-	Request uint64
-	Session Session
-	Refusal schema.Refusal
+	// Incarnation is the history's.
+	Incarnation ids.Incarnation
+	Term        ids.Term
+	Request     uint64
+	Session     Session
+	Refusal     schema.Refusal
 }
 
 // SessionRemoved says that a session has been forgotten, on the node that led the term.
@@ -131,8 +133,8 @@ func (ActionApplied) event()     {}
 // Progress is where the agent stands. Only the latest matters.
 type Progress struct {
 	Applied ids.Position
-	// Origin tells this history from that of a cluster which was formatted alike. It is 0 until the first term is applied.
-	Origin uint64
+	// History is zero until the first term of this incarnation is applied.
+	History ids.History
 	// Term and NextBatch are the fence: batches of Term below NextBatch have passed it.
 	Term      ids.Term
 	NextBatch uint64

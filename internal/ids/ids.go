@@ -1,6 +1,11 @@
 // Package ids gives each kind of number in Lockstep a type of its own, so that two cannot be swapped.
 package ids
 
+import (
+	"fmt"
+	"strconv"
+)
+
 // Position is the index of an entry in the replicated log. The first entry is 1; 0 is "before all".
 type Position uint64
 
@@ -22,6 +27,29 @@ type Member uint64
 
 // Incarnation tells apart histories that were started under one cluster name.
 type Incarnation uint64
+
+// MarshalText gives 16 hex digits, as in a cursor. Many readers of JSON would round the number.
+func (i Incarnation) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%016x", uint64(i)), nil }
+
+// UnmarshalText reads what MarshalText gave.
+func (i *Incarnation) UnmarshalText(text []byte) error {
+	number, err := strconv.ParseUint(string(text), 16, 64)
+	if err != nil || len(text) != 16 {
+		return fmt.Errorf("%q is not 16 hex digits", text)
+	}
+	*i = Incarnation(number)
+	return nil
+}
+
+// History is a cluster's past as clients know it.
+type History struct {
+	// Incarnation is the one in cursors and sessions. It is drawn in the first term after a format or a restore,
+	// and a later one is higher.
+	Incarnation Incarnation `json:"incarnation"`
+	// A restored cluster has what Parent had up to position After, and nothing of it beyond.
+	Parent Incarnation `json:"parent,omitzero"`
+	After  Position    `json:"after,omitzero"`
+}
 
 // Cluster names one history of one cluster. It is in every handshake and every image.
 type Cluster struct {

@@ -219,8 +219,20 @@ func (rcv *NewLeadershipTerm) MutateMaxStreams(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(20, n)
 }
 
+func (rcv *NewLeadershipTerm) Incarnation() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(22))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *NewLeadershipTerm) MutateIncarnation(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(22, n)
+}
+
 func NewLeadershipTermStart(builder *flatbuffers.Builder) {
-	builder.StartObject(9)
+	builder.StartObject(10)
 }
 func NewLeadershipTermAddLeader(builder *flatbuffers.Builder, leader uint64) {
 	builder.PrependUint64Slot(0, leader, 0)
@@ -249,9 +261,13 @@ func NewLeadershipTermAddOutboxTotalBytes(builder *flatbuffers.Builder, outboxTo
 func NewLeadershipTermAddMaxStreams(builder *flatbuffers.Builder, maxStreams uint64) {
 	builder.PrependUint64Slot(8, maxStreams, 0)
 }
+func NewLeadershipTermAddIncarnation(builder *flatbuffers.Builder, incarnation uint64) {
+	builder.PrependUint64Slot(9, incarnation, 0)
+}
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -353,6 +369,7 @@ func ClusterActionRequestAddDisputedImage(builder *flatbuffers.Builder, disputed
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -534,8 +551,20 @@ func (rcv *SessionConnect) MutateAdmin(n bool) bool {
 	return rcv._tab.MutateBoolSlot(24, n)
 }
 
+func (rcv *SessionConnect) Incarnation() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(26))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionConnect) MutateIncarnation(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(26, n)
+}
+
 func SessionConnectStart(builder *flatbuffers.Builder) {
-	builder.StartObject(11)
+	builder.StartObject(12)
 }
 func SessionConnectAddRequest(builder *flatbuffers.Builder, request uint64) {
 	builder.PrependUint64Slot(0, request, 0)
@@ -573,9 +602,13 @@ func SessionConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) 
 func SessionConnectAddAdmin(builder *flatbuffers.Builder, admin bool) {
 	builder.PrependBoolSlot(10, admin, false)
 }
+func SessionConnectAddIncarnation(builder *flatbuffers.Builder, incarnation uint64) {
+	builder.PrependUint64Slot(11, incarnation, 0)
+}
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -732,6 +765,7 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -818,6 +852,7 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Batch struct {
 	_tab flatbuffers.Table
 }

@@ -23,6 +23,8 @@ const (
 	RefusalForbidden          Refusal = 10
 	RefusalSuperseded         Refusal = 11
 	RefusalRepliesGone        Refusal = 12
+	RefusalOtherIncarnation   Refusal = 13
+	RefusalEarlierIncarnation Refusal = 14
 )
 
 var EnumNamesRefusal = map[Refusal]string{
@@ -39,6 +41,8 @@ var EnumNamesRefusal = map[Refusal]string{
 	RefusalForbidden:          "Forbidden",
 	RefusalSuperseded:         "Superseded",
 	RefusalRepliesGone:        "RepliesGone",
+	RefusalOtherIncarnation:   "OtherIncarnation",
+	RefusalEarlierIncarnation: "EarlierIncarnation",
 }
 
 var EnumValuesRefusal = map[string]Refusal{
@@ -55,6 +59,8 @@ var EnumValuesRefusal = map[string]Refusal{
 	"Forbidden":          RefusalForbidden,
 	"Superseded":         RefusalSuperseded,
 	"RepliesGone":        RefusalRepliesGone,
+	"OtherIncarnation":   RefusalOtherIncarnation,
+	"EarlierIncarnation": RefusalEarlierIncarnation,
 }
 
 func (v Refusal) String() string {
@@ -437,6 +443,7 @@ func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -632,6 +639,7 @@ func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -684,6 +692,7 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -751,6 +760,7 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -892,6 +902,7 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -1048,6 +1059,7 @@ func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -1089,6 +1101,7 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1201,6 +1214,7 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1242,6 +1256,7 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1323,6 +1338,7 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1404,6 +1420,7 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1445,6 +1462,7 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Read struct {
 	_tab flatbuffers.Table
 }
@@ -1497,6 +1515,7 @@ func ReadAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) 
 func ReadEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Reading struct {
 	_tab flatbuffers.Table
 }
@@ -1587,6 +1606,7 @@ func ReadingStartAddressesVector(builder *flatbuffers.Builder, numElems int) fla
 func ReadingEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Subscribe struct {
 	_tab flatbuffers.Table
 }
@@ -1654,6 +1674,7 @@ func SubscribeAddAfter(builder *flatbuffers.Builder, after uint64) {
 func SubscribeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Events struct {
 	_tab flatbuffers.Table
 }
@@ -1735,6 +1756,7 @@ func EventsStartChunksVector(builder *flatbuffers.Builder, numElems int) flatbuf
 func EventsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Locate struct {
 	_tab flatbuffers.Table
 }
@@ -1802,6 +1824,7 @@ func LocateAddTime(builder *flatbuffers.Builder, time int64) {
 func LocateEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Place struct {
 	_tab flatbuffers.Table
 }
@@ -1873,6 +1896,7 @@ func PlaceAddAfter(builder *flatbuffers.Builder, after uint64) {
 func PlaceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Query struct {
 	_tab flatbuffers.Table
 }
@@ -1969,6 +1993,7 @@ func QueryAddStale(builder *flatbuffers.Builder, stale bool) {
 func QueryEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type StreamCursor struct {
 	_tab flatbuffers.Table
 }
@@ -2036,6 +2061,7 @@ func StreamCursorAddAfter(builder *flatbuffers.Builder, after uint64) {
 func StreamCursorEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Answer struct {
 	_tab flatbuffers.Table
 }
@@ -2184,6 +2210,7 @@ func AnswerStartCursorsVector(builder *flatbuffers.Builder, numElems int) flatbu
 func AnswerEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Watch struct {
 	_tab flatbuffers.Table
 }
@@ -2258,6 +2285,7 @@ func WatchAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
 func WatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Want struct {
 	_tab flatbuffers.Table
 }
@@ -2352,6 +2380,7 @@ func WantAddAfter(builder *flatbuffers.Builder, after uint64) {
 func WantEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type PushedValue struct {
 	_tab flatbuffers.Table
 }
@@ -2482,6 +2511,7 @@ func PushedValueStartDependsOnVector(builder *flatbuffers.Builder, numElems int)
 func PushedValueEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Push struct {
 	_tab flatbuffers.Table
 }
@@ -2632,6 +2662,7 @@ func PushAddMore(builder *flatbuffers.Builder, more bool) {
 func PushEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Verdict struct {
 	_tab flatbuffers.Table
 }
@@ -2729,6 +2760,7 @@ func VerdictAddReason(builder *flatbuffers.Builder, reason flatbuffers.UOffsetT)
 func VerdictEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Frame struct {
 	_tab flatbuffers.Table
 }

@@ -72,6 +72,8 @@ type MemberStatus struct {
 	// ImagePosition and ImageDigest, a SHA-256 in hex, describe its newest image.
 	ImagePosition ids.Position `json:"image_position"`
 	ImageDigest   string       `json:"image_digest"`
+	// History has the incarnation that cursors and sessions carry, and where a restore began it.
+	History ids.History `json:"history,omitzero"`
 	// StreamHoles counts the streams of which it has yet to fetch some events from the other members.
 	StreamHoles int `json:"stream_holes"`
 	// Ready says that the node knows a leader, and that its service has reached that leader's term.

@@ -34,6 +34,7 @@ type Node struct {
 	images    *snapshot.Store
 	streams   *streamstore.Store
 	module    *consensus.Module
+	versions  ids.AppVersions
 	roster    *roster.Roster
 
 	// agentErr is set before agentDone is closed, and err before done.
@@ -56,15 +57,16 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	if err := cmp.Or(config.validate(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	if factory == nil {
-		return nil, errors.New("a service factory is required")
+	versions, factory, err := askAppVersions(factory)
+	if err != nil {
+		return nil, err
 	}
 	config.Logger = config.Logger.With("member", config.ID)
 	d, err := openDirectory(config, environment.From(ctx))
 	if err != nil {
 		return nil, config.advise(err)
 	}
-	n := &Node{directory: d, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
+	n := &Node{directory: d, versions: versions, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
 	if err := n.start(factory); err != nil {
 		return nil, config.advise(errors.Join(err, n.closeFiles()))
 	}
@@ -82,7 +84,7 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	d, c := n.directory, n.directory.config
 	keys, guard, err := c.loadSecurity()
-	if err = cmp.Or(err, d.makePrivate(), d.checkNotDiverged(), d.forgetPoison()); err != nil {
+	if err = cmp.Or(err, d.makePrivate(), d.checkNotDiverged(), d.checkAppVersion(n.versions), d.forgetPoison()); err != nil {
 		return err
 	}
 	if n.log, err = d.openLog(); err != nil {
@@ -111,7 +113,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
 		},
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
-		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), Now: d.env.Now,
+		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), AppVersions: n.versions, Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
 		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams),
 		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
@@ -121,7 +123,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	}
 	agent := service.NewAgent(service.AgentConfig{
 		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link,
-		Quarantine: d.quarantine(), Spin: c.Spin,
+		Quarantine: d.quarantine(), NoteAppVersion: d.noteAppVersion, Spin: c.Spin,
 	})
 	go func() {
 		defer close(n.agentDone)

@@ -31,6 +31,7 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: serveAction(schema.ActionSuspend)},
 	wire.CommandResume:   {action: auth.Resume, changes: true, serve: serveAction(schema.ActionResume)},
 	wire.CommandShutdown: {action: auth.Shutdown, changes: true, serve: serveAction(schema.ActionShutdown)},
+	wire.CommandActivate: {action: auth.Activate, changes: true, serve: (*Module).serveActivate},
 }
 
 // adminCall is a request that has been authorised.

@@ -16,6 +16,7 @@ const (
 	imageTopic topic = iota + 1
 	eventsTopic
 	spaceTopic
+	versionsTopic
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
@@ -38,6 +39,8 @@ func (m *Module) answer(peer io.ReadWriter) error {
 		return m.serveImage(peer)
 	case about == eventsTopic:
 		return m.serveEvents(peer)
+	case about == versionsTopic:
+		return binary.Write(peer, binary.LittleEndian, m.config.AppVersions)
 	case about == spaceTopic:
 		return binary.Write(peer, binary.LittleEndian, m.lowOnSpace.Load())
 	}

@@ -44,6 +44,8 @@ type Config struct {
 	Quarantine []batch.Quarantine
 	// Limits go into the log when this node becomes the leader.
 	Limits batch.Limits
+	// AppVersions are those that the service supports.
+	AppVersions ids.AppVersions
 	// Now is the clock that stamps batches. Timeouts use the monotonic clock instead.
 	Now            func() time.Time
 	SessionTimeout time.Duration
@@ -92,6 +94,8 @@ type Module struct {
 	// subscribers are among the readers. lagging says that they would do better on another member.
 	readers, subscribers atomic.Int64
 	lagging              atomic.Bool
+	// reshaping is held while the voters change, and while a version is activated for them.
+	reshaping sync.Mutex
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
 

@@ -28,6 +28,7 @@ func (m *Module) Status() wire.MemberStatus {
 		// After a restart from an image, the agent is ahead of what Raft has told this process.
 		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied, FirstPosition: first,
 		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
+		AppVersion: progress.AppVersion, AppVersions: m.config.AppVersions,
 		History: progress.History, StreamHoles: m.config.Streams.Store.Incomplete(),
 	}
 	if status.Quarantine = m.config.Quarantine; progress.Dispute.Position != 0 {

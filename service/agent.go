@@ -41,6 +41,8 @@ type AgentConfig struct {
 	Link    *control.Link
 	// Quarantine lists the messages to skip.
 	Quarantine []batch.Quarantine
+	// NoteAppVersion, if set, is told of a version before anything is done under it. An error stops the agent.
+	NoteAppVersion func(uint32) error
 	// Spin has an idle agent poll instead of parking.
 	Spin bool
 }
@@ -181,6 +183,7 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 	if r := a.replica; r != nil {
 		p.Applied, p.Term, p.NextBatch = r.position.Entry, r.fence.Term, r.fence.Next
 		p.Time, p.Suspended, p.Dispute, p.Digest = r.time, r.suspended, r.dispute, uint64(r.digest)
+		p.AppVersion = r.appVersion
 		if r.formatted == a.config.Cluster.Incarnation {
 			p.History = r.history
 		}

@@ -18,6 +18,9 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 		a.noteDigest(false)
 		return a.storeEvents(nil)
 	}
+	if err := a.admitVersionOf(b, founding); err != nil {
+		return err
+	}
 	previous := r.time
 	r.time = max(r.time, b.Time)
 	r.applying = true
@@ -44,6 +47,9 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	for _, end := range b.Ends {
 		a.onEnd(end)
 	}
+	if b.Action.Action == schema.ActionActivate {
+		r.activate(b.Action.AppVersion)
+	}
 	r.applying = false
 	chunks := r.streams.finish()
 	r.sumOutput(chunks)
@@ -58,7 +64,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 }
 
 func (r *replica) found(l *batch.NewLeadershipTerm) {
-	r.limits = l.Limits
+	r.limits, r.appVersion = l.Limits, foundingVersion(l)
 	r.enter(nil)
 	r.service.OnInit()
 	r.leave()

@@ -17,6 +17,8 @@ type Cluster interface {
 	Position() Position
 	// Time is the leader's clock when it made the present entry, in UTC. It never goes back.
 	Time() time.Time
+	// AppVersion is the application version whose rules are in force. It is 0 in an OnStart with no snapshot.
+	AppVersion() uint32
 	// Session returns an open session, or nil.
 	Session(id SessionID) *ClientSession
 	// Sessions yields the open sessions in id order.

@@ -117,7 +117,7 @@ func FuzzState(f *testing.F) {
 	f.Fuzz(func(t *testing.T, state []byte) {
 		r := newRig(t, busy)
 		var file bytes.Buffer
-		w := image.NewWriter(&file, image.Header{Cluster: testCluster, Position: 1, AppVersion: foundingAppVersion})
+		w := image.NewWriter(&file, image.Header{Cluster: testCluster, Position: 1, AppVersion: 1})
 		w.Begin(image.Agent)
 		_, _ = w.Write(state)
 		w.Begin(image.Service)

@@ -10,9 +10,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
-// foundingAppVersion is the application version of a new cluster.
-const foundingAppVersion = 1
-
 // hooksPerPulse spaces out the signs of life within an entry, so that they cost a message nothing.
 const hooksPerPulse = 16
 
@@ -58,12 +55,11 @@ type replica struct {
 
 func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
 	r := &replica{
-		service:    service,
-		appVersion: foundingAppVersion,
-		sessions:   newSessionTable(),
-		timers:     timerQueue{byKey: map[timerKey]*timer{}},
-		streams:    streamTable{byName: map[string]*publisher{}},
-		pulse:      pulse,
+		service:  service,
+		sessions: newSessionTable(),
+		timers:   timerQueue{byKey: map[timerKey]*timer{}},
+		streams:  streamTable{byName: map[string]*publisher{}},
+		pulse:    pulse,
 	}
 	r.rand = rand.New(guardedSource{r})
 	return r

@@ -41,6 +41,12 @@ type ClusteredService interface {
 	OnSelfMessage(msg []byte)
 	// OnNewLeadershipTermEvent comes when a leader takes office.
 	OnNewLeadershipTermEvent(t Leadership)
+	// AppVersions gives the application versions whose rules this build has, from 1 up. It may be called
+	// before OnStart. A new cluster starts at the newest, and a node stops at a version outside them.
+	AppVersions() (oldest, newest uint32)
+	// OnAppVersionChange comes when an operator has activated a higher version, which Cluster.AppVersion
+	// now gives: the place to convert state. Versions may have been skipped.
+	OnAppVersionChange(from, to uint32)
 	// OnQuery answers a read-only request, on one replica and between two entries. It must change nothing.
 	// The client is given the text of an error. A panic here fails the query, and not the node.
 	OnQuery(q Query) (Answer, error)
@@ -76,6 +82,12 @@ func (Base) OnSelfMessage([]byte) {}
 // OnNewLeadershipTermEvent does nothing.
 func (Base) OnNewLeadershipTermEvent(Leadership) {}
 
+// AppVersions has version 1 alone.
+func (Base) AppVersions() (oldest, newest uint32) { return 1, 1 }
+
+// OnAppVersionChange does nothing.
+func (Base) OnAppVersionChange(_, _ uint32) {}
+
 // OnQuery returns an error.
 func (Base) OnQuery(Query) (Answer, error) {
 	return Answer{}, errors.New("the service answers no queries")
@@ -87,7 +99,7 @@ func (Base) OnTerminate() {}
 // Snapshot reads what OnTakeSnapshot wrote.
 type Snapshot struct {
 	io.Reader
-	// AppVersion is the application version that was in force. A cluster is founded at version 1.
+	// AppVersion is the application version that was in force.
 	AppVersion uint32
 }
 

@@ -57,10 +57,10 @@ func (a *ClusteredServiceAgent) start(position LogPosition) error {
 		return err
 	}
 	defer from.Close()
-	if err := a.loadImage(from, position); err != nil {
+	if err = a.loadImage(from, position); err != nil && !errors.Is(err, ErrAppVersion) {
 		return &ImageError{Position: position, Err: err}
 	}
-	return nil
+	return err
 }
 
 // ImageError is a failure to start the service from an image.
@@ -85,6 +85,9 @@ func (a *ClusteredServiceAgent) loadImage(from io.Reader, position LogPosition) 
 	}
 	r := a.replica
 	r.position, r.appVersion, r.digest = Position{Entry: position}, in.Header.AppVersion, digest(in.Header.Digest)
+	if err := a.admitVersion(r.appVersion); err != nil {
+		return err
+	}
 	if err := in.Begin(image.Agent); err != nil {
 		return err
 	}

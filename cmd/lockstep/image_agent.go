@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"reflect"
 	"time"
 
@@ -56,6 +57,7 @@ func (l *loadedAgent) do(c control.Command) error {
 
 type inert struct{ service.Base }
 
+func (inert) AppVersions() (oldest, newest uint32)             { return 1, math.MaxUint32 }
 func (inert) OnStart(service.Cluster, *service.Snapshot) error { return nil }
 func (inert) OnSessionMessage(*service.ClientSession, []byte)  {}
 func (inert) OnTakeSnapshot(io.Writer) error                   { return errors.ErrUnsupported }

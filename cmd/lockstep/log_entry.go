@@ -25,6 +25,7 @@ type dumpedEntry struct {
 	Leader   ids.Member      `json:"leader,omitempty"`
 	Action   string          `json:"action,omitempty"`
 	Taker    ids.Member      `json:"taker,omitempty"`
+	Version  uint32          `json:"app_version,omitempty"`
 	Dispute  string          `json:"dispute,omitempty"`
 	Connects []dumpedConnect `json:"connects,omitempty"`
 	Runs     []dumpedRun     `json:"runs,omitempty"`
@@ -103,7 +104,7 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, q
 		e.Leader = b.Leadership.Leader
 	}
 	if b.Action.Action != schema.ActionNone {
-		e.Action, e.Taker = strings.ToLower(b.Action.Action.String()), b.Action.Taker
+		e.Action, e.Taker, e.Version = strings.ToLower(b.Action.Action.String()), b.Action.Taker, b.Action.AppVersion
 	}
 	if b.Action.Dispute.Position != 0 {
 		e.Dispute = b.Action.Dispute.String()
@@ -154,6 +155,7 @@ func (e *dumpedEntry) text(inHex bool) string {
 	add(!e.Committed, " (not known to be committed)")
 	add(e.Leader != 0, "\n  member %d leads", e.Leader)
 	add(e.Action != "", "\n  %s", e.Action)
+	add(e.Version != 0, " application version %d", e.Version)
 	add(e.Taker != 0, " by member %d", e.Taker)
 	add(e.Dispute != "", ", since the replicas differ in their %s", e.Dispute)
 	for _, c := range e.Connects {

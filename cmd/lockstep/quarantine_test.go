@@ -52,6 +52,7 @@ func TestQuarantineChangesNothingWithoutAYes(t *testing.T) {
 		root.SetArgs(append([]string{"quarantine", "--config", path, "--reason", c.input}, strings.Fields(c.flag)...))
 		root.SetIn(strings.NewReader(c.input))
 		root.SetOut(&out)
+		root.SetErr(&out)
 		if err := root.ExecuteContext(t.Context()); c.agrees {
 			require.NoError(t, err, "%q", c.input)
 		} else {

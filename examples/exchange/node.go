@@ -15,6 +15,7 @@ import (
 
 func nodeCommand() *cobra.Command {
 	var configPath string
+	var newest uint32
 	cmd := &cobra.Command{
 		Use:   "node --config FILE",
 		Short: "Run one node, until SIGINT or SIGTERM",
@@ -23,14 +24,18 @@ func nodeCommand() *cobra.Command {
 			localcluster.ExitWithParent()
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			return runNode(ctx, configPath)
+			return runNode(ctx, configPath, newest)
 		},
 	}
 	requireFile(cmd, &configPath, "config", "the node's YAML `FILE`, as written by 'lockstep init'")
+	cmd.Flags().Uint32Var(&newest, "newest-version", engine.NewestVersion, "behave as the build in which application version `N` was the newest")
 	return cmd
 }
 
-func runNode(ctx context.Context, configPath string) error {
+func runNode(ctx context.Context, configPath string, newest uint32) error {
+	if newest < 1 || newest > engine.NewestVersion {
+		return fmt.Errorf("--newest-version is %d, and must be from 1 to %d", newest, engine.NewestVersion)
+	}
 	config, err := cluster.LoadConfig(configPath)
 	if err != nil {
 		return err
@@ -39,7 +44,7 @@ func runNode(ctx context.Context, configPath string) error {
 		return fmt.Errorf("%s: %w", configPath, err)
 	}
 	// A signal during the start takes effect after it, so that it too gives a clean stop.
-	node, err := cluster.Start(context.WithoutCancel(ctx), config, engine.New)
+	node, err := cluster.Start(context.WithoutCancel(ctx), config, engine.UpTo(newest))
 	if err != nil {
 		return err
 	}

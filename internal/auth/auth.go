@@ -66,7 +66,7 @@ type Authenticator interface {
 // Action is something that a client asks for.
 type Action string
 
-// The actions. The last four are for admins only.
+// The actions. Those that change the cluster, or copy it, are for admins only.
 const (
 	Session   Action = "session"
 	Query     Action = "query"
@@ -76,6 +76,7 @@ const (
 	Suspend   Action = "suspend"
 	Resume    Action = "resume"
 	Shutdown  Action = "shutdown"
+	Activate  Action = "activate"
 )
 
 // The actions on the live configuration. ChangeConfig is for admins only.

@@ -56,6 +56,8 @@ type NewLeadershipTerm struct {
 	Limits Limits
 	// Incarnation is that of the leader's directory.
 	Incarnation ids.Incarnation
+	// AppVersion is the one at which the cluster is founded, if this is its first term.
+	AppVersion uint32
 }
 
 // ClusterActionRequest is something that every replica does at one position.
@@ -65,6 +67,8 @@ type ClusterActionRequest struct {
 	Taker ids.Member
 	// Dispute is set in a suspension that the leader has made by itself.
 	Dispute Check
+	// AppVersion is the one that an activation puts in force.
+	AppVersion uint32
 }
 
 // TokenHash stands for a session's secret, which itself never enters the log.

@@ -16,8 +16,8 @@ import (
 
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
-	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64}),
-	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8}),
+	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32}),
+	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
@@ -65,8 +65,9 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 		return
 	}
 	b.Leadership = &NewLeadershipTerm{
-		Leader: ids.Member(l.Leader()),
-		Seed:   l.Seed(),
+		Leader:     ids.Member(l.Leader()),
+		Seed:       l.Seed(),
+		AppVersion: l.AppVersion(),
 		Limits: Limits{
 			MaxMessageBytes:  int64(l.MaxMessageBytes()),
 			MaxSessions:      int64(l.MaxSessions()),
@@ -85,7 +86,7 @@ func (b *Batch) decodeAction(t *schema.Batch) error {
 	if t.Action(&a) == nil {
 		return nil
 	}
-	b.Action = ClusterActionRequest{Action: a.Action(), Taker: ids.Member(a.Taker())}
+	b.Action = ClusterActionRequest{Action: a.Action(), Taker: ids.Member(a.Taker()), AppVersion: a.AppVersion()}
 	b.Action.Dispute = Check{Position: ids.Position(a.DisputedPosition()), Image: a.DisputedImage()}
 	if _, known := schema.EnumNamesAction[b.Action.Action]; !known {
 		return fmt.Errorf("unknown action %d", a.Action())

@@ -30,6 +30,7 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 		schema.ClusterActionRequestAddTaker(b, uint64(batch.Action.Taker))
 		schema.ClusterActionRequestAddDisputedPosition(b, uint64(batch.Action.Dispute.Position))
 		schema.ClusterActionRequestAddDisputedImage(b, batch.Action.Dispute.Image)
+		schema.ClusterActionRequestAddAppVersion(b, batch.Action.AppVersion)
 		schema.ClusterActionRequestAddAction(b, batch.Action.Action)
 		action = schema.ClusterActionRequestEnd(b)
 	}
@@ -71,6 +72,7 @@ func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.
 	schema.NewLeadershipTermAddOutboxHardBytes(b, uint64(l.Limits.OutboxHardBytes))
 	schema.NewLeadershipTermAddOutboxTotalBytes(b, uint64(l.Limits.OutboxTotalBytes))
 	schema.NewLeadershipTermAddMaxStreams(b, uint64(l.Limits.MaxStreams))
+	schema.NewLeadershipTermAddAppVersion(b, l.AppVersion)
 	return schema.NewLeadershipTermEnd(b)
 }
 

@@ -135,6 +135,8 @@ type Progress struct {
 	Applied ids.Position
 	// History is zero until the first term of this incarnation is applied.
 	History ids.History
+	// AppVersion is the one in force, and 0 until the first term is applied.
+	AppVersion uint32
 	// Term and NextBatch are the fence: batches of Term below NextBatch have passed it.
 	Term      ids.Term
 	NextBatch uint64

@@ -59,3 +59,19 @@ type Cluster struct {
 
 // Directory names one formatting of one member's data directory. It is random, and 0 is "none".
 type Directory uint64
+
+// AppVersions is the application versions that a build can run, both ends included.
+type AppVersions struct {
+	Oldest uint32 `json:"oldest"`
+	Newest uint32 `json:"newest"`
+}
+
+// Contains reports whether the build can run a version.
+func (v AppVersions) Contains(version uint32) bool { return v.Oldest <= version && version <= v.Newest }
+
+func (v AppVersions) String() string {
+	if v.Oldest == v.Newest {
+		return fmt.Sprint(v.Oldest)
+	}
+	return fmt.Sprintf("%d to %d", v.Oldest, v.Newest)
+}

@@ -15,6 +15,7 @@ const (
 	ActionSuspend  Action = 2
 	ActionResume   Action = 3
 	ActionShutdown Action = 4
+	ActionActivate Action = 5
 )
 
 var EnumNamesAction = map[Action]string{
@@ -23,6 +24,7 @@ var EnumNamesAction = map[Action]string{
 	ActionSuspend:  "Suspend",
 	ActionResume:   "Resume",
 	ActionShutdown: "Shutdown",
+	ActionActivate: "Activate",
 }
 
 var EnumValuesAction = map[string]Action{
@@ -31,6 +33,7 @@ var EnumValuesAction = map[string]Action{
 	"Suspend":  ActionSuspend,
 	"Resume":   ActionResume,
 	"Shutdown": ActionShutdown,
+	"Activate": ActionActivate,
 }
 
 func (v Action) String() string {
@@ -231,8 +234,20 @@ func (rcv *NewLeadershipTerm) MutateIncarnation(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(22, n)
 }
 
+func (rcv *NewLeadershipTerm) AppVersion() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *NewLeadershipTerm) MutateAppVersion(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(24, n)
+}
+
 func NewLeadershipTermStart(builder *flatbuffers.Builder) {
-	builder.StartObject(10)
+	builder.StartObject(11)
 }
 func NewLeadershipTermAddLeader(builder *flatbuffers.Builder, leader uint64) {
 	builder.PrependUint64Slot(0, leader, 0)
@@ -264,10 +279,12 @@ func NewLeadershipTermAddMaxStreams(builder *flatbuffers.Builder, maxStreams uin
 func NewLeadershipTermAddIncarnation(builder *flatbuffers.Builder, incarnation uint64) {
 	builder.PrependUint64Slot(9, incarnation, 0)
 }
+func NewLeadershipTermAddAppVersion(builder *flatbuffers.Builder, appVersion uint32) {
+	builder.PrependUint32Slot(10, appVersion, 0)
+}
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -351,8 +368,20 @@ func (rcv *ClusterActionRequest) MutateDisputedImage(n bool) bool {
 	return rcv._tab.MutateBoolSlot(10, n)
 }
 
+func (rcv *ClusterActionRequest) AppVersion() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *ClusterActionRequest) MutateAppVersion(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(12, n)
+}
+
 func ClusterActionRequestStart(builder *flatbuffers.Builder) {
-	builder.StartObject(4)
+	builder.StartObject(5)
 }
 func ClusterActionRequestAddAction(builder *flatbuffers.Builder, action Action) {
 	builder.PrependByteSlot(0, byte(action), 0)
@@ -366,10 +395,12 @@ func ClusterActionRequestAddDisputedPosition(builder *flatbuffers.Builder, dispu
 func ClusterActionRequestAddDisputedImage(builder *flatbuffers.Builder, disputedImage bool) {
 	builder.PrependBoolSlot(3, disputedImage, false)
 }
+func ClusterActionRequestAddAppVersion(builder *flatbuffers.Builder, appVersion uint32) {
+	builder.PrependUint32Slot(4, appVersion, 0)
+}
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -608,7 +639,6 @@ func SessionConnectAddIncarnation(builder *flatbuffers.Builder, incarnation uint
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -765,7 +795,6 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -852,7 +881,6 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Batch struct {
 	_tab flatbuffers.Table
 }

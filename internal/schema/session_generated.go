@@ -443,7 +443,6 @@ func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -639,7 +638,6 @@ func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -692,7 +690,6 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -760,7 +757,6 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -902,7 +898,6 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -1059,7 +1054,6 @@ func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -1101,7 +1095,6 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1214,7 +1207,6 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1256,7 +1248,6 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1338,7 +1329,6 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1420,7 +1410,6 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1462,7 +1451,6 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Read struct {
 	_tab flatbuffers.Table
 }
@@ -1515,7 +1503,6 @@ func ReadAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) 
 func ReadEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Reading struct {
 	_tab flatbuffers.Table
 }
@@ -1606,7 +1593,6 @@ func ReadingStartAddressesVector(builder *flatbuffers.Builder, numElems int) fla
 func ReadingEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Subscribe struct {
 	_tab flatbuffers.Table
 }
@@ -1674,7 +1660,6 @@ func SubscribeAddAfter(builder *flatbuffers.Builder, after uint64) {
 func SubscribeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Events struct {
 	_tab flatbuffers.Table
 }
@@ -1756,7 +1741,6 @@ func EventsStartChunksVector(builder *flatbuffers.Builder, numElems int) flatbuf
 func EventsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Locate struct {
 	_tab flatbuffers.Table
 }
@@ -1824,7 +1808,6 @@ func LocateAddTime(builder *flatbuffers.Builder, time int64) {
 func LocateEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Place struct {
 	_tab flatbuffers.Table
 }
@@ -1896,7 +1879,6 @@ func PlaceAddAfter(builder *flatbuffers.Builder, after uint64) {
 func PlaceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Query struct {
 	_tab flatbuffers.Table
 }
@@ -1993,7 +1975,6 @@ func QueryAddStale(builder *flatbuffers.Builder, stale bool) {
 func QueryEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type StreamCursor struct {
 	_tab flatbuffers.Table
 }
@@ -2061,7 +2042,6 @@ func StreamCursorAddAfter(builder *flatbuffers.Builder, after uint64) {
 func StreamCursorEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Answer struct {
 	_tab flatbuffers.Table
 }
@@ -2210,7 +2190,6 @@ func AnswerStartCursorsVector(builder *flatbuffers.Builder, numElems int) flatbu
 func AnswerEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Watch struct {
 	_tab flatbuffers.Table
 }
@@ -2285,7 +2264,6 @@ func WatchAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
 func WatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Want struct {
 	_tab flatbuffers.Table
 }
@@ -2380,7 +2358,6 @@ func WantAddAfter(builder *flatbuffers.Builder, after uint64) {
 func WantEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type PushedValue struct {
 	_tab flatbuffers.Table
 }
@@ -2511,7 +2488,6 @@ func PushedValueStartDependsOnVector(builder *flatbuffers.Builder, numElems int)
 func PushedValueEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Push struct {
 	_tab flatbuffers.Table
 }
@@ -2662,7 +2638,6 @@ func PushAddMore(builder *flatbuffers.Builder, more bool) {
 func PushEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Verdict struct {
 	_tab flatbuffers.Table
 }
@@ -2760,7 +2735,6 @@ func VerdictAddReason(builder *flatbuffers.Builder, reason flatbuffers.UOffsetT)
 func VerdictEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Frame struct {
 	_tab flatbuffers.Table
 }

@@ -9,6 +9,7 @@ import (
 var hooks = []string{
 	"OnSessionMessage", "OnSelfMessage", "OnTimerEvent", "OnSessionOpen", "OnSessionClose", "OnSessionDisconnect",
 	"OnSessionResume", "OnNewLeadershipTermEvent", "OnInit", "OnStart", "OnTakeSnapshot", "OnQuery", "OnTerminate",
+	"OnAppVersionChange",
 }
 
 // A program joins summaries, and loads each when it is first needed.

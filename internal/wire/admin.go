@@ -14,6 +14,7 @@ const (
 	CommandSuspend  = "suspend"
 	CommandResume   = "resume"
 	CommandShutdown = "shutdown"
+	CommandActivate = "activate"
 )
 
 // AdminRequest is the only frame of an operator's connection.
@@ -37,6 +38,11 @@ type AdminResponse struct {
 // Applied is the result of a command that takes effect through the log.
 type Applied struct {
 	Position ids.Position `json:"position"`
+}
+
+// Activation is the arguments of CommandActivate.
+type Activation struct {
+	Version uint32 `json:"version"`
 }
 
 // StatusResult is the result of CommandStatus.
@@ -74,6 +80,9 @@ type MemberStatus struct {
 	ImageDigest   string       `json:"image_digest"`
 	// History has the incarnation that cursors and sessions carry, and where a restore began it.
 	History ids.History `json:"history,omitzero"`
+	// AppVersion is the application version at the applied position, and AppVersions are those that its build supports.
+	AppVersion  uint32          `json:"app_version"`
+	AppVersions ids.AppVersions `json:"app_versions"`
 	// StreamHoles counts the streams of which it has yet to fetch some events from the other members.
 	StreamHoles int `json:"stream_holes"`
 	// Ready says that the node knows a leader, and that its service has reached that leader's term.

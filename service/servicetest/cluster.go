@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/service"
 )
@@ -27,6 +28,8 @@ type Options struct {
 	Seed uint64
 	// Limits that are zero have a node's defaults.
 	Limits Limits
+	// AppVersion is the one at which the cluster is founded. The default is the service's newest.
+	AppVersion uint32
 	// NoTwin runs the original alone, with no snapshot but those that the test asks for. It is for a state so
 	// large that saving it at every step takes too long.
 	NoTwin bool
@@ -86,6 +89,8 @@ func Start(t TB, factory func() service.ClusteredService, options Options) *Clus
 	var err error
 	c.replicas, err = startReplicas(factory, !options.NoTwin)
 	c.check(err)
+	_, newest := c.Service().AppVersions()
+	c.options.AppVersion = cmp.Or(options.AppVersion, newest)
 	c.check(c.elect())
 	return c
 }
@@ -113,6 +118,16 @@ func (c *Cluster) Failover(outage time.Duration) {
 	c.step(func() string { return fmt.Sprintf("a failover that takes %v", outage) })
 	c.now = c.after(outage)
 	c.check(c.elect())
+}
+
+// Activate puts a higher application version in force, as "lockstep version activate" does.
+func (c *Cluster) Activate(version uint32) {
+	c.t.Helper()
+	c.step(func() string { return fmt.Sprintf("application version %d is activated", version) })
+	if active := c.original.link.Progress().AppVersion; version <= active {
+		c.check(fmt.Errorf("version %d is in force, and versions only go up", active))
+	}
+	c.check(c.commit(batch.Batch{Action: batch.ClusterActionRequest{Action: schema.ActionActivate, AppVersion: version}}))
 }
 
 // Snapshot takes the snapshot from which Restart starts, and returns what OnTakeSnapshot wrote.
@@ -176,6 +191,7 @@ func (c *Cluster) elect() error {
 	c.term, c.number = c.term+1, 0
 	return c.commit(batch.Batch{Leadership: &batch.NewLeadershipTerm{
 		Leader: service.MemberID(c.term-1)%members + 1, Seed: c.options.Seed, Limits: c.options.Limits.WithDefaults(),
+		AppVersion: c.options.AppVersion,
 	}})
 }
 
@@ -202,7 +218,7 @@ func (c *Cluster) runUntil(end int64) error {
 func (c *Cluster) commit(b batch.Batch) error {
 	b.Term, b.Number, b.Time = c.term, c.number, c.now
 	c.number++
-	if b.Leadership == nil {
+	if b.Leadership == nil && b.Action.Action == schema.ActionNone {
 		c.addAcks(&b)
 	}
 	if err := c.apply(&b); err != nil {

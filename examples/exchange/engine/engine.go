@@ -24,14 +24,15 @@ const EntryBytes = 1 << 30
 
 type engine struct {
 	service.Base
-	host  *host
-	venue *venue.Venue
+	host          *host
+	venue         *venue.Venue
+	newestVersion uint32
 	// sliceOffered is set while a message to itself is on its way. Between hooks, it equals venue.Purging.
 	sliceOffered bool
 }
 
 // New returns an exchange. Pass it to cluster.Start as the factory.
-func New() service.ClusteredService { return &engine{} }
+func New() service.ClusteredService { return &engine{newestVersion: NewestVersion} }
 
 func (e *engine) OnStart(c service.Cluster, snapshot *service.Snapshot) (err error) {
 	e.host = newHost(c)
@@ -41,6 +42,7 @@ func (e *engine) OnStart(c service.Cluster, snapshot *service.Snapshot) (err err
 		return err
 	}
 	e.sliceOffered = e.venue.Purging()
+	e.adoptRules()
 	return nil
 }
 
@@ -48,6 +50,7 @@ func (e *engine) OnTakeSnapshot(w io.Writer) error { return e.venue.WriteSnapsho
 
 // OnInit opens the streams that a new venue takes for granted.
 func (e *engine) OnInit() {
+	e.adoptRules()
 	for _, stream := range [FirstStreams]string{wire.DropCopyStream, wire.MarketStream(trading.Demo), wire.FillsStream(trading.Anonymous)} {
 		e.host.publish(stream, nil)
 	}

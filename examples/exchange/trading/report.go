@@ -86,6 +86,7 @@ const (
 	BadName             Reason = 25
 	AlreadyListed       Reason = 26
 	LimitReached        Reason = 27
+	ExpiryTooFar        Reason = 28
 )
 
 // The reasons for a cancellation.
@@ -115,6 +116,7 @@ var reasonTexts = [256]string{
 	TermsConflict:       "type and time in force conflict",
 	ExpiryMisplaced:     "an expiry goes with gtt and nothing else",
 	ExpiryPassed:        "expiry has passed",
+	ExpiryTooFar:        "expiry is too far ahead",
 	MarketHasPrice:      "market order has a price",
 	WouldTrade:          "post-only order would trade",
 	NotEnoughCash:       "not enough cash",

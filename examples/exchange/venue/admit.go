@@ -31,6 +31,8 @@ func (v *Venue) enter(from Session, a *account, o *trading.Order) trading.Reason
 		switch expiry := time.Unix(0, o.Expiry); {
 		case !expiry.After(v.host.Now()):
 			return trading.ExpiryPassed
+		case v.LongestLife != 0 && expiry.Sub(v.host.Now()) > v.LongestLife:
+			return trading.ExpiryTooFar
 		case !v.host.SetTimer(Timer{Account: a.number, ID: o.ID}, expiry):
 			return trading.LimitReached
 		}

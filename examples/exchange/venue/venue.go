@@ -65,6 +65,8 @@ type Host interface {
 // ranges over one sorts what it finds, since their order differs between replicas.
 type Venue struct {
 	host Host
+	// LongestLife, unless 0, is how far ahead a new order may expire. It is the host's to set, and is in no snapshot.
+	LongestLife time.Duration
 
 	accounts    []*account // by number
 	byName      map[string]*account

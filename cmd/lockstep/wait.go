@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+func waitCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "wait",
+		Short:   "Wait until there is a leader, and every member is up and has caught up",
+		Long:    "It is for scripts that restart one member after another.",
+		Example: "  lockstep wait --config demo/client.yaml --timeout 10m",
+	}
+	timeout := command.Flags().Duration("timeout", time.Minute, "how long to wait")
+	return clientCommand(command, func(config client.Config) (any, string, error) {
+		for deadline := time.Now().Add(*timeout); ; {
+			status, err := client.Status(command.Context(), config)
+			if err == nil {
+				err = notReady(status)
+			}
+			if err == nil || exitStatus(err) != exitUnavailable || time.Now().After(deadline) {
+				return status, "Every member is ready.\n", err
+			}
+			select {
+			case <-time.After(pollInterval):
+			case <-command.Context().Done():
+				return nil, "", context.Cause(command.Context())
+			}
+		}
+	})
+}
+
+func notReady(status client.ClusterStatus) error {
+	if i := slices.IndexFunc(status.Members, func(m client.MemberStatus) bool { return m.Role == client.Unreachable }); i >= 0 {
+		return fmt.Errorf("%w: member %d does not answer", client.ErrUnavailable, status.Members[i].ID)
+	}
+	if status.Leader == 0 {
+		return fmt.Errorf("%w: there is no leader", client.ErrUnavailable)
+	}
+	if i := slices.IndexFunc(status.Members, func(m client.MemberStatus) bool { return !m.Ready }); i >= 0 {
+		return fmt.Errorf("%w: member %d has not caught up", client.ErrUnavailable, status.Members[i].ID)
+	}
+	return nil
+}

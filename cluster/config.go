@@ -49,6 +49,9 @@ type Config struct {
 	// ElectionTimeout is the silence after which, or up to twice which, a leader is replaced. It must be
 	// well above the longest fsync. The default is 300 ms.
 	ElectionTimeout time.Duration `yaml:"election_timeout,omitempty"`
+	// PreferredLeader is a member that is given the lead whenever it has been fit for some seconds. That
+	// happens only if its own config names it too.
+	PreferredLeader MemberID `yaml:"preferred_leader,omitempty"`
 	// SessionTimeout is how long a session may be silent, or leave a full outbox unacked. The default is 30 s.
 	SessionTimeout time.Duration `yaml:"session_timeout,omitempty"`
 	// StallTimeout is how long a leader's service may hang before another node takes over. The default is 10 s.

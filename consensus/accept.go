@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -156,7 +157,7 @@ func (m *Module) asLeader(do func(*leadership)) error {
 	if l == nil && m.leader == m.member {
 		return &redirection{} // it is stopping
 	} else if l == nil {
-		return &redirection{address: m.roster.Address(m.leader).Client}
+		return &redirection{address: m.roster.Address(cmp.Or(m.leader, m.handover.successor)).Client}
 	}
 	do(l)
 	m.propose(l)

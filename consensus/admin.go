@@ -30,6 +30,7 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandSnapshot: {action: auth.Snapshot, changes: true, serve: serveAction(schema.ActionSnapshot)},
 	wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: serveAction(schema.ActionSuspend)},
 	wire.CommandResume:   {action: auth.Resume, changes: true, serve: serveAction(schema.ActionResume)},
+	wire.CommandTransfer: {action: auth.Transfer, changes: true, serve: (*Module).serveTransfer},
 	wire.CommandShutdown: {action: auth.Shutdown, changes: true, serve: serveAction(schema.ActionShutdown)},
 	wire.CommandActivate: {action: auth.Activate, changes: true, serve: (*Module).serveActivate},
 }

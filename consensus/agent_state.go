@@ -184,9 +184,11 @@ func (m *Module) watchAgent() {
 	switch l := m.leadership; {
 	case l == nil:
 	case a.stalled >= patience:
-		m.handOver(l, "the service makes no progress")
+		m.setStuck("the service makes no progress")
 	case a.progress.Imaging && !a.joining && a.progress.Term != l.term && len(m.otherVoters()) > 0:
-		m.handOver(l, "this node was elected in the middle of a snapshot")
+		m.setStuck("this node was elected in the middle of a snapshot")
+	default:
+		m.setStuck("")
 	}
 }
 

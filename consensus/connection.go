@@ -32,6 +32,8 @@ type connection struct {
 	starved atomic.Bool
 	// granted is the credit that the writer has given, which the reader enforces.
 	granted atomic.Uint64
+	// torn is set by the writer if it may have left a frame unfinished.
+	torn atomic.Bool
 }
 
 // answer is one or the other.
@@ -47,6 +49,9 @@ func (c *connection) refuse(r wire.Refused) { c.answer(answer{refused: r}) }
 
 // abort makes the reader and the writer return. Unlike Close, a deadline never waits for them.
 func (c *connection) abort() { _ = c.conn.SetDeadline(time.Unix(1, 0)) }
+
+// stopReading is abort, except that the writer may finish its frame, so that another can follow.
+func (c *connection) stopReading() { _ = c.conn.SetReadDeadline(time.Unix(1, 0)) }
 
 // finish has the writer send what it can, and then end the connection.
 func (c *connection) finish() {

@@ -111,7 +111,7 @@ func (m *Module) fence() {
 		m.stop(a.verdict)
 		return
 	}
-	m.raft.TransferLeadership(a.verdict.Majority[0])
+	signal(m.handover.urged)
 	a.fenced += sweepInterval
 }
 

@@ -63,6 +63,9 @@ func (e *egress) attach(connected *wire.Connected) bool {
 
 func (e *egress) write(frame []byte) bool {
 	_, err := e.conn.Write(frame)
+	if err != nil {
+		e.torn.Store(true)
+	}
 	return err == nil
 }
 

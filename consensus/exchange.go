@@ -15,8 +15,8 @@ type topic uint8
 const (
 	imageTopic topic = iota + 1
 	eventsTopic
-	spaceTopic
 	versionsTopic
+	handoverTopic
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
@@ -41,8 +41,8 @@ func (m *Module) answer(peer io.ReadWriter) error {
 		return m.serveEvents(peer)
 	case about == versionsTopic:
 		return binary.Write(peer, binary.LittleEndian, m.config.AppVersions)
-	case about == spaceTopic:
-		return binary.Write(peer, binary.LittleEndian, m.lowOnSpace.Load())
+	case about == handoverTopic:
+		return m.serveInterview(peer)
 	}
 	return fmt.Errorf("unknown topic %d", about)
 }

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -24,6 +25,7 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	if err := m.checkCluster(ids.Cluster{Name: hello.Cluster.Name}); err != nil {
 		return err
 	}
+	m.awaitSuccession(m.ctx)
 	if hello.Session == 0 {
 		if err := m.checkRoom(conn); err != nil {
 			return err
@@ -44,11 +46,18 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	}
 	m.mu.Lock()
 	c.leadership.drop(c)
+	successor := c.leadership.successor
 	m.mu.Unlock()
 	// The writer may finish its frame, so that a refusal can follow it.
 	_ = conn.SetWriteDeadline(time.Now().Add(sayTimeout))
 	close(stop)
 	<-stopped
+	switch {
+	case c.torn.Load():
+		return net.ErrClosed
+	case successor != 0 && !errors.Is(err, wire.ErrMalformed):
+		return &redirection{address: m.roster.Address(successor).Client}
+	}
 	return err
 }
 

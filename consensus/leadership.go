@@ -17,6 +17,8 @@ type leadership struct {
 	sequencer *sequencer
 	// ended is closed when the term is over for this node.
 	ended chan struct{}
+	// successor is where its clients are then sent, if it ended in a handover.
+	successor ids.Member
 
 	sessions map[ids.Session]*session
 	// connections holds them all, by the request number of their Connect.
@@ -32,8 +34,6 @@ type leadership struct {
 	// unfenced is how long the oldest batch in flight, numbered unfencedBatch, has been so.
 	unfenced      time.Duration
 	unfencedBatch uint64
-	handovers     int
-	sinceHandover time.Duration
 	// sinceReturn is the time since a session from before the term last came back for the first time.
 	sinceReturn     time.Duration
 	sinceCheckpoint time.Duration
@@ -56,9 +56,13 @@ func (m *Module) followLeader(state raftState) {
 	if m.leader != 0 && len(m.peers()) > 0 {
 		m.logger.Info("a leader was elected", "leader", m.leader, "term", m.term)
 	}
+	if m.leader != 0 {
+		m.endSuccession()
+	}
 	if m.leader != m.member || m.audit.verdict != nil {
 		return
 	}
+	m.handover.steppedAside = false
 	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Incarnation: m.cluster.Incarnation, Limits: m.config.Limits}
 	opening.AppVersion = m.config.AppVersions.Newest
 	m.leadership = &leadership{
@@ -72,9 +76,14 @@ func (m *Module) resign() {
 	if l := m.leadership; l != nil {
 		m.leadership = nil
 		m.link.Awaited.Store(false)
+		l.successor, m.handover.stuck = m.handover.successor, ""
 		close(l.ended)
 		for _, c := range l.connections {
-			c.abort()
+			if l.successor != 0 {
+				c.stopReading()
+			} else {
+				c.abort()
+			}
 		}
 	}
 }
@@ -118,23 +127,6 @@ func (m *Module) retryBatches(l *leadership) {
 	for _, p := range inFlight {
 		m.raft.Propose(p.entry)
 	}
-}
-
-// handOver is called each sweep while this node is unfit to lead. It asks one peer after another to lead,
-// leaving each attempt time to succeed or lapse.
-func (m *Module) handOver(l *leadership, why string) {
-	if l.handovers == 0 {
-		m.logger.Warn("another member is asked to lead", "reason", why, "position", m.agent.progress.Applied)
-	} else if l.sinceHandover += sweepInterval; l.sinceHandover < 2*m.config.Engine.ElectionTimeout {
-		return
-	}
-	if peers := m.otherVoters(); len(peers) > 0 {
-		// Starting above its own id, the lead goes round all members, and not to and fro between two hung ones.
-		above, _ := slices.BinarySearch(peers, m.member)
-		m.raft.TransferLeadership(peers[(above+l.handovers)%len(peers)])
-	}
-	l.handovers++
-	l.sinceHandover = 0
 }
 
 func (l *leadership) requestAction(request batch.ClusterActionRequest) *action {

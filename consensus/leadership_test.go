@@ -27,13 +27,12 @@ import (
 )
 
 type fakeRaft struct {
-	proposed  [][]byte
-	transfers []ids.Member
+	proposed [][]byte
 }
 
-func (r *fakeRaft) Propose(entry []byte)             { r.proposed = append(r.proposed, slices.Clone(entry)) }
-func (r *fakeRaft) TransferLeadership(to ids.Member) { r.transfers = append(r.transfers, to) }
-func (r *fakeRaft) HasPeers() bool                   { return true }
+func (r *fakeRaft) Propose(entry []byte)          { r.proposed = append(r.proposed, slices.Clone(entry)) }
+func (r *fakeRaft) TransferLeadership(ids.Member) {}
+func (r *fakeRaft) HasPeers() bool                { return true }
 
 // leader is a module without goroutines that has just been elected in term 2. The test is its Raft,
 // its agent and its clock.
@@ -174,23 +173,28 @@ func TestAClientThatHasAckedEverythingIsNotSlow(t *testing.T) {
 func TestOnlyAHungServiceIsHandedOver(t *testing.T) {
 	l := newLeader(t)
 	l.pass(time.Minute)
-	assert.Empty(t, l.transfers, "idle")
+	assert.Empty(t, l.handover.urged, "idle")
 
 	l.log.Commit(9)
 	for range 10 {
 		l.link.Pulse.Add(1)
 		l.pass(time.Second)
 	}
-	assert.Empty(t, l.transfers, "slow")
+	assert.Empty(t, l.handover.urged, "slow")
 
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
 	l.pass(15 * time.Second)
-	assert.Empty(t, l.transfers, "writing an image")
+	assert.Empty(t, l.handover.urged, "writing an image")
 
 	l.link.Pulse.Add(1)
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1}, false)
-	l.pass(2*time.Second + 650*time.Millisecond)
-	assert.Equal(t, []ids.Member{2, 3}, l.transfers)
+	l.pass(2*time.Second + sweepInterval)
+	assert.Len(t, l.handover.urged, 1)
+	assert.Contains(t, l.handover.stuck, "no progress")
+
+	l.link.Pulse.Add(1)
+	l.pass(sweepInterval)
+	assert.Empty(t, l.handover.stuck, "it has come round")
 }
 
 func TestALeaderThatHangsInASnapshotHandsOverInTheEnd(t *testing.T) {
@@ -198,7 +202,7 @@ func TestALeaderThatHangsInASnapshotHandsOverInTheEnd(t *testing.T) {
 	l.log.Commit(9)
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
 	l.pass(imagingPatience * 2 * time.Second)
-	assert.Equal(t, []ids.Member{2}, l.transfers)
+	assert.Contains(t, l.handover.stuck, "no progress")
 }
 
 func TestANodeElectedInTheMiddleOfASnapshotHandsOverAtOnce(t *testing.T) {
@@ -206,7 +210,7 @@ func TestANodeElectedInTheMiddleOfASnapshotHandsOverAtOnce(t *testing.T) {
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1, Imaging: true}, false)
 	l.view.LeaderChanged(4, 1)
 	l.pass(sweepInterval)
-	assert.Equal(t, []ids.Member{2}, l.transfers)
+	assert.Contains(t, l.handover.stuck, "in the middle of a snapshot")
 }
 
 func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {

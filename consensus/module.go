@@ -40,6 +40,8 @@ type Config struct {
 	IgnoreDivergence   bool
 	// KeepEvidence is called on the agent's goroutine, if this replica has diverged, to store its state.
 	KeepEvidence func(write func(io.Writer) error)
+	// PreferredLeader is 0 if there is none.
+	PreferredLeader ids.Member
 	// Quarantine is shown in the status.
 	Quarantine []batch.Quarantine
 	// Limits go into the log when this node becomes the leader.
@@ -99,9 +101,10 @@ type Module struct {
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
 
-	mu    sync.Mutex
-	agent agentState
-	audit auditState
+	mu       sync.Mutex
+	agent    agentState
+	audit    auditState
+	handover handoverState
 	// leadership is nil unless this node leads.
 	leadership *leadership
 	leader     ids.Member
@@ -132,6 +135,8 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(func() { accept.Loop(m.ctx, accept.Sparing(c.Listener, accept.Client, m.logger), m.logger, m.accept) })
 	m.running.Go(m.watchDisk)
 	m.running.Go(m.seekRelief)
+	m.running.Go(m.relinquish)
+	m.running.Go(m.favourPreferred)
 	m.running.Go(m.keepStreams)
 	m.running.Go(m.watchLag)
 	return m, nil
@@ -146,6 +151,7 @@ func newModule(c Config) *Module {
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
 	m.audit.member, m.audit.members = m.member, len(m.roster.Voters())
+	m.handover.turn, m.handover.urged = make(chan struct{}, 1), make(chan struct{}, 1)
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()
 	return m

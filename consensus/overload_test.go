@@ -96,16 +96,6 @@ func TestOpensThatWaitLeaveConnectionsForOthers(t *testing.T) {
 	assert.ErrorContains(t, l.checkRoom(nil), "wait to be opened")
 }
 
-func TestTheLeadIsHandedRoundTheMembers(t *testing.T) {
-	l := newLeader(t)
-	l.member = 2
-	l.roster.SetMembership(map[ids.Member]bool{1: true, 2: true, 3: true, 4: true})
-	for len(l.transfers) < 4 {
-		l.handOver(l.leadership, "a test")
-	}
-	assert.Equal(t, []ids.Member{3, 4, 1, 3}, l.transfers)
-}
-
 func TestALoanIsTakenBackOnlyFromAFrameThatDawdlesWhileOthersWait(t *testing.T) {
 	frames := wire.NewReader(bytes.NewReader(bytes.Repeat(new(wire.Encoder).Admin(make([]byte, 2*freeOverdraft)), 100)))
 	pool, holder := overdraft{size: 1}, debt{frames: frames}

@@ -67,6 +67,8 @@ type sequencer struct {
 	started, suspended, shutDown bool
 	// held keeps clients' messages out of batches, as back pressure. All else goes on.
 	held bool
+	// draining keeps everything out of batches, for a handover.
+	draining bool
 	// checkpoint is set while one is wanted, and unchecked while there has been a batch since the last.
 	checkpoint, unchecked bool
 
@@ -134,7 +136,7 @@ func (s *sequencer) applied(p control.Progress) {
 // untilTick is how long it is until a timer needs a batch. A batch in flight may fire it anyway, so
 // there is no tick until all have been applied.
 func (s *sequencer) untilTick(now int64) (time.Duration, bool) {
-	if !s.started || s.suspended || s.shutDown || len(s.inFlight) > 0 || !s.progress.HasTimer {
+	if !s.started || s.suspended || s.shutDown || s.draining || len(s.inFlight) > 0 || !s.progress.HasTimer {
 		return 0, false
 	}
 	if s.progress.Deadline <= max(now, s.progress.Time) {
@@ -169,7 +171,7 @@ func (s *sequencer) gather(now int64) bool {
 	case s.opening != nil:
 		b.Leadership, s.opening = s.opening, nil
 		return true
-	case !s.started || s.shutDown:
+	case !s.started || s.shutDown || s.draining:
 		return false
 	case len(s.actions) > 0:
 		s.gatherAction()

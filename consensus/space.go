@@ -2,18 +2,13 @@ package consensus
 
 import (
 	"cmp"
-	"context"
-	"encoding/binary"
 	"fmt"
-	"io"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // A node is low when it has less than MinFreeBytes. A low leader takes no more messages, so members whose
@@ -90,7 +85,7 @@ func (m *Module) seekRelief() {
 	ticker := time.NewTicker(max(reliefInterval, 2*m.config.Engine.ElectionTimeout))
 	defer ticker.Stop()
 	// snapshots counts those asked for while the log has ended in segment. More would free nothing.
-	for snapshots, segment, attempts := 0, uint64(0), 0; ; {
+	for snapshots, segment := 0, uint64(0); ; {
 		select {
 		case <-m.ctx.Done():
 			return
@@ -103,9 +98,7 @@ func (m *Module) seekRelief() {
 		if !low || m.view.get().leader != m.member {
 			continue
 		}
-		if roomy := slices.DeleteFunc(m.otherVoters(), m.lacksSpace); len(roomy) > 0 {
-			m.raft.TransferLeadership(roomy[attempts%len(roomy)])
-			attempts++
+		if _, err := m.handOver(m.ctx, handover{why: "the disk is low on space", once: true}); err == nil {
 			continue
 		}
 		m.mu.Lock()
@@ -115,13 +108,4 @@ func (m *Module) seekRelief() {
 		}
 		m.mu.Unlock()
 	}
-}
-
-// lacksSpace is also true of a member that does not answer.
-func (m *Module) lacksSpace(peer ids.Member) bool {
-	var low bool
-	ctx, cancel := context.WithTimeout(m.ctx, 2*reliefInterval)
-	defer cancel()
-	err := m.exchange(ctx, peer, spaceTopic, func(conn io.ReadWriter) error { return binary.Read(conn, binary.LittleEndian, &low) })
-	return err != nil || low
 }

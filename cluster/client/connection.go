@@ -154,6 +154,9 @@ func (s *Session) readFrame(c *connection) error {
 		return s.onEgress(c, egress)
 	case schema.BodyClosed:
 		return s.onClosed(c, frame.Closed())
+	case schema.BodyRedirect:
+		s.finder.hint = frame.Redirect()
+		return errHandedOver
 	}
 	return frame.Unexpected()
 }

@@ -35,6 +35,8 @@ type finder struct {
 	found bool
 	// once is set for a request that must not be repeated after a leader has taken it.
 	once bool
+	// hint is where the next search starts, if it is set.
+	hint string
 }
 
 func newFinder(c Config) (*finder, error) {
@@ -54,7 +56,8 @@ func (f *finder) learn(addresses []string) {
 
 // askLeader sends a new request to node after node, until one gives an answer of the wanted kind.
 func (f *finder) askLeader(ctx context.Context, request func() []byte, want schema.Body) (*link, wire.Frame, error) {
-	start, hint, busyPause := time.Now(), "", minBusyPause
+	start, hint, busyPause := time.Now(), f.hint, minBusyPause
+	f.hint = ""
 	var faults securityFaults
 	for attempt := 1; ; attempt++ {
 		address, hinted := hint, hint != ""

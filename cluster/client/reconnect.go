@@ -11,6 +11,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
+// errHandedOver ends a connection whose leader has named its successor, which is tried first.
+var errHandedOver = errors.New("the leader has handed over")
+
 // keepConnected serves one connection after another until the session is over.
 func (s *Session) keepConnected(ctx context.Context, c *connection) {
 	defer close(s.done)

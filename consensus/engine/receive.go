@@ -24,6 +24,8 @@ func (t guardedTransport) Create(c config.NodeHostConfig, onMessages raftio.Mess
 			if m := &batch.Requests[i]; m.Type == pb.Heartbeat && !t.remembers(m) {
 				t.engine.roll.bar(fmt.Sprintf("the leader of term %d, member %d, has its ack for entry %d", m.Term, m.From, m.Commit))
 				return
+			} else if m.Type == pb.TimeoutNow {
+				t.engine.insist(batch, *m, onMessages)
 			}
 		}
 		onMessages(batch)

@@ -52,7 +52,7 @@ func runNode(ctx context.Context, configPath string, newest uint32) error {
 	case <-ctx.Done():
 	case <-node.Done():
 	}
-	closeErr := node.Close()
+	closeErr := node.Shutdown(context.WithoutCancel(ctx))
 	return cmp.Or(node.Err(), closeErr)
 }
 

@@ -75,6 +75,7 @@ const (
 	Snapshot  Action = "snapshot"
 	Suspend   Action = "suspend"
 	Resume    Action = "resume"
+	Transfer  Action = "transfer"
 	Shutdown  Action = "shutdown"
 	Activate  Action = "activate"
 )

@@ -1,0 +1,195 @@
+package cluster_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+// withSteadyLeader keeps a busy machine from causing elections, which a test would take for handovers.
+func withSteadyLeader(c *cluster.Config) { c.ElectionTimeout = time.Second }
+
+func (r *rig) transfer(to cluster.MemberID) (client.Handover, error) {
+	return client.TransferLeader(r.ctx, r.ClientConfig(), to)
+}
+
+func (r *rig) requireLeader(id cluster.MemberID, before client.MemberStatus, elections int) {
+	r.t.Helper()
+	require.Equal(r.t, id, r.Leader())
+	require.EqualValues(r.t, int(before.Term)+elections, r.Node(id).Status().Term)
+}
+
+func TestHandoversUnderLoadLoseNothingAndTakeOneTermEach(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: withSteadyLeader})
+	loads := []*load{r.startLoad(), r.startLoad()}
+	for i := range 8 {
+		before := r.Node(r.Leader()).Status()
+		to := []cluster.MemberID{0, r.others(before.ID)[0], 0, r.others(before.ID)[1]}[i%4]
+		handover, err := r.transfer(to)
+		require.NoError(t, err)
+		require.Equal(t, before.ID, handover.From)
+		require.NotEqual(t, before.ID, handover.To)
+		require.Contains(t, []cluster.MemberID{0, handover.To}, to)
+		require.Equal(t, before.Term+1, handover.Term)
+		r.requireLeader(handover.To, before, 1)
+		for _, l := range loads {
+			l.advance()
+		}
+	}
+	for _, l := range loads {
+		l.finish()
+	}
+	r.snapshot()
+	for _, l := range loads {
+		require.Equal(t, l.sent, r.probes[1].loads(l.session.ID()))
+	}
+}
+
+func TestTheLeadGoesOnlyToAMemberThatIsFit(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.ElectionTimeout = 500 * time.Millisecond }})
+	s, before := r.Dial(), r.Node(r.Leader()).Status()
+	hung, down := r.others(before.ID)[0], r.others(before.ID)[1]
+	declines := func(to cluster.MemberID, reason string) {
+		t.Helper()
+		_, err := r.transfer(to)
+		require.ErrorIs(t, err, client.ErrDeclined)
+		require.ErrorContains(t, err, reason)
+		r.say(s, "served")
+		r.requireLeader(before.ID, before, 0)
+	}
+	handover, err := r.transfer(before.ID)
+	require.NoError(t, err)
+	require.Equal(t, client.Handover{From: before.ID, To: before.ID, Term: before.Term}, handover)
+	declines(9, "there is no member 9")
+
+	g := r.hang(hung)
+	r.Stop(down)
+	declines(down, "cannot be reached")
+	declines(0, "has a service that is behind")
+
+	r.Restart(down)
+	handover, err = r.transfer(0)
+	require.NoError(t, err)
+	require.Equal(t, down, handover.To)
+	g.open()
+	r.say(s, "after")
+}
+
+func TestAMemberThatIsTakingASnapshotIsPassedOver(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: withSteadyLeader})
+	others, g := r.others(r.Leader()), r.newGate()
+	r.probes[others[0]].beforeSnapshot(func() error { g.pass(); return nil })
+	r.act(client.Snapshot)
+	r.await("the snapshot has begun", g.reached.Load)
+
+	handover, err := r.transfer(0)
+	require.NoError(t, err)
+	require.Equal(t, others[1], handover.To)
+}
+
+func TestASuspensionOutlastsAHandover(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	s := r.Dial()
+	r.act(client.Suspend)
+	r.send(s, "held")
+	_, err := r.transfer(0)
+	require.NoError(t, err)
+	r.requireJournal("init", "open 1")
+	r.act(client.Resume)
+	r.expect(s, "held")
+}
+
+func TestALeaderHasASuccessorByTheTimeThatShutdownReturns(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: withSteadyLeader})
+	l := r.startLoad()
+	for range 3 {
+		before := r.Node(r.Leader()).Status()
+		require.NoError(t, r.Node(before.ID).Shutdown(r.ctx))
+		require.True(t, slices.ContainsFunc(r.others(before.ID), func(id cluster.MemberID) bool {
+			s := r.Node(id).Status()
+			return s.Role == client.Leader && s.Term == before.Term+1
+		}))
+		l.advance()
+		r.Restart(before.ID)
+		r.Sync()
+	}
+	l.finish()
+}
+
+func TestMembersThatAreShutDownTogetherDoNotWaitForEachOther(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{})
+	s := r.Dial()
+	for range 3 {
+		r.say(s, "before")
+		var stopping sync.WaitGroup
+		for _, id := range r.Members() {
+			node := r.Node(id)
+			stopping.Go(func() { _ = node.Shutdown(r.ctx) }) // Restart checks the error
+		}
+		stopping.Wait()
+		require.NoError(t, r.ctx.Err())
+		r.Restart(r.Members()...)
+	}
+	r.say(s, "after")
+	r.requireJournal("init", "open 1", "before", "before", "before", "after")
+}
+
+func TestShutdownStopsALeaderThatFindsNoSuccessorInTime(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	s, leader := r.Dial(), r.Leader()
+	for _, id := range r.others(leader) {
+		r.hang(id)
+	}
+	r.say(s, "only the leader gets past this")
+	ctx, cancel := context.WithTimeout(r.ctx, 50*time.Millisecond)
+	defer cancel()
+	require.NoError(t, r.Node(leader).Shutdown(ctx))
+	require.NoError(t, r.Wait(leader))
+	r.send(s, "unapplied")
+	require.Error(t, abandon(s))
+}
+
+func TestThePreferredMemberGetsTheLeadOnceItHasCaughtUp(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = 2 }})
+	leads := func() bool { return r.Node(2).Status().Role == client.Leader }
+	r.await("member 2 leads", leads)
+	s := r.Dial()
+
+	r.Stop(2)
+	r.say(s, "missed")
+	g := r.hang(2)
+	r.Restart(2)
+	r.await("its service hangs", g.reached.Load)
+	require.Never(t, func() bool { return r.lines.count(1, "preferred")+r.lines.count(3, "preferred") > 1 }, time.Second, 10*time.Millisecond)
+	g.open()
+	r.await("member 2 leads again", leads)
+
+	handover, err := r.transfer(0)
+	require.NoError(t, err)
+	r.await("the operator's choice stands", func() bool { return r.lines.count(handover.To, "does not want the lead") > 0 })
+	r.say(s, "after")
+}
+
+func TestConfigsThatPreferEachOtherDoNotFight(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = c.ID%3 + 1 }})
+	r.await("the leader notices", func() bool { return r.lines.count(r.Leader(), "does not want the lead") > 0 })
+	require.Never(t, func() bool {
+		return slices.ContainsFunc([]cluster.MemberID{1, 2, 3}, func(id cluster.MemberID) bool { return r.lines.count(id, "handed over") > 0 })
+	}, 2500*time.Millisecond, 10*time.Millisecond)
+}

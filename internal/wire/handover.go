@@ -1,0 +1,18 @@
+package wire
+
+import "github.com/lockstep-rsm/lockstep/internal/ids"
+
+// CommandTransfer takes TransferArgs, and gives a Handover.
+const CommandTransfer = "transfer"
+
+// TransferArgs names the next leader, or has 0 for any.
+type TransferArgs struct {
+	To ids.Member `json:"to,omitempty"`
+}
+
+// Handover is a change of leader.
+type Handover struct {
+	From ids.Member `json:"from"`
+	To   ids.Member `json:"to"`
+	Term ids.Term   `json:"term"`
+}

@@ -175,7 +175,9 @@ func TestThePreferredMemberGetsTheLeadOnceItHasCaughtUp(t *testing.T) {
 	g := r.hang(2)
 	r.Restart(2)
 	r.await("its service hangs", g.reached.Load)
-	require.Never(t, func() bool { return r.lines.count(1, "preferred")+r.lines.count(3, "preferred") > 1 }, time.Second, 10*time.Millisecond)
+	attempts := func() int { return r.lines.count(1, "preferred leader") + r.lines.count(3, "preferred leader") }
+	before := attempts()
+	require.Never(t, func() bool { return attempts() > before }, 2500*time.Millisecond, 10*time.Millisecond)
 	g.open()
 	r.await("member 2 leads again", leads)
 

@@ -106,10 +106,11 @@ type Limits struct {
 	MaxStreams int64 `yaml:"max_streams,omitempty"`
 }
 
-// LoadConfig reads a YAML file. An unknown key or a bad value is an error that names its line.
+// LoadConfig reads a YAML file, unless the path is empty, and then the environment: LOCKSTEP_NODE_TLS_CA_FILE
+// stands in for tls.ca_file, and so on. An unknown key or a bad value is an error that names its line or variable.
 func LoadConfig(path string) (Config, error) {
 	var c Config
-	if err := settings.Load(path, &c, func() error { return c.withDefaults().validate() }); err != nil {
+	if err := settings.LoadWithEnvironment(path, "LOCKSTEP_NODE_", &c, func() error { return c.withDefaults().validate() }); err != nil {
 		return Config{}, err
 	}
 	if !filepath.IsAbs(c.Dir) {

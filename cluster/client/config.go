@@ -38,10 +38,11 @@ type Config struct {
 	Session SessionConfig `yaml:"session,omitempty"`
 }
 
-// LoadConfig reads a YAML file, such as the client.yaml that "lockstep init" writes.
+// LoadConfig reads a YAML file, such as the client.yaml that "lockstep init" writes, unless the path is empty.
+// Then it reads the environment: LOCKSTEP_CLIENT_TLS_CA_FILE stands in for tls.ca_file, and so on.
 func LoadConfig(path string) (Config, error) {
 	var c Config
-	err := settings.Load(path, &c, func() error { return c.validate() })
+	err := settings.LoadWithEnvironment(path, "LOCKSTEP_CLIENT_", &c, func() error { return c.validate() })
 	if err == nil {
 		err = pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TokenFile)
 	}

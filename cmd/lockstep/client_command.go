@@ -16,8 +16,7 @@ const leaderTimeout = 10 * time.Second
 // clientCommand gives a command the flags of those that talk to a running cluster. Do returns the
 // result for --json, and the same as text. The command's arguments are in command.Flags().Args().
 func clientCommand(command *cobra.Command, do func(client.Config) (result any, text string, err error)) *cobra.Command {
-	path := requiredFlag(command, "config", "the client config file")
-	cobra.CheckErr(command.MarkFlagFilename("config", "yaml", "yml"))
+	path := configFlag(command, "client")
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	if command.Args == nil {
 		command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions

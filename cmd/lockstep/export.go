@@ -49,7 +49,7 @@ func exportCommand() *cobra.Command {
 	}
 	var e export
 	flags := command.Flags()
-	path, stream := requiredFlag(command, "config", "the client config file"), requiredFlag(command, "stream", "the stream's name")
+	path, stream := configFlag(command, "client"), requiredFlag(command, "stream", "the stream's name")
 	from := flags.String("from", "", "the first `TIME` (default: the stream's start)")
 	to := flags.String("to", "", "the `TIME` to stop before (default: the stream's present end)")
 	after := flags.String("after", "", "start after this `CURSOR`, instead of at a time")

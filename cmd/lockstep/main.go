@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -51,4 +52,12 @@ func requiredFlag(command *cobra.Command, name, usage string) *string {
 	value := command.Flags().String(name, "", usage+" (required)")
 	cobra.CheckErr(command.MarkFlagRequired(name))
 	return value
+}
+
+// configFlag is for a "client" or a "node".
+func configFlag(command *cobra.Command, of string) *string {
+	usage := fmt.Sprintf("the %s config file (required, unless LOCKSTEP_%s_* variables say it all)", of, strings.ToUpper(of))
+	path := command.Flags().String("config", "", usage)
+	cobra.CheckErr(command.MarkFlagFilename("config", "yaml", "yml"))
+	return path
 }

@@ -55,7 +55,7 @@ func formatCommand() *cobra.Command {
 		Example: "  lockstep format --config node-1.yaml",
 		Args:    cobra.NoArgs,
 	}
-	path := requiredFlag(command, "config", "the node's config file")
+	path := configFlag(command, "node")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := cluster.LoadConfig(*path)
 		if err != nil {

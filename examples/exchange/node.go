@@ -27,7 +27,7 @@ func nodeCommand() *cobra.Command {
 			return runNode(ctx, configPath, newest)
 		},
 	}
-	requireFile(cmd, &configPath, "config", "the node's YAML `FILE`, as written by 'lockstep init'")
+	cmd.Flags().StringVar(&configPath, "config", "", "the node's YAML `FILE`, as written by 'lockstep init'; LOCKSTEP_NODE_* variables come on top")
 	cmd.Flags().Uint32Var(&newest, "newest-version", engine.NewestVersion, "behave as the build in which application version `N` was the newest")
 	return cmd
 }

@@ -1,4 +1,5 @@
-// Package settings loads a YAML file into a config struct, and names the line of whatever is wrong.
+// Package settings loads a YAML file and environment variables into a config struct, and names the source of
+// whatever is wrong.
 package settings
 
 import (
@@ -47,19 +48,28 @@ func CheckAddress(key, address string) (host string, err error) {
 // Load fills the struct that into points to, by its yaml tags, and then calls validate. Keys may be in
 // any letter case. An integer whose key ends in "_bytes" may have a unit, as in 64MiB.
 func Load(path string, into any, validate func() error) error {
+	l := loader{lines: map[string]int{}}
+	if err := l.readFile(path, into); err != nil {
+		return err
+	}
+	return l.blame(path, validate())
+}
+
+func (l *loader) readFile(path string, into any) error {
 	root, err := parse(path)
 	if err != nil {
 		return err
 	}
-	l := loader{lines: map[string]int{}}
-	if err = l.decode(root, reflect.ValueOf(into).Elem(), ""); err == nil {
-		err = validate()
-	}
-	var bad *Error
-	if errors.As(err, &bad) {
-		// A key that is missing is blamed on the nearest that holds it.
+	return l.blame(path, l.decode(root, reflect.ValueOf(into).Elem(), ""))
+}
+
+// blame names the source of a fault. A key that is missing is blamed on the nearest that holds it.
+func (l *loader) blame(path string, err error) error {
+	if bad, ok := errors.AsType[*Error](err); ok {
 		for key := bad.Key; key != ""; key = key[:max(strings.LastIndexAny(key, ".["), 0)] {
-			if line, found := l.lines[key]; found {
+			if variable, found := l.variables[key]; found {
+				return fmt.Errorf("%s: %w", variable, err)
+			} else if line, found := l.lines[key]; found {
 				return fmt.Errorf("%s: line %d: %w", path, line, err)
 			}
 		}
@@ -103,7 +113,9 @@ func parse(path string) (*yaml.Node, error) {
 }
 
 type loader struct {
-	lines map[string]int
+	// Each key that is set has the line of the file or the variable that set it.
+	lines     map[string]int
+	variables map[string]string
 }
 
 func (l *loader) decode(node *yaml.Node, into reflect.Value, key string) error {
@@ -132,12 +144,7 @@ func (l *loader) decode(node *yaml.Node, into reflect.Value, key string) error {
 }
 
 func (l *loader) decodeStruct(node *yaml.Node, into reflect.Value, prefix string) error {
-	fields := map[string]reflect.Value{}
-	for field, value := range into.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "-" {
-			fields[name] = value
-		}
-	}
+	fields := fieldsOf(into)
 	known := strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
 	if node.Kind != yaml.MappingNode {
 		return fmt.Errorf("line %d: expected \"key: value\" lines, with keys from: %s", node.Line, known)
@@ -157,6 +164,16 @@ func (l *loader) decodeStruct(node *yaml.Node, into reflect.Value, prefix string
 		}
 	}
 	return nil
+}
+
+func fieldsOf(record reflect.Value) map[string]reflect.Value {
+	fields := map[string]reflect.Value{}
+	for field, value := range record.Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "-" {
+			fields[name] = value
+		}
+	}
+	return fields
 }
 
 func decodeScalar(node *yaml.Node, into reflect.Value, key string) error {

@@ -10,13 +10,11 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/settings"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 const (
 	maxMembers     = 9
 	maxClusterName = 128
-	maxOutboxBytes = 1 << 30
 	year           = 365 * 24 * time.Hour
 )
 
@@ -28,7 +26,6 @@ func (c Config) validate() error {
 	if len(c.Cluster) > maxClusterName {
 		return settings.Bad("cluster", "the name may have %d bytes at most", maxClusterName)
 	}
-	l := c.Limits
 	return cmp.Or(
 		c.validateSecurity(),
 		c.validateMembers(),
@@ -40,14 +37,15 @@ func (c Config) validate() error {
 		within("snapshot_bytes", c.SnapshotBytes, 1<<10, math.MaxInt64),
 		within("max_lag_bytes", c.MaxLagBytes, 1<<20, math.MaxInt64),
 		within("min_free_bytes", c.MinFreeBytes, 1<<20, 1<<50),
-		within("limits.max_message_bytes", l.MaxMessageBytes, 1, wire.MaxMessageBytes),
-		within("limits.max_sessions", l.MaxSessions, 1, math.MaxInt32),
-		within("limits.max_timers", l.MaxTimers, 1, math.MaxInt32),
-		within("limits.outbox_soft_bytes", l.OutboxSoftBytes, 1<<10, maxOutboxBytes/2),
-		within("limits.outbox_hard_bytes", l.OutboxHardBytes, 2*max(l.OutboxSoftBytes, l.MaxMessageBytes), maxOutboxBytes),
-		within("limits.outbox_total_bytes", l.OutboxTotalBytes, l.OutboxHardBytes, math.MaxInt64),
-		within("limits.max_streams", l.MaxStreams, 1, math.MaxInt32),
+		c.Limits.validate(),
 	)
+}
+
+func (l Limits) validate() (err error) {
+	for _, limit := range new(l.logged()).All() {
+		err = cmp.Or(err, within("limits."+limit.Key, *limit.Value, limit.Least, limit.Most))
+	}
+	return err
 }
 
 func within[T int64 | time.Duration](key string, value, least, most T) error {

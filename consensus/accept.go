@@ -63,7 +63,7 @@ func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, 
 		return m.serveReader(conn, frames, first, who)
 	}
 	defer m.connections.Add(-1)
-	if limit := m.config.Limits.MaxSessions + m.config.Streams.MaxReaders + spareConnections; m.connections.Add(1) > limit {
+	if limit := m.sessionRoom() + m.config.Streams.MaxReaders + spareConnections; m.connections.Add(1) > limit {
 		return &refusal{Code: schema.RefusalBusy, Text: fmt.Sprintf("the node has %d connections, which is its limit", limit)}
 	}
 	switch first.Kind {

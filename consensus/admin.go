@@ -18,6 +18,8 @@ import (
 // adminCommand is one kind of AdminRequest.
 type adminCommand struct {
 	action auth.Action
+	// subject, if set, adds to the request for authorisation what the arguments name.
+	subject func(args json.RawMessage, r *auth.Request)
 	// changes marks a command that only the leader carries out, and that is logged with its principal. Its
 	// client is sent keepalives, which also say that it may take effect, so the first goes before it can.
 	changes bool
@@ -33,6 +35,12 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandTransfer: {action: auth.Transfer, changes: true, serve: (*Module).serveTransfer},
 	wire.CommandShutdown: {action: auth.Shutdown, changes: true, serve: serveAction(schema.ActionShutdown)},
 	wire.CommandActivate: {action: auth.Activate, changes: true, serve: (*Module).serveActivate},
+
+	wire.CommandConfigGet:     {action: auth.ReadConfig, subject: oneValue, serve: serveConfigRead(getValue)},
+	wire.CommandConfigList:    {action: auth.ReadConfig, subject: valuesByPrefix, serve: serveConfigRead(listValues)},
+	wire.CommandConfigHistory: {action: auth.ReadConfig, subject: oneValue, serve: serveConfigRead(listChanges)},
+	wire.CommandConfigBegin:   {action: auth.ChangeConfig, subject: oneValue, serve: serveConfigRead(readNothing)},
+	wire.CommandConfigChange:  {action: auth.ChangeConfig, subject: oneValue, changes: true, serve: (*Module).serveConfigChange},
 }
 
 // adminCall is a request that has been authorised.
@@ -90,7 +98,11 @@ func (m *Module) carryOut(name string, call *adminCall) (any, error) {
 	if !known {
 		return nil, fmt.Errorf("unknown command %q", name)
 	}
-	if err := m.authorize(call.conn, auth.Request{Principal: call.who, Action: command.action}); err != nil {
+	request := auth.Request{Principal: call.who, Action: command.action}
+	if command.subject != nil {
+		command.subject(call.args, &request)
+	}
+	if err := m.authorize(call.conn, request); err != nil {
 		return nil, err
 	}
 	if !command.changes {

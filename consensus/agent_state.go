@@ -87,6 +87,7 @@ func (m *Module) onEvent(event control.Event, state raftState) {
 		m.onReported(e, state)
 	case control.LeadershipStarted:
 		if l := m.leading(e.Term); l != nil {
+			m.takeLimits(l, e)
 			l.start(e)
 		}
 	case control.SessionConnected:

@@ -34,6 +34,8 @@ type connection struct {
 	granted atomic.Uint64
 	// torn is set by the writer if it may have left a frame unfinished.
 	torn atomic.Bool
+	// maxMessage is the highest limit that the client may have been told of, which the reader enforces.
+	maxMessage atomic.Int64
 }
 
 // answer is one or the other.

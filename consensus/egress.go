@@ -12,7 +12,8 @@ import (
 // that does not read blocks this goroutine and nothing else.
 type egress struct {
 	*connection
-	softBytes int64
+	// maxMessageBytes and ackBytes are what the client was last told.
+	maxMessageBytes, ackBytes int
 
 	cursor run.Cursor
 	// told is what the client was last sent, less the replies; sent counts the bytes of those.
@@ -58,6 +59,7 @@ func (e *egress) attach(connected *wire.Connected) bool {
 	e.cursor = box.Lock().Replies.After(max(e.connect.FirstReply, 1) - 1)
 	box.Unlock()
 	connected.FirstReply = e.cursor.Number + 1
+	e.maxMessageBytes, e.ackBytes = connected.MaxMessageBytes, connected.AckBytes
 	return e.write(new(wire.Encoder).Connected(*connected))
 }
 
@@ -95,7 +97,11 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 		e.toldClosed = closed
 		return encoder.Closed(closed)
 	}
-	if int64(view.Replies.Size()) <= e.softBytes {
+	limits := e.leadership.limits()
+	if size, ack := int(limits.MaxMessageBytes), ackBytes(limits); size != e.maxMessageBytes || ack != e.ackBytes {
+		e.maxMessageBytes, e.ackBytes, next.MaxMessageBytes, next.AckBytes = size, ack, size, ack
+	}
+	if int64(view.Replies.Size()) <= limits.OutboxSoftBytes {
 		next.Credit = max(next.Credit, e.source.sequenced.Load()+e.leadership.window.Load())
 		e.granted.Store(next.Credit)
 	}
@@ -104,7 +110,7 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 	credit := max(e.replyCredit.Load(), e.sent) - e.sent
 	replies := view.Replies.Read(&e.cursor, int(min(credit, wire.RunBytes)))
 	e.starved.Store(e.cursor.Number < next.LastReply)
-	if replies.Count == 0 && next.Applied == e.told.Applied && next.Credit == e.told.Credit {
+	if replies.Count == 0 && next.Applied == e.told.Applied && next.Credit == e.told.Credit && next.MaxMessageBytes == 0 {
 		return nil
 	}
 	e.told, e.sent = next, e.sent+uint64(len(replies.Bytes))

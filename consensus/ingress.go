@@ -39,7 +39,7 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 	go func() {
 		defer close(stopped)
 		defer c.abort()
-		(&egress{connection: c, softBytes: m.config.Limits.OutboxSoftBytes}).run(m.keepalive(), stop)
+		(&egress{connection: c}).run(m.keepalive(), stop)
 	}()
 	for err == nil {
 		err = m.readWithinPool(c, frames, stopped)
@@ -85,7 +85,7 @@ func (l *leadership) drop(c *connection) {
 }
 
 func (m *Module) readFrame(c *connection, frames *wire.Reader) error {
-	maxMessage := int(m.config.Limits.MaxMessageBytes)
+	maxMessage := int(c.maxMessage.Load())
 	frame, err := frames.Next(wire.FrameBytes(maxMessage))
 	if err != nil {
 		return err

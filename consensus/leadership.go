@@ -24,6 +24,8 @@ type leadership struct {
 	// connections holds them all, by the request number of their Connect.
 	connections map[uint64]*connection
 	lastRequest uint64
+	// inForce is the limits, which each connection's goroutines read.
+	inForce atomic.Pointer[batch.Limits]
 	// window is how many unsequenced bytes each connection may send.
 	window  atomic.Uint64
 	actions []*action
@@ -69,6 +71,7 @@ func (m *Module) followLeader(state raftState) {
 		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
 		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{},
 	}
+	m.leadership.setLimits(opening.Limits)
 	m.leadership.sequencer.held = m.lowOnSpace.Load()
 }
 
@@ -138,6 +141,9 @@ func (l *leadership) requestAction(request batch.ClusterActionRequest) *action {
 
 // finishAction relies on actions being sequenced, and so applied, in the order of their requests.
 func (l *leadership) finishAction(e control.ActionApplied) {
+	if e.Request.Change != nil {
+		l.setLimits(e.Config.Limits)
+	}
 	if len(l.actions) > 0 && l.actions[0].number == e.Number {
 		l.actions[0].applied <- e
 		l.actions = slices.Delete(l.actions, 0, 1)

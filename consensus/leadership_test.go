@@ -68,7 +68,7 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	l.view.LeaderChanged(2, 1)
 	l.step(nil, false)
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1}, false)
-	started := control.LeadershipStarted{Term: 2}
+	started := control.LeadershipStarted{Term: 2, Limits: testLimits}
 	for _, box := range sessions {
 		started.Sessions = append(started.Sessions, control.Session{Outbox: box, Epoch: 1})
 	}
@@ -216,7 +216,7 @@ func TestANodeElectedInTheMiddleOfASnapshotHandsOverAtOnce(t *testing.T) {
 func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {
 	l := newLeader(t)
 	l.view.LeaderChanged(4, 1)
-	l.step(control.LeadershipStarted{Term: 2, Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}}, false)
+	l.step(control.LeadershipStarted{Term: 2, Limits: testLimits, Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}}, false)
 	assert.False(t, l.leadership.sequencer.started)
 	assert.Empty(t, l.leadership.sessions)
 }

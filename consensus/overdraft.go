@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"math"
 	"net"
 	"slices"
 	"time"
@@ -49,6 +50,11 @@ func newOverdraft(limits batch.Limits) overdraft {
 	return overdraft{size: overdraftFrames * wire.FrameBytes(int(limits.MaxMessageBytes))}
 }
 
+func (o *overdraft) resize(limits batch.Limits) {
+	o.size = newOverdraft(limits).size
+	o.lend()
+}
+
 // unread reports whether the session's silence is the leader's doing.
 func (s *session) unread() bool { return s.connection != nil && s.connection.source.debt.wanted > 0 }
 
@@ -58,8 +64,9 @@ func (o *overdraft) ask(d *debt, size int) {
 	o.lend()
 }
 
+// lend lets a frame from before a lower limit, which may exceed the whole pool, have that to itself.
 func (o *overdraft) lend() {
-	for len(o.waiting) > 0 && o.lent+o.waiting[0].wanted <= o.size {
+	for len(o.waiting) > 0 && (o.lent+o.waiting[0].wanted <= o.size || o.lent == 0) {
 		d := o.waiting[0]
 		o.waiting = slices.Delete(o.waiting, 0, 1)
 		o.lent, d.owed, d.wanted = o.lent+d.wanted, d.owed+d.wanted, 0
@@ -106,7 +113,11 @@ func (o *overdraft) dawdles(d *debt) bool {
 
 // readWithinPool is readFrame, with a loan if the frame needs one. The wait ends if gone is closed.
 func (m *Module) readWithinPool(c *connection, frames *wire.Reader, gone <-chan struct{}) error {
-	limit, l := wire.FrameBytes(int(m.config.Limits.MaxMessageBytes)), c.leadership
+	// The limit may be raised during the wait for a frame, so it is looked up after that.
+	if _, err := frames.Await(math.MaxInt, 0); err != nil {
+		return err
+	}
+	limit, l := wire.FrameBytes(int(c.maxMessage.Load())), c.leadership
 	size, err := frames.Await(limit, 0)
 	if err != nil {
 		return err

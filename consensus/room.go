@@ -22,7 +22,7 @@ func (m *Module) checkRoom(conn net.Conn) error {
 	switch {
 	case !accept.Affordable(conn, accept.NewSession):
 		return &refusal{Code: schema.RefusalTooManySessions, Text: "the leader is short of file descriptors; raise its limit on open files"}
-	case int64(connections) >= m.config.Limits.MaxSessions+spareConnections/2:
+	case int64(connections) >= m.sessionRoom()+spareConnections/2:
 		return &refusal{Code: schema.RefusalTooManySessions, Text: fmt.Sprintf("%d sessions are open or wait to be opened", connections)}
 	}
 	return nil

@@ -81,7 +81,7 @@ func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 	c, box := l.connections[e.Request], e.Session.Outbox
 	if box == nil {
 		if c != nil {
-			c.refuse(wire.Refused{Code: e.Refusal, Text: refusalText(e.Refusal, m.config.Limits)})
+			c.refuse(wire.Refused{Code: e.Refusal, Text: refusalText(e.Refusal, *l.limits())})
 		}
 		return
 	}
@@ -97,11 +97,12 @@ func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 	box.Unlock()
 	s.heard(c.connect.Received)
 	c.session = s
+	c.allow(max(s.MaxMessageBytes, l.limits().MaxMessageBytes))
 	c.source.outbox, c.source.epoch, c.source.messages = box, s.Epoch, run.NewQueue(applied)
 	c.source.received, c.source.logged = c.connect.Received, c.connect.Received
 	c.answer(answer{connected: &wire.Connected{
 		Cluster: ids.Cluster{Name: m.cluster.Name, Incarnation: e.Incarnation}, Session: box.Session, Applied: applied,
-		MaxMessageBytes: int(m.config.Limits.MaxMessageBytes), AckBytes: int(m.config.Limits.OutboxSoftBytes / 4),
+		MaxMessageBytes: int(l.limits().MaxMessageBytes), AckBytes: ackBytes(l.limits()),
 		Keepalive: m.keepalive(), Heartbeat: m.heartbeat(s), Addresses: m.roster.ClientAddresses(),
 	}})
 }

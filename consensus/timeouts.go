@@ -69,7 +69,7 @@ func (m *Module) judge(l *leadership, s *session) {
 		s.silent = 0
 	}
 	s.silent += sweepInterval
-	if s.unacking += sweepInterval; !closed && !s.behind(m.config.Limits.OutboxSoftBytes) {
+	if s.unacking += sweepInterval; !closed && !s.behind(l.limits().OutboxSoftBytes) {
 		s.unacking = 0
 	}
 	switch {

@@ -187,7 +187,9 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 		if r.formatted == a.config.Cluster.Incarnation {
 			p.History = r.history
 		}
+		p.Sessions = len(r.sessions.ordered)
 		p.Deadline, p.HasTimer = r.nextDeadline()
+		a.config.Link.SetConfig(r.config)
 	}
 	a.proxy.progress(p, a.leading && p.HasTimer)
 }

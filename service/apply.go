@@ -50,6 +50,10 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	if b.Action.Action == schema.ActionActivate {
 		r.activate(b.Action.AppVersion)
 	}
+	var decided control.ConfigDecided
+	if b.Action.Change != nil {
+		decided = r.configure(b.Action.Change)
+	}
 	r.applying = false
 	chunks := r.streams.finish()
 	r.sumOutput(chunks)
@@ -58,13 +62,14 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	a.noteDigest(b.Checkpoint)
 	err := a.storeEvents(chunks)
 	if err == nil && b.Action.Action != schema.ActionNone {
-		a.onAction(b)
+		a.onAction(b, decided)
 	}
 	return err
 }
 
 func (r *replica) found(l *batch.NewLeadershipTerm) {
-	r.limits, r.appVersion = l.Limits, foundingVersion(l)
+	r.appVersion = foundingVersion(l)
+	_ = r.adoptBase(l.Limits) // nothing is set or queued yet
 	r.enter(nil)
 	r.service.OnInit()
 	r.leave()
@@ -83,7 +88,7 @@ func (r *replica) fireTimers() {
 
 func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int64) {
 	r := a.replica
-	r.limits = b.Leadership.Limits
+	unfit := r.adoptBase(b.Leadership.Limits)
 	var previousTime time.Time
 	if previous != 0 {
 		previousTime = fromNanos(previous)
@@ -93,7 +98,7 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 	r.leave()
 
 	if a.leading = b.Leadership.Leader == a.config.Member; a.leading {
-		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended}
+		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended, Limits: r.limits, Unfit: unfit}
 		for _, s := range r.sessions.ordered {
 			started.Sessions = append(started.Sessions, s.state())
 		}
@@ -138,9 +143,9 @@ func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	}
 }
 
-func (a *ClusteredServiceAgent) onAction(b *batch.Batch) {
+func (a *ClusteredServiceAgent) onAction(b *batch.Batch, decided control.ConfigDecided) {
 	r := a.replica
-	applied := control.ActionApplied{Term: b.Term, Number: b.Number, Position: r.position.Entry, Request: b.Action, Digest: uint64(r.digest)}
+	applied := control.ActionApplied{Term: b.Term, Number: b.Number, Position: r.position.Entry, Request: b.Action, Digest: uint64(r.digest), Config: decided}
 	switch b.Action.Action {
 	case schema.ActionSuspend:
 		r.suspended, r.dispute = true, b.Action.Dispute

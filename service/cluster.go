@@ -11,7 +11,7 @@ import (
 
 // Cluster is the service's view of the world. It gives the same answers on every replica. Use it only
 // within hooks. OnStart, OnTakeSnapshot, OnQuery and OnTerminate run on one node at a time, and may
-// only read: they must not schedule, cancel, draw a random number, offer, publish or close.
+// only read: they must not schedule, cancel, draw a random number, offer, publish or close. Nor may OnConfigCheck.
 type Cluster interface {
 	// Position is that of the running hook.
 	Position() Position
@@ -37,6 +37,13 @@ type Cluster interface {
 	Offer(msg []byte) error
 	// Rand is a random source that is seeded through the log and kept in snapshots. It is not secret.
 	Rand() *rand.Rand
+	// Config returns a value of the live configuration. In OnConfigCheck it is as before the change.
+	Config(name string) (ConfigValue, bool)
+	// ConfigValues yields the values whose names start with a prefix, in the order of the names.
+	ConfigValues(prefix string) iter.Seq[ConfigValue]
+	// Limits are those in force. They are zero in OnStart without a snapshot. A session that began under a higher
+	// MaxMessageBytes may still send, and be offered, messages of that size.
+	Limits() Limits
 }
 
 // Each of these comes on every replica alike, and means that the call has done nothing.

@@ -23,6 +23,7 @@ const (
 	actClose
 	actOffer
 	actRandom
+	actConfig
 )
 
 // with never maps two digests to one, so replicas that have differed go on differing.

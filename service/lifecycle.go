@@ -54,7 +54,7 @@ func (r *replica) open(c *batch.Connect) *ClientSession {
 	r.lastSession++
 	s := &ClientSession{
 		replica: r, outbox: outbox.New(r.lastSession, run.Run{First: 1}), name: sessionName{c.Principal, c.Name},
-		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, admin: c.Admin, timeouts: c.Timeouts,
+		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, admin: c.Admin, timeouts: c.Timeouts, maxMessage: r.limits.MaxMessageBytes,
 	}
 	r.sessions.add(s)
 	r.enter(s)
@@ -69,7 +69,7 @@ func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, 
 		return nil, schema.RefusalRepliesGone
 	}
 	r.sessions.setToken(s, c.TokenHash)
-	s.timeouts = c.Timeouts
+	s.timeouts, s.maxMessage = c.Timeouts, r.limits.MaxMessageBytes
 	return r.resume(s, c), schema.RefusalNone
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
@@ -28,7 +29,8 @@ type replica struct {
 	suspended    bool
 	dispute      batch.Check
 	digest       digest
-	limits       batch.Limits
+	config       *liveconfig.State
+	limits       batch.Limits // those of config
 	random       rand.PCG
 	lastSession  SessionID
 	sessions     sessionTable
@@ -60,6 +62,7 @@ func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
 		timers:   timerQueue{byKey: map[timerKey]*timer{}},
 		streams:  streamTable{byName: map[string]*publisher{}},
 		pulse:    pulse,
+		config:   new(liveconfig.State),
 	}
 	r.rand = rand.New(guardedSource{r})
 	return r
@@ -68,7 +71,7 @@ func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
 func (r *replica) mustBeApplying(what string) {
 	if !r.applying {
 		panic(fmt.Sprintf("%s was called from OnStart, OnTakeSnapshot, OnQuery, OnTerminate or outside any hook; "+
-			"only hooks that every replica runs may change replicated state", what))
+			"only hooks that every replica runs may change replicated state, and OnConfigCheck may not", what))
 	}
 }
 

@@ -22,8 +22,9 @@ func (r *replica) Offer(msg []byte) error {
 	return nil
 }
 
+// checkSize lets a session's hook pass on whatever that session may send.
 func (r *replica) checkSize(msg []byte) error {
-	if int64(len(msg)) > r.limits.MaxMessageBytes {
+	if size := int64(len(msg)); size > r.limits.MaxMessageBytes && (r.current == nil || size > r.current.maxMessage) {
 		return fmt.Errorf("%w: it has %d bytes, and the cluster's limit is %d", ErrTooLarge, len(msg), r.limits.MaxMessageBytes)
 	}
 	return nil

@@ -47,6 +47,12 @@ type ClusteredService interface {
 	// OnAppVersionChange comes when an operator has activated a higher version, which Cluster.AppVersion
 	// now gives: the place to convert state. Versions may have been skipped.
 	OnAppVersionChange(from, to uint32)
+	// OnConfigCheck is asked before a change to the live configuration, and must change nothing. An error, or a
+	// panic, refuses the change, and the operator is given the error's text.
+	OnConfigCheck(c ConfigChange) error
+	// OnConfigChange comes once for each change that is made, during a suspension too. It does not come again for
+	// the values in a snapshot: OnStart finds those in the Cluster.
+	OnConfigChange(c ConfigChange)
 	// OnQuery answers a read-only request, on one replica and between two entries. It must change nothing.
 	// The client is given the text of an error. A panic here fails the query, and not the node.
 	OnQuery(q Query) (Answer, error)
@@ -87,6 +93,12 @@ func (Base) AppVersions() (oldest, newest uint32) { return 1, 1 }
 
 // OnAppVersionChange does nothing.
 func (Base) OnAppVersionChange(_, _ uint32) {}
+
+// OnConfigCheck allows every change.
+func (Base) OnConfigCheck(ConfigChange) error { return nil }
+
+// OnConfigChange does nothing.
+func (Base) OnConfigChange(ConfigChange) {}
 
 // OnQuery returns an error.
 func (Base) OnQuery(Query) (Answer, error) {

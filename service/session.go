@@ -40,8 +40,11 @@ type ClientSession struct {
 	epoch        uint64
 	disconnected bool
 	timeouts     batch.Timeouts
-	applied      uint64
-	phase        phase
+	// maxMessage is the highest max_message_bytes since the client took the session. It may have sent by that
+	// limit before it heard of a lower one, and the service may answer in kind.
+	maxMessage int64
+	applied    uint64
+	phase      phase
 	// reason is set as soon as a close is asked for, which is before the phase changes.
 	reason CloseReason
 	// refusing is set once a reply has been dropped: a later one would leave a gap.
@@ -86,7 +89,7 @@ func (s *ClientSession) Offer(reply []byte) bool {
 	switch {
 	case s.phase == closed || s.refusing:
 		return false
-	case int64(len(reply)) > r.limits.MaxMessageBytes:
+	case int64(len(reply)) > s.maxMessage:
 		return s.refuse(ReplyTooLarge)
 	case int64(s.outbox.Held()+outbox.Cost(reply)) > r.limits.OutboxHardBytes:
 		return s.refuse(SlowConsumer)
@@ -118,7 +121,9 @@ func (s *ClientSession) ack(received uint64) {
 }
 
 func (s *ClientSession) state() control.Session {
-	return control.Session{Outbox: s.outbox, Epoch: s.epoch, Named: s.name.name != "", Disconnected: s.disconnected, Timeouts: s.timeouts}
+	return control.Session{
+		Outbox: s.outbox, Epoch: s.epoch, Named: s.name.name != "", Disconnected: s.disconnected, Timeouts: s.timeouts, MaxMessageBytes: s.maxMessage,
+	}
 }
 
 // refuse overrides any reason given before, since the client must learn that it has missed a reply.

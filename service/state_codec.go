@@ -19,8 +19,8 @@ import (
 )
 
 // The agent's section of an image is a stateRecord, the service's messages to itself, each stream's name
-// and last number in the order of the names, each session in id order, and each timerRecord in firing
-// order, all packed little-endian. A change to any of them is a new image format version.
+// and last number in the order of the names, each session in id order, each timerRecord in firing
+// order, and a configRecord, all packed little-endian. A change to any of them is a new image format version.
 
 type stateRecord struct {
 	History        ids.History
@@ -48,6 +48,7 @@ type sessionRecord struct {
 	Disconnected bool
 	Inherited    bool
 	Timeouts     batch.Timeouts
+	MaxMessage   int64
 	Applied      uint64
 	CloseCause   CloseCause
 	CloseCode    uint32
@@ -91,13 +92,13 @@ func (r *replica) writeState(w io.Writer) error {
 			return err
 		}
 	}
-	return binary.Write(w, binary.LittleEndian, r.timers.due(nil, math.MaxInt64))
+	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.due(nil, math.MaxInt64)), r.writeConfig(w))
 }
 
 func (s *ClientSession) record() sessionRecord {
 	return sessionRecord{
 		ID: s.ID(), TokenHash: s.tokenHash, Connection: s.connection, Epoch: s.epoch, Admin: s.admin, Disconnected: s.disconnected,
-		Timeouts: s.timeouts, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code, Inherited: s.inherited,
+		Timeouts: s.timeouts, MaxMessage: s.maxMessage, Applied: s.applied, CloseCause: s.reason.Cause, CloseCode: s.reason.Code, Inherited: s.inherited,
 	}
 }
 
@@ -157,6 +158,9 @@ func (r *replica) readState(from io.Reader) error {
 		}
 		r.timers.insert(t)
 	}
+	if err := r.readConfig(from); err != nil {
+		return fmt.Errorf("the live configuration: %w", err)
+	}
 	return nil
 }
 
@@ -167,7 +171,8 @@ func (r *replica) readSession(from io.Reader) (err error) {
 	}
 	s := &ClientSession{
 		replica: r, tokenHash: record.TokenHash, connection: record.Connection, epoch: record.Epoch, disconnected: record.Disconnected,
-		admin: record.Admin, timeouts: record.Timeouts, applied: record.Applied, reason: CloseReason{Cause: record.CloseCause, Code: record.CloseCode},
+		admin: record.Admin, timeouts: record.Timeouts, maxMessage: record.MaxMessage, applied: record.Applied,
+		reason:    CloseReason{Cause: record.CloseCause, Code: record.CloseCode},
 		inherited: record.Inherited,
 	}
 	for _, text := range []*string{&s.name.principal, &s.name.name, &s.reason.Text} {

@@ -34,5 +34,6 @@ func (r *replica) describe(visit func(kind, key string, record any)) error {
 	for _, t := range r.timers.due(nil, math.MaxInt64) {
 		visit(control.PartTimer, fmt.Sprintf("%d/%d", t.Key.Kind, t.Key.ID), t)
 	}
+	r.describeConfig(visit)
 	return nil
 }

@@ -175,6 +175,9 @@ func (s *Session) onEgress(c *connection, e wire.Egress) error {
 	}
 	c.arrived += uint64(len(e.Replies.Bytes))
 	c.credit = max(c.credit, e.Credit)
+	if e.MaxMessageBytes != 0 {
+		s.maxMessageBytes, c.ackBytes = e.MaxMessageBytes, uint64(e.AckBytes)
+	}
 	s.calls.sort(e.Replies, &s.inbox)
 	s.calls.reach(mark{applied: e.Applied, lastReply: e.LastReply}, s.received)
 	if s.inbox.size > 0 || s.closed != nil {

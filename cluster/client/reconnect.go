@@ -3,8 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math"
 
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -89,10 +87,8 @@ func (s *Session) adopt(connected wire.Connected) error {
 	if err := s.onApplied(connected.Applied); err != nil {
 		return err
 	}
+	// The cluster still takes what was sent under a higher limit.
 	s.maxMessageBytes = connected.MaxMessageBytes
-	if err := s.unapplied.Read(new(run.Cursor), math.MaxInt).Check(0, s.maxMessageBytes); err != nil {
-		return fmt.Errorf("%w for the limit of a new leader: %w", ErrTooLarge, err)
-	}
 	return nil
 }
 

@@ -75,7 +75,7 @@ type oneImage func() (io.ReadCloser, error)
 func (o oneImage) Open(service.LogPosition) (io.ReadCloser, error)     { return o() }
 func (oneImage) Save(service.LogPosition, func(io.Writer) error) error { return errors.ErrUnsupported }
 
-// part is the agent's own fields, or one stream, session or timer.
+// part is the agent's own fields, or one stream, session, timer, value or change.
 type part struct {
 	Kind   string  `json:"kind"`
 	Key    string  `json:"key,omitempty"`

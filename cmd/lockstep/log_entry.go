@@ -27,6 +27,7 @@ type dumpedEntry struct {
 	Taker    ids.Member      `json:"taker,omitempty"`
 	Version  uint32          `json:"app_version,omitempty"`
 	Dispute  string          `json:"dispute,omitempty"`
+	Change   *dumpedChange   `json:"change,omitempty"`
 	Connects []dumpedConnect `json:"connects,omitempty"`
 	Runs     []dumpedRun     `json:"runs,omitempty"`
 	Ends     []dumpedEnd     `json:"ends,omitempty"`
@@ -40,6 +41,32 @@ type dumpedBatch struct {
 	// Fence is passed, skipped or unknown.
 	Fence      string `json:"fence"`
 	Checkpoint bool   `json:"checkpoint,omitempty"`
+}
+
+// dumpedChange is a request. Whether it was carried out is decided as the entry is applied.
+type dumpedChange struct {
+	Name      string   `json:"name"`
+	Value     string   `json:"value"`
+	DependsOn []string `json:"depends_on,omitempty"`
+	Delete    bool     `json:"delete,omitempty"`
+	IfVersion *uint64  `json:"if_version,omitempty"`
+	Principal string   `json:"principal"`
+	// Request is the same in each attempt at one change.
+	Request hexBytes `json:"request"`
+}
+
+func (c *dumpedChange) String() string {
+	text := fmt.Sprintf("set %s to %+q", c.Name, c.Value)
+	if c.Delete {
+		text = "delete " + c.Name
+	}
+	if len(c.DependsOn) > 0 {
+		text += ", which depends on " + strings.Join(c.DependsOn, " ")
+	}
+	if c.IfVersion != nil {
+		text += fmt.Sprintf(", if at version %d", *c.IfVersion)
+	}
+	return fmt.Sprintf("%s; principal %+q, request %x", text, c.Principal, []byte(c.Request))
 }
 
 type dumpedConnect struct {
@@ -106,6 +133,12 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, q
 	if b.Action.Action != schema.ActionNone {
 		e.Action, e.Taker, e.Version = strings.ToLower(b.Action.Action.String()), b.Action.Taker, b.Action.AppVersion
 	}
+	if c := b.Action.Change; c != nil {
+		e.Change = &dumpedChange{Name: c.Name, Value: c.Text, DependsOn: c.DependsOn, Delete: c.Delete, Principal: c.Principal, Request: c.ID[:]}
+		if c.Compare {
+			e.Change.IfVersion = &c.IfVersion
+		}
+	}
 	if b.Action.Dispute.Position != 0 {
 		e.Dispute = b.Action.Dispute.String()
 	}
@@ -156,6 +189,7 @@ func (e *dumpedEntry) text(inHex bool) string {
 	add(e.Leader != 0, "\n  member %d leads", e.Leader)
 	add(e.Action != "", "\n  %s", e.Action)
 	add(e.Version != 0, " application version %d", e.Version)
+	add(e.Change != nil, ": %s", e.Change)
 	add(e.Taker != 0, " by member %d", e.Taker)
 	add(e.Dispute != "", ", since the replicas differ in their %s", e.Dispute)
 	for _, c := range e.Connects {

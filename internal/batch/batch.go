@@ -69,6 +69,8 @@ type ClusterActionRequest struct {
 	Dispute Check
 	// AppVersion is the one that an activation puts in force.
 	AppVersion uint32
+	// Change is set for ActionConfigure, and for no other.
+	Change *ConfigChange
 }
 
 // TokenHash stands for a session's secret, which itself never enters the log.

@@ -6,6 +6,11 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/lockstep-rsm/lockstep/internal/flat"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
 // The bounds on one change of the live configuration. The largest fits a client's first frame.
@@ -68,4 +73,50 @@ func (c *ConfigChange) Check() error {
 		}
 	}
 	return nil
+}
+
+var changeLayout = flat.Layout{flat.Bytes, flat.U64, flat.Bytes, flat.Bytes, flat.Strings, flat.U8, flat.U8, flat.U64, flat.Bytes}
+
+// encodeChange returns 0, which leaves the field out, for nil.
+func encodeChange(b *flatbuffers.Builder, c *ConfigChange) flatbuffers.UOffsetT {
+	if c == nil {
+		return 0
+	}
+	var names []flatbuffers.UOffsetT
+	for _, name := range c.DependsOn {
+		names = append(names, b.CreateString(name))
+	}
+	dependsOn := b.CreateVectorOfTables(names)
+	id, name, text, principal := b.CreateByteVector(c.ID[:]), b.CreateString(c.Name), b.CreateString(c.Text), b.CreateString(c.Principal)
+	schema.ConfigChangeStart(b)
+	schema.ConfigChangeAddSince(b, c.Since)
+	schema.ConfigChangeAddIfVersion(b, c.IfVersion)
+	schema.ConfigChangeAddId(b, id)
+	schema.ConfigChangeAddName(b, name)
+	schema.ConfigChangeAddText(b, text)
+	schema.ConfigChangeAddDependsOn(b, dependsOn)
+	schema.ConfigChangeAddPrincipal(b, principal)
+	schema.ConfigChangeAddDelete(b, c.Delete)
+	schema.ConfigChangeAddCompare(b, c.Compare)
+	return schema.ConfigChangeEnd(b)
+}
+
+func decodeChange(a *schema.ClusterActionRequest) (*ConfigChange, error) {
+	var t schema.ConfigChange
+	switch present := a.Change(&t) != nil; {
+	case present != (a.Action() == schema.ActionConfigure):
+		return nil, errors.New("a change to the configuration goes with the action Configure, and no other")
+	case !present:
+		return nil, nil
+	case t.IdLength() != len(ConfigChange{}.ID):
+		return nil, fmt.Errorf("a change's id has %d bytes", t.IdLength())
+	}
+	c := &ConfigChange{
+		ID: [16]byte(t.IdBytes()), Since: t.Since(), Name: string(t.Name()), Text: string(t.Text()),
+		Delete: t.Delete(), Compare: t.Compare(), IfVersion: t.IfVersion(), Principal: string(t.Principal()),
+	}
+	for i := range t.DependsOnLength() {
+		c.DependsOn = append(c.DependsOn, string(t.DependsOn(i)))
+	}
+	return c, c.Check()
 }

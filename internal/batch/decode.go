@@ -17,7 +17,7 @@ import (
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
 	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32}),
-	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32}),
+	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32, flat.Table(changeLayout)}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
@@ -81,7 +81,7 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 	}
 }
 
-func (b *Batch) decodeAction(t *schema.Batch) error {
+func (b *Batch) decodeAction(t *schema.Batch) (err error) {
 	var a schema.ClusterActionRequest
 	if t.Action(&a) == nil {
 		return nil
@@ -91,7 +91,8 @@ func (b *Batch) decodeAction(t *schema.Batch) error {
 	if _, known := schema.EnumNamesAction[b.Action.Action]; !known {
 		return fmt.Errorf("unknown action %d", a.Action())
 	}
-	return nil
+	b.Action.Change, err = decodeChange(&a)
+	return err
 }
 
 func (b *Batch) decodeConnects(t *schema.Batch) error {

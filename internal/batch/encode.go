@@ -26,7 +26,9 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 		leadership = encodeLeadership(b, batch.Leadership)
 	}
 	if batch.Action.Action != schema.ActionNone {
+		change := encodeChange(b, batch.Action.Change)
 		schema.ClusterActionRequestStart(b)
+		schema.ClusterActionRequestAddChange(b, change)
 		schema.ClusterActionRequestAddTaker(b, uint64(batch.Action.Taker))
 		schema.ClusterActionRequestAddDisputedPosition(b, uint64(batch.Action.Dispute.Position))
 		schema.ClusterActionRequestAddDisputedImage(b, batch.Action.Dispute.Image)

@@ -1,6 +1,18 @@
 package control
 
-import "github.com/lockstep-rsm/lockstep/internal/liveconfig"
+import (
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+)
+
+// ConfigDecided is what became of a batch.ConfigChange.
+type ConfigDecided struct {
+	Outcome liveconfig.Outcome
+	// Limits are those in force after it.
+	Limits batch.Limits
+	// Panic is for the node's log.
+	Panic string
+}
 
 // publication is a state of the live configuration. replaced is closed when there is a later one.
 type publication struct {

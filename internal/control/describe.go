@@ -7,12 +7,16 @@ type Describe struct {
 	Visit func(kind, key string, record any)
 }
 
-// The kinds of part. There is one State, whose key is empty.
+// The kinds of part. There is one State and one Config, whose keys are empty.
 const (
 	PartState   = "state"
 	PartStream  = "stream"
 	PartSession = "session"
 	PartTimer   = "timer"
+	PartConfig  = "config"
+	PartValue   = "value"
+	PartChange  = "change"
+	PartRefusal = "refusal"
 )
 
 func (Describe) command() {}

@@ -72,6 +72,9 @@ type ServiceAck struct {
 type LeadershipStarted struct {
 	Term      ids.Term
 	Suspended bool
+	// Limits are those in force. Unless Unfit is nil, it is why this node's own were not taken.
+	Limits batch.Limits
+	Unfit  error
 	// Sessions is every session, closed ones too, in id order.
 	Sessions []Session
 }
@@ -82,6 +85,8 @@ type Session struct {
 	Epoch               uint64
 	Named, Disconnected bool
 	Timeouts            batch.Timeouts
+	// MaxMessageBytes is the highest limit that the session's client may have been told of.
+	MaxMessageBytes int64
 }
 
 // SessionConnected answers a batch.Connect, on the node that led its term. The Session is zero if it was refused.
@@ -108,6 +113,7 @@ type ActionApplied struct {
 	Position ids.Position
 	Request  batch.ClusterActionRequest
 	Digest   uint64
+	Config   ConfigDecided
 	// Err is why this node took no snapshot.
 	Err error
 }
@@ -147,6 +153,8 @@ type Progress struct {
 	Suspended bool
 	// Dispute is why, unless an operator asked for the suspension.
 	Dispute batch.Check
+	// Sessions counts closed ones too, until they are forgotten.
+	Sessions int
 	// Digest sums up the service's output so far.
 	Digest uint64
 	// Imaging is set while an image is written or loaded, which may take long without being a stall.

@@ -17,7 +17,7 @@ const (
 	// MaxBytes bounds the names, texts, dependencies and principals of the values together, and again of the history.
 	MaxBytes    = 1 << 20
 	MaxHistory  = 1000
-	maxRefusals = 1000
+	MaxRefusals = 1000
 	// maxReasonBytes bounds what is kept of a service's error.
 	maxReasonBytes = 1024
 )
@@ -47,10 +47,10 @@ type Outcome struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// decision is the outcome of the request that was decided as number serial.
-type decision struct {
-	id     [16]byte
-	serial uint64
+// Decision is the outcome of the request that was decided as number Serial.
+type Decision struct {
+	ID     [16]byte
+	Serial uint64
 	Outcome
 }
 
@@ -63,8 +63,8 @@ type Stamp struct {
 // Decide returns the state after a request, which must have passed its Check. That is s itself if the request
 // has been decided before. Once the rules here allow the change, approve is asked, with the limits that would follow.
 func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, batch.Limits) error) (*State, Outcome) {
-	for _, kept := range [][]*decision{s.history, s.refusals} {
-		if i := slices.IndexFunc(kept, func(d *decision) bool { return d.id == c.ID }); i >= 0 {
+	for _, kept := range [][]*Decision{s.history, s.refusals} {
+		if i := slices.IndexFunc(kept, func(d *Decision) bool { return d.ID == c.ID }); i >= 0 {
 			return s, kept[i].Outcome
 		}
 	}
@@ -103,7 +103,7 @@ func (s *State) compare(c *batch.ConfigChange) (Verdict, string) {
 	}
 	// Every change after Since is in the history, or the request would have been too old.
 	for _, d := range slices.Backward(s.history) {
-		if d.serial <= c.Since {
+		if d.Serial <= c.Since {
 			break
 		}
 		if d.Change.Name == c.Name {
@@ -119,20 +119,20 @@ func (s *State) compare(c *batch.ConfigChange) (Verdict, string) {
 // refuse remembers the request, so that a copy of it which is still on its way cannot succeed later.
 func (s *State) refuse(c *batch.ConfigChange, verdict Verdict, reason string) (*State, Outcome) {
 	next, outcome := new(*s), Outcome{Verdict: verdict, Reason: reason}
-	next.refusals = next.remember(next.refusals, c, outcome, maxRefusals)
+	next.refusals = next.remember(next.refusals, c, outcome, MaxRefusals)
 	return next, outcome
 }
 
 // remember is for a state that has not yet been shared. It returns a new list.
-func (s *State) remember(kept []*decision, c *batch.ConfigChange, outcome Outcome, most int) []*decision {
+func (s *State) remember(kept []*Decision, c *batch.ConfigChange, outcome Outcome, most int) []*Decision {
 	s.Decided++
-	kept = append(slices.Clip(kept), &decision{id: c.ID, serial: s.Decided, Outcome: outcome})
+	kept = append(slices.Clip(kept), &Decision{ID: c.ID, Serial: s.Decided, Outcome: outcome})
 	bytes := 0
 	for _, d := range kept {
 		bytes += d.Change.size()
 	}
 	for ; len(kept) > most || bytes > MaxBytes; kept = kept[1:] {
-		s.Forgotten, bytes = max(s.Forgotten, kept[0].serial), bytes-kept[0].Change.size()
+		s.Forgotten, bytes = max(s.Forgotten, kept[0].Serial), bytes-kept[0].Change.size()
 	}
 	return kept
 }

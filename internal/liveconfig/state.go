@@ -46,7 +46,7 @@ type State struct {
 	values []*Value // in the order of their names
 	bytes  int      // of the values
 	// history has the latest changes, and refusals the latest requests that changed nothing, oldest first.
-	history, refusals []*decision
+	history, refusals []*Decision
 }
 
 // Len is the number of values.

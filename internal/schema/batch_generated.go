@@ -10,30 +10,33 @@ import (
 type Action byte
 
 const (
-	ActionNone     Action = 0
-	ActionSnapshot Action = 1
-	ActionSuspend  Action = 2
-	ActionResume   Action = 3
-	ActionShutdown Action = 4
-	ActionActivate Action = 5
+	ActionNone      Action = 0
+	ActionSnapshot  Action = 1
+	ActionSuspend   Action = 2
+	ActionResume    Action = 3
+	ActionShutdown  Action = 4
+	ActionActivate  Action = 5
+	ActionConfigure Action = 6
 )
 
 var EnumNamesAction = map[Action]string{
-	ActionNone:     "None",
-	ActionSnapshot: "Snapshot",
-	ActionSuspend:  "Suspend",
-	ActionResume:   "Resume",
-	ActionShutdown: "Shutdown",
-	ActionActivate: "Activate",
+	ActionNone:      "None",
+	ActionSnapshot:  "Snapshot",
+	ActionSuspend:   "Suspend",
+	ActionResume:    "Resume",
+	ActionShutdown:  "Shutdown",
+	ActionActivate:  "Activate",
+	ActionConfigure: "Configure",
 }
 
 var EnumValuesAction = map[string]Action{
-	"None":     ActionNone,
-	"Snapshot": ActionSnapshot,
-	"Suspend":  ActionSuspend,
-	"Resume":   ActionResume,
-	"Shutdown": ActionShutdown,
-	"Activate": ActionActivate,
+	"None":      ActionNone,
+	"Snapshot":  ActionSnapshot,
+	"Suspend":   ActionSuspend,
+	"Resume":    ActionResume,
+	"Shutdown":  ActionShutdown,
+	"Activate":  ActionActivate,
+	"Configure": ActionConfigure,
 }
 
 func (v Action) String() string {
@@ -285,6 +288,203 @@ func NewLeadershipTermAddAppVersion(builder *flatbuffers.Builder, appVersion uin
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+type ConfigChange struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsConfigChange(buf []byte, offset flatbuffers.UOffsetT) *ConfigChange {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &ConfigChange{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishConfigChangeBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsConfigChange(buf []byte, offset flatbuffers.UOffsetT) *ConfigChange {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &ConfigChange{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedConfigChangeBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *ConfigChange) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *ConfigChange) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *ConfigChange) Id(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *ConfigChange) IdLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *ConfigChange) IdBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *ConfigChange) MutateId(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func (rcv *ConfigChange) Since() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *ConfigChange) MutateSince(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func (rcv *ConfigChange) Name() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *ConfigChange) Text() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *ConfigChange) DependsOn(j int) []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.ByteVector(a + flatbuffers.UOffsetT(j*4))
+	}
+	return nil
+}
+
+func (rcv *ConfigChange) DependsOnLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *ConfigChange) Delete() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(14))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *ConfigChange) MutateDelete(n bool) bool {
+	return rcv._tab.MutateBoolSlot(14, n)
+}
+
+func (rcv *ConfigChange) Compare() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(16))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *ConfigChange) MutateCompare(n bool) bool {
+	return rcv._tab.MutateBoolSlot(16, n)
+}
+
+func (rcv *ConfigChange) IfVersion() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(18))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *ConfigChange) MutateIfVersion(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(18, n)
+}
+
+func (rcv *ConfigChange) Principal() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func ConfigChangeStart(builder *flatbuffers.Builder) {
+	builder.StartObject(9)
+}
+func ConfigChangeAddId(builder *flatbuffers.Builder, id flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(id), 0)
+}
+func ConfigChangeStartIdVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func ConfigChangeAddSince(builder *flatbuffers.Builder, since uint64) {
+	builder.PrependUint64Slot(1, since, 0)
+}
+func ConfigChangeAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(2, flatbuffers.UOffsetT(name), 0)
+}
+func ConfigChangeAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(3, flatbuffers.UOffsetT(text), 0)
+}
+func ConfigChangeAddDependsOn(builder *flatbuffers.Builder, dependsOn flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(4, flatbuffers.UOffsetT(dependsOn), 0)
+}
+func ConfigChangeStartDependsOnVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
+}
+func ConfigChangeAddDelete(builder *flatbuffers.Builder, delete bool) {
+	builder.PrependBoolSlot(5, delete, false)
+}
+func ConfigChangeAddCompare(builder *flatbuffers.Builder, compare bool) {
+	builder.PrependBoolSlot(6, compare, false)
+}
+func ConfigChangeAddIfVersion(builder *flatbuffers.Builder, ifVersion uint64) {
+	builder.PrependUint64Slot(7, ifVersion, 0)
+}
+func ConfigChangeAddPrincipal(builder *flatbuffers.Builder, principal flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(8, flatbuffers.UOffsetT(principal), 0)
+}
+func ConfigChangeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -380,8 +580,21 @@ func (rcv *ClusterActionRequest) MutateAppVersion(n uint32) bool {
 	return rcv._tab.MutateUint32Slot(12, n)
 }
 
+func (rcv *ClusterActionRequest) Change(obj *ConfigChange) *ConfigChange {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(14))
+	if o != 0 {
+		x := rcv._tab.Indirect(o + rcv._tab.Pos)
+		if obj == nil {
+			obj = new(ConfigChange)
+		}
+		obj.Init(rcv._tab.Bytes, x)
+		return obj
+	}
+	return nil
+}
+
 func ClusterActionRequestStart(builder *flatbuffers.Builder) {
-	builder.StartObject(5)
+	builder.StartObject(6)
 }
 func ClusterActionRequestAddAction(builder *flatbuffers.Builder, action Action) {
 	builder.PrependByteSlot(0, byte(action), 0)
@@ -397,6 +610,9 @@ func ClusterActionRequestAddDisputedImage(builder *flatbuffers.Builder, disputed
 }
 func ClusterActionRequestAddAppVersion(builder *flatbuffers.Builder, appVersion uint32) {
 	builder.PrependUint32Slot(4, appVersion, 0)
+}
+func ClusterActionRequestAddChange(builder *flatbuffers.Builder, change flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(5, flatbuffers.UOffsetT(change), 0)
 }
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

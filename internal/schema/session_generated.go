@@ -1027,8 +1027,32 @@ func (rcv *Egress) MutateCredit(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(14, n)
 }
 
+func (rcv *Egress) MaxMessageBytes() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(16))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Egress) MutateMaxMessageBytes(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(16, n)
+}
+
+func (rcv *Egress) AckBytes() uint32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(18))
+	if o != 0 {
+		return rcv._tab.GetUint32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Egress) MutateAckBytes(n uint32) bool {
+	return rcv._tab.MutateUint32Slot(18, n)
+}
+
 func EgressStart(builder *flatbuffers.Builder) {
-	builder.StartObject(6)
+	builder.StartObject(8)
 }
 func EgressAddFirst(builder *flatbuffers.Builder, first uint64) {
 	builder.PrependUint64Slot(0, first, 0)
@@ -1050,6 +1074,12 @@ func EgressAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 }
 func EgressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 	builder.PrependUint64Slot(5, credit, 0)
+}
+func EgressAddMaxMessageBytes(builder *flatbuffers.Builder, maxMessageBytes uint32) {
+	builder.PrependUint32Slot(6, maxMessageBytes, 0)
+}
+func EgressAddAckBytes(builder *flatbuffers.Builder, ackBytes uint32) {
+	builder.PrependUint32Slot(7, ackBytes, 0)
 }
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

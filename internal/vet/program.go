@@ -10,6 +10,7 @@ var hooks = []string{
 	"OnSessionMessage", "OnSelfMessage", "OnTimerEvent", "OnSessionOpen", "OnSessionClose", "OnSessionDisconnect",
 	"OnSessionResume", "OnNewLeadershipTermEvent", "OnInit", "OnStart", "OnTakeSnapshot", "OnQuery", "OnTerminate",
 	"OnAppVersionChange",
+	"OnConfigCheck", "OnConfigChange",
 }
 
 // A program joins summaries, and loads each when it is first needed.

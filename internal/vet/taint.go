@@ -104,7 +104,7 @@ func (w *walk) taints(hook string) (findings []Finding) {
 	}[hook]; ok {
 		message = shared.spread(seed)
 	}
-	reads := hook == "OnQuery" || hook == "OnTakeSnapshot"
+	reads := hook == "OnQuery" || hook == "OnTakeSnapshot" || hook == "OnConfigCheck"
 
 	for _, f := range w.order {
 		report := func(k kind, what string, at site, d descent) {

@@ -28,7 +28,7 @@ var layouts = [...]flat.Layout{
 	schema.BodyRedirect:  frameOf(flat.Bytes),
 	schema.BodyRefused:   frameOf(flat.U8, flat.Bytes),
 	schema.BodyIngress:   frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64),
-	schema.BodyEgress:    frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64, flat.U64),
+	schema.BodyEgress:    frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32),
 	schema.BodyClose:     frameOf(),
 	schema.BodyClosed:    frameOf(flat.U8, flat.U32, flat.Bytes, flat.U64, flat.U64),
 	schema.BodyRelease:   frameOf(),
@@ -183,7 +183,10 @@ func (f Frame) Egress() (Egress, error) {
 	if err := replies.Check(CauseBytes, CauseBytes+MaxMessageBytes); err != nil {
 		return Egress{}, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	return Egress{Replies: replies, Applied: t.Applied(), LastReply: t.LastReply(), Credit: t.Credit()}, nil
+	return Egress{
+		Replies: replies, Applied: t.Applied(), LastReply: t.LastReply(), Credit: t.Credit(),
+		MaxMessageBytes: int(t.MaxMessageBytes()), AckBytes: int(t.AckBytes()),
+	}, nil
 }
 
 // Closed decodes the frame.

@@ -122,6 +122,8 @@ func (e *Encoder) Egress(f Egress) []byte {
 	schema.EgressAddCredit(b, f.Credit)
 	schema.EgressAddCount(b, f.Replies.Count)
 	schema.EgressAddReplies(b, replies)
+	schema.EgressAddMaxMessageBytes(b, uint32(f.MaxMessageBytes))
+	schema.EgressAddAckBytes(b, uint32(f.AckBytes))
 	return e.finish(schema.BodyEgress, schema.EgressEnd(b))
 }
 

@@ -20,7 +20,7 @@ const (
 
 const (
 	// MaxMessageBytes is the highest that a cluster's limit on a message or reply can be set.
-	MaxMessageBytes = 16 << 20
+	MaxMessageBytes = batch.MaxMessageBytes
 	// RunBytes is the size at which a sender ends a run. The item that reaches it is the run's last.
 	RunBytes = 64 << 10
 	// ControlBytes bounds a client's frame that has no run, and what any frame adds to its run.
@@ -99,6 +99,8 @@ type Egress struct {
 	LastReply uint64
 	// Credit is the total of message bytes on this connection below which the client may start a run.
 	Credit uint64
+	// MaxMessageBytes and AckBytes, unless 0, replace those of Connected.
+	MaxMessageBytes, AckBytes int
 }
 
 // Closed says that the session has ended. Replies up to LastReply may still follow.

@@ -173,7 +173,7 @@ func (c *Cluster) check(err error) {
 }
 
 func (c *Cluster) checkSize(msg []byte) error {
-	if limit := c.options.Limits.WithDefaults().MaxMessageBytes; int64(len(msg)) > limit {
+	if limit := c.config().Limits.MaxMessageBytes; int64(len(msg)) > limit {
 		return fmt.Errorf("no client can send %d bytes: the limit is %d", len(msg), limit)
 	}
 	return nil

@@ -31,6 +31,8 @@ type instance struct {
 	noted map[service.SessionID]uint64
 	// outputs are those of the latest entry or query.
 	outputs []output
+	// decided is the outcome of the latest change to the configuration.
+	decided control.ConfigDecided
 	// misuse is a broken rule that the agent cannot see.
 	misuse error
 }
@@ -80,8 +82,13 @@ func (in *instance) work() error {
 	for {
 		work, err := in.agent.DoWork()
 		for len(in.link.Events) > 0 {
-			if ack, ok := (<-in.link.Events).(control.ServiceAck); ok {
-				err = cmp.Or(err, ack.Err)
+			switch e := (<-in.link.Events).(type) {
+			case control.ServiceAck:
+				err = cmp.Or(err, e.Err)
+			case control.ActionApplied:
+				if in.decided = e.Config; e.Config.Panic != "" {
+					err = cmp.Or(err, fmt.Errorf("OnConfigCheck panicked: %s", e.Config.Panic))
+				}
 			}
 		}
 		if err = cmp.Or(err, in.misuse); err != nil {

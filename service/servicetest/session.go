@@ -51,7 +51,7 @@ func (c *Cluster) Open(client Client) *Session {
 		return client.Name != "" && s.client.Name == client.Name && s.client.Principal == client.Principal
 	})
 	if i < 0 {
-		if int64(len(c.sessions)) >= c.options.Limits.WithDefaults().MaxSessions {
+		if int64(len(c.sessions)) >= c.config().Limits.MaxSessions {
 			c.check(errors.New("the cluster has as many sessions as its limits allow"))
 		}
 		c.lastSession++

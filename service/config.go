@@ -1,0 +1,148 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"runtime/debug"
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+)
+
+// Limits has the fields of cluster.Limits.
+type Limits = batch.Limits
+
+// ConfigValue is a value of the live configuration. Its Version is the number of the change that set it.
+type ConfigValue struct {
+	Name, Text string
+	Version    uint64
+}
+
+// ConfigChange sets a value or, if Deleted is set, deletes it. The service may keep it.
+type ConfigChange struct {
+	ConfigValue
+	Deleted bool
+	// DependsOn names values that exist, and cannot be deleted before this one.
+	DependsOn []string
+	// Principal is the admin who asks, or empty in a cluster without authentication.
+	Principal string
+	// Limits are those in force after the change. Only a name that starts with "lockstep." changes them.
+	Limits Limits
+}
+
+func (r *replica) Limits() Limits { return r.limits }
+
+func (r *replica) Config(name string) (ConfigValue, bool) {
+	if v := r.config.Get(name); v != nil {
+		return configValue(v), true
+	}
+	return ConfigValue{}, false
+}
+
+func (r *replica) ConfigValues(prefix string) iter.Seq[ConfigValue] {
+	return func(yield func(ConfigValue) bool) {
+		for _, v := range r.config.List(prefix) {
+			if !yield(configValue(v)) {
+				return
+			}
+		}
+	}
+}
+
+func configValue(v *liveconfig.Value) ConfigValue {
+	return ConfigValue{Name: v.Name, Text: v.Text, Version: v.Version}
+}
+
+func configChange(c liveconfig.Change, limits Limits) ConfigChange {
+	return ConfigChange{ConfigValue: configValue(&c.Value), Deleted: c.Deleted, DependsOn: slices.Clone(c.DependsOn), Principal: c.By, Limits: limits}
+}
+
+// configure decides a request. A repeat of one that has been decided is only answered again.
+func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigDecided) {
+	before := r.config
+	next, outcome := before.Decide(request, liveconfig.Stamp{Position: r.position.Entry, Time: r.Time()}, func(c liveconfig.Change, limits Limits) error {
+		if err := r.checkLowering(limits); err != nil {
+			return err
+		}
+		return r.askService(configChange(c, limits), &answer.Panic)
+	})
+	r.adopt(next)
+	answer.Outcome, answer.Limits = outcome, r.limits
+	if next == before {
+		return answer
+	}
+	c := outcome.Change
+	r.digest = r.digest.with(actConfig, uint64(outcome.Verdict), c.Version, sumOfText(c.Name), sumOfText(c.Text), uint64(next.Len()))
+	for _, name := range c.DependsOn {
+		r.digest = r.digest.with(sumOfText(name))
+	}
+	if outcome.Verdict == liveconfig.Applied {
+		r.enter(nil)
+		r.service.OnConfigChange(configChange(c, r.limits))
+		r.leave()
+	}
+	return answer
+}
+
+// askService takes a panic for a refusal: otherwise one mistyped value could stop every replica, at each start.
+func (r *replica) askService(change ConfigChange, panicked *string) (err error) {
+	r.applying = false
+	defer func() {
+		r.applying = true
+		if value := recover(); value != nil {
+			*panicked, err = fmt.Sprintf("%v\n%s", value, debug.Stack()), errors.New("the service panicked in OnConfigCheck; see the leader's log")
+		}
+	}()
+	if err := r.service.OnConfigCheck(change); err != nil {
+		return errors.New("the service refused it: " + err.Error())
+	}
+	return nil
+}
+
+// adoptBase takes a new leader's limits, unless they do not fit those that were set, or what is queued.
+func (r *replica) adoptBase(base Limits) error {
+	next, err := r.config.WithBase(base)
+	if err == nil {
+		err = r.checkLowering(next.Limits)
+	}
+	if err == nil {
+		r.adopt(next)
+	}
+	return err
+}
+
+func (r *replica) adopt(config *liveconfig.State) {
+	if config.Limits.MaxMessageBytes > r.limits.MaxMessageBytes {
+		for _, s := range r.sessions.ordered {
+			s.maxMessage = max(s.maxMessage, config.Limits.MaxMessageBytes)
+		}
+	}
+	r.config, r.limits = config, config.Limits
+}
+
+// checkLowering refuses a limit that would close a session, or drop a reply, for what was allowed until now. It
+// leaves half of the new limit for the replies to the messages that are on their way.
+func (r *replica) checkLowering(to Limits) error {
+	if to.OutboxTotalBytes < r.limits.OutboxTotalBytes && r.outboxBytes > to.OutboxTotalBytes/2 {
+		return fmt.Errorf("the outboxes hold %d bytes, above half of an outbox_total_bytes of %d; try again when they have drained", r.outboxBytes, to.OutboxTotalBytes)
+	}
+	if to.OutboxHardBytes >= r.limits.OutboxHardBytes {
+		return nil
+	}
+	half := to.OutboxHardBytes / 2
+	if queued := int64(r.selfMessages.Size()); queued > half {
+		return fmt.Errorf("the service's messages to itself take %d bytes, above half of an outbox_hard_bytes of %d", queued, to.OutboxHardBytes)
+	}
+	for s := range r.Sessions() {
+		if held := int64(s.outbox.Held()); held > half {
+			return fmt.Errorf("session %d has %d bytes of replies, above half of an outbox_hard_bytes of %d; try again when they have drained", s.ID(), held, to.OutboxHardBytes)
+		}
+		if s.maxMessage > half {
+			return fmt.Errorf("session %d began when messages could have %d bytes, above half of an outbox_hard_bytes of %d; try again when it has ended", s.ID(), s.maxMessage, to.OutboxHardBytes)
+		}
+	}
+	return nil
+}

@@ -41,7 +41,7 @@ var kinds = [...]struct{ name, problem, remedy string }{
 	fused:       {"float", "may be fused with a multiplication, which rounds differently on some processors", "use integers, or round the product: float64(x*y) + z"},
 	inexact:     {"float", "rounds differently on some processors", "use integers or a table"},
 	address:     {"address", "prints an address, which differs on each replica", "print an identifier"},
-	readOnly:    {"read-only", "changes the service in a hook that only some replicas run", "work on a copy, or make the change in a hook that every replica runs"},
+	readOnly:    {"read-only", "changes the service in a hook that may only read", "work on a copy, or make the change in a hook that may change state"},
 	badIgnore:   {"ignore", "has no reason, and so no effect", "write " + ignoreDirective + " followed by why this is safe"},
 }
 

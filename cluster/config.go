@@ -66,6 +66,8 @@ type Config struct {
 	MinFreeBytes int64 `yaml:"min_free_bytes,omitempty"`
 	// Streams bounds what this node keeps of the published streams.
 	Streams Streams `yaml:"streams,omitempty"`
+	// MaxWatchers bounds the node's watchers of the configuration, and likewise those of the view. The default is 10,000.
+	MaxWatchers int64 `yaml:"max_watchers,omitempty"`
 	// Limits bound the replicated state.
 	Limits Limits `yaml:"limits,omitempty"`
 	// IgnoreDivergence has a replica that differs from the others warn and carry on. As the leader, it does not
@@ -134,6 +136,7 @@ func (c Config) withDefaults() Config {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, 256<<20)
 	c.MaxLagBytes = cmp.Or(c.MaxLagBytes, 4<<30)
 	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, 512<<20)
+	c.MaxWatchers = cmp.Or(c.MaxWatchers, 10_000)
 	c.Streams = c.Streams.withDefaults()
 	c.Limits = Limits(c.Limits.logged().WithDefaults())
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -115,7 +115,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
 		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), AppVersions: n.versions, Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
-		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams),
+		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
 		PreferredLeader:    c.PreferredLeader,
 		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
 	})

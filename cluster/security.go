@@ -58,6 +58,7 @@ const (
 
 	ActionReadConfig   = auth.ReadConfig
 	ActionChangeConfig = auth.ChangeConfig
+	ActionWatchers     = auth.Watchers
 )
 
 // ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.

@@ -31,6 +31,7 @@ func (c Config) validate() error {
 		c.validateMembers(),
 		c.Streams.validate(),
 		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),
+		within("max_watchers", c.MaxWatchers, 1, math.MaxInt32),
 		within("election_timeout", c.ElectionTimeout, 30*time.Millisecond, time.Minute),
 		within("session_timeout", c.SessionTimeout, 200*time.Millisecond, year),
 		within("stall_timeout", c.StallTimeout, 100*time.Millisecond, year),

@@ -58,9 +58,12 @@ func (m *Module) serve(stranger *accept.Stranger) {
 
 // dispatch serves an authenticated connection. Each kind must pass authorize before it does anything.
 func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
-	// Readers have a limit of their own, so that they never take the place of a session.
+	// Readers and watchers have limits of their own, so that they never take the place of a session.
 	if first.Kind == schema.BodyRead {
 		return m.serveReader(conn, frames, first, who)
+	}
+	if first.Kind == schema.BodyWatch {
+		return m.serveWatcher(conn, frames, first, who)
 	}
 	defer m.connections.Add(-1)
 	if limit := m.sessionRoom() + m.config.Streams.MaxReaders + spareConnections; m.connections.Add(1) > limit {

@@ -29,6 +29,7 @@ type adminCommand struct {
 
 var adminCommands = map[string]adminCommand{
 	wire.CommandStatus:   {action: auth.Status, serve: (*Module).serveStatus},
+	wire.CommandWatchers: {action: auth.Watchers, serve: (*Module).serveWatchers},
 	wire.CommandSnapshot: {action: auth.Snapshot, changes: true, serve: serveAction(schema.ActionSnapshot)},
 	wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: serveAction(schema.ActionSuspend)},
 	wire.CommandResume:   {action: auth.Resume, changes: true, serve: serveAction(schema.ActionResume)},

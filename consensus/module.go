@@ -35,6 +35,8 @@ type Config struct {
 	Guard              *auth.Guard
 	MaxUnauthenticated int
 	Streams            StreamsConfig
+	// MaxWatchers bounds the watchers of each topic.
+	MaxWatchers int64
 	// CheckpointInterval is the least time between two checks of the replicas' output.
 	CheckpointInterval time.Duration
 	IgnoreDivergence   bool
@@ -98,6 +100,7 @@ type Module struct {
 	lagging              atomic.Bool
 	// reshaping is held while the voters change, and while a version is activated for them.
 	reshaping sync.Mutex
+	watches   *watches
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
 
@@ -139,6 +142,7 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.favourPreferred)
 	m.running.Go(m.keepStreams)
 	m.running.Go(m.watchLag)
+	m.running.Go(m.keepWatchersFresh)
 	return m, nil
 }
 
@@ -146,7 +150,7 @@ func newModule(c Config) *Module {
 	m := &Module{
 		config: c, cluster: c.Engine.Transport.Cluster, member: c.Engine.Transport.Member, roster: c.Engine.Transport.Roster,
 		logger: c.Engine.Logger, log: c.Engine.Log, images: c.Engine.Images, link: c.Link,
-		tidy: make(chan struct{}, 1), gate: newGate(c.MaxUnauthenticated),
+		tidy: make(chan struct{}, 1), gate: newGate(c.MaxUnauthenticated), watches: newWatches(),
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}

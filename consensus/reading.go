@@ -40,17 +40,22 @@ func (m *Module) serveReader(conn net.Conn, frames *wire.Reader, first wire.Fram
 	if err := m.checkCluster(ids.Cluster{Name: first.Read()}); err != nil {
 		return err
 	}
-	history, known := m.history()
-	if !known {
-		return &refusal{Code: schema.RefusalBusy, Text: "the node's service has yet to start"}
-	}
 	defer context.AfterFunc(m.ctx, func() { _ = conn.Close() })()
 	r := reader{Module: m, conn: conn, who: who}
-	err := r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: history, Addresses: m.roster.ClientAddresses()}))
+	_, err := r.greet()
 	for err == nil {
 		err = r.serveRequest(frames)
 	}
 	return err
+}
+
+// greet returns the history that it has told the client of.
+func (r reader) greet() (ids.Cluster, error) {
+	history, known := r.history()
+	if !known {
+		return history, &refusal{Code: schema.RefusalBusy, Text: "the node's service has yet to start"}
+	}
+	return history, r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: history, Addresses: r.roster.ClientAddresses()}))
 }
 
 // history is the cluster with the incarnation that cursors and sessions carry. The one from the format is the same for

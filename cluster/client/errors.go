@@ -33,7 +33,7 @@ var (
 	ErrRepliesGone = errors.New("the session does not have that reply")
 	// ErrTrimmed matches a *TrimmedError.
 	ErrTrimmed = errors.New("those events have been trimmed")
-	// ErrOtherIncarnation means that a cursor or a session is of another cluster, or of this one before it was
+	// ErrOtherIncarnation means that a cursor, a watch or a session is of another cluster, or of this one before it was
 	// restored. What the client has seen may never have happened here; MemberStatus.History says up to where it has.
 	ErrOtherIncarnation = errors.New("the cluster has another history")
 	// ErrQuery means that the service gave no answer to a query. The error's text says why.

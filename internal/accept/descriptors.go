@@ -29,15 +29,25 @@ func (s *Stranger) NetConn() net.Conn { return s.Conn }
 
 // Affordable reports whether the process can spare a connection's descriptor.
 func Affordable(conn net.Conn, rank Rank) bool {
+	number, limit, known := descriptor(unwrap(conn))
+	return !known || number < limit-int64(rank)*min(max(limit/16, 8), 256)
+}
+
+// Plentiful reports whether a connection's descriptor is in the lower half. Connections that keep to it can never,
+// however many they are, take what sessions need.
+func Plentiful(conn net.Conn) bool {
+	number, limit, known := descriptor(unwrap(conn))
+	return !known || number < limit/2
+}
+
+func unwrap(conn net.Conn) net.Conn {
 	for {
 		wrapper, wraps := conn.(interface{ NetConn() net.Conn })
 		if !wraps {
-			break
+			return conn
 		}
 		conn = wrapper.NetConn()
 	}
-	number, limit, known := descriptor(conn)
-	return !known || number < limit-int64(rank)*min(max(limit/16, 8), 256)
 }
 
 // Sparing returns a listener that hangs up on the connections that the process cannot afford. One

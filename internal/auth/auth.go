@@ -86,6 +86,9 @@ const (
 	ChangeConfig Action = "change-config"
 )
 
+// Watchers lists who watches the configuration or the view. It is for admins only.
+const Watchers Action = "watchers"
+
 // forAdmins lists the others, so that a new action is for admins until someone decides otherwise.
 func (a Action) forAdmins() bool {
 	return a != Session && a != Query && a != Subscribe && a != Status && a != ReadConfig

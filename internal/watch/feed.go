@@ -110,14 +110,22 @@ func (f *Feed) Next(current *State, now time.Time) (Push, bool) {
 // Names is what the watcher wants. The caller must not change it.
 func (f *Feed) Names() []string { return f.want.Names }
 
-// Progress describes the watcher.
-func (f *Feed) Progress() Progress {
+// Progress describes the watcher. It is pending as soon as the state has news for it, even before the push.
+func (f *Feed) Progress(current *State) Progress {
 	p := f.progress
 	switch {
-	case f.asked || f.awaited || f.nonce == 0:
+	case f.asked || f.awaited || f.nonce == 0 || f.hasNews(current):
 		p.Standing = Pending
 	case p.Standing != Rejected:
 		p.Standing = Accepted
 	}
 	return p
+}
+
+func (f *Feed) hasNews(current *State) bool {
+	if current == f.sent.state || f.Behind(current) {
+		return false
+	}
+	changed, gone := current.pick(f.want.Names).since(f.sent)
+	return len(changed)+len(gone) > 0
 }

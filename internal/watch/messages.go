@@ -48,7 +48,7 @@ type Push struct {
 	Request, Version, Nonce uint64
 	// Values are all that is wanted, in the first push for a request, and afterwards what has changed since the
 	// push before, whatever its verdict. Each follows those that it depends on.
-	Values []Value
+	Values []*Value
 	// Absent names what is wanted, or was sent, and does not exist.
 	Absent []string
 	// More is set in all parts of a push but the last.
@@ -70,7 +70,7 @@ func (p Push) Parts() (parts []Push) {
 		part, size := Push{Request: p.Request, Version: p.Version, Nonce: p.Nonce}, 0
 		values, absent := 0, 0
 		for ; values < len(p.Values) && size < partBytes; values++ {
-			size += p.Values[values].size()
+			size += sizeOf(p.Values[values])
 		}
 		for ; absent < len(p.Absent) && size < partBytes; absent++ {
 			size += len(p.Absent[absent]) + itemBytes

@@ -12,13 +12,21 @@ const maxPushBytes = 256 << 20
 
 // Update is what the application is asked to accept.
 type Update struct {
-	Version uint64
+	Version uint64 `json:"version"`
 	// Values is all that is watched, and all that it depends on, with each value after those that it depends on.
-	Values []Value
+	Values []*Value `json:"values"`
 	// Absent is the names asked for that do not exist.
-	Absent []string
+	Absent []string `json:"absent,omitempty"`
 	// Changed names the values that differ from the last update accepted, and then those that have gone since.
-	Changed []string
+	Changed []string `json:"changed,omitempty"`
+}
+
+// Get returns nil if the update has no such value.
+func (u Update) Get(name string) *Value {
+	if i := slices.IndexFunc(u.Values, func(v *Value) bool { return v.Name == name }); i >= 0 {
+		return u.Values[i]
+	}
+	return nil
 }
 
 // Mirror is a watcher's state, over all its connections. It stands between the node and the application, which
@@ -27,7 +35,7 @@ type Mirror struct {
 	want Want
 	// fresh is set until the request has had its first push. arriving is a push of which parts have come.
 	fresh         bool
-	arriving      map[string]Value
+	arriving      map[string]*Value
 	arrivingBytes int
 
 	// held is the last push, and nonce is that to answer it with, or 0.
@@ -74,7 +82,8 @@ func (m *Mirror) Push(p Push) (_ Verdict, send bool, _ error) {
 	if err := m.gather(p); err != nil || p.More {
 		return Verdict{}, false, err
 	}
-	m.held = NewState(p.Version, slices.Collect(maps.Values(m.arriving))).pick(m.want.Names)
+	values := slices.SortedFunc(maps.Values(m.arriving), func(a, b *Value) int { return strings.Compare(a.Name, b.Name) })
+	m.held = NewState(p.Version, values).pick(m.want.Names)
 	m.want.After, m.nonce, m.fresh, m.arriving = p.Version, p.Nonce, false, nil
 	changed, gone := m.held.since(m.offered)
 	if m.due = m.owed || len(changed)+len(gone) > 0; m.due {
@@ -90,7 +99,7 @@ func (m *Mirror) Push(p Push) (_ Verdict, send bool, _ error) {
 
 func (m *Mirror) gather(p Push) error {
 	if m.arriving == nil {
-		m.arriving, m.arrivingBytes = map[string]Value{}, 0
+		m.arriving, m.arrivingBytes = map[string]*Value{}, 0
 		if !m.fresh {
 			for _, v := range m.held.values() {
 				m.arriving[v.Name] = v
@@ -99,7 +108,7 @@ func (m *Mirror) gather(p Push) error {
 	}
 	for _, v := range p.Values {
 		m.arriving[v.Name] = v
-		m.arrivingBytes += v.size()
+		m.arrivingBytes += sizeOf(v)
 	}
 	for _, name := range p.Absent {
 		delete(m.arriving, name)

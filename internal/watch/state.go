@@ -1,28 +1,24 @@
 package watch
 
 import (
-	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
 
 // itemBytes is roughly what a frame adds to a name or a value.
 const itemBytes = 32
 
-// Value is one named thing. Its slices are shared, and never changed.
-type Value struct {
-	Name      string
-	Version   uint64
-	Data      []byte
-	DependsOn []string
+// Value is one named thing. It is shared, and never changed.
+type Value = liveconfig.Value
+
+func alike(a, b *Value) bool {
+	return a == b || (a.Version == b.Version && a.Text == b.Text)
 }
 
-func (v Value) equal(other Value) bool {
-	return v.Name == other.Name && v.Version == other.Version && bytes.Equal(v.Data, other.Data) && slices.Equal(v.DependsOn, other.DependsOn)
-}
-
-func (v Value) size() int {
-	size := len(v.Name) + len(v.Data) + itemBytes
+func sizeOf(v *Value) int {
+	size := len(v.Name) + len(v.Text) + len(v.By) + itemBytes
 	for _, name := range v.DependsOn {
 		size += len(name) + itemBytes
 	}
@@ -33,17 +29,22 @@ func (v Value) size() int {
 type State struct {
 	Version uint64
 	// values is in the order of their names.
-	values []Value
+	values []*Value
 }
 
-// NewState keeps values, whose names must differ.
-func NewState(version uint64, values []Value) *State {
-	slices.SortFunc(values, func(a, b Value) int { return strings.Compare(a.Name, b.Name) })
+// NewState keeps values, which must be in the order of their names.
+func NewState(version uint64, values []*Value) *State {
 	return &State{Version: version, values: values}
 }
 
 func (s *State) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(s.values, name, func(v Value, name string) int { return strings.Compare(v.Name, name) })
+	return slices.BinarySearchFunc(s.values, name, func(v *Value, name string) int { return strings.Compare(v.Name, name) })
+}
+
+// Covers reports whether a name in a Want stands for a value's.
+func Covers(wanted, name string) bool {
+	prefix, open := strings.CutSuffix(wanted, Wildcard)
+	return name == prefix || (open && strings.HasPrefix(name, prefix))
 }
 
 // selection is the part of a state that some names cover, with all that it depends on. The zero value is empty.
@@ -94,41 +95,47 @@ func (s selection) version() uint64 {
 	return s.state.Version
 }
 
-func (s selection) get(name string) (Value, bool) {
-	if s.state != nil {
-		if i, found := s.state.find(name); found && s.picked[i] {
-			return s.state.values[i], true
-		}
+// get returns nil if the name is not selected. It looks at a guess of the index first, and returns the true one.
+func (s selection) get(name string, guess int) (*Value, int) {
+	if s.state == nil {
+		return nil, 0
 	}
-	return Value{}, false
+	i, found := guess, guess >= 0 && guess < len(s.picked) && s.state.values[guess].Name == name
+	if !found {
+		i, found = s.state.find(name)
+	}
+	if !found || !s.picked[i] {
+		return nil, i
+	}
+	return s.state.values[i], i
 }
 
 // since returns the values that an earlier selection lacks or has otherwise, and the names that only it has.
-func (s selection) since(old selection) (changed []Value, gone []string) {
-	kept := 0
+func (s selection) since(old selection) (changed []*Value, gone []string) {
+	// Two states mostly list the same names, so one shift between their indexes holds for long stretches.
+	kept, shift := 0, 0
 	for _, i := range s.order {
 		v := s.state.values[i]
-		was, had := old.get(v.Name)
-		if had {
+		was, at := old.get(v.Name, int(i)+shift)
+		if shift = at - int(i); was != nil {
 			kept++
 		}
-		if !had || !was.equal(v) {
+		if was == nil || !alike(was, v) {
 			changed = append(changed, v)
 		}
 	}
-	if kept == len(old.order) {
-		return changed, nil
-	}
-	for _, i := range slices.Backward(old.order) {
+	for k := len(old.order) - 1; kept+len(gone) < len(old.order); k-- {
+		i := int(old.order[k])
 		name := old.state.values[i].Name
-		if _, has := s.get(name); !has {
+		is, at := s.get(name, i-shift)
+		if shift = i - at; is == nil {
 			gone = append(gone, name)
 		}
 	}
 	return changed, gone
 }
 
-func (s selection) values() []Value {
+func (s selection) values() []*Value {
 	all, _ := s.since(selection{})
 	return all
 }

@@ -48,7 +48,7 @@ var layouts = [...]flat.Layout{
 
 	schema.BodyWatch:   frameOf(flat.Bytes, flat.Bytes, flat.Bytes),
 	schema.BodyWant:    frameOf(flat.U64, flat.Strings, flat.U64),
-	schema.BodyPush:    frameOf(flat.U64, flat.U64, flat.U64, flat.Tables(flat.Layout{flat.Bytes, flat.U64, flat.Bytes, flat.Strings}), flat.Strings, flat.U8),
+	schema.BodyPush:    frameOf(flat.U64, flat.U64, flat.U64, flat.Tables(pushedValue), flat.Strings, flat.U8),
 	schema.BodyVerdict: frameOf(flat.U64, flat.U64, flat.U8, flat.Bytes),
 }
 

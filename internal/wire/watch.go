@@ -3,9 +3,12 @@ package wire
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep/internal/flat"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
@@ -14,6 +17,8 @@ import (
 
 // MaxWantBytes bounds a watcher's frames after the first.
 const MaxWantBytes = watch.MaxNames*watch.MaxNameBytes + 2*ControlBytes
+
+var pushedValue = flat.Layout{flat.Bytes, flat.U64, flat.Bytes, flat.Strings, flat.U64, flat.U64, flat.Bytes}
 
 // Watch opens a watcher's connection. Reading answers it.
 type Watch struct {
@@ -83,11 +88,16 @@ func (e *Encoder) Push(f watch.Push) []byte {
 	b := e.start()
 	each := make([]flatbuffers.UOffsetT, len(f.Values))
 	for i, v := range f.Values {
-		name, data, dependsOn := b.CreateString(v.Name), b.CreateByteVector(v.Data), e.strings(v.DependsOn)
+		name, text, by, dependsOn := b.CreateString(v.Name), b.CreateString(v.Text), b.CreateString(v.By), e.strings(v.DependsOn)
 		schema.PushedValueStart(b)
 		schema.PushedValueAddVersion(b, v.Version)
+		schema.PushedValueAddPosition(b, uint64(v.Position))
+		if !v.Time.IsZero() {
+			schema.PushedValueAddTime(b, v.Time.UnixNano())
+		}
+		schema.PushedValueAddBy(b, by)
 		schema.PushedValueAddName(b, name)
-		schema.PushedValueAddData(b, data)
+		schema.PushedValueAddText(b, text)
 		schema.PushedValueAddDependsOn(b, dependsOn)
 		each[i] = schema.PushedValueEnd(b)
 	}
@@ -102,7 +112,7 @@ func (e *Encoder) Push(f watch.Push) []byte {
 	return e.finish(schema.BodyPush, schema.PushEnd(b))
 }
 
-// Push decodes the frame. Unlike the other decoders it copies the bytes, since a watcher keeps them.
+// Push decodes the frame.
 func (f Frame) Push() (watch.Push, error) {
 	var t schema.Push
 	t.Init(f.body.Bytes, f.body.Pos)
@@ -114,8 +124,9 @@ func (f Frame) Push() (watch.Push, error) {
 	var v schema.PushedValue
 	for i := range t.ValuesLength() {
 		t.Values(&v, i)
-		p.Values = append(p.Values, watch.Value{
-			Name: string(v.Name()), Version: v.Version(), Data: slices.Clone(v.DataBytes()), DependsOn: texts(v.DependsOnLength(), v.DependsOn),
+		p.Values = append(p.Values, &watch.Value{
+			Name: string(v.Name()), Version: v.Version(), Text: string(v.Text()), DependsOn: texts(v.DependsOnLength(), v.DependsOn),
+			Position: ids.Position(v.Position()), Time: time.Unix(0, v.Time()).UTC(), By: string(v.By()),
 		})
 	}
 	return p, nil

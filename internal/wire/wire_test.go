@@ -92,7 +92,7 @@ func samples() []sample {
 	opening := Watch{Cluster: "c", Topic: watch.Config, Label: "l"}
 	want := watch.Want{Request: 1, Names: []string{"a", "b*"}, After: 2}
 	push := watch.Push{Request: 1, Version: 2, Nonce: 3, Absent: []string{"c"}, More: true,
-		Values: []watch.Value{{Name: "a", Version: 4, Data: []byte("d"), DependsOn: []string{"b"}}}}
+		Values: []*watch.Value{{Name: "a", Version: 4, Text: "d", DependsOn: []string{"b"}, Position: 5, Time: time.Unix(6, 7).UTC(), By: "e"}}}
 	verdict := watch.Verdict{Nonce: 1, Accepted: 2, Rejected: true, Reason: "no"}
 	return []sample{
 		{new(Encoder).Connect(connect), connect},

@@ -1,0 +1,227 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/watch"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// watchHeartbeat is how often a quiet watcher shows that it is alive. A node waits for a minute.
+const watchHeartbeat = 15 * time.Second
+
+var errUnjudged = errors.New("the last update has had neither Ack nor Nack")
+
+// WatchOptions adjust a watch.
+type WatchOptions struct {
+	// Name tells the watcher from others in "lockstep config status". The default is the program's name and process id.
+	Name string
+}
+
+// watcher is what watches of all topics share: a goroutine that keeps a connection to one replica after another,
+// and never waits for the application.
+type watcher struct {
+	replicas *replicas
+	stop     context.CancelCauseFunc
+	done     chan struct{}
+	// incarnation is the goroutine's, once the watch has begun.
+	incarnation ids.Incarnation
+
+	// mu also orders the writes to current, which wait only if the node has long ceased to read.
+	mu      sync.Mutex
+	changed condition
+	mirror  watch.Mirror
+	current *replica
+	spokeAt time.Time
+	// outage is for the next receive, and err for all from then on.
+	outage, err error
+}
+
+func startWatcher(ctx context.Context, config Config, options WatchOptions, topic watch.Topic, names []string) (*watcher, error) {
+	replicas, err := newReplicas(config)
+	if err = errors.Join(err, watch.CheckLabel(options.Name)); err != nil {
+		return nil, err
+	}
+	label := cmp.Or(options.Name, fmt.Sprintf("%.24s[%d]", printable(filepath.Base(os.Args[0])), os.Getpid()))
+	replicas.opening = func(cluster string) []byte {
+		return new(wire.Encoder).Watch(wire.Watch{Cluster: cluster, Topic: topic, Label: label})
+	}
+	w := &watcher{replicas: replicas, done: make(chan struct{})}
+	w.mirror.Ask(names)
+	c, err := replicas.search(ctx, w.begin)
+	if err != nil {
+		return nil, err
+	}
+	var life context.Context
+	life, w.stop = context.WithCancelCause(context.Background())
+	go func() {
+		defer close(w.done)
+		err := w.run(life, c)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.err = cmp.Or(context.Cause(life), err)
+		w.changed.broadcast()
+	}()
+	return w, nil
+}
+
+// begin returns once a replica has answered with all that is watched.
+func (w *watcher) begin(c *replica) error {
+	if w.incarnation != 0 && w.incarnation != c.incarnation {
+		return fmt.Errorf("%w: the watch is of %016x, and %s of %016x", ErrOtherIncarnation, uint64(w.incarnation), c.address, uint64(c.incarnation))
+	}
+	w.mu.Lock()
+	w.current = c
+	w.say(new(wire.Encoder).Want(w.mirror.Want()))
+	w.mu.Unlock()
+	for {
+		if warm, err := w.take(c); err != nil {
+			return err
+		} else if warm {
+			w.incarnation = c.incarnation
+			return nil
+		}
+	}
+}
+
+func (w *watcher) follow(c *replica) (err error) {
+	for err == nil {
+		_, err = w.take(c)
+	}
+	return err
+}
+
+// take handles one frame, and reports whether the last request has had its answer.
+func (w *watcher) take(c *replica) (warm bool, _ error) {
+	frame, err := c.next()
+	if err != nil {
+		return false, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch frame.Kind {
+	case schema.BodyWait:
+		if time.Since(w.spokeAt) >= watchHeartbeat {
+			w.say(new(wire.Encoder).Wait())
+		}
+	case schema.BodyPush:
+		err = w.takePush(frame)
+	case schema.BodyPlace:
+		err = &unserved{address: c.address, Place: wire.Place{Outcome: schema.OutcomeBehind}}
+	default:
+		err = frame.Unexpected()
+	}
+	return w.mirror.Warm(), err
+}
+
+func (w *watcher) takePush(frame wire.Frame) error {
+	push, err := frame.Push()
+	if err != nil {
+		return err
+	}
+	verdict, send, err := w.mirror.Push(push)
+	if send {
+		w.say(new(wire.Encoder).Verdict(verdict))
+	}
+	w.outage = nil
+	w.changed.broadcast()
+	return err
+}
+
+// say leaves a broken connection to the goroutine that reads it.
+func (w *watcher) say(frame []byte) {
+	c := w.current
+	w.spokeAt = time.Now()
+	err := c.conn.SetWriteDeadline(w.spokeAt.Add(c.silence))
+	if err == nil {
+		_, err = c.conn.Write(frame)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.close()
+	}
+}
+
+func (w *watcher) run(ctx context.Context, c *replica) error {
+	for {
+		began := time.Now()
+		err := c.attempt(ctx, w.follow)
+		if isFinal(err) {
+			return err
+		}
+		w.replicas.demote(c.address)
+		// Members that take a watcher only to drop it must not have it spin.
+		select {
+		case <-time.After(minBusyPause - time.Since(began)):
+		case <-ctx.Done():
+		}
+		for c, err = w.replicas.search(ctx, w.begin); errors.Is(err, ErrUnavailable); c, err = w.replicas.search(ctx, w.begin) {
+			w.mu.Lock()
+			w.outage = err
+			w.mirror.Owe()
+			w.changed.broadcast()
+			w.mu.Unlock()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (w *watcher) receive(ctx context.Context) (watch.Update, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for {
+		switch outage := w.outage; {
+		case w.err != nil:
+			return watch.Update{}, w.err
+		case w.mirror.Judging():
+			return watch.Update{}, errUnjudged
+		case outage != nil:
+			w.outage = nil
+			return watch.Update{}, outage
+		}
+		if update, due := w.mirror.Take(); due {
+			return update, nil
+		}
+		if err := w.changed.wait(ctx, &w.mu); err != nil {
+			return watch.Update{}, err
+		}
+	}
+}
+
+func (w *watcher) ask(names []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.mirror.Ask(names)
+	w.say(new(wire.Encoder).Want(w.mirror.Want()))
+}
+
+// Ack says that the last update received is in use. It does nothing if that has been answered.
+func (w *watcher) Ack() { w.answer(false, "") }
+
+// Nack says why the last update received is not in use, for "lockstep config status". No other comes until something
+// watched has changed. The first 512 bytes of the reason are kept.
+func (w *watcher) Nack(reason error) { w.answer(true, fmt.Sprint(reason)) }
+
+func (w *watcher) answer(rejected bool, reason string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if verdict, send := w.mirror.Answer(rejected, reason); send {
+		w.say(new(wire.Encoder).Verdict(verdict))
+	}
+}
+
+// Close ends the watch. A receive then returns ErrClosed.
+func (w *watcher) Close() {
+	w.stop(fmt.Errorf("%w: Close was called on the watch", ErrClosed))
+	<-w.done
+}

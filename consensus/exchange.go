@@ -17,6 +17,7 @@ const (
 	eventsTopic
 	versionsTopic
 	handoverTopic
+	surveyTopic
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
@@ -43,6 +44,8 @@ func (m *Module) answer(peer io.ReadWriter) error {
 		return binary.Write(peer, binary.LittleEndian, m.config.AppVersions)
 	case about == handoverTopic:
 		return m.serveInterview(peer)
+	case about == surveyTopic:
+		return m.serveSurvey(peer)
 	}
 	return fmt.Errorf("unknown topic %d", about)
 }

@@ -110,6 +110,7 @@ func (m *Module) propose(l *leadership) {
 	}
 	s.applied(m.link.Progress())
 	for entry := s.next(now); entry != nil; entry = s.next(now) {
+		m.view.commits.proposed(l.term, s.nextNumber-1)
 		m.raft.Propose(entry)
 	}
 	m.link.Awaited.Store(s.hasInput())

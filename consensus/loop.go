@@ -29,6 +29,7 @@ func (m *Module) loop() {
 		case <-alarm.C:
 		case <-sweeps.C:
 			sweep = true
+			m.meters.swept()
 		}
 		if wait, ok := m.step(event, sweep); ok && wait < sweepInterval {
 			alarm.Reset(wait)

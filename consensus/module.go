@@ -46,6 +46,8 @@ type Config struct {
 	PreferredLeader ids.Member
 	// Quarantine is shown in the status.
 	Quarantine []batch.Quarantine
+	// Page is the URL of the node's status page, for the others' to link to. It may be empty.
+	Page string
 	// Limits go into the log when this node becomes the leader.
 	Limits batch.Limits
 	// AppVersions are those that the service supports.
@@ -104,6 +106,10 @@ type Module struct {
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
 
+	readiness readiness
+	meters    meters
+	surveys   surveys
+
 	mu       sync.Mutex
 	agent    agentState
 	audit    auditState
@@ -118,6 +124,7 @@ type Module struct {
 func Start(c Config) (*Module, error) {
 	m := newModule(c)
 	c.Engine.Transport.Answer = m.answer
+	c.Engine.Fsyncs = &m.meters.fsyncs
 	var err error
 	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {
 		return nil, errors.Join(err, c.Listener.Close())
@@ -132,6 +139,7 @@ func Start(c Config) (*Module, error) {
 	}
 	m.view.Installed(start)
 	m.engine.Serve()
+	m.meters.swept()
 	m.running.Go(m.loop)
 	m.running.Go(m.keepHouse)
 	m.running.Go(m.watchFiles)
@@ -143,6 +151,7 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.keepStreams)
 	m.running.Go(m.watchLag)
 	m.running.Go(m.keepWatchersFresh)
+	m.running.Go(m.probeLag)
 	return m, nil
 }
 
@@ -156,6 +165,7 @@ func newModule(c Config) *Module {
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
 	m.audit.member, m.audit.members = m.member, len(m.roster.Voters())
 	m.handover.turn, m.handover.urged = make(chan struct{}, 1), make(chan struct{}, 1)
+	m.startMeters()
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()
 	return m

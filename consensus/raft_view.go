@@ -14,6 +14,9 @@ type raftState struct {
 	leader ids.Member
 	// firstLiveTerm is the first in which this process has seen a leader, or 0.
 	firstLiveTerm ids.Term
+	// elections counts the terms in which it has, of which lastLiveTerm is the latest.
+	elections    uint64
+	lastLiveTerm ids.Term
 	// The batch that was committed last. It need not pass the fence; it only paces the sequencer.
 	batchTerm   ids.Term
 	batchNumber uint64
@@ -28,6 +31,7 @@ type raftView struct {
 	fail    func(error)
 	// awaited is set while input waits for room in the pipeline. Otherwise a commit wakes nobody.
 	awaited *atomic.Bool
+	commits commitTimer
 
 	mu    sync.Mutex
 	state raftState
@@ -45,12 +49,18 @@ func (v *raftView) LeaderChanged(term ids.Term, leader ids.Member) {
 	if leader != 0 && v.state.firstLiveTerm == 0 {
 		v.state.firstLiveTerm = term
 	}
+	if leader != 0 && term > v.state.lastLiveTerm {
+		v.state.elections, v.state.lastLiveTerm = v.state.elections+1, term
+	}
 	v.mu.Unlock()
 	signal(v.changed)
 }
 
 func (v *raftView) Committed(entry []byte) {
 	term, number, ok := batch.Peek(entry)
+	if ok {
+		v.commits.committed(term, number)
+	}
 	v.mu.Lock()
 	if ok && term >= v.state.batchTerm {
 		v.state.batchTerm, v.state.batchNumber = term, number

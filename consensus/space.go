@@ -76,6 +76,7 @@ func (m *Module) judgeSpace() error {
 		m.logger.Info("the disk has space again", "free_bytes", free)
 	}
 	m.lowOnSpace.Store(free < enough)
+	m.meters.freeBytes.Store(free)
 	return nil
 }
 

@@ -35,7 +35,8 @@ func (m *Module) Status() wire.MemberStatus {
 		status.SuspendedFor = disputeText(progress.Dispute)
 	}
 	if m.ctx.Err() == nil && !m.diverged.Load() {
-		status.Ready = m.ready()
+		caughtUp, _ := m.caughtUp()
+		status.Ready = caughtUp && m.ready()
 		if state.leader == m.member {
 			status.Role = wire.Leader
 		}

@@ -188,6 +188,7 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 			p.History = r.history
 		}
 		p.Sessions = len(r.sessions.ordered)
+		p.Timers, p.OutboxBytes = len(r.timers.byKey), r.outboxBytes
 		p.Deadline, p.HasTimer = r.nextDeadline()
 		a.config.Link.SetConfig(r.config)
 	}

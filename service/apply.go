@@ -23,7 +23,8 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	}
 	previous := r.time
 	r.time = max(r.time, b.Time)
-	r.applying = true
+	r.applying, r.messages = true, 0
+	a.config.Link.Meter.Begin()
 	if founding || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
 		r.beginHistory(b)
 	}
@@ -55,6 +56,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 		decided = r.configure(b.Action.Change)
 	}
 	r.applying = false
+	a.config.Link.Meter.EndEntry(r.messages)
 	chunks := r.streams.finish()
 	r.sumOutput(chunks)
 	r.publish()
@@ -136,6 +138,7 @@ func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 			return
 		}
 		s.applied, s.cause = number, number
+		r.messages++
 		r.enter(s)
 		r.service.OnSessionMessage(s, msg)
 		s.cause = 0

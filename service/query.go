@@ -43,7 +43,10 @@ func (a *ClusteredServiceAgent) pollQuery() int {
 		return 0
 	}
 	if a.query = nil; q.Claim() {
-		q.Answered <- r.answer(q)
+		a.config.Link.Meter.Begin()
+		answer := r.answer(q)
+		a.config.Link.Meter.EndQuery()
+		q.Answered <- answer
 	}
 	return 1
 }

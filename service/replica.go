@@ -49,6 +49,9 @@ type replica struct {
 	cancelled  digest // the sum over the timers that were
 	delivering []byte
 
+	// messages counts those of the latest entry, for the meter.
+	messages uint64
+
 	// trail is the digest after each entry since the last checkpoint, or since the start.
 	trail []uint32
 	rand  *rand.Rand

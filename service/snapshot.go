@@ -14,10 +14,12 @@ func (a *ClusteredServiceAgent) takeSnapshot() error {
 	err := errors.New("nothing has been applied yet")
 	if a.applied() > 0 {
 		a.reportProgress(true)
+		a.config.Link.Meter.Begin()
 		// The events up to an image are never made again, so they must be durable before it is.
 		if err = a.config.Streams.Sync(); err == nil {
 			err = a.config.Images.Save(a.applied(), a.writeImage)
 		}
+		a.config.Link.Meter.EndSnapshot(err)
 	}
 	a.proxy.ack(control.AckSnapshot, a.applied(), err)
 	return err

@@ -25,6 +25,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -67,6 +68,8 @@ type Config struct {
 	Images *snapshot.Store
 	Store  *store.Store
 	Logger *slog.Logger
+	// Fsyncs, if set, gets the time of each append to the log.
+	Fsyncs *measure.Histogram
 }
 
 // Engine is one Raft replica.

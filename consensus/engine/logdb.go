@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/raftio"
@@ -118,6 +119,7 @@ func (db *logDB) append(step log.Step) error {
 	if failure := db.engine.failure.Load(); failure != nil && step.Marker.Index > 0 {
 		return *failure
 	}
+	defer db.engine.config.Fsyncs.Since(time.Now())
 	return db.log.Append(step)
 }
 

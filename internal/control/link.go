@@ -25,6 +25,8 @@ type Link struct {
 	Closed chan struct{}
 	// Pulse grows while the agent works through an entry, which tells a slow service from a hung one.
 	Pulse atomic.Uint64
+	// Meter may be replaced until the agent runs.
+	Meter Meter
 
 	config atomic.Pointer[publication]
 
@@ -39,6 +41,7 @@ func NewLink() *Link {
 		Events:     make(chan Event, queueLength),
 		Queries:    make(chan *Query, queueLength),
 		Progressed: make(chan struct{}, 1),
+		Meter:      noMeter{},
 		Closed:     make(chan struct{}),
 	}
 	l.SetConfig(new(liveconfig.State))

@@ -157,6 +157,9 @@ type Progress struct {
 	Sessions int
 	// Digest sums up the service's output so far.
 	Digest uint64
+	// Timers are pending, and OutboxBytes is the sum over the sessions.
+	Timers      int
+	OutboxBytes int64
 	// Imaging is set while an image is written or loaded, which may take long without being a stall.
 	Imaging bool
 }

@@ -85,7 +85,8 @@ type MemberStatus struct {
 	AppVersions ids.AppVersions `json:"app_versions"`
 	// StreamHoles counts the streams of which it has yet to fetch some events from the other members.
 	StreamHoles int `json:"stream_holes"`
-	// Ready says that the node knows a leader, and that its service has reached that leader's term.
+	// Ready says that the node follows or is a leader, and that its service is caught up: it came within a second of
+	// all that the cluster had committed, and has not fallen five behind since.
 	Ready     bool `json:"ready"`
 	Suspended bool `json:"suspended"`
 	// SuspendedFor says why, unless an operator asked for it.

@@ -1,0 +1,33 @@
+package measure
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Agent implements control.Meter, and so holds the clock that the agent must not have.
+type Agent struct {
+	Hooks, Queries, Snapshots  Histogram
+	Messages, SnapshotFailures atomic.Uint64
+
+	begun time.Time // the agent's
+}
+
+// Begin starts the time that the next of the other methods ends.
+func (a *Agent) Begin() { a.begun = time.Now() }
+
+// EndEntry follows the last hook of an entry.
+func (a *Agent) EndEntry(messages uint64) {
+	a.Hooks.Since(a.begun)
+	a.Messages.Add(messages)
+}
+
+// EndQuery follows OnQuery.
+func (a *Agent) EndQuery() { a.Queries.Since(a.begun) }
+
+// EndSnapshot follows an attempt to write an image.
+func (a *Agent) EndSnapshot(err error) {
+	if a.Snapshots.Since(a.begun); err != nil {
+		a.SnapshotFailures.Add(1)
+	}
+}

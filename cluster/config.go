@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -25,9 +26,28 @@ type Config struct {
 	ID MemberID `yaml:"id,omitempty"`
 	// Dir holds the node's data. In a file, a relative path starts from the file's directory.
 	Dir string `yaml:"dir"`
-	// Members lists every node, this one too. With none, the node is a cluster of one on a free
-	// loopback port, which it takes again when it restarts.
+	// Members lists the founders, this node too. With none, and no seeds or addresses either, the node is a
+	// cluster of one on a free loopback port, which it takes again when it restarts.
 	Members []Member `yaml:"members,omitempty"`
+
+	// ClientAddress and PeerAddress say where this node listens, in place of its entry in Members. The other
+	// members follow when they change.
+	ClientAddress string `yaml:"client_address,omitempty"`
+	PeerAddress   string `yaml:"peer_address,omitempty"`
+	// Seeds are members' client addresses, at which the node asks for the cluster. One that is running is enough.
+	Seeds []string `yaml:"seeds,omitempty"`
+	// Lookup gives the seeds from a file, DNS or an address server.
+	Lookup Lookup `yaml:"lookup,omitempty"`
+	// SeedTokenFile holds an admin's token, for the seeds of a cluster that has tokens and no TLS.
+	SeedTokenFile string `yaml:"seed_token_file,omitempty"`
+	// Zone and Groups are names by which a client may choose among the replicas.
+	Zone   string   `yaml:"zone,omitempty"`
+	Groups []string `yaml:"groups,omitempty"`
+	// Site names the place where this node stands, and Sites are the others that it exchanges views with.
+	Site  string `yaml:"site,omitempty"`
+	Sites []Site `yaml:"sites,omitempty"`
+	// Handlers adds kinds of request to the node's locator. See client.Ask.
+	Handlers map[string]locator.Handler `yaml:"-" json:"-"`
 
 	// TLS encrypts all traffic, and has every peer and client prove who it is. The certificate must name
 	// this member of this cluster. The files are read again whenever they change.
@@ -119,14 +139,15 @@ func LoadConfig(path string) (Config, error) {
 		c.Dir = filepath.Join(filepath.Dir(path), c.Dir)
 	}
 	err := pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.AccessFile)
+	err = cmp.Or(err, c.resolveDiscovery(path))
 	return c, err
 }
 
 func (c Config) withDefaults() Config {
-	switch len(c.Members) {
-	case 0:
+	switch {
+	case len(c.Members) == 0 && c.alone():
 		c.ID = cmp.Or(c.ID, 1)
-	case 1:
+	case len(c.Members) == 1:
 		c.ID = cmp.Or(c.ID, c.Members[0].ID)
 	}
 	c.MaxUnauthenticated = cmp.Or(c.MaxUnauthenticated, accept.DefaultLimit)

@@ -60,7 +60,7 @@ func TestAConfigLoadsHoweverItWasTypedOrSaved(t *testing.T) {
 
 func TestWhatIsWrongWithAConfigIsNamedByLine(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
-		{"dir: data", "dri: data", `line 3: unknown key "dri"; the keys here are: access, access_file, cluster,`},
+		{"dir: data", "dri: data", `line 3: unknown key "dri"; the keys here are: access, access_file,`},
 		{"max_sessions", "max_session", `line 14: unknown key "max_session"`},
 		{"dir: data", "dir: data\nDir: other", "line 4: dir is already set on line 3"},
 		{"dir: data", "", "dir: a data directory is required"},

@@ -100,6 +100,9 @@ func checkFounders(given []Config) (configs []Config, err error) {
 		if err := config.validate(); err != nil {
 			return nil, err
 		}
+		if len(config.Members) == 0 && !config.alone() {
+			return nil, errors.New("the config lists no members, so the node is no founder; it joins a running cluster on an empty directory")
+		}
 		configs, members = append(configs, config), append(members, config.ID)
 	}
 	slices.Sort(members)
@@ -139,7 +142,7 @@ func openDirectory(config Config, env environment.Environment) (*directory, erro
 	if _, err := env.FS.Stat(env.FS.PathJoin(config.Dir, storeDir)); errors.Is(err, fs.ErrNotExist) {
 		if err := (&directory{config: config, env: env}).expectNew(); err != nil {
 			return nil, err
-		} else if len(config.Members) > 1 {
+		} else if !config.alone() {
 			return nil, unformatted
 		}
 	}
@@ -149,7 +152,7 @@ func openDirectory(config Config, env environment.Environment) (*directory, erro
 		return nil, err
 	case d.formatted:
 		err = d.check()
-	case len(config.Members) > 1:
+	case !config.alone():
 		err = unformatted
 	default:
 		err = d.format(newDirectoryID(), nil)
@@ -238,7 +241,7 @@ func (d *directory) check() error {
 		return disk.Newer(c.Dir, id.Format, directoryFormat)
 	case c.Cluster != "" && c.Cluster != id.Cluster:
 		return fmt.Errorf("%s belongs to cluster %q, and the config says %q"+step, c.Dir, id.Cluster, c.Cluster)
-	case !slices.Equal(c.memberIDs(), id.Founders):
+	case (len(c.Members) > 0 || c.alone()) && !slices.Equal(c.memberIDs(), id.Founders):
 		return fmt.Errorf("%s belongs to a cluster of members %v, and the config lists %v"+step, c.Dir, id.Founders, c.memberIDs())
 	case c.ID != id.Member:
 		return fmt.Errorf("%s belongs to member %d, and the config says %d"+step, c.Dir, id.Member, c.ID)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
@@ -40,23 +39,34 @@ type listeners struct {
 	addresses      map[MemberID]roster.Address
 }
 
+func (l listeners) close() error {
+	if l.peers == nil {
+		return l.clients.Close()
+	}
+	return errors.Join(l.clients.Close(), l.peers.Close())
+}
+
 func (d *directory) listen() (l listeners, err error) {
 	c := d.config
 	l.addresses = map[MemberID]roster.Address{}
-	if len(c.Members) == 0 {
+	for _, id := range d.identity.Founders {
+		l.addresses[id] = roster.Address{}
+	}
+	for _, m := range c.Members {
+		l.addresses[m.ID] = roster.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
+	}
+	self := c.self()
+	if self.ClientAddress == "" {
 		if l.clients, err = d.listenAlone(); err == nil {
 			l.addresses[c.ID] = roster.Address{Client: l.clients.Addr().String()}
 		}
 		return l, err
 	}
-	for _, m := range c.Members {
-		l.addresses[m.ID] = roster.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
-	}
-	self := c.Members[slices.IndexFunc(c.Members, func(m Member) bool { return m.ID == c.ID })]
+	l.addresses[c.ID] = roster.Address{Client: self.ClientAddress, Peer: self.PeerAddress}
 	if l.clients, err = d.bind(self.ClientAddress); err != nil {
 		return l, fmt.Errorf("client_address: %w", err)
 	}
-	if len(c.Members) > 1 {
+	if self.PeerAddress != "" {
 		if l.peers, err = d.bind(self.PeerAddress); err != nil {
 			return l, errors.Join(fmt.Errorf("peer_address: %w", err), l.clients.Close())
 		}

@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
@@ -36,6 +37,9 @@ type Node struct {
 	module    *consensus.Module
 	versions  ids.AppVersions
 	roster    *roster.Roster
+	gossip    *gossip.Keeper
+	locator   *locator.Locator
+	seeds     locator.Seeds
 
 	// agentErr is set before agentDone is closed, and err before done.
 	agentDone chan struct{}
@@ -62,7 +66,7 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 		return nil, err
 	}
 	config.Logger = config.Logger.With("member", config.ID)
-	d, err := openDirectory(config, environment.From(ctx))
+	d, err := openDirectory(config, config.environment(ctx))
 	if err != nil {
 		return nil, config.advise(err)
 	}
@@ -103,7 +107,11 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	}
 	cluster, link := ids.Cluster{Name: d.identity.Cluster, Incarnation: d.identity.Incarnation}, control.NewLink()
 	n.roster = roster.New(ports.addresses)
+	if err := n.startDiscovery(keys, ports.addresses[c.ID]); err != nil {
+		return errors.Join(err, ports.close())
+	}
 	n.module, err = consensus.Start(consensus.Config{
+		Gossip: n.gossip, Locator: n.locator,
 		Engine: engine.Config{
 			Transport: transport.Config{
 				Cluster: cluster, Member: c.ID, Roster: n.roster, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
@@ -182,6 +190,9 @@ func (n *Node) supervise() {
 }
 
 func (n *Node) closeFiles() (err error) {
+	if n.seeds.Source != nil {
+		n.seeds.Source.Close()
+	}
 	if n.streams != nil {
 		n.streams.Close()
 	}

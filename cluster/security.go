@@ -61,6 +61,12 @@ const (
 	ActionWatchers     = auth.Watchers
 )
 
+// The actions of a locator's requests, whose Kind is in the Request. The second is for admins only.
+const (
+	ActionLocate      = auth.Locate
+	ActionAdminLocate = auth.AdminLocate
+)
+
 // ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.
 var ErrTryAgain = auth.ErrTryAgain
 

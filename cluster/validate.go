@@ -29,6 +29,7 @@ func (c Config) validate() error {
 	return cmp.Or(
 		c.validateSecurity(),
 		c.validateMembers(),
+		c.validateDiscovery(),
 		c.Streams.validate(),
 		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),
 		within("max_watchers", c.MaxWatchers, 1, math.MaxInt32),
@@ -94,14 +95,13 @@ func (c Config) validateMembers() error {
 
 func (c Config) validateAddress(key, address string, seen *[]string) error {
 	host, err := settings.CheckAddress(key, address)
-	ip := net.ParseIP(host)
-	local := ip.IsLoopback() || strings.EqualFold(host, "localhost")
+	local := isLocal(host)
 	switch {
 	case err != nil:
 		return err
 	case slices.Contains(*seen, address):
 		return settings.Bad(key, "%q is used twice", address)
-	case ip.IsUnspecified() && len(c.Members) > 1:
+	case net.ParseIP(host).IsUnspecified() && !c.alone():
 		return settings.Bad(key, "others cannot connect to %q; give the address at which they reach the node", address)
 	case !local && !c.mayLeaveLoopback():
 		return settings.Bad(key, "%q "+beyondLoopback, address)
@@ -110,6 +110,10 @@ func (c Config) validateAddress(key, address string, seen *[]string) error {
 	}
 	*seen = append(*seen, address)
 	return nil
+}
+
+func isLocal(host string) bool {
+	return net.ParseIP(host).IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // memberIDs is sorted.

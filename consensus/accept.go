@@ -50,7 +50,9 @@ func (m *Module) serve(stranger *accept.Stranger) {
 	if !spare() {
 		return
 	}
-	if err == nil {
+	if err == nil && c.member != 0 {
+		err = m.serveAdmin(c.first, &adminCall{conn: c.conn, member: c.member})
+	} else if err == nil {
 		err = m.dispatch(c.conn, c.frames, c.first, c.who)
 	}
 	m.dismiss(c.conn, err)
@@ -74,9 +76,11 @@ func (m *Module) dispatch(conn net.Conn, frames *wire.Reader, first wire.Frame, 
 		if err := m.authorize(conn, auth.Request{Principal: who, Action: auth.Session}); err != nil {
 			return err
 		}
+		m.sessionConnections.Add(1)
+		defer m.sessionConnections.Add(-1)
 		return m.serveSession(conn, frames, first, who)
 	case schema.BodyAdmin:
-		return m.serveAdmin(conn, frames, first, who)
+		return m.serveAdmin(first, &adminCall{conn: conn, frames: frames, who: who})
 	}
 	return first.Unexpected()
 }

@@ -17,6 +17,7 @@ import (
 
 // adminCommand is one kind of AdminRequest.
 type adminCommand struct {
+	// action is empty if it depends on the arguments. Then serve must authorise the request.
 	action auth.Action
 	// subject, if set, adds to the request for authorisation what the arguments name.
 	subject func(args json.RawMessage, r *auth.Request)
@@ -30,6 +31,7 @@ type adminCommand struct {
 var adminCommands = map[string]adminCommand{
 	wire.CommandStatus:   {action: auth.Status, serve: (*Module).serveStatus},
 	wire.CommandWatchers: {action: auth.Watchers, serve: (*Module).serveWatchers},
+	wire.CommandLocate:   {serve: (*Module).serveLocate},
 	wire.CommandSnapshot: {action: auth.Snapshot, changes: true, serve: serveAction(schema.ActionSnapshot)},
 	wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: serveAction(schema.ActionSuspend)},
 	wire.CommandResume:   {action: auth.Resume, changes: true, serve: serveAction(schema.ActionResume)},
@@ -52,6 +54,8 @@ type adminCall struct {
 	frames *wire.Reader
 	who    auth.Principal
 	args   json.RawMessage
+	// member is set, in place of who, for a node that asks the locator.
+	member ids.Member
 }
 
 func (c *adminCall) decode(args any) error {
@@ -69,7 +73,7 @@ type declination struct{ error }
 
 func declined(format string, args ...any) error { return declination{fmt.Errorf(format, args...)} }
 
-func (m *Module) serveAdmin(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
+func (m *Module) serveAdmin(first wire.Frame, call *adminCall) error {
 	var request wire.AdminRequest
 	if err := json.Unmarshal(first.Admin(), &request); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
@@ -77,7 +81,8 @@ func (m *Module) serveAdmin(conn net.Conn, frames *wire.Reader, first wire.Frame
 	if err := m.checkCluster(ids.Cluster{Name: request.Cluster}); err != nil {
 		return err
 	}
-	result, err := m.carryOut(request.Command, &adminCall{ctx: m.ctx, conn: conn, frames: frames, who: who, args: request.Args})
+	call.ctx, call.args = m.ctx, request.Args
+	result, err := m.carryOut(request.Command, call)
 	var response wire.AdminResponse
 	if err == nil {
 		response.Result, err = json.Marshal(result)
@@ -89,7 +94,7 @@ func (m *Module) serveAdmin(conn net.Conn, frames *wire.Reader, first wire.Frame
 	}
 	body, err := json.Marshal(response)
 	if err == nil {
-		say(conn, new(wire.Encoder).Admin(body))
+		say(call.conn, new(wire.Encoder).Admin(body))
 	}
 	return err
 }
@@ -98,6 +103,9 @@ func (m *Module) carryOut(name string, call *adminCall) (any, error) {
 	command, known := adminCommands[name]
 	if !known {
 		return nil, fmt.Errorf("unknown command %q", name)
+	}
+	if command.action == "" {
+		return command.serve(m, call)
 	}
 	request := auth.Request{Principal: call.who, Action: command.action}
 	if command.subject != nil {

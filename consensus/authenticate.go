@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -30,6 +31,9 @@ type caller struct {
 	first       wire.Frame
 	credentials auth.Credentials
 	who         auth.Principal
+	// member is set for one that shows a member's certificate, and notClient is then why it may ask only the locator.
+	member    ids.Member
+	notClient error
 }
 
 // identify leaves nothing of a stranger's request acted on, or answered, until it knows who asks.
@@ -49,6 +53,11 @@ func (m *Module) identify(c *caller, stranger *accept.Stranger) (err error) {
 	if err := stranger.Leave(); err != nil {
 		return err
 	}
+	if c.member != 0 && asksLocator(c.first) {
+		return nil
+	} else if c.member != 0 {
+		return c.notClient
+	}
 	var denial *auth.Denial
 	c.who, denial = m.config.Guard.Authenticate(m.ctx, c.credentials, func() { sayWait(c.conn) })
 	c.credentials = auth.Credentials{}
@@ -64,7 +73,10 @@ func (c *caller) secure(keys *pki.Keys) error {
 	}
 	c.conn = conn
 	if c.credentials.Certificate, err = conn.VerifyClient(); err != nil {
-		return &refusal{Code: schema.RefusalUnauthenticated, Text: err.Error()}
+		c.notClient = &refusal{Code: schema.RefusalUnauthenticated, Text: err.Error()}
+		if c.member = conn.Member(); c.member == 0 {
+			return c.notClient
+		}
 	}
 	return nil
 }

@@ -15,18 +15,23 @@ type topic uint8
 const (
 	imageTopic topic = iota + 1
 	eventsTopic
+	gossipTopic
 	versionsTopic
 	handoverTopic
 	surveyTopic
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
-	return m.engine.Exchange(ctx, with, func(peer io.ReadWriter) error {
+	return m.engine.Exchange(ctx, with, onTopic(about, ask))
+}
+
+func onTopic(about topic, ask func(io.ReadWriter) error) func(io.ReadWriter) error {
+	return func(peer io.ReadWriter) error {
 		if err := binary.Write(peer, binary.LittleEndian, about); err != nil {
 			return err
 		}
 		return ask(peer)
-	})
+	}
 }
 
 func (m *Module) answer(peer io.ReadWriter) error {
@@ -46,6 +51,8 @@ func (m *Module) answer(peer io.ReadWriter) error {
 		return m.serveInterview(peer)
 	case about == surveyTopic:
 		return m.serveSurvey(peer)
+	case about == gossipTopic:
+		return m.config.Gossip.Answer(peer)
 	}
 	return fmt.Errorf("unknown topic %d", about)
 }

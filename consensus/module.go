@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
@@ -26,8 +27,10 @@ import (
 
 // Config is what a module is made of. Package cluster fills in every field.
 type Config struct {
-	Engine engine.Config
-	Link   *control.Link
+	Engine  engine.Config
+	Link    *control.Link
+	Gossip  *gossip.Keeper
+	Locator Locator
 	// Listener takes clients. The module closes it, and the transport's, even if it fails to start.
 	Listener net.Listener
 	// Keys is nil without TLS. MaxUnauthenticated bounds the listener's strangers.
@@ -91,8 +94,10 @@ type Module struct {
 	stop        context.CancelCauseFunc
 	running     sync.WaitGroup
 	connections atomic.Int64
-	gate        *accept.Gate
-	complaints  accept.Complaints
+	// sessionConnections are among the connections.
+	sessionConnections atomic.Int64
+	gate               *accept.Gate
+	complaints         accept.Complaints
 	// commanding counts the admins' requests that are being carried out.
 	commanding atomic.Int64
 	lowOnSpace atomic.Bool
@@ -123,8 +128,8 @@ type Module struct {
 // Start recovers the node's Raft state, and tells the agent where to join the log.
 func Start(c Config) (*Module, error) {
 	m := newModule(c)
-	c.Engine.Transport.Answer = m.answer
 	c.Engine.Fsyncs = &m.meters.fsyncs
+	c.Engine.Transport.Answer, m.view.elected = m.answer, c.Gossip.Wake
 	var err error
 	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {
 		return nil, errors.Join(err, c.Listener.Close())
@@ -152,6 +157,8 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.watchLag)
 	m.running.Go(m.keepWatchersFresh)
 	m.running.Go(m.probeLag)
+	m.running.Go(func() { c.Gossip.Run(m.ctx, gossiper{m}) })
+	m.running.Go(func() { c.Locator.Run(m.ctx) })
 	return m, nil
 }
 

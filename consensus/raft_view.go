@@ -29,6 +29,8 @@ type raftState struct {
 type raftView struct {
 	changed chan struct{}
 	fail    func(error)
+	// elected, if set, hears of each change of leader.
+	elected func()
 	// awaited is set while input waits for room in the pipeline. Otherwise a commit wakes nobody.
 	awaited *atomic.Bool
 	commits commitTimer
@@ -53,6 +55,9 @@ func (v *raftView) LeaderChanged(term ids.Term, leader ids.Member) {
 		v.state.elections, v.state.lastLiveTerm = v.state.elections+1, term
 	}
 	v.mu.Unlock()
+	if v.elected != nil {
+		v.elected()
+	}
 	signal(v.changed)
 }
 

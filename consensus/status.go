@@ -6,7 +6,8 @@ import (
 )
 
 func (m *Module) serveStatus(*adminCall) (any, error) {
-	result := wire.StatusResult{Status: m.Status(), Members: map[ids.Member]string{}}
+	result := wire.StatusResult{Status: m.Status(), Members: map[ids.Member]string{}, Sites: m.config.Locator.Sites()}
+	result.View, _ = m.View()
 	for _, id := range m.roster.Members() {
 		result.Members[id] = m.roster.Address(id).Client
 	}

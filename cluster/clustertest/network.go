@@ -69,7 +69,10 @@ func (n *network) dialer(from cluster.MemberID) func(context.Context, string) (n
 	return func(ctx context.Context, address string) (net.Conn, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		to := n.ports[address].member
+		to := from // what is not the cluster's is never cut off
+		if p := n.ports[address]; p != nil {
+			to = p.member
+		}
 		if n.cut(from, to) {
 			return nil, errors.New("partitioned")
 		}

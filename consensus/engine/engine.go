@@ -218,6 +218,11 @@ func (e *Engine) Exchange(ctx context.Context, with ids.Member, ask func(peer io
 	return e.transport.Exchange(ctx, with, ask)
 }
 
+// ExchangeAt is Exchange at another address than the roster's.
+func (e *Engine) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(peer io.ReadWriter) error) error {
+	return e.transport.ExchangeAt(ctx, with, address, ask)
+}
+
 // Propose offers an entry, which is copied. Raft's own verdict is of no use, since a proposal that
 // "completes" may have done so in another term: the caller watches the fence and proposes again.
 func (e *Engine) Propose(entry []byte) {

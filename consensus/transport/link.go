@@ -87,7 +87,8 @@ func (l *link) send() {
 func (l *link) writeBatch(to io.Writer) error { return l.current.frames.writeMessages(to, l.batch) }
 
 func (l *link) connect() bool {
-	if l.current != nil && l.current.ready() == nil {
+	// The machine that a member has left may never answer again, not even with a reset.
+	if l.current != nil && l.current.address == l.transport.config.Roster.Address(l.to).Peer && l.current.ready() == nil {
 		return true
 	}
 	l.disconnect()

@@ -20,14 +20,18 @@ const idleTimeout = 10 * time.Second
 
 // outbound is one dialled connection. Its context ends when the connection does.
 type outbound struct {
-	ctx    context.Context
-	close  context.CancelFunc
-	conn   net.Conn
-	frames frameWriter
+	ctx     context.Context
+	close   context.CancelFunc
+	address string
+	conn    net.Conn
+	frames  frameWriter
 }
 
 func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
-	address := t.config.Roster.Address(to).Peer
+	return t.dialAt(t.config.Roster.Address(to).Peer, to, s)
+}
+
+func (t *Transport) dialAt(address string, to ids.Member, s stream) (*outbound, error) {
 	if address == "" {
 		return nil, fmt.Errorf("member %d has no address", to)
 	}
@@ -35,10 +39,10 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	defer cancel()
 	conn, err := t.config.Dial(dialing, address)
 	if err != nil {
-		t.logRefusal(to, err)
+		t.logRefusal(to, address, err)
 		return nil, err
 	}
-	o := new(outbound)
+	o := &outbound{address: address}
 	o.ctx, o.close = context.WithCancel(t.ctx)
 	context.AfterFunc(o.ctx, func() { _ = conn.Close() })
 	if err = conn.SetDeadline(time.Now().Add(handshakeTimeout)); err == nil {
@@ -49,7 +53,7 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	}
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		o.close()
-		t.logRefusal(to, err)
+		t.logRefusal(to, address, err)
 		return nil, err
 	}
 	if s == exchangeStream {
@@ -64,9 +68,9 @@ func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
 	return o, nil
 }
 
-func (t *Transport) logRefusal(peer ids.Member, err error) {
+func (t *Transport) logRefusal(peer ids.Member, address string, err error) {
 	if errors.Is(err, pki.ErrUntrusted) || errors.As(err, new(refusal)) {
-		t.complaints.Log(t.config.Logger, fmt.Sprintf("cannot connect to member %d", peer), "address", t.config.Roster.Address(peer).Peer, "reason", err.Error())
+		t.complaints.Log(t.config.Logger, fmt.Sprintf("cannot connect to member %d", peer), "address", address, "reason", err.Error())
 	}
 }
 

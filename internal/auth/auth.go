@@ -89,9 +89,15 @@ const (
 // Watchers lists who watches the configuration or the view. It is for admins only.
 const Watchers Action = "watchers"
 
+// The actions of a locator's requests: for a kind that is public, and for any other, which is for admins only.
+const (
+	Locate      Action = "locate"
+	AdminLocate Action = "admin-locate"
+)
+
 // forAdmins lists the others, so that a new action is for admins until someone decides otherwise.
 func (a Action) forAdmins() bool {
-	return a != Session && a != Query && a != Subscribe && a != Status && a != ReadConfig
+	return a != Session && a != Query && a != Subscribe && a != Status && a != Locate && a != ReadConfig
 }
 
 // Request is a principal's wish.
@@ -103,6 +109,8 @@ type Request struct {
 	// Value is the name of a value of the live configuration or, if Prefix is set, the start of all the names that are read.
 	Value  string
 	Prefix bool
+	// Kind is set for a request to the locator.
+	Kind string
 	// Granted is whether the built-in rules allow it.
 	Granted bool
 }

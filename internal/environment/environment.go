@@ -29,6 +29,9 @@ func With(ctx context.Context, e Environment) context.Context {
 	return context.WithValue(ctx, key{}, e)
 }
 
+// In reports whether a context carries an environment.
+func In(ctx context.Context) bool { return ctx.Value(key{}) != nil }
+
 // From returns the environment in a context, or the real one.
 func From(ctx context.Context) Environment {
 	if e, ok := ctx.Value(key{}).(Environment); ok {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strconv"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -80,6 +81,20 @@ func (c *Conn) VerifyMember(member ids.Member) error {
 		return untrusted{err}
 	}
 	return nil
+}
+
+// Member is the one that an accepted connection has proved to come from, or 0.
+func (c *Conn) Member() ids.Member {
+	chain := c.tls.ConnectionState().PeerCertificates
+	if len(chain) == 0 {
+		return 0
+	}
+	identity, _ := IdentityOf(chain[0], c.keys.self.Cluster)
+	id, err := strconv.ParseUint(identity.Name, 10, 64)
+	if identity.Role != Member || err != nil || c.VerifyMember(ids.Member(id)) != nil {
+		return 0
+	}
+	return ids.Member(id)
 }
 
 // VerifyClient returns the certificate of an accepted connection, or nil if it showed none.

@@ -2,6 +2,7 @@
 package private
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -113,4 +114,10 @@ func Read(path string, secret bool) ([]byte, error) {
 		return nil, fmt.Errorf("%s may have %d bytes at most", path, maxFileBytes)
 	}
 	return data, err
+}
+
+// ReadToken reads a token's file, without the space or byte order mark that an editor may have added.
+func ReadToken(path string) (string, error) {
+	text, err := Read(path, true)
+	return string(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))), err
 }

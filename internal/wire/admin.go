@@ -51,6 +51,8 @@ type StatusResult struct {
 	Status MemberStatus `json:"status"`
 	// Members maps every member to its address for clients.
 	Members map[ids.Member]string `json:"members"`
+	View    View                  `json:"view"`
+	Sites   []SiteStatus          `json:"sites,omitempty"`
 }
 
 // Role is what a member does in the present term.

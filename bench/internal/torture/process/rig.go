@@ -64,14 +64,16 @@ func (r *rig) addNodes(count int, s settings) error {
 	var configs []cluster.Config
 	for _, id := range r.members {
 		node := &slot{name: fmt.Sprint("node-", id)}
-		spec := &nodeSpec{Settings: s, ID: id, Dir: filepath.Join(r.dir, node.name)}
+		spec := &nodeSpec{Settings: s, ID: id, Dir: filepath.Join(r.dir, node.name), Routes: map[string]string{}}
 		r.nodes[id], node.role.Node = node, spec
 		for i, peer := range r.members {
 			address, err := r.network.Listen(network.Link{From: id, To: peer})
 			if err != nil {
 				return err
 			}
-			spec.Members = append(spec.Members, cluster.Member{ID: peer, ClientAddress: r.addresses[i], PeerAddress: address})
+			name := fmt.Sprint("localhost:", peer)
+			spec.Routes[name] = address
+			spec.Members = append(spec.Members, cluster.Member{ID: peer, ClientAddress: r.addresses[i], PeerAddress: name})
 		}
 		if err := node.listen(); err != nil {
 			return err

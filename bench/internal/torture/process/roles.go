@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,8 +38,10 @@ type nodeSpec struct {
 	Settings settings
 	ID       cluster.MemberID
 	Dir      string
-	// Members has the proxy's addresses, for the links from this node.
+	// Members has the proxy's addresses for clients. A peer address is only a name, which Routes turns into the
+	// proxy's address for the link from this node.
 	Members     []cluster.Member
+	Routes      map[string]string
 	ClockOffset time.Duration
 }
 
@@ -64,6 +67,9 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 			return net.FileListener(os.NewFile(clientsFD, "clients"))
 		}
 		return net.FileListener(os.NewFile(peersFD, "peers"))
+	}
+	env.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(spec.Routes[address], address))
 	}
 	config := spec.config()
 	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return false }), nil))

@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/gossip"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/lookup"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+const dialTimeout = time.Second
+
+// Lookup names a source of seeds: a File that is watched, a DNS name, or a URL that is polled.
+type Lookup = lookup.Settings
+
+// Site is another place, whose locators a node exchanges views with.
+type Site struct {
+	Name string `yaml:"name"`
+	// Addresses are client addresses there. One that is running is enough.
+	Addresses []string `yaml:"addresses"`
+	// Cluster names the cluster there. The default is the node's own, and then the Addresses are seeds too.
+	Cluster string `yaml:"cluster,omitempty"`
+	// TLS and TokenFile are those of a client of another cluster. With an admin's, that site also learns of this one.
+	TLS       TLS    `yaml:"tls,omitempty"`
+	TokenFile string `yaml:"token_file,omitempty"`
+}
+
+// self is where this node listens. Both addresses are empty if it is to choose a port.
+func (c Config) self() Member {
+	self := Member{ID: c.ID, ClientAddress: c.ClientAddress, PeerAddress: c.PeerAddress}
+	for _, m := range c.Members {
+		if m.ID == c.ID {
+			self.ClientAddress, self.PeerAddress = cmp.Or(self.ClientAddress, m.ClientAddress), cmp.Or(self.PeerAddress, m.PeerAddress)
+		}
+	}
+	return self
+}
+
+func (c Config) labels() wire.Labels {
+	return wire.Labels{Site: c.Site, Zone: c.Zone, Groups: c.Groups}
+}
+
+func (c Config) isOwn(site Site) bool { return site.Cluster == "" || site.Cluster == c.Cluster }
+
+// elsewhere has the addresses of this cluster's other sites.
+func (c Config) elsewhere() (addresses []string) {
+	for _, site := range c.Sites {
+		if c.isOwn(site) {
+			addresses = append(addresses, site.Addresses...)
+		}
+	}
+	return addresses
+}
+
+func (c Config) hasSeeds() bool {
+	return len(c.Seeds) > 0 || c.Lookup.HasSource() || len(c.elsewhere()) > 0
+}
+
+// alone reports whether nothing in the config hints at other members.
+func (c Config) alone() bool { return len(c.Members) <= 1 && c.PeerAddress == "" && !c.hasSeeds() }
+
+// environment is the one in the context or else the real one, which resolves names as the lookup section says.
+func (c Config) environment(ctx context.Context) environment.Environment {
+	env := environment.From(ctx)
+	if !environment.In(ctx) {
+		dialer := lookup.NewDialer(c.Lookup, dialTimeout)
+		env.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
+			return dialer.DialContext(ctx, "tcp", address)
+		}
+	}
+	return env
+}
+
+// seeds leaves it to the caller to close their Source. The incarnation is 0 for a directory that has none yet.
+func (d *directory) seeds(keys *pki.Keys) locator.Seeds {
+	c := d.config
+	return locator.Seeds{
+		Line: locator.Line{
+			Cluster: ids.Cluster{Name: cmp.Or(d.identity.Cluster, c.Cluster), Incarnation: d.identity.Incarnation},
+			Keys:    keys, TokenFile: c.SeedTokenFile, Trusted: c.TrustedNetwork, Dial: d.env.DialPeer,
+		},
+		Source: lookup.Watch(c.Lookup, c.Seeds, c.Logger), Elsewhere: c.elsewhere(), Own: c.self().ClientAddress,
+	}
+}
+
+// startDiscovery gives the roster the addresses that the store has, which are newer than the config's.
+func (n *Node) startDiscovery(keys *pki.Keys, own roster.Address) (err error) {
+	d, c := n.directory, n.directory.config
+	self := wire.Announcement{ID: c.ID, Client: own.Client, Peer: own.Peer, Labels: c.labels()}
+	listed := map[MemberID]string{}
+	for _, m := range c.Members {
+		listed[m.ID] = m.PeerAddress
+	}
+	n.seeds = d.seeds(keys)
+	n.gossip, err = gossip.New(gossip.Config{Cluster: n.seeds.Line.Cluster, Self: self, Roster: n.roster, Listed: listed, Store: d.store, Logger: c.Logger})
+	if err != nil {
+		return err
+	}
+	config := locator.Config{
+		Self: self, Founders: d.identity.Founders, Settings: c.shared(), Gossip: n.gossip, Handlers: c.Handlers, Store: d.store, Logger: c.Logger,
+	}
+	if c.hasSeeds() {
+		config.Seeds = &n.seeds
+	}
+	for i, site := range c.Sites {
+		line := n.seeds.Line
+		if !c.isOwn(site) {
+			line.Cluster, line.TokenFile = ids.Cluster{Name: site.Cluster}, site.TokenFile
+			if line.Keys, err = pki.Load(site.TLS, pki.Identity{Cluster: site.Cluster}, c.Logger); err != nil {
+				return fmt.Errorf("sites[%d].%w", i, err)
+			}
+		}
+		config.Sites = append(config.Sites, locator.Site{Name: site.Name, Addresses: site.Addresses, Line: line})
+	}
+	n.locator, err = locator.New(config)
+	return err
+}
+
+func (c Config) shared() wire.SharedSettings {
+	return wire.SharedSettings{ElectionTimeout: c.ElectionTimeout, SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes}
+}
+
+// View is the newest that this node has heard of, or else the one on its disk. It must not be changed.
+func (n *Node) View() client.View {
+	view, _ := n.module.View()
+	return view
+}

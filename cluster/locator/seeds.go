@@ -1,0 +1,98 @@
+package locator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/lookup"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// While a member is out of touch, the seeds are asked after ever longer pauses.
+const firstSeek, slowestSeek = 250 * time.Millisecond, 5 * time.Second
+
+// Seeds are the client addresses at which a node asks for its own cluster.
+type Seeds struct {
+	Line   Line
+	Source *lookup.Watcher
+	// Elsewhere has those of the cluster's other sites.
+	Elsewhere []string
+	// Own is never asked. A node that has yet to join does not answer.
+	Own string
+}
+
+// Locate asks every seed once, and returns the answers, that with the newest view first. The error is about
+// the seeds that gave none, and is never nil if all failed.
+func (s Seeds) Locate(ctx context.Context) ([]wire.PeerLocation, error) {
+	select {
+	case <-s.Source.Looked():
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	addresses := slices.Concat(s.Source.Addresses(), s.Elsewhere)
+	slices.Sort(addresses)
+	addresses = slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == s.Own })
+	if len(addresses) == 0 {
+		return nil, cmp.Or(s.Source.Err(), errors.New("there is no seed other than the node itself"))
+	}
+	answers, errs := make([]wire.PeerLocation, len(addresses)), make([]error, len(addresses))
+	var asking sync.WaitGroup
+	for i, address := range addresses {
+		asking.Go(func() { answers[i], errs[i] = s.ask(ctx, address) })
+	}
+	asking.Wait()
+	answers = slices.DeleteFunc(answers, func(a wire.PeerLocation) bool { return a.Member == 0 })
+	slices.SortStableFunc(answers, func(a, b wire.PeerLocation) int { return cmp.Compare(b.View.Version, a.View.Version) })
+	return answers, errors.Join(errs...)
+}
+
+func (s Seeds) ask(ctx context.Context, address string) (answer wire.PeerLocation, _ error) {
+	if err := s.Line.ask(ctx, address, wire.KindPeer, nil, &answer); err != nil {
+		return wire.PeerLocation{}, err
+	}
+	err := s.Line.checkView(answer.View)
+	if answer.Member == 0 || len(answer.Peers) > wire.MaxViewMembers || len(answer.Founders) > wire.MaxViewMembers {
+		err = fmt.Errorf("%w: the answer names no member, or too many", wire.ErrMalformed)
+	}
+	for _, peer := range answer.Peers {
+		err = cmp.Or(err, peer.Check())
+	}
+	if err != nil {
+		return wire.PeerLocation{}, fmt.Errorf("%s: %w", address, err)
+	}
+	return answer, nil
+}
+
+// seek finds the members that could not announce themselves, since they did not know where this one is either.
+// What a seed says is only tried: it reaches the view once the member itself has said it, on the peer port.
+func (l *Locator) seek(ctx context.Context) {
+	seeds, keeper := l.config.Seeds, l.config.Gossip
+	for pause := firstSeek; ; {
+		changed := seeds.Source.Changed()
+		if keeper.InTouch() {
+			pause = firstSeek
+		} else {
+			seeds.Source.Refresh()
+			answers, err := seeds.Locate(ctx)
+			if errors.Is(err, ErrRefused) {
+				l.complaints.Log(l.config.Logger, "cannot use a seed", "error", err.Error())
+			}
+			for _, answer := range answers {
+				keeper.Suggest(answer.Member, answer.Peers)
+			}
+			pause = min(pause*3/2, slowestSeek)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			pause = firstSeek
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package gossip
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+const (
+	// noteInterval is the longest between two notes to a peer, and between two writes of the view.
+	noteInterval = time.Second
+	// reportLife is how long a silent member counts as in touch.
+	reportLife = 3 * noteInterval
+	// A node looks at itself every sampleInterval, and every eagerInterval while it leads and is not yet ready.
+	sampleInterval, eagerInterval = 100 * time.Millisecond, 5 * time.Millisecond
+)
+
+// Node is the running member that a keeper speaks for.
+type Node interface {
+	Condition() Condition
+	// ExchangeAt has a conversation with a member, whose keeper's Answer has the other end.
+	ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(io.ReadWriter) error) error
+}
+
+// Condition is how a member is doing.
+type Condition struct {
+	Term   ids.Term
+	Leader ids.Member
+	// Ready says that the service has reached the leader's term, and Serving that nothing keeps readers away.
+	Ready, Serving  bool
+	Commit, Applied ids.Position
+	Load            int64
+}
+
+// report is what a member has last said of itself.
+type report struct {
+	Commit   ids.Position `json:"commit"`
+	CaughtUp bool         `json:"caught_up"`
+	Load     int64        `json:"load"`
+
+	leader ids.Member
+	heard  time.Time
+}
+
+func (r *report) fresh() bool { return r != nil && time.Since(r.heard) < reportLife }
+
+// Wake has the keeper look at the node's condition now. It never blocks.
+func (k *Keeper) Wake() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run keeps in touch with the other members until the context ends. A failure of the store is the store's to report.
+func (k *Keeper) Run(ctx context.Context, node Node) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		for more := true; more; _ = k.save() {
+			more = pause(ctx, noteInterval, nil)
+		}
+	})
+	links := map[ids.Member]context.CancelFunc{}
+	// A member is caught up if it has applied what any had committed one to two intervals ago.
+	var due, next ids.Position
+	for markedAt := time.Now(); ctx.Err() == nil; {
+		changed, condition := k.config.Roster.Changed(), node.Condition()
+		if commit := k.sample(condition, due); time.Since(markedAt) >= noteInterval {
+			due, next, markedAt = next, commit, time.Now()
+		}
+		k.mu.Lock()
+		members := k.members()
+		k.mu.Unlock()
+		for _, peer := range members {
+			if peer != k.self && links[peer] == nil {
+				linkCtx, cancel := context.WithCancel(ctx)
+				links[peer] = cancel
+				running.Go(func() { k.keepInTouch(linkCtx, node, peer) })
+			}
+		}
+		for peer, cancel := range links {
+			if !slices.Contains(members, peer) {
+				cancel()
+				delete(links, peer)
+			}
+		}
+		interval := sampleInterval
+		if condition.Leader == k.self && !condition.Ready {
+			interval = eagerInterval
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-k.wake:
+		case <-time.After(interval):
+		}
+	}
+}
+
+// sample acts on the node's condition, and returns the highest commit position that it knows of.
+func (k *Keeper) sample(c Condition, due ids.Position) (commit ids.Position) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if c.Leader == k.self && c.Ready {
+		k.issue(c.Term)
+	}
+	// A member that does not vote never campaigns, and so would follow a lost leader for ever.
+	led := c.Leader == k.self || k.reports[c.Leader].fresh()
+	own := &report{Commit: c.Commit, CaughtUp: led && c.Ready && c.Serving && c.Applied >= due, Load: c.Load, leader: c.Leader, heard: time.Now()}
+	if last := k.reports[k.self]; last == nil || last.CaughtUp != own.CaughtUp {
+		renew(&k.news)
+	}
+	k.reports[k.self] = own
+	members := k.members()
+	gone := func(id ids.Member) bool { return !slices.Contains(members, id) && !k.reports[id].fresh() }
+	maps.DeleteFunc(k.announced, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
+	maps.DeleteFunc(k.suggested, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
+	maps.DeleteFunc(k.reports, func(id ids.Member, _ *report) bool { return gone(id) })
+	for _, r := range k.reports {
+		commit = max(commit, r.Commit)
+	}
+	return commit
+}
+
+// Leader is the member that this node follows and is in touch with, or 0.
+func (k *Keeper) Leader() ids.Member {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.leader()
+}
+
+func (k *Keeper) leader() ids.Member {
+	if own := k.reports[k.self]; own != nil && k.reports[own.leader].fresh() {
+		return own.leader
+	}
+	return 0
+}
+
+// InTouch reports whether every other member has been heard from lately.
+func (k *Keeper) InTouch() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return !slices.ContainsFunc(k.members(), func(id ids.Member) bool { return id != k.self && !k.reports[id].fresh() })
+}
+
+// Replicas has the members that suit a request and are caught up, the least loaded first. Of equals, the
+// leader comes last, since it has the sessions' work too.
+func (k *Keeper) Replicas(request wire.ServerRequest) []wire.Replica {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	replicas := []wire.Replica{}
+	for _, id := range k.members() {
+		place, r := k.place(id), k.reports[id]
+		suits := (request.Zone == "" || request.Zone == place.Zone) && (request.Group == "" || slices.Contains(place.Groups, request.Group))
+		if suits && r.fresh() && r.CaughtUp {
+			replicas = append(replicas, wire.Replica{ID: id, Address: place.Client, Load: r.Load})
+		}
+	}
+	rand.Shuffle(len(replicas), func(i, j int) { replicas[i], replicas[j] = replicas[j], replicas[i] })
+	leader := k.leader()
+	rank := func(r wire.Replica) int64 {
+		if r.ID == leader {
+			return 2*r.Load + 1
+		}
+		return 2 * r.Load
+	}
+	slices.SortStableFunc(replicas, func(a, b wire.Replica) int { return cmp.Compare(rank(a), rank(b)) })
+	if request.Reader && len(replicas) > 0 {
+		k.reports[replicas[0].ID].Load++
+	}
+	return replicas
+}
+
+// pause reports whether the context goes on.
+func pause(ctx context.Context, d time.Duration, cutShort <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-cutShort:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

@@ -22,7 +22,7 @@ type adminCommand struct {
 	// subject, if set, adds to the request for authorisation what the arguments name.
 	subject func(args json.RawMessage, r *auth.Request)
 	// changes marks a command that only the leader carries out, and that is logged with its principal. Its
-	// client is sent keepalives, which also say that it may take effect, so the first goes before it can.
+	// client must confirm it, and is then sent keepalives.
 	changes bool
 	// serve returns the result. Its error is told to the client, unless it is a redirection, a refusal or errDeposed.
 	serve func(*Module, *adminCall) (any, error)
@@ -56,6 +56,7 @@ type adminCall struct {
 	args   json.RawMessage
 	// member is set, in place of who, for a node that asks the locator.
 	member ids.Member
+	ticket ticket
 }
 
 func (c *adminCall) decode(args any) error {
@@ -117,7 +118,7 @@ func (m *Module) carryOut(name string, call *adminCall) (any, error) {
 	if !command.changes {
 		return command.serve(m, call)
 	}
-	if err := m.asLeader(func(*leadership) {}); err != nil {
+	if err := m.confirm(call); err != nil {
 		return nil, err
 	}
 	defer m.commanding.Add(-1)
@@ -137,7 +138,6 @@ func (m *Module) keepAlive(call *adminCall) (stop func()) {
 	ctx, cancel := context.WithCancel(call.ctx)
 	call.ctx = ctx
 	keepalive := new(wire.Encoder).Egress(wire.Egress{})
-	say(call.conn, keepalive)
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		defer cancel()

@@ -27,7 +27,7 @@ func (m *Module) serveActivate(call *adminCall) (any, error) {
 			return nil, err
 		}
 	}
-	applied, err := m.act(batch.ClusterActionRequest{Action: schema.ActionActivate, AppVersion: args.Version})
+	applied, err := m.act(call, batch.ClusterActionRequest{Action: schema.ActionActivate, AppVersion: args.Version})
 	if err != nil {
 		return nil, err
 	}

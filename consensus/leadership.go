@@ -29,6 +29,8 @@ type leadership struct {
 	// window is how many unsequenced bytes each connection may send.
 	window  atomic.Uint64
 	actions []*action
+	// lastTicket is the number of the latest admin's request to arrive, and takenTicket the highest that was taken.
+	lastTicket, takenTicket uint64
 	// taker counts through the peers to the one that takes automatic snapshots. It moves on when that
 	// one fails; failedTakers is how many have since the last image.
 	taker, failedTakers int

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/internal/schema"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 func TestOnlyAShutdownIsNotRepeatedWhenItsLeaderGoesAway(t *testing.T) {
@@ -18,7 +17,8 @@ func TestOnlyAShutdownIsNotRepeatedWhenItsLeaderGoesAway(t *testing.T) {
 		require.NoError(t, n.answer().conn.Close(), "a node that had not taken it")
 		p := n.answer()
 		p.await(schema.BodyAdmin)
-		p.say(p.Egress(wire.Egress{}))
+		p.say(p.Admin(nil))
+		require.Empty(t, p.await(schema.BodyAdmin).Admin(), "the confirmation")
 		require.NoError(t, p.conn.Close())
 		return result
 	}

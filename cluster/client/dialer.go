@@ -140,8 +140,11 @@ func (l *link) request(opening []byte) (wire.Frame, error) {
 		switch answer, err := l.next(); {
 		case err != nil && taken && !errors.Is(err, ErrRefused):
 			return answer, fmt.Errorf("%w: %s: %s", errUnanswered, l.address, err.Error())
-		case err == nil && answer.Kind == schema.BodyEgress:
+		case err == nil && answer.Kind == schema.BodyAdmin && len(answer.Admin()) == 0:
+			// The leader asks whether the request is still wanted.
+			_, _ = l.conn.Write(new(wire.Encoder).Admin(nil))
 			taken = true
+		case err == nil && answer.Kind == schema.BodyEgress:
 		case err != nil || answer.Kind != schema.BodyWait:
 			return answer, err
 		}

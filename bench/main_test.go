@@ -96,6 +96,14 @@ func TestFailover(t *testing.T) {
 	require.GreaterOrEqual(t, r["max_ms"], r["p50_ms"])
 }
 
+func TestHandover(t *testing.T) {
+	t.Parallel()
+	r, output := measure[scenario.HandoverResult](t, "handover --handovers 2 --rate 1000")
+	require.Len(t, r.Gaps, 2)
+	require.Positive(t, r.P50)
+	require.Contains(t, output, "over 2 handovers")
+}
+
 func TestSnapshot(t *testing.T) {
 	t.Parallel()
 	r, output := measure[scenario.SnapshotResult](t, "snapshot --state-mb 4 --rate 10000 --before 100ms --after 50ms")

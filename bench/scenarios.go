@@ -48,6 +48,18 @@ func failoverCommand() *cobra.Command {
 	return cmd
 }
 
+func handoverCommand() *cobra.Command {
+	var handovers, rate int
+	cmd := scenarioCommand("handover", "Measure the gap that a loaded client sees when the leader hands over",
+		func() error { return cmp.Or(positive("handovers", handovers), positive("rate", rate)) },
+		func(ctx context.Context, s scenario.Setting) (scenario.HandoverResult, error) {
+			return scenario.Handover(ctx, s, handovers, rate)
+		})
+	cmd.Flags().IntVar(&handovers, "handovers", 50, "times to have the leader hand over")
+	cmd.Flags().IntVar(&rate, "rate", usualRate, "messages a second")
+	return cmd
+}
+
 func snapshotCommand() *cobra.Command {
 	var plan scenario.SnapshotPlan
 	var stateMB int64

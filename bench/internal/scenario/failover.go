@@ -12,7 +12,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-// calm, or up to twice that, passes before each kill, so that kills fall at any phase of the nodes' timers.
+// calm, or up to twice that, passes before each kill or handover, so that they fall at any phase of the nodes' timers.
 const calm = 250 * time.Millisecond
 
 // FailoverResult has, for each kill, the longest time in which the client got no reply.
@@ -59,22 +59,33 @@ func failOver(bed *testbed.Cluster, run *load.Run) (killed client.MemberID, gap 
 	if err != nil {
 		return 0, 0, err
 	}
-	// A gap is counted from one answer to the next, so there must have been one.
-	if err := awaitAnswers(run, run.Answered()+1); err != nil {
+	gap, err = gapAround(run, func() error {
+		bed.Processes()[before.Leader-1].Kill()
+		return nil
+	})
+	if err != nil {
 		return 0, 0, err
 	}
-	run.TakeLongestGap()
-	bed.Processes()[before.Leader-1].Kill()
-	// Replies may still be on their way from the dead leader, but none to a message that is due only now.
-	if err := awaitAnswers(run, run.Due()+1); err != nil {
-		return 0, 0, err
-	}
-	gap = run.TakeLongestGap()
 	if err := bed.Restart(before.Leader, 0); err != nil {
 		return 0, 0, err
 	}
 	_, err = bed.Settle()
 	return before.Leader, gap, err
+}
+
+// gapAround is the longest time without a reply, from before a change of leader until the new one answers.
+func gapAround(run *load.Run, change func() error) (time.Duration, error) {
+	// A gap is counted from one answer to the next, so there must have been one.
+	if err := awaitAnswers(run, run.Answered()+1); err != nil {
+		return 0, err
+	}
+	run.TakeLongestGap()
+	if err := change(); err != nil {
+		return 0, err
+	}
+	// Replies may still be on their way from the old leader, but none to a message that is due only now.
+	err := awaitAnswers(run, run.Due()+1)
+	return run.TakeLongestGap(), err
 }
 
 func (r FailoverResult) String() string {

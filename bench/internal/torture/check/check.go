@@ -55,9 +55,9 @@ func (e *evidence) summary() string {
 			messages++
 		}
 	}
-	return fmt.Sprintf("%d faults, %d messages, %d timers, %d events, %d queries, %d sessions, %d terms, %d images, %d installs",
+	return fmt.Sprintf("%d faults, %d messages, %d timers, %d events, %d queries, %d sessions, %d terms, %d handovers, %d images, %d installs",
 		len(history.Of[history.Fault](h)), messages, timers, events, len(history.Of[workload.Answered](h)), len(e.sessions), terms,
-		len(history.Of[workload.Image](h)), len(history.Of[workload.Replaced](h)))
+		len(history.Of[client.Handover](h)), len(history.Of[workload.Image](h)), len(history.Of[workload.Replaced](h)))
 }
 
 // evidence is a history, sorted for the checks.

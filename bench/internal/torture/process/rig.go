@@ -32,8 +32,6 @@ type rig struct {
 	addresses []string
 	nodes     map[client.MemberID]*slot
 	crowds    []*slot
-	// suspensions counts the faults that want the cluster suspended.
-	suspensions atomic.Int64
 
 	mu sync.Mutex
 	// latestClock is the highest offset that a clock has had.

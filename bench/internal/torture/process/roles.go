@@ -31,6 +31,7 @@ const (
 type settings struct {
 	SnapshotBytes, SegmentBytes, OutboxSoftBytes int64
 	SessionTimeout                               time.Duration
+	PreferredLeader                              cluster.MemberID
 	Threads                                      int
 }
 
@@ -48,7 +49,7 @@ type nodeSpec struct {
 func (spec *nodeSpec) config() cluster.Config {
 	return cluster.Config{
 		Cluster: "torture", ID: spec.ID, Dir: spec.Dir, Members: spec.Members,
-		SnapshotBytes: spec.Settings.SnapshotBytes, SessionTimeout: spec.Settings.SessionTimeout,
+		SnapshotBytes: spec.Settings.SnapshotBytes, SessionTimeout: spec.Settings.SessionTimeout, PreferredLeader: spec.Settings.PreferredLeader,
 		Limits: cluster.Limits{OutboxSoftBytes: spec.Settings.OutboxSoftBytes},
 		// The clocks step by days, and the checks want every event.
 		Streams: cluster.Streams{MaxAge: 50 * 365 * 24 * time.Hour},
@@ -85,7 +86,7 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 			return errors.Join(errors.New("the node has stopped"), node.Err())
 		case o := <-orders:
 			if o.Finish {
-				return node.Close()
+				return node.Shutdown(context.Background())
 			}
 			offset.Store(int64(o.ClockOffset))
 		case <-ticks:

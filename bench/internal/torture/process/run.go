@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
@@ -77,7 +76,7 @@ func (r *rig) torture(o Options, deck []fault) error {
 	err := r.addNodes([]int{3, 3, 5}[o.Seed%3], settings{
 		SnapshotBytes: oneOf[int64](random, 8<<10, 24<<10, 64<<10), SegmentBytes: oneOf[int64](random, 16<<10, 64<<10),
 		OutboxSoftBytes: oneOf[int64](random, 4<<10, 0), SessionTimeout: oneOf(random, 2*time.Second, 5*time.Second, 0),
-		Threads: oneOf(random, 1, 1, 2),
+		Threads: oneOf(random, 1, 1, 2), PreferredLeader: oneOf[client.MemberID](random, 0, 0, 2),
 	})
 	if err != nil {
 		return err
@@ -91,9 +90,6 @@ func (r *rig) torture(o Options, deck []fault) error {
 	}
 	r.start(append(r.slots(r.members), r.crowds...)...)
 	crowd := workload.StartCrowd(r.ctx, crowdNamed("parent"), history.New(), r.history.Record)
-	var operating sync.WaitGroup
-	defer operating.Wait()
-	operating.Go(r.endLateSuspensions)
 	err = r.survive(crowd, func() { r.inflict(deck, random, o.Duration, crowd) })
 	r.fail(err)
 	<-crowd.Done()

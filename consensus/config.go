@@ -91,7 +91,7 @@ func (m *Module) serveConfigChange(call *adminCall) (any, error) {
 	if err := change.Check(); err != nil {
 		return nil, declined("%w", err)
 	}
-	applied, err := m.act(batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: change})
+	applied, err := m.act(call, batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: change})
 	if applied.Config.Panic != "" {
 		m.logger.Warn("the service panicked in OnConfigCheck", "name", change.Name, "panic", applied.Config.Panic)
 	}

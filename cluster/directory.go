@@ -122,7 +122,10 @@ func newDirectoryID() ids.Directory {
 
 func lockDirectory(config Config, env environment.Environment) (*directory, error) {
 	d := &directory{config: config, env: env}
-	var err error
+	err := d.checkRestored()
+	if err != nil {
+		return nil, err
+	}
 	if d.store, err = store.Open(env.FS, d.path(storeDir), config.Logger); err != nil {
 		return nil, err
 	}
@@ -205,6 +208,9 @@ func (d *directory) noteLogEnd(l *log.Log) {
 
 // expectNew tells an unfinished format from a lost identity, by the directories that only a start makes.
 func (d *directory) expectNew() error {
+	if err := d.checkRestored(); err != nil {
+		return err
+	}
 	for _, name := range []string{raftDir, imageDir} {
 		if _, err := d.env.FS.Stat(d.path(name)); err == nil {
 			return disk.Lostf("%s holds a node's data, and its identity in %s is missing", d.config.Dir, d.path(storeDir))

@@ -126,6 +126,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
 		PreferredLeader:    c.PreferredLeader,
 		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
+		Inherited: d.identity.Inherited,
 	})
 	if err != nil {
 		return err

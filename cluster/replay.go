@@ -20,7 +20,7 @@ var ErrReplayDiffers = errors.New("this build does not do what was recorded")
 
 // ReplayOptions say what to replay. Only Dir is required.
 type ReplayOptions struct {
-	// Dir is the data directory of a node that is not running, or a copy of one. It may be read-only.
+	// Dir is the data directory of a node that is not running, a copy of one, or a backup. It may be read-only.
 	Dir string
 	// From is the position of the image to start from. With 0, the replay starts from nothing if the log is
 	// whole, and otherwise from the oldest sound image that the log follows.

@@ -10,22 +10,35 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/service"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-// checkSaveImages goes by the files themselves, since a path can reach the directory through a link.
-func (r *replayer) checkSaveImages() error {
-	if r.options.SaveImages == "" {
+func (r *replayer) checkSaveImages() (err error) {
+	o := &r.options
+	if o.SaveImages == "" {
 		return nil
 	}
-	path, err := filepath.Abs(r.options.SaveImages)
-	if err != nil {
+	if o.SaveImages, err = filepath.Abs(o.SaveImages); err != nil {
 		return err
 	}
-	r.options.SaveImages = path
+	inside, err := isWithin(r.files, o.SaveImages, r.dir.Path)
+	if inside {
+		return fmt.Errorf("images cannot be saved in %s: a replay changes nothing in %s", o.SaveImages, o.Dir)
+	}
+	return err
+}
+
+// isWithin goes by the files themselves, since a path can reach the directory through a link. The path need not exist.
+func isWithin(files vfs.FS, path, dir string) (bool, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return false, err
+	}
 	for path != filepath.Dir(path) {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil {
 			path = resolved
@@ -34,13 +47,13 @@ func (r *replayer) checkSaveImages() error {
 		path = filepath.Dir(path)
 	}
 	// A subdirectory may be a link to another disk.
-	own, _ := r.files.List(r.dir.Path) // it has just been read
+	own, _ := files.List(dir) // a file has none
 	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
-		if slices.ContainsFunc(append(own, "."), func(name string) bool { return sameFile(path, filepath.Join(r.dir.Path, name)) }) {
-			return fmt.Errorf("images cannot be saved in %s: a replay changes nothing in %s", r.options.SaveImages, r.options.Dir)
+		if slices.ContainsFunc(append(own, "."), func(name string) bool { return sameFile(path, filepath.Join(dir, name)) }) {
+			return true, nil
 		}
 	}
-	return nil
+	return false, nil
 }
 
 func sameFile(a, b string) bool {

@@ -67,6 +67,9 @@ const (
 	ActionAdminLocate = auth.AdminLocate
 )
 
+// ActionBackup copies all of the cluster's data, and is for admins only.
+const ActionBackup = auth.Backup
+
 // ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.
 var ErrTryAgain = auth.ErrTryAgain
 

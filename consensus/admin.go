@@ -32,6 +32,7 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandStatus:   {action: auth.Status, serve: (*Module).serveStatus},
 	wire.CommandWatchers: {action: auth.Watchers, serve: (*Module).serveWatchers},
 	wire.CommandLocate:   {serve: (*Module).serveLocate},
+	wire.CommandBackup:   {action: auth.Backup, serve: (*Module).serveBackup},
 	wire.CommandSnapshot: {action: auth.Snapshot, changes: true, serve: serveAction(schema.ActionSnapshot)},
 	wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: serveAction(schema.ActionSuspend)},
 	wire.CommandResume:   {action: auth.Resume, changes: true, serve: serveAction(schema.ActionResume)},

@@ -82,6 +82,10 @@ func (h *housekeeper) offerImage() {
 }
 
 func (h *housekeeper) trim() error {
+	if !h.backups.reading.TryLock() {
+		return nil
+	}
+	defer h.backups.reading.Unlock()
 	h.mu.Lock()
 	images := h.images.List()
 	surplus := slices.Clone(images[min(len(images), keptImages):])

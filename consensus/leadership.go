@@ -68,7 +68,7 @@ func (m *Module) followLeader(state raftState) {
 	}
 	m.handover.steppedAside = false
 	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Incarnation: m.cluster.Incarnation, Limits: m.config.Limits}
-	opening.AppVersion = m.config.AppVersions.Newest
+	opening.AppVersion, opening.Inherited = m.config.AppVersions.Newest, m.config.Inherited
 	m.leadership = &leadership{
 		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
 		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{},

@@ -47,6 +47,8 @@ type Config struct {
 	KeepEvidence func(write func(io.Writer) error)
 	// PreferredLeader is 0 if there is none.
 	PreferredLeader ids.Member
+	// Inherited is the last entry that a restore put in the log, or 0.
+	Inherited ids.Position
 	// Quarantine is shown in the status.
 	Quarantine []batch.Quarantine
 	// Page is the URL of the node's status page, for the others' to link to. It may be empty.
@@ -110,6 +112,7 @@ type Module struct {
 	watches   *watches
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
+	backups  backups
 
 	readiness readiness
 	meters    meters

@@ -24,7 +24,7 @@ func (r *replica) beginHistory(b *batch.Batch) {
 	if parent == 0 {
 		return
 	}
-	r.history.Parent, r.history.After = parent, r.position.Entry-1
+	r.history.Parent, r.history.After = parent, l.Inherited
 	// The new replicas all start from one state, so their agreement must not end a suspension over a dispute.
 	r.dispute = batch.Check{}
 	for _, s := range r.sessions.ordered {

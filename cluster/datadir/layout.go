@@ -12,9 +12,10 @@ const Format = 1
 
 // The subdirectories.
 const (
-	StoreDir = "store"
-	LogDir   = "log"
-	ImageDir = "images"
+	StoreDir  = "store"
+	LogDir    = "log"
+	ImageDir  = "images"
+	StreamDir = "streams"
 )
 
 // The store's keys for an Identity, a LogNote and the list of quarantined messages.
@@ -32,6 +33,8 @@ type Identity struct {
 	Member      ids.Member      `json:"member"`
 	Founders    []ids.Member    `json:"founders"`
 	Directory   ids.Directory   `json:"directory"`
+	// Inherited is the last entry that a restore put in the log, or 0.
+	Inherited ids.Position `json:"inherited,omitempty"`
 }
 
 // LogNote is what the store knows the log to have reached.

@@ -3,6 +3,7 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -15,17 +16,26 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-// View is a data directory that is open for reading. No node can start on it until Close.
+// Images is those of a directory or of a backup. See snapshot.View.
+type Images interface {
+	List() []snapshot.Image
+	Path(ids.Position) string
+	Open(ids.Position) (io.ReadCloser, error)
+	Verify(snapshot.Image) error
+}
+
+// View is a data directory, or a backup, that is open for reading. No node can start on it until Close.
 type View struct {
 	// Path is absolute.
 	Path       string
 	Identity   Identity
 	Quarantine []batch.Quarantine
-	Images     *snapshot.View
+	Images     Images
 	// Mendable is the damage, found so far, that a start would repair or do without.
 	Mendable []error
 
@@ -34,11 +44,14 @@ type View struct {
 	// Lost is the damage with which a node would not start. The log then ends before it.
 	Lost error
 
-	fs     vfs.FS
-	store  *store.Store
-	unlock func() error
-	log    *log.View
-	reader *engine.Reader
+	fs      vfs.FS
+	store   *store.Store
+	unlock  func() error
+	log     *log.View
+	reader  *engine.Reader
+	streams *streamstore.View
+	// backup is nil for a directory.
+	backup *backupFile
 }
 
 // Open reads a directory's identity and its catalog of images. It refuses that of a running node, which
@@ -50,6 +63,12 @@ func Open(files vfs.FS, dir string) (_ *View, err error) {
 	v := &View{fs: files}
 	if v.Path, err = filepath.Abs(dir); err != nil {
 		return nil, err
+	}
+	if IsBackup(files, v.Path) {
+		if err := v.openBackup(); err != nil {
+			return nil, err
+		}
+		return v, nil
 	}
 	switch v.unlock, err = disk.Share(files, v.in(StoreDir)); {
 	case errors.Is(err, disk.ErrInUse):
@@ -95,6 +114,9 @@ func (v *View) Cluster() ids.Cluster {
 
 // OpenLog reads and verifies the whole log.
 func (v *View) OpenLog() (err error) {
+	if v.backup != nil {
+		return nil
+	}
 	var note LogNote
 	if _, err := v.store.Get(LogNoteKey, &note); err != nil {
 		return err
@@ -121,6 +143,9 @@ func (v *View) OpenLog() (err error) {
 
 // Read returns an entry, committed or not, which is valid until the next Read.
 func (v *View) Read(position ids.Position) (control.Entry, error) {
+	if v.backup != nil {
+		return v.backup.read(position)
+	}
 	entry, ok, err := v.reader.Read(position)
 	if err == nil && !ok {
 		err = fmt.Errorf("the log starts at entry %d, and no longer holds %d", v.First, position)
@@ -155,6 +180,9 @@ func (v *View) Oldest() (ids.Position, error) {
 func (v *View) Close() (err error) {
 	if v.log != nil {
 		err = v.log.Close()
+	}
+	if v.streams != nil {
+		err = errors.Join(err, v.streams.Close())
 	}
 	return errors.Join(err, v.unlock())
 }

@@ -1,79 +1,24 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"math"
 	"reflect"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/run"
-	"github.com/lockstep-rsm/lockstep/internal/stream"
-	"github.com/lockstep-rsm/lockstep/service"
 )
 
-// loadedAgent is a real agent that has loaded an image, around a service that does nothing. So these
-// commands accept, and see, just what a node does.
-type loadedAgent struct {
-	header image.Header
-	fence  batch.Fence
-	agent  *service.ClusteredServiceAgent
-	link   *control.Link
-}
-
-func loadAgent(open func() (io.ReadCloser, error)) (*loadedAgent, error) {
+func loadAgent(open func() (io.ReadCloser, error)) (*datadir.Agent, error) {
 	file, err := open()
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	in, err := image.NewReader(file)
-	if err != nil {
-		return nil, err
-	}
-	if in.Header.Position == 0 {
-		return nil, errors.New("the image is at position 0")
-	}
-	l := &loadedAgent{header: in.Header, link: control.NewLink()}
-	l.agent = service.NewAgent(service.AgentConfig{
-		Cluster: in.Header.Cluster, Log: noLog{}, Images: oneImage(open), Streams: stream.Discard{}, Link: l.link,
-		Factory: func() service.ClusteredService { return inert{} },
-	})
-	err = l.do(control.JoinLog{Image: in.Header.Position})
-	p := l.link.Progress()
-	l.fence = batch.Fence{Term: p.Term, Next: p.NextBatch}
-	return l, err
+	return datadir.LoadAgent(file)
 }
-
-func (l *loadedAgent) do(c control.Command) error {
-	l.link.Commands <- c
-	_, err := l.agent.DoWork()
-	return err
-}
-
-type inert struct{ service.Base }
-
-func (inert) AppVersions() (oldest, newest uint32)             { return 1, math.MaxUint32 }
-func (inert) OnStart(service.Cluster, *service.Snapshot) error { return nil }
-func (inert) OnSessionMessage(*service.ClientSession, []byte)  {}
-func (inert) OnTakeSnapshot(io.Writer) error                   { return errors.ErrUnsupported }
-
-type noLog struct{}
-
-func (noLog) CommitPosition() service.LogPosition { return 0 }
-func (noLog) Committed() <-chan struct{}          { return nil }
-func (noLog) Read(service.LogPosition) (control.Entry, bool, error) {
-	return control.Entry{}, false, errors.ErrUnsupported
-}
-
-type oneImage func() (io.ReadCloser, error)
-
-func (o oneImage) Open(service.LogPosition) (io.ReadCloser, error)     { return o() }
-func (oneImage) Save(service.LogPosition, func(io.Writer) error) error { return errors.ErrUnsupported }
 
 // part is the agent's own fields, or one stream, session, timer, value or change.
 type part struct {
@@ -96,8 +41,8 @@ type field struct {
 	value any
 }
 
-func (l *loadedAgent) parts() (parts []part, err error) {
-	err = l.do(control.Describe{Visit: func(kind, key string, record any) {
+func describeAgent(agent *datadir.Agent) (parts []part, err error) {
+	err = agent.Do(control.Describe{Visit: func(kind, key string, record any) {
 		parts = append(parts, part{Kind: kind, Key: key, Fields: flatten(nil, "", reflect.ValueOf(record))})
 	}})
 	return parts, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"strings"
 
@@ -176,7 +177,7 @@ func commonPrefix(a, b []byte) (n int) {
 func diffSection(a, b *imageFile, section image.Section) (difference, error) {
 	var readers [2]*image.Reader
 	for i, f := range []*imageFile{a, b} {
-		file, err := f.open()
+		file, err := os.Open(f.File)
 		if err != nil {
 			return difference{}, err
 		}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster/datadir"
@@ -21,7 +22,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-const imagesHelp = "A PATH is an image's file, or the data directory of a node that is not running, for all of its images.\nNothing is changed.\n"
+const imagesHelp = "A PATH is an image's file; or a backup, or the data directory of a node that is not running, for all of its images.\nNothing is changed.\n"
 
 // imageFile is an image that has passed its checksums, and that the agent can load.
 type imageFile struct {
@@ -36,10 +37,14 @@ type imageFile struct {
 
 const partHeader = "header"
 
-// readImage returns a finding if it is the file's content that is wrong.
 func readImage(path string) (*imageFile, error) {
+	return readImageFrom(path, func() (io.ReadCloser, error) { return os.Open(path) })
+}
+
+// readImageFrom returns a finding if it is the file's content that is wrong.
+func readImageFrom(path string, open func() (io.ReadCloser, error)) (*imageFile, error) {
 	f := &imageFile{File: path}
-	err := f.read()
+	err := f.read(open)
 	if _, unread := errors.AsType[*fs.PathError](err); err == nil || unread {
 		return f, err
 	} else if errors.Is(err, image.ErrVersion) {
@@ -48,16 +53,20 @@ func readImage(path string) (*imageFile, error) {
 	return nil, finding{fmt.Errorf("%s: %w", path, err)}
 }
 
-func (f *imageFile) open() (io.ReadCloser, error) { return os.Open(f.File) }
+// Write counts the file's bytes.
+func (f *imageFile) Write(p []byte) (int, error) {
+	f.Bytes += int64(len(p))
+	return len(p), nil
+}
 
-func (f *imageFile) read() error {
-	file, err := os.Open(f.File)
+func (f *imageFile) read(open func() (io.ReadCloser, error)) error {
+	file, err := open()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	hash := sha256.New()
-	in, err := image.NewReader(io.TeeReader(file, hash))
+	in, err := image.NewReader(io.TeeReader(file, io.MultiWriter(hash, f)))
 	if err != nil {
 		return err
 	}
@@ -73,15 +82,12 @@ func (f *imageFile) read() error {
 	if extra, err := io.Copy(io.Discard, file); err != nil || extra > 0 {
 		return cmp.Or(err, fmt.Errorf("%d bytes follow the end of the image", extra))
 	}
-	if f.Bytes, err = file.Seek(0, io.SeekCurrent); err != nil {
-		return err
-	}
 	f.SHA256 = fmt.Sprintf("%x", hash.Sum(nil))
-	loaded, err := loadAgent(f.open)
+	loaded, err := loadAgent(open)
 	if err != nil {
 		return err
 	}
-	parts, err := loaded.parts()
+	parts, err := describeAgent(loaded)
 	f.Parts = slices.Insert(parts, 0, part{Kind: partHeader, Fields: flatten(nil, "", reflect.ValueOf(in.Header))})
 	return err
 }
@@ -97,7 +103,7 @@ func measure(in *image.Reader, section image.Section) (int64, error) {
 func eachImage(ctx context.Context, path string, visit func(path string, f *imageFile, err error) error) error {
 	if info, err := os.Stat(path); err != nil {
 		return err
-	} else if !info.IsDir() {
+	} else if !info.IsDir() && !datadir.IsBackup(vfs.Default, path) {
 		f, err := readImage(path)
 		return visit(path, f, err)
 	}
@@ -107,7 +113,7 @@ func eachImage(ctx context.Context, path string, visit func(path string, f *imag
 		}
 		for _, held := range slices.Backward(dir.Images.List()) {
 			path := dir.Images.Path(held.Position)
-			f, err := readImage(path)
+			f, err := readImageFrom(path, func() (io.ReadCloser, error) { return dir.Images.Open(held.Position) })
 			if errors.Is(err, fs.ErrNotExist) {
 				err = finding{fmt.Errorf("%s is in the catalog, and is missing", path)}
 			} else if err == nil && f.SHA256 != held.Digest {

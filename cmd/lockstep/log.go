@@ -16,7 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-const dirHelp = "DIR is the data directory of a node that is not running, or a copy of one. Nothing in it is changed."
+const dirHelp = "DIR is the data directory of a node that is not running, a copy of one, or a backup. Nothing in it is changed."
 
 func logCommand() *cobra.Command {
 	command := &cobra.Command{

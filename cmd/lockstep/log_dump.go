@@ -116,10 +116,10 @@ func newFenceTracker(dir *datadir.View, from ids.Position) (*fenceTracker, ids.P
 // load ignores a bad image, which it is for "snapshot verify" to report.
 func (t *fenceTracker) load(position ids.Position) bool {
 	loaded, err := loadAgent(func() (io.ReadCloser, error) { return t.dir.Images.Open(position) })
-	if err != nil || loaded.header.Cluster != t.dir.Cluster() || loaded.header.Position != position {
+	if err != nil || loaded.Header.Cluster != t.dir.Cluster() || loaded.Header.Position != position {
 		return false
 	}
-	t.fence, t.known = loaded.fence, true
+	t.fence, t.known = loaded.Fence(), true
 	return true
 }
 

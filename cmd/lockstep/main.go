@@ -33,6 +33,9 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		initCommand(),
 		formatCommand(),
+		backupCommand(),
+		restoreCommand(),
+		recoverCommand(),
 		certsCommand(),
 		tokenCommand(),
 		statusCommand(),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
@@ -40,7 +41,9 @@ func (e *Engine) repairSnapshot(s *pb.Snapshot) error {
 	files := e.config.FS
 	first, _ := e.config.Log.Range()
 	e.config.Log.Commit(ids.Position(s.Index))
-	for _, image := range e.config.Images.List() {
+	inherited := s.FileSize == 0 && errors.Is(fault, os.ErrNotExist) // see Found
+	// A log that is whole needs no image.
+	for _, image := range append(slices.Clip(e.config.Images.List()), snapshot.Image{}) {
 		if uint64(image.Position) > s.Index || image.Position+1 < first {
 			continue
 		}
@@ -61,7 +64,9 @@ func (e *Engine) repairSnapshot(s *pb.Snapshot) error {
 		if err != nil {
 			return disk.Failedf("making Raft's snapshot %s again: %w", s.Filepath, err)
 		}
-		e.config.Logger.Warn("Raft's snapshot could not be used, and has been made again", "file", s.Filepath, "error", fault)
+		if !inherited {
+			e.config.Logger.Warn("Raft's snapshot could not be used, and has been made again", "file", s.Filepath, "error", fault)
+		}
 		return nil
 	}
 	if !errors.Is(fault, errBadSnapshot) && !errors.Is(fault, os.ErrNotExist) {

@@ -18,7 +18,7 @@ import (
 
 // Dragonboat takes a snapshot at whatever it has applied, A, and cannot be told to use the position
 // of an image, P. So its snapshot is a streamHeader, the image at P, and the tail: the entries in
-// (P, A], each a tailHeader and its data. Dragonboat checksums the whole.
+// (P, A], each a tailHeader and its data. Dragonboat checksums the whole. If P is 0 there is no image.
 
 const streamVersion = 1
 
@@ -83,8 +83,10 @@ func (m stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
 	if err := binary.Write(w, binary.LittleEndian, header); err != nil {
 		return err
 	}
-	if err := m.config.Images.Copy(w, plan.image); err != nil {
-		return err
+	if header.Image > 0 {
+		if err := m.config.Images.Copy(w, plan.image); err != nil {
+			return err
+		}
 	}
 	reader := m.config.Log.NewReader()
 	for i := header.Image + 1; i <= header.Last; i++ {
@@ -152,8 +154,10 @@ func (e *Engine) startingPoint() (ids.Position, bool, error) {
 
 func (m stateMachine) install(header streamHeader, r io.Reader) error {
 	image := snapshot.Image{Position: header.Image, Bytes: header.ImageBytes, Digest: string(header.Digest[:])}
-	if err := m.config.Images.Install(image, r); err != nil {
-		return err
+	if header.Image > 0 {
+		if err := m.config.Images.Install(image, r); err != nil {
+			return err
+		}
 	}
 	entry := log.Entry{Index: header.Image}
 	return m.config.Log.Backfill(header.Image+1, func() (log.Entry, error) {

@@ -80,6 +80,9 @@ const (
 	Activate  Action = "activate"
 )
 
+// Backup copies all of the cluster's data, and is for admins only.
+const Backup Action = "backup"
+
 // The actions on the live configuration. ChangeConfig is for admins only.
 const (
 	ReadConfig   Action = "read-config"

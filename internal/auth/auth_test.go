@@ -77,7 +77,7 @@ func TestBadRulesAreNamed(t *testing.T) {
 		"tokens[1].sha256: the same token":           {Tokens: []Token{{Principal: "a", SHA256: hash}, {Principal: "b", SHA256: strings.ToUpper(hash), Admin: true}}},
 		"streams[0].principals: at least one":        {Streams: []StreamRule{{Read: []string{"a"}}}},
 		"streams[0].read: at least one":              {Streams: []StreamRule{{Principals: []string{"a"}}}},
-		`"a/*/b" is not a name`:             reading("a/*/b"),
+		`"a/*/b" is not a name`:                      reading("a/*/b"),
 		`in "fills/{principal}*", braces`:            reading("fills/{principal}*"),
 		`in "fills/{user}", braces`:                  reading("fills/{user}"),
 		`revoked[0]: "alice" is not a serial`:        {Revoked: []string{"alice"}},

@@ -54,8 +54,9 @@ type NewLeadershipTerm struct {
 	// Seed starts the service's random source, if this is the first term of an incarnation.
 	Seed   uint64
 	Limits Limits
-	// Incarnation is that of the leader's directory.
+	// Incarnation is that of the leader's directory, and Inherited the last entry that a restore put there.
 	Incarnation ids.Incarnation
+	Inherited   ids.Position
 	// AppVersion is the one at which the cluster is founded, if this is its first term.
 	AppVersion uint32
 }

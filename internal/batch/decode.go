@@ -16,7 +16,7 @@ import (
 
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
-	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32}),
+	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.U64}),
 	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32, flat.Table(changeLayout)}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
@@ -78,6 +78,7 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 			MaxStreams:       int64(l.MaxStreams()),
 		},
 		Incarnation: ids.Incarnation(l.Incarnation()),
+		Inherited:   ids.Position(l.Inherited()),
 	}
 }
 

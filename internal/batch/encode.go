@@ -67,6 +67,7 @@ func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.
 	schema.NewLeadershipTermAddLeader(b, uint64(l.Leader))
 	schema.NewLeadershipTermAddSeed(b, l.Seed)
 	schema.NewLeadershipTermAddIncarnation(b, uint64(l.Incarnation))
+	schema.NewLeadershipTermAddInherited(b, uint64(l.Inherited))
 	schema.NewLeadershipTermAddMaxMessageBytes(b, uint64(l.Limits.MaxMessageBytes))
 	schema.NewLeadershipTermAddMaxSessions(b, uint64(l.Limits.MaxSessions))
 	schema.NewLeadershipTermAddMaxTimers(b, uint64(l.Limits.MaxTimers))

@@ -67,6 +67,27 @@ func Replace(path string, data []byte) error {
 	return err
 }
 
+// Publish gives a finished file its name, durably. It fails with fs.ErrExist if that is taken. The caller
+// removes the old name.
+func Publish(file *os.File, path string) error {
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	err := os.Link(file.Name(), path)
+	// Some file systems have no links.
+	if _, statErr := os.Lstat(path); err != nil && errors.Is(statErr, fs.ErrNotExist) {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
 func fill(file *os.File, data []byte) error {
 	_, err := file.Write(data)
 	return errors.Join(err, file.Chmod(FileMode), file.Sync(), file.Close())

@@ -249,8 +249,20 @@ func (rcv *NewLeadershipTerm) MutateAppVersion(n uint32) bool {
 	return rcv._tab.MutateUint32Slot(24, n)
 }
 
+func (rcv *NewLeadershipTerm) Inherited() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(26))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *NewLeadershipTerm) MutateInherited(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(26, n)
+}
+
 func NewLeadershipTermStart(builder *flatbuffers.Builder) {
-	builder.StartObject(11)
+	builder.StartObject(12)
 }
 func NewLeadershipTermAddLeader(builder *flatbuffers.Builder, leader uint64) {
 	builder.PrependUint64Slot(0, leader, 0)
@@ -285,9 +297,13 @@ func NewLeadershipTermAddIncarnation(builder *flatbuffers.Builder, incarnation u
 func NewLeadershipTermAddAppVersion(builder *flatbuffers.Builder, appVersion uint32) {
 	builder.PrependUint32Slot(10, appVersion, 0)
 }
+func NewLeadershipTermAddInherited(builder *flatbuffers.Builder, inherited uint64) {
+	builder.PrependUint64Slot(11, inherited, 0)
+}
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type ConfigChange struct {
 	_tab flatbuffers.Table
 }
@@ -485,6 +501,7 @@ func ConfigChangeAddPrincipal(builder *flatbuffers.Builder, principal flatbuffer
 func ConfigChangeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -617,6 +634,7 @@ func ClusterActionRequestAddChange(builder *flatbuffers.Builder, change flatbuff
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -855,6 +873,7 @@ func SessionConnectAddIncarnation(builder *flatbuffers.Builder, incarnation uint
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -1011,6 +1030,7 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -1097,6 +1117,7 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Batch struct {
 	_tab flatbuffers.Table
 }

@@ -170,6 +170,7 @@ const (
 	BodyWant        Body = 22
 	BodyPush        Body = 23
 	BodyVerdict     Body = 24
+	BodyBackupPart  Body = 25
 )
 
 var EnumNamesBody = map[Body]string{
@@ -198,6 +199,7 @@ var EnumNamesBody = map[Body]string{
 	BodyWant:        "Want",
 	BodyPush:        "Push",
 	BodyVerdict:     "Verdict",
+	BodyBackupPart:  "BackupPart",
 }
 
 var EnumValuesBody = map[string]Body{
@@ -226,6 +228,7 @@ var EnumValuesBody = map[string]Body{
 	"Want":        BodyWant,
 	"Push":        BodyPush,
 	"Verdict":     BodyVerdict,
+	"BackupPart":  BodyBackupPart,
 }
 
 func (v Body) String() string {
@@ -443,6 +446,7 @@ func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -638,6 +642,7 @@ func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -690,6 +695,7 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -757,6 +763,7 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -898,6 +905,7 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -1084,6 +1092,7 @@ func EgressAddAckBytes(builder *flatbuffers.Builder, ackBytes uint32) {
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -1125,6 +1134,7 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1237,6 +1247,7 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1278,6 +1289,7 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1359,6 +1371,7 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1440,6 +1453,7 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1481,6 +1495,7 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Read struct {
 	_tab flatbuffers.Table
 }
@@ -1533,6 +1548,7 @@ func ReadAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) 
 func ReadEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Reading struct {
 	_tab flatbuffers.Table
 }
@@ -1623,6 +1639,7 @@ func ReadingStartAddressesVector(builder *flatbuffers.Builder, numElems int) fla
 func ReadingEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Subscribe struct {
 	_tab flatbuffers.Table
 }
@@ -1690,6 +1707,7 @@ func SubscribeAddAfter(builder *flatbuffers.Builder, after uint64) {
 func SubscribeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Events struct {
 	_tab flatbuffers.Table
 }
@@ -1771,6 +1789,7 @@ func EventsStartChunksVector(builder *flatbuffers.Builder, numElems int) flatbuf
 func EventsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Locate struct {
 	_tab flatbuffers.Table
 }
@@ -1838,6 +1857,7 @@ func LocateAddTime(builder *flatbuffers.Builder, time int64) {
 func LocateEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Place struct {
 	_tab flatbuffers.Table
 }
@@ -1909,6 +1929,7 @@ func PlaceAddAfter(builder *flatbuffers.Builder, after uint64) {
 func PlaceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Query struct {
 	_tab flatbuffers.Table
 }
@@ -2005,6 +2026,7 @@ func QueryAddStale(builder *flatbuffers.Builder, stale bool) {
 func QueryEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type StreamCursor struct {
 	_tab flatbuffers.Table
 }
@@ -2072,6 +2094,7 @@ func StreamCursorAddAfter(builder *flatbuffers.Builder, after uint64) {
 func StreamCursorEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Answer struct {
 	_tab flatbuffers.Table
 }
@@ -2220,6 +2243,7 @@ func AnswerStartCursorsVector(builder *flatbuffers.Builder, numElems int) flatbu
 func AnswerEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Watch struct {
 	_tab flatbuffers.Table
 }
@@ -2294,6 +2318,7 @@ func WatchAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
 func WatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Want struct {
 	_tab flatbuffers.Table
 }
@@ -2388,6 +2413,7 @@ func WantAddAfter(builder *flatbuffers.Builder, after uint64) {
 func WantEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type PushedValue struct {
 	_tab flatbuffers.Table
 }
@@ -2530,6 +2556,7 @@ func PushedValueAddBy(builder *flatbuffers.Builder, by flatbuffers.UOffsetT) {
 func PushedValueEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Push struct {
 	_tab flatbuffers.Table
 }
@@ -2680,6 +2707,7 @@ func PushAddMore(builder *flatbuffers.Builder, more bool) {
 func PushEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
 type Verdict struct {
 	_tab flatbuffers.Table
 }
@@ -2777,6 +2805,89 @@ func VerdictAddReason(builder *flatbuffers.Builder, reason flatbuffers.UOffsetT)
 func VerdictEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+
+type BackupPart struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsBackupPart(buf []byte, offset flatbuffers.UOffsetT) *BackupPart {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &BackupPart{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishBackupPartBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsBackupPart(buf []byte, offset flatbuffers.UOffsetT) *BackupPart {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &BackupPart{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedBackupPartBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *BackupPart) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *BackupPart) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *BackupPart) Data(j int) byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetByte(a + flatbuffers.UOffsetT(j*1))
+	}
+	return 0
+}
+
+func (rcv *BackupPart) DataLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *BackupPart) DataBytes() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *BackupPart) MutateData(j int, n byte) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateByte(a+flatbuffers.UOffsetT(j*1), n)
+	}
+	return false
+}
+
+func BackupPartStart(builder *flatbuffers.Builder) {
+	builder.StartObject(1)
+}
+func BackupPartAddData(builder *flatbuffers.Builder, data flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(data), 0)
+}
+func BackupPartStartDataVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(1, numElems, 1)
+}
+func BackupPartEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
+
 type Frame struct {
 	_tab flatbuffers.Table
 }

@@ -67,3 +67,17 @@ type Output struct {
 	Stream string
 	Chunk  []byte
 }
+
+// Extent is where a stream stands. An event up to Last that is not stored is numbered at most Gone, and is no
+// later than GoneTime.
+type Extent struct {
+	Name       string
+	Last, Gone uint64
+	GoneTime   int64
+}
+
+// Sink takes a copy of a store: each stream, in the order of the names, followed by its chunks, which are lent.
+type Sink interface {
+	Stream(Extent) error
+	Chunk([]byte) error
+}

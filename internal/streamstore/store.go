@@ -140,7 +140,7 @@ func (s *Store) load() error {
 
 // checkCommits notices commits that are gone from before the latest, as Pebble leaves them when its MANIFEST
 // is damaged: key 0 is missing, or one that they deleted is back. Losing only the latest is no worse than a crash.
-func (s *Store) checkCommits(db *pebble.DB) error {
+func (s *Store) checkCommits(db pebble.Reader) error {
 	iter, err := db.NewIter(&pebble.IterOptions{LowerBound: []byte{commitSpace}, UpperBound: []byte{commitSpace + 1}})
 	if err != nil {
 		return err

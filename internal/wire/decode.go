@@ -35,6 +35,7 @@ var layouts = [...]flat.Layout{
 	schema.BodyAdmin:     frameOf(flat.Bytes),
 
 	schema.BodyCredentials: frameOf(flat.Bytes),
+	schema.BodyBackupPart:  frameOf(flat.Bytes),
 	schema.BodyWait:        frameOf(),
 
 	schema.BodyRead:      frameOf(flat.Bytes),

@@ -1,0 +1,184 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/backup"
+	"github.com/lockstep-rsm/lockstep/internal/private"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// backupSilence is how long a node may wait for its disk between two parts of a backup.
+const backupSilence = time.Minute
+
+// BackupOptions adjust Backup.
+type BackupOptions struct {
+	// Member is the one to take it of. With 0 that is any that can give it, and the leader last.
+	Member MemberID
+	// Progress, if set, is told how many bytes have come from a member so far.
+	Progress func(from MemberID, bytes int64)
+}
+
+// BackupInfo describes a backup: the Cluster and the Member that it was Taken of; its Images; its entries, after
+// position From and through Last; its Streams and their Events; and its size in Bytes and its Checksum.
+type BackupInfo = backup.Summary
+
+// Backup copies a running cluster to a new file, private to its owner, for cluster.Restore. It has all that was
+// committed before the call, so it needs a leader, but it pauses nothing. The file appears only once it is whole,
+// verified and durable. If the path is taken, the error matches fs.ErrExist. It is for admins.
+func Backup(ctx context.Context, config Config, path string, options BackupOptions) (info BackupInfo, err error) {
+	if path == "" {
+		return info, errors.New("no file is given for the backup")
+	} else if _, err := os.Lstat(path); err == nil {
+		return info, fmt.Errorf("%s is not overwritten: %w", path, fs.ErrExist)
+	}
+	d, err := newDialer(config)
+	if err != nil {
+		return info, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	if err != nil {
+		return info, err
+	}
+	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
+	if err := file.Chmod(private.FileMode); err != nil {
+		return info, err
+	}
+	b := &backupTaker{dialer: d, config: config, options: options, file: file}
+	if info, err = b.search(ctx); err != nil {
+		return BackupInfo{}, err
+	}
+	return info, private.Publish(file, path)
+}
+
+type backupTaker struct {
+	dialer  *dialer
+	config  Config
+	options BackupOptions
+	file    *os.File
+	// fileErr is a failure that no other member would mend.
+	fileErr error
+
+	// These are of the attempt that is under way.
+	link   *link
+	member MemberID
+	unread []byte
+	bytes  int64
+	// end is io.EOF once the node has said that it has sent all.
+	end error
+}
+
+var errNoLeader = errors.New("it has no leader")
+
+// search asks each member again for as long as that may be all that it takes.
+func (b *backupTaker) search(ctx context.Context) (BackupInfo, error) {
+	timeout := cmp.Or(b.config.ReconnectTimeout, defaultReconnectTimeout)
+	for start := time.Now(); ; {
+		members, err := b.candidates(ctx)
+		if err != nil && (!errors.Is(err, ErrUnavailable) || errors.Is(err, ErrRefused) || isSecurityFault(err)) {
+			return BackupInfo{}, err
+		}
+		failures, hopeful := []error{err}, len(members) == 0
+		for _, m := range members {
+			info, err := b.take(ctx, m)
+			if err == nil || b.fileErr != nil || errors.Is(err, ErrDenied) || ctx.Err() != nil {
+				return info, cmp.Or(b.fileErr, err)
+			}
+			hopeful = hopeful || (b.bytes == 0 && !errors.Is(err, ErrDeclined))
+			failures = append(failures, fmt.Errorf("member %d: %w", m.ID, err))
+		}
+		if err = errors.Join(failures...); !hopeful {
+			return BackupInfo{}, err
+		} else if time.Since(start) >= timeout {
+			return BackupInfo{}, fmt.Errorf("%w: no member gave a backup within %v: %s", ErrUnavailable, timeout, err.Error())
+		}
+		select {
+		case <-time.After(minBusyPause):
+		case <-ctx.Done():
+			return BackupInfo{}, fmt.Errorf("%w while asking for a backup: %s", context.Cause(ctx), err.Error())
+		}
+	}
+}
+
+// candidates has the leader last.
+func (b *backupTaker) candidates(ctx context.Context) ([]MemberStatus, error) {
+	status, err := Status(ctx, b.config)
+	if err != nil {
+		return nil, err
+	}
+	members := slices.DeleteFunc(status.Members, func(m MemberStatus) bool { return b.options.Member != 0 && m.ID != b.options.Member })
+	if len(members) == 0 {
+		return nil, fmt.Errorf("%w: the cluster has no member %d", ErrDeclined, b.options.Member)
+	}
+	if members = slices.DeleteFunc(members, func(m MemberStatus) bool { return m.Role == Unreachable }); len(members) == 0 {
+		return nil, fmt.Errorf("%w: member %d does not answer", ErrUnavailable, b.options.Member)
+	}
+	if i := slices.IndexFunc(members, func(m MemberStatus) bool { return m.ID == status.Leader }); i >= 0 {
+		members = slices.Concat(members[i+1:], members[:i+1])
+	}
+	return members, nil
+}
+
+func (b *backupTaker) take(ctx context.Context, m MemberStatus) (BackupInfo, error) {
+	b.member, b.unread, b.bytes, b.end = m.ID, nil, 0, nil
+	if _, err := b.file.Seek(0, io.SeekStart); err != nil || b.file.Truncate(0) != nil {
+		b.fileErr = fmt.Errorf("cannot empty %s", b.file.Name())
+		return BackupInfo{}, b.fileErr
+	}
+	opening, err := request{command: wire.CommandBackup}.frame(b.config.Cluster)
+	if err != nil {
+		return BackupInfo{}, err
+	}
+	l, first, err := b.dialer.ask(ctx, m.Address, opening)
+	if err != nil {
+		return BackupInfo{}, err
+	}
+	defer l.conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = l.conn.Close() })()
+	b.link, l.silence = l, backupSilence
+	b.receive(first)
+	info, err := backup.Verify(b)
+	return info, cmp.Or(context.Cause(ctx), err)
+}
+
+func (b *backupTaker) receive(frame wire.Frame) {
+	switch frame.Kind {
+	case schema.BodyBackupPart:
+		b.unread = frame.BackupPart()
+		if _, b.fileErr = b.file.Write(b.unread); b.fileErr != nil {
+			b.unread, b.end = nil, b.fileErr
+		} else if b.bytes += int64(len(b.unread)); b.options.Progress != nil {
+			b.options.Progress(b.member, b.bytes)
+		}
+	case schema.BodyRedirect:
+		b.end = errNoLeader
+	default:
+		b.end = cmp.Or(decodeResult(b.link.address, frame, new(Position)), io.EOF)
+	}
+}
+
+// Read gives what has been written to the file.
+func (b *backupTaker) Read(p []byte) (int, error) {
+	for len(b.unread) == 0 {
+		if b.end != nil {
+			return 0, b.end
+		} else if frame, err := b.link.next(); err != nil {
+			b.end = fmt.Errorf("the connection ended after %d bytes: %w", b.bytes, err)
+		} else {
+			b.receive(frame)
+		}
+	}
+	n := copy(p, b.unread)
+	b.unread = b.unread[n:]
+	return n, nil
+}

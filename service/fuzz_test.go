@@ -15,7 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// livedInRig has timers, two open sessions with unacked replies, and a closed one.
+// livedInRig has timers, two open sessions with unacked replies, a closed one, and a live configuration.
 func livedInRig(t testing.TB) *rig {
 	r := startedRig(t, busy)
 	for _, b := range []batch.Batch{
@@ -23,6 +23,9 @@ func livedInRig(t testing.TB) *rig {
 	} {
 		r.apply(b)
 	}
+	r.apply(r.request("base", "1"))
+	r.apply(r.request("top", "2", "base"))
+	r.apply(r.request("top", "bad"))
 	return r
 }
 
@@ -55,6 +58,9 @@ func (r *rig) requireImageLoads() {
 func FuzzEntry(f *testing.F) {
 	for _, b := range []batch.Batch{
 		{}, connect("a", 1, 2), connect("d", 0, 1), messages(1, 2, "n", "q"), ack(2, 1), end(3, schema.EndingReleased), action(schema.ActionSuspend),
+		configure(batch.ConfigChange{ID: [16]byte{9}, Since: 3, Name: "base", DependsOn: []string{"top"}, Compare: true, IfVersion: 1}),
+		configure(batch.ConfigChange{ID: [16]byte{9}, Since: 3, Name: "top", Delete: true}),
+		configure(batch.ConfigChange{ID: [16]byte{9}, Since: 3, Name: "lockstep.outbox_soft_bytes", Text: "1KiB"}),
 	} {
 		b.Number, b.Time = 1, 120
 		f.Add(new(batch.Encoder).Encode(&b))

@@ -4,6 +4,6 @@ import "github.com/spf13/cobra"
 
 func configCommand() *cobra.Command {
 	command := &cobra.Command{Use: "config", Short: "Read and change a running cluster's live configuration"}
-	command.AddCommand()
+	command.AddCommand(configGetCommand(), configSetCommand(), configDeleteCommand(), configListCommand(), configHistoryCommand())
 	return command
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/engine"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/localcluster"
-	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
+	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func nodeCommand() *cobra.Command {
@@ -40,8 +40,8 @@ func runNode(ctx context.Context, configPath string, newest uint32) error {
 	if err != nil {
 		return err
 	}
-	if err := checkLimits(config.Limits); err != nil {
-		return fmt.Errorf("%s: %w", configPath, err)
+	if err := engine.CheckLimits(service.Limits(config.Limits)); err != nil {
+		return fmt.Errorf("%s: limits.%w", configPath, err)
 	}
 	// A signal during the start takes effect after it, so that it too gives a clean stop.
 	node, err := cluster.Start(context.WithoutCancel(ctx), config, engine.UpTo(newest))
@@ -54,17 +54,4 @@ func runNode(ctx context.Context, configPath string, newest uint32) error {
 	}
 	closeErr := node.Shutdown(context.WithoutCancel(ctx))
 	return cmp.Or(node.Err(), closeErr)
-}
-
-// checkLimits refuses limits under which the engine could not publish a trade. Zero is the default.
-func checkLimits(l cluster.Limits) error {
-	switch {
-	case l.MaxMessageBytes != 0 && l.MaxMessageBytes < wire.MaxBytes:
-		return fmt.Errorf("limits.max_message_bytes is %d, and the exchange needs %d", l.MaxMessageBytes, wire.MaxBytes)
-	case l.OutboxTotalBytes != 0 && l.OutboxTotalBytes < engine.EntryBytes:
-		return fmt.Errorf("limits.outbox_total_bytes is %d, and the exchange needs %d", l.OutboxTotalBytes, engine.EntryBytes)
-	case l.MaxStreams != 0 && l.MaxStreams < engine.FirstStreams:
-		return fmt.Errorf("limits.max_streams is %d, and the exchange needs %d", l.MaxStreams, engine.FirstStreams)
-	}
-	return nil
 }

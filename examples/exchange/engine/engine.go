@@ -1,5 +1,5 @@
 // Package engine is the exchange as a Lockstep service. It is all the code that replication asks for:
-// this file turns Lockstep's hooks into calls of the venue, and host.go turns what the venue does into
+// this file and config.go turn Lockstep's hooks into calls of the venue, and host.go turns what the venue does into
 // replies, published events and timers.
 package engine
 
@@ -40,6 +40,9 @@ func (e *engine) OnStart(c service.Cluster, snapshot *service.Snapshot) (err err
 		e.venue = venue.New(e.host)
 	} else if e.venue, err = venue.Restore(e.host, snapshot); err != nil {
 		return err
+	}
+	for value := range c.ConfigValues("") {
+		e.configure(value, false)
 	}
 	e.sliceOffered = e.venue.Purging()
 	e.adoptRules()

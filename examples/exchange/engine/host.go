@@ -107,7 +107,7 @@ func (h *host) OpenInstrument(symbol trading.Symbol) bool {
 	return h.cluster.Publish(wire.MarketStream(symbol), nil) == nil
 }
 
-// publish cannot fail within the limits that "exchange node" insists on. To go on would be to trade off the record.
+// publish cannot fail within the limits that CheckLimits insists on. To go on would be to trade off the record.
 func (h *host) publish(stream string, event []byte) {
 	if err := h.cluster.Publish(stream, event); err != nil {
 		panic(fmt.Sprintf("exchange: expected %q to take an event of %d bytes, got: %v", stream, len(event), err))

@@ -87,6 +87,8 @@ const (
 	AlreadyListed       Reason = 26
 	LimitReached        Reason = 27
 	ExpiryTooFar        Reason = 28
+	Halted              Reason = 29
+	OutsideBand         Reason = 30
 )
 
 // The reasons for a cancellation.
@@ -96,6 +98,7 @@ const (
 	Prevented    Reason = 42
 	Disconnected Reason = 43
 	AllCancelled Reason = 44
+	BandMoved    Reason = 45
 )
 
 var reasonTexts = [256]string{
@@ -127,11 +130,14 @@ var reasonTexts = [256]string{
 	BadName:             "name is not allowed",
 	AlreadyListed:       "instrument is already listed",
 	LimitReached:        "a limit of the exchange is reached",
+	Halted:              "instrument is halted",
+	OutsideBand:         "price is outside the band",
 	Unfilled:            "could not be filled",
 	Expired:             "expired",
 	Prevented:           "self-trade prevented",
 	Disconnected:        "session disconnected",
 	AllCancelled:        "cancel_all",
+	BandMoved:           "the band has moved past the price",
 }
 
 func (r Reason) String() string {

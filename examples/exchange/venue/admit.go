@@ -76,6 +76,9 @@ func (v *Venue) amend(from Session, a *account, o *trading.Order) trading.Reason
 // A limit order needs the funds for all of it at its own price. A market buy has no price, so it needs
 // what the offers that it would take now cost.
 func (t *taker) objection(replaced book.Ref) trading.Reason {
+	if reason := t.control(); reason != trading.NoReason {
+		return reason
+	}
 	funds, need := t.account.funding(t.instrument, t.Side, t.Price, t.Quantity)
 	if t.Type == trading.Market && t.Side == trading.Buy {
 		_, need = t.preview(t.Quantity, t.SelfTrade, replaced)

@@ -18,9 +18,9 @@ func (t *taker) limit() int64 {
 	case t.Type != trading.Market:
 		return t.Price
 	case t.Side == trading.Buy:
-		return trading.MaxPrice
+		return t.instrument.band.High
 	}
-	return 1
+	return t.instrument.band.Low
 }
 
 func (t *taker) report(event trading.Event, reason trading.Reason) trading.Report {

@@ -88,6 +88,8 @@ type instrument struct {
 	number uint32
 	symbol trading.Symbol
 	book   *book.Book[terms]
+	band   Band
+	halted bool
 }
 
 // New returns a venue with the anonymous account and trading.Demo. The host is not asked to open those.
@@ -166,21 +168,15 @@ func (s Sender) may(o *trading.Order) bool {
 }
 
 func (v *Venue) list(from Session, o *trading.Order) trading.Reason {
-	switch {
-	case !o.Instrument.Valid() || o.Instrument == trading.Cash:
-		return trading.BadName
-	case v.bySymbol[o.Instrument] != nil:
-		return trading.AlreadyListed
-	case len(v.instruments) >= MaxInstruments || !v.host.OpenInstrument(o.Instrument):
-		return trading.LimitReached
+	if reason := v.List(o.Instrument); reason != trading.NoReason {
+		return reason
 	}
-	v.addInstrument(o.Instrument)
 	v.host.Report(from, trading.Report{Event: trading.Done, Account: o.Account, ID: o.ID})
 	return trading.NoReason
 }
 
 func (v *Venue) addInstrument(symbol trading.Symbol) {
-	in := &instrument{number: uint32(len(v.instruments)), symbol: symbol, book: book.New[terms]()}
+	in := &instrument{number: uint32(len(v.instruments)), symbol: symbol, book: book.New[terms](), band: NoBand}
 	v.instruments, v.bySymbol[symbol] = append(v.instruments, in), in
 }
 

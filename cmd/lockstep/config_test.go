@@ -75,5 +75,5 @@ func TestConfigFromTheCommandLine(t *testing.T) {
 	assert.Regexp(t, `value b: Version 5;.* Text "free"`, succeed("snapshot", "inspect", "--all", images[1]))
 	out, err := lockstep(t, "snapshot", "diff", images[0], images[1], "--limit", "100")
 	assert.Equal(t, exitFinding, exitStatus(err))
-	assert.Regexp(t, `value b.*Text.*"two".*"free"`, out)
+	assert.Regexp(t, `value b: Text\n +a: "two"\n +b: "free"`, out)
 }

@@ -136,7 +136,7 @@ func imageInspectCommand() *cobra.Command {
 			"  lockstep snapshot inspect --all demo/node-1/images/00000000000000001200.image",
 		Args: cobra.ExactArgs(1),
 	}
-	all := command.Flags().Bool("all", false, "also list every stream, session and timer")
+	all := command.Flags().Bool("all", false, "also list every stream, session, timer, value and change")
 	asJSON := command.Flags().Bool("json", false, "print a line of JSON for each image")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		var bad error

@@ -56,10 +56,13 @@ func parse(data []byte, before []string) ([]string, error) {
 			continue
 		}
 		if len(found) == 0 && isTitle(words) {
+			// What follows a header is a row, however much it looks like a title.
 			if t := tableOf(line); t != nil {
 				header = t
+				continue
+			} else if header == nil {
+				continue
 			}
-			continue
 		}
 		row, err := addressesOf(line, words, header)
 		if found = append(found, row...); err == nil && i == len(lines)-1 {
@@ -95,7 +98,7 @@ func isTitle(words []string) bool {
 }
 
 func addressesOf(line string, words []string, header *table) (row []string, err error) {
-	if header != nil {
+	if header != nil && !header.single {
 		if words, err = header.address(line); err != nil {
 			return nil, err
 		}

@@ -37,6 +37,7 @@ func TestAMemberFileMeansTheSameHoweverItWasTypedOrSaved(t *testing.T) {
 		"JSON":          `["node1.example:7400", "10.0.0.2:7400", "[fd00::3]:7400"]`,
 		"table":         "Members,,\nnote,Peer Address,Client Address\n\"a, #1\",node1.example:7500,node1.example:7400\n,10.0.0.2:7500,10.0.0.2:7400\n,,[fd00::3]:7400\n",
 		"host and port": "sep=;\nHost;Port\nnode1.example;7400\n10.0.0.2;7400\nfd00::3;7400\n",
+		"port first":    "port,host,note\n7400,node1.example,new\n7400,10.0.0.2,\n7400,fd00::3,\n",
 		"aligned":       "id  address\n1   node1.example:7400\n2   10.0.0.2:7400\n3   [fd00::3]:7400\n",
 	} {
 		got, err := parse([]byte(text), nil)
@@ -64,6 +65,8 @@ func TestABadMemberFileIsRefusedWithItsCause(t *testing.T) {
 		"10.0.1:7400\nnode2:7400\n":          `line 1: "10.0.1:7400" is not an address`,
 		"http://node1:7400\nnode2:7400\n":    `line 1: "http://node1:7400" is not an address`,
 		"0.0.0.0:7400\n":                     "not one to connect to",
+		"address\nto come\nnode2:7400\n":     `line 2: "to" is not an address`,
+		"id,address\n1,tbd\n2,node2:7400\n":  `line 2: "tbd" is not an address`,
 		"node1:7400\nspare\n":                `line 2: "spare" is not an address`,
 		"node1:7400\n\x1b[2Jnode2:7400\n":    `line 2: "\x1b[2Jnode2:7400"`,
 		"id,address\n1,node1:7400\n2,\n":     "line 3: \"2,\" has nothing in column 2",

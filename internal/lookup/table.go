@@ -15,12 +15,14 @@ type table struct {
 	delimiter rune
 	// port is -1 if the port is in the host's column.
 	host, port int
+	// single is set if there is no other column. A row may then have any number of addresses.
+	single bool
 }
 
 // addressColumns is in order of preference.
 var addressColumns = []string{"clientaddress", "clientaddr", "client", "address", "addr", "hostport", "endpoint", "seed", "host", "hostname", "ipaddress", "ip"}
 
-// tableOf returns nil unless a line is the header of several columns, one of which has the addresses.
+// tableOf returns nil unless a line is a header, one of whose columns has the addresses.
 func tableOf(line string) *table {
 	t := &table{delimiter: ' ', host: -1}
 	if i := strings.IndexAny(line, delimiters); i >= 0 {
@@ -47,7 +49,7 @@ func tableOf(line string) *table {
 	isColumn := func(name string) bool {
 		return name != "" && name != names[t.host] && (t.delimiter != ' ' || slices.Contains([]string{"id", "name", "port", "clientport", "peer", "peeraddress", "zone"}, name))
 	}
-	if t.host < 0 || !slices.ContainsFunc(names, isColumn) {
+	if t.single = len(wordsOf(line)) == 1; t.host < 0 || (!t.single && !slices.ContainsFunc(names, isColumn)) {
 		return nil
 	}
 	return t

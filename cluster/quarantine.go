@@ -118,7 +118,7 @@ func commonPoison(dirs []*directory) (poison Poison, err error) {
 // askMembers reports whether any member skips the message already. One that answers with a refusal is up, and
 // may have applied it.
 func askMembers(ctx context.Context, c Config, with client.Config, poison Poison) (skipped bool, err error) {
-	with.Cluster = cmp.Or(with.Cluster, c.Cluster)
+	with.Cluster, with.Lookup.Source, with.CacheFile = cmp.Or(with.Cluster, c.Cluster), "list", ""
 	for _, m := range c.Members {
 		with.Addresses = []string{m.ClientAddress}
 		status, err := client.Status(ctx, with)

@@ -22,7 +22,7 @@ import (
 // via is a config whose readers start with one member.
 func (r *rig) via(id cluster.MemberID) client.Config {
 	config := r.ClientConfig()
-	config.Addresses = config.Addresses[id-1 : id]
+	config.Addresses, config.Replica.Prefer = config.Addresses[id-1:id], id
 	return config
 }
 

@@ -47,17 +47,22 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 	if err != nil {
 		return ClusterStatus{}, err
 	}
+	defer d.close()
 	members := map[MemberID]MemberStatus{}
-	failure := d.askStatus(ctx, config.Cluster, config.Addresses, members)
+	asked, err := d.askSeeds(ctx, config.Cluster, members)
 	if len(members) == 0 {
-		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, failure)
+		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	var others []string
+	var all, others []string
 	for _, m := range members {
-		if m.Role == Unreachable && !slices.Contains(config.Addresses, m.Address) {
+		if m.Address == "" {
+			continue
+		}
+		if all = append(all, m.Address); m.Role == Unreachable && !slices.Contains(asked, m.Address) {
 			others = append(others, m.Address)
 		}
 	}
+	d.book.greeted(greeting{cluster: config.Cluster, addresses: slices.Sorted(slices.Values(all))})
 	_ = d.askStatus(ctx, config.Cluster, others, members) // they stay Unreachable
 
 	status := ClusterStatus{Members: slices.SortedFunc(maps.Values(members), func(a, b MemberStatus) int { return cmp.Compare(a.ID, b.ID) })}
@@ -68,6 +73,19 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 		}
 	}
 	return status, nil
+}
+
+// askSeeds asks the addresses that are only remembered if no seed answers, since one of them may have left.
+func (d *dialer) askSeeds(ctx context.Context, cluster string, members map[MemberID]MemberStatus) (asked []string, err error) {
+	asked = d.seeds(ctx)
+	if err = d.askStatus(ctx, cluster, asked, members); len(asked) == 0 {
+		err = d.noAddress()
+	}
+	if len(members) > 0 || d.book.cache == nil {
+		return asked, err
+	}
+	cached := slices.DeleteFunc(d.addresses(ctx, false), func(address string) bool { return slices.Contains(asked, address) })
+	return slices.Concat(asked, cached), errors.Join(err, d.askStatus(ctx, cluster, cached, members))
 }
 
 // askStatus adds the answers to members, along with the members that they name.

@@ -28,7 +28,7 @@ func TestOnlyAShutdownIsNotRepeatedWhenItsLeaderGoesAway(t *testing.T) {
 
 	suspended := loseLeader(Suspend)
 	p := n.answer()
-	p.say(p.Admin([]byte(`{"position": 7}`)))
+	p.say(p.Admin([]byte(`{"result": {"position": 7}}`)))
 	position, err := suspended()
 	require.NoError(t, err)
 	assert.EqualValues(t, 7, position)

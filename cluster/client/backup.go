@@ -46,6 +46,7 @@ func Backup(ctx context.Context, config Config, path string, options BackupOptio
 	if err != nil {
 		return info, err
 	}
+	defer d.close()
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
 	if err != nil {
 		return info, err

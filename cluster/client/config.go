@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/lookup"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
@@ -17,12 +18,23 @@ const defaultReconnectTimeout = time.Minute
 // end's certificate and its key. They are read again whenever they change.
 type TLS = pki.Files
 
+// Lookup names sources of addresses: a File that is watched, a DNS name, or the URL of an address server.
+// Source picks one; otherwise the first of these that has given any is used, and then Config.Addresses.
+type Lookup = lookup.Settings
+
 // Config says where a cluster is, and who the client is. It holds no secret itself.
 type Config struct {
 	// Cluster, if set, is the name that the cluster must have. TLS requires it.
 	Cluster string `yaml:"cluster,omitempty"`
 	// Addresses are members' client addresses. One that is running is enough.
-	Addresses []string `yaml:"addresses"`
+	Addresses []string `yaml:"addresses,omitempty"`
+	// Lookup finds addresses elsewhere.
+	Lookup Lookup `yaml:"lookup,omitempty"`
+	// CacheFile keeps the view from one run to the next, so that the client can start while its seeds are down.
+	// It requires Cluster.
+	CacheFile string `yaml:"cache_file,omitempty"`
+	// Replica says which members serve streams and queries.
+	Replica ReplicaConfig `yaml:"replica,omitempty"`
 	// ReconnectTimeout is how long to look for a leader before ErrUnavailable. The default is a minute.
 	ReconnectTimeout time.Duration `yaml:"reconnect_timeout,omitempty"`
 
@@ -32,8 +44,11 @@ type Config struct {
 	TokenFile string `yaml:"token_file,omitempty"`
 	// Token stands in for TokenFile. It is called for each connection, from any goroutine.
 	Token func(context.Context) (string, error) `yaml:"-" json:"-"`
-	// Logger hears of trouble with certificates and tokens that no call returns. The default is slog.Default().
+	// Logger hears of trouble that no call returns, as with certificates, the lookup and the cache. The default is slog.Default().
 	Logger *slog.Logger `yaml:"-" json:"-"`
+	// Listener is told of the view, the leader and the session. Each session, reader or subscription calls it
+	// in order, on a goroutine of its own, and never waits for it.
+	Listener func(Notice) `yaml:"-" json:"-"`
 	// Session matters only to Dial.
 	Session SessionConfig `yaml:"session,omitempty"`
 }
@@ -44,14 +59,17 @@ func LoadConfig(path string) (Config, error) {
 	var c Config
 	err := settings.LoadWithEnvironment(path, "LOCKSTEP_CLIENT_", &c, func() error { return c.validate() })
 	if err == nil {
-		err = pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TokenFile)
+		err = pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TokenFile, &c.Lookup.File, &c.CacheFile)
 	}
 	return c, err
 }
 
 func (c Config) validate() error {
-	if len(c.Addresses) == 0 {
-		return settings.Bad("addresses", "at least one is needed")
+	if len(c.Addresses) == 0 && !c.Lookup.HasSource() {
+		return settings.Bad("addresses", "at least one is needed, or else a file, dns or url under lookup")
+	}
+	if c.CacheFile != "" && c.Cluster == "" {
+		return settings.Bad("cache_file", "it requires the cluster's name, since a cached address may have passed to another cluster")
 	}
 	for i, address := range c.Addresses {
 		if _, err := settings.CheckAddress(fmt.Sprintf("addresses[%d]", i), address); err != nil {
@@ -64,5 +82,5 @@ func (c Config) validate() error {
 	if c.TokenFile != "" && c.Token != nil {
 		return settings.Bad("token_file", "give either this or Token, not both")
 	}
-	return cmp.Or(c.Session.validate(), pki.Validate(c.TLS, c.Cluster, false))
+	return cmp.Or(c.Lookup.Validate("addresses", c.Addresses), c.Replica.validate(), c.Session.validate(), pki.Validate(c.TLS, c.Cluster, false))
 }

@@ -30,19 +30,26 @@ var (
 )
 
 // dialer opens connections, of any kind, with a config's TLS and credentials. Any goroutine may use it.
+// Its rules hold for every address, wherever that came from.
 type dialer struct {
 	// keys is nil without TLS, and token without a token.
 	keys   *pki.Keys
 	token  func(context.Context) (string, error)
 	dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	logger *slog.Logger
+
+	book   *book
+	listed []string
+	// listener is nil if the config has none.
+	listener *listener
 }
 
+// newDialer returns one that must be closed.
 func newDialer(c Config) (*dialer, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
-	d := &dialer{token: c.Token, dial: (&net.Dialer{Timeout: dialTimeout}).DialContext, logger: cmp.Or(c.Logger, slog.Default())}
+	d := &dialer{token: c.Token, listed: slices.Clone(c.Addresses), logger: cmp.Or(c.Logger, slog.Default())}
 	if c.TokenFile != "" {
 		d.token = func(context.Context) (string, error) {
 			text, err := private.Read(c.TokenFile, true)
@@ -50,8 +57,26 @@ func newDialer(c Config) (*dialer, error) {
 		}
 	}
 	var err error
-	d.keys, err = pki.Load(c.TLS, pki.Identity{Cluster: c.Cluster}, d.logger)
-	return d, err
+	if d.keys, err = pki.Load(c.TLS, pki.Identity{Cluster: c.Cluster}, d.logger); err != nil {
+		return nil, err
+	}
+	if c.Listener != nil {
+		d.listener = &listener{hear: c.Listener}
+	}
+	d.book = openBook(c, d.logger)
+	d.dial = d.book.names.DialContext
+	d.book.join(d)
+	return d, nil
+}
+
+// close may be called again. A search that is under way can go on, with the addresses that are known.
+func (d *dialer) close() { d.book.leave(d) }
+
+// listen has the listener, if there is one, told of views from now on.
+func (d *dialer) listen() {
+	if d.listener != nil {
+		d.book.listen(d.listener)
+	}
 }
 
 // ask opens a connection with a first frame, and returns the answer. The caller closes the link.
@@ -89,6 +114,9 @@ func (d *dialer) ask(ctx context.Context, address string, request []byte) (*link
 		}
 		return err
 	})
+	if ctx.Err() == nil {
+		d.book.reached(address, err == nil || (errors.Is(err, ErrRefused) && !isStranger(err)))
+	}
 	if err != nil {
 		return nil, wire.Frame{}, err
 	}

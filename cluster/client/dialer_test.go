@@ -27,6 +27,7 @@ func (farPipe) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 
 func TestATokenIsNeverSentInTheClearBeyondLoopback(t *testing.T) {
 	d, err := newDialer(Config{Addresses: []string{"localhost:7400"}, Token: fixedToken})
 	require.NoError(t, err)
+	defer d.close()
 	near, far := net.Pipe()
 	d.dial = func(context.Context, string, string) (net.Conn, error) { return farPipe{near}, nil }
 	heard := inBackground(func() ([]byte, error) { return io.ReadAll(far) })
@@ -53,6 +54,7 @@ func TestARefusalInTheClearCannotEndASessionUnderTLS(t *testing.T) {
 	require.NoError(t, err)
 	d, err := newDialer(Config{Cluster: "c", Addresses: []string{n.address()}, TLS: TLS{CAFile: filepath.Join(dir, "ca.pem")}})
 	require.NoError(t, err)
+	defer d.close()
 	for code, heeded := range map[schema.Refusal]bool{schema.RefusalBusy: true, schema.RefusalUnknownSession: false} {
 		asked := inBackground(func() (*link, error) {
 			l, _, err := d.ask(t.Context(), n.address(), nil)
@@ -77,7 +79,7 @@ func TestABusyOrUndecidedNodeHasNotTakenAShutdown(t *testing.T) {
 	}
 	p := n.answer()
 	p.say(p.Wait())
-	p.say(p.Admin([]byte(`{"position": 7}`)))
+	p.say(p.Admin([]byte(`{"result": {"position": 7}}`)))
 	position, err := stopped()
 	require.NoError(t, err)
 	assert.EqualValues(t, 7, position)

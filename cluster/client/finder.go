@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -24,12 +23,12 @@ const (
 	busyAttempts = 8
 )
 
-// finder looks for the leader.
+// finder looks for the leader. Whoever makes one closes its dialer.
 type finder struct {
-	dialer    *dialer
-	addresses []string
-	next      int
-	timeout   time.Duration
+	dialer *dialer
+	// last is where the leader was found. If that connection fails, it is tried last.
+	last    string
+	timeout time.Duration
 	// found is whether the cluster has answered before. From then on a node of another cluster is just
 	// one that is down, not a mistake in the config.
 	found bool
@@ -41,17 +40,10 @@ type finder struct {
 
 func newFinder(c Config) (*finder, error) {
 	d, err := newDialer(c)
-	f := &finder{dialer: d, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout)}
-	f.learn(c.Addresses)
-	return f, err
-}
-
-func (f *finder) learn(addresses []string) {
-	for _, address := range addresses {
-		if !slices.Contains(f.addresses, address) {
-			f.addresses = append(f.addresses, address)
-		}
+	if err != nil {
+		return nil, err
 	}
+	return &finder{dialer: d, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout)}, nil
 }
 
 // askLeader sends a new request to node after node, until one gives an answer of the wanted kind.
@@ -59,17 +51,25 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 	start, hint, busyPause := time.Now(), f.hint, minBusyPause
 	f.hint = ""
 	var faults securityFaults
-	for attempt := 1; ; attempt++ {
+	var order []string // what is left of this round
+	for attempt, sincePause, roundSize := 1, 1, 1; ; attempt, sincePause = attempt+1, sincePause+1 {
 		address, hinted := hint, hint != ""
-		if hint = ""; address == "" {
-			address = f.addresses[f.next%len(f.addresses)]
-			f.next++
+		if hint = ""; !hinted {
+			if len(order) == 0 {
+				order = moveLast(f.dialer.addresses(ctx, f.found), f.last)
+				roundSize = len(order)
+			}
+			if len(order) > 0 {
+				address, order = order[0], order[1:]
+			}
 		}
 		l, answer, err := f.ask(ctx, address, request(), want, f.timeout-time.Since(start))
+		if !hinted && !f.found {
+			err = f.dialer.excuse(ctx, address, err)
+		}
 		switch {
 		case err == nil && answer.Kind == want:
-			f.found = true
-			f.next = slices.Index(f.addresses, address) + 1 // if this one fails, it is tried last
+			f.found, f.last = true, address
 			return l, answer, nil
 		case err == nil:
 			_ = l.conn.Close()
@@ -77,7 +77,8 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			if err = answer.Unexpected(); answer.Kind == schema.BodyRedirect {
 				hint, err = answer.Redirect(), fmt.Errorf("%s is not the leader", address)
 			}
-		case isSecurityFault(err):
+		// A source may be a little out of date, so one stranger in it is not yet a mistake.
+		case isSecurityFault(err), isStranger(err) && !f.found && !slices.Contains(f.dialer.listed, address):
 			if f.givesUp(&faults, address, hinted, err) {
 				return nil, wire.Frame{}, err
 			}
@@ -89,19 +90,15 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			return nil, wire.Frame{}, fmt.Errorf("%w: no leader within %v; the last attempt: %s", ErrUnavailable, f.timeout, err.Error())
 		}
 		if refusedWith(err, schema.RefusalBusy) {
-			pause, busyPause = busyPause-rand.N(busyPause/2), min(2*busyPause, maxPause)
+			pause, busyPause = jittered(busyPause), min(2*busyPause, maxPause)
 			if hinted && attempt%busyAttempts != 0 {
 				hint = address // to ask the way again would only add to the crowd
 			}
-		} else if attempt%(len(f.addresses)+1) == 0 {
-			pause = min(max(waited/10, minPause), maxPause)
-			pause -= rand.N(pause / 2)
+		} else if sincePause > roundSize {
+			pause, sincePause = jittered(min(max(waited/10, minPause), maxPause)), 0
+			f.dialer.book.source.Refresh()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
+		if sleep(ctx, pause); ctx.Err() != nil {
 			return nil, wire.Frame{}, fmt.Errorf("%w while looking for the leader; the last attempt: %s", context.Cause(ctx), err.Error())
 		}
 	}
@@ -109,6 +106,9 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 
 // ask waits for an operator's action as long as the leader works on it, and for a session only as long as is left.
 func (f *finder) ask(ctx context.Context, address string, request []byte, want schema.Body, left time.Duration) (*link, wire.Frame, error) {
+	if address == "" {
+		return nil, wire.Frame{}, f.dialer.noAddress()
+	}
 	if want == schema.BodyConnected {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, max(left, firstSilence))
@@ -118,10 +118,9 @@ func (f *finder) ask(ctx context.Context, address string, request []byte, want s
 }
 
 func (f *finder) final(err error) bool {
-	stranger := refusedWith(err, schema.RefusalWrongCluster) || refusedWith(err, schema.RefusalUnsupportedVersion)
 	passing := refusedWith(err, schema.RefusalStaleConnection) || refusedWith(err, schema.RefusalBusy) ||
 		refusedWith(err, schema.RefusalEarlierIncarnation) // a member that is left over from before a restore
-	return errors.Is(err, ErrRefused) && !passing && (!stranger || !f.found)
+	return errors.Is(err, ErrRefused) && !passing && (!isStranger(err) || !f.found)
 }
 
 // securityFaults is what one search has met.

@@ -37,12 +37,13 @@ type Answer struct {
 	Cursors map[string]Cursor
 }
 
-// NewReader checks the config. It connects when it is first used.
+// NewReader checks the config. It connects when it is first used, and must be closed.
 func NewReader(config Config) (*Reader, error) {
 	replicas, err := newReplicas(config)
 	if err != nil {
 		return nil, err
 	}
+	replicas.dialer.listen()
 	return &Reader{replicas: replicas}, nil
 }
 
@@ -143,6 +144,7 @@ func (r *Reader) takeIdle() (c *replica, err error) {
 
 // Close ends the idle connections. Requests that are under way go on to their ends.
 func (r *Reader) Close() {
+	defer r.replicas.close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range r.idle {

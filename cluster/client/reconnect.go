@@ -20,13 +20,32 @@ func (s *Session) keepConnected(ctx context.Context, c *connection) {
 		err := s.serve(ctx, c)
 		// A line that broke is mended. A fault in the protocol would only come again.
 		if !errors.Is(err, ErrRefused) && !errors.Is(err, wire.ErrMalformed) && !s.delivered() {
-			c, err = s.connect(ctx)
+			c, err = s.reconnect(ctx, c.address, err)
 		}
 		if err != nil {
 			s.finish(err)
+			s.finder.dialer.close()
+			s.finder.dialer.listener.tell(Notice{Kind: SessionClosed, Err: s.endError()}) // end no longer changes
 			return
 		}
 	}
+}
+
+func (s *Session) reconnect(ctx context.Context, lost string, why error) (*connection, error) {
+	d := s.finder.dialer
+	s.mu.Lock()
+	// A session that is over connects again only to say so.
+	heard := ctx.Err() == nil && !s.hasEverything()
+	s.mu.Unlock()
+	if heard {
+		d.listener.tell(Notice{Kind: SessionDisconnected, Address: lost, Err: why})
+	}
+	c, err := s.connect(ctx)
+	if heard && err == nil {
+		d.listener.tell(Notice{Kind: SessionResumed, Address: c.address})
+		d.book.reconnected()
+	}
+	return c, err
 }
 
 func (s *Session) delivered() bool {
@@ -66,7 +85,7 @@ func (s *Session) connect(ctx context.Context) (*connection, error) {
 		return nil, err
 	}
 	s.hello.Cluster, s.hello.Session = connected.Cluster, connected.Session
-	s.finder.learn(connected.Addresses)
+	s.finder.dialer.book.greeted(greeting{cluster: connected.Cluster.Name, leader: l.address, addresses: connected.Addresses, heartbeat: connected.Keepalive})
 	l.silence = wire.MissedKeepalives * connected.Keepalive
 	c := &connection{link: l, heartbeat: connected.Heartbeat, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
 	s.mu.Lock()

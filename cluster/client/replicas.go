@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -18,14 +17,19 @@ import (
 // replicas looks for any member that can serve a read. Any goroutine may use it.
 type replicas struct {
 	dialer  *dialer
+	wanted  ReplicaConfig
 	timeout time.Duration
 	// opening makes a connection's first frame, which Reading answers.
 	opening func(cluster string) []byte
+	// anywhere is set for a use so light that no locator is asked where it should go.
+	anywhere bool
 
-	mu sync.Mutex
-	// addresses is in the order in which they are tried: shuffled, so that readers spread over the members.
-	addresses []string
-	cluster   string
+	mu      sync.Mutex
+	cluster string
+	// ranked is a locator's answer from the time placed, and demoted the member that failed last.
+	ranked  []string
+	placed  time.Time
+	demoted string
 	// found is whether the cluster has answered before. See finder.found.
 	found bool
 	// latest is the highest incarnation that has answered. A member of a lower one is left over from before a restore.
@@ -57,36 +61,18 @@ func (u *unserved) Error() string {
 
 func newReplicas(c Config) (*replicas, error) {
 	d, err := newDialer(c)
-	r := &replicas{dialer: d, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout), cluster: c.Cluster}
+	if err != nil {
+		return nil, err
+	}
+	r := &replicas{dialer: d, wanted: c.Replica, timeout: cmp.Or(c.ReconnectTimeout, defaultReconnectTimeout), cluster: c.Cluster}
 	r.opening = func(cluster string) []byte { return new(wire.Encoder).Read(cluster) }
-	r.learn(c.Addresses)
-	rand.Shuffle(len(r.addresses), func(i, j int) { r.addresses[i], r.addresses[j] = r.addresses[j], r.addresses[i] })
-	return r, err
+	return r, nil
 }
 
-func (r *replicas) learn(addresses []string) {
-	for _, address := range addresses {
-		if !slices.Contains(r.addresses, address) {
-			r.addresses = append(r.addresses, address)
-		}
-	}
-}
-
-// demote has an address tried last.
-func (r *replicas) demote(address string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.addresses = append(slices.DeleteFunc(r.addresses, func(other string) bool { return other == address }), address)
-}
-
-// untried returns the first address that is not in a list, or "".
-func (r *replicas) untried(tried []string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if i := slices.IndexFunc(r.addresses, func(address string) bool { return !slices.Contains(tried, address) }); i >= 0 {
-		return r.addresses[i]
-	}
-	return ""
+// close waits a little for the listener.
+func (r *replicas) close() {
+	r.dialer.close()
+	r.dialer.listener.drain(context.Background())
 }
 
 func (r *replicas) connect(ctx context.Context, address string) (*replica, error) {
@@ -107,19 +93,19 @@ func (r *replicas) connect(ctx context.Context, address string) (*replica, error
 		return nil, errors.Join(fmt.Errorf("%s is of an earlier incarnation than another member", address), l.conn.Close())
 	}
 	r.cluster, r.found = reading.Cluster.Name, true
-	r.learn(reading.Addresses)
+	r.dialer.book.greeted(greeting{cluster: r.cluster, addresses: reading.Addresses})
 	return &replica{link: l, incarnation: reading.Cluster.Incarnation}, nil
 }
 
 // search gives try a new connection to member after member, and returns the first on which it succeeds.
 func (r *replicas) search(ctx context.Context, try func(*replica) error) (*replica, error) {
 	for start, warned := time.Now(), false; ; {
-		var tried []string
-		var failures []error
-		for address := r.untried(nil); address != "" && ctx.Err() == nil; address = r.untried(tried) {
+		o := r.place(ctx)
+		for address := r.next(ctx, o); address != "" && ctx.Err() == nil; address = r.next(ctx, o) {
 			c, err := r.connect(ctx, address)
 			if err == nil {
 				if err = c.attempt(ctx, try); err == nil {
+					r.served()
 					return c, nil
 				}
 			}
@@ -127,9 +113,12 @@ func (r *replicas) search(ctx context.Context, try func(*replica) error) (*repli
 				return nil, err
 			}
 			r.demote(address)
-			tried, failures = append(tried, address), append(failures, err)
+			o.fail(address, r.excuse(ctx, address, err))
 		}
-		waited := time.Since(start)
+		if len(o.tried) == 0 {
+			o.fail("", r.dialer.noAddress())
+		}
+		waited, failures := time.Since(start), o.failures
 		switch err := r.verdict(failures); {
 		case ctx.Err() != nil:
 			return nil, fmt.Errorf("%w while looking for a replica: %s", context.Cause(ctx), fmt.Sprint(failures))
@@ -140,13 +129,14 @@ func (r *replicas) search(ctx context.Context, try func(*replica) error) (*repli
 		}
 		if i := slices.IndexFunc(failures, isSecurityFault); i >= 0 && !warned {
 			warned = true
-			r.dialer.logger.Warn("cannot reconnect to a node, and will keep trying", "address", tried[i], "error", failures[i])
+			r.dialer.logger.Warn("cannot reconnect to a node, and will keep trying", "address", o.tried[i], "error", failures[i])
 		}
-		pause := min(max(waited/10, minBusyPause), maxPause)
-		select {
-		case <-time.After(pause - rand.N(pause/2)):
-		case <-ctx.Done():
+		if last := failures[len(failures)-1]; errors.Is(last, errNoMatch) && !warned {
+			warned = true
+			r.dialer.logger.Warn("no replica may serve the read, and the client will keep trying", "error", last)
 		}
+		r.dialer.book.source.Refresh()
+		sleep(ctx, jittered(min(max(waited/10, minBusyPause), maxPause)))
 	}
 }
 
@@ -174,8 +164,8 @@ func (r *replicas) verdict(failures []error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, err := range failures {
-		stranger := refusedWith(err, schema.RefusalWrongCluster) || refusedWith(err, schema.RefusalUnsupportedVersion) || isSecurityFault(err)
-		if (errors.Is(err, ErrOtherIncarnation) && !slices.ContainsFunc(failures, mayServeLater)) || (stranger && !r.found) {
+		stranger := isStranger(err) || isSecurityFault(err)
+		if (errors.Is(err, ErrOtherIncarnation) && !slices.ContainsFunc(failures, mayServeLater)) || (stranger && !r.found) || isFinal(err) {
 			return err
 		}
 	}

@@ -44,6 +44,9 @@ func TestTheLargestEventArrivesInOneFrameWithThoseBeforeIt(t *testing.T) {
 	chunks = append(chunks, b.Finish(nil, "s")[0].Chunk...)
 
 	p := n.answer()
+	p.await(schema.BodyAdmin)
+	p.say(p.Refused(wire.Refused{Code: schema.RefusalForbidden})) // a node that will not locate may still serve
+	p = n.answer()
 	p.await(schema.BodyRead)
 	p.say(p.Reading(wire.Reading{Cluster: ids.Cluster{Name: "c", Incarnation: 7}}))
 	frame := new(wire.Encoder).Events(chunks)

@@ -29,6 +29,7 @@ func (r request) toLeader(ctx context.Context, config Config, result any) error 
 	if err != nil {
 		return err
 	}
+	defer finder.dialer.close()
 	finder.once = r.once
 	l, answer, err := finder.askLeader(ctx, func() []byte { return frame }, schema.BodyAdmin)
 	if err != nil {

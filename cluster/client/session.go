@@ -75,9 +75,15 @@ func Dial(ctx context.Context, config Config) (*Session, error) {
 	_, _ = rand.Read(s.hello.Token[:]) // it never fails
 	c, err := s.connect(ctx)
 	if err != nil {
+		finder.dialer.close()
 		return nil, err
 	}
 	s.id, s.incarnation = s.hello.Session, s.hello.Cluster.Incarnation
+	if l := finder.dialer.listener; l != nil {
+		l.session = s.id
+		l.tell(Notice{Kind: SessionOpened, Address: c.address})
+		finder.dialer.listen()
+	}
 	life, abandon := context.WithCancelCause(context.Background())
 	s.abandon = abandon
 	go s.keepConnected(life, c)
@@ -209,6 +215,7 @@ func (s *Session) Close(ctx context.Context) error {
 		s.abandon(ctx.Err())
 		<-s.done
 	}
+	s.finder.dialer.listener.drain(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.end.RepliesLost || s.end.Applied < s.unapplied.Last() {

@@ -33,6 +33,7 @@ func ShutdownAndWait(ctx context.Context, config Config, patience time.Duration,
 	if err != nil {
 		return report, err
 	}
+	defer d.close()
 	before, err := Status(ctx, config)
 	if err != nil {
 		return report, err

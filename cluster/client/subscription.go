@@ -37,7 +37,8 @@ func (e *TrimmedError) Is(target error) bool { return target == ErrTrimmed }
 // Subscription is a stream's events, in order and without gaps, from one replica after another. One goroutine
 // may receive, and any may call Close.
 type Subscription struct {
-	stop context.CancelCauseFunc
+	stop     context.CancelCauseFunc
+	listener *listener
 	// arrived passes verified chunks. Two buffers take turns, so a send also says that the other is free.
 	arrived chan []byte
 	// done is closed when the fetcher has ended, and err says why.
@@ -68,20 +69,26 @@ func Subscribe(ctx context.Context, config Config, name string, after Cursor) (*
 	if after.Incarnation == 0 && after.Number != 0 {
 		return nil, errors.New("the cursor has no incarnation; store the whole cursor, and not only its number")
 	}
+	if err := stream.CheckName(name); err != nil {
+		return nil, err
+	}
 	replicas, err := newReplicas(config)
-	if err = errors.Join(err, stream.CheckName(name)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	f := &fetcher{replicas: replicas, name: name, cursor: after}
 	c, err := replicas.search(ctx, f.begin)
 	if err != nil {
+		replicas.close()
 		return nil, err
 	}
-	s := &Subscription{arrived: make(chan []byte), done: make(chan struct{}), cursor: Cursor{Incarnation: f.cursor.Incarnation, Number: after.Number}}
+	replicas.dialer.listen()
+	s := &Subscription{listener: replicas.dialer.listener, arrived: make(chan []byte), done: make(chan struct{}), cursor: Cursor{Incarnation: f.cursor.Incarnation, Number: after.Number}}
 	var life context.Context
 	life, s.stop = context.WithCancelCause(context.Background())
 	go func() {
 		defer close(s.done)
+		defer replicas.dialer.close()
 		s.err = f.run(life, c, s.arrived)
 	}()
 	return s, nil
@@ -179,4 +186,5 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, into []Event) ([]Event,
 func (s *Subscription) Close() {
 	s.stop(fmt.Errorf("%w: Close was called on the subscription", ErrClosed))
 	<-s.done
+	s.listener.drain(context.Background())
 }

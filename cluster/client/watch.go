@@ -47,10 +47,15 @@ type watcher struct {
 }
 
 func startWatcher(ctx context.Context, config Config, options WatchOptions, topic watch.Topic, names []string) (*watcher, error) {
-	replicas, err := newReplicas(config)
-	if err = errors.Join(err, watch.CheckLabel(options.Name)); err != nil {
+	if err := watch.CheckLabel(options.Name); err != nil {
 		return nil, err
 	}
+	config.Replica = ReplicaConfig{} // that is for streams and queries
+	replicas, err := newReplicas(config)
+	if err != nil {
+		return nil, err
+	}
+	replicas.anywhere = true
 	label := cmp.Or(options.Name, fmt.Sprintf("%.24s[%d]", printable(filepath.Base(os.Args[0])), os.Getpid()))
 	replicas.opening = func(cluster string) []byte {
 		return new(wire.Encoder).Watch(wire.Watch{Cluster: cluster, Topic: topic, Label: label})
@@ -59,12 +64,14 @@ func startWatcher(ctx context.Context, config Config, options WatchOptions, topi
 	w.mirror.Ask(names)
 	c, err := replicas.search(ctx, w.begin)
 	if err != nil {
+		replicas.close()
 		return nil, err
 	}
 	var life context.Context
 	life, w.stop = context.WithCancelCause(context.Background())
 	go func() {
 		defer close(w.done)
+		defer replicas.close()
 		err := w.run(life, c)
 		w.mu.Lock()
 		defer w.mu.Unlock()

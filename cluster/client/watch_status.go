@@ -55,6 +55,7 @@ func Watchers(ctx context.Context, config Config, topic WatchTopic) ([]MemberWat
 	if err != nil {
 		return nil, err
 	}
+	defer d.close()
 	members, errs := make([]MemberWatchers, len(status.Members)), make([]error, len(status.Members))
 	var asking sync.WaitGroup
 	for i, m := range status.Members {

@@ -1,0 +1,115 @@
+//go:build unix
+
+package cluster
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
+)
+
+const lookupInterval = 100 * time.Millisecond
+
+func (f *family) address(c *child) string { return f.clients.Addresses[c.config.ID-1] }
+
+// trade has one more message counted, and expects the session's total.
+func (f *family) trade(s *client.Session, total int) {
+	f.t.Helper()
+	_, err := s.Send(f.ctx, []byte{0})
+	require.NoError(f.t, err)
+	replies, err := s.Call(f.ctx, []byte("count"))
+	require.NoError(f.t, err)
+	require.Equal(f.t, fmt.Sprintf("[%d]", total), fmt.Sprintf("%s", replies))
+}
+
+// visit is a client's whole life, after which the process remembers nothing of it.
+func (f *family) visit(config client.Config) {
+	f.t.Helper()
+	s, err := client.Dial(f.ctx, config)
+	require.NoError(f.t, err)
+	f.trade(s, 1)
+	require.NoError(f.t, s.Close(f.ctx))
+}
+
+// named gives an address of loopback a name in the DNS server.
+func named(dns *lookuptest.DNS, name, address string) string {
+	host, port, _ := net.SplitHostPort(address)
+	dns.Set(name, host)
+	return net.JoinHostPort(name, port)
+}
+
+func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts processes")
+	}
+	t.Parallel()
+	f, dns, dir, log := startFamily(t, InitTLS, 0), lookuptest.NewDNS(t), t.TempDir(), new(lookuptest.Log)
+	// Each source knows only of the leader, which is later killed.
+	seed := f.address(f.leader)
+	server := lookuptest.NewAddressServer(t, seed)
+	dns.Set("_lockstep._tcp.test", named(dns, "seed.test", seed))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "members"), []byte(seed), 0o600))
+	configs := map[string]client.Config{}
+	for name, source := range map[string]client.Lookup{
+		"list": {}, "file": {File: filepath.Join(dir, "members")}, "url": {URL: server.URL},
+		"a": {DNS: named(dns, "nodes.test", seed)}, "srv": {DNS: "_lockstep._tcp.test"},
+	} {
+		config := f.clients
+		config.Addresses, config.Lookup, config.CacheFile, config.Logger = nil, source, filepath.Join(dir, name+".view"), log.Logger()
+		if config.Lookup.DNSServer, config.Lookup.Interval = dns.Address, lookupInterval; name == "list" {
+			config.Addresses = []string{seed}
+		}
+		configs[name] = config
+		f.visit(config)
+
+		config.CacheFile = ""
+		status, err := client.Status(f.ctx, config)
+		require.NoError(t, err, name)
+		assert.Len(t, status.Members, 3, name)
+		events, err := client.Subscribe(f.ctx, config, "s", client.Cursor{})
+		require.NoError(t, err, name)
+		events.Close()
+	}
+	assert.Zero(t, log.Count("WARN"))
+
+	// A name fails to resolve, beside a session and before a new one.
+	bySRV := configs["srv"]
+	bySRV.CacheFile = ""
+	steady, err := client.Dial(f.ctx, bySRV)
+	require.NoError(t, err)
+	defer steady.Detach()
+	dns.SetMode(lookuptest.Failing)
+	eventually(t, "the outage is reported", func() bool { return log.Count("WARN", "last good list") > 0 })
+	f.trade(steady, 1)
+	f.visit(bySRV)
+
+	// The seed dies too. The session goes on, and new clients start from their caches.
+	server.SetMode(lookuptest.Silent)
+	require.NoError(t, f.leader.process.Kill())
+	f.trade(steady, 2)
+	for name, config := range configs {
+		config.Logger = new(lookuptest.Log).Logger()
+		f.visit(config)
+		_, err = client.Status(f.ctx, config)
+		require.NoError(t, err, name)
+		config.CacheFile, config.ReconnectTimeout, config.Lookup.Interval = "", lookupInterval, time.Hour
+		if name != "url" { // it would sit out the silence
+			_, err = client.Dial(f.ctx, config)
+			require.ErrorIs(t, err, client.ErrUnavailable, "%s without the cache", name)
+		}
+	}
+
+	dns.SetMode(lookuptest.Up)
+	eventually(t, "the recovery is reported", func() bool { return log.Count("has recovered") == 1 })
+	assert.Equal(t, 1, log.Count("WARN"))
+	f.trade(steady, 3)
+}

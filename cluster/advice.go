@@ -15,8 +15,10 @@ func (c Config) advise(err error) error {
 	switch {
 	case errors.Is(err, disk.ErrNewer), errors.Is(err, image.ErrVersion):
 		step = "run a newer build"
-	case errors.Is(err, disk.ErrLost) && len(c.Members) > 1:
-		step = "leave this member stopped; the others carry on while they are a majority. Do not format it again, or put back an older copy"
+	case errors.Is(err, ErrRemoved):
+		step = fmt.Sprintf(`if it is being replaced, start the node again. If not, it can come back by "lockstep member add %d"`, c.ID)
+	case errors.Is(err, disk.ErrLost) && !c.alone():
+		step = c.replaceStep() + ". Do not format it again, or put back an older copy"
 	case errors.Is(err, disk.ErrLost):
 		step = "keep the directory as it is. A cluster of one can only go back to a copy of its whole directory, which loses all that came after"
 	case errors.Is(err, disk.ErrFailed):
@@ -25,4 +27,8 @@ func (c Config) advise(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w\nnext step: %s", err, step)
+}
+
+func (c Config) replaceStep() string {
+	return fmt.Sprintf(`replace this member: run "lockstep member replace %d", and start the node again, which gets its data from the other members`, c.ID)
 }

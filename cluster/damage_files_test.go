@@ -143,7 +143,7 @@ func TestDamageToWhatAFollowerWasSentIsRepairedOrStopsItsStart(t *testing.T) {
 	}
 	err := r.TryRestart(behind)
 	require.ErrorContains(t, err, file)
-	require.ErrorContains(t, err, stepLeaveStopped)
+	require.ErrorContains(t, err, stepReplace)
 }
 
 // catchUpDespite harms a file of the leader while it runs, and then starts a follower that needs its snapshot and

@@ -33,7 +33,7 @@ func (r *damageRig) requireRefused(id cluster.MemberID, text string) {
 	err := r.startAndFail(id)
 	require.ErrorContains(r.t, err, text)
 	require.ErrorContains(r.t, err, r.Dir(id))
-	require.ErrorContains(r.t, err, stepLeaveStopped)
+	require.ErrorContains(r.t, err, stepReplace)
 }
 
 // formatApart gives the cluster a new life, with directories that do not know each other.

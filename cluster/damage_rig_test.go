@@ -20,8 +20,8 @@ import (
 
 // What a node that stops must tell its operator.
 const (
-	stepLeaveStopped = "next step: leave this member stopped"
-	stepStartAgain   = "next step: check the disk and its free space, then start the node again"
+	stepReplace    = "next step: replace this member"
+	stepStartAgain = "next step: check the disk and its free space, then start the node again"
 )
 
 // damageRig is a rig that keeps its members' configs and log lines, and whose files can be harmed.

@@ -21,6 +21,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
 )
@@ -47,6 +48,8 @@ type directory struct {
 	formatted bool
 	// logEnd is what the store knows the log to have reached.
 	logEnd datadir.LogNote
+	// found is where a member said, just before the start, that the members are.
+	found map[MemberID]roster.Address
 }
 
 // Format prepares data directories, once, before the cluster first starts. A node with peers refuses to
@@ -138,10 +141,10 @@ func lockDirectory(config Config, env environment.Environment) (*directory, erro
 	return d, nil
 }
 
-// openDirectory formats the directory of a cluster of one, which has nobody to mislead.
+// openDirectory formats the directory of a node that can have no peers, and so has nobody to mislead.
 func openDirectory(config Config, env environment.Environment) (*directory, error) {
-	unformatted := fmt.Errorf("%s is not formatted; if the cluster is new, run \"lockstep format\" with this node's config, "+
-		"and if the node has run before, check that its disk is mounted", config.Dir)
+	unformatted := fmt.Errorf("%s %w; if the cluster is new, run \"lockstep format\" with this node's config; "+
+		"if the node has run before, check that its disk is mounted; and if it is to join, check that it can reach a member", config.Dir, errUnformatted)
 	if _, err := env.FS.Stat(env.FS.PathJoin(config.Dir, storeDir)); errors.Is(err, fs.ErrNotExist) {
 		if err := (&directory{config: config, env: env}).expectNew(); err != nil {
 			return nil, err
@@ -227,6 +230,10 @@ func (d *directory) format(own ids.Directory, together map[MemberID]ids.Director
 	// The founders agree on an incarnation without talking, and only if they were given the same members.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s", id.Founders, id.Cluster))
 	id.Incarnation = ids.Incarnation(binary.LittleEndian.Uint64(sum[:]) | 1)
+	return d.create(id, together)
+}
+
+func (d *directory) create(id datadir.Identity, together map[MemberID]ids.Directory) error {
 	d.identity, d.formatted = id, true
 	if err := log.Create(d.logOptions()); err != nil {
 		return err
@@ -247,8 +254,8 @@ func (d *directory) check() error {
 		return disk.Newer(c.Dir, id.Format, directoryFormat)
 	case c.Cluster != "" && c.Cluster != id.Cluster:
 		return fmt.Errorf("%s belongs to cluster %q, and the config says %q"+step, c.Dir, id.Cluster, c.Cluster)
-	case (len(c.Members) > 0 || c.alone()) && !slices.Equal(c.memberIDs(), id.Founders):
-		return fmt.Errorf("%s belongs to a cluster of members %v, and the config lists %v"+step, c.Dir, id.Founders, c.memberIDs())
+	case c.alone() && (len(id.Founders) > 1 || id.Joined != 0):
+		return fmt.Errorf("%s belongs to a cluster of several members, and the config gives no peer_address"+step, c.Dir)
 	case c.ID != id.Member:
 		return fmt.Errorf("%s belongs to member %d, and the config says %d"+step, c.Dir, id.Member, c.ID)
 	}

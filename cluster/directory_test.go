@@ -79,7 +79,7 @@ func TestANodeStartsOnlyOnItsOwnDirectory(t *testing.T) {
 	assert.NoDirExists(t, empty)
 	assert.ErrorContains(t, startError(t, with(configs[1].Dir)), "belongs to member 2, and the config says 1")
 	assert.ErrorContains(t, startError(t, with(initConfigs(t)[0].Dir)), "belongs to cluster")
-	assert.ErrorContains(t, startError(t, Config{Dir: configs[0].Dir}), "belongs to a cluster of members [1 2 3], and the config lists [1]")
+	assert.ErrorContains(t, startError(t, Config{Dir: configs[0].Dir}), "belongs to a cluster of several members, and the config gives no peer_address")
 	assert.ErrorIs(t, Format(t.Context(), configs[0]), fs.ErrExist)
 }
 

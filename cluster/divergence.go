@@ -63,6 +63,6 @@ func (d *directory) checkNotDiverged() error {
 }
 
 func (d *directory) explainDivergence(err error) error {
-	return fmt.Errorf("%w\nnext step: its state is kept in %s; find the cause by a replay of this directory. Once that is fixed, "+
-		"move the evidence and the images from after the divergence away, and start the node, which is checked again", err, d.path(evidenceDir))
+	return fmt.Errorf("%w\nnext step: its state is kept in %s; find the cause by a replay of this directory. Once that is fixed, %s",
+		err, d.path(evidenceDir), d.config.replaceStep())
 }

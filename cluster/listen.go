@@ -55,6 +55,11 @@ func (d *directory) listen() (l listeners, err error) {
 	for _, m := range c.Members {
 		l.addresses[m.ID] = roster.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
 	}
+	for id, address := range d.found {
+		if address.Peer != "" {
+			l.addresses[id] = address
+		}
+	}
 	self := c.self()
 	if self.ClientAddress == "" {
 		if l.clients, err = d.listenAlone(); err == nil {

@@ -66,7 +66,7 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 		return nil, err
 	}
 	config.Logger = config.Logger.With("member", config.ID)
-	d, err := openDirectory(config, config.environment(ctx))
+	d, err := openOrJoin(ctx, config, config.environment(ctx))
 	if err != nil {
 		return nil, config.advise(err)
 	}
@@ -114,10 +114,10 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		Gossip: n.gossip, Locator: n.locator,
 		Engine: engine.Config{
 			Transport: transport.Config{
-				Cluster: cluster, Member: c.ID, Roster: n.roster, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
+				Cluster: cluster, Member: c.ID, Joined: d.identity.Joined, Roster: n.roster, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
 				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),
 			},
-			Founders: d.identity.Founders, Directory: d.identity.Directory, ElectionTimeout: c.ElectionTimeout,
+			Founders: d.identity.Founders, Directory: d.identity.Directory, Quarantine: d.quarantine(), ElectionTimeout: c.ElectionTimeout,
 			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
 		},
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
@@ -234,6 +234,9 @@ func (n *Node) ClientConfig() client.Config {
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must
 // never reach the service's state.
 func (n *Node) Status() client.MemberStatus { return n.module.Status() }
+
+// Voters lists the members that vote, as far as this node knows. See client.Members for the leader's word.
+func (n *Node) Voters() []MemberID { return n.roster.Voters() }
 
 // WaitApplied returns once this node's service has applied the log up to a position.
 func (n *Node) WaitApplied(ctx context.Context, position client.Position) error {

@@ -39,7 +39,9 @@ type rig struct {
 }
 
 type rigOptions struct {
-	nodes     int
+	nodes int
+	// joiners is how many members will be added.
+	joiners   int
 	realDisk  bool
 	configure func(*cluster.Config)
 }
@@ -73,7 +75,7 @@ func startRig(t *testing.T, o rigOptions) *rig {
 	if o.realDisk {
 		r.disk = vfs.Default
 	}
-	for id := range cluster.MemberID(max(o.nodes, 3)) {
+	for id := range cluster.MemberID(max(o.nodes, 3) + o.joiners) {
 		r.probes[id+1] = new(probe)
 	}
 	factory := func(id cluster.MemberID) service.ClusteredService { return &recorder{probe: r.probes[id]} }

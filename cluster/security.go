@@ -56,6 +56,8 @@ const (
 	ActionResume    = auth.Resume
 	ActionShutdown  = auth.Shutdown
 
+	ActionChangeMembers = auth.ChangeMembers
+
 	ActionReadConfig   = auth.ReadConfig
 	ActionChangeConfig = auth.ChangeConfig
 	ActionWatchers     = auth.Watchers

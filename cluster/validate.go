@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -63,7 +64,7 @@ func within[T int64 | time.Duration](key string, value, least, most T) error {
 func (c Config) validateMembers() error {
 	switch {
 	case len(c.Members) == 0:
-		return nil
+		return within("id", int64(min(c.ID, math.MaxInt64)), 1, int64(ids.MaxMember))
 	case len(c.Members) > maxMembers:
 		return settings.Bad("members", "a cluster may have %d at most", maxMembers)
 	case len(c.Members) > 1 && c.Cluster == "":
@@ -74,6 +75,9 @@ func (c Config) validateMembers() error {
 		key := fmt.Sprintf("members[%d].", i)
 		if m.ID == 0 {
 			return settings.Bad(key+"id", "an id of 1 or above is required")
+		}
+		if m.ID > ids.MaxMember {
+			return settings.Bad(key+"id", "an id may be %d at most", ids.MaxMember)
 		}
 		if slices.ContainsFunc(c.Members[:i], func(other Member) bool { return other.ID == m.ID }) {
 			return settings.Bad(key+"id", "two members have id %d", m.ID)

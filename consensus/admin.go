@@ -45,6 +45,12 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandConfigHistory: {action: auth.ReadConfig, subject: oneValue, serve: serveConfigRead(listChanges)},
 	wire.CommandConfigBegin:   {action: auth.ChangeConfig, subject: oneValue, serve: serveConfigRead(readNothing)},
 	wire.CommandConfigChange:  {action: auth.ChangeConfig, subject: oneValue, changes: true, serve: (*Module).serveConfigChange},
+
+	wire.CommandMembers:       {action: auth.Status, serve: (*Module).serveMembers},
+	wire.CommandAddMember:     {action: auth.ChangeMembers, changes: true, serve: serveMemberChange(addMember)},
+	wire.CommandRemoveMember:  {action: auth.ChangeMembers, changes: true, serve: serveMemberChange(removeMember)},
+	wire.CommandPromoteMember: {action: auth.ChangeMembers, changes: true, serve: serveMemberChange(promoteMember)},
+	wire.CommandReplaceMember: {action: auth.ChangeMembers, changes: true, serve: serveMemberChange(replaceMember)},
 }
 
 // adminCall is a request that has been authorised.

@@ -15,9 +15,10 @@ const keptChecks = 128
 // Only live reports count against it: those that have reached this process in a term whose leader it has
 // seen. Earlier ones may be from another build, which every member has since replaced.
 type audit struct {
-	member  ids.Member
-	members int
-	checks  []*tally
+	member ids.Member
+	// voters are those of the moment. No other report counts, not even this replica's own.
+	voters []ids.Member
+	checks []*tally
 	// agreed is the latest position at which a majority had this replica's output, and at which it had its image.
 	agreedOutput, agreedImage ids.Position
 	// dispute is the earliest check since then at which replicas differ and none has a majority.
@@ -39,7 +40,7 @@ type finding struct {
 	outvoted *Divergence
 }
 
-func (a *audit) majority() int { return a.members/2 + 1 }
+func (a *audit) majority() int { return len(a.voters)/2 + 1 }
 
 func (a *audit) add(own batch.Report) {
 	if len(a.checks) == keptChecks {
@@ -57,7 +58,7 @@ func (a *audit) agreed(image bool) *ids.Position {
 
 func (a *audit) count(report batch.Report, live bool) finding {
 	i := slices.IndexFunc(a.checks, func(t *tally) bool { return t.own.Check == report.Check })
-	if i < 0 || (live && report.Member == a.member) {
+	if i < 0 || (live && report.Member == a.member) || !slices.Contains(a.voters, report.Member) {
 		return finding{}
 	}
 	t := a.checks[i]
@@ -66,13 +67,17 @@ func (a *audit) count(report batch.Report, live bool) finding {
 		reports = t.live
 	}
 	reports[report.Member] = report
-	f, alike := finding{differs: report.Digest != t.own.Digest}, holders(reports, report.Digest)
+	f, alike := finding{differs: report.Digest != t.own.Digest}, a.holders(reports, report.Digest)
+	own := 0
+	if slices.Contains(a.voters, a.member) {
+		own = 1
+	}
 	agreed := a.agreed(report.Image)
 	switch {
 	case f.differs && len(alike) >= a.majority():
 		f.outvoted = t.divergence(report, alike, *agreed)
 	case !live:
-	case 1+len(holders(reports, t.own.Digest)) >= a.majority():
+	case own+len(a.holders(reports, t.own.Digest)) >= a.majority():
 		*agreed = max(*agreed, report.Position)
 		if a.dispute != nil && a.dispute.own.Image == report.Image && a.dispute.own.Position <= report.Position {
 			a.dispute = nil
@@ -84,9 +89,9 @@ func (a *audit) count(report batch.Report, live bool) finding {
 }
 
 // holders is sorted.
-func holders(reports map[ids.Member]batch.Report, digest uint64) (members []ids.Member) {
+func (a *audit) holders(reports map[ids.Member]batch.Report, digest uint64) (members []ids.Member) {
 	for member, report := range reports {
-		if report.Digest == digest {
+		if report.Digest == digest && slices.Contains(a.voters, member) {
 			members = append(members, member)
 		}
 	}

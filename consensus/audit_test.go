@@ -20,30 +20,38 @@ func TestWhatReportsShow(t *testing.T) {
 	}
 	const now, past = false, true
 	for name, c := range map[string]struct {
-		members  int
+		members int
+		// standby takes member 1's vote.
+		standby  bool
 		reports  []said
 		outvoted []ids.Member
 		dispute  batch.Check
 		agreed   ids.Position
 	}{
 		"one that agrees makes a majority of three": {members: 3, reports: []said{{2, early, 1, now}, {3, early, 7, now}}, agreed: 10},
-		"and not of five":                     {members: 5, reports: []said{{2, early, 1, now}, {3, early, 7, now}, {4, early, 7, now}}, dispute: early},
-		"two of three outvote":                {members: 3, reports: []said{{3, early, 7, now}, {2, early, 7, now}}, outvoted: []ids.Member{2, 3}, dispute: early},
-		"three that all differ":               {members: 3, reports: []said{{2, early, 7, now}, {3, early, 8, now}}, dispute: early},
-		"one of two never outvotes":           {members: 2, reports: []said{{2, early, 7, now}}, dispute: early},
-		"a repeated report counts once":       {members: 3, reports: []said{{2, early, 7, now}, {2, early, 7, now}}, dispute: early},
-		"its own report counts for nothing":   {members: 3, reports: []said{{1, early, 1, now}, {1, late, 7, now}}},
-		"nor one for a check it has not made": {members: 3, reports: []said{{2, batch.Check{Position: 5}, 7, now}}},
-		"past and present do not add up":      {members: 3, reports: []said{{2, early, 7, past}, {3, early, 7, now}}, dispute: early},
-		"the past raises no dispute":          {members: 3, reports: []said{{2, early, 7, past}, {3, early, 1, past}}},
-		"the past may outvote":                {members: 3, reports: []said{{1, early, 7, past}, {2, early, 7, past}}, outvoted: []ids.Member{1, 2}},
-		"a later agreement ends a dispute":    {members: 3, reports: []said{{2, early, 7, now}, {3, late, 1, now}}, agreed: 20},
-		"an earlier one does not":             {members: 3, reports: []said{{2, late, 7, now}, {3, early, 1, now}}, dispute: late, agreed: 10},
-		"a late report raises none":           {members: 3, reports: []said{{3, late, 1, now}, {2, early, 7, now}}, agreed: 20},
-		"output does not vouch for images":    {members: 3, reports: []said{{2, image, 7, now}, {3, late, 1, now}}, dispute: image, agreed: 20},
+		"and not of five":                      {members: 5, reports: []said{{2, early, 1, now}, {3, early, 7, now}, {4, early, 7, now}}, dispute: early},
+		"two of three outvote":                 {members: 3, reports: []said{{3, early, 7, now}, {2, early, 7, now}}, outvoted: []ids.Member{2, 3}, dispute: early},
+		"three that all differ":                {members: 3, reports: []said{{2, early, 7, now}, {3, early, 8, now}}, dispute: early},
+		"one of two never outvotes":            {members: 2, reports: []said{{2, early, 7, now}}, dispute: early},
+		"a repeated report counts once":        {members: 3, reports: []said{{2, early, 7, now}, {2, early, 7, now}}, dispute: early},
+		"its own report counts for nothing":    {members: 3, reports: []said{{1, early, 1, now}, {1, late, 7, now}}},
+		"nor one for a check it has not made":  {members: 3, reports: []said{{2, batch.Check{Position: 5}, 7, now}}},
+		"past and present do not add up":       {members: 3, reports: []said{{2, early, 7, past}, {3, early, 7, now}}, dispute: early},
+		"the past raises no dispute":           {members: 3, reports: []said{{2, early, 7, past}, {3, early, 1, past}}},
+		"the past may outvote":                 {members: 3, reports: []said{{1, early, 7, past}, {2, early, 7, past}}, outvoted: []ids.Member{1, 2}},
+		"non-voters neither outvote nor vouch": {members: 3, reports: []said{{4, early, 7, now}, {5, early, 7, now}, {4, late, 1, now}}},
+		"a non-voter is no part of a majority": {members: 4, standby: true, reports: []said{{2, early, 1, now}}},
+		"but can be outvoted":                  {members: 4, standby: true, reports: []said{{2, early, 7, now}, {3, early, 7, now}}, outvoted: []ids.Member{2, 3}, dispute: early},
+		"a later agreement ends a dispute":     {members: 3, reports: []said{{2, early, 7, now}, {3, late, 1, now}}, agreed: 20},
+		"an earlier one does not":              {members: 3, reports: []said{{2, late, 7, now}, {3, early, 1, now}}, dispute: late, agreed: 10},
+		"a late report raises none":            {members: 3, reports: []said{{3, late, 1, now}, {2, early, 7, now}}, agreed: 20},
+		"output does not vouch for images":     {members: 3, reports: []said{{2, image, 7, now}, {3, late, 1, now}}, dispute: image, agreed: 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := audit{member: 1, members: c.members}
+			a := audit{member: 1, voters: []ids.Member{1, 2, 3, 4, 5}[:c.members]}
+			if c.standby {
+				a.voters = a.voters[1:]
+			}
 			for _, check := range []batch.Check{early, late, image} {
 				a.add(batch.Report{Member: 1, Check: check, Digest: 1})
 			}

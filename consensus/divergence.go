@@ -77,6 +77,7 @@ func (m *Module) onReported(e control.Reported, state raftState) {
 	// A member that was behind gets old reports after its start. If every member has had a new build since,
 	// so has the leader, and they are from an earlier term.
 	a, live := &m.audit, e.Position > m.agent.lagFrom && state.firstLiveTerm != 0 && e.Term >= state.firstLiveTerm
+	a.voters = m.roster.Voters()
 	f := a.count(e.Report, live)
 	if l := m.leadership; l != nil && f.differs && live {
 		l.sequencer.unchecked = true // so that a member which has just replayed is judged even if all is quiet
@@ -96,7 +97,7 @@ func (m *Module) onReported(e control.Reported, state raftState) {
 
 // sendReports runs once a sweep. A report that is lost is made good by the next.
 func (m *Module) sendReports() {
-	if a := &m.audit; m.leader != 0 && m.agent.progress.Applied >= m.agent.lagFrom {
+	if a := &m.audit; m.leader != 0 && m.agent.progress.Applied >= m.agent.lagFrom && m.votes() {
 		for _, report := range a.unsent {
 			m.raft.Propose(report.Encode())
 		}
@@ -142,7 +143,7 @@ func (m *Module) disputeStands() bool {
 	if a.dispute.own.Image {
 		patience = m.config.StallTimeout
 	}
-	return len(a.dispute.live) == len(m.otherVoters()) || a.disputed >= patience
+	return len(a.dispute.live) >= len(m.otherVoters()) || a.disputed >= patience
 }
 
 func disputeText(check batch.Check) string {

@@ -19,6 +19,7 @@ const (
 	versionsTopic
 	handoverTopic
 	surveyTopic
+	healthTopic
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
@@ -47,6 +48,8 @@ func (m *Module) answer(peer io.ReadWriter) error {
 		return m.serveEvents(peer)
 	case about == versionsTopic:
 		return binary.Write(peer, binary.LittleEndian, m.config.AppVersions)
+	case about == healthTopic:
+		return m.serveHealth(peer)
 	case about == handoverTopic:
 		return m.serveInterview(peer)
 	case about == surveyTopic:

@@ -110,6 +110,8 @@ type Module struct {
 	// reshaping is held while the voters change, and while a version is activated for them.
 	reshaping sync.Mutex
 	watches   *watches
+	// listing counts the requests for the members that are being answered.
+	listing atomic.Int64
 	// diverged stops all service to readers and peers.
 	diverged atomic.Bool
 	backups  backups
@@ -155,6 +157,7 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.watchDisk)
 	m.running.Go(m.seekRelief)
 	m.running.Go(m.relinquish)
+	m.running.Go(m.tendMembers)
 	m.running.Go(m.favourPreferred)
 	m.running.Go(m.keepStreams)
 	m.running.Go(m.watchLag)
@@ -173,7 +176,7 @@ func newModule(c Config) *Module {
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
-	m.audit.member, m.audit.members = m.member, len(m.roster.Voters())
+	m.audit.member = m.member
 	m.handover.turn, m.handover.urged = make(chan struct{}, 1), make(chan struct{}, 1)
 	m.startMeters()
 	m.agent.started = make(chan struct{})
@@ -186,6 +189,12 @@ func (m *Module) peers() []ids.Member { return m.without(m.roster.Members()) }
 
 // otherVoters is those of the peers that vote.
 func (m *Module) otherVoters() []ids.Member { return m.without(m.roster.Voters()) }
+
+// votes reports whether this node is a voter.
+func (m *Module) votes() bool {
+	_, votes := m.roster.Standing(m.member)
+	return votes
+}
 
 func (m *Module) without(members []ids.Member) []ids.Member {
 	return slices.DeleteFunc(members, func(id ids.Member) bool { return id == m.member })

@@ -32,6 +32,9 @@ func (m *Module) Status() wire.MemberStatus {
 		AppVersion: progress.AppVersion, AppVersions: m.config.AppVersions,
 		History: progress.History, StreamHoles: m.config.Streams.Store.Incomplete(),
 	}
+	if !m.votes() {
+		status.Role = wire.NonVoter
+	}
 	if status.Quarantine = m.config.Quarantine; progress.Dispute.Position != 0 {
 		status.SuspendedFor = disputeText(progress.Dispute)
 	}

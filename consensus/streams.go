@@ -1,13 +1,16 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
@@ -67,29 +70,29 @@ func (m *Module) trimStreams() (err error) {
 }
 
 // fillHoles fetches the events that an image has made this replica skip. It gives some up only when every
-// peer has said, of one and the same place, that it is past them and does not have them.
+// other voter has said, of one and the same place, that it is past them and does not have them.
 func (m *Module) fillHoles() {
 	streams := m.config.Streams.Store
 	holes := streams.Holes()
 	if len(holes) == 0 {
 		return
 	}
-	// resumes holds, for each peer that has denied the start of a hole, where its own events go on.
-	resumes := map[string][]uint64{}
-	peers := m.peers()
-	for _, peer := range peers {
-		err := m.exchange(m.ctx, peer, eventsTopic, func(conn io.ReadWriter) error { return m.fetchEvents(conn, holes, resumes) })
+	// resumes holds, for each peer, where its own events go on after the start of each hole that it has denied.
+	resumes, voters := map[ids.Member]map[string]uint64{}, m.otherVoters()
+	for _, peer := range m.peers() {
+		resumes[peer] = map[string]uint64{}
+		err := m.exchange(m.ctx, peer, eventsTopic, func(conn io.ReadWriter) error { return m.fetchEvents(conn, holes, resumes[peer]) })
 		if errors.Is(err, wire.ErrMalformed) {
 			m.complaints.Log(m.logger, "cannot use a member's events", "peer", peer, "error", err)
 		}
 	}
 	for name, hole := range streams.Holes() {
-		if hole != holes[name] || len(resumes[name]) < len(peers) {
+		if hole != holes[name] || slices.ContainsFunc(voters, func(voter ids.Member) bool { return resumes[voter][name] == 0 }) {
 			continue
 		}
 		through := hole.Last
-		for _, after := range resumes[name] {
-			through = min(through, after)
+		for _, denied := range resumes {
+			through = min(through, cmp.Or(denied[name], through))
 		}
 		m.complaints.Log(m.logger, "no member has some events any more, so they count as trimmed", "stream", name, "from", hole.After+1, "to", through)
 		streams.GiveUp(name, through)
@@ -97,7 +100,7 @@ func (m *Module) fillHoles() {
 	_ = streams.Sync() // a failure stops the node
 }
 
-func (m *Module) fetchEvents(peer io.ReadWriter, holes map[string]streamstore.Hole, resumes map[string][]uint64) error {
+func (m *Module) fetchEvents(peer io.ReadWriter, holes map[string]streamstore.Hole, resumes map[string]uint64) error {
 	var encoder wire.Encoder
 	frames, begun := wire.NewReader(peer), time.Now()
 	for name, hole := range m.config.Streams.Store.Holes() {
@@ -117,7 +120,7 @@ func (m *Module) fetchEvents(peer io.ReadWriter, holes map[string]streamstore.Ho
 				return frame.Unexpected()
 			default:
 				if more = false; frame.Place().After > hole.After && hole == holes[name] {
-					resumes[name] = append(resumes[name], frame.Place().After)
+					resumes[name] = frame.Place().After
 				}
 			}
 		}

@@ -106,7 +106,7 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 			return err
 		}
 		if r.owner = cmp.Or(r.owner, f.owner); f.owner != r.owner {
-			return fmt.Errorf("log: %s comes from another data directory; put this member's own file back, or leave the member stopped", f.path)
+			return fmt.Errorf("log: %s comes from another data directory; put this member's own file back, or replace the member", f.path)
 		}
 		if f.number != number || i > 0 && f.previous != w.active.salt {
 			return damage(f.path, 0, "the segment does not belong at this place in this log")

@@ -30,6 +30,7 @@ type (
 const (
 	Leader      = wire.Leader
 	Follower    = wire.Follower
+	NonVoter    = wire.NonVoter
 	Unreachable = wire.Unreachable
 )
 

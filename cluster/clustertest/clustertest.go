@@ -1,5 +1,5 @@
 // Package clustertest runs a real cluster inside a test: real Raft, loopback TCP and files, in one
-// process, with nodes that can be stopped, restarted and partitioned.
+// process, with nodes that can be stopped, restarted, partitioned, added and replaced.
 //
 // Call a Cluster's methods from the test's goroutine. They fail the test instead of returning errors,
 // and everything is cleaned up when the test ends.
@@ -18,7 +18,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/service"
 )
@@ -47,7 +46,10 @@ type Cluster struct {
 	dir     string
 	network *network
 	members []cluster.Member
+	lastID  cluster.MemberID
 	nodes   map[cluster.MemberID]*cluster.Node
+	// launches each wait for a start, which the end of the test's context cuts short.
+	launches []func() error
 
 	// These are zero without TLS.
 	authority *pki.Authority
@@ -65,14 +67,17 @@ func StartEach(t testing.TB, factory func(cluster.MemberID) service.ClusteredSer
 	t.Helper()
 	c := &Cluster{t: t, factory: factory, options: options, dir: t.TempDir(), network: newNetwork(), nodes: map[cluster.MemberID]*cluster.Node{}}
 	t.Cleanup(c.network.close)
-	t.Cleanup(func() { c.Stop(c.Running()...) })
+	t.Cleanup(func() {
+		for _, wait := range c.launches {
+			_ = wait() // the test has had the error, or has not wanted it
+		}
+		c.Stop(c.Running()...)
+	})
 	if options.TLS {
 		c.secure()
 	}
-	for id := range cluster.MemberID(cmp.Or(options.Nodes, 3)) {
-		member, err := c.network.add(id + 1)
-		c.must(err, "opening ports")
-		c.members = append(c.members, member)
+	for range cmp.Or(options.Nodes, 3) {
+		c.Reserve()
 	}
 	var configs []cluster.Config
 	for _, id := range c.Members() {
@@ -92,7 +97,7 @@ func (c *Cluster) must(err error, doing string, args ...any) {
 
 func (c *Cluster) config(id cluster.MemberID) cluster.Config {
 	config := cluster.Config{
-		Cluster: c.ClientConfig().Cluster, ID: id, Dir: c.Dir(id), Members: c.members,
+		Cluster: c.ClientConfig().Cluster, ID: id, Dir: c.Dir(id), Members: slices.Clone(c.members),
 		TLS:    c.files(pki.MemberIdentity(c.network.name, id)),
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), nil)),
 	}
@@ -179,16 +184,7 @@ func (c *Cluster) Restart(members ...cluster.MemberID) {
 func (c *Cluster) TryRestart(id cluster.MemberID) error {
 	c.t.Helper()
 	c.Stop(id)
-	config := c.config(id)
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
-	defer cancel()
-	env := environment.From(ctx)
-	env.Listen, env.DialPeer = c.network.listen, c.network.dialer(id)
-	node, err := cluster.Start(environment.With(ctx, env), config, func() service.ClusteredService { return c.factory(id) })
-	if err == nil {
-		c.nodes[id] = node
-	}
-	return err
+	return c.Launch(id)()
 }
 
 // Wait waits for a member to stop by itself, and returns its failure, if any.
@@ -226,13 +222,13 @@ func (c *Cluster) Leader() cluster.MemberID {
 }
 
 func (c *Cluster) hasMajority(leader client.MemberStatus) bool {
-	followers := 0
+	followers, voters := 0, c.nodes[leader.ID].Voters()
 	for id, node := range c.nodes {
-		if c.network.connected(id, leader.ID) && node.Status().Term == leader.Term {
+		if slices.Contains(voters, id) && c.network.connected(id, leader.ID) && node.Status().Term == leader.Term {
 			followers++
 		}
 	}
-	return followers > len(c.members)/2
+	return followers > len(voters)/2
 }
 
 // Sync waits until every running member that can reach the leader has applied all that the leader has

@@ -34,6 +34,8 @@ func newNetwork() *network {
 }
 
 func (n *network) add(id cluster.MemberID) (cluster.Member, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	member := cluster.Member{ID: id}
 	for _, address := range []*string{&member.ClientAddress, &member.PeerAddress} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -56,6 +58,8 @@ func (n *network) close() {
 }
 
 func (n *network) listen(address string) (net.Listener, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	p := n.ports[address]
 	if p == nil {
 		return nil, fmt.Errorf("%s is not an address of the test cluster", address)

@@ -35,6 +35,8 @@ type Identity struct {
 	Directory   ids.Directory   `json:"directory"`
 	// Inherited is the last entry that a restore put in the log, or 0.
 	Inherited ids.Position `json:"inherited,omitempty"`
+	// Joined is the directory's id in Raft, unless it is a founder's.
+	Joined ids.Replica `json:"joined,omitempty"`
 }
 
 // LogNote is what the store knows the log to have reached.

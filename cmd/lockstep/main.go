@@ -40,6 +40,7 @@ func rootCommand() *cobra.Command {
 		tokenCommand(),
 		statusCommand(),
 		waitCommand(),
+		memberCommand(),
 		snapshotCommand(),
 		leaderCommand(),
 		suspendCommand(),

@@ -18,7 +18,10 @@ type card struct {
 	Directory ids.Directory
 	// Confirmed says that a majority of the other founders has recorded Directory. Any two such majorities
 	// share a member, who records only one; so no member ever has two confirmed directories.
+	// A joiner needs nobody's word: its replica id is good for this directory alone.
 	Confirmed bool
+	// Changed is that of the member's Membership.
+	Changed ids.Position
 	// Run counts the starts on this directory. Tags has a random number for each of the latest, newest first.
 	Run  uint64
 	Tags [recentRuns]uint64

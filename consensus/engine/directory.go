@@ -41,8 +41,8 @@ func (e *Engine) adoptDirectory() error {
 			err = files.Remove(path)
 		case host:
 		default:
-			// Only a host's directory has one for deployment 1.
-			if _, notHosts := files.Stat(files.PathJoin(path, fmt.Sprintf("%020d", 1))); notHosts == nil {
+			// Only a host's directory has one for the deployment.
+			if _, notHosts := files.Stat(files.PathJoin(path, fmt.Sprintf("%020d", deployment))); notHosts == nil {
 				err = files.Rename(path, e.hostDir)
 			}
 		}
@@ -57,7 +57,7 @@ func (e *Engine) adoptDirectory() error {
 // snapshot may not be in the log yet; without one, dragonboat looks at the log all the same.
 func (e *Engine) removeFlagFiles() error {
 	files := e.config.FS
-	dir := files.PathJoin(e.hostDir, fmt.Sprintf("%020d", 1), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, e.config.Transport.Member))
+	dir := files.PathJoin(e.hostDir, fmt.Sprintf("%020d", deployment), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, e.replica()))
 	names, err := files.List(dir)
 	for _, name := range names {
 		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +22,7 @@ import (
 	"github.com/lni/dragonboat/v4/statemachine"
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
@@ -32,7 +32,9 @@ import (
 )
 
 const (
-	shard          = transport.Shard
+	shard = transport.Shard
+	// deployment is the id that dragonboat gives a host that names none.
+	deployment     = 1
 	electionTicks  = 30
 	heartbeatTicks = 3
 	// sendQueueBytes bounds what waits for a slow or frozen peer.
@@ -59,7 +61,9 @@ type Config struct {
 	// Founders are the members with which the cluster was formatted.
 	Founders []ids.Member
 	// Directory is the id of this member's data directory.
-	Directory       ids.Directory
+	Directory ids.Directory
+	// Quarantine is passed on to joiners.
+	Quarantine      []batch.Quarantine
 	ElectionTimeout time.Duration
 	FS              vfs.FS
 	// Dir is dragonboat's own directory.
@@ -80,6 +84,12 @@ type Engine struct {
 	host      *dragonboat.NodeHost
 	session   *client.Session
 	roll      roll
+	members   members
+	claims    claims
+	contact   contact
+	backlogs  backlogs
+	// deliver gives Raft messages.
+	deliver raftio.MessageHandler
 	// hostDir is where, within Dir, dragonboat keeps its snapshots.
 	hostDir string
 
@@ -105,7 +115,8 @@ type Engine struct {
 // until Serve.
 func Start(c Config, observer Observer) (*Engine, error) {
 	e := &Engine{config: c, observer: observer, stopped: make(chan struct{})}
-	c.Transport.Vet = e.roll.vet
+	e.contact.started = time.Now()
+	c.Transport.Vet, c.Transport.Inquired, c.Transport.BeforeSend = e.roll.vet, e.answerInquiry, e.beforeSend
 	e.transport = transport.New(c.Transport)
 	e.serving, e.endServing = context.WithCancel(context.Background())
 	logs.attach(e)
@@ -142,42 +153,51 @@ func (e *Engine) start() (err error) {
 	if err := e.checkLogJoins(db.snapshot.Index); err != nil {
 		return err
 	}
+	if err := e.loadMembership(&db.snapshot); err != nil {
+		return err
+	}
+	if err := e.checkStanding(); err != nil {
+		return err
+	}
 	if err := e.repairSnapshot(&db.snapshot); err != nil {
 		return err
 	}
 	if e.host, err = dragonboat.NewNodeHost(e.hostConfig(db)); e.host == nil {
 		return disk.Failedf("%w", cmp.Or(err, errors.New("dragonboat gave no reason")))
 	}
-	members := map[uint64]dragonboat.Target{}
+	founders, joined := map[uint64]dragonboat.Target{}, !e.replica().IsFounder()
 	for _, member := range c.Founders {
-		members[uint64(member)] = hostID(c.Transport.Cluster, member)
+		if !joined {
+			founders[uint64(member)] = hostID(c.Transport.Cluster, member)
+		}
 	}
 	replica := config.Config{
-		ShardID: shard, ReplicaID: uint64(c.Transport.Member),
+		ShardID: shard, ReplicaID: uint64(e.replica()),
 		ElectionRTT: electionTicks, HeartbeatRTT: heartbeatTicks, CheckQuorum: true, PreVote: true,
-		DisableAutoCompactions: true, WaitReady: true,
-	}
-	if len(members) == 1 {
-		replica.ElectionRTT, replica.HeartbeatRTT = 3, 1 // there is nobody to wait for
+		DisableAutoCompactions: true, WaitReady: true, OrderedConfigChange: true,
+		// A joiner starts each run as it started its first. Its snapshot or its log promotes it again.
+		IsNonVoting: joined,
 	}
 	e.session = e.host.GetNoOPSession(shard)
-	return e.host.StartConcurrentReplica(members, false, func(_, _ uint64) statemachine.IConcurrentStateMachine {
+	return e.host.StartConcurrentReplica(founders, joined, func(_, _ uint64) statemachine.IConcurrentStateMachine {
 		return stateMachine{e}
 	}, replica)
 }
+
+func (e *Engine) replica() ids.Replica { return e.config.Transport.Replica() }
 
 func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
 	c := e.config
 	logDB := config.GetTinyMemLogDBConfig()
 	logDB.Shards = 1
 	return config.NodeHostConfig{
-		NodeHostID:          hostID(c.Transport.Cluster, c.Transport.Member),
+		NodeHostID:          hostID(c.Transport.Cluster, e.replica()),
 		NodeHostDir:         c.Dir,
-		RaftAddress:         transport.Target(c.Transport.Member),
+		RaftAddress:         transport.Target(e.replica()),
 		RTTMillisecond:      uint64(max(c.ElectionTimeout.Milliseconds()/electionTicks, 1)),
 		MaxSendQueueSize:    sendQueueBytes,
 		MaxReceiveQueueSize: receiveQueueBytes,
-		RaftEventListener:   leaderListener{e.observer},
+		RaftEventListener:   leaderListener{e},
 		Expert: config.ExpertConfig{
 			Engine:              config.EngineConfig{ExecShards: 1, CommitShards: 1, ApplyShards: 1, SnapshotShards: 1, CloseShards: 1},
 			LogDB:               logDB,
@@ -189,25 +209,26 @@ func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
 	}
 }
 
-// hostID is a member's name in Raft's membership, in the form of a UUID, as dragonboat demands.
-func hostID(cluster ids.Cluster, member ids.Member) string {
-	h := sha256.Sum256(fmt.Appendf(nil, "%d %s", member, cluster.Name))
+// hostID is a founder's or a replica's name in Raft's membership, in the form of a UUID, as dragonboat demands.
+func hostID[ID ids.Member | ids.Replica](cluster ids.Cluster, id ID) string {
+	h := sha256.Sum256(fmt.Appendf(nil, "%d %s", id, cluster.Name))
 	return fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
 }
 
-type leaderListener struct{ observer Observer }
+type leaderListener struct{ *Engine }
 
 func (l leaderListener) LeaderUpdated(info raftio.LeaderInfo) {
-	l.observer.LeaderChanged(ids.Term(info.Term), ids.Member(info.LeaderID))
+	leader := ids.Replica(info.LeaderID)
+	l.contact.leads.Store(leader == l.replica())
+	l.observer.LeaderChanged(ids.Term(info.Term), leader.Member())
 }
 
 // Serve lets peers in, and introduces this member to them.
 func (e *Engine) Serve() {
 	e.transport.Serve()
 	e.introducing.Go(func() { e.roll.remind(e.serving) })
-	for _, peer := range e.roll.peers {
-		e.introducing.Go(func() { e.roll.introduce(e.serving, peer) })
-	}
+	e.introducing.Go(func() { e.roll.introduceToAll(e.serving) })
+	e.introducing.Go(func() { e.watchStanding(e.serving) })
 }
 
 // HasPeers reports whether any other member is connected.
@@ -229,9 +250,12 @@ func (e *Engine) Propose(entry []byte) {
 	_, _ = e.host.Propose(e.session, entry, e.config.ElectionTimeout)
 }
 
-// TransferLeadership asks a member to take over. It may come to nothing.
+// TransferLeadership asks a voter to take over. It may come to nothing.
 func (e *Engine) TransferLeadership(to ids.Member) {
-	_ = e.host.RequestLeaderTransfer(shard, uint64(to))
+	m := e.membership()
+	if replica, _ := m.Of(to); m.Votes[replica] {
+		_ = e.host.RequestLeaderTransfer(shard, uint64(replica))
+	}
 }
 
 // OfferedImage is the position of the image that a lagging follower would be sent, or 0.
@@ -243,10 +267,8 @@ func (e *Engine) Compacted() ids.Position { return ids.Position(e.compacted.Load
 // OfferNewestImage has Raft make a snapshot of the newest image, and then give up the log through a
 // position. It waits for the attempt, which may come to nothing; see OfferedImage.
 func (e *Engine) OfferNewestImage(ctx context.Context, compactThrough ids.Position) {
-	option := dragonboat.SnapshotOption{OverrideCompactionOverhead: true, CompactionIndex: uint64(compactThrough)}
-	if compactThrough == 0 {
-		option.CompactionOverhead = math.MaxUint64
-	}
+	// The first entry goes in any case, so that a joiner is sent the snapshot instead of the whole log.
+	option := dragonboat.SnapshotOption{OverrideCompactionOverhead: true, CompactionIndex: uint64(max(compactThrough, 1))}
 	image := e.config.Images.Newest().Position
 	request, err := e.host.RequestSnapshot(shard, option, 24*time.Hour)
 	if err != nil {

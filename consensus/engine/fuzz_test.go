@@ -153,7 +153,7 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	e.Serve()
 	peer := transport.New(transport.Config{
 		Member: 2, Roster: c.Transport.Roster, Logger: c.Logger,
-		Vet: func(conn io.ReadWriter, _ ids.Member, _ bool) error {
+		Vet: func(conn io.ReadWriter, _ ids.Replica, _ bool) error {
 			mine := card{Directory: 2, Confirmed: true, You: acquaintance{Directory: c.Directory}}
 			return errors.Join(binary.Write(conn, binary.LittleEndian, mine), binary.Read(conn, binary.LittleEndian, new(card)))
 		},

@@ -57,7 +57,7 @@ func (db *logDB) BinaryFormat() uint32 { return raftio.PlainLogDBBinVersion }
 func (db *logDB) Close() error         { return nil }
 
 func (db *logDB) ListNodeInfo() ([]raftio.NodeInfo, error) {
-	return []raftio.NodeInfo{{ShardID: shard, ReplicaID: uint64(db.engine.config.Transport.Member)}}, nil
+	return []raftio.NodeInfo{{ShardID: shard, ReplicaID: uint64(db.engine.replica())}}, nil
 }
 
 func (db *logDB) SaveBootstrapInfo(_, _ uint64, bootstrap pb.Bootstrap) error {
@@ -81,6 +81,8 @@ func (db *logDB) SaveRaftState(updates []pb.Update, _ uint64) error {
 	for i := range updates {
 		if err := db.saveStep(&updates[i]); err != nil {
 			db.engine.halt(err)
+		} else {
+			db.engine.followMembership(&updates[i])
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // guardedTransport stops the node, and not the process, at what would make dragonboat panic: a heartbeat that
@@ -19,13 +20,19 @@ type guardedTransport struct {
 }
 
 func (t guardedTransport) Create(c config.NodeHostConfig, onMessages raftio.MessageHandler, onChunk raftio.ChunkHandler) raftio.ITransport {
+	t.engine.deliver = onMessages
 	return t.Transport.Create(c, func(batch pb.MessageBatch) {
 		for i := range batch.Requests {
-			if m := &batch.Requests[i]; m.Type == pb.Heartbeat && !t.remembers(m) {
-				t.engine.roll.bar(fmt.Sprintf("the leader of term %d, member %d, has its ack for entry %d", m.Term, m.From, m.Commit))
+			switch m := &batch.Requests[i]; {
+			case m.Type == pb.Heartbeat && !t.remembers(m):
+				t.engine.roll.bar(fmt.Sprintf("the leader of term %d, member %d, has its ack for entry %d", m.Term, ids.Replica(m.From).Member(), m.Commit))
 				return
-			} else if m.Type == pb.TimeoutNow {
+			case m.Type == pb.TimeoutNow:
 				t.engine.insist(batch, *m, onMessages)
+			case m.Type == pb.Heartbeat || m.Type == pb.Replicate:
+				t.engine.contact.heard(m.From)
+			case m.Type == pb.ReplicateResp && t.engine.backlogs.wantsMore(m):
+				batch.Requests = append(batch.Requests, pb.Message{Type: pb.HeartbeatResp, ShardID: shard, From: m.From, To: m.To, Term: m.Term})
 			}
 		}
 		onMessages(batch)

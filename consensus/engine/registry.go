@@ -17,7 +17,7 @@ func (r registry) Create(string, uint64, config.TargetValidator) (raftio.INodeRe
 }
 
 func (registry) Resolve(_, replica uint64) (address, key string, err error) {
-	target := transport.Target(ids.Member(replica))
+	target := transport.Target(ids.Replica(replica))
 	return target, target, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
 
@@ -28,12 +29,13 @@ func newDirectory(t *testing.T, member ids.Member, founders []ids.Member) *Engin
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	return restart(t, &Engine{config: Config{
-		Transport: transport.Config{Member: member}, Founders: founders, Directory: ids.Directory(rand.Uint64()), FS: fs, Store: s, Logger: logger,
+		Transport: transport.Config{Member: member, Roster: roster.New(nil)}, Founders: founders, Directory: ids.Directory(rand.Uint64()), FS: fs, Store: s, Logger: logger,
 	}})
 }
 
 func restart(t *testing.T, old *Engine) *Engine {
 	e := &Engine{config: old.config, observer: deaf{}, transport: transport.New(old.config.Transport)}
+	e.setMembership(foundedBy(e.config.Founders))
 	require.NoError(t, e.roll.open(e))
 	return e
 }
@@ -52,9 +54,9 @@ func meet(from, to *Engine, cut bool) bool {
 		acceptor = to.roll.vet(struct {
 			io.Reader
 			io.Writer
-		}{far, answer}, from.config.Transport.Member, false)
+		}{far, answer}, from.replica(), false)
 	})
-	dialler = from.roll.vet(near, to.config.Transport.Member, true)
+	dialler = from.roll.vet(near, to.replica(), true)
 	_ = near.Close()
 	both.Wait()
 	return dialler == nil || acceptor == nil

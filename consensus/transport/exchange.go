@@ -17,7 +17,7 @@ func (t *Transport) Exchange(ctx context.Context, with ids.Member, ask func(peer
 
 // ExchangeAt is Exchange at any address. Whoever answers there must still prove to be that member.
 func (t *Transport) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(peer io.ReadWriter) error) error {
-	o, err := t.dialAt(address, with, exchangeStream)
+	o, err := t.dialAt(ids.Replica(with), address, exchangeStream)
 	if err != nil {
 		return err
 	}

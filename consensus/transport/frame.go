@@ -24,8 +24,8 @@ const (
 	frameHeader = 12
 	// maxFrameBytes is above dragonboat's largest batch: 64 MiB, plus one message of 64 MiB and an entry.
 	maxFrameBytes = 160 << 20
-	// maxChunkMeta is far above a chunk's fields and the members that it lists.
-	maxChunkMeta = 64 << 10
+	// maxChunkMeta is far above a chunk's fields and the members that it lists, with all that were ever removed.
+	maxChunkMeta = 1 << 20
 	// trustedBytes is the most that is allocated for bytes that have yet to arrive.
 	trustedBytes = 4 << 20
 )

@@ -123,11 +123,13 @@ func FuzzHandshake(f *testing.F) {
 	sound, err := binary.Append(nil, binary.LittleEndian, from.hello(2, messageStream))
 	require.NoError(f, err)
 	f.Add(sound)
-	f.Add([]byte{byte(welcome)})
+	welcomed := binary.LittleEndian.AppendUint64([]byte{byte(welcome)}, 2)
+	f.Add(welcomed)
+	f.Add(welcomed[:1])
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		_, err := from.greet(script{says: bytes.NewReader(input)}, 2, messageStream)
-		require.Equal(t, bytes.HasPrefix(input, []byte{byte(welcome)}), err == nil)
+		_, _, err := from.greet(script{says: bytes.NewReader(input)}, 2, messageStream)
+		require.Equal(t, bytes.HasPrefix(input, welcomed), err == nil)
 		stranger := to.gate.Enter(script{says: bytes.NewReader(input)})
 		_, got, err := to.admit(stranger)
 		_ = stranger.Leave()
@@ -135,7 +137,14 @@ func FuzzHandshake(f *testing.F) {
 			require.NoError(t, err)
 		}
 		if err == nil {
-			require.Equal(t, member(got.From).hello(2, got.Stream), got)
+			want := member(got.From.Member()).hello(2, got.Stream)
+			if want.From = got.From; !got.Stream.isRafts() {
+				want.To = got.To&^ids.Replica(ids.MaxMember) | 2
+			}
+			if got.Stream == inquiryStream && got.Incarnation == 0 {
+				want.Incarnation = 0
+			}
+			require.Equal(t, want, got)
 		}
 	})
 }

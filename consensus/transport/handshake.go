@@ -28,15 +28,18 @@ const (
 	messageStream stream = iota + 1
 	snapshotStream
 	exchangeStream
+	inquiryStream
 )
 
-// hello opens a connection. The other end answers with one verdict.
+func (s stream) isRafts() bool { return s != exchangeStream && s != inquiryStream }
+
+// hello opens a connection. The other end answers with one verdict, and after a welcome with its replica.
 type hello struct {
 	Magic       [7]byte
 	Version     uint8
 	ClusterName [sha256.Size]byte
 	Incarnation ids.Incarnation
-	From, To    ids.Member
+	From, To    ids.Replica
 	Stream      stream
 }
 
@@ -70,7 +73,7 @@ func (r refusal) Error() string {
 	case otherMember:
 		return "the address belongs to another member; do the nodes have the same member list?"
 	case notMember:
-		return "the dialling end is not among the other's peers; do the nodes have the same member list?"
+		return "the dialling end is not among the other's members"
 	case busy:
 		return "the accepting end has as many connections that are not yet authenticated as max_unauthenticated allows"
 	case needsTLS:
@@ -83,37 +86,44 @@ func (r refusal) Error() string {
 	return fmt.Sprintf("the other end is no Lockstep peer: it answered %d", r.verdict)
 }
 
-func (t *Transport) hello(to ids.Member, s stream) hello {
+func (t *Transport) hello(to ids.Replica, s stream) hello {
 	c := t.config
 	return hello{
 		Magic: magic, Version: version, ClusterName: sha256.Sum256([]byte(c.Cluster.Name)),
-		Incarnation: c.Cluster.Incarnation, From: c.Member, To: to, Stream: s,
+		Incarnation: c.Cluster.Incarnation, From: c.Replica(), To: to, Stream: s,
 	}
 }
 
-// greet returns the connection to use, which is within TLS if there are keys.
-func (t *Transport) greet(conn net.Conn, to ids.Member, s stream) (net.Conn, error) {
+var errOtherReplica = errors.New("the member has another data directory than the one that is wanted")
+
+// greet returns the connection to use, which is within TLS if there are keys, and the replica that has answered.
+func (t *Transport) greet(conn net.Conn, to ids.Replica, s stream) (_ net.Conn, reached ids.Replica, err error) {
 	if t.config.Keys != nil {
-		secured, err := t.config.Keys.Connect(conn, to)
+		secured, err := t.config.Keys.Connect(conn, to.Member())
 		if plain, ok := errors.AsType[*pki.NotTLS](err); ok {
 			// A verdict in the clear proves nothing, so not even a welcome lets the connection go on.
 			if v, _ := readVerdict(plain.Said); v == busy {
-				return nil, refusal{busy}
+				return nil, 0, refusal{busy}
 			}
-			return nil, refusal{lacksTLS}
+			return nil, 0, refusal{lacksTLS}
 		} else if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		conn = secured
 	}
 	if err := binary.Write(conn, binary.LittleEndian, t.hello(to, s)); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	v, err := readVerdict(conn)
-	if err == nil && v != welcome {
-		err = refusal{v}
+	if v, err := readVerdict(conn); err != nil {
+		return nil, 0, err
+	} else if v != welcome {
+		return nil, 0, refusal{v}
 	}
-	return conn, err
+	err = binary.Read(conn, binary.LittleEndian, &reached)
+	if err == nil && (reached.Member() != to.Member() || (s.isRafts() && reached != to)) {
+		err = errOtherReplica
+	}
+	return conn, reached, err
 }
 
 func readVerdict(from io.Reader) (v verdict, err error) {
@@ -143,47 +153,51 @@ func (t *Transport) admit(stranger *accept.Stranger) (conn net.Conn, got hello, 
 	case got.Magic != magic:
 		return nil, got, errors.New("not a Lockstep peer")
 	case secured != nil:
-		if err := secured.VerifyMember(got.From); err != nil {
+		if err := secured.VerifyMember(got.From.Member()); err != nil {
 			_ = pronounce(conn, badCertificate) // err says more
 			return nil, got, err
 		}
 	}
-	v := t.judge(got)
-	if v == welcome {
-		if err := stranger.Leave(); err != nil {
-			return nil, got, err
-		}
+	if v := t.judge(got); v != welcome {
+		return nil, got, pronounce(conn, v)
 	}
-	return conn, got, pronounce(conn, v)
+	if err := stranger.Leave(); err != nil {
+		return nil, got, err
+	}
+	self := t.config.Replica()
+	if _, err = conn.Write(binary.LittleEndian.AppendUint64([]byte{byte(welcome)}, uint64(self))); got.Stream.isRafts() && got.To != self {
+		err = errOtherReplica
+	}
+	return conn, got, err
 }
 
 func (t *Transport) judge(got hello) verdict {
-	want := t.hello(t.config.Member, got.Stream)
-	known, _ := t.config.Roster.Standing(got.From)
+	want, inquires := t.hello(t.config.Replica(), got.Stream), got.Stream == inquiryStream
+	// A joiner may have been let in while this member was away. That is for Config.Vet to judge.
+	known, _ := t.config.Roster.Standing(got.From.Member())
+	known = known || inquires || !got.From.IsFounder()
 	switch {
 	case got.Version != version:
 		return otherVersion
 	case got.ClusterName != want.ClusterName:
 		return otherCluster
-	case got.Incarnation != want.Incarnation:
+	case got.Incarnation != want.Incarnation && (!inquires || got.Incarnation != 0):
 		return otherIncarnation
-	case got.To != want.To:
+	case got.To.Member() != want.To.Member():
 		return otherMember
-	case !known || got.From == got.To:
+	case !known || got.From.Member() == got.To.Member():
 		return notMember
 	}
 	return welcome
 }
 
-// pronounce returns nil only for a welcome that was sent.
+// pronounce refuses a connection.
 func pronounce(to io.Writer, v verdict) error {
-	if err := binary.Write(to, binary.LittleEndian, v); v == welcome {
-		return err
-	}
+	_ = binary.Write(to, binary.LittleEndian, v) // the refusal says more
 	return refusal{v}
 }
 
-func (t *Transport) vet(conn net.Conn, peer ids.Member, dialled bool) error {
+func (t *Transport) vet(conn net.Conn, peer ids.Replica, dialled bool) error {
 	if t.config.Vet == nil {
 		return nil
 	}

@@ -33,7 +33,7 @@ func (t *Transport) GetConnection(_ context.Context, target string) (raftio.ICon
 // message back, and drops it if another Replicate, which says as much, comes first.
 type link struct {
 	transport *Transport
-	to        ids.Member
+	to        ids.Replica
 	timer     *time.Timer
 
 	mu             sync.Mutex
@@ -50,6 +50,9 @@ func (l *link) SendMessageBatch(batch pb.MessageBatch) error {
 	requests := l.batch.Requests[:0]
 	for i := range batch.Requests {
 		m := &batch.Requests[i]
+		if before := l.transport.config.BeforeSend; before != nil && !before(m) {
+			continue
+		}
 		if l.holding && (m.Type != pb.Replicate || m.Term != l.held.Term) {
 			requests = append(requests, l.held)
 		}
@@ -88,7 +91,7 @@ func (l *link) writeBatch(to io.Writer) error { return l.current.frames.writeMes
 
 func (l *link) connect() bool {
 	// The machine that a member has left may never answer again, not even with a reset.
-	if l.current != nil && l.current.address == l.transport.config.Roster.Address(l.to).Peer && l.current.ready() == nil {
+	if l.current != nil && l.current.address == l.transport.config.Roster.Address(l.to.Member()).Peer && l.current.ready() == nil {
 		return true
 	}
 	l.disconnect()

@@ -14,7 +14,7 @@ import (
 // Promise is what a member has told a peer, and so must not forget in any crash.
 type Promise struct {
 	Term ids.Term
-	// Vote is for whom it voted in that term, if it said.
+	// Vote is the replica for which it voted in that term, if it said.
 	Vote ids.Member
 	// Holds is the entry up to which its log matches that of the term's leader, if it said.
 	Holds ids.Position

@@ -38,6 +38,9 @@ func (t *Transport) accept() {
 
 func (t *Transport) receive(stranger *accept.Stranger) error {
 	conn, peer, err := t.admit(stranger)
+	if err == nil && peer.Stream == inquiryStream {
+		return t.answerInquiry(conn, peer)
+	}
 	if err == nil {
 		err = t.vet(conn, peer.From, false)
 	}

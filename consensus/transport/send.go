@@ -27,36 +27,37 @@ type outbound struct {
 	frames  frameWriter
 }
 
-func (t *Transport) dial(to ids.Member, s stream) (*outbound, error) {
-	return t.dialAt(t.config.Roster.Address(to).Peer, to, s)
+func (t *Transport) dial(to ids.Replica, s stream) (*outbound, error) {
+	return t.dialAt(to, t.config.Roster.Address(to.Member()).Peer, s)
 }
 
-func (t *Transport) dialAt(address string, to ids.Member, s stream) (*outbound, error) {
+// dialAt takes any replica of the member for a stream that is not Raft's.
+func (t *Transport) dialAt(to ids.Replica, address string, s stream) (*outbound, error) {
 	if address == "" {
-		return nil, fmt.Errorf("member %d has no address", to)
+		return nil, fmt.Errorf("member %d has no address", to.Member())
 	}
 	dialing, cancel := context.WithTimeout(t.ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := t.config.Dial(dialing, address)
 	if err != nil {
-		t.logRefusal(to, address, err)
+		t.logRefusal(to.Member(), address, err)
 		return nil, err
 	}
-	o := &outbound{address: address}
+	o, reached := &outbound{address: address}, to
 	o.ctx, o.close = context.WithCancel(t.ctx)
 	context.AfterFunc(o.ctx, func() { _ = conn.Close() })
 	if err = conn.SetDeadline(time.Now().Add(handshakeTimeout)); err == nil {
-		o.conn, err = t.greet(conn, to, s)
+		o.conn, reached, err = t.greet(conn, to, s)
 	}
-	if err == nil {
-		err = t.vet(o.conn, to, true)
+	if err == nil && s != inquiryStream {
+		err = t.vet(o.conn, reached, true)
 	}
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		o.close()
-		t.logRefusal(to, address, err)
+		t.logRefusal(to.Member(), address, err)
 		return nil, err
 	}
-	if s == exchangeStream {
+	if !s.isRafts() {
 		return o, nil
 	}
 	// The peer never writes again, so a read returns only when it has gone. Without this, the first

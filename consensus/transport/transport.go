@@ -6,6 +6,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/raftio"
+	pb "github.com/lni/dragonboat/v4/raftpb"
 
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -27,6 +29,8 @@ import (
 type Config struct {
 	Cluster ids.Cluster
 	Member  ids.Member
+	// Joined is the member's replica, unless it is a founder.
+	Joined ids.Replica
 	// Roster says who the peers are, and where each listens.
 	Roster *roster.Roster
 	// Listener is nil for a member without peers. The transport closes it.
@@ -38,9 +42,16 @@ type Config struct {
 	// Answer handles a peer's Exchange, on a goroutine of its own.
 	Answer func(peer io.ReadWriter) error
 	// Vet, if set, has each connection to itself once the handshake has passed, and may refuse it.
-	Vet    func(conn io.ReadWriter, peer ids.Member, dialled bool) error
-	Logger *slog.Logger
+	Vet func(conn io.ReadWriter, peer ids.Replica, dialled bool) error
+	// Inquired handles a node's Inquire. The replica is 0 if the node knows no incarnation.
+	Inquired func(conn io.ReadWriter, member ids.Member, replica ids.Replica) error
+	// BeforeSend, if set, may hold up each of Raft's messages, or have it dropped.
+	BeforeSend func(*pb.Message) bool
+	Logger     *slog.Logger
 }
+
+// Replica is this end's id in Raft.
+func (c *Config) Replica() ids.Replica { return cmp.Or(c.Joined, ids.Replica(c.Member)) }
 
 // Transport is dragonboat's raftio.ITransport, and its own factory.
 type Transport struct {
@@ -64,13 +75,13 @@ func New(c Config) *Transport {
 	return t
 }
 
-// Target is the address by which dragonboat knows a member. It is the id alone, so that the member's
+// Target is the address by which dragonboat knows a replica. It is the id alone, so that the member's
 // real address may change without Raft noticing.
-func Target(member ids.Member) string { return strconv.FormatUint(uint64(member), 10) }
+func Target(r ids.Replica) string { return strconv.FormatUint(uint64(r), 10) }
 
-func parseTarget(target string) (ids.Member, error) {
-	member, err := strconv.ParseUint(target, 10, 64)
-	return ids.Member(member), err
+func parseTarget(target string) (ids.Replica, error) {
+	r, err := strconv.ParseUint(target, 10, 64)
+	return ids.Replica(r), err
 }
 
 // Create implements config.TransportFactory.

@@ -83,6 +83,9 @@ const (
 // Backup copies all of the cluster's data, and is for admins only.
 const Backup Action = "backup"
 
+// ChangeMembers is adding, removing, promoting or replacing one.
+const ChangeMembers Action = "change-members"
+
 // The actions on the live configuration. ChangeConfig is for admins only.
 const (
 	ReadConfig   Action = "read-config"

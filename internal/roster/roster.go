@@ -96,6 +96,13 @@ func (r *Roster) Address(id ids.Member) Address {
 	return r.addresses[id]
 }
 
+// Addresses has all that are known, of members and others.
+func (r *Roster) Addresses() map[ids.Member]Address {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.addresses)
+}
+
 // ClientAddresses has every member's that is known, sorted.
 func (r *Roster) ClientAddresses() (addresses []string) {
 	r.mu.Lock()

@@ -62,6 +62,7 @@ type Role string
 const (
 	Leader      Role = "leader"
 	Follower    Role = "follower"
+	NonVoter    Role = "non-voter"
 	Unreachable Role = "unreachable"
 )
 

@@ -1,0 +1,155 @@
+package consensus
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+const (
+	// checkupTimeout leaves a member time for both of its waits.
+	checkupTimeout  = 3 * catchUpTime
+	maxHealthBytes = 1 << 10
+)
+
+// checkup is a membership, and how its members were just after it was read. Its methods judge changes.
+type checkup struct {
+	engine.Membership
+	health map[ids.Member]wire.Health
+}
+
+// checkUp is for the leader.
+func (m *Module) checkUp(ctx context.Context, members engine.Membership) checkup {
+	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
+	defer cancel()
+	s := checkup{Membership: members, health: map[ids.Member]wire.Health{}}
+	var asking sync.WaitGroup
+	var mu sync.Mutex
+	for replica := range members.Votes {
+		if replica.IsInvitation() {
+			continue
+		}
+		asking.Go(func() {
+			health := m.askHealth(ctx, replica.Member())
+			mu.Lock()
+			defer mu.Unlock()
+			s.health[replica.Member()] = health
+		})
+	}
+	asking.Wait()
+	return s
+}
+
+func (m *Module) askHealth(ctx context.Context, member ids.Member) (health wire.Health) {
+	if member == m.member {
+		return m.ownHealth()
+	}
+	if m.exchange(ctx, member, healthTopic, func(peer io.ReadWriter) error {
+		return json.NewDecoder(io.LimitReader(peer, maxHealthBytes)).Decode(&health)
+	}) != nil {
+		return wire.Health{}
+	}
+	return health
+}
+
+// ownHealth goes through Raft's read index, which proves the way to the leader and back.
+func (m *Module) ownHealth() wire.Health {
+	health := wire.Health{Reachable: true}
+	_, health.Follows = m.readPosition()
+	health.CaughtUp = health.Follows && m.catchUp()
+	health.AppliedPosition, health.StreamHoles = m.link.Progress().Applied, m.config.Streams.Store.Incomplete()
+	return health
+}
+
+func (m *Module) serveHealth(asker io.Writer) error {
+	return json.NewEncoder(asker).Encode(m.ownHealth())
+}
+
+// listed is the members and the invited, in id order.
+func listed(members engine.Membership) []ids.Member {
+	all := map[ids.Member]bool{}
+	for replica := range members.Votes {
+		all[replica.Member()] = true
+	}
+	return slices.Sorted(maps.Keys(all))
+}
+
+func standingOf(members engine.Membership, replica ids.Replica) wire.Standing {
+	switch {
+	case replica == 0:
+		return wire.StandingInvited
+	case members.Votes[replica]:
+		return wire.StandingVoter
+	case replica.IsStandby():
+		return wire.StandingNonVoter
+	}
+	return wire.StandingJoining
+}
+
+// keepsQuorum declines unless a majority of the voters would follow the leader, once a replica does or does not vote.
+func (s checkup) keepsQuorum(replica ids.Replica, votes bool) error {
+	var voters, absent []ids.Member
+	for _, member := range listed(s.Membership) {
+		r, _ := s.Of(member)
+		if (r == replica && !votes) || (r != replica && !s.Votes[r]) {
+			continue
+		}
+		if voters = append(voters, member); !s.health[member].Follows {
+			absent = append(absent, member)
+		}
+	}
+	switch {
+	case len(voters) == 0:
+		return declined("member %d is the only voter; add another first", replica.Member())
+	case len(voters)-len(absent) <= len(voters)/2:
+		return declined("the cluster would lose its quorum: of the voters %v, members %v are unreachable or behind; start, replace or remove them first",
+			voters, absent)
+	}
+	return nil
+}
+
+func (s checkup) mayRemove(replica ids.Replica) error {
+	if !s.Votes[replica] {
+		return nil
+	}
+	if err := s.keepsQuorum(replica, false); err != nil {
+		return err
+	}
+	whole := func(r ids.Replica) bool {
+		return s.health[r.Member()].Reachable && s.health[r.Member()].StreamHoles == 0
+	}
+	for other, votes := range s.Votes {
+		if votes && other != replica && whole(other) {
+			return nil
+		}
+	}
+	if whole(replica) {
+		return declined("member %d has events of the streams that the other voters have yet to fetch; try again once they have", replica.Member())
+	}
+	return nil
+}
+
+func (s checkup) mayPromote(replica ids.Replica) error {
+	health := s.health[replica.Member()]
+	// A hole is given up only once every voter has denied it, so while one is away the wait could be for ever.
+	allAnswer := true
+	for r, votes := range s.Votes {
+		allAnswer = allAnswer && (!votes || s.health[r.Member()].Reachable)
+	}
+	switch {
+	case !health.Reachable:
+		return declined("member %d cannot be reached", replica.Member())
+	case !health.CaughtUp:
+		return declined("the service of member %d has not caught up; it is at position %d", replica.Member(), health.AppliedPosition)
+	case health.StreamHoles > 0 && allAnswer:
+		return declined("member %d has yet to fetch events of %d streams", replica.Member(), health.StreamHoles)
+	}
+	return s.keepsQuorum(replica, true)
+}

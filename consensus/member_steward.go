@@ -1,0 +1,95 @@
+package consensus
+
+import (
+	"errors"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// imageWait is how long a joiner is kept waiting for the cluster's first image. It is then sent the log instead.
+const imageWait = 10 * time.Second
+
+// steward sees invitations through, on whichever member leads. All that it goes by is in the membership, so it
+// needs neither the operator's connection nor anything of an earlier leader's. For each member, in turn, it
+//
+//  1. removes the replica that an invitation replaces;
+//  2. adds the replica of a node that claims the invitation, as a non-voter;
+//  3. removes the invitation;
+//  4. promotes the replica once it has caught up, unless it is to stay a non-voter.
+type steward struct {
+	*Module
+	// imageAskedAt is when it asked for a first image.
+	imageAskedAt time.Time
+}
+
+func (m *Module) tendMembers() {
+	for s := (steward{Module: m}); ; {
+		members, changed := m.engine.Membership()
+		var again <-chan time.Time
+		for _, id := range listed(members) {
+			if replica, invitation := members.Of(id); invitation != 0 || standingOf(members, replica) == wire.StandingJoining {
+				s.tend(id)
+				again = time.After(stepPause)
+			}
+		}
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-changed:
+		case <-again:
+		}
+	}
+}
+
+func (s *steward) tend(id ids.Member) {
+	members, err := s.leadersMembership(s.ctx)
+	if err != nil {
+		return
+	}
+	next, what := s.plan(members, id)
+	if next.step == 0 {
+		return
+	}
+	err = s.take(s.ctx, members, next)
+	if now, _ := s.engine.Membership(); err == nil && now.Has(next.replica) == (next.step != engine.Remove) && what != "" {
+		s.logger.Info(what, "peer", id, "position", now.Changed)
+	} else if errors.As(err, new(declination)) && next.step == engine.Remove {
+		s.complaints.Log(s.logger, "a replacement waits", "peer", id, "reason", err.Error())
+	}
+}
+
+func (s *steward) plan(members engine.Membership, id ids.Member) (_ move, done string) {
+	replica, invitation := members.Of(id)
+	switch {
+	case replica != 0 && invitation.Replaces(replica):
+		return removal(replica), "a member is removed, for a node to take its place"
+	case replica != 0 && invitation != 0:
+		return move{step: engine.Remove, replica: invitation}, ""
+	case standingOf(members, replica) == wire.StandingJoining:
+		return promotion(replica), "a new member has caught up, and votes"
+	}
+	claim, claimed := s.engine.ClaimOf(invitation)
+	if !claimed || members.Removed[claim.Replica] || !s.hasImageToSend() {
+		return move{}, ""
+	}
+	s.roster.SetAddress(id, claim.Address)
+	return move{step: engine.AddNonVoter, replica: claim.Replica}, "a node has joined, as a non-voter"
+}
+
+// hasImageToSend has an image made if there is none, so that a joiner need not replay the cluster's whole past.
+func (s *steward) hasImageToSend() bool {
+	if s.engine.OfferedImage() != 0 {
+		return true
+	}
+	if s.imageAskedAt.IsZero() {
+		_ = s.asLeader(func(l *leadership) { // the next leader asks, if this is none
+			s.imageAskedAt = time.Now()
+			s.requestSnapshot(l)
+		})
+		return false
+	}
+	return time.Since(s.imageAskedAt) > imageWait
+}

@@ -30,6 +30,6 @@ func main() {
 func newCommand() *cobra.Command {
 	root := measureCommand()
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
-	root.AddCommand(compareCommand(), failoverCommand(), handoverCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), nodeCommand(), tortureCommand())
+	root.AddCommand(compareCommand(), failoverCommand(), handoverCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), watchersCommand(), nodeCommand(), tortureCommand())
 	return root
 }

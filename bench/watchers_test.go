@@ -1,0 +1,23 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/scenario"
+)
+
+// The scenario fails unless each watcher gets each set once, and the members count all their acks.
+func TestAThousandWatchersConvergeAcrossKillsOfTheLeader(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts processes")
+	}
+	t.Parallel()
+	r, output := measure[scenario.WatchersResult](t, "watchers --sets 1 --kills 1")
+	require.Contains(t, output, "the last of 1000 watchers")
+	for _, c := range []scenario.Convergence{r.Quiet, r.KillBefore, r.KillAfter} {
+		require.Len(t, c.Times, 1)
+		require.Positive(t, c.Max)
+	}
+}

@@ -171,6 +171,38 @@ func TestAWatcherIsToldOfAnOutageAndOfItsEndAndOfANewHistory(t *testing.T) {
 	require.ErrorIs(t, err, client.ErrOtherIncarnation)
 }
 
+func TestAViewWatcherHearsOfEachNewLeader(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	w, err := client.WatchView(r.ctx, r.ClientConfig(), client.WatchOptions{})
+	require.NoError(t, err)
+	defer w.Close()
+	var view client.View
+	next := func() {
+		newer, err := w.Receive(r.ctx)
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, newer.Version, max(view.Version, 1))
+		view = newer
+		w.Ack()
+	}
+	next()
+	assert.Len(t, view.Members, 3)
+	w.Ask()
+	next()
+	for range 2 {
+		old := view.Leader
+		r.Stop(old)
+		for view.Leader == old {
+			next()
+		}
+		r.Restart(old)
+	}
+	r.await("a member lists it", func() bool {
+		members, _ := client.Watchers(r.ctx, r.ClientConfig(), client.ViewTopic)
+		return slices.ContainsFunc(members, func(m client.MemberWatchers) bool { return len(m.Watchers) == 1 })
+	})
+}
+
 // rawWatcher speaks the protocol by hand, and reads only when it is told to.
 type rawWatcher struct {
 	t      *testing.T
@@ -270,6 +302,9 @@ func TestWatchersPastTheirLimitAreRefusedAndNobodyElseIs(t *testing.T) {
 
 	r.say(r.Dial(), "a session")
 	r.subscribe(r.ClientConfig(), client.Cursor{})
+	views, err := client.WatchView(r.ctx, r.ClientConfig(), client.WatchOptions{})
+	require.NoError(t, err)
+	views.Close()
 	require.NoError(t, last.conn.Close())
 	r.watchValues(r.ClientConfig())
 }

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
@@ -78,7 +79,9 @@ func (m *Module) topicState(topic watch.Topic) (*watch.State, <-chan struct{}) {
 	switch {
 	case t.state != nil:
 	case topic == watch.View:
-		t.state = watch.NewState(0, nil)
+		view, replaced := m.View()
+		text, _ := json.Marshal(view) // it has only strings and numbers
+		t.state, t.replaced = watch.NewState(view.Version, []*watch.Value{{Name: string(topic), Version: view.Version, Text: string(text)}}), replaced
 	default:
 		config, replaced := m.link.Config()
 		t.state, t.replaced = watch.NewState(config.Version, config.List("")), replaced

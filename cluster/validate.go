@@ -103,6 +103,8 @@ func (c Config) validateAddress(key, address string, seen *[]string) error {
 	switch {
 	case err != nil:
 		return err
+	case !wire.IsAddress(address):
+		return settings.Bad(key, "%.80q is too long, or has a space or a character beyond ASCII", address)
 	case slices.Contains(*seen, address):
 		return settings.Bad(key, "%q is used twice", address)
 	case net.ParseIP(host).IsUnspecified() && !c.alone():

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -19,7 +21,11 @@ const (
 	maxNoteBytes = 256 << 10
 	// A peer that does not answer is tried after ever longer pauses.
 	firstRetry, slowestRetry = 20 * time.Millisecond, time.Second
+	// failuresToForget allows for one conversation that a change of the roster has cut short.
+	failuresToForget = 2
 )
+
+var errRosterChanged = errors.New("the roster has changed")
 
 // note is all that one member has to tell another. Each member dials each other one, and gets a note for every
 // note, so it is enough that either of two knows where the other is.
@@ -44,12 +50,19 @@ func (k *Keeper) tell(peer io.Writer) (<-chan struct{}, error) {
 	return news, err
 }
 
-func (k *Keeper) hear(frames *wire.Reader) error {
+// hear takes no note once the roster has changed. The peer may have been replaced since the transport vetted it,
+// and would then outbid its successor; so it must pass again.
+func (k *Keeper) hear(frames *wire.Reader, rosterChanged <-chan struct{}) error {
 	frame, err := frames.Next(maxNoteBytes)
 	if err != nil {
 		return err
 	} else if frame.Kind != schema.BodyAdmin {
 		return frame.Unexpected()
+	}
+	select {
+	case <-rosterChanged:
+		return errRosterChanged
+	default:
 	}
 	var n note
 	if err := json.Unmarshal(frame.Admin(), &n); err != nil {
@@ -77,8 +90,8 @@ func (k *Keeper) hear(frames *wire.Reader) error {
 
 // Answer serves a peer's conversation, until that breaks.
 func (k *Keeper) Answer(peer io.ReadWriter) (err error) {
-	for frames := wire.NewReader(peer); err == nil; {
-		if err = k.hear(frames); err == nil {
+	for frames, changed := wire.NewReader(peer), k.config.Roster.Changed(); err == nil; {
+		if err = k.hear(frames, changed); err == nil {
 			_, err = k.tell(peer)
 		}
 	}
@@ -86,10 +99,15 @@ func (k *Keeper) Answer(peer io.ReadWriter) (err error) {
 }
 
 func (k *Keeper) keepInTouch(ctx context.Context, node Node, peer ids.Member) {
-	for retry := firstRetry; ; retry = min(2*retry, slowestRetry) {
+	for retry, failures := firstRetry, 0; ; retry = min(2*retry, slowestRetry) {
 		addresses, news := k.whereToTry(peer)
 		if slices.ContainsFunc(addresses, func(address string) bool { return k.converse(ctx, node, peer, address) }) {
-			retry, news = firstRetry, nil
+			retry, failures, news = firstRetry, 0, nil
+		} else if failures++; failures == failuresToForget {
+			// Nobody should be sent to a member that has stopped. One that can still dial this node reports again.
+			k.mu.Lock()
+			delete(k.reports, peer)
+			k.mu.Unlock()
 		}
 		if !pause(ctx, retry-rand.N(retry/2), news) {
 			return
@@ -109,44 +127,39 @@ func (k *Keeper) whereToTry(peer ids.Member) (addresses []string, news <-chan st
 	return addresses, k.news
 }
 
-// converse lasts until the peer goes away or moves, and reports whether it has answered at all.
+// converse lasts until the peer goes away or the roster changes, and reports whether the peer has answered at all.
 func (k *Keeper) converse(ctx context.Context, node Node, peer ids.Member, address string) (answered bool) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	detour := address != k.config.Roster.Address(peer).Peer
+	changed, before := k.config.Roster.Changed(), k.config.Roster.Address(peer).Peer
 	_ = node.ExchangeAt(ctx, peer, address, func(conn io.ReadWriter) error {
-		for frames := wire.NewReader(conn); ; answered = true {
+		for frames := wire.NewReader(conn); ; {
 			news, err := k.tell(conn)
 			if err == nil {
-				err = k.hear(frames)
+				err = k.hear(frames, changed)
 			}
 			if err != nil {
 				return err
 			}
-			if !answered {
-				k.reachedAt(peer, address, detour)
+			if !answered && address != before {
+				k.reachedAt(peer, address)
 			}
-			if !pause(ctx, noteInterval, news) || k.config.Roster.Address(peer).Peer != address {
-				answered = true
+			answered = true
+			select {
+			case <-ctx.Done():
 				return nil
+			case <-changed:
+				return nil
+			case <-news:
+			case <-time.After(noteInterval):
 			}
 		}
 	})
-	if answered {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		delete(k.reports, peer) // so that nobody is sent to a member that has stopped
-	}
 	return answered
 }
 
 // reachedAt sends Raft the way that has worked, where the usual one has not. From here, a member may be reached
 // by another address than its own, as through a tunnel.
-func (k *Keeper) reachedAt(peer ids.Member, address string, detour bool) {
+func (k *Keeper) reachedAt(peer ids.Member, address string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if route := k.config.Roster.Address(peer); detour {
-		route.Peer = address
-		k.config.Roster.SetAddress(peer, route)
-	}
+	k.config.Roster.SetAddress(peer, roster.Address{Client: k.place(peer).Client, Peer: address})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
@@ -91,6 +92,12 @@ func CheckLabel(key, label string) error {
 	return nil
 }
 
+// IsAddress reports whether members will take an address from each other. They show it as it is, so it is plain ASCII.
+func IsAddress(address string) bool {
+	_, err := settings.CheckAddress("", address)
+	return err == nil && len(address) <= maxAddressBytes && !strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
 // Check names a fault by the key that it has in a node's config.
 func (l Labels) Check() error {
 	if len(l.Groups) > MaxGroups {
@@ -128,7 +135,7 @@ func (a Announcement) Check() error {
 		return fmt.Errorf("%w: a member has no id", ErrMalformed)
 	}
 	for _, address := range []string{a.Client, a.Peer} {
-		if _, err := settings.CheckAddress("", address); address != "" && (err != nil || len(address) > maxAddressBytes) {
+		if address != "" && !IsAddress(address) {
 			return fmt.Errorf("%w: member %d has the address %.80q", ErrMalformed, a.ID, address)
 		}
 	}

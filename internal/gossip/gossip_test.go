@@ -1,0 +1,429 @@
+package gossip
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/roster"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+var testCluster = ids.Cluster{Name: "equities", Incarnation: 7}
+
+type memoryStore struct {
+	values map[string][]byte
+	writes int
+}
+
+func (s *memoryStore) Get(key string, value any) (bool, error) {
+	if s.values[key] == nil {
+		return false, nil
+	}
+	return true, json.Unmarshal(s.values[key], value)
+}
+
+func (s *memoryStore) Put(key string, value any) (err error) {
+	s.values[key], err = json.Marshal(value)
+	s.writes++
+	return err
+}
+
+// world is three keepers on pipes and a fake clock. A member at place "a" listens on a:1 and a:2, and every
+// config lists member N at place "homeN".
+type world struct {
+	t      *testing.T
+	stores map[ids.Member]*memoryStore
+
+	mu      sync.Mutex
+	running map[ids.Member]*member
+	// strangers are refused, as the transport refuses a directory that has been replaced.
+	strangers map[*member]bool
+	tunnels   map[string]string
+	term      ids.Term
+	leader    ids.Member
+}
+
+type member struct {
+	*Keeper
+	world  *world
+	ctx    context.Context
+	stop   func()
+	adjust func(*Condition)
+}
+
+func inWorld(t *testing.T, test func(*world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{t: t, stores: map[ids.Member]*memoryStore{}, running: map[ids.Member]*member{}, strangers: map[*member]bool{}}
+		for id := range ids.Member(3) {
+			w.start(id+1, fmt.Sprint("home", id+1))
+		}
+		w.elect(1)
+		test(w)
+	})
+}
+
+func (w *world) start(id ids.Member, place string, changes ...func(*Config)) *member {
+	addresses, listed := map[ids.Member]roster.Address{}, map[ids.Member]string{}
+	for i := ids.Member(1); i <= 3; i++ {
+		addresses[i] = roster.Address{Client: fmt.Sprintf("home%d:1", i), Peer: fmt.Sprintf("home%d:2", i)}
+		listed[i] = addresses[i].Peer
+	}
+	if w.stores[id] == nil {
+		w.stores[id] = &memoryStore{values: map[string][]byte{}}
+	}
+	config := Config{
+		Cluster: testCluster, Self: wire.Announcement{ID: id, Client: place + ":1", Peer: place + ":2"},
+		Roster: roster.New(addresses), Listed: listed, Store: w.stores[id], Logger: slog.New(slog.DiscardHandler),
+	}
+	for _, change := range changes {
+		change(&config)
+	}
+	keeper, err := New(config)
+	require.NoError(w.t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	m, done := &member{Keeper: keeper, world: w, ctx: ctx}, make(chan struct{})
+	m.stop = func() { cancel(); <-done }
+	w.t.Cleanup(m.stop)
+	w.locked(func() { w.running[id] = m })
+	go func() {
+		defer close(done)
+		keeper.Run(ctx, m)
+	}()
+	return m
+}
+
+func (w *world) locked(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do()
+}
+
+func (w *world) stop(members ...ids.Member) {
+	for _, id := range members {
+		w.running[id].stop()
+		w.locked(func() { delete(w.running, id) })
+	}
+}
+
+func (w *world) move(id ids.Member, place string, changes ...func(*Config)) {
+	w.stop(id)
+	w.start(id, place, changes...)
+	w.settle()
+}
+
+func (w *world) elect(leader ids.Member) {
+	w.locked(func() { w.term, w.leader = w.term+1, leader })
+	w.settle()
+}
+
+func (w *world) settle() {
+	time.Sleep(2 * reportLife)
+	synctest.Wait()
+}
+
+func (w *world) adjust(id ids.Member, adjust func(*Condition)) {
+	w.locked(func() { w.running[id].adjust = adjust })
+	w.settle()
+}
+
+func (m *member) Condition() (c Condition) {
+	w := m.world
+	w.locked(func() {
+		if c = (Condition{Term: w.term, Leader: w.leader, Ready: w.leader != 0, Serving: true, Commit: 9, Applied: 9}); m.adjust != nil {
+			m.adjust(&c)
+		}
+	})
+	return c
+}
+
+func (m *member) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(io.ReadWriter) error) error {
+	var other *member
+	w := m.world
+	w.locked(func() {
+		if o := w.running[with]; o != nil && !w.strangers[m] && o.config.Self.Peer == cmp.Or(w.tunnels[address], address) {
+			other = o
+		}
+	})
+	if other == nil {
+		return errors.New("refused")
+	}
+	near, far := net.Pipe()
+	hangUp := func() { _, _ = near.Close(), far.Close() }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	defer context.AfterFunc(other.ctx, hangUp)()
+	go func() {
+		defer hangUp()
+		_ = other.Answer(far)
+	}()
+	return ask(near)
+}
+
+// view is the one that all running members must have.
+func (w *world) view() (view wire.View) {
+	w.t.Helper()
+	view, _ = w.running[w.leader].View()
+	for id, m := range w.running {
+		got, _ := m.View()
+		require.Equal(w.t, view, got, "the view of member %d", id)
+	}
+	return view
+}
+
+func (w *world) requireAt(id ids.Member, place string) {
+	w.t.Helper()
+	for other, m := range w.running {
+		require.Equal(w.t, roster.Address{Client: place + ":1", Peer: place + ":2"}, m.config.Roster.Address(id), "in the roster of member %d", other)
+	}
+}
+
+func (w *world) replicas(from ids.Member, request wire.ServerRequest) (order []ids.Member) {
+	for _, r := range w.running[from].Replicas(request) {
+		order = append(order, r.ID)
+	}
+	return order
+}
+
+func TestOnlyAChangeOfLeaderMembersOrPlacesMakesANewView(t *testing.T) {
+	inWorld(t, func(w *world) {
+		last := w.view()
+		_, replaced := w.running[3].View()
+		writes := w.stores[3].writes
+		w.adjust(2, func(c *Condition) { c.Load, c.Serving = 50, false })
+		w.move(2, "home2")
+		require.Equal(w.t, last, w.view())
+		require.Equal(w.t, writes, w.stores[3].writes)
+		select {
+		case <-replaced:
+			require.Fail(w.t, "a new view was signalled")
+		default:
+		}
+		for _, change := range []func(){
+			func() { w.move(2, "away") },
+			func() { w.move(2, "away", func(c *Config) { c.Self.Zone = "b" }) },
+			func() { w.running[1].config.Roster.SetMembership(map[ids.Member]bool{1: true, 2: true, 3: false}) },
+			func() { w.elect(3) },
+		} {
+			_, replaced := w.running[3].View()
+			change()
+			w.settle()
+			<-replaced
+			require.Greater(w.t, w.view().Version, last.Version)
+			last = w.view()
+		}
+		assert.Equal(w.t, wire.ViewMember{ID: 2, Address: "away:1", Voter: true, Labels: wire.Labels{Zone: "b"}}, last.Member(2))
+	})
+}
+
+func TestADeposedLeaderNeverOutnumbersItsSuccessor(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.adjust(1, func(c *Condition) { c.Term, c.Leader = 1, 1 })
+		w.elect(2)
+		for i := range 5 {
+			w.move(3, fmt.Sprint("place", i))
+		}
+		assert.Equal(w.t, ids.Member(2), w.view().Leader)
+	})
+}
+
+func TestAMemberThatWasDownNeitherUndoesAMoveNorMissesIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.move(2, "first")
+		w.stop(3)
+		w.move(2, "second")
+		w.stop(2)
+		w.start(3, "home3")
+		w.settle()
+		w.requireAt(2, "second")
+	})
+}
+
+func TestARestartedMemberHasTheViewFromItsDiskUnlessThatIsOfAnotherIncarnation(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.move(2, "away")
+		before := w.view()
+		w.stop(1, 2, 3)
+		w.elect(0)
+		stored, _ := w.start(3, "home3").View()
+		assert.Equal(w.t, before, stored)
+		w.requireAt(2, "away")
+
+		w.stop(3)
+		guess, _ := w.start(3, "home3", func(c *Config) { c.Cluster.Incarnation++ }).View()
+		assert.Zero(w.t, guess.Version)
+		w.requireAt(2, "home2")
+	})
+}
+
+func TestMembersThatAllMovedAtOnceMeetByOneHint(t *testing.T) {
+	for name, hint := range map[string]func(*world){
+		"from a seed": func(w *world) {
+			for _, id := range []ids.Member{2, 3} {
+				w.running[id].Suggest(1, w.running[1].Places())
+			}
+		},
+		"from a config": func(w *world) {
+			w.move(1, "new1", func(c *Config) { c.Listed = map[ids.Member]string{2: "new2:2", 3: "new3:2"} })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.stop(1, 2, 3)
+				for id := range ids.Member(3) {
+					w.start(id+1, fmt.Sprint("new", id+1))
+				}
+				w.settle()
+				require.False(w.t, w.running[2].InTouch())
+				hint(w)
+				w.settle()
+				for id, m := range w.running {
+					w.requireAt(id, fmt.Sprint("new", id))
+					assert.True(w.t, m.InTouch())
+				}
+			})
+		})
+	}
+}
+
+func TestAHintThatNoMemberConfirmsChangesNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		before := w.view()
+		w.stop(3)
+		w.running[1].Suggest(3, []wire.Announcement{{ID: 3, Generation: 99, Client: "wrong:1", Peer: "wrong:2"}, {ID: 8, Generation: 1, Peer: "wrong:3"}})
+		w.settle()
+		w.requireAt(3, "home3")
+		assert.Equal(w.t, before, w.view())
+		assert.Len(w.t, w.running[1].Places(), 3)
+	})
+}
+
+func TestRaftTakesTheConfigsWayToAMemberWhoseOwnAddressCannotBeReached(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.locked(func() { w.tunnels = map[string]string{"home2:2": "inside:2", "inside:2": "nowhere"} })
+		w.move(2, "inside", func(c *Config) { c.Self.Client = "public:1" })
+		assert.Equal(w.t, roster.Address{Client: "public:1", Peer: "home2:2"}, w.running[1].config.Roster.Address(2))
+	})
+}
+
+func TestAReplacementOutbidsItsPredecessorEvenIfThatStillRuns(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.move(3, "first")
+		w.move(3, "second")
+		w.locked(func() { w.strangers[w.running[3]] = true })
+		delete(w.stores, 3)
+		w.start(3, "fresh")
+		w.settle()
+		w.requireAt(3, "fresh")
+		settled := w.view()
+		w.settle()
+		assert.Equal(w.t, settled, w.view())
+		assert.Equal(w.t, "fresh:1", settled.Member(3).Address)
+	})
+}
+
+func TestReplicasAreCaughtUpWithinTheWishAndLeastLoadedFirst(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.move(2, "home2", func(c *Config) { c.Self.Labels = wire.Labels{Zone: "a", Groups: []string{"risk", "feed"}} })
+		w.move(3, "home3", func(c *Config) { c.Self.Labels = wire.Labels{Zone: "b", Groups: []string{"feed"}} })
+		w.adjust(2, func(c *Condition) { c.Load = 2 })
+		assert.Equal(w.t, []ids.Member{3, 1, 2}, w.replicas(2, wire.ServerRequest{}))
+		assert.Equal(w.t, []ids.Member{3, 2}, w.replicas(1, wire.ServerRequest{Group: "feed"}))
+		assert.Equal(w.t, []ids.Member{2}, w.replicas(1, wire.ServerRequest{Group: "feed", Zone: "a"}))
+		assert.Empty(w.t, w.replicas(1, wire.ServerRequest{Group: "risk", Zone: "b"}))
+
+		sent := map[ids.Member]int{}
+		for range 10 {
+			sent[w.replicas(1, wire.ServerRequest{Group: "feed", Reader: true})[0]]++
+		}
+		assert.Equal(w.t, map[ids.Member]int{2: 4, 3: 6}, sent)
+
+		for _, unfit := range []func(*Condition){
+			func(c *Condition) { c.Commit, c.Applied = 5, 5 },
+			func(c *Condition) { c.Ready = false },
+			func(c *Condition) { c.Serving = false },
+		} {
+			w.adjust(3, unfit)
+			assert.Equal(w.t, []ids.Member{1, 2}, w.replicas(1, wire.ServerRequest{}))
+		}
+		w.stop(1)
+		w.settle()
+		assert.Empty(w.t, w.replicas(2, wire.ServerRequest{}), "a follower of a leader that has gone")
+		assert.Zero(w.t, w.running[2].Leader())
+	})
+}
+
+// Whatever moves, failovers and outages have been, two views of one version are the same, none goes back, and all
+// end at the truth.
+func TestViewsConvergeAndNeverDisagree(t *testing.T) {
+	for seed := range uint64(10) {
+		inWorld(t, func(w *world) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			places, seen, latest := map[ids.Member]string{1: "home1", 2: "home2", 3: "home3"}, map[uint64]wire.View{}, map[ids.Member]uint64{}
+			for step := range 30 {
+				id := ids.Member(1 + random.IntN(3))
+				w.stop(id)
+				if random.IntN(2) == 0 {
+					places[id] = fmt.Sprint("place", step)
+				}
+				if id == w.leader || random.IntN(4) == 0 {
+					w.locked(func() { w.term, w.leader = w.term+1, ids.Member(1+random.IntN(3)) })
+				}
+				w.start(id, places[id])
+				time.Sleep(time.Duration(1+random.IntN(200)) * time.Millisecond)
+				for id, m := range w.running {
+					view, _ := m.View()
+					if other, found := seen[view.Version]; found {
+						require.Equal(w.t, other, view, "seed %d", seed)
+					}
+					require.GreaterOrEqual(w.t, view.Version, latest[id], "seed %d", seed)
+					seen[view.Version], latest[id] = view, view.Version
+				}
+			}
+			w.settle()
+			for id, place := range places {
+				w.requireAt(id, place)
+				require.Equal(w.t, place+":1", w.view().Member(id).Address, "seed %d", seed)
+			}
+		})
+	}
+}
+
+func TestABadNoteIsRefusedWhole(t *testing.T) {
+	inWorld(t, func(w *world) {
+		before := w.view()
+		for name, spoil := range map[string]func(*note){
+			"another cluster":     func(n *note) { n.View.Cluster = "bonds" },
+			"another incarnation": func(n *note) { n.View.Incarnation++ },
+			"its own id":          func(n *note) { n.From = 1 },
+			"no port":             func(n *note) { n.Announcements[0].Peer = "wrong" },
+			"a control character": func(n *note) { n.Announcements[0].Client = "wrong\x1b[2J:1" },
+			"a bad zone":          func(n *note) { n.Announcements[0].Zone = "a\nb" },
+			"too many members":    func(n *note) { n.View.Members = make([]wire.ViewMember, wire.MaxViewMembers+1) },
+		} {
+			n := note{From: 2, knowledge: knowledge{View: before, Announcements: []wire.Announcement{{ID: 2, Generation: 99, Client: "wrong:1"}}}}
+			n.View.Version++
+			spoil(&n)
+			body, err := json.Marshal(n)
+			require.NoError(w.t, err)
+			assert.ErrorIs(w.t, w.running[1].Answer(bytes.NewBuffer(new(wire.Encoder).Admin(body))), wire.ErrMalformed, name)
+		}
+		w.requireAt(2, "home2")
+		assert.Equal(w.t, before, w.view())
+	})
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 const (

@@ -22,6 +22,8 @@ type (
 	// AppliedPosition and FirstPosition; the ImagePosition and ImageDigest of its newest snapshot; and
 	// whether it is Ready and Suspended.
 	MemberStatus = wire.MemberStatus
+	// SiteStatus is another site's Name, its View, when that was Heard, and the Error of a site that cannot be reached.
+	SiteStatus = wire.SiteStatus
 	// Role is what a member does in the present term.
 	Role = wire.Role
 )
@@ -40,6 +42,10 @@ type ClusterStatus struct {
 	Leader MemberID `json:"leader"`
 	// Members is in id order.
 	Members []MemberStatus `json:"members"`
+	// View is the leader's, or else the newest that any member has.
+	View View `json:"view"`
+	// Sites has the latest that any member has heard of each other site, in the order of their names.
+	Sites []SiteStatus `json:"sites,omitempty"`
 }
 
 // Status asks each member once, and needs no leader, nor an admin. It returns ErrUnavailable if none answers.
@@ -49,8 +55,8 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 		return ClusterStatus{}, err
 	}
 	defer d.close()
-	members := map[MemberID]MemberStatus{}
-	asked, err := d.askSeeds(ctx, config.Cluster, members)
+	members, answers := map[MemberID]MemberStatus{}, map[MemberID]wire.StatusResult{}
+	asked, err := d.askSeeds(ctx, config.Cluster, members, answers)
 	if len(members) == 0 {
 		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
@@ -64,7 +70,7 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 		}
 	}
 	d.book.greeted(greeting{cluster: config.Cluster, addresses: slices.Sorted(slices.Values(all))})
-	_ = d.askStatus(ctx, config.Cluster, others, members) // they stay Unreachable
+	_ = d.askStatus(ctx, config.Cluster, others, members, answers) // they stay Unreachable
 
 	status := ClusterStatus{Members: slices.SortedFunc(maps.Values(members), func(a, b MemberStatus) int { return cmp.Compare(a.ID, b.ID) })}
 	for _, m := range status.Members {
@@ -73,24 +79,25 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 			status.Leader = m.ID
 		}
 	}
+	status.View, status.Sites = newestView(answers, status.Leader), newestSites(answers)
 	return status, nil
 }
 
 // askSeeds asks the addresses that are only remembered if no seed answers, since one of them may have left.
-func (d *dialer) askSeeds(ctx context.Context, cluster string, members map[MemberID]MemberStatus) (asked []string, err error) {
+func (d *dialer) askSeeds(ctx context.Context, cluster string, members map[MemberID]MemberStatus, answers map[MemberID]wire.StatusResult) (asked []string, err error) {
 	asked = d.seeds(ctx)
-	if err = d.askStatus(ctx, cluster, asked, members); len(asked) == 0 {
+	if err = d.askStatus(ctx, cluster, asked, members, answers); len(asked) == 0 {
 		err = d.noAddress()
 	}
 	if len(members) > 0 || d.book.cache == nil {
 		return asked, err
 	}
 	cached := slices.DeleteFunc(d.addresses(ctx, false), func(address string) bool { return slices.Contains(asked, address) })
-	return slices.Concat(asked, cached), errors.Join(err, d.askStatus(ctx, cluster, cached, members))
+	return slices.Concat(asked, cached), errors.Join(err, d.askStatus(ctx, cluster, cached, members, answers))
 }
 
 // askStatus adds the answers to members, along with the members that they name.
-func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus) error {
+func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus, answers map[MemberID]wire.StatusResult) error {
 	responses, errs := make([]wire.StatusResult, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
@@ -99,6 +106,8 @@ func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []stri
 		})
 	}
 	asking.Wait()
+	// Where two name different addresses for a member, one has yet to hear of its move.
+	slices.SortStableFunc(responses, func(a, b wire.StatusResult) int { return cmp.Compare(b.View.Version, a.View.Version) })
 	for _, response := range responses {
 		for id, address := range response.Members {
 			if _, known := members[id]; !known {
@@ -106,7 +115,7 @@ func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []stri
 			}
 		}
 		if response.Status.ID != 0 {
-			members[response.Status.ID] = response.Status
+			members[response.Status.ID], answers[response.Status.ID] = response.Status, response
 		}
 	}
 	return errors.Join(errs...)

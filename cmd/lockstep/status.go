@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -14,7 +16,7 @@ import (
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
-		Short:   "Show the leader, and each member's role and positions",
+		Short:   "Show the leader, each member's role and positions, and the other sites",
 		Long:    "Asks each member once. It needs no leader, and fails only if no member answers.",
 		Example: "  lockstep status --config demo/client.yaml --json",
 	}
@@ -27,10 +29,16 @@ func statusCommand() *cobra.Command {
 func statusTable(status client.ClusterStatus) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "MEMBER\tROLE\tADDRESS\tTERM\tCOMMIT\tAPPLIED\tIMAGE")
+	placed := slices.ContainsFunc(status.View.Members, func(m client.ViewMember) bool { return place(m) != "-" })
+	if fmt.Fprint(table, "MEMBER\tROLE\tADDRESS\t"); placed {
+		fmt.Fprint(table, "PLACE\t")
+	}
+	fmt.Fprintln(table, "TERM\tCOMMIT\tAPPLIED\tIMAGE")
 	var leader client.MemberStatus
 	for _, m := range status.Members {
-		fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address)
+		if fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address); placed {
+			fmt.Fprint(table, place(status.View.Member(m.ID)), "\t")
+		}
 		switch {
 		case m.Role == client.Unreachable:
 			fmt.Fprintln(table, "-\t-\t-\t-")
@@ -56,5 +64,44 @@ func statusTable(status client.ClusterStatus) string {
 		fmt.Fprintf(&text, "Message %d of session %d, at position %d, was quarantined on %s: %q.\n",
 			q.Message, q.Session, q.Position, q.Time.Format(time.DateOnly), q.Reason)
 	}
+	for _, site := range status.Sites {
+		writeSite(&text, site, status.View.Cluster, time.Now())
+	}
 	return text.String()
+}
+
+// place is "site/zone", or as much of that as the member has.
+func place(m client.ViewMember) string {
+	return cmp.Or(strings.Trim(m.Site+"/"+m.Zone, "/"), "-")
+}
+
+// writeSite lists only another cluster's members, since those of this one are in the first table.
+func writeSite(text *strings.Builder, site client.SiteStatus, cluster string, now time.Time) {
+	other := len(site.View.Members) > 0 && site.View.Cluster != cluster
+	if fmt.Fprintf(text, "\nSite %s", site.Name); other {
+		fmt.Fprintf(text, ", with cluster %q,", site.View.Cluster)
+	}
+	if site.Heard.IsZero() {
+		text.WriteString(" has not been heard from.\n")
+	} else {
+		fmt.Fprintf(text, " was heard from %v ago.\n", max(now.Sub(site.Heard), 0).Round(time.Second))
+	}
+	if site.Error != "" {
+		fmt.Fprintf(text, "It cannot be reached: %q.\n", site.Error)
+	}
+	if !other {
+		return
+	}
+	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "MEMBER\tROLE\tADDRESS\tPLACE")
+	for _, m := range site.View.Members {
+		role := "non-voter"
+		if m.ID == site.View.Leader {
+			role = "last leader"
+		} else if m.Voter {
+			role = "voter"
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", m.ID, role, m.Address, place(m))
+	}
+	_ = table.Flush() // a Builder takes every write
 }

@@ -1,0 +1,105 @@
+package locator_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+func (r *rig) awaitSite(seed cluster.MemberID, what string, condition func(client.SiteStatus) bool) (site client.SiteStatus) {
+	r.Helper()
+	r.await(what, func() bool {
+		if sites := r.status(seed).Sites; len(sites) == 1 {
+			site = sites[0]
+			return condition(site)
+		}
+		return false
+	})
+	return site
+}
+
+func TestTwoClustersExchangeViewsAndOneFollowsTheOthersMoves(t *testing.T) {
+	t.Parallel()
+	primary, standby := newRig(t, "equities", 2, true), newRig(t, "equities-dr", 1, true)
+	primary.configs[1].Site, primary.configs[2].Site, standby.configs[1].Site = "london", "london", "slough"
+	told := primary.as(pki.Admin, 1)
+	standby.configs[1].Sites = []cluster.Site{{Name: "london", Addresses: told.Addresses, Cluster: told.Cluster, TLS: told.TLS}}
+	standby.start(1)
+	standby.awaitSite(1, "the standby says that its primary is down", func(s client.SiteStatus) bool { return s.Error != "" && s.Heard.IsZero() })
+
+	primary.start(1, 2)
+	follows := func(s client.SiteStatus) bool { return s.Error == "" && s.View.Version == primary.agreed().Version }
+	assert.Equal(t, "london", standby.awaitSite(1, "the standby has its primary's view", follows).Name)
+	site := primary.awaitSite(2, "the primary, which was told nothing, has the standby's", func(s client.SiteStatus) bool { return s.View.Leader == 1 })
+	assert.Equal(t, "slough", site.Name)
+	assert.Equal(t, []string{standby.address(1)}, site.View.Addresses())
+	assert.Equal(t, []string{standby.address(1)}, standby.agreed().Addresses())
+	assert.Len(t, primary.agreed().Members, 2)
+
+	// The one address in the config goes while the standby is down.
+	standby.stop(1)
+	primary.stop(1)
+	primary.relocate(1)
+	primary.start(1)
+	standby.start(1)
+	assert.Equal(t, primary.address(1), standby.awaitSite(1, "the standby has followed", follows).View.Member(1).Address)
+
+	primary.stop(1, 2)
+	site = standby.awaitSite(1, "the standby says that its primary is gone", func(s client.SiteStatus) bool { return s.Error != "" })
+	assert.Len(t, site.View.Members, 2, "the last view is kept")
+}
+
+func TestAMemberAtAnotherSiteFindsItsClusterThroughThatSitesLocator(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "equities", 2, true)
+	r.relocate(1)
+	r.relocate(2)
+	r.configs[1].Site, r.configs[2].Site = "london", "slough"
+	r.configs[2].Members, r.configs[2].Sites = nil, []cluster.Site{{Name: "london", Addresses: []string{r.address(1)}}}
+	r.start(1, 2)
+	r.agreed()
+	r.await("the status shows both sites", func() bool {
+		status := r.status(2)
+		return len(status.Sites) == 2 && status.View.Member(1).Site == "london" && status.View.Member(2).Site == "slough"
+	})
+}
+
+func TestOnlyAnAdminIntroducesASiteAndOnlyASoundOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "equities", 1, true)
+	r.start(1)
+	own := r.agreed()
+	introduce := func(role pki.Role, site string, view client.View) error {
+		var answer wire.SiteView
+		err := client.Ask(r.ctx, r.as(role, 1), wire.KindSite, wire.SiteView{Site: site, View: view}, &answer)
+		if err == nil {
+			assert.Equal(t, own, answer.View)
+		}
+		return err
+	}
+	bonds := client.View{Cluster: "bonds", Incarnation: 1, Version: 5, Members: []client.ViewMember{{ID: 1, Address: "bonds.example:1"}}}
+	require.NoError(t, introduce(pki.Client, "paris", bonds))
+	assert.ErrorContains(t, introduce(pki.Admin, "pa\nris", bonds), "is not a name")
+	assert.ErrorContains(t, introduce(pki.Admin, "paris", client.View{Members: []client.ViewMember{{ID: 1, Address: "\x1b[2J:1"}}}), "has the address")
+	assert.ErrorContains(t, introduce(pki.Admin, "paris", client.View{Cluster: "equities", Incarnation: own.Incarnation + 1}), "another incarnation")
+	assert.Empty(t, r.status(1).Sites)
+
+	forged := own
+	forged.Version, forged.Members = own.Version+1, bonds.Members
+	require.NoError(t, introduce(pki.Admin, "site-0", forged))
+	assert.Equal(t, own, r.nodes[1].View())
+	for i := 1; i < locator.MaxSites; i++ {
+		require.NoError(t, introduce(pki.Admin, fmt.Sprint("site-", i), bonds))
+	}
+	assert.ErrorContains(t, introduce(pki.Admin, "paris", bonds), "which is the limit")
+	require.NoError(t, introduce(pki.Admin, "site-1", client.View{Cluster: "bonds", Incarnation: 1, Version: 4}))
+	assert.Equal(t, bonds, r.status(1).Sites[1].View, "an older view does not replace a newer")
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+func TestTheStatusShowsBothSites(t *testing.T) {
+	own := client.View{Cluster: "equities-dr", Members: []client.ViewMember{{ID: 1, Labels: wire.Labels{Site: "slough", Zone: "a"}}}}
+	primary := client.View{Cluster: "equities", Leader: 2, Members: []client.ViewMember{
+		{ID: 1, Address: "l1:7400", Voter: true}, {ID: 2, Address: "l2:7400", Voter: true}, {ID: 3, Address: "l3:7400", Labels: wire.Labels{Zone: "c"}},
+	}}
+	table := statusTable(client.ClusterStatus{
+		Leader: 1, Members: []client.MemberStatus{{ID: 1, Role: client.Leader, Address: "s1:7400"}}, View: own,
+		Sites: []client.SiteStatus{{Name: "paris", Error: "no\x1b[2J"}},
+	})
+	assert.Regexp(t, `ADDRESS +PLACE +TERM.*\n1 +leader +s1:7400 +slough/a +0`, table)
+	assert.Contains(t, table, "\nSite paris has not been heard from.\nIt cannot be reached: \"no\\x1b[2J\".\n")
+
+	var text strings.Builder
+	now := time.Now()
+	writeSite(&text, client.SiteStatus{Name: "london", View: primary, Heard: now.Add(-2 * time.Second)}, own.Cluster, now)
+	writeSite(&text, client.SiteStatus{Name: "reading", View: own, Heard: now}, own.Cluster, now)
+	assert.Equal(t, `
+Site london, with cluster "equities", was heard from 2s ago.
+MEMBER  ROLE         ADDRESS  PLACE
+1       voter        l1:7400  -
+2       last leader  l2:7400  -
+3       non-voter    l3:7400  c
+
+Site reading was heard from 0s ago.
+`, text.String())
+}

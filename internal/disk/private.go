@@ -35,6 +35,10 @@ func (fs privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 }
 
 func (fs privateFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	// The mark is made in a directory that may be open to others.
+	if made, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, private.FileMode); err == nil {
+		_ = made.Close() // nothing was written
+	}
 	file, err := fs.FS.OpenReadWrite(name, category, opts...)
 	return restrict(name, file, err)
 }

@@ -78,6 +78,8 @@ const (
 	Transfer  Action = "transfer"
 	Shutdown  Action = "shutdown"
 	Activate  Action = "activate"
+	// Events is seeing a node's log lines on its status page.
+	Events Action = "events"
 )
 
 // Backup copies all of the cluster's data, and is for admins only.

@@ -183,6 +183,7 @@ func (a *Authority) sign(id Identity, key crypto.PublicKey, life time.Duration, 
 	}
 	if id.Role == Member {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+		template.DNSNames = []string{ServerName(id.Cluster)}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, a.certificate, key, a.key)
 	if err == nil {

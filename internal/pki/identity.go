@@ -49,6 +49,10 @@ func (i Identity) uri() *url.URL {
 
 func (i Identity) String() string { return i.uri().String() }
 
+// ServerName is in every member's certificate for HTTP clients, which can check nothing but a host name. It is
+// under a domain that never exists, so that the CA vouches for no real host.
+func ServerName(cluster string) string { return cluster + ".lockstep.invalid" }
+
 var hostName = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
 // CheckClusterName refuses a name that cannot be the host of a URI.

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -95,6 +97,12 @@ type Config struct {
 	IgnoreDivergence bool `yaml:"ignore_divergence,omitempty"`
 	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
 	Spin bool `yaml:"spin,omitempty"`
+
+	// HTTPAddress, if set, is the host:port of the node's status page, /metrics, /livez and /readyz. The rules for
+	// the other ports hold for it, and it may be 0.0.0.0.
+	HTTPAddress string `yaml:"http_address,omitempty"`
+	// Metrics, if set, has the node's metrics while it runs. Several nodes may share one.
+	Metrics prometheus.Registerer `yaml:"-" json:"-"`
 
 	// Logger gets the node's lines. The default is slog.Default().
 	Logger *slog.Logger `yaml:"-"`

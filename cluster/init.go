@@ -26,6 +26,8 @@ type Layout struct {
 	Client string
 	// Admin is the one for operators' requests. Without TLS it is Client, since everyone is an admin.
 	Admin string
+	// Pages holds the URL of each node's status page.
+	Pages []string
 }
 
 // Init makes a new cluster on this machine: a config and a formatted data directory for each node, on
@@ -61,7 +63,7 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 			return Layout{}, fmt.Errorf("%s: %w; choose another directory for a new cluster", path, fs.ErrExist)
 		}
 	}
-	members, err := localMembers(nodes)
+	members, httpAddresses, err := localMembers(nodes)
 	if err != nil {
 		return Layout{}, err
 	}
@@ -84,6 +86,8 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 		if config.Dir = nodeName(m.ID); secure {
 			config.TLS, config.AccessFile = pki.FilesIn(certsDir, pki.MemberIdentity(config.Cluster, m.ID)), accessFile
 		}
+		config.HTTPAddress = httpAddresses[i]
+		layout.Pages = append(layout.Pages, config.pageAt(config.HTTPAddress))
 		if err := writeYAML(layout.Nodes[i], config); err != nil {
 			return Layout{}, err
 		}
@@ -122,20 +126,20 @@ func initSecurity(dir, cluster string, members []Member) error {
 func nodeName(id MemberID) string { return fmt.Sprintf("node-%d", id) }
 
 // localMembers holds every port until it has them all, so that they differ.
-func localMembers(count int) ([]Member, error) {
-	members := make([]Member, count)
+func localMembers(count int) (members []Member, httpAddresses []string, err error) {
+	members, httpAddresses = make([]Member, count), make([]string, count)
 	for i := range members {
 		members[i].ID = MemberID(i + 1)
-		for _, address := range []*string{&members[i].ClientAddress, &members[i].PeerAddress} {
+		for _, address := range []*string{&members[i].ClientAddress, &members[i].PeerAddress, &httpAddresses[i]} {
 			listener, err := listenOnFreePort(environment.From(context.Background()))
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			defer listener.Close()
 			*address = listener.Addr().String()
 		}
 	}
-	return members, nil
+	return members, httpAddresses, nil
 }
 
 func writeYAML(path string, value any) error {

@@ -40,6 +40,7 @@ type Node struct {
 	gossip    *gossip.Keeper
 	locator   *locator.Locator
 	seeds     locator.Seeds
+	monitor   *monitor
 
 	// agentErr is set before agentDone is closed, and err before done.
 	agentDone chan struct{}
@@ -66,17 +67,22 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 		return nil, err
 	}
 	config.Logger = config.Logger.With("member", config.ID)
-	d, err := openOrJoin(ctx, config, config.environment(ctx))
+	env := config.environment(ctx)
+	monitor := newMonitor(config, env)
+	config.Logger = monitor.logger()
+	d, err := openOrJoin(ctx, config, env)
 	if err != nil {
-		return nil, config.advise(err)
+		return nil, monitor.noteRefusal(env, config.advise(err))
 	}
-	n := &Node{directory: d, versions: versions, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
+	monitor.begin(d)
+	n := &Node{directory: d, monitor: monitor, versions: versions, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
 	if err := n.start(factory); err != nil {
-		return nil, config.advise(errors.Join(err, n.closeFiles()))
+		return nil, n.closeFiles(err)
 	}
 	go n.supervise()
 	select {
 	case <-n.module.Started():
+		monitor.noteStarted()
 		return n, nil
 	case <-n.done:
 		return nil, cmp.Or(n.err, consensus.ErrStopped)
@@ -89,6 +95,9 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	d, c := n.directory, n.directory.config
 	keys, guard, err := c.loadSecurity()
 	if err = cmp.Or(err, d.makePrivate(), d.checkNotDiverged(), d.checkAppVersion(n.versions), d.forgetPoison()); err != nil {
+		return err
+	}
+	if err = n.monitor.expose(keys, guard); err != nil {
 		return err
 	}
 	if n.log, err = d.openLog(); err != nil {
@@ -124,6 +133,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), AppVersions: n.versions, Now: d.env.Now,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
 		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
+		Page:               c.pageForOthers(n.roster.Address(c.ID).Client),
 		PreferredLeader:    c.PreferredLeader,
 		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
 		Inherited: d.identity.Inherited,
@@ -131,6 +141,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	if err != nil {
 		return err
 	}
+	n.monitor.attach(n.module)
 	agent := service.NewAgent(service.AgentConfig{
 		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link,
 		Quarantine: d.quarantine(), NoteAppVersion: d.noteAppVersion, Spin: c.Spin,
@@ -171,6 +182,7 @@ func (n *Node) supervise() {
 		}
 	}
 	config := n.directory.config
+	n.monitor.withdraw()
 	n.err = n.directory.noteDivergence(n.module.Close())
 	wait := max(config.StallTimeout, leastHookWait)
 	select {
@@ -180,7 +192,7 @@ func (n *Node) supervise() {
 		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
 	}
 	n.directory.noteApplied(n.module.Status().AppliedPosition)
-	n.err = config.advise(errors.Join(n.err, n.closeFiles()))
+	n.err = n.closeFiles(n.err)
 	select {
 	case <-n.module.Started():
 		if n.err != nil {
@@ -190,7 +202,8 @@ func (n *Node) supervise() {
 	}
 }
 
-func (n *Node) closeFiles() (err error) {
+// closeFiles takes the cause of the stop, and returns it with any further failure and the next step.
+func (n *Node) closeFiles(err error) error {
 	if n.seeds.Source != nil {
 		n.seeds.Source.Close()
 	}
@@ -198,10 +211,12 @@ func (n *Node) closeFiles() (err error) {
 		n.streams.Close()
 	}
 	if n.log != nil {
-		err = n.log.Close()
+		err = errors.Join(err, n.log.Close())
 		n.directory.noteLogEnd(n.log)
 	}
-	return errors.Join(err, n.directory.store.Close())
+	advise := n.directory.config.advise
+	n.monitor.end(advise(err))
+	return advise(errors.Join(err, n.directory.store.Close()))
 }
 
 // Close stops the node and waits for it, and returns what Err then would. It may be called again.

@@ -55,6 +55,7 @@ const (
 	ActionSuspend   = auth.Suspend
 	ActionResume    = auth.Resume
 	ActionShutdown  = auth.Shutdown
+	ActionEvents    = auth.Events
 
 	ActionChangeMembers = auth.ChangeMembers
 

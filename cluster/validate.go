@@ -32,6 +32,7 @@ func (c Config) validate() error {
 		c.validateSecurity(),
 		c.validateMembers(),
 		c.validateDiscovery(),
+		c.validateHTTP(),
 		c.Streams.validate(),
 		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),
 		within("max_watchers", c.MaxWatchers, 1, math.MaxInt32),
@@ -99,6 +100,14 @@ func (c Config) validateMembers() error {
 }
 
 func (c Config) validateAddress(key, address string, seen *[]string) error {
+	if host, err := settings.CheckAddress(key, address); err == nil && net.ParseIP(host).IsUnspecified() && !c.alone() {
+		return settings.Bad(key, "others cannot connect to %q; give the address at which they reach the node", address)
+	}
+	return c.validateListening(key, address, seen)
+}
+
+// validateListening is enough for an address that no member dials.
+func (c Config) validateListening(key, address string, seen *[]string) error {
 	host, err := settings.CheckAddress(key, address)
 	local := isLocal(host)
 	switch {
@@ -108,8 +117,6 @@ func (c Config) validateAddress(key, address string, seen *[]string) error {
 		return settings.Bad(key, "%.80q is too long, or has a space or a character beyond ASCII", address)
 	case slices.Contains(*seen, address):
 		return settings.Bad(key, "%q is used twice", address)
-	case net.ParseIP(host).IsUnspecified() && !c.alone():
-		return settings.Bad(key, "others cannot connect to %q; give the address at which they reach the node", address)
 	case !local && !c.mayLeaveLoopback():
 		return settings.Bad(key, "%q "+beyondLoopback, address)
 	case !local && c.takesTokens() && !c.hasTLS():

@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 		statusCommand(),
 		waitCommand(),
 		memberCommand(),
+		describeCommand(),
 		snapshotCommand(),
 		leaderCommand(),
 		suspendCommand(),

@@ -39,6 +39,9 @@ func initCommand() *cobra.Command {
 		if err == nil && *secure {
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Admins use:\n  %s\n", layout.Admin)
 		}
+		if err == nil {
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Running nodes show their status at:\n  %s\n", strings.Join(layout.Pages, "\n  "))
+		}
 		return err
 	}
 	return command

@@ -25,6 +25,8 @@ const (
 	ingest phase = "ingest"
 	// recovery is a start, which is mostly one after another cut.
 	recovery phase = "recovery"
+	// heartbeat is a running node's write to its mark. Nothing depends on that, so no trap waits for it.
+	heartbeat phase = "heartbeat"
 )
 
 var phases = []phase{appending, rollover, snapshot, install, trim, catalog, publish, ingest, recovery}
@@ -37,6 +39,7 @@ var landmarks = []struct {
 	function string
 	phase    phase
 }{
+	{"mark.(*Writer).", heartbeat},
 	{".RecoverFromSnapshot", install},
 	{chunkReceiver, install},
 	{"(*node).processSnapshot", install},

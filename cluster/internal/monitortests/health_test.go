@@ -1,0 +1,146 @@
+package monitortests
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
+)
+
+func (r *rig) requireHealth(i, live, ready int) {
+	r.t.Helper()
+	require.Equal(r.t, live, r.get(i, "livez").status, "livez")
+	require.Equal(r.t, ready, r.get(i, "readyz").status, "readyz")
+}
+
+func (r *rig) awaitStatus(i int, path string, status int) {
+	r.t.Helper()
+	r.await(path+" changes", func() bool { return r.get(i, path).status == status })
+}
+
+func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 3)
+	for i := range r.configs {
+		r.configs[i].ElectionTimeout = time.Second // so that a busy machine is unlikely to change the term for it
+	}
+	leader, follower := r.start().roles()
+	s := r.dial()
+	release := r.hold(follower)
+	r.call(s, "one", "two")
+	r.await("the follower knows that it is far behind", func() bool { return r.scrape(follower)["lockstep_lag_seconds"] > 5 })
+	require.False(t, r.nodes[follower].Status().Ready)
+	r.requireHealth(follower, http.StatusOK, http.StatusServiceUnavailable)
+	require.Positive(t, r.scrape(follower)["lockstep_lag_bytes"])
+	require.Contains(t, r.get(follower, "").body, "This node is not caught up.")
+	r.awaitStatus(leader, "readyz", http.StatusOK)
+
+	committed := r.nodes[leader].Status().CommitPosition
+	release()
+	r.awaitStatus(follower, "readyz", http.StatusOK)
+	require.GreaterOrEqual(t, r.nodes[follower].Status().AppliedPosition, committed)
+}
+
+func TestANodeThatIsCutOffIsNotReadyThoughItHasAppliedAllThatItKnows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 3).start()
+	require.NoError(t, r.nodes[1].Close())
+	require.NoError(t, r.nodes[2].Close())
+	r.await("the node is not ready, with nothing to apply", func() bool {
+		m := r.scrape(0)
+		return m["lockstep_lag_seconds"] > 1 && m["lockstep_has_leader"] == 0 && m["lockstep_lag_bytes"] == 0
+	})
+	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
+	page := r.get(0, "").body
+	require.Contains(t, page, "This node knows no leader.")
+	require.Contains(t, page, "Members 2, 3 do not answer this node, which leaves it without a majority.")
+
+	require.NoError(t, r.tryStart(1))
+	r.awaitStatus(0, "readyz", http.StatusOK)
+}
+
+func TestANodeAnswersWhileItOpensItsLogAndWhileItsServiceStarts(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 1)
+	opening, opened := make(chan struct{}), make(chan struct{})
+	reach, open := sync.OnceFunc(func() { close(opening) }), sync.OnceFunc(func() { close(opened) })
+	env := environment.From(r.ctx)
+	env.FS = errorfs.Wrap(env.FS, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if strings.HasSuffix(op.Path, ".seg") {
+			reach()
+			<-opened
+		}
+		return nil
+	}))
+	r.ctx = environment.With(r.ctx, env)
+	var starting sync.WaitGroup
+	release := r.hold(0)
+	defer starting.Wait()
+	defer release()
+	defer open()
+	starting.Go(func() { assert.NoError(t, r.tryStart(0)) })
+
+	<-opening
+	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
+	require.Contains(t, r.get(0, "").body, "This node is starting")
+	require.Equal(t, map[string]float64{"lockstep_ready": 0}, r.scrape(0))
+	require.Equal(t, cluster.RunStarting, r.describe(0).State)
+
+	open()
+	r.await("the module runs", func() bool { return r.scrape(0)["lockstep_has_leader"] == 1 })
+	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
+	release()
+	r.awaitStatus(0, "readyz", http.StatusOK)
+}
+
+// stuckLog is a pipe that nobody reads, from the line with some text on.
+type stuckLog struct {
+	text  string
+	until context.Context
+}
+
+func (l stuckLog) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), l.text) {
+		<-l.until.Done()
+	}
+	return len(line), nil
+}
+
+func TestANodeWhoseLoopIsStuckIsNotLive(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 2)
+	stuck, release := context.WithCancel(r.ctx)
+	defer release()
+	r.configs[0].Logger = slog.New(slog.NewTextHandler(stuckLog{"a leader was elected", stuck}, nil))
+	r.configs[0].StallTimeout = time.Second
+	require.NoError(t, r.tryStart(0))
+	r.awaitStatus(0, "livez", http.StatusOK)
+	require.NoError(t, r.tryStart(1))
+	r.await("the node has met a leader, and is not live", func() bool {
+		return r.scrape(0)["lockstep_elections_total"] > 0 && r.get(0, "livez").status == http.StatusServiceUnavailable
+	})
+	require.Contains(t, r.get(0, "").body, "a leader was elected", "the page needs neither the loop nor the log")
+	release()
+	r.awaitStatus(0, "livez", http.StatusOK)
+}
+
+func TestAPortThatIsTakenFailsTheStartAndIsNamed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 1)
+	taken, err := net.Listen("tcp", r.configs[0].HTTPAddress)
+	require.NoError(t, err)
+	require.ErrorContains(t, r.tryStart(0), "http_address: listen tcp "+r.configs[0].HTTPAddress)
+	require.NoError(t, taken.Close())
+	r.start()
+}

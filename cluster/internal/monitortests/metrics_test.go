@@ -1,0 +1,151 @@
+package monitortests
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+var sampleLine = regexp.MustCompile(`(?m)^(lockstep_\w+)\{.*\} (\S+)$`)
+
+// scrape has the last bucket of each histogram.
+func (r *rig) scrape(i int) map[string]float64 {
+	r.t.Helper()
+	a, values := r.get(i, "metrics"), map[string]float64{}
+	require.Equal(r.t, http.StatusOK, a.status)
+	for _, match := range sampleLine.FindAllStringSubmatch(a.body, -1) {
+		value, err := strconv.ParseFloat(match[2], 64)
+		require.NoError(r.t, err)
+		values[match[1]] = value
+	}
+	return values
+}
+
+func TestMetricsFollowWhatANodeDoes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 1).start()
+	r.clients.Session.DisconnectTimeout = patience
+	s := r.dial()
+	r.call(s, "one", "two", "timer")
+	r.query("anything")
+	image, err := client.Snapshot(r.ctx, r.clients)
+	require.NoError(t, err)
+	r.quirks[0].noImages.Store(true)
+	_, err = client.Snapshot(r.ctx, r.clients)
+	require.Error(t, err)
+
+	const held = 50 * time.Millisecond
+	before, release := r.scrape(0), r.hold(0)
+	_, err = s.Send(r.ctx, make([]byte, 5000)) // its reply is never received, and so never acked
+	require.NoError(t, err)
+	r.await("the service is held up", func() bool { return r.scrape(0)["lockstep_lag_seconds"] > 2*held.Seconds() })
+	release()
+	require.NoError(t, s.Flush(r.ctx))
+	r.await("the outbox holds the reply", func() bool { m := r.scrape(0); return m["lockstep_outbox_bytes"] >= 5000 && m["lockstep_ready"] == 1 })
+
+	m := r.scrape(0)
+	for name, want := range map[string]float64{
+		"is_leader": 1, "has_leader": 1, "suspended": 0, "members": 1, "voters": 1, "elections_total": 1, "first_position": 1,
+		"messages_total": 4, "sessions": 1, "timers": 1, "query_seconds_count": 1, "disk_low": 0, "disk_min_free_bytes": 512 << 20,
+		"snapshot_position": float64(image), "snapshot_seconds_count": 2, "snapshot_failures_total": 1,
+	} {
+		assert.Contains(t, m, "lockstep_"+name)
+		assert.InDelta(t, want, m["lockstep_"+name], 0, name)
+	}
+	for _, name := range []string{"term", "connections", "snapshot_bytes", "disk_free_bytes", "commit_seconds_sum", "fsync_seconds_sum"} {
+		assert.Positive(t, m["lockstep_"+name], name)
+	}
+	for _, name := range []string{"commit_position", "applied_position", "commit_seconds_count", "fsync_seconds_count", "hook_seconds_count"} {
+		assert.Greater(t, m["lockstep_"+name], before["lockstep_"+name], name)
+	}
+	assert.Greater(t, m["lockstep_hook_seconds_sum"]-before["lockstep_hook_seconds_sum"], held.Seconds())
+	assert.Greater(t, m["lockstep_replay_bytes"], 5000.0)
+	assert.Greater(t, m["lockstep_log_bytes"], m["lockstep_replay_bytes"])
+	assert.NotContains(t, m, "lockstep_certificate_expiry_timestamp_seconds")
+}
+
+// readyOn lists the nodes on a registry, as cluster/member.
+func readyOn(t *testing.T, registry prometheus.Gatherer) (nodes []string) {
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			if labels := metric.GetLabel(); family.GetName() == "lockstep_ready" {
+				nodes = append(nodes, labels[0].GetValue()+"/"+labels[1].GetValue())
+			}
+		}
+	}
+	return nodes
+}
+
+func TestNodesShareARegistryAndLeaveItWhenTheyStop(t *testing.T) {
+	t.Parallel()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "profit", Help: "The embedder's own"}))
+	pair, lone := newRig(t, cluster.Init, 2), newRig(t, cluster.Init, 1)
+	pair.configs[0].Metrics, pair.configs[1].Metrics, lone.configs[0].Metrics = registry, registry, registry
+	lone.configs[0].HTTPAddress = ""
+	pair.start()
+	lone.start()
+	all := []string{pair.clients.Cluster + "/1", pair.clients.Cluster + "/2", lone.clients.Cluster + "/1"}
+	require.ElementsMatch(t, all, readyOn(t, registry))
+
+	own := pair.get(0, "metrics").body
+	require.Contains(t, own, "go_goroutines")
+	require.NotContains(t, own, "profit")
+	require.NotContains(t, own, `member="2"`)
+
+	require.NoError(t, pair.nodes[1].Close())
+	require.ElementsMatch(t, []string{all[0], all[2]}, readyOn(t, registry))
+	require.NoError(t, pair.tryStart(1))
+	require.ElementsMatch(t, all, readyOn(t, registry))
+
+	twin := newRig(t, cluster.Init, 1)
+	twin.configs[0] = cluster.Config{Cluster: lone.clients.Cluster, Dir: t.TempDir(), Metrics: registry}
+	require.ErrorContains(t, twin.tryStart(0), "no other node on the registry")
+	require.ElementsMatch(t, all, readyOn(t, registry), "a node that is refused takes nobody's metrics away")
+
+	require.NoError(t, lone.nodes[0].Close())
+	lone.configs[0].HTTPAddress = pair.configs[0].HTTPAddress
+	require.ErrorContains(t, lone.tryStart(0), "http_address")
+	require.ElementsMatch(t, all[:2], readyOn(t, registry), "a start that fails leaves none behind")
+}
+
+func TestTheManualListsEveryMetricAndNamesNoOther(t *testing.T) {
+	t.Parallel()
+	registry := prometheus.NewPedanticRegistry()
+	r := newRig(t, cluster.InitTLS, 1)
+	r.configs[0].Metrics = registry
+	r.start()
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	problems, err := promlint.NewWithMetricFamilies(families).Lint()
+	require.NoError(t, err)
+	require.Empty(t, problems)
+
+	var rows []string
+	names := map[string]bool{}
+	for _, f := range families {
+		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |", f.GetName(), strings.ToLower(f.GetType().String()), f.GetHelp()))
+		names[f.GetName()], names[f.GetName()+"_bucket"] = true, f.GetMetric()[0].GetHistogram() != nil
+	}
+	manual, err := os.ReadFile("../../../docs/monitoring.md")
+	require.NoError(t, err)
+	require.ElementsMatch(t, rows, regexp.MustCompile("(?m)^\\| `lockstep_.*$").FindAllString(string(manual), -1))
+	for _, name := range regexp.MustCompile(`lockstep_\w+`).FindAllString(string(manual), -1) {
+		assert.True(t, names[name], "the manual names %s", name)
+	}
+}

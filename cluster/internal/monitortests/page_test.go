@@ -1,0 +1,51 @@
+package monitortests
+
+import (
+	"html"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
+
+func TestThePageShowsTheMembersAndWhatHappens(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 3).start()
+	shows := func(texts ...string) {
+		t.Helper()
+		r.await("the page shows "+strings.Join(texts, ", "), func() bool {
+			page := r.get(0, "").body
+			for _, text := range texts {
+				if !strings.Contains(page, text) {
+					return false
+				}
+			}
+			return true
+		})
+	}
+	shows(">leader<", ">follower<", `href="`+r.layout.Pages[1]+`"`, `href="`+r.layout.Pages[2]+`"`, "a leader was elected", "the node is ready")
+	_, err := client.Snapshot(r.ctx, r.clients)
+	require.NoError(t, err)
+	shows("stored a snapshot")
+	shows(r.nodes[0].Status().ImageDigest)
+	require.NoError(t, r.nodes[2].Close())
+	shows("no answer", "Member 3 does not answer this node. The cluster cannot lose another voter.")
+}
+
+func TestUsersTextStaysTextOnThePage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 1)
+	r.configs[0].Cluster, r.configs[0].Dir, r.clients.Cluster = hostile, t.TempDir(), ""
+	r.start().complain(0, hostile)
+	a := r.get(0, "")
+	for _, markup := range []string{"<script", "<img", "\x1b", "\u202e"} {
+		assert.NotContains(t, a.body, markup)
+	}
+	assert.Contains(t, html.UnescapeString(a.body), `<h1><script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e</h1>`)
+	assert.Regexp(t, `^default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; style-src 'sha256-[^']+'$`, a.header.Get("Content-Security-Policy"))
+	assert.Contains(t, r.scrape(0), "lockstep_term")
+}

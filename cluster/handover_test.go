@@ -2,15 +2,20 @@ package cluster_test
 
 import (
 	"context"
+	"net"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // withSteadyLeader keeps a busy machine from causing elections, which a test would take for handovers.
@@ -97,6 +102,61 @@ func TestAMemberThatIsTakingASnapshotIsPassedOver(t *testing.T) {
 	require.Equal(t, others[1], handover.To)
 }
 
+// The successor passes the interview, and then cannot store its vote.
+func TestTheLeaderServesOnIfItsSuccessorDoesNotStand(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: withSteadyLeader})
+	s, before := r.Dial(), r.Node(r.Leader()).Status()
+	successor, g := r.follower(), r.newGate()
+	r.Sync()
+	r.beforeDisk(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSyncData && r.inDir(op.Path, successor, "log") {
+			g.pass()
+		}
+		return nil
+	})
+	outcome := make(chan error, 1)
+	go func() {
+		_, err := r.transfer(successor)
+		outcome <- err
+	}()
+	r.await("the successor's disk hangs", g.reached.Load)
+	r.say(s, "meanwhile")
+	require.ErrorIs(t, <-outcome, client.ErrDeclined)
+	r.say(s, "after")
+	r.requireLeader(before.ID, before, 0)
+	g.open()
+	r.requireJournal("init", "open 1", "meanwhile", "after")
+}
+
+func TestALeaderEndsAConnectionWithItsSuccessorsAddress(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: withSteadyLeader})
+	conn, err := net.Dial("tcp", r.Node(r.Leader()).Status().Address)
+	require.NoError(t, err)
+	defer conn.Close()
+	hello := wire.Connect{Connection: 1, Timeouts: batch.Timeouts{Disconnect: time.Hour}}
+	_, err = conn.Write(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, new(wire.Encoder).Connect(hello)))
+	require.NoError(t, err)
+	frames := wire.NewReader(conn)
+	next := func() wire.Frame {
+		for {
+			frame, err := frames.Next(1 << 20)
+			require.NoError(t, err)
+			if frame.Kind != schema.BodyEgress {
+				return frame
+			}
+		}
+	}
+	require.Equal(t, schema.BodyConnected, next().Kind)
+
+	handover, err := r.transfer(0)
+	require.NoError(t, err)
+	last := next()
+	require.Equal(t, schema.BodyRedirect, last.Kind)
+	require.Equal(t, r.Node(handover.To).Status().Address, last.Redirect())
+}
+
 func TestASuspensionOutlastsAHandover(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
@@ -130,7 +190,7 @@ func TestALeaderHasASuccessorByTheTimeThatShutdownReturns(t *testing.T) {
 
 func TestMembersThatAreShutDownTogetherDoNotWaitForEachOther(t *testing.T) {
 	t.Parallel()
-	r := startDamageRig(t, rigOptions{})
+	r := startRig(t, rigOptions{})
 	s := r.Dial()
 	for range 3 {
 		r.say(s, "before")

@@ -52,6 +52,7 @@ const (
 	ActionSubscribe = auth.Subscribe
 	ActionStatus    = auth.Status
 	ActionSnapshot  = auth.Snapshot
+	ActionTransfer  = auth.Transfer
 	ActionSuspend   = auth.Suspend
 	ActionResume    = auth.Resume
 	ActionShutdown  = auth.Shutdown

@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"errors"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -22,7 +21,7 @@ const (
 // preference decides when the preferred member is to be trusted with the lead.
 type preference struct{ fit, led, doublings int }
 
-// sawLeader is told who leads, if anyone does.
+// sawLeader is called at each look that finds a leader.
 func (p *preference) sawLeader(preferred bool) {
 	switch {
 	case preferred:
@@ -63,7 +62,12 @@ func (m *Module) favourPreferred() {
 		if state.leader != 0 {
 			p.sawLeader(state.leader == preferred)
 		}
-		if _, votes := m.roster.Standing(preferred); state.leader != m.member || !votes {
+		_, votes := m.roster.Standing(preferred)
+		if state.leader == m.member && !votes && told != state.term {
+			told = state.term
+			m.logger.Warn("preferred_leader names no voter, so it has no effect", "preferred", preferred, "voters", m.roster.Voters())
+		}
+		if state.leader != m.member || !votes {
 			p.sawFit(false)
 			continue
 		}
@@ -75,14 +79,11 @@ func (m *Module) favourPreferred() {
 		if !p.sawFit(err == nil && f.Preferred) {
 			continue
 		}
-		switch _, err := m.handOver(m.ctx, handover{why: "it is the preferred leader", among: []ids.Member{preferred}, once: true}); {
-		case err == nil:
-			p.sawLeader(true)
-		case errors.As(err, new(declination)):
+		if _, err := m.handOver(m.ctx, handover{why: "it is the preferred leader", among: []ids.Member{preferred}, once: true}); err != nil {
 			m.logger.Info("the preferred leader did not take the lead", "error", err)
-			fallthrough
-		default:
 			p.setBack()
+		} else {
+			p.sawLeader(true)
 		}
 	}
 }

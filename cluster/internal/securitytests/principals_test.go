@@ -74,7 +74,11 @@ func TestAnOrdinaryClientIsNeverAnAdmin(t *testing.T) {
 			r := startRig(t, 1, func(c *cluster.Config) { c.Authorizer = hook })
 			// The admins are named "admin" and "root".
 			for _, config := range []client.Config{r.ConfigAs("admin"), r.ConfigAs("root"), withToken(t, r.anonymous(), bobsToken)} {
-				for _, act := range []func(context.Context, client.Config) (client.Position, error){client.Snapshot, client.Suspend, client.Resume, client.Shutdown} {
+				transfer := func(ctx context.Context, config client.Config) (client.Position, error) {
+					_, err := client.TransferLeader(ctx, config, 0)
+					return 0, err
+				}
+				for _, act := range []func(context.Context, client.Config) (client.Position, error){client.Snapshot, client.Suspend, client.Resume, client.Shutdown, transfer} {
 					_, err := act(t.Context(), config)
 					assert.ErrorIs(t, err, client.ErrDenied)
 					assert.ErrorContains(t, err, "is for admins")

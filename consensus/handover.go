@@ -17,9 +17,9 @@ import (
 const (
 	// firstPatience is how long a successor has to catch up. It doubles with each attempt, up to catchUpTime.
 	firstPatience = 100 * time.Millisecond
-	// leastHandoverTime, or ten election timeouts, is for how long attempts are made.
-	leastHandoverTime = 5 * time.Second
-	handoverPoll      = 500 * time.Microsecond
+	// handoverTime is for how long new attempts are made.
+	handoverTime = 5 * time.Second
+	handoverPoll = 500 * time.Microsecond
 )
 
 // handoverState is a module's part in handovers, at either end.
@@ -94,8 +94,7 @@ func (m *Module) handOver(ctx context.Context, h handover) (ids.Member, error) {
 	case <-ctx.Done():
 		return 0, errDeposed
 	}
-	election := m.config.Engine.ElectionTimeout
-	deadline := time.Now().Add(max(leastHandoverTime, 10*election))
+	deadline := time.Now().Add(handoverTime)
 	for patience := firstPatience; ; patience = min(2*patience, catchUpTime) {
 		before := m.view.get()
 		if before.leader != m.member {
@@ -116,7 +115,7 @@ func (m *Module) handOver(ctx context.Context, h handover) (ids.Member, error) {
 			return 0, declined("the lead stays with member %d, since %w", m.member, err)
 		default:
 			// Clients are served between two attempts.
-			pause(ctx, election)
+			pause(ctx, 2*patience)
 		}
 	}
 }
@@ -180,7 +179,7 @@ func (m *Module) transfer(ctx context.Context, term ids.Term, to ids.Member) err
 		return errors.New("did not stand for election")
 	}
 	// A new leader may need this node for its first commit.
-	await(ctx, max(leastHandoverTime, 4*election), func() bool {
+	await(ctx, max(handoverTime, 4*election), func() bool {
 		state := m.view.get()
 		return state.leader != 0 && state.batchTerm >= state.term
 	})

@@ -36,6 +36,8 @@ type Config struct {
 	// members follow when they change.
 	ClientAddress string `yaml:"client_address,omitempty"`
 	PeerAddress   string `yaml:"peer_address,omitempty"`
+	// ListenHost, such as 0.0.0.0, is where those two ports are opened, if not at their own addresses' hosts.
+	ListenHost string `yaml:"listen_host,omitempty"`
 	// Seeds are members' client addresses, at which the node asks for the cluster. One that is running is enough.
 	Seeds []string `yaml:"seeds,omitempty"`
 	// Lookup gives the seeds from a file, DNS or an address server.

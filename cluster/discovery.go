@@ -67,7 +67,9 @@ func (c Config) hasSeeds() bool {
 }
 
 // alone reports whether nothing in the config hints at other members.
-func (c Config) alone() bool { return len(c.Members) <= 1 && c.self().PeerAddress == "" && !c.hasSeeds() }
+func (c Config) alone() bool {
+	return len(c.Members) <= 1 && c.self().PeerAddress == "" && !c.hasSeeds()
+}
 
 // environment is the one in the context or else the real one, which resolves names as the lookup section says.
 func (c Config) environment(ctx context.Context) environment.Environment {

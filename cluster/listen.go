@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
+	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
 // addressKey holds the address that a node without a member list chose for itself.
@@ -68,15 +69,38 @@ func (d *directory) listen() (l listeners, err error) {
 		return l, err
 	}
 	l.addresses[c.ID] = roster.Address{Client: self.ClientAddress, Peer: self.PeerAddress}
-	if l.clients, err = d.bind(self.ClientAddress); err != nil {
+	if l.clients, err = d.bind(c.listenAddress(self.ClientAddress)); err != nil {
 		return l, fmt.Errorf("client_address: %w", err)
 	}
 	if self.PeerAddress != "" {
-		if l.peers, err = d.bind(self.PeerAddress); err != nil {
+		if l.peers, err = d.bind(c.listenAddress(self.PeerAddress)); err != nil {
 			return l, errors.Join(fmt.Errorf("peer_address: %w", err), l.clients.Close())
 		}
 	}
 	return l, nil
+}
+
+// listenAddress is where the node opens the port that others reach at an address.
+func (c Config) listenAddress(address string) string {
+	if c.ListenHost == "" {
+		return address
+	}
+	_, port, _ := net.SplitHostPort(address) // it has been validated
+	return net.JoinHostPort(c.ListenHost, port)
+}
+
+func (c Config) validateListenHost() error {
+	switch {
+	case c.ListenHost == "":
+		return nil
+	case net.ParseIP(c.ListenHost) == nil:
+		return settings.Bad("listen_host", "%q is not an IP address such as 0.0.0.0, with no port", c.ListenHost)
+	case c.self().ClientAddress == "":
+		return settings.Bad("listen_host", "it needs a client_address, whose port it opens")
+	case !isLocal(c.ListenHost) && !c.mayLeaveLoopback():
+		return settings.Bad("listen_host", "%q "+beyondLoopback, c.ListenHost)
+	}
+	return nil
 }
 
 // bind checks the address that a name has really led to, before any connection is accepted.

@@ -32,6 +32,7 @@ func (c Config) validate() error {
 		c.validateSecurity(),
 		c.validateMembers(),
 		c.validateDiscovery(),
+		c.validateListenHost(),
 		c.validateHTTP(),
 		c.Streams.validate(),
 		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),

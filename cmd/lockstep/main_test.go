@@ -55,8 +55,11 @@ func TestFromInitToASnapshot(t *testing.T) {
 	third := filepath.Join(dir, "node-3.yaml")
 	_, err = lockstep(t, "format", "--config", third)
 	require.ErrorContains(t, err, "already formatted")
+	out, err = lockstep(t, "format", "--if-empty", "--config", third)
+	require.NoError(t, err)
+	assert.Contains(t, out, "is formatted already")
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "node-3")))
-	_, err = lockstep(t, "format", "--config", third)
+	_, err = lockstep(t, "format", "--if-empty", "--config", third)
 	require.NoError(t, err)
 
 	for id := 1; id <= 2; id++ {

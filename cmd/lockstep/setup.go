@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,12 +60,16 @@ func formatCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	path := configFlag(command, "node")
+	ifEmpty := command.Flags().Bool("if-empty", false, "succeed, and change nothing, if the directory is formatted already")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := cluster.LoadConfig(*path)
 		if err != nil {
 			return err
 		}
-		if err := cluster.Format(command.Context(), config); err != nil {
+		if err := cluster.Format(command.Context(), config); *ifEmpty && errors.Is(err, fs.ErrExist) {
+			_, err = fmt.Fprintln(command.OutOrStdout(), config.Dir, "is formatted already")
+			return err
+		} else if err != nil {
 			return err
 		}
 		_, err = fmt.Fprintln(command.OutOrStdout(), "Formatted", config.Dir)

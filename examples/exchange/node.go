@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -43,9 +44,10 @@ func runNode(ctx context.Context, configPath string, newest uint32) error {
 	if err := engine.CheckLimits(service.Limits(config.Limits)); err != nil {
 		return fmt.Errorf("%s: limits.%w", configPath, err)
 	}
-	// A signal during the start takes effect after it, so that it too gives a clean stop.
-	node, err := cluster.Start(context.WithoutCancel(ctx), config, engine.UpTo(newest))
-	if err != nil {
+	node, err := cluster.Start(ctx, config, engine.UpTo(newest))
+	if errors.Is(err, context.Canceled) {
+		return nil // a signal during the start, which may be a long wait for an invitation
+	} else if err != nil {
 		return err
 	}
 	select {

@@ -118,8 +118,8 @@ type Member struct {
 	PeerAddress string `yaml:"peer_address,omitempty"`
 }
 
-// Limits take effect through the log: each leader writes its own at the start of its term, and every
-// replica applies those. Give all members the same.
+// Limits take effect through the log: each leader writes its own at the start of its term, and every replica
+// applies those, but for any that the live configuration sets. Zero is the default.
 type Limits struct {
 	// MaxMessageBytes bounds a message, and a reply. The default is 1 MiB, and the most is 16 MiB.
 	MaxMessageBytes int64 `yaml:"max_message_bytes,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -79,6 +80,31 @@ func TestASetThatIsRetriedAcrossAFailoverTakesEffectOnce(t *testing.T) {
 	require.Len(t, history.Changes, 2)
 	assert.Equal(t, first, history.Changes[0])
 	assert.Equal(t, "new", history.Changes[1].Text)
+}
+
+func TestRacingSetsNeverLoseAnUpdate(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{nodes: 1})
+	r.setLive("count", "")
+	config := r.ClientConfig()
+	var racing sync.WaitGroup
+	const racers = 24 // more than may wait at a leader
+	for range racers {
+		racing.Go(func() {
+			err := client.ErrConflict
+			for errors.Is(err, client.ErrConflict) {
+				var old client.Value
+				if old, err = client.GetValue(r.ctx, config, "count"); err == nil {
+					_, err = client.SetValue(r.ctx, config, client.Set{Name: "count", Text: old.Text + "x", IfVersion: &old.Version})
+				}
+			}
+			assert.NoError(t, err)
+		})
+	}
+	racing.Wait()
+	value, err := client.GetValue(r.ctx, config, "count")
+	require.NoError(t, err)
+	assert.Len(t, value.Text, racers)
 }
 
 func TestAReadWaitsForAMemberThatIsBehind(t *testing.T) {

@@ -19,6 +19,8 @@ import (
 const (
 	// sayTimeout is the time that a client has to take a frame outside a running session.
 	sayTimeout = time.Second
+	// slowLineBytes is how much of a long answer it has to take in each sayTimeout.
+	slowLineBytes = 128 << 10
 	// spareConnections may be open beyond one for each session and reader allowed.
 	spareConnections = 1024
 )
@@ -109,8 +111,10 @@ func (m *Module) dismiss(conn net.Conn, err error) {
 }
 
 // say reports whether the frame was written.
-func say(conn net.Conn, frame []byte) bool {
-	err := conn.SetWriteDeadline(time.Now().Add(sayTimeout))
+func say(conn net.Conn, frame []byte) bool { return sayWithin(conn, frame, sayTimeout) }
+
+func sayWithin(conn net.Conn, frame []byte, timeout time.Duration) bool {
+	err := conn.SetWriteDeadline(time.Now().Add(timeout))
 	if err == nil {
 		_, err = conn.Write(frame)
 	}

@@ -24,6 +24,8 @@ type adminCommand struct {
 	// changes marks a command that only the leader carries out, and that is logged with its principal. Its
 	// client must confirm it, and is then sent keepalives.
 	changes bool
+	// repeatable marks one of those whose client may as well wait for room, since no copy of it can do harm.
+	repeatable bool
 	// serve returns the result. Its error is told to the client, unless it is a redirection, a refusal or errDeposed.
 	serve func(*Module, *adminCall) (any, error)
 }
@@ -44,7 +46,7 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandConfigList:    {action: auth.ReadConfig, subject: valuesByPrefix, serve: serveConfigRead(listValues)},
 	wire.CommandConfigHistory: {action: auth.ReadConfig, subject: oneValue, serve: serveConfigRead(listChanges)},
 	wire.CommandConfigBegin:   {action: auth.ChangeConfig, subject: oneValue, serve: serveConfigRead(readNothing)},
-	wire.CommandConfigChange:  {action: auth.ChangeConfig, subject: oneValue, changes: true, serve: (*Module).serveConfigChange},
+	wire.CommandConfigChange:  {action: auth.ChangeConfig, subject: oneValue, changes: true, repeatable: true, serve: (*Module).serveConfigChange},
 
 	wire.CommandMembers:       {action: auth.Status, serve: (*Module).serveMembers},
 	wire.CommandAddMember:     {action: auth.ChangeMembers, changes: true, serve: serveMemberChange(addMember)},
@@ -90,6 +92,13 @@ func (m *Module) serveAdmin(first wire.Frame, call *adminCall) error {
 		return err
 	}
 	call.ctx, call.args = m.ctx, request.Args
+	if adminCommands[request.Command].action == auth.ReadConfig {
+		// An answer may take megabytes, and is held until it has been sent.
+		defer m.readingConfig.Add(-1)
+		if m.readingConfig.Add(1) > maxConfigReads {
+			return &refusal{Code: schema.RefusalBusy, Text: fmt.Sprintf("the node is answering %d reads of the configuration", maxConfigReads)}
+		}
+	}
 	result, err := m.carryOut(request.Command, call)
 	var response wire.AdminResponse
 	if err == nil {
@@ -102,7 +111,7 @@ func (m *Module) serveAdmin(first wire.Frame, call *adminCall) error {
 	}
 	body, err := json.Marshal(response)
 	if err == nil {
-		say(call.conn, new(wire.Encoder).Admin(body))
+		sayWithin(call.conn, new(wire.Encoder).Admin(body), sayTimeout*time.Duration(1+len(body)/slowLineBytes))
 	}
 	return err
 }
@@ -129,7 +138,9 @@ func (m *Module) carryOut(name string, call *adminCall) (any, error) {
 		return nil, err
 	}
 	defer m.commanding.Add(-1)
-	if m.commanding.Add(1) > maxActions {
+	if full := m.commanding.Add(1) > maxActions; full && command.repeatable {
+		return nil, &refusal{Code: schema.RefusalBusy, Text: fmt.Sprintf("%d requests already wait for the service", maxActions)}
+	} else if full {
 		return nil, fmt.Errorf("%d requests already wait for the service; try again later", maxActions)
 	}
 	defer m.keepAlive(call)()

@@ -11,6 +11,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
+// maxConfigReads bounds the reads that a node answers at once.
+const maxConfigReads = 64
+
 // The subjects of the commands. Arguments that do not decode ask for the most, and are refused after that.
 
 func oneValue(args json.RawMessage, r *auth.Request) {
@@ -72,7 +75,7 @@ func listChanges(state *liveconfig.State, name string, answer *wire.ConfigAnswer
 	answer.Changes, answer.Trimmed = state.History(name), state.Trimmed()
 }
 
-func (m *Module) serveConfigChange(call *adminCall) (any, error) {
+func changeOf(call *adminCall) (*batch.ConfigChange, error) {
 	var args wire.ConfigChange
 	if err := call.decode(&args); err != nil {
 		return nil, err
@@ -90,6 +93,14 @@ func (m *Module) serveConfigChange(call *adminCall) (any, error) {
 	// An entry that fails this check would stop every member that reads it.
 	if err := change.Check(); err != nil {
 		return nil, declined("%w", err)
+	}
+	return change, nil
+}
+
+func (m *Module) serveConfigChange(call *adminCall) (any, error) {
+	change, err := changeOf(call)
+	if err != nil {
+		return nil, err
 	}
 	applied, err := m.act(call, batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: change})
 	if applied.Config.Panic != "" {

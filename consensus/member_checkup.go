@@ -15,7 +15,7 @@ import (
 
 const (
 	// checkupTimeout leaves a member time for both of its waits.
-	checkupTimeout  = 3 * catchUpTime
+	checkupTimeout = 3 * catchUpTime
 	maxHealthBytes = 1 << 10
 )
 

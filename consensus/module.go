@@ -101,9 +101,10 @@ type Module struct {
 	gate               *accept.Gate
 	complaints         accept.Complaints
 	// commanding counts the admins' requests that are being carried out.
-	commanding atomic.Int64
-	lowOnSpace atomic.Bool
-	tidy       chan struct{}
+	commanding    atomic.Int64
+	readingConfig atomic.Int64
+	lowOnSpace    atomic.Bool
+	tidy          chan struct{}
 	// subscribers are among the readers. lagging says that they would do better on another member.
 	readers, subscribers atomic.Int64
 	lagging              atomic.Bool

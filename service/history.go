@@ -27,6 +27,7 @@ func (r *replica) beginHistory(b *batch.Batch) {
 	r.history.Parent, r.history.After = parent, l.Inherited
 	// The new replicas all start from one state, so their agreement must not end a suspension over a dispute.
 	r.dispute = batch.Check{}
+	r.config = r.config.Restored()
 	for _, s := range r.sessions.ordered {
 		s.inherited = true
 	}

@@ -117,9 +117,8 @@ func changeValue(ctx context.Context, config Config, change wire.ConfigChange) (
 	change.Since, change.ID = begun.Decided, make([]byte, len(form.ID))
 	_, _ = rand.Read(change.ID) // it never fails
 	var outcome liveconfig.Outcome
-	if err := (request{command: wire.CommandConfigChange, args: change}).toLeader(ctx, config, &outcome); errors.Is(err, ErrDeclined) {
-		return Change{}, err
-	} else if err != nil {
+	if err := (request{command: wire.CommandConfigChange, args: change}).toLeader(ctx, config, &outcome); err != nil {
+		// Even a refusal says nothing of the attempts before it.
 		return Change{}, fmt.Errorf("%w; see the history of %s: %w", ErrUnknownOutcome, change.Name, err)
 	}
 	switch reason := printable(outcome.Reason); outcome.Verdict {

@@ -19,7 +19,9 @@ func full() Batch {
 	return Batch{
 		Term: 1, Time: -3, Checkpoint: true,
 		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Incarnation: 41, Inherited: 42, Limits: Limits{6, 7, 8, 9, 10, 31, 32}},
-		Action:     ClusterActionRequest{Action: schema.ActionShutdown, Taker: 11, Dispute: Check{Position: 34, Image: true}},
+		Action: ClusterActionRequest{Action: schema.ActionConfigure, Taker: 11, Dispute: Check{Position: 34, Image: true}, Change: &ConfigChange{
+			ID: [16]byte{50}, Since: 51, Name: "a", Text: "t", DependsOn: []string{"b", "c"}, Compare: true, IfVersion: 52, Principal: "q",
+		}},
 		Connects: []Connect{{Request: 12, Session: 13, TokenHash: TokenHash{14}, Connection: 15, Received: 16,
 			Principal: "p", Name: "n", Admin: true, FirstReply: 30, Timeouts: Timeouts{Disconnect: time.Second, Expiry: time.Hour}}},
 		Runs: []Run{

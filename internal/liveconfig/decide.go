@@ -20,6 +20,7 @@ const (
 	MaxRefusals = 1000
 	// maxReasonBytes bounds what is kept of a service's error.
 	maxReasonBytes = 1024
+	restoreLeap    = 1 << 32
 )
 
 // Verdict is what became of a request. Only Applied has changed anything.
@@ -89,6 +90,15 @@ func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, bat
 	outcome := Outcome{Verdict: Applied, Change: change}
 	next.history = next.remember(next.history, c, outcome, MaxHistory)
 	return next, outcome
+}
+
+// Restored returns the state with which a restored cluster goes on. A request that began in the lost part of the
+// history must not pass for one that begins now, so the count of requests leaps beyond any that that reached.
+func (s *State) Restored() *State {
+	next := new(*s)
+	next.Decided += restoreLeap
+	next.Forgotten = next.Decided
+	return next
 }
 
 func (s *State) compare(c *batch.ConfigChange) (Verdict, string) {

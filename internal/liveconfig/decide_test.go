@@ -82,6 +82,16 @@ func TestALateRequestNeverLandsOverANewerChange(t *testing.T) {
 	assert.Equal(t, "newer", c.Get("a").Text)
 }
 
+func TestARequestFromBeforeARestoreDoesNotLandAfterIt(t *testing.T) {
+	c := newTable(t)
+	backup := c.State
+	c.set("a", "lost")
+	late := c.begin(batch.ConfigChange{Name: "a", Text: "late"})
+	c.State = backup.Restored()
+	assert.Equal(t, Applied, c.set("a", "after the restore").Verdict)
+	assert.Equal(t, Forgotten, c.attempt(late).Verdict)
+}
+
 func TestARefusedRequestStaysRefused(t *testing.T) {
 	c := newTable(t)
 	request := c.begin(batch.ConfigChange{Name: "a"})

@@ -44,7 +44,7 @@ func Judge(h *history.History) Verdict {
 
 func (e *evidence) summary() string {
 	h := e.History
-	var terms, timers, messages, events int
+	var terms, timers, messages, events, changes int
 	for _, call := range e.calls {
 		switch events += len(call.Events); call.Hook {
 		case workload.OnTerm:
@@ -53,10 +53,12 @@ func (e *evidence) summary() string {
 			timers++
 		case workload.OnMessage:
 			messages++
+		case workload.OnConfig:
+			changes++
 		}
 	}
-	return fmt.Sprintf("%d faults, %d messages, %d timers, %d events, %d queries, %d sessions, %d terms, %d handovers, %d images, %d installs",
-		len(history.Of[history.Fault](h)), messages, timers, events, len(history.Of[workload.Answered](h)), len(e.sessions), terms,
+	return fmt.Sprintf("%d faults, %d messages, %d timers, %d events, %d queries, %d changes, %d sessions, %d terms, %d handovers, %d images, %d installs",
+		len(history.Of[history.Fault](h)), messages, timers, events, len(history.Of[workload.Answered](h)), changes, len(e.sessions), terms,
 		len(history.Of[client.Handover](h)), len(history.Of[workload.Image](h)), len(history.Of[workload.Replaced](h)))
 }
 

@@ -39,6 +39,10 @@ const (
 
 func at(n int64) int64 { return w.Clock(n).UnixNano() }
 
+func configured(version uint64, text string) w.Call {
+	return w.Call{Hook: w.OnConfig, Config: service.ConfigValue{Name: "value", Text: text, Version: version}}
+}
+
 func soundStory() *story {
 	requests := []w.Request{{Op: w.Swap, Number: 1, Value: 7}, {Op: "schedule", Number: 2}, {Op: w.Read, Number: 3}}
 	replies := []w.Reply{{Op: w.Swap, Number: 1, Cause: 1}, {Op: w.OnTimer, Number: 2}, {Op: w.Read, Number: 3, Cause: 3, Value: 7}}
@@ -160,6 +164,15 @@ func TestEachCheckCatchesWhatItIsFor(t *testing.T) {
 		{"self", "never offered", func(s *story) { s.calls[firing].Hook = w.OnSelf }},
 		{"disconnects", "a message while away", func(s *story) { s.calls[schedule].Hook = w.OnDisconnect }},
 		{"disconnects", "a resume alone", func(s *story) { s.calls[schedule].Hook = w.OnResume }},
+		{"config", "doubled", func(s *story) { s.calls = append(s.calls, configured(1, "a"), configured(2, "a")) }},
+		{"config", "refused, and made", func(s *story) { s.calls = append(s.calls, configured(1, w.Unwelcome)) }},
+		{"config", "made, and said not to be", func(s *story) {
+			s.calls, s.more = append(s.calls, configured(1, "a")), []any{w.Configured{Set: client.Set{Text: "a"}}}
+		}},
+		{"config-reads", "stale", func(s *story) {
+			s.calls, s.more = append(s.calls, configured(1, "a")), []any{w.Consulted{Asked: 2000, Name: "value"}}
+		}},
+		{"config-reads", "made up", func(s *story) { s.more = []any{w.Consulted{Value: client.Value{Version: 1}}} }},
 		{"images", "differ", func(s *story) { s.images[1].Digest = "b" }},
 		{"undamaged", "a repair", func(s *story) { s.more = []any{w.Logged{Text: `level=WARN msg="an image is damaged"`}} }},
 		{"work", "no faults", func(s *story) { s.faults = nil }},

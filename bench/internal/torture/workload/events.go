@@ -16,6 +16,7 @@ const (
 	OnTimer   = "timer"
 	OnTerm    = "term"
 	OnSelf    = "self"
+	OnConfig  = "config"
 
 	OnDisconnect = "disconnect"
 	OnResume     = "resume"
@@ -26,11 +27,12 @@ type Call struct {
 	Hook     string
 	Position service.Position
 	Time     int64
-	Session  service.SessionID  `json:",omitzero"`
-	Request  Request            `json:",omitzero"`
-	Cause    service.CloseCause `json:",omitzero"`
-	Term     service.Term       `json:",omitzero"`
-	Fired    Timer              `json:",omitzero"`
+	Session  service.SessionID   `json:",omitzero"`
+	Request  Request             `json:",omitzero"`
+	Cause    service.CloseCause  `json:",omitzero"`
+	Term     service.Term        `json:",omitzero"`
+	Fired    Timer               `json:",omitzero"`
+	Config   service.ConfigValue `json:",omitzero"`
 
 	Offers []Offer     `json:",omitzero"`
 	Events []Published `json:",omitzero"`

@@ -251,6 +251,15 @@ func (s *Shop) OnQuery(q service.Query) (service.Answer, error) {
 	return service.Answer{}, nil
 }
 
+func (s *Shop) OnConfigCheck(c service.ConfigChange) error {
+	s.order(2).id = len(c.Text) // want read-only
+	return nil
+}
+
+func (s *Shop) OnConfigChange(service.ConfigChange) {
+	s.order(3).id = time.Now().Second() // want clock
+}
+
 var unsorted, _ = cbor.EncOptions{Time: cbor.TimeUnix}.EncMode()
 
 func encode(w io.Writer, v any) error { return gob.NewEncoder(w).Encode(v) } // want encoder

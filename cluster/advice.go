@@ -20,7 +20,7 @@ func (c Config) advise(err error) error {
 	case errors.Is(err, disk.ErrLost) && !c.alone():
 		step = c.replaceStep() + ". Do not format it again, or put back an older copy"
 	case errors.Is(err, disk.ErrLost):
-		step = "keep the directory as it is. A cluster of one can only go back to a copy of its whole directory, which loses all that came after"
+		step = "keep the directory as it is. A cluster of one can only go back to a backup, or to what \"lockstep recover\" finds in it, which loses all that came after"
 	case errors.Is(err, disk.ErrFailed):
 		step = "check the disk and its free space, then start the node again"
 	default:

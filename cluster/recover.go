@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,11 +24,8 @@ func Recover(ctx context.Context, dir string, options RestoreOptions) (_ Restore
 	}
 	defer func() { err = errors.Join(err, view.Close()) }()
 	survivor := &directory{config: Config{Dir: dir}, env: r.env}
-	if err := errors.Join(survivor.checkRestored(), survivor.checkNotDiverged()); err != nil {
-		return RestoreReport{}, err
-	}
 	source, err := view.Salvage()
-	if err != nil {
+	if err = cmp.Or(survivor.checkRestored(), survivor.checkNotDiverged(), err); err != nil {
 		return RestoreReport{}, err
 	}
 	if view.Lost != nil && options.To == 0 {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
@@ -31,8 +32,11 @@ var dataDirs = []string{storeDir, logDir, imageDir, raftDir, streamDir, evidence
 
 // checkRestored keeps a cluster of one, too, from taking a directory for new.
 func (d *directory) checkRestored() error {
-	if _, err := d.env.FS.Stat(d.path(restoringDir)); !errors.Is(err, fs.ErrNotExist) {
-		return cmp.Or(err, fmt.Errorf("a restore or recovery into %s has not finished; wait for it, or run it again", d.config.Dir))
+	switch _, err := d.env.FS.Stat(d.path(restoringDir)); {
+	case err == nil:
+		return fmt.Errorf("a restore or recovery into %s has not finished; wait for it, or run it again", d.config.Dir)
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR):
+		return disk.Failedf("looking into %s: %w", d.config.Dir, err)
 	}
 	return nil
 }

@@ -187,7 +187,7 @@ func TestAResumeThatCouldRepeatOrLoseAnOrderIsRefused(t *testing.T) {
 		"--session=other":        "has not finished it",
 		"--cancel-on-disconnect": "has not finished it",
 		"--reports=other.out":    "has been used for other reports",
-		w.serve("other"):         "has ended, or this is another cluster",
+		w.serve("other"):         "has been restored, recovered or formatted since",
 	} {
 		require.Contains(t, w.fail(send(flag)...), refusal)
 		require.Equal(t, partial, w.read("reports.csv"))

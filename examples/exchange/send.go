@@ -18,11 +18,12 @@ const dialTimeout = 30 * time.Second
 
 // sending is one use of the send command.
 type sending struct {
-	out    *console
-	config client.Config
-	paths  files
-	orders []trading.Order
-	rate   int // 0 is no limit
+	out      *console
+	config   client.Config
+	paths    files
+	orders   []trading.Order
+	rate     int // 0 is no limit
+	restored bool
 }
 
 func sendCommand() *cobra.Command {
@@ -32,7 +33,7 @@ func sendCommand() *cobra.Command {
 		cancelOnDisconnect bool
 	)
 	cmd := &cobra.Command{
-		Use:   "send --config FILE --orders FILE --reports FILE [--session NAME] [--rate N] [--cancel-on-disconnect]",
+		Use:   "send --config FILE --orders FILE --reports FILE [--session NAME [--restored]] [--rate N] [--cancel-on-disconnect]",
 		Short: "Send a file of orders to a running cluster, and write the reports",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -41,6 +42,9 @@ func sendCommand() *cobra.Command {
 			}
 			if cmd.Flags().Changed("session") && name == "" {
 				return errors.New("--session is empty; give a name, or leave it out")
+			}
+			if s.restored && name == "" {
+				return errors.New("--restored needs --session")
 			}
 			if err := s.paths.refuseToOverwrite("--config", configPath); err != nil {
 				return err
@@ -66,6 +70,7 @@ func sendCommand() *cobra.Command {
 	requireClientConfig(cmd, &configPath)
 	s.paths.addFlags(cmd)
 	cmd.Flags().StringVar(&name, "session", "", "use the session `NAME`, so that the same command goes on from wherever this one ends")
+	cmd.Flags().BoolVar(&s.restored, "restored", false, "if the cluster has been restored, take the reports back to what it has, and send the orders after that again")
 	cmd.Flags().IntVar(&s.rate, "rate", 0, "send at most `N` orders a second (default: no limit)")
 	cmd.Flags().BoolVar(&cancelOnDisconnect, "cancel-on-disconnect", false, "have the orders cancelled when this command ends, or is cut off for a second")
 	return cmd
@@ -105,7 +110,7 @@ func (s *sending) resumably(ctx context.Context, name string) error {
 	}
 	defer reports.Close()
 
-	session, err := reports.Join(ctx, s.config, dial)
+	session, err := s.join(ctx, reports)
 	if errors.Is(err, journal.ErrComplete) {
 		s.out.say("Nothing was sent: session %q has completed these reports. To send the orders again, remove %q.", name, reports.CheckpointPath())
 		return nil
@@ -117,7 +122,9 @@ func (s *sending) resumably(ctx context.Context, name string) error {
 	}
 	summary, err := feed.Resume(ctx, session, s.out.showProgress(reports, len(s.orders)), reports.Progress(), s.script)
 	s.out.hideProgress()
-	if err != nil {
+	if errors.Is(err, client.ErrOtherIncarnation) {
+		return fmt.Errorf("%w; %s", err, afterRestore)
+	} else if err != nil {
 		return fmt.Errorf("%w (%d rows are reported; run the same command to go on)", err, summary.Orders)
 	}
 	if err := reports.Complete(); err != nil {
@@ -125,6 +132,23 @@ func (s *sending) resumably(ctx context.Context, name string) error {
 	}
 	s.out.saySummary(summary)
 	return nil
+}
+
+const afterRestore = "some of the reports may be void. With --restored, this command goes back to what the cluster has, and sends the orders after that again"
+
+func (s *sending) join(ctx context.Context, reports *journal.Journal) (*client.Session, error) {
+	if !s.restored {
+		session, err := reports.Join(ctx, s.config, dial)
+		if errors.Is(err, client.ErrOtherIncarnation) {
+			err = fmt.Errorf("%w; %s", err, afterRestore)
+		}
+		return session, err
+	}
+	session, void, err := reports.Rejoin(ctx, s.config, dial)
+	if void != "" {
+		s.out.say("The cluster has been restored. The reports go back to row %d, and those that followed are moved to %q.", reports.Progress().Orders, void)
+	}
+	return session, err
 }
 
 func dial(ctx context.Context, config client.Config) (*client.Session, error) {

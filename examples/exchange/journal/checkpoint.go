@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/examples/exchange/feed"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/wire"
 )
@@ -22,10 +21,10 @@ type checkpoint struct {
 	Name         string
 	OrdersSHA256 string
 	// Session is 0 until one has been opened, which is before any order is sent.
-	Session  client.SessionID
-	Bytes    int64
-	CRC32    uint32
-	Progress feed.Progress
+	Session client.SessionID
+	// Incarnation is the cluster's history, of which the session and its numbers are.
+	Incarnation client.Incarnation
+	mark
 	// Complete is set once the session has closed.
 	Complete bool
 }

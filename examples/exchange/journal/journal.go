@@ -70,15 +70,21 @@ func (j *Journal) recover() error {
 		return fmt.Errorf("session %q has not finished it, and this command has another name, other orders or other options; "+
 			"run that command again, or remove %q to give it up", stored.Name, j.CheckpointPath())
 	}
-	sum := crc32.NewIEEE()
-	if size, err := io.Copy(sum, io.NewSectionReader(j.file, 0, stored.Bytes)); err != nil {
+	if holds, err := j.holds(stored.mark); err != nil {
 		return err
-	} else if size != stored.Bytes || sum.Sum32() != stored.CRC32 {
+	} else if !holds {
 		return fmt.Errorf("it has been changed or removed since session %q wrote it; put it back, or remove %q to send every order again",
 			stored.Name, j.CheckpointPath())
 	}
 	j.state = stored
 	return nil
+}
+
+// holds reports whether the file starts with the reports that a mark is of.
+func (j *Journal) holds(m mark) (bool, error) {
+	sum := crc32.NewIEEE()
+	size, err := io.Copy(sum, io.NewSectionReader(j.file, 0, m.Bytes))
+	return size == m.Bytes && sum.Sum32() == m.CRC32, err
 }
 
 // CheckpointPath is where the checkpoint is kept. It stays afterwards, so that a repeated command sends nothing.
@@ -87,18 +93,22 @@ func (j *Journal) CheckpointPath() string { return j.file.Name() + ".session" }
 // Progress is how far the reports go.
 func (j *Journal) Progress() feed.Progress { return j.state.Progress }
 
+// Dial is client.Dial, or its like.
+type Dial func(context.Context, client.Config) (*client.Session, error)
+
 // Join takes over the session, or opens it, and makes the file ready for the next reply.
-func (j *Journal) Join(ctx context.Context, config client.Config, dial func(context.Context, client.Config) (*client.Session, error)) (*client.Session, error) {
+func (j *Journal) Join(ctx context.Context, config client.Config, dial Dial) (*client.Session, error) {
 	if j.state.Complete {
 		return nil, ErrComplete
 	}
 	config.Session.Name, config.Session.ManualAcks, config.Session.FirstReply = j.state.Name, true, j.state.Progress.Reply+1
+	config.Session.Incarnation = j.state.Incarnation
 	session, err := dial(ctx, config)
 	fresh := j.state.Session == 0
 	switch {
 	case errors.Is(err, client.ErrNoSession):
 		return nil, j.sessionGone()
-	case errors.Is(err, client.ErrRepliesGone):
+	case errors.Is(err, client.ErrRepliesGone), fresh && errors.Is(err, client.ErrOtherIncarnation):
 		return nil, j.nameTaken()
 	case err != nil:
 		return nil, err
@@ -110,7 +120,7 @@ func (j *Journal) Join(ctx context.Context, config client.Config, dial func(cont
 		session.Detach()
 		return nil, j.nameTaken()
 	}
-	j.session, j.state.Session = session, session.ID()
+	j.session, j.state.Session, j.state.Incarnation = session, session.ID(), session.Incarnation()
 	if err := j.rewind(); err != nil {
 		session.Detach()
 		return nil, err
@@ -160,14 +170,20 @@ func (j *Journal) Flush(p feed.Progress) error {
 // Complete records that the session has closed.
 func (j *Journal) Complete() error {
 	j.state.Complete = true
-	return j.save()
+	if err := j.save(); err != nil {
+		return err
+	}
+	return os.Remove(j.marksPath())
 }
 
 func (j *Journal) save() error {
 	if err := cmp.Or(j.writer.Flush(), j.file.Sync()); err != nil {
 		return err
 	}
-	return j.state.store(j.CheckpointPath())
+	if err := j.state.store(j.CheckpointPath()); err != nil {
+		return err
+	}
+	return j.noteMark()
 }
 
 // Close lets another process have the file. What has not been flushed is dropped, and will come again.

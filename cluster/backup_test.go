@@ -1,11 +1,14 @@
 package cluster_test
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -68,15 +71,18 @@ func TestABackupTakenUnderLoadRestoresToAnIdenticalImage(t *testing.T) {
 	assert.GreaterOrEqual(t, replayed.Checked, info.Images[1].Position)
 }
 
+// opensImageForBackup tells that from the copies that Raft and the other members take.
+func opensImageForBackup(op errorfs.Op) bool {
+	return op.Kind == errorfs.OpOpen && filepath.Ext(op.Path) == ".image" && bytes.Contains(debug.Stack(), []byte("serveBackup"))
+}
+
 func TestTheLogIsNotTrimmedUnderABackup(t *testing.T) {
 	t.Parallel()
 	r := startRestoreRig(t, rigOptions{})
 	r.trimPast(r.Sync(), r.Members()...)
 	source, held := r.follower(), r.newGate()
-	r.await("the newest image is in Raft's snapshot", func() bool { return r.Node(source).Status().FirstPosition > 1 })
-	oldest := r.images(source)[len(r.images(source))-2]
 	r.beforeDisk(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpOpen && op.Path == oldest {
+		if opensImageForBackup(op) {
 			held.pass()
 		}
 		return nil
@@ -139,11 +145,51 @@ func TestABackupComesFromAnotherMemberIfOneFailsOnTheWay(t *testing.T) {
 	r.snapshot()
 	leader := r.Leader()
 	r.beforeDisk(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpFileRead && filepath.Ext(op.Path) == ".image" && !r.inDir(op.Path, leader, "images") {
+		if opensImageForBackup(op) && !r.inDir(op.Path, leader, "images") {
 			return errors.New("a bad sector")
 		}
 		return nil
 	})
 	_, info := r.backup()
 	assert.Equal(t, leader, info.Member)
+}
+
+func TestBackupsAreBoundedInNumberAndGiveWayToTheDisk(t *testing.T) {
+	t.Parallel()
+	r, disks := startOnSmallDisks(t, 1)
+	r.say(r.Dial(), "hello")
+	r.snapshot()
+	var waiting atomic.Int64
+	held := r.newGate()
+	r.beforeDisk(func(op errorfs.Op) error {
+		if opensImageForBackup(op) {
+			waiting.Add(1)
+			held.pass()
+		}
+		return nil
+	})
+	dir, config, errs := t.TempDir(), r.ClientConfig(), make(chan error, 3)
+	take := func(name string) {
+		_, err := client.Backup(r.ctx, config, filepath.Join(dir, name), client.BackupOptions{})
+		errs <- err
+	}
+	go take("a")
+	go take("b")
+	r.await("two are under way", func() bool { return waiting.Load() == 2 })
+	take("c")
+	require.ErrorIs(t, <-errs, client.ErrDeclined)
+
+	disks.resize(minFree*3/4, 1)
+	r.await("it is low", func() bool { return r.lines.count(1, lowText) > 0 })
+	r.snapshot()
+	r.snapshot()
+	require.Greater(t, len(r.images(1)), 2)
+	held.open()
+	for range 2 {
+		require.ErrorContains(t, <-errs, "low on disk space")
+	}
+	r.await("the surplus images are removed", func() bool { return len(r.images(1)) == 2 })
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Empty(t, left)
 }

@@ -58,7 +58,7 @@ func readRecords(ctx context.Context, dir *datadir.View, from ids.Position) (*re
 			cast.cast(batch.Report{Member: dir.Identity.Member, Check: batch.Check{Position: held.Position}, Digest: h.Digest})
 		}
 	}
-	return cast.count(len(dir.Identity.Founders)), nil
+	return cast.count(dir.Voters), nil
 }
 
 // shortDigest is an image's digest as a report has it.

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -78,10 +79,11 @@ func (m *Module) serveBackup(call *adminCall) (any, error) {
 // backupSource starts as far back as the log does.
 func (m *Module) backupSource(images []snapshot.Image, last ids.Position) backup.Source {
 	first, _ := m.log.Range()
+	members, _ := m.engine.Membership()
 	reader := engine.NewReader(m.log)
 	s := backup.Source{
 		Manifest: backup.Manifest{
-			Cluster: m.cluster.Name, Incarnation: m.cluster.Incarnation, Member: m.member, Founders: m.config.Engine.Founders,
+			Cluster: m.cluster.Name, Incarnation: m.cluster.Incarnation, Member: m.member, Voters: members.Voters(),
 			Term: m.log.State().Term, From: first - 1, Last: last, Committed: last, Quarantine: m.config.Quarantine, Taken: m.config.Now().UTC(),
 		},
 		Image: func(image backup.Image, to io.Writer) error { return m.images.Copy(to, snapshot.Image(image)) },
@@ -160,6 +162,7 @@ func (s *backupSender) Write(p []byte) (n int, err error) {
 			_, err = s.call.conn.Write(s.encoder.BackupPart(part))
 		}
 		if err != nil {
+			s.logger.Warn("a backup is given up", "to", s.call.conn.RemoteAddr().String(), "reason", cmp.Or(s.hindrance(), err))
 			_ = s.call.conn.Close() // nothing can follow half a frame
 			break
 		}

@@ -75,6 +75,8 @@ type backupTaker struct {
 	member MemberID
 	unread []byte
 	bytes  int64
+	// answered is set once the node has given its result, or its reason for giving up.
+	answered bool
 	// end is io.EOF once the node has said that it has sent all.
 	end error
 }
@@ -95,7 +97,7 @@ func (b *backupTaker) search(ctx context.Context) (BackupInfo, error) {
 			if err == nil || b.fileErr != nil || errors.Is(err, ErrDenied) || ctx.Err() != nil {
 				return info, cmp.Or(b.fileErr, err)
 			}
-			hopeful = hopeful || (b.bytes == 0 && !errors.Is(err, ErrDeclined))
+			hopeful = hopeful || (b.bytes == 0 && !b.answered)
 			failures = append(failures, fmt.Errorf("member %d: %w", m.ID, err))
 		}
 		if err = errors.Join(failures...); !hopeful {
@@ -131,9 +133,9 @@ func (b *backupTaker) candidates(ctx context.Context) ([]MemberStatus, error) {
 }
 
 func (b *backupTaker) take(ctx context.Context, m MemberStatus) (BackupInfo, error) {
-	b.member, b.unread, b.bytes, b.end = m.ID, nil, 0, nil
-	if _, err := b.file.Seek(0, io.SeekStart); err != nil || b.file.Truncate(0) != nil {
-		b.fileErr = fmt.Errorf("cannot empty %s", b.file.Name())
+	b.member, b.unread, b.bytes, b.answered, b.end = m.ID, nil, 0, false, nil
+	_, err := b.file.Seek(0, io.SeekStart)
+	if b.fileErr = cmp.Or(err, b.file.Truncate(0)); b.fileErr != nil {
 		return BackupInfo{}, b.fileErr
 	}
 	opening, err := request{command: wire.CommandBackup}.frame(b.config.Cluster)
@@ -164,7 +166,7 @@ func (b *backupTaker) receive(frame wire.Frame) {
 	case schema.BodyRedirect:
 		b.end = errNoLeader
 	default:
-		b.end = cmp.Or(decodeResult(b.link.address, frame, new(Position)), io.EOF)
+		b.answered, b.end = true, cmp.Or(decodeResult(b.link.address, frame, new(Position)), io.EOF)
 	}
 }
 

@@ -52,9 +52,9 @@ func (v *View) openBackup() error {
 		return errors.Join(fmt.Errorf("%s: %w", v.Path, err), file.Close())
 	}
 	m := b.manifest
-	v.Identity = Identity{Format: Format, Cluster: m.Cluster, Incarnation: m.Incarnation, Member: m.Member, Founders: m.Founders}
+	v.Identity = Identity{Format: Format, Cluster: m.Cluster, Incarnation: m.Incarnation, Member: m.Member}
 	v.Quarantine, v.Images, v.backup, v.unlock = m.Quarantine, b, b, file.Close
-	v.First, v.Committed, v.Last = m.From+1, m.Committed, m.Last
+	v.First, v.Committed, v.Last, v.Voters = m.From+1, m.Committed, m.Last, m.Voters
 	return nil
 }
 

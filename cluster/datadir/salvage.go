@@ -23,7 +23,7 @@ func (v *View) Salvage() (backup.Source, error) {
 	}
 	id := v.Identity
 	s := backup.Source{
-		Manifest: backup.Manifest{Cluster: id.Cluster, Incarnation: id.Incarnation, Member: id.Member, Founders: id.Founders, Quarantine: v.Quarantine},
+		Manifest: backup.Manifest{Cluster: id.Cluster, Incarnation: id.Incarnation, Member: id.Member, Quarantine: v.Quarantine},
 		Image:    v.copyImage, Entry: v.Read,
 	}
 	if err := v.OpenLog(); errors.Is(err, disk.ErrLost) {
@@ -31,7 +31,7 @@ func (v *View) Salvage() (backup.Source, error) {
 	} else if err != nil {
 		return s, err
 	} else {
-		s.Term = v.log.State().Term
+		s.Term, s.Voters = v.log.State().Term, v.Voters
 	}
 	if err := v.chooseRange(&s.Manifest); err != nil {
 		return s, err

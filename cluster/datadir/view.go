@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,8 @@ type View struct {
 
 	// These are set by OpenLog. The log holds First to Last, of which those up to Committed are known to be.
 	First, Committed, Last ids.Position
+	// Voters counts those of the latest membership.
+	Voters int
 	// Lost is the damage with which a node would not start. The log then ends before it.
 	Lost error
 
@@ -129,8 +132,13 @@ func (v *View) OpenLog() (err error) {
 	if before, _ := v.log.Files(); v.Lost == nil && v.First > v.log.Marker().Index+1 {
 		v.Lost = disk.Lostf("segment %s is missing: the log starts at entry %d, and Raft needs it from %d", before, v.First, v.log.Marker().Index+1)
 	}
+	members, settled, err := engine.MembershipOf(v.log.Log, v.Identity.Founders)
+	if err != nil {
+		return err
+	}
+	v.Voters = members.Voters()
 	switch v.Committed = v.log.State().Commit; {
-	case len(v.Identity.Founders) == 1:
+	case settled && v.Voters == 1 && members.Votes[cmp.Or(v.Identity.Joined, ids.Replica(v.Identity.Member))]:
 		v.Committed = v.Last // this log is the majority
 	case v.log.Lost == nil:
 		v.Committed = max(v.Committed, note.Committed)

@@ -142,7 +142,31 @@ func (e *Engine) setMembership(m Membership) {
 
 // loadMembership needs a log that joins the snapshot.
 func (e *Engine) loadMembership(s *pb.Snapshot) error {
-	m, entries := foundedBy(e.config.Founders), e.config.Log
+	m, err := storedMembership(e.config.Log, e.config.Founders, s)
+	if err == nil {
+		e.setMembership(m)
+	}
+	return err
+}
+
+// MembershipOf is that of a stopped node. It is settled unless the log has a change that may or may not be committed.
+func MembershipOf(entries *log.Log, founders []ids.Member) (m Membership, settled bool, err error) {
+	var s pb.Snapshot
+	if err := s.Unmarshal(entries.Marker().Data); err != nil {
+		return m, false, err
+	}
+	_, last := entries.Range()
+	settled = true
+	for i := entries.State().Commit + 1; i <= last && settled; i++ {
+		header, _ := entries.Header(i)
+		settled = !isChange(header)
+	}
+	m, err = storedMembership(entries, founders, &s)
+	return m, settled, err
+}
+
+func storedMembership(entries *log.Log, founders []ids.Member, s *pb.Snapshot) (Membership, error) {
+	m := foundedBy(founders)
 	if s.Index > 0 {
 		m = membershipIn(s)
 	}
@@ -152,12 +176,11 @@ func (e *Engine) loadMembership(s *pb.Snapshot) error {
 		}
 		change, err := entries.Entries(i, i+1, 0)
 		if err != nil {
-			return disk.Failedf("reading a change of members: %w", err)
+			return m, disk.Failedf("reading a change of members: %w", err)
 		}
 		m = m.after(i, change[0].Data)
 	}
-	e.setMembership(m)
-	return nil
+	return m, nil
 }
 
 func isChange(e log.Entry) bool { return pb.EntryType(e.Type) == pb.ConfigChangeEntry }

@@ -47,7 +47,7 @@ func chunkOf(number uint64, entry ids.Position) []byte {
 
 func sample(imageBytes int) contents {
 	c := contents{
-		manifest: Manifest{Cluster: "c", Incarnation: 9, Member: 1, Founders: []ids.Member{1}, Term: 3, From: 4, Committed: 6, Last: 7, Published: 6},
+		manifest: Manifest{Cluster: "c", Incarnation: 9, Member: 1, Voters: 1, Term: 3, From: 4, Committed: 6, Last: 7, Published: 6},
 		images:   [][]byte{bytes.Repeat([]byte("i"), imageBytes), []byte("newer")},
 		entries:  []control.Entry{{Term: 2, Data: []byte("five")}, {Term: 3, Data: []byte{}}, {Term: 3, Data: []byte("seven")}},
 		streams:  []any{stream.Extent{Name: "a", Last: 4, Gone: 2, GoneTime: 1}, chunkOf(3, 5), chunkOf(4, 6), stream.Extent{Name: "b", Last: 1, Gone: 1}},

@@ -51,9 +51,10 @@ type Manifest struct {
 	// Incarnation is that of the directory, and so of the images.
 	Incarnation ids.Incarnation `json:"incarnation"`
 	// Member is the one that it was taken of, and Term was that member's.
-	Member   ids.Member   `json:"member"`
-	Founders []ids.Member `json:"founders"`
-	Term     ids.Term     `json:"term"`
+	Member ids.Member `json:"member"`
+	Term   ids.Term   `json:"term"`
+	// Voters counts the cluster's, for a replay that weighs their reports.
+	Voters int `json:"voters"`
 	// The entries are those after From, through Last. From is the position of the first image, or 0.
 	From ids.Position `json:"from"`
 	Last ids.Position `json:"last"`

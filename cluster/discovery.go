@@ -76,6 +76,7 @@ func (c Config) environment(ctx context.Context) environment.Environment {
 	env := environment.From(ctx)
 	if !environment.In(ctx) {
 		dialer := lookup.NewDialer(c.Lookup, dialTimeout)
+		env.Listen = func(address string) (net.Listener, error) { return dialer.Listen(ctx, address) }
 		env.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
 			return dialer.DialContext(ctx, "tcp", address)
 		}

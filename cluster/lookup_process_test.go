@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -112,4 +113,56 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 	eventually(t, "the recovery is reported", func() bool { return log.Count("has recovered") == 1 })
 	assert.Equal(t, 1, log.Count("WARN"))
 	f.trade(steady, 3)
+}
+
+func TestNodesThatAreKnownByNameOutliveAFailureOfDNS(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts processes")
+	}
+	t.Parallel()
+	dns := lookuptest.NewDNS(t)
+	source := Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address, Interval: lookupInterval}
+	f := startFamily(t, func(dir string, nodes int) (Layout, error) {
+		layout, err := InitTLS(dir, nodes)
+		require.NoError(t, err)
+		var targets []string
+		for _, path := range layout.Nodes {
+			// No node lists another: each has its own names, and the source.
+			config, err := LoadConfig(path)
+			require.NoError(t, err)
+			self, name := config.self(), fmt.Sprintf("node%d.test", config.ID)
+			config.ClientAddress, config.PeerAddress = named(dns, name, self.ClientAddress), named(dns, name, self.PeerAddress)
+			config.Members, config.Lookup = nil, source
+			targets = append(targets, config.ClientAddress)
+			require.NoError(t, errors.Join(os.Remove(path), writeYAML(path, config)))
+		}
+		dns.Set(source.DNS, targets...)
+		clients, err := client.LoadConfig(layout.Admin)
+		clients.Addresses, clients.Lookup = nil, source
+		return layout, errors.Join(err, os.Remove(layout.Admin), writeYAML(layout.Admin, clients))
+	}, 0)
+	f.clients.Logger = new(lookuptest.Log).Logger()
+	s := dialAll(t, f.clients, 1)[0]
+	f.trade(s, 1)
+	for _, c := range f.children {
+		f.awaitApplied(c, f.status(f.leader).CommitPosition)
+	}
+
+	// A follower stops while no name resolves, comes back when they do, and takes the lead.
+	follower := f.follower()
+	dns.SetMode(lookuptest.Empty)
+	follower.stop()
+	f.trade(s, 2)
+	dns.SetMode(lookuptest.Up)
+	follower = startChild(t, f.paths[follower.config.ID-1], 0)
+	eventually(t, "the follower leads", func() bool {
+		_, err := client.TransferLeader(f.ctx, f.clients, follower.config.ID)
+		return err == nil
+	})
+
+	// It dies in the next outage, so the others must elect a leader, and the clients find it, with no name to go by.
+	dns.SetMode(lookuptest.Failing)
+	require.NoError(t, follower.process.Kill())
+	f.trade(s, 3)
+	f.visit(f.clients)
 }

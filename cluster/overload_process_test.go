@@ -52,7 +52,7 @@ func runChild(path string) error {
 	}
 	// So long that only overload, and no busy machine, causes an election.
 	config.ElectionTimeout, config.SnapshotBytes = 2*time.Second, 1<<30
-	env := environment.From(context.Background())
+	env := config.environment(context.Background())
 	if files, _ := strconv.Atoi(os.Getenv(childFiles)); files > 0 {
 		var limit syscall.Rlimit
 		_, _ = fmt.Sscan(fmt.Sprint(files, files), &limit.Cur, &limit.Max) // their type depends on the system

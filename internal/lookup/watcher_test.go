@@ -282,6 +282,26 @@ func TestANameThatFailsToResolveLeadsWhereItLedLast(t *testing.T) {
 	assert.ErrorContains(t, err, "no such host")
 }
 
+func TestListenWaitsForItsOwnNameToResolve(t *testing.T) {
+	t.Parallel()
+	dns := lookuptest.NewDNS(t)
+	d := NewDialer(Settings{DNSServer: dns.Address}, time.Second)
+	impatient, cancel := context.WithTimeout(t.Context(), minRetry)
+	defer cancel()
+	_, err := d.Listen(impatient, "own.test.:0")
+	assert.ErrorContains(t, err, "own.test. does not resolve")
+
+	asked := dns.Asked()
+	go func() {
+		assert.Eventually(t, func() bool { return dns.Asked() >= asked+2 }, patience, tick)
+		dns.Set("own.test", "::1", "127.0.0.1")
+	}()
+	listener, err := d.Listen(t.Context(), "own.test.:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	assert.Contains(t, listener.Addr().String(), "127.0.0.1:")
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	for s, want := range map[Settings]string{
 		{Source: "consul"}:           `lookup.source: "consul" is not one of file, dns, url, list`,

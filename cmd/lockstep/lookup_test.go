@@ -1,0 +1,30 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
+	"github.com/lockstep-rsm/lockstep/service"
+)
+
+func TestCommandsNeedNoAddressesBesideALookup(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, func() service.ClusteredService { return new(publisher) }, clustertest.Options{})
+	dir, server := t.TempDir(), lookuptest.NewAddressServer(t, c.ClientConfig().Addresses[c.Leader()%3])
+	config := filepath.Join(dir, "client.yaml")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "lookup: {url: %q}", server.URL), 0o600))
+	for _, command := range []string{
+		"wait", "status", "snapshot", "suspend", "resume", "version", "config set note/a b", "config get note/a", "config list", "config status",
+		"export --stream audit", "backup --out " + filepath.Join(dir, "backup"), "leader transfer", "shutdown --yes",
+	} {
+		_, err := lockstep(t, append(strings.Fields(command), "--config", config)...)
+		require.NoError(t, err, command)
+	}
+}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -47,17 +48,26 @@ func (c Config) pageForOthers(clientAddress string) string {
 	return c.pageAt(net.JoinHostPort(host, port))
 }
 
-// expose puts the node on its registry and its HTTP port, if it has them.
-func (m *monitor) expose(keys *pki.Keys, guard *auth.Guard) error {
-	d := m.directory.Load()
-	c := d.config
-	if c.Metrics == nil && c.HTTPAddress == "" {
+// exposeEarly is for a node that waits to be invited, and has no directory yet. Otherwise the port comes after the
+// lock, so that a second process is told of that.
+func (m *monitor) exposeEarly(d *directory) error {
+	keys, guard, err := d.config.loadSecurity()
+	if err != nil {
+		return err
+	}
+	return m.expose(d, keys, guard)
+}
+
+// expose puts the node on its registry and its HTTP port, if it has them and is not there yet.
+func (m *monitor) expose(d *directory, keys *pki.Keys, guard *auth.Guard) error {
+	c, cluster := d.config, cmp.Or(d.identity.Cluster, d.config.Cluster)
+	if (c.Metrics == nil && c.HTTPAddress == "") || m.registered != nil || m.server != nil {
 		return nil
 	}
-	collector := metrics.New(d.identity.Cluster, c.ID, m.vitals)
+	collector := metrics.New(cluster, c.ID, m.vitals)
 	if c.Metrics != nil {
 		if err := c.Metrics.Register(collector); err != nil {
-			return fmt.Errorf("registering the metrics of member %d of cluster %q, which no other node on the registry may be: %w", c.ID, d.identity.Cluster, err)
+			return fmt.Errorf("registering the metrics of member %d of cluster %q, which no other node on the registry may be: %w", c.ID, cluster, err)
 		}
 		m.registered = collector
 	}
@@ -77,7 +87,7 @@ func (m *monitor) expose(keys *pki.Keys, guard *auth.Guard) error {
 			"/readyz": func() bool { module := m.module.Load(); return module != nil && module.Status().Ready },
 		},
 		Pages: map[string]web.Page{
-			"/":        m.statusPage(d.identity.Cluster),
+			"/":        m.statusPage(cluster),
 			"/metrics": func(w http.ResponseWriter, r *http.Request, _ func(auth.Action) bool) { scrapes.ServeHTTP(w, r) },
 		},
 	})

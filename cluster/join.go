@@ -41,7 +41,7 @@ var errUnformatted = errors.New("is not formatted")
 // It sets aside only what can never be used again: a directory whose replica has been removed, which is for good
 // and so true even if a member that lags says it, and one that has lost its identity. An answer that is out of
 // date can therefore cost no more than a wait. The new directory votes only once the leader has added and promoted it.
-func openOrJoin(ctx context.Context, config Config, env environment.Environment) (*directory, error) {
+func openOrJoin(ctx context.Context, config Config, env environment.Environment, waiting func(*directory) error) (*directory, error) {
 	d, err := openDirectory(config, env)
 	switch {
 	case config.alone():
@@ -51,7 +51,7 @@ func openOrJoin(ctx context.Context, config Config, env environment.Environment)
 	case err != nil:
 		d = &directory{config: config, env: env}
 	}
-	invited, askErr := d.awaitInvitation(ctx, errors.Is(err, errUnformatted))
+	invited, askErr := d.awaitInvitation(ctx, errors.Is(err, errUnformatted), waiting)
 	if invited == nil && askErr == nil {
 		return d, err
 	}
@@ -70,8 +70,8 @@ func openOrJoin(ctx context.Context, config Config, env environment.Environment)
 }
 
 // awaitInvitation returns nil if the directory is to be used as it is. One that is empty waits to be invited, but
-// only if there is a cluster to do that.
-func (d *directory) awaitInvitation(ctx context.Context, empty bool) (*engine.Standing, error) {
+// only if there is a cluster to do that, and calls waiting when it finds that it must.
+func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting func(*directory) error) (*engine.Standing, error) {
 	c := d.config
 	keys, err := pki.Load(c.TLS, pki.MemberIdentity(c.Cluster, c.ID), c.Logger)
 	if err != nil {
@@ -98,6 +98,9 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool) (*engine.St
 		case !answered && remindedAt.IsZero():
 			return nil, cmp.Or(ctx.Err(), seedErr)
 		case time.Since(remindedAt) > invitationReminder:
+			if err := waiting(d); err != nil {
+				return nil, err
+			}
 			remindedAt = time.Now()
 			c.Logger.Warn(fmt.Sprintf(`the data directory is empty, and the cluster runs, so this node waits for "lockstep member add %d" `+
 				`or "lockstep member replace %[1]d"; if it should have its data, check that its disk is mounted`, c.ID), "dir", c.Dir)

@@ -80,7 +80,7 @@ func (m *monitor) noteStarted() {
 
 // saveMark does nothing until the directory is locked: the mark may be another process's.
 func (m *monitor) saveMark(durable bool) {
-	if m.directory.Load() != nil {
+	if m.locked.Load() {
 		m.warnOfMark(m.mark.Save(durable))
 	}
 }
@@ -94,6 +94,7 @@ func (m *monitor) warnOfMark(err error) {
 
 // noteRefusal marks a start that failed before it had the directory, if that is a node's and is free. It returns the cause.
 func (m *monitor) noteRefusal(env environment.Environment, cause error) error {
+	m.withdraw()
 	if errors.Is(cause, syscall.EAGAIN) {
 		return cause // it was in use, though it may be free by now
 	}

@@ -25,9 +25,9 @@ type monitor struct {
 	events  events.Recent
 	history statuspage.History
 	mark    *mark.Writer
-	// directory is set once it is locked, and module once it runs.
-	directory atomic.Pointer[directory]
-	module    atomic.Pointer[consensus.Module]
+	// locked is set once the directory is, and module once it runs.
+	locked atomic.Bool
+	module atomic.Pointer[consensus.Module]
 	// markFails keeps a broken mark to one warning.
 	markFails atomic.Bool
 
@@ -62,7 +62,7 @@ func (m *monitor) begin(d *directory) {
 	m.mark.Change(func(k *mark.Mark) {
 		k.Cluster, k.Incarnation, k.Member = d.identity.Cluster, d.identity.Incarnation, d.identity.Member
 	})
-	m.directory.Store(d)
+	m.locked.Store(true)
 	m.saveMark(false)
 	m.beating.Go(func() {
 		ticker := time.NewTicker(mark.Heartbeat)

@@ -70,7 +70,7 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	env := config.environment(ctx)
 	monitor := newMonitor(config, env)
 	config.Logger = monitor.logger()
-	d, err := openOrJoin(ctx, config, env)
+	d, err := openOrJoin(ctx, config, env, monitor.exposeEarly)
 	if err != nil {
 		return nil, monitor.noteRefusal(env, config.advise(err))
 	}
@@ -97,7 +97,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	if err = cmp.Or(err, d.makePrivate(), d.checkNotDiverged(), d.checkAppVersion(n.versions), d.forgetPoison()); err != nil {
 		return err
 	}
-	if err = n.monitor.expose(keys, guard); err != nil {
+	if err = n.monitor.expose(d, keys, guard); err != nil {
 		return err
 	}
 	if n.log, err = d.openLog(); err != nil {

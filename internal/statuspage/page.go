@@ -116,7 +116,7 @@ func (p Page) notices() (all []notice) {
 	v := p.Vitals
 	switch {
 	case p.Starting:
-		return []notice{{"warning", "This node is starting: it is reading its files, or waits for its cluster."}}
+		return []notice{{"warning", "This node is starting: it is reading its files, or waits to be invited into its cluster."}}
 	case v.Leader == 0:
 		say("error", "This node knows no leader.")
 	case !v.Ready:

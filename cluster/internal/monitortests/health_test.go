@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
@@ -102,6 +103,40 @@ func TestANodeAnswersWhileItOpensItsLogAndWhileItsServiceStarts(t *testing.T) {
 	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
 	release()
 	r.awaitStatus(0, "readyz", http.StatusOK)
+}
+
+func TestANodeThatWaitsToBeInvitedIsLiveAndIsThenShownAsANonVoter(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 3)
+	require.NoError(t, r.tryStart(0))
+	require.NoError(t, r.tryStart(1))
+	require.NoError(t, client.RemoveMember(r.ctx, r.clients, client.MemberChange{ID: 3}))
+	r.configs[2].Dir = t.TempDir()
+	ctx, giveUp := context.WithCancel(r.ctx)
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	defer giveUp()
+	r.ctx = ctx
+	starting.Go(func() { assert.NoError(t, r.tryStart(2)) })
+	r.await("the node says what it waits for", func() bool {
+		conn, err := net.Dial("tcp", r.configs[2].HTTPAddress)
+		return err == nil && conn.Close() == nil && strings.Contains(r.get(2, "").body, "lockstep member add 3")
+	})
+	r.requireHealth(2, http.StatusOK, http.StatusServiceUnavailable)
+
+	require.NoError(t, client.AddMember(r.ctx, r.clients, client.MemberChange{ID: 3, NonVoter: true}))
+	starting.Wait()
+	r.awaitStatus(2, "readyz", http.StatusOK)
+	r.await("both ends show a non-voter", func() bool {
+		m := r.scrape(2)
+		return m["lockstep_members"] == 3 && m["lockstep_voters"] == 2 && strings.Contains(r.get(0, "").body, ">non-voter<")
+	})
+	require.Equal(t, r.clients.Cluster, r.describe(2).Cluster)
+
+	// A non-voter never stands for election, so it goes on believing in its leader.
+	require.NoError(t, r.nodes[0].Close())
+	require.NoError(t, r.nodes[1].Close())
+	r.awaitStatus(2, "readyz", http.StatusServiceUnavailable)
 }
 
 // stuckLog is a pipe that nobody reads, from the line with some text on.

@@ -35,17 +35,19 @@ type survey struct {
 func (m *Module) Survey(ctx context.Context) (members []measure.Member) {
 	ctx, cancel := context.WithTimeout(ctx, surveyTime)
 	defer cancel()
-	all, asked := m.roster.Members(), map[ids.Member]*survey{}
+	all, asked, answers := m.roster.Members(), map[ids.Member]*survey{}, map[ids.Member]*measure.Member{}
 	for _, id := range all {
 		if id != m.member {
 			asked[id] = m.askAbout(id)
 		}
 	}
+	for id, s := range asked {
+		answers[id] = s.await(ctx)
+	}
+	answers[m.member] = new(m.ownReport()) // last, so that a leader does not seem to be behind its followers
 	for _, id := range all {
 		member := measure.Member{MemberStatus: wire.MemberStatus{Role: wire.Unreachable, Address: m.roster.Address(id).Client}}
-		if id == m.member {
-			member = m.ownReport()
-		} else if answer := asked[id].await(ctx); answer != nil {
+		if answer := answers[id]; answer != nil {
 			member = *answer
 		}
 		member.ID = id

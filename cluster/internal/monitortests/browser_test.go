@@ -49,7 +49,7 @@ func (c *chromium) requireSound(name string) {
 	for _, view := range []struct {
 		width  int
 		scheme string
-	}{{320, "dark"}, {390, "light"}, {920, "dark"}, {1280, "light"}} {
+	}{{320, "dark"}, {390, "light"}, {820, "dark"}, {1280, "light"}} {
 		c.resize(view.width, view.scheme)
 		assert.Zero(c.t, evaluate[int](c, "document.documentElement.scrollWidth - document.documentElement.clientWidth"), "%s overflows at %d", name, view.width)
 		if *screenshots != "" {
@@ -86,11 +86,10 @@ func TestThePageInABrowser(t *testing.T) {
 	shows("three ready members, and lines in every chart", func() bool {
 		lengths := evaluate[[]float64](c, `[...document.querySelectorAll("path.line")].map(p => p.getBBox().width)`)
 		return slices.Equal(c.texts("#members .state"), []string{"ready", "ready", "ready"}) && c.texts("figure b")[0] != "0" &&
-			len(lengths) == 9 && slices.Min(lengths) >= 10*float64(*chartSpan)
+			slices.Equal(slices.Sorted(slices.Values(c.texts("#members .role"))), []string{"follower", "follower", "leader"}) &&
+			len(c.texts(".notice")) == 0 && len(lengths) == 9 && slices.Min(lengths) >= 10*float64(*chartSpan)
 	})
 	assert.Equal(t, []string{r.clients.Cluster}, c.texts("h1"))
-	assert.ElementsMatch(t, []string{"leader", "follower", "follower"}, c.texts("#members .role"))
-	assert.Empty(t, c.texts(".notice"))
 	assert.Len(t, c.texts("#snapshots tbody tr"), 1)
 	assert.Contains(t, strings.Join(c.texts("#events li"), "\n"), "a leader was elected")
 	c.requireSound("loaded")
@@ -99,16 +98,16 @@ func TestThePageInABrowser(t *testing.T) {
 	other := fmt.Sprint("Member ", map[bool]int{true: 2, false: 1}[leader == 0])
 	assert.Contains(t, evaluate[string](c, "document.title"), strings.ToLower(other))
 	c.awaitLoad(func() {}) // it reloads by itself
+	c.open("about:blank")
 
-	down := follower
+	down, notice := follower, fmt.Sprintf("Member %d does not answer this node. The cluster cannot lose another voter.", follower+1)
 	require.NoError(t, r.nodes[down].Close())
-	shows("a member down", func() bool { return c.texts("#members .state")[down] == "no answer" })
-	assert.Contains(t, c.texts(".notice"), fmt.Sprintf("Member %d does not answer this node. The cluster cannot lose another voter.", down+1))
+	shows("a member down", func() bool { return slices.Contains(c.texts(".notice"), notice) })
+	assert.Equal(t, "no answer", c.texts("#members .state")[down])
 	c.requireSound("down")
 
-	lone := newRig(t, cluster.Init, 1)
-	lone.configs[0].Cluster, lone.configs[0].Dir, lone.clients.Cluster = hostile, t.TempDir(), ""
-	lone.start().complain(0, hostile+strings.Repeat("w", 300))
+	lone := named(t, hostile)
+	lone.complain(0, hostile+strings.Repeat("w", 300))
 	c.open(lone.layout.Pages[0] + "?paused")
 	assert.Equal(t, []string{`<script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e`}, c.texts("h1"))
 	assert.Contains(t, strings.Join(c.texts("#events li"), "\n"), "<img src=x onerror=alert(1)>")

@@ -40,14 +40,14 @@ func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T)
 	s := r.dial()
 	release := r.hold(follower)
 	r.call(s, "one", "two")
+	committed := r.nodes[leader].Status().CommitPosition
 	r.await("the follower knows that it is far behind", func() bool { return r.scrape(follower)["lockstep_lag_seconds"] > 5 })
 	require.False(t, r.nodes[follower].Status().Ready)
 	r.requireHealth(follower, http.StatusOK, http.StatusServiceUnavailable)
 	require.Positive(t, r.scrape(follower)["lockstep_lag_bytes"])
-	require.Contains(t, r.get(follower, "").body, "This node is not caught up.")
+	r.awaitPage(follower, "This node is not caught up.")
 	r.awaitStatus(leader, "readyz", http.StatusOK)
 
-	committed := r.nodes[leader].Status().CommitPosition
 	release()
 	r.awaitStatus(follower, "readyz", http.StatusOK)
 	require.GreaterOrEqual(t, r.nodes[follower].Status().AppliedPosition, committed)
@@ -165,7 +165,7 @@ func TestANodeWhoseLoopIsStuckIsNotLive(t *testing.T) {
 	r.await("the node has met a leader, and is not live", func() bool {
 		return r.scrape(0)["lockstep_elections_total"] > 0 && r.get(0, "livez").status == http.StatusServiceUnavailable
 	})
-	require.Contains(t, r.get(0, "").body, "a leader was elected", "the page needs neither the loop nor the log")
+	r.awaitPage(0, "a leader was elected") // it needs neither the loop nor the log
 	release()
 	r.awaitStatus(0, "livez", http.StatusOK)
 }

@@ -48,10 +48,12 @@ func TestMetricsFollowWhatANodeDoes(t *testing.T) {
 	require.Error(t, err)
 
 	const held = 50 * time.Millisecond
-	before, release := r.scrape(0), r.hold(0)
+	before, arrivals, release := r.scrape(0), r.quirks[0].arrivals.Load(), r.hold(0)
 	_, err = s.Send(r.ctx, make([]byte, 5000)) // its reply is never received, and so never acked
 	require.NoError(t, err)
-	r.await("the service is held up", func() bool { return r.scrape(0)["lockstep_lag_seconds"] > 2*held.Seconds() })
+	r.await("the hook has begun", func() bool { return r.quirks[0].arrivals.Load() > arrivals })
+	begun := time.Now()
+	r.await("it has taken some time", func() bool { return time.Since(begun) > held })
 	release()
 	require.NoError(t, s.Flush(r.ctx))
 	r.await("the outbox holds the reply", func() bool { m := r.scrape(0); return m["lockstep_outbox_bytes"] >= 5000 && m["lockstep_ready"] == 1 })

@@ -2,6 +2,7 @@ package monitortests
 
 import (
 	"html"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,35 +13,30 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
+func (r *rig) awaitPage(i int, texts ...string) {
+	r.t.Helper()
+	r.await("the page shows "+strings.Join(texts, ", "), func() bool {
+		page := r.get(i, "").body
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
+	})
+}
+
 func TestThePageShowsTheMembersAndWhatHappens(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3).start()
-	shows := func(texts ...string) {
-		t.Helper()
-		r.await("the page shows "+strings.Join(texts, ", "), func() bool {
-			page := r.get(0, "").body
-			for _, text := range texts {
-				if !strings.Contains(page, text) {
-					return false
-				}
-			}
-			return true
-		})
-	}
-	shows(">leader<", ">follower<", `href="`+r.layout.Pages[1]+`"`, `href="`+r.layout.Pages[2]+`"`, "a leader was elected", "the node is ready")
+	r.awaitPage(0, ">leader<", ">follower<", `href="`+r.layout.Pages[1]+`"`, `href="`+r.layout.Pages[2]+`"`, "a leader was elected", "the node is ready")
 	_, err := client.Snapshot(r.ctx, r.clients)
 	require.NoError(t, err)
-	shows("stored a snapshot")
-	shows(r.nodes[0].Status().ImageDigest)
+	r.awaitPage(0, "stored a snapshot")
+	r.awaitPage(0, r.nodes[0].Status().ImageDigest)
 	require.NoError(t, r.nodes[2].Close())
-	shows("no answer", "Member 3 does not answer this node. The cluster cannot lose another voter.")
+	r.awaitPage(0, "no answer", "Member 3 does not answer this node. The cluster cannot lose another voter.")
 }
 
 func TestUsersTextStaysTextOnThePage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, cluster.Init, 1)
-	r.configs[0].Cluster, r.configs[0].Dir, r.clients.Cluster = hostile, t.TempDir(), ""
-	r.start().complain(0, hostile)
+	r := named(t, hostile)
+	r.complain(0, hostile)
 	a := r.get(0, "")
 	for _, markup := range []string{"<script", "<img", "\x1b", "\u202e"} {
 		assert.NotContains(t, a.body, markup)

@@ -32,10 +32,12 @@ type subject struct {
 type quirks struct {
 	// hold keeps the service from starting, and from its next message, while it is locked.
 	hold     sync.RWMutex
+	arrivals atomic.Int64
 	noImages atomic.Bool
 }
 
 func (q *quirks) pass() {
+	q.arrivals.Add(1)
 	q.hold.RLock()
 	defer q.hold.RUnlock()
 }
@@ -200,6 +202,16 @@ func (r *rig) query(text string) {
 	defer reader.Close()
 	_, err = reader.Query(r.ctx, []byte(text))
 	require.ErrorIs(r.t, err, client.ErrQuery)
+}
+
+// named is a node by itself, in a cluster of any name.
+func named(t *testing.T, name string) *rig {
+	t.Helper()
+	r := newRig(t, cluster.Init, 1)
+	c := &r.configs[0]
+	c.Cluster, c.Dir, c.Members = name, t.TempDir(), nil
+	r.clients = r.start().nodes[0].ClientConfig()
+	return r
 }
 
 // hostile would be markup in a page, and commands in a terminal.

@@ -82,7 +82,7 @@ func TestDamageToAnyFileOfALoneNodeLosesNothingOrStopsItsStart(t *testing.T) {
 	// A power cut can leave this one behind.
 	r.write(filepath.Join(filepath.Dir(r.filesOf(1, ".gbsnap")[0]), "dragonboat.snapshot.message"), []byte("a flag file"))
 	paths := r.filesOf(1, "")
-	r.requireKinds(paths, ".seg", ".image", ".gbsnap", ".sst", ".log", "MANIFEST", "OPTIONS", "marker.", "records", "NODEHOST.ID", "streams/")
+	r.requireKinds(paths, ".seg", ".image", ".gbsnap", ".sst", ".log", "MANIFEST", "OPTIONS", "marker.", "records", "NODEHOST.ID", "streams/", "1/mark")
 
 	for _, path := range paths {
 		for _, harm := range []harm{flipBit, cutShort, removeFile} {

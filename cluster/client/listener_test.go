@@ -47,12 +47,15 @@ func TestAListenerThatHangsStallsNothingAndStillGetsTheLatestOfEachKind(t *testi
 		notices <- n
 	}})
 	require.Eventually(t, func() bool { return s.finder.dialer.book.view().Version > 0 }, patience, tick)
-	for cuts := 1; cuts <= maxNotices; cuts++ {
+	current := func() *connection {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.connection
+	}
+	for range maxNotices {
+		old := current()
 		c.cut()
-		require.Eventually(t, func() (back bool) {
-			c.change(func() { back = len(c.sessions) > cuts })
-			return back
-		}, patience, tick/10)
+		require.Eventually(t, func() bool { return current() != old }, patience, tick/10)
 	}
 	require.NoError(t, s.Close(t.Context()))
 

@@ -30,10 +30,6 @@ func TestEventsCountAsTrimmedOnlyIfNoMemberThatAnswersMayHaveThem(t *testing.T) 
 }
 
 func TestTheLargestEventArrivesInOneFrameWithThoseBeforeIt(t *testing.T) {
-	n := newNode(t)
-	subscribed := inBackground(func() (*Subscription, error) {
-		return Subscribe(t.Context(), Config{Addresses: []string{n.address()}, ReconnectTimeout: 1}, "s", Cursor{})
-	})
 	// A replica adds chunks to a frame until it is full, and events to a chunk likewise.
 	var b stream.Builder
 	const nearlyFull = stream.ChunkBytes - 100
@@ -42,14 +38,18 @@ func TestTheLargestEventArrivesInOneFrameWithThoseBeforeIt(t *testing.T) {
 	b.Add(2, ids.Call{Entry: 2}, 1, make([]byte, nearlyFull))
 	b.Add(3, ids.Call{Entry: 2}, 1, make([]byte, wire.MaxMessageBytes))
 	chunks = append(chunks, b.Finish(nil, "s")[0].Chunk...)
+	frame := new(wire.Encoder).Events(chunks) // before the client starts to time the node
 
+	n := newNode(t)
+	subscribed := inBackground(func() (*Subscription, error) {
+		return Subscribe(t.Context(), Config{Addresses: []string{n.address()}, ReconnectTimeout: 1}, "s", Cursor{})
+	})
 	p := n.answer()
 	p.await(schema.BodyAdmin)
 	p.say(p.Refused(wire.Refused{Code: schema.RefusalForbidden})) // a node that will not locate may still serve
 	p = n.answer()
 	p.await(schema.BodyRead)
 	p.say(p.Reading(wire.Reading{Cluster: ids.Cluster{Name: "c", Incarnation: 7}}))
-	frame := new(wire.Encoder).Events(chunks)
 	p.await(schema.BodySubscribe)
 	p.say(frame)
 	s, err := subscribed()

@@ -83,6 +83,7 @@ func (c *scripted) cut() {
 		for _, conn := range c.sessions {
 			_ = conn.Close()
 		}
+		c.sessions = nil
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -203,7 +204,15 @@ func TestARestoredClusterBringsALateMemberUpAndIsRestoredAgain(t *testing.T) {
 	_, err := cluster.Restore(r.files(), path, cluster.RestoreOptions{Nodes: r.fresh()})
 	require.NoError(t, err)
 	r.Restart(1, 2)
+	// Raft's snapshot has the whole old log and no image, and must do as any other does.
+	r.Stop(2)
+	names, err := r.disk.List(filepath.Join(r.dirs[2], "log"))
+	require.NoError(t, err)
+	tail := names[slices.IndexFunc(names, func(name string) bool { return filepath.Ext(name) == ".tail" })]
+	require.NoError(t, r.disk.Remove(filepath.Join(r.dirs[2], "log", tail)))
+	r.Restart(2)
 	r.say(r.Dial(), "publish s 1 1")
+	r.awaitEvent("publish s 2 1")
 	r.trimPast(r.Sync(), 1, 2)
 	r.Restart(3)
 	r.awaitEvent("publish s 1 1")

@@ -78,3 +78,32 @@ func TestEveryNodeMovesToANewAddressInTurnWhileAClientTradesOn(t *testing.T) {
 	require.NoError(t, sender.err, "%s", &sender.output)
 	require.Equal(t, want, w.read("reports.csv"))
 }
+
+func TestANodeJoinsWithOneSeed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts processes")
+	}
+	w := newWorkspace(t)
+	want, _ := w.generate(2000)
+	layout, err := cluster.Init(filepath.Join(w.dir, "demo"), 1)
+	require.NoError(t, err)
+	clients, err := client.LoadConfig(layout.Client)
+	require.NoError(t, err)
+	founder := w.start("node", "--config", layout.Nodes[0])
+	sender := w.start("send", "--config", layout.Client, "--orders=orders.csv", "--reports=reports.csv", "--rate=500")
+
+	spare := w.spareAddresses(2)
+	w.write("joiner.yaml", fmt.Sprintf("id: 2\ndir: data\nclient_address: %s\npeer_address: %s\nseeds: [%q]\n", spare[0], spare[1], clients.Addresses[0]))
+	w.start("node", "--config=joiner.yaml")
+	require.NoError(t, client.AddMember(w.Context(), clients, client.MemberChange{ID: 2}))
+	w.awaitStatus(clients, "both are ready", allReady(2))
+
+	// The joiner carries the cluster on by itself, and the client finds it there.
+	require.NoError(t, client.RemoveMember(w.Context(), clients, client.MemberChange{ID: 1}))
+	<-founder.ended
+	<-sender.ended
+	require.NoError(t, sender.err, "%s", &sender.output)
+	require.Equal(t, want, w.read("reports.csv"))
+	clients.Addresses = spare[:1]
+	w.awaitStatus(clients, "the view has only the joiner", func(s client.ClusterStatus) bool { return s.Leader == 2 && len(s.View.Members) == 1 })
+}

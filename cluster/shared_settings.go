@@ -1,0 +1,43 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// settingsKey holds the cluster's settings as they were when the node joined through a seed.
+const settingsKey = "joined-settings"
+
+func (c Config) shared() wire.SharedSettings {
+	return wire.SharedSettings{
+		ElectionTimeout: c.ElectionTimeout, SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout,
+		SnapshotBytes: c.SnapshotBytes, PreferredLeader: c.PreferredLeader, Limits: batch.Limits(c.Limits),
+	}
+}
+
+// adoptSettings puts the cluster's settings in place of the defaults, given the node's own without those. A leader's
+// limits and timeouts hold for everyone, so a node with a short config would otherwise change them by being elected.
+func (d *directory) adoptSettings(own wire.SharedSettings) error {
+	var theirs wire.SharedSettings
+	if found, err := d.store.Get(settingsKey, &theirs); !found || err != nil {
+		return err
+	}
+	c := d.config
+	c.ElectionTimeout, c.SessionTimeout = cmp.Or(own.ElectionTimeout, theirs.ElectionTimeout), cmp.Or(own.SessionTimeout, theirs.SessionTimeout)
+	c.StallTimeout, c.SnapshotBytes = cmp.Or(own.StallTimeout, theirs.StallTimeout), cmp.Or(own.SnapshotBytes, theirs.SnapshotBytes)
+	c.PreferredLeader = cmp.Or(own.PreferredLeader, theirs.PreferredLeader)
+	others := theirs.Limits.All()
+	for i, limit := range own.Limits.All() {
+		*limit.Value = cmp.Or(*limit.Value, *others[i].Value)
+	}
+	c.Limits = Limits(own.Limits)
+	c = c.withDefaults()
+	if err := c.validate(); err != nil {
+		return fmt.Errorf("with the settings that the node took from the cluster when it joined: %w; set that key in its config", err)
+	}
+	d.config = c
+	return nil
+}

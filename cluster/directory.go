@@ -23,6 +23,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
@@ -50,6 +51,8 @@ type directory struct {
 	logEnd datadir.LogNote
 	// found is where a member said, just before the start, that the members are.
 	found map[MemberID]roster.Address
+	// seeded is the best answer of its seeds before the start, or nil.
+	seeded *wire.PeerLocation
 }
 
 // Format prepares data directories, once, before the cluster first starts. A node with peers refuses to

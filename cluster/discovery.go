@@ -129,10 +129,6 @@ func (n *Node) startDiscovery(keys *pki.Keys, own roster.Address) (err error) {
 	return err
 }
 
-func (c Config) shared() wire.SharedSettings {
-	return wire.SharedSettings{ElectionTimeout: c.ElectionTimeout, SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes}
-}
-
 // View is the newest that this node has heard of, or else the one on its disk. It must not be changed.
 func (n *Node) View() client.View {
 	view, _ := n.module.View()

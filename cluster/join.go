@@ -66,7 +66,8 @@ func openOrJoin(ctx context.Context, config Config, env environment.Environment,
 			return nil, err
 		}
 	}
-	return formatJoiner(config, env, *invited)
+	config.Cluster = d.clusterName()
+	return formatJoiner(config, env, *invited, d.seeded)
 }
 
 // awaitInvitation returns nil if the directory is to be used as it is. One that is empty waits to be invited, but
@@ -78,14 +79,15 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		return nil, err
 	}
 	self := transport.Config{
-		Cluster: ids.Cluster{Name: cmp.Or(d.identity.Cluster, c.Cluster), Incarnation: d.identity.Incarnation}, Member: c.ID, Joined: d.identity.Joined,
+		Cluster: ids.Cluster{Incarnation: d.identity.Incarnation}, Member: c.ID, Joined: d.identity.Joined,
 		Dial: d.dialPeer, Keys: keys, Logger: c.Logger,
 	}
 	seeds := d.seeds(keys)
 	defer seeds.Source.Close()
-	var remindedAt time.Time
+	var remindedAt, missedAt time.Time
 	for begun := time.Now(); ; {
-		contacts, seedErr := c.contacts(ctx, seeds)
+		contacts, seedErr := d.contacts(ctx, seeds)
+		self.Cluster.Name = d.clusterName()
 		asking, cancel := context.WithTimeout(ctx, inquiryTimeout)
 		s, answered := engine.Inquire(asking, self, contacts)
 		cancel()
@@ -95,6 +97,13 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		case s.Invitation.Replaces(self.Replica()) && time.Since(begun) < replacementWait:
 		case !empty:
 			return nil, ctx.Err()
+		case !answered && len(c.Members) == 0 && c.hasSeeds() && !errors.Is(seedErr, locator.ErrRefused):
+			// This node can be no founder, so there is nothing for it to do but wait.
+			if time.Since(missedAt) > invitationReminder {
+				missedAt = time.Now()
+				c.Logger.Warn("the data directory is empty, and no seed answers or leads to a member that does, so this node waits", "error", fmt.Sprint(seedErr))
+			}
+			seeds.Source.Refresh()
 		case !answered && remindedAt.IsZero():
 			return nil, cmp.Or(ctx.Err(), seedErr)
 		case time.Since(remindedAt) > invitationReminder:
@@ -114,8 +123,9 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 }
 
 // contacts is the peer addresses at which a node that has not started may find members. The error is about the seeds.
-func (c Config) contacts(ctx context.Context, seeds locator.Seeds) (addresses map[MemberID]string, err error) {
+func (d *directory) contacts(ctx context.Context, seeds locator.Seeds) (addresses map[MemberID]string, err error) {
 	addresses = map[MemberID]string{}
+	c := d.config
 	for _, m := range c.Members {
 		addresses[m.ID] = m.PeerAddress
 	}
@@ -123,7 +133,9 @@ func (c Config) contacts(ctx context.Context, seeds locator.Seeds) (addresses ma
 		ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
 		defer cancel()
 		var answers []wire.PeerLocation
-		answers, err = seeds.Locate(ctx)
+		if answers, err = seeds.Locate(ctx); len(answers) > 0 {
+			d.seeded = &answers[0]
+		}
 		for _, answer := range slices.Backward(answers) { // the newest has the last word
 			for _, peer := range answer.Peers {
 				addresses[peer.ID] = cmp.Or(peer.Peer, addresses[peer.ID])
@@ -132,6 +144,14 @@ func (c Config) contacts(ctx context.Context, seeds locator.Seeds) (addresses ma
 	}
 	delete(addresses, c.ID)
 	return addresses, err
+}
+
+// clusterName is empty for a new node whose config has none, until a seed has answered.
+func (d *directory) clusterName() string {
+	if name := cmp.Or(d.identity.Cluster, d.config.Cluster); name != "" || d.seeded == nil {
+		return name
+	}
+	return d.seeded.View.Cluster
 }
 
 // setAside moves the node's files into a directory within its own. The store goes last, so that after a crash
@@ -169,7 +189,7 @@ func (d *directory) setAside() (err error) {
 }
 
 // formatJoiner leaves the claim to the running node, which repeats it after any crash.
-func formatJoiner(config Config, env environment.Environment, invited engine.Standing) (*directory, error) {
+func formatJoiner(config Config, env environment.Environment, invited engine.Standing, seeded *wire.PeerLocation) (*directory, error) {
 	d, err := lockDirectory(config, env)
 	if err != nil {
 		return nil, err
@@ -178,7 +198,7 @@ func formatJoiner(config Config, env environment.Environment, invited engine.Sta
 	d.found = invited.Addresses
 	if d.formatted {
 		err = fmt.Errorf("%s has been formatted while this node waited to join; start it again", config.Dir)
-	} else if err = d.store.Put(quarantineKey, invited.Quarantine); err == nil {
+	} else if err = cmp.Or(d.store.Put(quarantineKey, invited.Quarantine), d.keepSettings(seeded)); err == nil {
 		err = d.create(datadir.Identity{
 			Format: directoryFormat, Cluster: config.Cluster, Incarnation: invited.Incarnation, Member: config.ID,
 			Founders: invited.Founders, Directory: own, Joined: ids.Joiner(config.ID, own, invited.Invitation.IsStandby()),

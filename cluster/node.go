@@ -58,6 +58,7 @@ type Node struct {
 // The factory makes a service with no state. It is called again whenever the node has fallen so far
 // behind that it is sent a snapshot.
 func Start(ctx context.Context, config Config, factory func() service.ClusteredService) (*Node, error) {
+	own := config.shared()
 	config = config.withDefaults()
 	if err := cmp.Or(config.validate(), ctx.Err()); err != nil {
 		return nil, err
@@ -76,7 +77,10 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	}
 	monitor.begin(d)
 	n := &Node{directory: d, monitor: monitor, versions: versions, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
-	if err := n.start(factory); err != nil {
+	if err = d.adoptSettings(own); err == nil {
+		err = n.start(factory)
+	}
+	if err != nil {
 		return nil, n.closeFiles(err)
 	}
 	go n.supervise()

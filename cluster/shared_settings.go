@@ -18,6 +18,13 @@ func (c Config) shared() wire.SharedSettings {
 	}
 }
 
+func (d *directory) keepSettings(seeded *wire.PeerLocation) error {
+	if seeded == nil {
+		return nil
+	}
+	return d.store.Put(settingsKey, seeded.Settings)
+}
+
 // adoptSettings puts the cluster's settings in place of the defaults, given the node's own without those. A leader's
 // limits and timeouts hold for everyone, so a node with a short config would otherwise change them by being elected.
 func (d *directory) adoptSettings(own wire.SharedSettings) error {

@@ -48,6 +48,8 @@ func (c Config) validateSeeds() error {
 	switch {
 	case c.SeedTokenFile != "" && c.hasTLS():
 		return settings.Bad("seed_token_file", "with TLS a node shows its own certificate, and needs no token")
+	case c.SeedTokenFile != "" && !c.authenticates():
+		return settings.Bad("seed_token_file", "the cluster takes tokens, and this node would let anyone in; give it the other members' access rules")
 	case c.SeedTokenFile == "" && c.hasSeeds() && c.authenticates() && !c.hasTLS():
 		return settings.Bad("seed_token_file", "an admin's token is required to ask a seed, since there is authentication and no TLS")
 	}

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -51,10 +50,7 @@ func newDialer(c Config) (*dialer, error) {
 	}
 	d := &dialer{token: c.Token, listed: slices.Clone(c.Addresses), logger: cmp.Or(c.Logger, slog.Default())}
 	if c.TokenFile != "" {
-		d.token = func(context.Context) (string, error) {
-			text, err := private.Read(c.TokenFile, true)
-			return string(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))), err
-		}
+		d.token = func(context.Context) (string, error) { return private.ReadToken(c.TokenFile) }
 	}
 	var err error
 	if d.keys, err = pki.Load(c.TLS, pki.Identity{Cluster: c.Cluster}, d.logger); err != nil {

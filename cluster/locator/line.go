@@ -54,7 +54,7 @@ func (l Line) ask(ctx context.Context, address, kind string, body json.RawMessag
 		err = readAnswer(wire.NewReader(conn), answer)
 	}
 	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("no answer within %v", askTimeout)
+		err = errors.New("no answer in time")
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", address, err)

@@ -189,6 +189,7 @@ func TestWhatIsWrongWithDiscoverySettingsIsNamedByLine(t *testing.T) {
 		node + "seeds: [node1]\n":                                                                                  "line 5: seeds[0]: \"node1\" is not an address",
 		node + "seeds: [node1.example:7400]\n":                                                                     "line 5: seeds[0]: \"node1.example:7400\" is beyond loopback",
 		node + "seeds: [127.0.0.1:7401]\n" + tokens:                                                                "seed_token_file: an admin's token is required",
+		node + "seed_token_file: t\n":                                                                              "line 5: seed_token_file: the cluster takes tokens, and this node would let anyone in",
 		node + "zone: two words\n":                                                                                 "line 5: zone: \"two words\" is not a name",
 		node + "groups: [a, b, c, d, e, f, g, h, i]\n":                                                             "line 5: groups: a node may be in 8 at most",
 		node + "sites: [{name: b, addresses: [127.0.0.1:1]}]\n":                                                    "site: a node that is told of other sites needs a name",

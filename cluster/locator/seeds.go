@@ -26,8 +26,9 @@ type Seeds struct {
 	Own string
 }
 
-// Locate asks every seed once, and returns the answers, that with the newest view first. The error is about
-// the seeds that gave none, and is never nil if all failed.
+// Locate asks every seed once, and returns the answers, the best first. All are of one cluster and incarnation,
+// even if the node has yet to know which is its own. The error is about the seeds that gave none, and is never nil
+// if all failed.
 func (s Seeds) Locate(ctx context.Context) ([]wire.PeerLocation, error) {
 	select {
 	case <-s.Source.Looked():
@@ -47,8 +48,20 @@ func (s Seeds) Locate(ctx context.Context) ([]wire.PeerLocation, error) {
 	}
 	asking.Wait()
 	answers = slices.DeleteFunc(answers, func(a wire.PeerLocation) bool { return a.Member == 0 })
-	slices.SortStableFunc(answers, func(a, b wire.PeerLocation) int { return cmp.Compare(b.View.Version, a.View.Version) })
-	return answers, errors.Join(errs...)
+	if len(answers) == 0 {
+		return nil, errors.Join(errs...)
+	}
+	// Incarnations have no order, but members that are left over from an old one are seldom enough to have a leader.
+	slices.SortStableFunc(answers, func(a, b wire.PeerLocation) int {
+		return cmp.Or(cmp.Compare(min(b.Leader, 1), min(a.Leader, 1)), cmp.Compare(b.View.Version, a.View.Version))
+	})
+	best := answers[0].View
+	for _, a := range answers {
+		if a.View.Cluster != best.Cluster {
+			return nil, fmt.Errorf("%w: the seeds belong to the clusters %q and %q; name the right one in the config", ErrRefused, best.Cluster, a.View.Cluster)
+		}
+	}
+	return slices.DeleteFunc(answers, func(a wire.PeerLocation) bool { return a.View.Incarnation != best.Incarnation }), errors.Join(errs...)
 }
 
 func (s Seeds) ask(ctx context.Context, address string) (answer wire.PeerLocation, _ error) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -85,6 +86,8 @@ type SharedSettings struct {
 	SessionTimeout  time.Duration `json:"session_timeout_ns"`
 	StallTimeout    time.Duration `json:"stall_timeout_ns"`
 	SnapshotBytes   int64         `json:"snapshot_bytes"`
+	PreferredLeader ids.Member    `json:"preferred_leader"`
+	Limits          batch.Limits  `json:"limits"`
 }
 
 // SiteView is what two sites tell each other.

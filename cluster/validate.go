@@ -66,6 +66,8 @@ func within[T int64 | time.Duration](key string, value, least, most T) error {
 
 func (c Config) validateMembers() error {
 	switch {
+	case len(c.Members) == 0 && c.ID == 0:
+		return settings.Bad("id", "an id of 1 or above is required of a node that has peers")
 	case len(c.Members) == 0:
 		return within("id", int64(min(c.ID, math.MaxInt64)), 1, int64(ids.MaxMember))
 	case len(c.Members) > maxMembers:

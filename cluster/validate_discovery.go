@@ -23,8 +23,6 @@ func (c Config) validateDiscovery() error {
 func (c Config) validateSelf() error {
 	switch self := c.self(); {
 	case c.alone():
-	case c.ID == 0:
-		return settings.Bad("id", "an id of 1 or above is required of a node that has peers")
 	case self.ClientAddress == "":
 		return settings.Bad("client_address", "it is required of a node that has peers")
 	case self.PeerAddress == "":

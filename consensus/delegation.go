@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -204,10 +203,9 @@ func (m *Module) serveImage(asker io.ReadWriter) error {
 func (m *Module) reportImage(position ids.Position) imageReport {
 	// The progress is read first: by the time that it has passed a snapshot, the image is listed.
 	progress := m.link.Progress()
-	images := m.images.List()
-	if i := slices.IndexFunc(images, func(listed snapshot.Image) bool { return listed.Position == position }); i >= 0 {
-		report := imageReport{State: imageReady, Reached: true, Bytes: images[i].Bytes}
-		copy(report.Digest[:], images[i].Digest)
+	if image, found := m.images.At(position); found {
+		report := imageReport{State: imageReady, Reached: true, Bytes: image.Bytes}
+		copy(report.Digest[:], image.Digest)
 		return report
 	}
 	if progress.Applied > position || (progress.Applied == position && !progress.Imaging) {

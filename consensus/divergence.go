@@ -11,7 +11,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
-	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 // disputePatience is how long a leader waits for more reports to settle a dispute over output. For one over
@@ -47,8 +46,8 @@ func (d *Divergence) describe() string {
 // auditState is the module's side of the audit.
 type auditState struct {
 	audit
-	// unsent is this replica's latest reports, one of each kind at most.
-	unsent []batch.Report
+	// unlogged is this replica's latest reports, one of each kind at most, until they show in the log.
+	unlogged []unloggedReport
 	// disputed is how long the dispute has lasted, while this node has led.
 	disputed time.Duration
 	// warned is set once a difference that does not stop the node has been logged.
@@ -58,17 +57,24 @@ type auditState struct {
 	fenced  time.Duration
 }
 
+// unloggedReport was last proposed in term, waited ago.
+type unloggedReport struct {
+	batch.Report
+	term   ids.Term
+	waited time.Duration
+}
+
 func (m *Module) onOwnReport(report batch.Report) {
 	a := &m.audit
 	a.add(report)
-	a.unsent = append(slices.DeleteFunc(a.unsent, func(old batch.Report) bool { return old.Image == report.Image }), report)
+	a.unlogged = slices.DeleteFunc(a.unlogged, func(old unloggedReport) bool { return old.Image == report.Image })
+	a.unlogged = append(a.unlogged, unloggedReport{Report: report})
 }
 
 // onImageTaken is for an image that every member takes.
 func (m *Module) onImageTaken(position ids.Position) {
-	images := m.images.List()
-	if i := slices.IndexFunc(images, func(image snapshot.Image) bool { return image.Position == position }); i >= 0 {
-		digest, _ := strconv.ParseUint(images[i].Digest[:16], 16, 64) // the store wrote it
+	if image, found := m.images.At(position); found {
+		digest, _ := strconv.ParseUint(image.Digest[:16], 16, 64) // the store wrote it
 		m.onOwnReport(batch.Report{Member: m.member, Check: batch.Check{Position: position, Image: true}, Digest: digest})
 	}
 }
@@ -79,6 +85,9 @@ func (m *Module) onReported(e control.Reported, state raftState) {
 	a, live := &m.audit, e.Position > m.agent.lagFrom && state.firstLiveTerm != 0 && e.Term >= state.firstLiveTerm
 	a.voters = m.roster.Voters()
 	f := a.count(e.Report, live)
+	if live && e.Report.Member == m.member {
+		a.unlogged = slices.DeleteFunc(a.unlogged, func(own unloggedReport) bool { return own.Check == e.Report.Check && own.Digest == e.Report.Digest })
+	}
 	if l := m.leadership; l != nil && f.differs && live {
 		l.sequencer.unchecked = true // so that a member which has just replayed is judged even if all is quiet
 	}
@@ -95,13 +104,21 @@ func (m *Module) onReported(e control.Reported, state raftState) {
 	}
 }
 
-// sendReports runs once a sweep. A report that is lost is made good by the next.
+// sendReports runs once a sweep. Raft may drop a proposal, and no later report need ever come, so each is repeated
+// to a new leader, and after a while to the same. One that is logged twice counts once.
 func (m *Module) sendReports() {
-	if a := &m.audit; m.leader != 0 && m.agent.progress.Applied >= m.agent.lagFrom && m.votes() {
-		for _, report := range a.unsent {
-			m.raft.Propose(report.Encode())
+	if m.leader == 0 || m.agent.progress.Applied < m.agent.lagFrom {
+		return
+	}
+	for i := range m.audit.unlogged {
+		r := &m.audit.unlogged[i]
+		if m.agent.stalled == 0 { // a hung agent would not see it in the log
+			r.waited += sweepInterval
 		}
-		a.unsent = a.unsent[:0]
+		if r.term != m.term || r.waited >= disputePatience {
+			r.term, r.waited = m.term, 0
+			m.raft.Propose(r.Encode())
+		}
 	}
 }
 

@@ -106,6 +106,16 @@ func (s *Store) Newest() Image {
 	return Image{}
 }
 
+// At returns the image at a position, if there is one.
+func (s *Store) At(position ids.Position) (_ Image, found bool) {
+	for _, image := range s.List() {
+		if image.Position == position {
+			return image, true
+		}
+	}
+	return Image{}, false
+}
+
 // Remove deletes an image. One that is open can still be read.
 func (s *Store) Remove(image Image) error {
 	return s.retire(image, s.options.FS.Remove)

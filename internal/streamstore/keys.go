@@ -70,6 +70,9 @@ func (r record) appendTo(b []byte) []byte {
 
 func decodeRecord(value []byte) (r record, err error) {
 	n, err := binary.Decode(value, binary.LittleEndian, &r.head)
+	if err == nil && (len(value)-n)%binary.Size(Hole{}) != 0 {
+		return r, errors.New("a stream's record ends in the middle of a hole")
+	}
 	r.holes = make([]Hole, (len(value)-n)/binary.Size(Hole{}))
 	_, holesErr := binary.Decode(value[n:], binary.LittleEndian, r.holes)
 	return r, errors.Join(err, holesErr)

@@ -15,6 +15,7 @@ func TestAThousandWatchersConvergeAcrossKillsOfTheLeader(t *testing.T) {
 	}
 	t.Parallel()
 	r, output := measure[scenario.WatchersResult](t, "watchers --sets 1 --kills 1")
+	t.Log(output)
 	require.Contains(t, output, "the last of 1000 watchers")
 	for _, c := range []scenario.Convergence{r.Quiet, r.KillBefore, r.KillAfter} {
 		require.Len(t, c.Times, 1)

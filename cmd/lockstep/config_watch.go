@@ -42,7 +42,7 @@ func configWatchCommand() *cobra.Command {
 			"has every change. With --json, each line has all the values, and names those that have changed.",
 		Example:           "  lockstep config watch --config demo/client.yaml 'bands/*'\n  lockstep config watch --config demo/client.yaml --count 2 --json halted",
 		Args:              cobra.ArbitraryArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: completeNames,
 	}
 	name := command.Flags().String("name", "", `what "config status" calls this watcher (default: the program and its process id)`)
 	count := command.Flags().Uint("count", 0, "exit after this many updates, the first included (default: never)")

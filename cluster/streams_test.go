@@ -236,11 +236,13 @@ func TestReadersPastTheirLimitAreRefusedAndSessionsAreNot(t *testing.T) {
 
 func TestAClusterThatIsFormattedAgainUnderItsNameDoesNotPassForTheOldOne(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
+	var node cluster.Config
+	r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { node = *c }})
 	r.say(r.Dial(), "publish s 1 1")
 	old := r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 1)
 	r.Stop(1)
 	r.disk = vfs.NewCrashableMem()
+	require.NoError(t, cluster.Format(rigTB{t, r}.Context(), node))
 	r.Restart(1)
 	r.say(r.Dial(), "publish s 2 1")
 	_, err := client.Subscribe(r.ctx, r.ClientConfig(), "s", old.Cursor)

@@ -138,7 +138,8 @@ func TestAWatcherLeavesAMemberThatIsCutOffOrHangs(t *testing.T) {
 
 func TestAWatcherIsToldOfAnOutageAndOfItsEndAndOfANewHistory(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
+	var node cluster.Config
+	r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { node = *c }})
 	r.setWatched("a", "1")
 	config := r.ClientConfig()
 	config.ReconnectTimeout = 300 * time.Millisecond
@@ -165,13 +166,14 @@ func TestAWatcherIsToldOfAnOutageAndOfItsEndAndOfANewHistory(t *testing.T) {
 
 	r.Stop(1)
 	r.disk = vfs.NewCrashableMem()
+	require.NoError(t, cluster.Format(rigTB{t, r}.Context(), node))
 	r.Restart(1)
 	r.setWatched("a", "of another history")
 	_, err = afterOutage()
 	require.ErrorIs(t, err, client.ErrOtherIncarnation)
 }
 
-func TestAViewWatcherHearsOfEachNewLeader(t *testing.T) {
+func TestAViewWatcherHearsOfNewLeadersAndMembers(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
 	w, err := client.WatchView(r.ctx, r.ClientConfig(), client.WatchOptions{})
@@ -196,6 +198,9 @@ func TestAViewWatcherHearsOfEachNewLeader(t *testing.T) {
 			next()
 		}
 		r.Restart(old)
+	}
+	for added := r.AddNonVoter(); view.Member(added).Address == ""; {
+		next()
 	}
 	r.await("a member lists it", func() bool {
 		members, _ := client.Watchers(r.ctx, r.ClientConfig(), client.ViewTopic)

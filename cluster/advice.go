@@ -17,10 +17,13 @@ func (c Config) advise(err error) error {
 		step = "run a newer build"
 	case errors.Is(err, ErrRemoved):
 		step = fmt.Sprintf(`if it is being replaced, start the node again. If not, it can come back by "lockstep member add %d"`, c.ID)
-	case errors.Is(err, disk.ErrLost) && !c.alone():
-		step = c.replaceStep() + ". Do not format it again, or put back an older copy"
+	case errors.Is(err, disk.ErrLost) && (len(c.Members) > 1 || c.hasSeeds()):
+		step = c.replaceStep() + `. Do not format it again, or put back an older copy. If a majority is lost, see "lockstep recover"`
 	case errors.Is(err, disk.ErrLost):
 		step = "keep the directory as it is. A cluster of one can only go back to a backup, or to what \"lockstep recover\" finds in it, which loses all that came after"
+		if !c.alone() {
+			step += ". If it has gained voters, list them in the config, and " + c.replaceStep()
+		}
 	case errors.Is(err, disk.ErrFailed):
 		step = "check the disk and its free space, then start the node again"
 	default:

@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -122,11 +123,25 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 	}
 }
 
+// knownMembers is those of the config, followed by those that the node had heard of when it last ran.
+func (d *directory) knownMembers() []Member {
+	members := slices.Clone(d.config.Members)
+	if d.formatted {
+		stored, _ := gossip.Stored(d.store) // the store has verified what the node wrote
+		for _, a := range stored {
+			if m := (Member{ID: a.ID, ClientAddress: a.Client, PeerAddress: a.Peer}); !slices.Contains(members, m) {
+				members = append(members, m)
+			}
+		}
+	}
+	return members
+}
+
 // contacts is the peer addresses at which a node that has not started may find members. The error is about the seeds.
 func (d *directory) contacts(ctx context.Context, seeds locator.Seeds) (addresses map[MemberID]string, err error) {
 	addresses = map[MemberID]string{}
 	c := d.config
-	for _, m := range c.Members {
+	for _, m := range d.knownMembers() {
 		addresses[m.ID] = m.PeerAddress
 	}
 	if c.hasSeeds() {

@@ -122,3 +122,35 @@ func TestOnlyAnAdminChangesMembersAndAJoinerKeepsItsCertificate(t *testing.T) {
 	}
 	c.Replace(2)
 }
+
+func TestAFounderThatTakesItselfForAloneAgainIsStopped(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{nodes: 1})
+	r.Sync()
+	alone, first := r.copyOfDisk(r.disk), r.configs[1]
+	r.Add()
+	r.Add()
+	r.Stop(1)
+	r.Leader()
+	r.replace(r.Dir(1), alone, r.Dir(1))
+	require.ErrorContains(t, r.startAndFail(1), copyText)
+
+	r.configs[1] = first
+	r.wipe(1)
+	require.ErrorContains(t, r.startAndFail(1), wipedText)
+	r.Replace(1)
+}
+
+func TestANodeWithOnlyASeedJoins(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{joiners: 1, configure: func(c *cluster.Config) {
+		if c.ID == 4 {
+			c.ClientAddress, c.PeerAddress = c.Members[3].ClientAddress, c.Members[3].PeerAddress
+			c.Seeds, c.Members = []string{c.Members[0].ClientAddress}, nil
+		}
+	}})
+	r.Add()
+	r.Stop(1)
+	r.Restart(4)
+	r.say(r.Dial(), "with its vote")
+}

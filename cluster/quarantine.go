@@ -62,7 +62,7 @@ func Quarantine(ctx context.Context, request QuarantineRequest) (poison Poison, 
 	if poison, err = commonPoison(dirs); err != nil {
 		return Poison{}, err
 	}
-	skipped, err := askMembers(ctx, dirs[0].config, request.Client, poison)
+	skipped, err := dirs[0].askMembers(ctx, request.Client, poison)
 	for _, d := range dirs {
 		skipped = skipped || slices.ContainsFunc(d.quarantine(), poison.Same)
 	}
@@ -117,9 +117,9 @@ func commonPoison(dirs []*directory) (poison Poison, err error) {
 
 // askMembers reports whether any member skips the message already. One that answers with a refusal is up, and
 // may have applied it.
-func askMembers(ctx context.Context, c Config, with client.Config, poison Poison) (skipped bool, err error) {
-	with.Cluster, with.Lookup.Source, with.CacheFile = cmp.Or(with.Cluster, c.Cluster), "list", ""
-	for _, m := range c.Members {
+func (d *directory) askMembers(ctx context.Context, with client.Config, poison Poison) (skipped bool, err error) {
+	with.Cluster, with.Lookup.Source, with.CacheFile = cmp.Or(with.Cluster, d.config.Cluster), "list", ""
+	for _, m := range d.knownMembers() {
 		with.Addresses = []string{m.ClientAddress}
 		status, err := client.Status(ctx, with)
 		if errors.Is(err, client.ErrRefused) || errors.Is(err, client.ErrUntrusted) || (err != nil && !errors.Is(err, client.ErrUnavailable)) {

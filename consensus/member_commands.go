@@ -122,13 +122,14 @@ func serveMemberChange(next goal) func(*Module, *adminCall) (any, error) {
 		case m.config.Engine.Transport.Listener == nil:
 			return nil, declined("this cluster of one takes no peers; give its node a peer_address, and restart it")
 		}
-		position, err := m.pursue(call.ctx, next, args)
+		position, err := m.pursue(call, next, args)
 		return wire.Applied{Position: position}, err
 	}
 }
 
 // pursue returns the position of the latest change, once the goal is reached.
-func (m *Module) pursue(ctx context.Context, next goal, args wire.MemberArgs) (ids.Position, error) {
+func (m *Module) pursue(call *adminCall, next goal, args wire.MemberArgs) (ids.Position, error) {
+	ctx := call.ctx
 	for judged, proposed := 0, false; ; {
 		members, err := m.leadersMembership(ctx)
 		if err != nil {
@@ -138,6 +139,10 @@ func (m *Module) pursue(ctx context.Context, next goal, args wire.MemberArgs) (i
 		if err == nil && move.step == 0 {
 			return members.Changed, nil
 		} else if err == nil {
+			// An attempt that its client has given up must not undo what that client has asked for since.
+			if err := m.inTurn(call, func(*leadership) {}); err != nil {
+				return 0, err
+			}
 			err, judged = m.take(ctx, members, move), judged+1
 		} else {
 			judged = judgements
@@ -146,7 +151,7 @@ func (m *Module) pursue(ctx context.Context, next goal, args wire.MemberArgs) (i
 		case errors.Is(err, errDeposed):
 			return 0, err
 		case isDeclined && judged >= judgements && proposed:
-			return 0, errors.New(err.Error()) // an earlier step may have changed something
+			return 0, fmt.Errorf("the change may be partly made, and cannot be finished now: %s", err.Error())
 		case isDeclined && judged >= judgements:
 			return 0, err
 		case !isDeclined:

@@ -112,11 +112,22 @@ func (r *roll) knowsOtherwise(peer ids.Replica, directory ids.Directory) bool {
 	return known != 0 && known != directory
 }
 
-// admits lets in a replica that it has never heard of only if this member may have missed its coming: the
-// other knows of later changes, and no other leader is in touch.
-func (r *roll) admits(peer ids.Replica, theirs card, dialled bool) bool {
+// admits listens to a replica that it has never heard of only if this member may have missed its coming: the
+// other knows of later changes, and no other leader is in touch. A directory that has lost its data may take
+// itself for the leader of a cluster of one, so it also listens to one that says as much.
+func (r *roll) admits(peer ids.Replica, theirs card, ofMe verdict, dialled bool) bool {
 	m, leader := r.engine.membership(), r.engine.leaderInTouch()
-	return m.Has(peer) || (!m.Removed[peer] && theirs.Changed > m.Changed && (dialled || leader == 0 || leader == peer))
+	return m.Has(peer) || (!m.Removed[peer] && theirs.Changed > m.Changed && (dialled || leader == 0 || leader == peer || ofMe != genuine))
+}
+
+// hasMissedOwnChange finds out a copy from when this member was the only voter, without which nothing can change.
+func (r *roll) hasMissedOwnChange(theirs card) bool {
+	e, m := r.engine, r.engine.membership()
+	if !m.Votes[e.replica()] || m.Voters() > 1 || theirs.Changed <= m.Changed || theirs.You.Directory != e.config.Directory {
+		return false
+	}
+	entry, _ := e.config.Log.Header(theirs.Changed)
+	return !isChange(entry)
 }
 
 // vet exchanges cards on a new connection, which may carry nothing else unless it returns nil. The end
@@ -131,10 +142,13 @@ func (r *roll) vet(conn io.ReadWriter, peer ids.Replica, dialled bool) error {
 	if err := binary.Read(conn, binary.LittleEndian, &theirs); err != nil {
 		return err
 	}
-	if !r.admits(peer, theirs, dialled) {
+	ofMe := theirs.You.judge(mine)
+	if r.hasMissedOwnChange(theirs) {
+		r.bar(fmt.Sprintf("member %d knows of a change of members at position %d", peer.Member(), theirs.Changed))
+	}
+	if !r.admits(peer, theirs, ofMe, dialled) {
 		return errOutsider
 	}
-	ofMe := theirs.You.judge(mine)
 	ofThem, err := r.hear(peer, theirs, ofMe)
 	if err != nil {
 		return err

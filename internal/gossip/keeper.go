@@ -92,6 +92,13 @@ func New(c Config) (*Keeper, error) {
 	return k, k.save()
 }
 
+// Stored is where the members were, as far as a node that is not running had heard.
+func Stored(s Store) ([]wire.Announcement, error) {
+	var stored knowledge
+	_, err := s.Get(storeKey, &stored)
+	return slices.DeleteFunc(stored.Announcements, func(a wire.Announcement) bool { return stored.View.Member(a.ID).ID == 0 }), err
+}
+
 func (k *Keeper) isOurs(view wire.View) bool {
 	return ids.Cluster{Name: view.Cluster, Incarnation: view.Incarnation} == k.config.Cluster
 }

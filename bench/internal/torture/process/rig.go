@@ -32,6 +32,8 @@ type rig struct {
 	addresses []string
 	nodes     map[client.MemberID]*slot
 	crowds    []*slot
+	// reshaping lets one member at a time be without its data.
+	reshaping sync.Mutex
 
 	mu sync.Mutex
 	// latestClock is the highest offset that a clock has had.
@@ -49,6 +51,8 @@ type slot struct {
 	lives int
 	// child is the latest life. It is changed under mu.
 	child atomic.Pointer[child]
+	// leaving is set while a node is removed or replaced, and so may stop for that reason.
+	leaving atomic.Bool
 }
 
 func (r *rig) addNodes(count int, s settings) error {
@@ -130,7 +134,9 @@ func (r *rig) startOne(s *slot) error {
 		s.role.Crowd.Seed++
 	}
 	c, err := spawn(s.role, filepath.Join(r.dir, s.name+".log"), s.listeners, func(err error) {
-		r.fail(history.Violation{Check: "alive", Text: fmt.Sprintf("%s %v", s.name, err)})
+		if !s.leaving.Load() || !hasNoPlace.MatchString(err.Error()) {
+			r.fail(history.Violation{Check: "alive", Text: fmt.Sprintf("%s %v", s.name, err)})
+		}
 	})
 	if err != nil {
 		return err

@@ -75,8 +75,19 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 	config := spec.config()
 	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return false }), nil))
 	config.Logger.Info("starting")
-	node, err := cluster.Start(environment.With(context.Background(), env), config, workload.Service(spec.ID, record))
-	if err != nil {
+	// On an empty directory the start lasts until the node is invited, and the order to finish may come first.
+	ordered, finish := context.WithCancel(context.Background())
+	defer finish()
+	go func() {
+		defer finish()
+		for o := <-orders; !o.Finish; o = <-orders {
+			offset.Store(int64(o.ClockOffset))
+		}
+	}()
+	node, err := cluster.Start(environment.With(ordered, env), config, workload.Service(spec.ID, record))
+	if errors.Is(err, context.Canceled) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	reports, ticks := json.NewEncoder(os.Stdout), time.Tick(reportInterval)
@@ -84,11 +95,8 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 		select {
 		case <-node.Done():
 			return errors.Join(errors.New("the node has stopped"), node.Err())
-		case o := <-orders:
-			if o.Finish {
-				return node.Shutdown(context.Background())
-			}
-			offset.Store(int64(o.ClockOffset))
+		case <-ordered.Done():
+			return node.Shutdown(context.Background())
 		case <-ticks:
 			// These two change all the time, and would wake the parent for nothing.
 			status := node.Status()

@@ -28,8 +28,9 @@ type Config struct {
 	ID MemberID `yaml:"id,omitempty"`
 	// Dir holds the node's data. In a file, a relative path starts from the file's directory.
 	Dir string `yaml:"dir"`
-	// Members lists the founders, this node too. With none, and no seeds or addresses either, the node is a
-	// cluster of one on a free loopback port, which it takes again when it restarts.
+	// Members lists the founders when the directory is formatted, and afterwards only says where members may be
+	// found. It has this node too. With none, and no seeds or addresses either, the node is a cluster of one on a
+	// free loopback port, which it takes again when it restarts.
 	Members []Member `yaml:"members,omitempty"`
 
 	// ClientAddress and PeerAddress say where this node listens, in place of its entry in Members. The other

@@ -27,7 +27,8 @@ const (
 	inquiryTimeout = time.Second
 	// A node that waits for an invitation asks every invitationPoll, and says so every invitationReminder.
 	invitationPoll, invitationReminder = 200 * time.Millisecond, 30 * time.Second
-	// replacementWait is how long a node waits for the leader to remove its directory, once that has been asked for.
+	// replacementWait is how long a node waits for the leader to remove its directory, once that has been asked for;
+	// and, if it has no directory to start on, for peers that are slow.
 	replacementWait = 10 * time.Second
 )
 
@@ -40,8 +41,9 @@ var errUnformatted = errors.New("is not formatted")
 // openOrJoin opens a node's directory, or makes it a new one if the cluster has invited the member.
 //
 // It sets aside only what can never be used again: a directory whose replica has been removed, which is for good
-// and so true even if a member that lags says it, and one that has lost its identity. An answer that is out of
-// date can therefore cost no more than a wait. The new directory votes only once the leader has added and promoted it.
+// and so true even if a member that lags says it; one that has lost its identity; and one that was formatted and
+// has never taken part. An answer that is out of date can therefore cost no more than a wait.
+// The new directory votes only once the leader has added and promoted it.
 func openOrJoin(ctx context.Context, config Config, env environment.Environment, waiting func(*directory) error) (*directory, error) {
 	d, err := openDirectory(config, env)
 	switch {
@@ -83,19 +85,23 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		Cluster: ids.Cluster{Incarnation: d.identity.Incarnation}, Member: c.ID, Joined: d.identity.Joined,
 		Dial: d.dialPeer, Keys: keys, Logger: c.Logger,
 	}
-	seeds := d.seeds(keys)
+	seeds, blank := d.seeds(keys), d.isBlank()
 	defer seeds.Source.Close()
+	if blank {
+		self.Cluster.Incarnation, seeds.Line.Cluster.Incarnation = 0, 0
+	}
 	var remindedAt, missedAt time.Time
 	for begun := time.Now(); ; {
 		contacts, seedErr := d.contacts(ctx, seeds)
 		self.Cluster.Name = d.clusterName()
 		asking, cancel := context.WithTimeout(ctx, inquiryTimeout)
 		s, answered := engine.Inquire(asking, self, contacts)
+		slow := !answered && asking.Err() != nil
 		cancel()
 		switch d.found = s.Addresses; {
-		case s.Invitation != 0 && (s.Removed || !d.formatted):
+		case s.Invitation != 0 && (s.Removed || blank):
 			return &s, nil
-		case s.Invitation.Replaces(self.Replica()) && time.Since(begun) < replacementWait:
+		case (s.Invitation.Replaces(self.Replica()) || (slow && !d.formatted)) && time.Since(begun) < replacementWait:
 		case !empty:
 			return nil, ctx.Err()
 		case !answered && len(c.Members) == 0 && c.hasSeeds() && !errors.Is(seedErr, locator.ErrRefused):
@@ -121,6 +127,15 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		case <-time.After(invitationPoll):
 		}
 	}
+}
+
+// isBlank is also true of a new member's directory that was formatted by mistake, and so has nobody's incarnation.
+func (d *directory) isBlank() bool {
+	if !d.formatted {
+		return true
+	}
+	confirmed, err := engine.IsConfirmed(d.store)
+	return err == nil && !confirmed && d.identity.Joined == 0 && d.identity.Inherited == 0
 }
 
 // knownMembers is those of the config, followed by those that the node had heard of when it last ran.

@@ -154,3 +154,16 @@ func TestANodeWithOnlyASeedJoins(t *testing.T) {
 	r.Restart(4)
 	r.say(r.Dial(), "with its vote")
 }
+
+func TestANewMemberThatWasFormattedByMistakeJoins(t *testing.T) {
+	t.Parallel()
+	r := startDamageRig(t, rigOptions{joiners: 1})
+	id := r.Reserve()
+	config := r.configs[1]
+	config.ID, config.Dir = id, r.Dir(id)
+	config.Members = append(slices.Clone(config.Members), cluster.Member{ID: id, ClientAddress: "localhost:1", PeerAddress: "localhost:2"})
+	require.NoError(t, cluster.Format(rigTB{t, r.rig}.Context(), config))
+	require.NoError(t, r.change(client.AddMember, client.MemberChange{ID: id, NoWait: true}))
+	r.Restart(id)
+	r.requireVoters(1, 2, 3, 4)
+}

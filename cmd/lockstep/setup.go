@@ -55,7 +55,7 @@ func formatCommand() *cobra.Command {
 		Long: "Run it once on each machine, before the cluster first starts. It refuses a directory that is\n" +
 			"formatted. A node takes no part until a majority of the other members has met it, so start\n" +
 			"them all the first time. It cannot bring back a member that has lost its disk: the others\n" +
-			"remember the old directory, and refuse the new one.",
+			"remember the old directory, and refuse the new one. For that, and for new members, see \"lockstep member\".",
 		Example: "  lockstep format --config node-1.yaml",
 		Args:    cobra.NoArgs,
 	}

@@ -59,6 +59,13 @@ func Acquaint(s *store.Store, self ids.Member, directories map[ids.Member]ids.Di
 	return s.Put(rollKey, record)
 }
 
+// IsConfirmed is false for a founder's directory that has never been let take part.
+func IsConfirmed(s *store.Store) (bool, error) {
+	var record rollRecord
+	_, err := s.Get(rollKey, &record)
+	return record.Confirmed, err
+}
+
 // open begins a run.
 func (r *roll) open(e *Engine) error {
 	c := e.config

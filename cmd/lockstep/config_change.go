@@ -21,7 +21,7 @@ func configSetCommand() *cobra.Command {
 		Example: "  lockstep config set --config demo/client.yaml band/DEMO 95..105 --depends-on instrument/DEMO\n" +
 			"  lockstep config set --config demo/client.yaml band/DEMO 90..110 --if-version 2\n" +
 			"  lockstep config set --config demo/client.yaml lockstep.max_sessions 500\n" +
-			"  lockstep config set --config demo/client.yaml -- offset -5",
+			"  lockstep config set --config demo/client.yaml -- note/offset -5",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeName,
 	}

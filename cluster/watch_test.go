@@ -199,6 +199,7 @@ func TestAViewWatcherHearsOfNewLeadersAndMembers(t *testing.T) {
 		}
 		r.Restart(old)
 	}
+	r.probes[4] = new(probe)
 	for added := r.AddNonVoter(); view.Member(added).Address == ""; {
 		next()
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
@@ -32,7 +34,7 @@ func nodeCommand() *cobra.Command {
 		case <-cmd.Context().Done():
 		case <-node.Done():
 		}
-		return node.Close()
+		return node.Shutdown(context.WithoutCancel(cmd.Context()))
 	}
 	return cmd
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
+	"github.com/lockstep-rsm/lockstep/service"
 )
 
 // withSteadyLeader keeps a busy machine from causing elections, which a test would take for handovers.
@@ -155,6 +157,17 @@ func TestALeaderEndsAConnectionWithItsSuccessorsAddress(t *testing.T) {
 	last := next()
 	require.Equal(t, schema.BodyRedirect, last.Kind)
 	require.Equal(t, r.Node(handover.To).Status().Address, last.Redirect())
+}
+
+func TestANonVoterIsNeverGivenTheLead(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, func() service.ClusteredService { return &recorder{probe: new(probe)} }, clustertest.Options{Nodes: 1})
+	standby := c.AddNonVoter()
+	for to, reason := range map[cluster.MemberID]string{standby: "does not vote", 0: "there is no other voter"} {
+		_, err := client.TransferLeader(t.Context(), c.ClientConfig(), to)
+		require.ErrorIs(t, err, client.ErrDeclined)
+		require.ErrorContains(t, err, reason)
+	}
 }
 
 func TestASuspensionOutlastsAHandover(t *testing.T) {

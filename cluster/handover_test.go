@@ -201,7 +201,7 @@ func TestALeaderHasASuccessorByTheTimeThatShutdownReturns(t *testing.T) {
 	l.finish()
 }
 
-func TestMembersThatAreShutDownTogetherDoNotWaitForEachOther(t *testing.T) {
+func TestMembersThatAreShutDownTogetherAllStopAndLoseNothing(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
 	s := r.Dial()

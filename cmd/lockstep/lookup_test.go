@@ -21,7 +21,7 @@ func TestCommandsNeedNoAddressesBesideALookup(t *testing.T) {
 	config := filepath.Join(dir, "client.yaml")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "lookup: {url: %q}", server.URL), 0o600))
 	for _, command := range []string{
-		"wait", "status", "snapshot", "suspend", "resume", "version", "config set note/a b", "config get note/a", "config list", "config status", "config watch --count 1",
+		"wait", "status", "member list", "snapshot", "suspend", "resume", "version", "config set note/a b", "config get note/a", "config list", "config status", "config watch --count 1",
 		"export --stream audit", "backup --out " + filepath.Join(dir, "backup"), "leader transfer", "shutdown",
 	} {
 		_, err := lockstep(t, append(strings.Fields(command), "--config", config)...)

@@ -69,7 +69,7 @@ func (g gossiper) Condition() gossip.Condition {
 	return gossip.Condition{
 		Term: state.term, Leader: state.leader, Ready: state.leader != 0 && progress.Term == state.term,
 		Serving: !g.diverged.Load() && !g.lagging.Load(), Commit: g.log.CommitPosition(), Applied: progress.Applied,
-		Load: g.readers.Load() + g.sessionConnections.Load(),
+		Load: g.readers.Load() + g.sessionConnections.Load(), History: progress.History.Incarnation,
 	}
 }
 

@@ -224,7 +224,7 @@ func (b *book) located(l wire.ServerLocation) (settled bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	before, view := b.View, l.View
-	sameHistory := view.Incarnation == before.Incarnation
+	sameHistory := view.SameHistory(before)
 	// Incarnations have no order, but a member that is left over from before a restore has no leader.
 	if !b.isOurs(view.Cluster) || (sameHistory && view.Version < before.Version) || (!sameHistory && b.live && l.Leader == "") {
 		return false

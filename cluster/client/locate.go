@@ -14,7 +14,7 @@ import (
 
 type (
 	// View is a cluster's Members, each a ViewMember, and the Leader that issued it in its Term. Of two views of
-	// one Cluster and Incarnation, that with the higher Version is the newer.
+	// the SameHistory, that with the higher Version is the newer.
 	View = wire.View
 	// ViewMember is a member's ID and Address, whether it is a Voter, and its Site, Zone and Groups.
 	ViewMember = wire.ViewMember

@@ -68,10 +68,10 @@ type rig struct {
 
 var handedOut sync.Map
 
-// freeAddress is below the ports of outgoing connections, and above those that cluster.Init takes.
+// freeAddress is below the ports of outgoing connections, and those that cluster.Init takes.
 func freeAddress(t *testing.T) string {
 	for range 500 {
-		address := fmt.Sprint("127.0.0.1:", 32000+rand.N(700))
+		address := fmt.Sprint("127.0.0.1:", 10000+rand.N(9000))
 		if _, taken := handedOut.LoadOrStore(address, true); taken {
 			continue
 		}

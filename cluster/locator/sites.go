@@ -69,7 +69,7 @@ func (s *sites) forgetSilent() {
 
 // heardFrom keeps the newer view, since a site's locators need not all have its latest.
 func heardFrom(status wire.SiteStatus, view wire.View) wire.SiteStatus {
-	if last := status.View; last.Cluster != view.Cluster || last.Incarnation != view.Incarnation || last.Version <= view.Version {
+	if last := status.View; last.Version <= view.Version || (view.Version > 0 && !view.SameHistory(last)) {
 		status.View = view
 	}
 	status.Heard, status.Error = time.Now(), ""
@@ -201,7 +201,7 @@ func (l *Locator) noteSite(name string, view wire.View, failure error) {
 		l.config.Logger.Info("a site answers again", "site", name)
 	}
 	now := heardFrom(last, view)
-	if l.sites.told[name] = now; now.View.Version != last.View.Version || now.View.Incarnation != last.View.Incarnation {
+	if l.sites.told[name] = now; now.View.Version != last.View.Version || !now.View.SameHistory(last.View) {
 		_ = l.config.Store.Put(sitesKey, l.sites.told) // a failure stops the node
 	}
 }

@@ -2,6 +2,7 @@ package locator_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -102,4 +103,38 @@ func TestOnlyAnAdminIntroducesASiteAndOnlyASoundOne(t *testing.T) {
 	assert.ErrorContains(t, introduce(pki.Admin, "paris", bonds), "which is the limit")
 	require.NoError(t, introduce(pki.Admin, "site-1", client.View{Cluster: "bonds", Incarnation: 1, Version: 4}))
 	assert.Equal(t, bonds, r.status(1).Sites[1].View, "an older view does not replace a newer")
+}
+
+func TestTheViewOfAClusterThatIsFormattedAgainIsTakenThoughItsVersionIsLower(t *testing.T) {
+	t.Parallel()
+	r, watcher := newRig(t, "equities", 1, false), newRig(t, "bonds", 1, false)
+	watcher.configs[1].Site, watcher.configs[1].Sites = "slough", []cluster.Site{{Name: "london", Cluster: r.name, Addresses: []string{r.address(1)}}}
+	watcher.start(1)
+	views, config := make(chan client.View, 100), r.as(pki.Client, 1)
+	config.CacheFile = filepath.Join(r.dir, "view.json")
+	config.Listener = func(e client.Notice) {
+		if e.Kind == client.ViewChanged {
+			views <- e.View
+		}
+	}
+	allFollow := func() client.View {
+		view, s := r.agreed(), r.dial(config)
+		watcher.awaitSite(1, "the other site has the view", func(s client.SiteStatus) bool { return s.View.Version == view.Version })
+		r.await("the client has the view", func() bool { return len(views) > 0 && (<-views).Version == view.Version })
+		require.NoError(t, s.Close(r.ctx))
+		return view
+	}
+	r.start(1)
+	r.agreed()
+	r.stop(1)
+	r.start(1)
+	before := allFollow()
+
+	r.stop(1)
+	r.configs[1].Dir = t.TempDir()
+	require.NoError(t, cluster.Format(r.ctx, *r.configs[1]))
+	r.start(1)
+	after := allFollow()
+	require.Less(t, after.Version, before.Version)
+	assert.False(t, after.SameHistory(before))
 }

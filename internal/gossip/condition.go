@@ -38,6 +38,8 @@ type Condition struct {
 	Ready, Serving  bool
 	Commit, Applied ids.Position
 	Load            int64
+	// History is known once the member is Ready.
+	History ids.Incarnation
 }
 
 // report is what a member has last said of itself.
@@ -111,7 +113,7 @@ func (k *Keeper) sample(c Condition, due ids.Position) (commit ids.Position) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if c.Leader == k.self && c.Ready {
-		k.issue(c.Term)
+		k.issue(c.Term, c.History)
 	}
 	// A member that does not vote never campaigns, and so would follow a lost leader for ever.
 	led := c.Leader == k.self || k.reports[c.Leader].fresh()

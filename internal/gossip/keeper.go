@@ -162,8 +162,9 @@ func (k *Keeper) setView(view wire.View) {
 }
 
 // issue is for a leader whose roster has every change that was committed before its term.
-func (k *Keeper) issue(term ids.Term) {
+func (k *Keeper) issue(term ids.Term, history ids.Incarnation) {
 	next := k.guess()
+	next.History = history
 	next.Term, next.Leader, next.Version = term, k.self, max(uint64(term)*termVersions, k.view.Version+1)
 	same := slices.EqualFunc(next.Members, k.view.Members, func(a, b wire.ViewMember) bool {
 		return a.ID == b.ID && a.Address == b.Address && a.Voter == b.Voter && a.Labels.Equal(b.Labels)

@@ -101,7 +101,7 @@ func (k *Keeper) Answer(peer io.ReadWriter) (err error) {
 func (k *Keeper) keepInTouch(ctx context.Context, node Node, peer ids.Member) {
 	for retry, failures := firstRetry, 0; ; retry = min(2*retry, slowestRetry) {
 		addresses, news := k.whereToTry(peer)
-		if slices.ContainsFunc(addresses, func(address string) bool { return k.converse(ctx, node, peer, address) }) {
+		if slices.ContainsFunc(addresses, func(address string) bool { return ctx.Err() == nil && k.converse(ctx, node, peer, address) }) {
 			retry, failures, news = firstRetry, 0, nil
 		} else if failures++; failures == failuresToForget {
 			// Nobody should be sent to a member that has stopped. One that can still dial this node reports again.

@@ -21,9 +21,12 @@ const (
 // View is who a cluster's members are, where, and who leads. Only a leader issues one. It holds nothing that
 // changes while the cluster just runs, and is never changed in place.
 type View struct {
-	Cluster     string          `json:"cluster"`
+	Cluster string `json:"cluster"`
+	// Incarnation is that of the data directories. A cluster that is formatted again has the same one, but not the
+	// same History, which is the incarnation that sessions and cursors carry.
 	Incarnation ids.Incarnation `json:"incarnation"`
-	// Version orders the views of one incarnation, from whichever nodes they come, and two of one version are
+	History     ids.Incarnation `json:"history"`
+	// Version orders the views of one history, from whichever nodes they come, and two of one version are
 	// the same. The exception is 0, which is a node's guess before it has heard of any.
 	Version uint64   `json:"version"`
 	Term    ids.Term `json:"term"`
@@ -57,6 +60,11 @@ type Announcement struct {
 	Client     string `json:"client_address"`
 	Peer       string `json:"peer_address,omitempty"`
 	Labels
+}
+
+// SameHistory reports whether the versions of two views can be compared.
+func (v View) SameHistory(other View) bool {
+	return v.Cluster == other.Cluster && v.Incarnation == other.Incarnation && v.History == other.History
 }
 
 // Member is zero for an id that is no member's.

@@ -146,13 +146,13 @@ func TestANackCausesNoResend(t *testing.T) {
 func TestAWatcherThatDoesNotAnswerIsRetriedWithBackOffAndOnlyTheLatest(t *testing.T) {
 	n := newNode(t, "a")
 	last := n.pushes("-a")
-	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
-		n.now = n.now.Add(seconds*time.Second - 1)
+	for _, seconds := range []int{1, 2, 4, 8, 16, 30, 30} {
+		n.now = n.now.Add(time.Duration(seconds)*time.Second - 1)
 		n.set("a", "skipped")
 		n.isSilent()
-		n.set("a", seconds.String())
+		n.set("a", fmt.Sprint(seconds))
 		n.now = n.now.Add(1)
-		last = n.pushes("a=" + seconds.String())
+		last = n.pushes("a=" + fmt.Sprint(seconds))
 	}
 	assert.Equal(t, 7, n.Progress(n.state).Retries)
 

@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/plain"
 )
 
+// The limits of the protocol.
 const (
 	// MaxNames bounds the names in one Want, and MaxNameBytes each of them.
 	MaxNames     = 256

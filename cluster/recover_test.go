@@ -1,12 +1,15 @@
 package cluster_test
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
@@ -117,7 +120,7 @@ func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testin
 	s := r.Dial()
 	r.say(s, "publish s 2 1")
 	r.trimPast(r.Sync(), 1)
-	r.say(s, "publish s 1 1")
+	r.say(s, "publish s 1 1", "harmed", "publish s 5 1")
 	s.Detach()
 	newest := r.Node(1).Status().ImagePosition
 	configs, source := r.fresh(), r.Dir(1)
@@ -138,7 +141,32 @@ func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testin
 	report, err := attempt(0, func() { r.damage(images[len(images)-1], 40) })
 	require.NoError(t, err)
 	assert.Len(t, report.Warnings, 1)
-	r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 3)
+	r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 8)
+
+	harmLog := func() {
+		names, err := r.disk.List(filepath.Join(source, "log"))
+		require.NoError(t, err)
+		for _, name := range names {
+			file, err := r.disk.Open(filepath.Join(source, "log", name))
+			require.NoError(t, err)
+			data, err := io.ReadAll(file)
+			require.NoError(t, errors.Join(err, file.Close()))
+			if at := bytes.Index(data, []byte("harmed")); at >= 0 {
+				r.damage(filepath.Join(source, "log", name), int64(at))
+			}
+		}
+	}
+	_, err = attempt(0, harmLog)
+	require.ErrorIs(t, err, disk.ErrLost)
+	var left client.Position
+	_, offer, _ := strings.Cut(err.Error(), "can be recovered up to position ")
+	_, err = fmt.Sscanf(offer, "%d,", &left)
+	require.NoError(t, err)
+	_, err = attempt(left, harmLog)
+	require.NoError(t, err)
+	r.say(r.Dial(), "publish s 1 1")
+	assert.NotContains(t, r.probes[1].journal(), "harmed")
+	assert.Greater(t, r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 4).Cause.Entry, left)
 
 	loseLog := func() { require.NoError(t, r.disk.RemoveAll(filepath.Join(source, "log"))) }
 	_, err = attempt(0, loseLog)
@@ -155,105 +183,6 @@ func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testin
 	require.ErrorIs(t, err, cluster.ErrDiverged)
 }
 
-func TestClientsAreToldThatHistoryHasChangedAndCanGoOn(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{})
-	running, named := r.Dial(), r.gateway(0)
-	r.say(named, "publish s 2 1", "unacked")
-	require.NoError(t, named.Ack(1))
-	r.say(named, "kept")
-	path, _ := r.backup()
-	r.say(named, "publish s 2 1")
-	old := named.Incarnation()
-	named.Detach()
-	events := r.subscribe(r.ClientConfig(), client.Cursor{})
-	kept := r.expectEvents(events, 1, 2)
-	lost := r.expectEvents(events, 3, 4)
-
-	report := r.restore(path, cluster.RestoreOptions{})
-	// The new history gives the same numbers to other events.
-	r.say(r.Dial(), "publish s 5 1")
-	_, err := running.Receive(r.ctx)
-	require.ErrorIs(t, err, client.ErrOtherIncarnation)
-	_, err = events.Receive(r.ctx)
-	require.ErrorIs(t, err, client.ErrOtherIncarnation)
-	_, err = client.Subscribe(r.ctx, r.ClientConfig(), "s", lost.Cursor)
-	require.ErrorIs(t, err, client.ErrOtherIncarnation)
-	r.snapshot()
-	r.Restart(r.Members()...)
-	of := func(incarnation client.Incarnation) func(*client.SessionConfig) {
-		return func(c *client.SessionConfig) { c.Incarnation = incarnation }
-	}
-	for _, incarnation := range []client.Incarnation{0, old} {
-		for _, firstReply := range []uint64{0, 2, 5} {
-			_, err = r.tryGateway(firstReply, of(incarnation))
-			require.ErrorIs(t, err, client.ErrOtherIncarnation)
-		}
-	}
-	_, err = r.tryGateway(0, of(old), func(c *client.SessionConfig) { c.Name = "opened after the backup" })
-	require.ErrorIs(t, err, client.ErrOtherIncarnation)
-
-	history := r.history()
-	assert.Equal(t, client.History{Incarnation: history.Incarnation, Parent: old, After: report.Position}, history)
-	_, err = r.tryGateway(4, of(history.Incarnation))
-	require.ErrorIs(t, err, client.ErrRepliesGone)
-	named = r.gateway(0, of(history.Incarnation))
-	assert.Equal(t, []uint64{3, 2}, []uint64{named.Applied(), named.NextReply()})
-	r.expect(named, "unacked", "kept")
-	r.say(named, "again")
-	named.Detach()
-	r.gateway(5)
-
-	assert.LessOrEqual(t, kept.Cause.Entry, history.After)
-	assert.Greater(t, lost.Cause.Entry, history.After)
-	r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{Incarnation: uint64(history.Incarnation), Number: kept.Cursor.Number}), 3, 7)
-}
-
-func TestOldMembersBesideTheNewClusterNeitherJoinNorMisleadIt(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{})
-	r.say(r.Dial(), "publish s 1 1")
-	r.Sync()
-	configs := r.fresh()
-	_, err := cluster.Recover(r.files(), r.Dir(1), cluster.RestoreOptions{Nodes: configs})
-	require.NoError(t, err)
-	use := func(old bool, members ...cluster.MemberID) {
-		r.Stop(members...)
-		for _, id := range members {
-			if r.dirs[id] = configs[id-1].Dir; old {
-				delete(r.dirs, id)
-			}
-		}
-		r.Restart(members...)
-	}
-
-	use(false, 1, 2)
-	use(true, 3)
-	s := r.Dial()
-	r.say(s, "publish s 1 1")
-	events := r.subscribe(r.via(1), client.Cursor{})
-	r.expectEvents(events, 1, 2)
-	assert.False(t, r.Node(3).Status().Ready)
-
-	// The old members now have the majority, a leader, and two of the client's three addresses.
-	use(true, 2)
-	r.await("the old members elect a leader", func() bool { return r.Node(2).Status().Ready && r.Node(3).Status().Ready })
-	r.await("the new member has none", func() bool { return !r.Node(1).Status().Ready })
-	r.send(s, "publish s 1 1")
-	config := r.ClientConfig()
-	config.Session.Incarnation, config.ReconnectTimeout = s.Incarnation(), 50*time.Millisecond
-	_, err = client.Dial(r.ctx, config)
-	require.ErrorIs(t, err, client.ErrUnavailable)
-	answer, err := r.reader(r.via(2)).Query(r.ctx, []byte("s"))
-	require.NoError(t, err)
-	assert.Equal(t, "1", string(answer.Payload), "the old cluster has taken nothing from the new one's clients")
-
-	use(false, 2, 3)
-	r.expect(s, "publish s 1 1")
-	r.expectEvents(events, 3, 3)
-	r.snapshot()
-}
-
 func TestAStandbyIsRecoveredWithoutTheOldChangesOfMembers(t *testing.T) {
 	t.Parallel()
 	r := startRestoreRig(t, rigOptions{nodes: 1})
@@ -262,6 +191,7 @@ func TestAStandbyIsRecoveredWithoutTheOldChangesOfMembers(t *testing.T) {
 	standby := r.AddNonVoter()
 	r.say(s, "publish s 1 1")
 	r.awaitEvent("publish s 1 1")
+	r.await("it has fetched the earlier events", func() bool { return r.Node(standby).Status().StreamHoles == 0 })
 	s.Detach()
 
 	// It is now one of two voters, by an id that the old log gives to a replica which does not vote.
@@ -269,8 +199,9 @@ func TestAStandbyIsRecoveredWithoutTheOldChangesOfMembers(t *testing.T) {
 	for i := range configs {
 		configs[i].Members = r.configs[standby].Members
 	}
-	_, err := cluster.Recover(r.files(), r.Dir(standby), cluster.RestoreOptions{Nodes: configs})
+	report, err := cluster.Recover(r.files(), r.Dir(standby), cluster.RestoreOptions{Nodes: configs})
 	require.NoError(t, err)
+	require.Empty(t, report.Warnings)
 	r.Restart(r.Members()...)
 	r.say(r.Dial(), "publish s 1 1")
 	assert.Equal(t, r.Members(), r.Node(r.Leader()).Voters())

@@ -50,7 +50,7 @@ func TestTheFenceSkipsWhatItMust(t *testing.T) {
 			r.elect(2)
 			r.tick(200)
 			r.calls()
-			unchanged := control.Progress{AppVersion: 1, Term: 2, NextBatch: 2, Time: 200, Deadline: 5000, HasTimer: true, Sessions: 1, Digest: r.link.Progress().Digest}
+			unchanged := control.Progress{AppVersion: 1, Term: 2, NextBatch: 2, Time: 200, Deadline: 5000, HasTimer: true, Sessions: 1, Timers: 1, Digest: r.link.Progress().Digest}
 			unchanged.History = r.link.Progress().History
 
 			b := messages(1, 1, "skipped")

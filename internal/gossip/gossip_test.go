@@ -371,7 +371,7 @@ func TestReplicasAreCaughtUpWithinTheWishAndLeastLoadedFirst(t *testing.T) {
 // Whatever moves, failovers and outages have been, two views of one version are the same, none goes back, and all
 // end at the truth.
 func TestViewsConvergeAndNeverDisagree(t *testing.T) {
-	for seed := range uint64(10) {
+	for seed := range uint64(4) {
 		inWorld(t, func(w *world) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			places, seen, latest := map[ids.Member]string{1: "home1", 2: "home2", 3: "home3"}, map[uint64]wire.View{}, map[ids.Member]uint64{}

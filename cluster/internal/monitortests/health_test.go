@@ -19,10 +19,10 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
-func (r *rig) requireHealth(i, live, ready int) {
+func (r *rig) requireLiveAndNotReady(i int) {
 	r.t.Helper()
-	require.Equal(r.t, live, r.get(i, "livez").status, "livez")
-	require.Equal(r.t, ready, r.get(i, "readyz").status, "readyz")
+	require.Equal(r.t, http.StatusOK, r.get(i, "livez").status, "livez")
+	require.Equal(r.t, http.StatusServiceUnavailable, r.get(i, "readyz").status, "readyz")
 }
 
 func (r *rig) awaitStatus(i int, path string, status int) {
@@ -43,7 +43,7 @@ func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T)
 	committed := r.nodes[leader].Status().CommitPosition
 	r.await("the follower knows that it is far behind", func() bool { return r.scrape(follower)["lockstep_lag_seconds"] > 5 })
 	require.False(t, r.nodes[follower].Status().Ready)
-	r.requireHealth(follower, http.StatusOK, http.StatusServiceUnavailable)
+	r.requireLiveAndNotReady(follower)
 	require.Positive(t, r.scrape(follower)["lockstep_lag_bytes"])
 	r.awaitPage(follower, "This node is not caught up.")
 	r.awaitStatus(leader, "readyz", http.StatusOK)
@@ -62,7 +62,7 @@ func TestANodeThatIsCutOffIsNotReadyThoughItHasAppliedAllThatItKnows(t *testing.
 		m := r.scrape(0)
 		return m["lockstep_lag_seconds"] > 1 && m["lockstep_has_leader"] == 0 && m["lockstep_lag_bytes"] == 0
 	})
-	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
+	r.requireLiveAndNotReady(0)
 	page := r.get(0, "").body
 	require.Contains(t, page, "This node knows no leader.")
 	require.Contains(t, page, "Members 2, 3 do not answer this node, which leaves it without a majority.")
@@ -93,14 +93,14 @@ func TestANodeAnswersWhileItOpensItsLogAndWhileItsServiceStarts(t *testing.T) {
 	starting.Go(func() { assert.NoError(t, r.tryStart(0)) })
 
 	<-opening
-	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
+	r.requireLiveAndNotReady(0)
 	require.Contains(t, r.get(0, "").body, "This node is starting")
 	require.Equal(t, map[string]float64{"lockstep_ready": 0}, r.scrape(0))
 	require.Equal(t, cluster.RunStarting, r.describe(0).State)
 
 	open()
 	r.await("the module runs", func() bool { return r.scrape(0)["lockstep_has_leader"] == 1 })
-	r.requireHealth(0, http.StatusOK, http.StatusServiceUnavailable)
+	r.requireLiveAndNotReady(0)
 	release()
 	r.awaitStatus(0, "readyz", http.StatusOK)
 }
@@ -122,7 +122,7 @@ func TestANodeThatWaitsToBeInvitedIsLiveAndIsThenShownAsANonVoter(t *testing.T) 
 		conn, err := net.Dial("tcp", r.configs[2].HTTPAddress)
 		return err == nil && conn.Close() == nil && strings.Contains(r.get(2, "").body, "lockstep member add 3")
 	})
-	r.requireHealth(2, http.StatusOK, http.StatusServiceUnavailable)
+	r.requireLiveAndNotReady(2)
 
 	require.NoError(t, client.AddMember(r.ctx, r.clients, client.MemberChange{ID: 3, NonVoter: true}))
 	starting.Wait()

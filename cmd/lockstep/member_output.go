@@ -40,8 +40,10 @@ func condition(m client.MemberInfo) string {
 		return "about to be removed, for its replacement"
 	case !m.Reachable:
 		return "unreachable"
+	case m.Standing == client.StandingJoining && !m.CaughtUp:
+		return "catching up"
 	case !m.Follows:
-		return "behind in its log"
+		return "not following the leader"
 	case !m.CaughtUp:
 		return "behind in its service"
 	case m.StreamHoles > 0:

@@ -14,7 +14,7 @@ import (
 )
 
 // hasNoPlace matches the last words of a node that has been removed, or has been wiped and finds no member up.
-var hasNoPlace = regexp.MustCompile(`(?m)^(this member has been removed from the cluster|\S+ is not formatted)`)
+var hasNoPlace = regexp.MustCompile(`this member has been removed from the cluster|is not formatted`)
 
 func init() {
 	addFault("replace", func(s *stage) {

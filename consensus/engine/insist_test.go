@@ -15,7 +15,7 @@ func TestATimeoutNowIsRepeatedUntilTheMemberStandsOrItIsTooLate(t *testing.T) {
 	// Dragonboat heeds one of the copies, or with 0 none.
 	copies := func(heeded int) (delivered int) {
 		synctest.Test(t, func(t *testing.T) {
-			e := &Engine{config: Config{Log: db.logDB.engine.config.Log, ElectionTimeout: 100 * insistInterval}, serving: t.Context()}
+			e := &Engine{config: Config{Log: db.log, ElectionTimeout: 100 * insistInterval}, serving: t.Context()}
 			order, start := pb.Message{Type: pb.TimeoutNow, Term: 4}, time.Now()
 			e.insist(pb.MessageBatch{Requests: []pb.Message{{Type: pb.Replicate}, order}}, order, func(batch pb.MessageBatch) {
 				assert.Equal(t, []pb.Message{order}, batch.Requests)

@@ -55,7 +55,7 @@ func TestAClientNeedsNoFile(t *testing.T) {
 func TestABadVariableIsNamed(t *testing.T) {
 	path := fileWith(t, "dir: data\ncluster: c\nid: 1\nelection_timeout: 1s\nmembers: "+twoMembers)
 	for _, c := range []struct{ variable, value, want string }{
-		{"ELECTON_TIMEOUT", "1s", `"LOCKSTEP_NODE_ELECTON_TIMEOUT" is no setting`},
+		{"ELECTION_TIME", "1s", `"LOCKSTEP_NODE_ELECTION_TIME" is no setting`},
 		{"ELECTION_TIMEOUT", "300", `LOCKSTEP_NODE_ELECTION_TIMEOUT: election_timeout: "300" is not a duration`},
 		{"ELECTION_TIMEOUT", "1ms", "LOCKSTEP_NODE_ELECTION_TIMEOUT: election_timeout: 1ms is below"},
 		{"SPIN", "maybe", "is not true or false"},

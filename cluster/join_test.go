@@ -104,7 +104,7 @@ func TestAJoinerSkipsWhatTheOthersHaveQuarantined(t *testing.T) {
 	s := p.Dial()
 	p.snapshot()
 	p.send(s, "poison")
-	_ = _ = p.crashAll()
+	_ = p.crashAll()
 	_, err := p.quarantine(1, 2, 3)
 	require.NoError(t, err)
 	p.Restart(1, 2, 3)

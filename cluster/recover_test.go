@@ -68,7 +68,7 @@ func TestRecoverKeepsAllThatTheSurvivorHadAndLeavesItAlone(t *testing.T) {
 		assert.Equal(t, had, r.probes[id].journal()[:len(had)])
 		assert.NotContains(t, r.probes[id].journal(), "lost")
 	}
-	assert.Equal(t, report.Position, r.history().After)
+	assert.Equal(t, report.Source.Committed, r.history().After)
 	r.requireOwnEvents(survivor, 103)
 	assert.Equal(t, before, fingerprintTree(t, source))
 }
@@ -102,8 +102,13 @@ func TestRecoverKeepsWhatTheSurvivorDidNotKnowToBeCommitted(t *testing.T) {
 	}
 	assert.Greater(t, report.Position, report.Source.Committed)
 	had := r.probes[survivor].journal()
+	// Being recovered once more, before any start, makes those entries no more certain.
+	unstarted := r.dirs[survivor]
+	_, err := cluster.Recover(r.files(), unstarted, cluster.RestoreOptions{Nodes: r.fresh()})
+	require.NoError(t, err)
 	r.Restart(r.Members()...)
 	r.Sync()
+	assert.Equal(t, report.Source.Committed, r.history().After, "a later leader may have put other entries, with other events, in their place")
 	assert.Subset(t, r.probes[away].journal(), had)
 	count := 0
 	for _, event := range r.probes[away].journal() {

@@ -19,6 +19,8 @@ import (
 type restorePlan struct {
 	// term is no lower than any in the source.
 	term ids.Term
+	// shared is the last entry that the parent is sure to have had too. Its clients may hold other events of later ones.
+	shared ids.Position
 	// The events that are kept are those through the entry published: of each stream, up to its number in heads.
 	published ids.Position
 	heads     map[string]uint64
@@ -58,7 +60,22 @@ func (r *restorer) survey(in *backup.Reader) error {
 	if cut.endStream(); cut.doubtful {
 		r.plan.published, r.plan.heads = base.Applied, base.heads
 	}
+	if in.Published < base.Applied {
+		r.warnOfGaps(base)
+	}
 	return nil
+}
+
+// warnOfGaps is for streams that end before the image from which the nodes start. No replay makes those events.
+func (r *restorer) warnOfGaps(base imageState) {
+	var missing uint64
+	for name, last := range base.heads {
+		missing += last - min(last, r.plan.heads[name])
+	}
+	if missing > 0 {
+		r.report.Warnings = append(r.report.Warnings, fmt.Sprintf("the member's streams lack %d events from before its image at position %d; "+
+			"they count as trimmed", missing, base.Applied))
+	}
 }
 
 func newestThrough(images []imageState, position ids.Position) (newest imageState) {
@@ -81,6 +98,7 @@ func (r *restorer) surveyEntries(in *backup.Reader, start imageState) error {
 		return fmt.Errorf("it reaches back only to %s, at position %d", time.Unix(0, now).UTC().Format(time.RFC3339Nano), in.From)
 	}
 	report.Suspended, r.plan.term = start.Suspended, max(in.Term, fence.Term, 1)
+	line := newLineage(in, start)
 	var b batch.Batch
 	for position := in.From + 1; position <= in.Last; position++ {
 		entry, err := in.Entry()
@@ -98,7 +116,7 @@ func (r *restorer) surveyEntries(in *backup.Reader, start imageState) error {
 				return fmt.Errorf("its cluster began later, at %s", time.Unix(0, b.Time).UTC().Format(time.RFC3339Nano))
 			}
 		}
-		if position > last {
+		if line.follow(b.Leadership, position <= last); position > last {
 			report.Dropped += countMessages(&b)
 			continue
 		} else if position > in.Committed {
@@ -107,10 +125,48 @@ func (r *restorer) surveyEntries(in *backup.Reader, start imageState) error {
 		now = max(now, b.Time)
 		report.Suspended = b.Action.Action == schema.ActionSuspend || (report.Suspended && b.Action.Action != schema.ActionResume)
 	}
+	// Entry 1 is Raft's own in every log, and 0 would stand for a directory that was not restored.
+	r.plan.shared = max(line.bound(min(last, in.Committed)), 1)
 	if report.Position = last; now != 0 {
 		report.Time = time.Unix(0, now).UTC()
 	}
 	return nil
+}
+
+// lineage finds out whether the source is itself a restore whose history had not begun by the last entry kept.
+// The two then have one parent, and this one can have no more of it than that one had.
+type lineage struct {
+	// formatted is the directories' incarnation in the last term kept, or 0 if that is an unknown, earlier one.
+	formatted ids.Incarnation
+	// next and inherited are those of the first term that is dropped, or else the source's own.
+	next      ids.Incarnation
+	inherited ids.Position
+	dropped   bool
+}
+
+func newLineage(in *backup.Reader, start imageState) *lineage {
+	l := &lineage{next: in.Incarnation, inherited: in.Inherited}
+	if start.History.Incarnation != 0 {
+		l.formatted = in.Incarnation
+	}
+	return l
+}
+
+func (l *lineage) follow(opening *batch.NewLeadershipTerm, kept bool) {
+	switch {
+	case opening == nil || l.dropped:
+	case kept:
+		l.formatted = opening.Incarnation
+	default:
+		l.next, l.inherited, l.dropped = opening.Incarnation, opening.Inherited, true
+	}
+}
+
+func (l *lineage) bound(shared ids.Position) ids.Position {
+	if l.next == l.formatted || l.inherited == 0 {
+		return shared
+	}
+	return min(shared, l.inherited)
 }
 
 func decodeEntry(entry []byte, into *batch.Batch) (isBatch bool, err error) {

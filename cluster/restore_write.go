@@ -112,7 +112,7 @@ func (r *restorer) write(ctx context.Context, targets []*directory) error {
 	for _, d := range targets {
 		d.identity = datadir.Identity{
 			Format: directoryFormat, Cluster: r.report.Cluster, Incarnation: r.report.ID,
-			Member: d.config.ID, Founders: r.report.Members, Directory: drawn[d.config.ID], Inherited: r.report.Position,
+			Member: d.config.ID, Founders: r.report.Members, Directory: drawn[d.config.ID], Inherited: r.plan.shared,
 		}
 		if err := r.read(ctx, "Writing "+d.config.Dir, func(in *backup.Reader) error { return r.fill(d, in, together) }); err != nil {
 			return fmt.Errorf("%s is unfinished, and does not start; run this again: %w", d.config.Dir, err)

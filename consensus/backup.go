@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -47,6 +48,10 @@ func (m *Module) serveBackup(call *adminCall) (any, error) {
 
 	// In this order: an image's events are stored before it is, and an event's entry is committed before that.
 	images := m.images.List()
+	if len(images) > 0 && m.link.Progress().Applied < images[0].Position {
+		// One from the leader is the exception: the streams show their holes only once the agent has loaded it.
+		return nil, &refusal{Code: schema.RefusalBusy, Text: "the node's service has yet to load its newest image"}
+	}
 	streams, err := m.config.Streams.Store.View()
 	if err != nil {
 		return nil, err
@@ -84,7 +89,8 @@ func (m *Module) backupSource(images []snapshot.Image, last ids.Position) backup
 	s := backup.Source{
 		Manifest: backup.Manifest{
 			Cluster: m.cluster.Name, Incarnation: m.cluster.Incarnation, Member: m.member, Voters: members.Voters(),
-			Term: m.log.State().Term, From: first - 1, Last: last, Committed: last, Quarantine: m.config.Quarantine, Taken: m.config.Now().UTC(),
+			Term: m.log.State().Term, From: first - 1, Last: last, Committed: last, Inherited: m.config.Inherited,
+			Quarantine: m.config.Quarantine, Taken: m.config.Now().UTC(),
 		},
 		Image: func(image backup.Image, to io.Writer) error { return m.images.Copy(to, snapshot.Image(image)) },
 		Entry: func(position ids.Position) (control.Entry, error) {

@@ -47,7 +47,7 @@ type Config struct {
 	KeepEvidence func(write func(io.Writer) error)
 	// PreferredLeader is 0 if there is none.
 	PreferredLeader ids.Member
-	// Inherited is the last entry that a restore put in the log, or 0.
+	// Inherited is the last entry that a restored cluster is sure to share with the old one, or 0.
 	Inherited ids.Position
 	// Quarantine is shown in the status.
 	Quarantine []batch.Quarantine

@@ -33,7 +33,7 @@ type Identity struct {
 	Member      ids.Member      `json:"member"`
 	Founders    []ids.Member    `json:"founders"`
 	Directory   ids.Directory   `json:"directory"`
-	// Inherited is the last entry that a restore put in the log, or 0.
+	// Inherited is, if a restore made it, the last entry that the old cluster is sure to have had too. Otherwise it is 0.
 	Inherited ids.Position `json:"inherited,omitempty"`
 	// Joined is the directory's id in Raft, unless it is a founder's.
 	Joined ids.Replica `json:"joined,omitempty"`

@@ -23,7 +23,7 @@ func (v *View) Salvage() (backup.Source, error) {
 	}
 	id := v.Identity
 	s := backup.Source{
-		Manifest: backup.Manifest{Cluster: id.Cluster, Incarnation: id.Incarnation, Member: id.Member, Quarantine: v.Quarantine},
+		Manifest: backup.Manifest{Cluster: id.Cluster, Incarnation: id.Incarnation, Member: id.Member, Inherited: id.Inherited, Quarantine: v.Quarantine},
 		Image:    v.copyImage, Entry: v.Read,
 	}
 	if err := v.OpenLog(); errors.Is(err, disk.ErrLost) {

@@ -60,6 +60,8 @@ type Manifest struct {
 	Last ids.Position `json:"last"`
 	// Committed is the last that is known to be.
 	Committed ids.Position `json:"committed"`
+	// Inherited is that of a restored directory, which may have yet to begin its first term.
+	Inherited ids.Position `json:"inherited,omitempty"`
 	// Images is oldest first.
 	Images []Image `json:"images"`
 	// Published is the last entry whose events are in the streams.

@@ -54,7 +54,8 @@ type NewLeadershipTerm struct {
 	// Seed starts the service's random source, if this is the first term of an incarnation.
 	Seed   uint64
 	Limits Limits
-	// Incarnation is that of the leader's directory, and Inherited the last entry that a restore put there.
+	// Incarnation is that of the leader's directory, and Inherited the last entry that it is sure to share with the cluster
+	// from which it was restored.
 	Incarnation ids.Incarnation
 	Inherited   ids.Position
 	// AppVersion is the one at which the cluster is founded, if this is its first term.

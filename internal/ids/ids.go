@@ -46,7 +46,7 @@ type History struct {
 	// Incarnation is the one in cursors and sessions. It is drawn in the first term after a format or a restore,
 	// and a later one is higher.
 	Incarnation Incarnation `json:"incarnation"`
-	// A restored cluster has what Parent had up to position After, and nothing of it beyond.
+	// A restored cluster has what Parent had up to position After. Beyond that the two may differ.
 	Parent Incarnation `json:"parent,omitzero"`
 	After  Position    `json:"after,omitzero"`
 }

@@ -64,7 +64,7 @@ func openOrJoin(ctx context.Context, config Config, env environment.Environment,
 	if askErr != nil {
 		return nil, errors.Join(err, askErr)
 	}
-	if !errors.Is(err, errUnformatted) {
+	if !errors.Is(err, errUnformatted) || d.hasLeftovers() {
 		if err := d.setAside(); err != nil {
 			return nil, err
 		}
@@ -152,12 +152,17 @@ func (d *directory) knownMembers() []Member {
 	return members
 }
 
-// contacts is the peer addresses at which a node that has not started may find members. The error is about the seeds.
-func (d *directory) contacts(ctx context.Context, seeds locator.Seeds) (addresses map[MemberID]string, err error) {
-	addresses = map[MemberID]string{}
+// contacts is every address at which a node that has not started may find a member, since any of the config, the store
+// and the seeds may be the one that is out of date. The error is about the seeds.
+func (d *directory) contacts(ctx context.Context, seeds locator.Seeds) (contacts []engine.Contact, err error) {
 	c := d.config
+	add := func(id MemberID, address string) {
+		if contact := (engine.Contact{Member: id, Address: address}); id != c.ID && address != "" && !slices.Contains(contacts, contact) {
+			contacts = append(contacts, contact)
+		}
+	}
 	for _, m := range d.knownMembers() {
-		addresses[m.ID] = m.PeerAddress
+		add(m.ID, m.PeerAddress)
 	}
 	if c.hasSeeds() {
 		ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
@@ -166,14 +171,13 @@ func (d *directory) contacts(ctx context.Context, seeds locator.Seeds) (addresse
 		if answers, err = seeds.Locate(ctx); len(answers) > 0 {
 			d.seeded = &answers[0]
 		}
-		for _, answer := range slices.Backward(answers) { // the newest has the last word
+		for _, answer := range answers {
 			for _, peer := range answer.Peers {
-				addresses[peer.ID] = cmp.Or(peer.Peer, addresses[peer.ID])
+				add(peer.ID, peer.Peer)
 			}
 		}
 	}
-	delete(addresses, c.ID)
-	return addresses, err
+	return contacts, err
 }
 
 // clusterName is empty for a new node whose config has none, until a seed has answered.
@@ -182,6 +186,16 @@ func (d *directory) clusterName() string {
 		return name
 	}
 	return d.seeded.View.Cluster
+}
+
+// hasLeftovers is for a directory without an identity. Its log or its streams may be on a disk that has outlived the
+// rest, or be what a crash has kept setAside from moving. The log would stop the format, and the events, which may be
+// those of a replica that had diverged, would be served. A whole directory that was mounted during the wait is none.
+func (d *directory) hasLeftovers() bool {
+	return d.expectNew() == nil && slices.ContainsFunc([]string{logDir, streamDir}, func(dir string) bool {
+		names, _ := d.env.FS.List(d.path(dir)) // one that cannot be read fails the start later
+		return slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" })
+	})
 }
 
 // setAside moves the node's files into a directory within its own. The store goes last, so that after a crash

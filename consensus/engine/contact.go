@@ -26,12 +26,15 @@ var ErrRemoved = errors.New("this member has been removed from the cluster, or i
 
 // contact is what this node has heard of a leader.
 type contact struct {
-	leads atomic.Bool
+	// leadsIn is the term that this node leads, or 0.
+	leadsIn atomic.Uint64
 	// The latest message that only a leader sends was from leader, at heardAt since started.
 	leader  atomic.Uint64
 	heardAt atomic.Int64
 	started time.Time
 }
+
+func (c *contact) leads() bool { return c.leadsIn.Load() != 0 }
 
 func (c *contact) heard(leader uint64) {
 	c.leader.Store(leader)
@@ -42,7 +45,7 @@ func (c *contact) heard(leader uint64) {
 // not do, since a non-voter never gives its leader up.
 func (e *Engine) leaderInTouch() ids.Replica {
 	switch c := &e.contact; {
-	case c.leads.Load():
+	case c.leads():
 		return e.replica()
 	case time.Since(c.started)-time.Duration(c.heardAt.Load()) < e.config.ElectionTimeout:
 		return ids.Replica(c.leader.Load())

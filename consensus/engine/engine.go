@@ -88,6 +88,7 @@ type Engine struct {
 	claims    claims
 	contact   contact
 	backlogs  backlogs
+	acks      acks
 	// deliver gives Raft messages.
 	deliver raftio.MessageHandler
 	// hostDir is where, within Dir, dragonboat keeps its snapshots.
@@ -219,7 +220,11 @@ type leaderListener struct{ *Engine }
 
 func (l leaderListener) LeaderUpdated(info raftio.LeaderInfo) {
 	leader := ids.Replica(info.LeaderID)
-	l.contact.leads.Store(leader == l.replica())
+	if leader == l.replica() {
+		l.contact.leadsIn.Store(info.Term)
+	} else {
+		l.contact.leadsIn.Store(0)
+	}
 	l.observer.LeaderChanged(ids.Term(info.Term), leader.Member())
 }
 

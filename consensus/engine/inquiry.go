@@ -96,7 +96,7 @@ func (e *Engine) answerInquiry(conn io.ReadWriter, member ids.Member, asker ids.
 		return err
 	}
 	c, m := e.config, e.membership()
-	s := Standing{From: e.replica(), Directory: c.Directory, Leads: e.contact.leads.Load(), Changed: m.Changed, Removed: m.Removed[asker]}
+	s := Standing{From: e.replica(), Directory: c.Directory, Leads: e.contact.leads(), Changed: m.Changed, Removed: m.Removed[asker]}
 	_, s.Invitation = m.Of(member)
 	if s.Invitation != 0 || m.Has(asker) {
 		s.Incarnation, s.Founders, s.Quarantine = c.Transport.Cluster.Incarnation, c.Founders, c.Quarantine
@@ -118,18 +118,24 @@ func (e *Engine) answerInquiry(conn io.ReadWriter, member ids.Member, asker ids.
 	return json.NewEncoder(conn).Encode(s)
 }
 
-// Inquire asks, for a node that has not started, the members at some peer addresses. It returns the best-informed
+// Contact is a peer address at which a member may be.
+type Contact struct {
+	Member  ids.Member
+	Address string
+}
+
+// Inquire asks each contact, for a node that has not started. It returns the best-informed
 // answer that has come when all have been tried, or the leader has answered, or the context ends.
-func Inquire(ctx context.Context, c transport.Config, addresses map[ids.Member]string) (best Standing, answered bool) {
+func Inquire(ctx context.Context, c transport.Config, contacts []Contact) (best Standing, answered bool) {
 	t := transport.New(c)
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	defer t.Cut()
-	answers := make(chan Standing, len(addresses))
-	for member, address := range addresses {
-		asking.Go(func() { answers <- inquire(ctx, t, member, address, inquiry{}) })
+	answers := make(chan Standing, len(contacts))
+	for _, to := range contacts {
+		asking.Go(func() { answers <- inquire(ctx, t, to.Member, to.Address, inquiry{}) })
 	}
-	for range addresses {
+	for range contacts {
 		select {
 		case s := <-answers:
 			if s.From != 0 && (!answered || s.Changed > best.Changed) {

@@ -17,16 +17,19 @@ const (
 	firstReminder, reminderInterval = 500 * time.Millisecond, 30 * time.Second
 )
 
-// introduceToAll follows the membership.
+// introduceToAll follows the membership. It also starts the heartbeats of each non-voter.
 func (r *roll) introduceToAll(ctx context.Context) {
 	var introducing sync.WaitGroup
 	defer introducing.Wait()
 	for begun := map[ids.Replica]bool{}; ; {
 		m, changed := r.engine.Membership()
-		for peer := range m.Votes {
+		for peer, votes := range m.Votes {
 			if !begun[peer] && !peer.IsInvitation() && peer.Member() != r.engine.replica().Member() {
 				begun[peer] = true
 				introducing.Go(func() { r.introduce(ctx, peer) })
+				if !votes {
+					introducing.Go(func() { r.engine.sendHeartbeats(ctx, peer) })
+				}
 			}
 		}
 		select {

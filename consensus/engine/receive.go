@@ -31,8 +31,10 @@ func (t guardedTransport) Create(c config.NodeHostConfig, onMessages raftio.Mess
 				t.engine.insist(batch, *m, onMessages)
 			case m.Type == pb.Heartbeat || m.Type == pb.Replicate:
 				t.engine.contact.heard(m.From)
-			case m.Type == pb.ReplicateResp && t.engine.backlogs.wantsMore(m):
-				batch.Requests = append(batch.Requests, pb.Message{Type: pb.HeartbeatResp, ShardID: shard, From: m.From, To: m.To, Term: m.Term})
+			case m.Type == pb.ReplicateResp:
+				if t.engine.acks.note(m); t.engine.backlogs.wantsMore(m) {
+					batch.Requests = append(batch.Requests, pb.Message{Type: pb.HeartbeatResp, ShardID: shard, From: m.From, To: m.To, Term: m.Term})
+				}
 			}
 		}
 		onMessages(batch)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -86,8 +87,13 @@ func (m *Module) fillHoles() {
 			m.complaints.Log(m.logger, "cannot use a member's events", "peer", peer, "error", err)
 		}
 	}
+	areCurrent := sync.OnceValue(func() bool {
+		// The image may have come with the membership of long ago, which the log has yet to bring up to date.
+		_, follows := m.readPosition()
+		return follows && slices.Equal(voters, m.otherVoters())
+	})
 	for name, hole := range streams.Holes() {
-		if hole != holes[name] || slices.ContainsFunc(voters, func(voter ids.Member) bool { return resumes[voter][name] == 0 }) {
+		if hole != holes[name] || slices.ContainsFunc(voters, func(voter ids.Member) bool { return resumes[voter][name] == 0 }) || !areCurrent() {
 			continue
 		}
 		through := hole.Last

@@ -107,7 +107,7 @@ func (m *Module) onReported(e control.Reported, state raftState) {
 // sendReports runs once a sweep. Raft may drop a proposal, and no later report need ever come, so each is repeated
 // to a new leader, and after a while to the same. One that is logged twice counts once.
 func (m *Module) sendReports() {
-	if m.leader == 0 || m.agent.progress.Applied < m.agent.lagFrom {
+	if m.leader == 0 || m.agent.progress.Applied < m.agent.lagFrom || !m.votes() {
 		return
 	}
 	for i := range m.audit.unlogged {

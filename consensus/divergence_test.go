@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func TestAReportIsProposedUntilItShowsInTheLog(t *testing.T) {
@@ -43,4 +44,18 @@ func TestAReportIsProposedUntilItShowsInTheLog(t *testing.T) {
 			assert.Zero(t, proposals(time.Minute))
 		})
 	}
+}
+
+func TestANonVoterKeepsItsReportUntilItVotes(t *testing.T) {
+	l := newLeader(t)
+	l.view.LeaderChanged(3, 2)
+	l.roster.SetMembership(map[ids.Member]bool{1: false, 2: true})
+	l.onOwnReport(batch.Report{Member: 1, Check: batch.Check{Position: 5}, Digest: 7})
+	l.proposed = nil
+	l.pass(2 * disputePatience)
+	assert.Empty(t, l.proposed)
+
+	l.roster.SetMembership(map[ids.Member]bool{1: true, 2: true})
+	l.pass(2 * sweepInterval)
+	assert.Len(t, l.proposed, 1)
 }

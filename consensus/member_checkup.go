@@ -136,6 +136,26 @@ func (s checkup) mayRemove(replica ids.Replica) error {
 	return nil
 }
 
+// mayReplace also keeps replacements that overlap from leaving what is acknowledged on ever fewer disks. Each would
+// pass by itself, since the one before has made the cluster smaller. A voter that does not follow is no loss.
+func (s checkup) mayReplace(replica ids.Replica) error {
+	if err := s.mayRemove(replica); err != nil || !s.Votes[replica] || !s.health[replica.Member()].Follows {
+		return err
+	}
+	var awaited []ids.Member
+	for _, member := range listed(s.Membership) {
+		r, invitation := s.Of(member)
+		if standingOf(s.Membership, r) == wire.StandingJoining || (r == 0 && !invitation.IsStandby()) {
+			awaited = append(awaited, member)
+		}
+	}
+	if len(awaited) >= s.Voters()-1 {
+		return declined("members %v have yet to join and vote, so too few would hold the log without member %d; wait for them, or remove them first",
+			awaited, replica.Member())
+	}
+	return nil
+}
+
 func (s checkup) mayPromote(replica ids.Replica) error {
 	health := s.health[replica.Member()]
 	// A hole is given up only once every voter has denied it, so while one is away the wait could be for ever.

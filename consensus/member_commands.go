@@ -38,6 +38,10 @@ func removal(replica ids.Replica) move {
 	return move{engine.Remove, replica, func(s checkup) error { return s.mayRemove(replica) }}
 }
 
+func replacement(replica ids.Replica) move {
+	return move{engine.Remove, replica, func(s checkup) error { return s.mayReplace(replica) }}
+}
+
 func promotion(replica ids.Replica) move {
 	return move{engine.Promote, replica, func(s checkup) error { return s.mayPromote(replica) }}
 }
@@ -102,7 +106,7 @@ func replaceMember(members engine.Membership, args wire.MemberArgs) (move, error
 	}
 	next := move{step: engine.AddNonVoter, replica: replica.Invitation(standingOf(members, replica) == wire.StandingNonVoter)}
 	if members.Votes[replica] {
-		next.judge = removal(replica).judge
+		next.judge = replacement(replica).judge
 	}
 	return next, nil
 }

@@ -65,7 +65,7 @@ func (s *steward) plan(members engine.Membership, id ids.Member) (_ move, done s
 	replica, invitation := members.Of(id)
 	switch {
 	case replica != 0 && invitation.Replaces(replica):
-		return removal(replica), "a member is removed, for a node to take its place"
+		return replacement(replica), "a member is removed, for a node to take its place"
 	case replica != 0 && invitation != 0:
 		return move{step: engine.Remove, replica: invitation}, ""
 	case standingOf(members, replica) == wire.StandingJoining:

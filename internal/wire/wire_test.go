@@ -119,6 +119,7 @@ func samples() []sample {
 		{new(Encoder).Want(want), want},
 		{new(Encoder).Push(push), push},
 		{new(Encoder).Verdict(verdict), verdict},
+		{new(Encoder).BackupPart([]byte("part")), []byte("part")},
 	}
 }
 
@@ -170,6 +171,8 @@ func decodeAll(buf []byte) (any, error) {
 		return f.Push()
 	case schema.BodyVerdict:
 		return f.Verdict()
+	case schema.BodyBackupPart:
+		return f.BackupPart(), nil
 	}
 	return f.Kind, err
 }

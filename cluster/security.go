@@ -45,24 +45,28 @@ type (
 	Action = auth.Action
 )
 
-// The actions. The last four are for admins only.
+// The actions that any principal may be granted.
 const (
-	ActionSession   = auth.Session
-	ActionQuery     = auth.Query
-	ActionSubscribe = auth.Subscribe
-	ActionStatus    = auth.Status
-	ActionSnapshot  = auth.Snapshot
-	ActionTransfer  = auth.Transfer
-	ActionSuspend   = auth.Suspend
-	ActionResume    = auth.Resume
-	ActionShutdown  = auth.Shutdown
-	ActionEvents    = auth.Events
+	ActionSession    = auth.Session
+	ActionQuery      = auth.Query
+	ActionSubscribe  = auth.Subscribe
+	ActionStatus     = auth.Status
+	ActionReadConfig = auth.ReadConfig
+)
 
+// The actions that are for admins only.
+const (
+	ActionSnapshot      = auth.Snapshot
+	ActionTransfer      = auth.Transfer
+	ActionSuspend       = auth.Suspend
+	ActionResume        = auth.Resume
+	ActionShutdown      = auth.Shutdown
+	ActionActivate      = auth.Activate
+	ActionEvents        = auth.Events
 	ActionChangeMembers = auth.ChangeMembers
-
-	ActionReadConfig   = auth.ReadConfig
-	ActionChangeConfig = auth.ChangeConfig
-	ActionWatchers     = auth.Watchers
+	ActionChangeConfig  = auth.ChangeConfig
+	ActionWatchers      = auth.Watchers
+	ActionBackup        = auth.Backup
 )
 
 // The actions of a locator's requests, whose Kind is in the Request. The second is for admins only.
@@ -70,9 +74,6 @@ const (
 	ActionLocate      = auth.Locate
 	ActionAdminLocate = auth.AdminLocate
 )
-
-// ActionBackup copies all of the cluster's data, and is for admins only.
-const ActionBackup = auth.Backup
 
 // ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.
 var ErrTryAgain = auth.ErrTryAgain

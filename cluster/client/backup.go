@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/backup"
@@ -103,7 +104,8 @@ func (b *backupTaker) search(ctx context.Context) (BackupInfo, error) {
 		if err = errors.Join(failures...); !hopeful {
 			return BackupInfo{}, err
 		} else if time.Since(start) >= timeout {
-			return BackupInfo{}, fmt.Errorf("%w: no member gave a backup within %v: %s", ErrUnavailable, timeout, err.Error())
+			why := strings.TrimPrefix(err.Error(), ErrUnavailable.Error()+": ")
+			return BackupInfo{}, fmt.Errorf("%w: no member gave a backup within %v: %s", ErrUnavailable, timeout, why)
 		}
 		select {
 		case <-time.After(minBusyPause):

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -112,7 +114,13 @@ type refusal struct {
 	wire.Refused
 }
 
-func (r *refusal) Error() string { return fmt.Sprintf("refused by %s: %q", r.address, r.Text) }
+// Error quotes the node's text only if that could act on a terminal, since it mostly has quotes of its own.
+func (r *refusal) Error() string {
+	if utf8.ValidString(r.Text) && !strings.ContainsFunc(r.Text, func(c rune) bool { return !strconv.IsPrint(c) }) {
+		return fmt.Sprintf("refused by %s: %s", r.address, r.Text)
+	}
+	return fmt.Sprintf("refused by %s: %q", r.address, r.Text)
+}
 
 func (r *refusal) Is(target error) bool {
 	switch target {

@@ -125,7 +125,7 @@ func (r *replicas) search(ctx context.Context, try func(*replica) error) (*repli
 		case err != nil:
 			return nil, err
 		case waited >= r.timeout:
-			return nil, fmt.Errorf("%w: no replica could serve within %v: %s", ErrUnavailable, r.timeout, fmt.Sprint(failures))
+			return nil, fmt.Errorf("%w: no replica could serve within %v: %s", ErrUnavailable, r.timeout, fmt.Sprint(errors.Join(failures...)))
 		}
 		if i := slices.IndexFunc(failures, isSecurityFault); i >= 0 && !warned {
 			warned = true

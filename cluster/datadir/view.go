@@ -75,7 +75,7 @@ func Open(files vfs.FS, dir string) (_ *View, err error) {
 	}
 	switch v.unlock, err = disk.Share(files, v.in(StoreDir)); {
 	case errors.Is(err, disk.ErrInUse):
-		return nil, fmt.Errorf("%s cannot be read while %w; stop the node, or use a copy that was taken while it was stopped or by a file system's snapshot", dir, err)
+		return nil, fmt.Errorf("%s cannot be read while %w; stop the node, or use a backup, or a copy that was taken while it was stopped or by a file system's snapshot", dir, err)
 	case err != nil:
 		return nil, fmt.Errorf("%s cannot be read as a node's data directory: %w", dir, err)
 	}

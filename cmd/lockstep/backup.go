@@ -64,8 +64,8 @@ func describeSource(s client.BackupInfo) string {
 	if !s.Taken.IsZero() {
 		fmt.Fprintf(&text, ", taken %s", s.Taken.Format(time.RFC3339))
 	}
-	fmt.Fprintf(&text, ": positions %d to %d, %d images, and %d events in %d streams; %d bytes with the checksum %.16s.\n",
-		max(s.From, 1), s.Last, len(s.Images), s.Events, s.Streams, s.Bytes, s.Checksum)
+	fmt.Fprintf(&text, ": positions %d to %d, %s, and %s in %s; %d bytes with the checksum %.16s.\n",
+		max(s.From, 1), s.Last, counted(len(s.Images), "image"), counted(s.Events, "event"), counted(s.Streams, "stream"), s.Bytes, s.Checksum)
 	return text.String()
 }
 

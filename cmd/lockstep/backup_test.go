@@ -50,7 +50,7 @@ func TestFromABackupToARestoreAndARecovery(t *testing.T) {
 	require.NoError(t, err)
 	defer node.Close()
 	expect(0, "Snapshot at", "", "snapshot", "--config", old.Client)
-	expect(0, "1 images", "", "backup", "--config", old.Client, "--out", file)
+	expect(0, "1 image,", "", "backup", "--config", old.Client, "--out", file)
 	expect(exitFailure, "is not overwritten", "", "backup", "--config", old.Client, "--out", file)
 	expect(0, "The backup is sound", "", "backup", "verify", file)
 	expect(0, "The log is sound", "", "log", "verify", file)
@@ -93,5 +93,5 @@ func TestFromABackupToARestoreAndARecovery(t *testing.T) {
 		expect(exitFinding, "cut short", "", args...)
 	}
 	assert.NoDirExists(t, filepath.Join(dir, "new", "node-1"))
-	expect(0, "Made 3 of 3 directories", "", append([]string{"recover", config.Dir}, all...)...)
+	expect(0, "Made 3 directories", "", append([]string{"recover", config.Dir}, all...)...)
 }

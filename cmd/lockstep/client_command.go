@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"io"
+	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,13 +23,23 @@ func clientCommand(command *cobra.Command, do func(client.Config) (result any, t
 	if command.Args == nil {
 		command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	}
-	command.Long = cmp.Or(command.Long, command.Short+".") + "\n" + clientExitHelp
+	command.Long = strings.TrimSpace(command.Long + "\n\n" + clientExitHelp)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := client.LoadConfig(*path)
-		if err != nil {
+		if err != nil && *path == "" {
+			return withUsage(command, err)
+		} else if err != nil {
 			return err
 		}
 		config.ReconnectTimeout = cmp.Or(config.ReconnectTimeout, leaderTimeout)
+		config.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+		// An idle reader keeps what the process knows of the cluster from one request to the next. So a command that
+		// polls asks its lookup source no more often, warns of it once, and outlasts its seed.
+		keeper, err := client.NewReader(config)
+		if err != nil {
+			return err
+		}
+		defer keeper.Close()
 		result, text, err := do(config)
 		if err != nil {
 			return err

@@ -17,8 +17,9 @@ func configSetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "set NAME VALUE",
 		Short: "Set a value, or one of Lockstep's limits",
-		Long:  "Set a value on every replica, at one position. The service may refuse it.\n" + changeHelp,
-		Example: "  lockstep config set --config demo/client.yaml band/DEMO 95..105 --depends-on instrument/DEMO\n" +
+		Long:  "It takes effect on every replica at one position. The service may refuse it.\n" + changeHelp,
+		Example: "  lockstep config set --config demo/client.yaml instrument/DEMO \"Demo Inc\"\n" +
+			"  lockstep config set --config demo/client.yaml band/DEMO 95..105 --depends-on instrument/DEMO\n" +
 			"  lockstep config set --config demo/client.yaml band/DEMO 90..110 --if-version 2\n" +
 			"  lockstep config set --config demo/client.yaml lockstep.max_sessions 500\n" +
 			"  lockstep config set --config demo/client.yaml -- note/offset -5",
@@ -49,7 +50,7 @@ func configDeleteCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Delete a value",
-		Long: "Delete a value, unless another depends on it or the service refuses. A limit goes back to what the leader's\nfile says. " +
+		Long: "It is declined if another value depends on it, or the service refuses. A limit goes back to what the leader's\nfile says. " +
 			changeHelp,
 		Example:           "  lockstep config delete --config demo/client.yaml halt/DEMO --yes",
 		Args:              cobra.ExactArgs(1),

@@ -24,7 +24,7 @@ func configGetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "get NAME",
 		Short: "Print a value",
-		Long: "Print a value, with every change that was made before. It is in quotes if it would not show plainly;\n" +
+		Long: "The value reflects every change made before the command. It is in quotes if it would not show plainly;\n" +
 			"--json has it as it is, with its version. If there is no such value, the exit status is 3.",
 		Example:           "  lockstep config get --config demo/client.yaml band/DEMO",
 		Args:              cobra.ExactArgs(1),

@@ -40,7 +40,7 @@ func configWatchCommand() *cobra.Command {
 		Long: "Prints the values named, or all, with those that they depend on; and then what changes, until it is\n" +
 			"interrupted. A \"*\" at the end of a name stands for any rest. It may skip versions: \"config history\"\n" +
 			"has every change. With --json, each line has all the values, and names those that have changed.",
-		Example:           "  lockstep config watch --config demo/client.yaml 'bands/*'\n  lockstep config watch --config demo/client.yaml --count 2 --json halted",
+		Example:           "  lockstep config watch --config demo/client.yaml 'band/*'\n  lockstep config watch --config demo/client.yaml --count 2 --json halt/DEMO",
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: completeNames,
 	}

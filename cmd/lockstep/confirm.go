@@ -19,7 +19,10 @@ func confirmation(command *cobra.Command) (confirm func(question string) error) 
 			return nil
 		}
 		fmt.Fprint(command.ErrOrStderr(), question, " [y/N] ")
-		answer, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n') // no input is no
+		answer, err := bufio.NewReader(command.InOrStdin()).ReadString('\n')
+		if err != nil { // no input is no, and has not ended the question's line
+			fmt.Fprintln(command.ErrOrStderr())
+		}
 		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
 			return fmt.Errorf("%w: nothing was changed; answer y, or give --yes", client.ErrDeclined)
 		}

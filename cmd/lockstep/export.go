@@ -44,7 +44,7 @@ func exportCommand() *cobra.Command {
 		Long: "Writes each event whose cluster time is at or after --from and before --to, with its payload in\n" +
 			"base64. It writes all of them or fails: it never skips events that have been trimmed. A time is a\n" +
 			"date, which means its start in UTC, or is in RFC 3339 with a zone.",
-		Example: "  lockstep export --config demo/client.yaml --stream trades --from 2026-03-02 --to 2026-03-02T16:00:00-05:00 > trades.jsonl",
+		Example: "  lockstep export --config demo/client.yaml --stream dropcopy --from 2026-03-02 --to 2026-03-02T16:00:00-05:00 > fills.jsonl",
 		Args:    cobra.NoArgs,
 	}
 	var e export
@@ -73,11 +73,11 @@ func exportCommand() *cobra.Command {
 		e.config.ReconnectTimeout = cmp.Or(e.config.ReconnectTimeout, leaderTimeout)
 		count, err := e.run(command.Context(), command.OutOrStdout())
 		if trimmed, ok := errors.AsType[*client.TrimmedError](err); ok {
-			return fmt.Errorf("after %d events: %w; --after %v exports what is left", count, err, trimmed.Oldest)
+			return fmt.Errorf("after %s: %w; --after %v exports what is left", counted(count, "event"), err, trimmed.Oldest)
 		} else if err != nil {
-			return fmt.Errorf("after %d events: %w", count, err)
+			return fmt.Errorf("after %s: %w", counted(count, "event"), err)
 		}
-		_, err = fmt.Fprintf(command.ErrOrStderr(), "Exported %d events of stream %q.\n", count, e.stream)
+		_, err = fmt.Fprintf(command.ErrOrStderr(), "Exported %s of stream %q.\n", counted(count, "event"), e.stream)
 		return err
 	}
 	return command

@@ -10,9 +10,7 @@ import (
 )
 
 func leaderCommand() *cobra.Command {
-	command := &cobra.Command{Use: "leader", Short: "Move the lead to another member", Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
-		return command.Help()
-	}}
+	command := &cobra.Command{Use: "leader", Short: "Move the lead to another member"}
 	command.AddCommand(transferCommand())
 	return command
 }

@@ -19,12 +19,7 @@ import (
 const dirHelp = "DIR is the data directory of a node that is not running, a copy of one, or a backup. Nothing in it is changed."
 
 func logCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "log",
-		Short: "Read a stopped node's log",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := &cobra.Command{Use: "log", Short: "Read the log of a stopped node, or of a backup"}
 	command.AddCommand(logDumpCommand(), logVerifyCommand())
 	return command
 }
@@ -139,8 +134,8 @@ func (s logSummary) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Member %d of cluster %+q.\n", s.Member, s.Cluster)
 	if s.First > 0 && s.Last >= s.First {
-		fmt.Fprintf(&text, "Entries %d to %d, known to be committed up to %d: %d batches with %d messages, and %d reports.\n",
-			s.First, s.Last, s.Committed, s.Batches, s.Messages, s.Reports)
+		fmt.Fprintf(&text, "Entries %d to %d, known to be committed up to %d: %s with %s, and %s.\n",
+			s.First, s.Last, s.Committed, counted(s.Batches, "batch"), counted(s.Messages, "message"), counted(s.Reports, "report"))
 	} else if s.First > 0 {
 		fmt.Fprintf(&text, "No entries; the next is %d.\n", s.First)
 	}

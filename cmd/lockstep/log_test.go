@@ -129,7 +129,7 @@ func TestADamagedLogIsReadUpToTheDamageAndLeftAsItIs(t *testing.T) {
 			dir, segment := writtenLog(t)
 			out, err := lockstep(t, "log", "verify", dir)
 			require.NoError(t, err)
-			assert.Contains(t, out, "Entries 1 to 8, known to be committed up to 7: 6 batches with 3 messages, and 1 reports.\nThe log is sound.")
+			assert.Contains(t, out, "Entries 1 to 8, known to be committed up to 7: 6 batches with 3 messages, and 1 report.\nThe log is sound.")
 
 			data, err := os.ReadFile(segment)
 			require.NoError(t, err)

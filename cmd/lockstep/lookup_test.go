@@ -28,3 +28,15 @@ func TestCommandsNeedNoAddressesBesideALookup(t *testing.T) {
 		require.NoError(t, err, command)
 	}
 }
+
+func TestWaitWarnsOnceOfASourceThatFails(t *testing.T) {
+	t.Parallel()
+	config := filepath.Join(t.TempDir(), "client.yaml")
+	require.NoError(t, os.WriteFile(config, []byte("lookup: {file: absent.txt}"), 0o600))
+	var said strings.Builder
+	root := rootCommand()
+	root.SetArgs([]string{"wait", "--config", config, "--timeout", "500ms"})
+	root.SetErr(&said)
+	require.ErrorContains(t, root.ExecuteContext(t.Context()), "absent.txt")
+	require.Equal(t, 1, strings.Count(said.String(), "member lookup failed"), said.String())
+}

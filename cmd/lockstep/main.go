@@ -27,33 +27,17 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "lockstep",
 		Short:         "Set up and operate Lockstep clusters",
+		Example:       "  lockstep init --dir demo --nodes 3\n  lockstep status --config demo/client.yaml",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		initCommand(),
-		formatCommand(),
-		backupCommand(),
-		restoreCommand(),
-		recoverCommand(),
-		certsCommand(),
-		tokenCommand(),
-		statusCommand(),
-		waitCommand(),
-		memberCommand(),
-		describeCommand(),
-		snapshotCommand(),
-		leaderCommand(),
-		suspendCommand(),
-		resumeCommand(),
-		shutdownCommand(),
-		versionCommand(),
-		configCommand(),
-		logCommand(),
-		exportCommand(),
-		quarantineCommand(),
-		vetCommand(),
+	root.SetFlagErrorFunc(withUsage)
+	addGroup(root, "Setting up:", initCommand(), formatCommand(), certsCommand(), tokenCommand(), vetCommand())
+	addGroup(root, "On a running cluster:",
+		statusCommand(), waitCommand(), leaderCommand(), memberCommand(), configCommand(), versionCommand(),
+		snapshotCommand(), suspendCommand(), resumeCommand(), shutdownCommand(), backupCommand(), exportCommand(),
 	)
+	addGroup(root, "On files:", describeCommand(), restoreCommand(), recoverCommand(), quarantineCommand(), logCommand())
 	return root
 }
 

@@ -149,6 +149,6 @@ func confirmLoss(ctx context.Context, config client.Config, change client.Member
 	if err != nil || i < 0 || members.Members[i].Invited {
 		return err
 	}
-	return confirm(fmt.Sprintf("%sMember %d is %s. Its data directory will never take part again, and its node stops if it runs.\n%s it?",
+	return confirm(fmt.Sprintf("%sMember %d is %s. If you go on, its data directory will never take part again, and its node stops if it runs.\n%s it?",
 		memberTable(members), change.ID, condition(members.Members[i]), verb))
 }

@@ -56,7 +56,14 @@ func memberProgress(w io.Writer) func(client.MemberInfo, client.Position) {
 	var last string
 	var printedAt time.Time
 	return func(m client.MemberInfo, commit client.Position) {
-		line, moves := fmt.Sprintf("Member %d (%s) is %s", m.ID, m.Standing, condition(m)), m.Reachable && !m.CaughtUp
+		state := condition(m)
+		switch {
+		case m.Standing == client.StandingInvited:
+			state = "awaited: start its node, unless it runs"
+		case m.Standing == client.StandingNonVoter && m.Reachable && !m.CaughtUp:
+			state = "catching up" // it has no standing of its own for that, as a future voter has
+		}
+		line, moves := fmt.Sprintf("Member %d (%s) is %s", m.ID, m.Standing, state), m.Reachable && m.AppliedPosition < commit && !m.CaughtUp
 		if line == last && (!moves || time.Since(printedAt) < progressInterval) {
 			return
 		}

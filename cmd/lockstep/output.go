@@ -5,7 +5,14 @@ import (
 	"fmt"
 	"io"
 	"unicode/utf16"
+
+	"github.com/dustin/go-humanize/english"
 )
+
+// counted is a number and its noun, as in "1 image" and "2 images".
+func counted[N int | int64 | uint64](n N, noun string) string {
+	return fmt.Sprint(n, " ", english.PluralWord(int(min(n, 2)), noun, ""))
+}
 
 // writeJSON writes one line, in printable ASCII: JSON itself lets some of a terminal's control characters through.
 func writeJSON(w io.Writer, value any) error {

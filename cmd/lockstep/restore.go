@@ -84,11 +84,12 @@ func newClusterCommand(do func(context.Context, string, cluster.RestoreOptions) 
 		} else if *asJSON {
 			return writeJSON(command.OutOrStdout(), report)
 		}
-		next := "Start the nodes."
+		made, next := counted(len(options.Nodes), "directory"), "Start the nodes."
 		if len(options.Nodes) < len(report.Members) {
-			next = fmt.Sprintf("Run the same for each other member, with --id %016x, and then start them all.", report.ID)
+			made = fmt.Sprint("the directory of member ", options.Nodes[0].ID)
+			next = fmt.Sprintf("Run the same, with --id %016x, for each of members %v that has none yet. Then start them all.", report.ID, report.Members)
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), "Made %d of %d directories, up to %s.\n%s\n", len(options.Nodes), len(report.Members), describeEnd(report), next)
+		_, err = fmt.Fprintf(command.OutOrStdout(), "Made %s, up to %s.\n%s\n", made, describeEnd(report), next)
 		return err
 	}
 	return command
@@ -99,11 +100,11 @@ func describeLoss(r cluster.RestoreReport) string {
 	s := r.Source
 	fmt.Fprintf(&text, "%sKept: everything up to %s.\n", describeSource(s), describeEnd(r))
 	if r.Position > s.Committed {
-		fmt.Fprintf(&text, "Of that, entries %d to %d, with %d messages, are not known to be committed. They may have been acknowledged, so they are applied.\n",
-			s.Committed+1, r.Position, r.Uncertain)
+		fmt.Fprintf(&text, "Of that, entries %d to %d, with %s, are not known to be committed. They may have been acknowledged, so they are applied.\n",
+			s.Committed+1, r.Position, counted(r.Uncertain, "message"))
 	}
 	if r.Position < s.Last {
-		fmt.Fprintf(&text, "Dropped: entries %d to %d, with %d messages.\n", r.Position+1, s.Last, r.Dropped)
+		fmt.Fprintf(&text, "Dropped: entries %d to %d, with %s.\n", r.Position+1, s.Last, counted(r.Dropped, "message"))
 	}
 	fmt.Fprintf(&text, "Lost: whatever the old cluster committed after position %d, even if it was acknowledged.\n", s.Last)
 	for _, warning := range r.Warnings {

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/tools/go/analysis/unitchecker"
 
@@ -17,11 +16,12 @@ func vetCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "vet [PACKAGES]",
 		Short: "Find code in a service that may act differently on different replicas",
-		Long: `Vet follows the calls from every hook of every ClusteredService in PACKAGES (by default ./...), and reports
+		Long: `Follows the calls from every hook of every ClusteredService in PACKAGES (by default ./...), and reports
 clocks, randomness, map order, goroutines, I/O and the like. It exits with 3 if it finds any.
 
 To accept a finding, put "//lockstep:ignore REASON" on or above its line.
 It also runs as: go vet -vettool=$(which lockstep) PACKAGES`,
+		Example: "  lockstep vet ./...",
 		RunE: func(command *cobra.Command, patterns []string) error {
 			if len(patterns) == 0 {
 				patterns = []string{"./..."}
@@ -42,7 +42,7 @@ It also runs as: go vet -vettool=$(which lockstep) PACKAGES`,
 			}
 			services := strings.Join(report.Services, ", ")
 			if len(report.Findings) > 0 {
-				return finding{fmt.Errorf("%s in %s", english.Plural(len(report.Findings), "finding", ""), services)}
+				return finding{fmt.Errorf("%s in %s", counted(len(report.Findings), "finding"), services)}
 			}
 			fmt.Fprintln(command.OutOrStdout(), "no findings in", services)
 			return nil

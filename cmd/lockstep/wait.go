@@ -15,7 +15,7 @@ func waitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "wait",
 		Short:   "Wait until there is a leader, and every member is up and has caught up",
-		Long:    "It is for scripts that restart one member after another.",
+		Long:    "It is for scripts that restart one member after another. A member that is invited, or being replaced, is waited for.",
 		Example: "  lockstep wait --config demo/client.yaml --timeout 10m",
 	}
 	timeout := command.Flags().Duration("timeout", time.Minute, "how long to wait")
@@ -25,8 +25,13 @@ func waitCommand() *cobra.Command {
 			if err == nil {
 				err = notReady(status)
 			}
-			if err == nil || exitStatus(err) != exitUnavailable || time.Now().After(deadline) {
+			if err == nil {
+				err = notJoined(command.Context(), config)
+			}
+			if err == nil || exitStatus(err) != exitUnavailable {
 				return status, "Every member is ready.\n", err
+			} else if time.Now().After(deadline) {
+				return nil, "", fmt.Errorf("after %v: %w", *timeout, err)
 			}
 			select {
 			case <-time.After(pollInterval):
@@ -48,4 +53,15 @@ func notReady(status client.ClusterStatus) error {
 		return fmt.Errorf("%w: member %d has not caught up", client.ErrUnavailable, status.Members[i].ID)
 	}
 	return nil
+}
+
+// notJoined finds those whose vote is missing though no status shows it.
+func notJoined(ctx context.Context, config client.Config) error {
+	members, err := client.Members(ctx, config)
+	for _, m := range members.Members {
+		if m.Invited || m.Standing == client.StandingJoining {
+			return fmt.Errorf("%w: member %d has yet to join; see \"lockstep member list\"", client.ErrUnavailable, m.ID)
+		}
+	}
+	return err
 }

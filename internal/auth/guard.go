@@ -113,7 +113,7 @@ func (g *Guard) Authorize(ctx context.Context, r Request, waiting func()) *Denia
 	if r.Action == ReadConfig {
 		r.Granted = !g.config.Required || r.Principal.Admin || grants(g.rules().config, r.Principal.Name, r.Value, r.Prefix)
 		if refusal = fmt.Sprintf("%q may not read the value %.256q", r.Principal.Name, r.Value); r.Prefix {
-			refusal = fmt.Sprintf("%q may not read all the values whose names start with %.256q", r.Principal.Name, r.Value)
+			refusal = fmt.Sprintf("%q may not read all the values that match %.257q", r.Principal.Name, r.Value+"*")
 		}
 	}
 	if g.config.Authorizer == nil {

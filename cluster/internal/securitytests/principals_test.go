@@ -42,13 +42,13 @@ func TestAStrangerIsToldWhyAndLeavesNoTrace(t *testing.T) {
 	for want, config := range map[string]client.Config{
 		"a client certificate or a token is required": r.anonymous(),
 		"the token is not known":                      withToken(t, r.anonymous(), bobsToken+"x"),
-		"the token is not known\"":                    withToken(t, r.anonymous(), auth.HashToken(bobsToken)),
+		": the token is not known":                    withToken(t, r.anonymous(), auth.HashToken(bobsToken)),
 		"a token has at least 16 bytes":               withToken(t, r.anonymous(), "short"),
 		"is not signed by an authority in ca_file":    r.holding(t.TempDir(), alice),
 		"names no client or admin of cluster":         r.holding(r.certsDir(), foreigner),
 		"is a member's, and no client's":              r.holding(r.certsDir(), r.identity(pki.Member, "1")),
 		"differ in name or in role":                   withToken(t, r.ConfigAs("alice"), bobsToken),
-		"differ in name or in role\"":                 withToken(t, r.ConfigAs("root"), rootsToken),
+		"token differ in name or in role":             withToken(t, r.ConfigAs("root"), rootsToken),
 	} {
 		_, statusErr := client.Status(t.Context(), config)
 		_, shutdownErr := client.Shutdown(t.Context(), config)

@@ -89,7 +89,7 @@ func (m *Module) onEvent(event control.Event, state raftState) {
 		if l := m.leading(e.Term); l != nil {
 			m.takeLimits(l, e)
 			l.start(e)
-			m.onLeading()
+			m.readiness.lead(time.Now())
 		}
 	case control.SessionConnected:
 		if l := m.leading(e.Term); l != nil {

@@ -66,10 +66,11 @@ type gossiper struct{ *Module }
 
 func (g gossiper) Condition() gossip.Condition {
 	state, progress := g.view.get(), g.link.Progress()
+	caughtUp, lag := g.caughtUp()
 	return gossip.Condition{
 		Term: state.term, Leader: state.leader, Ready: state.leader != 0 && progress.Term == state.term,
-		Serving: !g.diverged.Load() && !g.lagging.Load(), Commit: g.log.CommitPosition(), Applied: progress.Applied,
-		Load: g.readers.Load() + g.sessionConnections.Load(), History: progress.History.Incarnation,
+		Serving: !g.diverged.Load() && caughtUp && lag <= maxLag,
+		Load:    g.readers.Load() + g.sessionConnections.Load(), History: progress.History.Incarnation,
 	}
 }
 

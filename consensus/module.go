@@ -105,9 +105,7 @@ type Module struct {
 	readingConfig atomic.Int64
 	lowOnSpace    atomic.Bool
 	tidy          chan struct{}
-	// subscribers are among the readers. lagging says that they would do better on another member.
-	readers, subscribers atomic.Int64
-	lagging              atomic.Bool
+	readers       atomic.Int64
 	// reshaping is held while the voters change, and while a version is activated for them.
 	reshaping sync.Mutex
 	watches   *watches
@@ -161,8 +159,6 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.tendMembers)
 	m.running.Go(m.favourPreferred)
 	m.running.Go(m.keepStreams)
-	m.running.Go(m.watchLag)
-	m.running.Go(m.keepWatchersFresh)
 	m.running.Go(m.probeLag)
 	m.running.Go(func() { c.Gossip.Run(m.ctx, gossiper{m}) })
 	m.running.Go(func() { c.Locator.Run(m.ctx) })
@@ -179,6 +175,7 @@ func newModule(c Config) *Module {
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
 	m.audit.member = m.member
 	m.handover.turn, m.handover.urged = make(chan struct{}, 1), make(chan struct{}, 1)
+	m.readiness.wake = make(chan struct{}, 1)
 	m.startMeters()
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()

@@ -69,6 +69,29 @@ func TestTheProbesOfAHungServiceAreBounded(t *testing.T) {
 	require.Zero(t, lag)
 }
 
+func TestADemandIsMetOnlyByALaterProbeThatTheServiceHasReached(t *testing.T) {
+	start := time.Now()
+	at := func(ms int) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
+	r := readiness{within: time.Second, whole: start, wake: make(chan struct{}, 1)}
+	met := func(applied ids.Position) bool {
+		r.judge(applied, at(40))
+		proven, _ := r.demand(at(10))
+		require.Equal(t, proven, !r.awaited())
+		return proven
+	}
+	require.False(t, met(0))
+	require.Len(t, r.wake, 1)
+	r.add(probe{asked: at(9), position: 4})
+	require.False(t, met(4), "the probe is from before the demand")
+	r.lead(at(30))
+	require.False(t, met(4), "no majority has said that the node still leads")
+	r.add(probe{asked: at(20), position: 5})
+	require.False(t, met(4), "the service is not there yet")
+	_, advanced := r.demand(at(10))
+	require.True(t, met(5))
+	<-advanced
+}
+
 func TestABatchIsTimedOnceAndOnlyByItsProposer(t *testing.T) {
 	var timer commitTimer
 	timer.committed(0, 0)

@@ -43,20 +43,19 @@ func (r reader) subscribe(frame wire.Frame) error {
 	if err := r.mayRead(name); err != nil {
 		return err
 	}
-	r.subscribers.Add(1)
-	defer r.subscribers.Add(-1)
 	keepalives := time.NewTicker(wire.MaxKeepalive)
 	defer keepalives.Stop()
 	var chunks []byte
-	// An answer is due at once, and at each tick.
-	for due := true; ; {
+	// An answer is due at once, and at each tick. A member without a leader takes no new subscriber, but keeps
+	// those that it has through an election.
+	for due, first := true, true; ; first = false {
 		var place wire.Place
 		switch chunks, place, err = r.config.Streams.Store.Read(name, after, chunks[:0]); {
 		case err != nil:
 			return err
 		case len(chunks) == 0 && place.Outcome != schema.OutcomeFound:
 			return r.tell(place)
-		case len(chunks) == 0 && due && (r.lagging.Load() || !r.ready()):
+		case len(chunks) == 0 && due && (r.lagging() || (first && !r.ready())):
 			return r.tell(behind)
 		case len(chunks) > 0 || due:
 			if err := r.sendEvents(chunks); err != nil {
@@ -85,19 +84,4 @@ func (r reader) sendEvents(chunks []byte) error {
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()
 	return r.write(encoder.Events(chunks))
-}
-
-// watchLag finds out whether subscribers would do better elsewhere. Asking the leader covers every cause
-// alike: a partition, even one way, a slow link and a service that is paused or hung.
-func (m *Module) watchLag() {
-	ticker := time.NewTicker(wire.MaxKeepalive)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-m.ctx.Done():
-			return
-		case <-ticker.C:
-			m.lagging.Store((m.subscribers.Load() > 0 || m.lagging.Load()) && !m.catchUp())
-		}
-	}
 }

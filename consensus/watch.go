@@ -130,15 +130,19 @@ func (w *watcher) run(said <-chan watcherSays) error {
 				err = w.ask(s.want)
 			}
 		case <-w.keepalives.C:
-			if w.watches.freshness.lagging() {
-				return errBehind
-			}
-			err = w.write(waitFrame)
+			err = w.keepOrDismiss()
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (w *watcher) keepOrDismiss() error {
+	if w.lagging() {
+		return errBehind
+	}
+	return w.write(waitFrame)
 }
 
 // ask answers from no state that is older than the request: a node that has restarted passes through old ones.
@@ -149,17 +153,16 @@ func (w *watcher) ask(want watch.Want) error {
 		}
 	}
 	for asked := time.Now(); ; {
-		confirmed, advanced := w.watches.freshness.demand(asked)
-		if confirmed {
+		proven, advanced := w.readiness.demand(asked)
+		if proven {
 			break
-		}
-		if w.watches.freshness.lagging() {
-			return errBehind
 		}
 		select {
 		case <-advanced:
+		case <-w.ctx.Done():
+			return w.ctx.Err()
 		case <-w.keepalives.C:
-			if err := w.write(waitFrame); err != nil {
+			if err := w.keepOrDismiss(); err != nil {
 				return err
 			}
 		}

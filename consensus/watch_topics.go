@@ -18,8 +18,6 @@ const (
 
 // watches is a node's watchers, and what they share.
 type watches struct {
-	freshness freshness
-
 	mu     sync.Mutex
 	lastID uint64
 	topics map[watch.Topic]*watchedTopic
@@ -36,8 +34,7 @@ type watchedTopic struct {
 
 func newWatches() *watches {
 	return &watches{
-		freshness: freshness{wanted: make(chan struct{}, 1), advanced: make(chan struct{})},
-		topics:    map[watch.Topic]*watchedTopic{watch.Config: {watchers: map[uint64]*watcher{}}, watch.View: {watchers: map[uint64]*watcher{}}},
+		topics: map[watch.Topic]*watchedTopic{watch.Config: {watchers: map[uint64]*watcher{}}, watch.View: {watchers: map[uint64]*watcher{}}},
 	}
 }
 
@@ -58,12 +55,6 @@ func (s *watches) remove(w *watcher) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.topics[w.opening.Topic].watchers, w.id)
-}
-
-func (s *watches) count() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.topics[watch.Config].watchers) + len(s.topics[watch.View].watchers)
 }
 
 // topicState returns the present state, and a channel that is closed when there may be another.

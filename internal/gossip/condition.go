@@ -34,19 +34,18 @@ type Node interface {
 type Condition struct {
 	Term   ids.Term
 	Leader ids.Member
-	// Ready says that the service has reached the leader's term, and Serving that nothing keeps readers away.
-	Ready, Serving  bool
-	Commit, Applied ids.Position
-	Load            int64
+	// Ready says that the service has reached the leader's term, and Serving that neither lag nor anything else
+	// keeps readers away.
+	Ready, Serving bool
+	Load           int64
 	// History is known once the member is Ready.
 	History ids.Incarnation
 }
 
 // report is what a member has last said of itself.
 type report struct {
-	Commit   ids.Position `json:"commit"`
-	CaughtUp bool         `json:"caught_up"`
-	Load     int64        `json:"load"`
+	CaughtUp bool  `json:"caught_up"`
+	Load     int64 `json:"load"`
 
 	leader ids.Member
 	heard  time.Time
@@ -72,13 +71,9 @@ func (k *Keeper) Run(ctx context.Context, node Node) {
 		}
 	})
 	links := map[ids.Member]context.CancelFunc{}
-	// A member is caught up if it has applied what any had committed one to two intervals ago.
-	var due, next ids.Position
-	for markedAt := time.Now(); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		changed, condition := k.config.Roster.Changed(), node.Condition()
-		if commit := k.sample(condition, due); time.Since(markedAt) >= noteInterval {
-			due, next, markedAt = next, commit, time.Now()
-		}
+		k.sample(condition)
 		k.mu.Lock()
 		members := k.members()
 		k.mu.Unlock()
@@ -108,8 +103,8 @@ func (k *Keeper) Run(ctx context.Context, node Node) {
 	}
 }
 
-// sample acts on the node's condition, and returns the highest commit position that it knows of.
-func (k *Keeper) sample(c Condition, due ids.Position) (commit ids.Position) {
+// sample acts on the node's condition.
+func (k *Keeper) sample(c Condition) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if c.Leader == k.self && c.Ready {
@@ -117,7 +112,7 @@ func (k *Keeper) sample(c Condition, due ids.Position) (commit ids.Position) {
 	}
 	// A member that does not vote never campaigns, and so would follow a lost leader for ever.
 	led := c.Leader == k.self || k.reports[c.Leader].fresh()
-	own := &report{Commit: c.Commit, CaughtUp: led && c.Ready && c.Serving && c.Applied >= due, Load: c.Load, leader: c.Leader, heard: time.Now()}
+	own := &report{CaughtUp: led && c.Ready && c.Serving, Load: c.Load, leader: c.Leader, heard: time.Now()}
 	if last := k.reports[k.self]; last == nil || last.CaughtUp != own.CaughtUp {
 		renew(&k.news)
 	}
@@ -127,10 +122,6 @@ func (k *Keeper) sample(c Condition, due ids.Position) (commit ids.Position) {
 	maps.DeleteFunc(k.announced, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
 	maps.DeleteFunc(k.suggested, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
 	maps.DeleteFunc(k.reports, func(id ids.Member, _ *report) bool { return gone(id) })
-	for _, r := range k.reports {
-		commit = max(commit, r.Commit)
-	}
-	return commit
 }
 
 // Leader is the member that this node follows and is in touch with, or 0.

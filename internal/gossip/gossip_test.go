@@ -145,7 +145,7 @@ func (w *world) adjust(id ids.Member, adjust func(*Condition)) {
 func (m *member) Condition() (c Condition) {
 	w := m.world
 	w.locked(func() {
-		if c = (Condition{Term: w.term, Leader: w.leader, Ready: w.leader != 0, Serving: true, Commit: 9, Applied: 9}); m.adjust != nil {
+		if c = (Condition{Term: w.term, Leader: w.leader, Ready: w.leader != 0, Serving: true}); m.adjust != nil {
 			m.adjust(&c)
 		}
 	})
@@ -354,7 +354,6 @@ func TestReplicasAreCaughtUpWithinTheWishAndLeastLoadedFirst(t *testing.T) {
 		assert.Equal(w.t, map[ids.Member]int{2: 4, 3: 6}, sent)
 
 		for _, unfit := range []func(*Condition){
-			func(c *Condition) { c.Commit, c.Applied = 5, 5 },
 			func(c *Condition) { c.Ready = false },
 			func(c *Condition) { c.Serving = false },
 		} {

@@ -1,0 +1,46 @@
+package cluster_test
+
+import (
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/watch"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+func TestAMemberWithoutALeaderKeepsItsSubscribersForAsLongAsAnElectionMayTake(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	var (
+		follower   = r.follower()
+		subscriber rawWatcher
+		upToDate   time.Time
+	)
+	r.await("the follower has been up to date, and has a subscriber", func() bool {
+		upToDate = time.Now()
+		if r.rawWatcher(follower, watch.Want{Names: []string{"a"}}).answer().Kind != schema.BodyPush {
+			return false
+		}
+		conn, err := net.Dial("tcp", r.ClientConfig().Addresses[follower-1])
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		require.NoError(t, conn.SetDeadline(time.Now().Add(testDeadline)))
+		subscriber = rawWatcher{t: t, conn: conn, frames: wire.NewReader(conn)}
+		subscriber.say(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, new(wire.Encoder).Read(""), new(wire.Encoder).Subscribe("s", 0)))
+		return subscriber.answer().Kind == schema.BodyEvents
+	})
+	r.Partition(follower)
+	frame := subscriber.answer()
+	for frame.Kind == schema.BodyEvents {
+		frame = subscriber.answer()
+	}
+	require.Equal(t, schema.BodyPlace, frame.Kind)
+	assert.Equal(t, schema.OutcomeBehind, frame.Place().Outcome)
+	assert.Greater(t, time.Since(upToDate), 1500*time.Millisecond)
+}

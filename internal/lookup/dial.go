@@ -11,47 +11,81 @@ import (
 	"time"
 )
 
-// maxNames bounds what a Dialer remembers.
-const maxNames = 4 * MaxAddresses
+const (
+	// maxNames bounds what a Dialer remembers.
+	maxNames = 4 * MaxAddresses
+	// silenceRest is how long a name is not waited for, after it has had no answer in time.
+	silenceRest = 5 * time.Second
+)
 
 // Dialer connects through the settings' DNS server. While a name fails to resolve, it goes where that name led
 // last. Any goroutine may use it.
 type Dialer struct {
 	dialer net.Dialer
 
-	mu sync.Mutex
-	// last has an IP address for each name.
-	last map[string]string
+	mu    sync.Mutex
+	names map[string]knownName
+}
+
+// knownName has the IP address that a name led to last, and when it last had no answer in time.
+type knownName struct {
+	ip       string
+	silentAt time.Time
 }
 
 // NewDialer takes the time allowed for one attempt.
 func NewDialer(s Settings, timeout time.Duration) *Dialer {
-	d := &Dialer{dialer: net.Dialer{Timeout: timeout}, last: map[string]string{}}
+	d := &Dialer{dialer: net.Dialer{Timeout: timeout}, names: map[string]knownName{}}
 	if s.DNSServer != "" {
 		d.dialer.Resolver = s.resolver()
 	}
 	return d
 }
 
-// DialContext is that of net.Dialer.
+// DialContext is that of net.Dialer. A silent server may use up all of a caller's time, and so the next
+// dials go first to where the name led last.
 func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := d.dialer.DialContext(ctx, network, address)
 	host, port, _ := net.SplitHostPort(address)
-	if err == nil {
-		d.remember(host, conn.RemoteAddr())
-	} else if _, unresolved := errors.AsType[*net.DNSError](err); unresolved {
-		d.mu.Lock()
-		last := d.last[host]
-		d.mu.Unlock()
-		if last != "" {
-			conn, lastErr := d.dialer.DialContext(ctx, network, net.JoinHostPort(last, port))
-			if lastErr == nil {
-				return conn, nil
-			}
-			err = fmt.Errorf("%w, where the name led last; and now: %s", lastErr, err.Error())
+	d.mu.Lock()
+	last := d.names[host]
+	d.mu.Unlock()
+	var lastErr error
+	if time.Since(last.silentAt) < silenceRest {
+		var conn net.Conn
+		if conn, lastErr = d.dialer.DialContext(ctx, network, net.JoinHostPort(last.ip, port)); lastErr == nil {
+			return conn, nil
+		} else if ctx.Err() != nil {
+			return nil, lastErr
 		}
 	}
-	return conn, err
+	conn, err := d.dialer.DialContext(ctx, network, address)
+	if err == nil {
+		d.remember(host, conn.RemoteAddr())
+		return conn, nil
+	}
+	failure, unresolved := errors.AsType[*net.DNSError](err)
+	if !unresolved || last.ip == "" {
+		return nil, err
+	}
+	if lastErr == nil {
+		// If that address has just failed, the rest is not renewed: the member may have moved.
+		if failure.IsTimeout {
+			d.noteSilence(host)
+		}
+		if conn, lastErr = d.dialer.DialContext(ctx, network, net.JoinHostPort(last.ip, port)); lastErr == nil {
+			return conn, nil
+		}
+	}
+	return nil, fmt.Errorf("%w, where the name led last; and now: %s", lastErr, err.Error())
+}
+
+func (d *Dialer) noteSilence(host string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if name, known := d.names[host]; known {
+		name.silentAt = time.Now()
+		d.names[host] = name
+	}
 }
 
 // Listen opens a TCP port. It waits up to 5 s for the host's name to resolve, as that of a new pod may not at once.
@@ -81,8 +115,8 @@ func (d *Dialer) remember(host string, remote net.Addr) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.last) >= maxNames {
-		clear(d.last)
+	if len(d.names) >= maxNames {
+		clear(d.names)
 	}
-	d.last[host] = reached
+	d.names[host] = knownName{ip: reached}
 }

@@ -282,6 +282,33 @@ func TestANameThatFailsToResolveLeadsWhereItLedLast(t *testing.T) {
 	assert.ErrorContains(t, err, "no such host")
 }
 
+func TestASilentServerDoesNotUseUpTheTimeOfEveryDial(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	dns := lookuptest.NewDNS(t)
+	dns.Set("one.test", "127.0.0.1")
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	d := NewDialer(Settings{DNSServer: dns.Address}, time.Second)
+	// Like a node that dials its peer, it allows no more time than the dialer does.
+	reaches := func() bool {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		conn, err := d.DialContext(ctx, "tcp", "one.test:"+port)
+		return err == nil && conn.Close() == nil
+	}
+	require.Eventually(t, reaches, 20*time.Second, time.Millisecond)
+	dns.SetMode(lookuptest.Silent)
+	require.Eventually(t, reaches, 20*time.Second, time.Millisecond)
+
+	dns.SetMode(lookuptest.Up)
+	require.NoError(t, listener.Close())
+	asked := dns.Asked()
+	assert.False(t, reaches())
+	assert.Greater(t, dns.Asked(), asked, "the member may have moved")
+}
+
 func TestListenWaitsForItsOwnNameToResolve(t *testing.T) {
 	t.Parallel()
 	dns := lookuptest.NewDNS(t)

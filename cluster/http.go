@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -58,9 +57,14 @@ func (m *monitor) exposeEarly(d *directory) error {
 	return m.expose(d, keys, guard)
 }
 
-// expose puts the node on its registry and its HTTP port, if it has them and is not there yet.
+// expose puts the node on its registry and its HTTP port, if it has them and is not there yet. A joiner may be
+// there from before a seed had told it the cluster's name, which is in the label of every metric.
 func (m *monitor) expose(d *directory, keys *pki.Keys, guard *auth.Guard) error {
-	c, cluster := d.config, cmp.Or(d.identity.Cluster, d.config.Cluster)
+	c, cluster := d.config, d.clusterName()
+	if cluster != m.exposedAs {
+		m.withdraw()
+		m.exposedAs = cluster
+	}
 	if (c.Metrics == nil && c.HTTPAddress == "") || m.registered != nil || m.server != nil {
 		return nil
 	}

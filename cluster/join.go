@@ -107,6 +107,9 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		case !answered && len(c.Members) == 0 && c.hasSeeds() && !errors.Is(seedErr, locator.ErrRefused):
 			// This node can be no founder, so there is nothing for it to do but wait.
 			if time.Since(missedAt) > invitationReminder {
+				if err := waiting(d); err != nil {
+					return nil, err
+				}
 				missedAt = time.Now()
 				c.Logger.Warn("the data directory is empty, and no seed answers or leads to a member that does, so this node waits", "error", fmt.Sprint(seedErr))
 			}

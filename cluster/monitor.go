@@ -34,6 +34,8 @@ type monitor struct {
 	// These are nil unless they are in use.
 	registered *metrics.Collector
 	server     *web.Server
+	// exposedAs is the cluster's name as they give it.
+	exposedAs string
 
 	stop    chan struct{}
 	beating sync.WaitGroup

@@ -139,6 +139,33 @@ func TestANodeThatWaitsToBeInvitedIsLiveAndIsThenShownAsANonVoter(t *testing.T) 
 	r.awaitStatus(2, "readyz", http.StatusServiceUnavailable)
 }
 
+func TestAJoinerWithOnlyASeedIsLiveWhileThatIsDownAndLabelsItsMetricsWithTheCluster(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.Init, 3)
+	joiner := &r.configs[2]
+	own, seed := joiner.Members[2], joiner.Members[0]
+	joiner.Cluster, joiner.Members, joiner.Dir, joiner.Seeds = "", nil, t.TempDir(), []string{seed.ClientAddress}
+	joiner.ClientAddress, joiner.PeerAddress = own.ClientAddress, own.PeerAddress
+	ctx, giveUp := context.WithCancel(r.ctx)
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	defer giveUp()
+	r.ctx = ctx
+	starting.Go(func() { assert.NoError(t, r.tryStart(2)) })
+	r.await("its port is open", func() bool {
+		conn, err := net.Dial("tcp", joiner.HTTPAddress)
+		return err == nil && conn.Close() == nil
+	})
+	r.requireLiveAndNotReady(2)
+
+	require.NoError(t, r.tryStart(0))
+	require.NoError(t, r.tryStart(1))
+	require.NoError(t, client.RemoveMember(r.ctx, r.clients, client.MemberChange{ID: 3}))
+	require.NoError(t, client.AddMember(r.ctx, r.clients, client.MemberChange{ID: 3, NonVoter: true}))
+	starting.Wait()
+	require.Contains(t, r.get(2, "metrics").body, `lockstep_ready{cluster="`+r.clients.Cluster+`",member="3"}`)
+}
+
 // stuckLog is a pipe that nobody reads, from the line with some text on.
 type stuckLog struct {
 	text  string

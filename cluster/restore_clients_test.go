@@ -103,6 +103,10 @@ func TestOldMembersBesideTheNewClusterNeitherJoinNorMisleadIt(t *testing.T) {
 	answer, err := r.reader(r.via(2)).Query(r.ctx, []byte("s"))
 	require.NoError(t, err)
 	assert.Equal(t, "1", string(answer.Payload), "the old cluster has taken nothing from the new one's clients")
+	status, err := client.Status(r.ctx, r.ClientConfig())
+	require.NoError(t, err)
+	assert.Zero(t, status.Leader, "the old cluster's leader must not pass for the new one's")
+	assert.Equal(t, []client.Role{client.Unreachable, client.Unreachable}, []client.Role{status.Members[1].Role, status.Members[2].Role})
 
 	use(false, 2, 3)
 	r.expect(s, "publish s 1 1")

@@ -49,14 +49,15 @@ type ClusterStatus struct {
 }
 
 // Status asks each member once, and needs no leader, nor an admin. It returns ErrUnavailable if none answers.
+// A node that is left over from before a restore counts as unreachable, if any of the restored cluster answers.
 func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 	d, err := newDialer(config)
 	if err != nil {
 		return ClusterStatus{}, err
 	}
 	defer d.close()
-	members, answers := map[MemberID]MemberStatus{}, map[MemberID]wire.StatusResult{}
-	asked, err := d.askSeeds(ctx, config.Cluster, members, answers)
+	responses, asked, err := d.askSeeds(ctx, config.Cluster)
+	members, _ := byMember(responses)
 	if len(members) == 0 {
 		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
@@ -70,7 +71,8 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 		}
 	}
 	d.book.greeted(greeting{cluster: config.Cluster, addresses: slices.Sorted(slices.Values(all))})
-	_ = d.askStatus(ctx, config.Cluster, others, members, answers) // they stay Unreachable
+	more, _ := d.askStatus(ctx, config.Cluster, others) // they stay Unreachable
+	members, answers := byMember(append(responses, more...))
 
 	status := ClusterStatus{Members: slices.SortedFunc(maps.Values(members), func(a, b MemberStatus) int { return cmp.Compare(a.ID, b.ID) })}
 	for _, m := range status.Members {
@@ -84,20 +86,21 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 }
 
 // askSeeds asks the addresses that are only remembered if no seed answers, since one of them may have left.
-func (d *dialer) askSeeds(ctx context.Context, cluster string, members map[MemberID]MemberStatus, answers map[MemberID]wire.StatusResult) (asked []string, err error) {
+func (d *dialer) askSeeds(ctx context.Context, cluster string) (responses []wire.StatusResult, asked []string, err error) {
 	asked = d.seeds(ctx)
-	if err = d.askStatus(ctx, cluster, asked, members, answers); len(asked) == 0 {
+	if responses, err = d.askStatus(ctx, cluster, asked); len(asked) == 0 {
 		err = d.noAddress()
 	}
-	if len(members) > 0 || d.book.cache == nil {
-		return asked, err
+	if len(responses) > 0 || d.book.cache == nil {
+		return responses, asked, err
 	}
 	cached := slices.DeleteFunc(d.addresses(ctx, false), func(address string) bool { return slices.Contains(asked, address) })
-	return slices.Concat(asked, cached), errors.Join(err, d.askStatus(ctx, cluster, cached, members, answers))
+	responses, cachedErr := d.askStatus(ctx, cluster, cached)
+	return responses, slices.Concat(asked, cached), errors.Join(err, cachedErr)
 }
 
-// askStatus adds the answers to members, along with the members that they name.
-func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []string, members map[MemberID]MemberStatus, answers map[MemberID]wire.StatusResult) error {
+// askStatus returns the responses that there were, and the failures of the rest.
+func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []string) ([]wire.StatusResult, error) {
 	responses, errs := make([]wire.StatusResult, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
@@ -106,19 +109,34 @@ func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []stri
 		})
 	}
 	asking.Wait()
+	return slices.DeleteFunc(responses, func(r wire.StatusResult) bool { return r.Status.ID == 0 }), errors.Join(errs...)
+}
+
+// byMember has those that have answered, along with the members that they name.
+func byMember(responses []wire.StatusResult) (map[MemberID]MemberStatus, map[MemberID]wire.StatusResult) {
+	var latest wire.StatusResult
+	for _, response := range responses {
+		if response.Status.History.Incarnation > latest.Status.History.Incarnation {
+			latest = response
+		}
+	}
+	// A restored member that still replays has the old history too, but not the old directories' incarnation.
+	responses = slices.DeleteFunc(slices.Clone(responses), func(r wire.StatusResult) bool {
+		return r.View.Cluster == latest.View.Cluster && r.View.Incarnation != latest.View.Incarnation &&
+			r.Status.History.Incarnation < latest.Status.History.Incarnation
+	})
 	// Where two name different addresses for a member, one has yet to hear of its move.
 	slices.SortStableFunc(responses, func(a, b wire.StatusResult) int { return cmp.Compare(b.View.Version, a.View.Version) })
+	members, answers := map[MemberID]MemberStatus{}, map[MemberID]wire.StatusResult{}
 	for _, response := range responses {
 		for id, address := range response.Members {
 			if _, known := members[id]; !known {
 				members[id] = MemberStatus{ID: id, Role: Unreachable, Address: address}
 			}
 		}
-		if response.Status.ID != 0 {
-			members[response.Status.ID], answers[response.Status.ID] = response.Status, response
-		}
+		members[response.Status.ID], answers[response.Status.ID] = response.Status, response
 	}
-	return errors.Join(errs...)
+	return members, answers
 }
 
 // Snapshot has every member write an image at one position, and returns that once the leader has.

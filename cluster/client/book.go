@@ -63,6 +63,8 @@ type book struct {
 	leader string
 	// heartbeat is 0 until the cluster has answered.
 	heartbeat time.Duration
+	// refreshed is whether the refresher has been started.
+	refreshed bool
 	failed    map[string]time.Time
 }
 
@@ -190,6 +192,8 @@ type greeting struct {
 	cluster, leader string
 	addresses       []string
 	heartbeat       time.Duration
+	// lasting marks a connection that may stay while the members change, though it gives no heartbeat.
+	lasting bool
 }
 
 func (b *book) greeted(g greeting) {
@@ -209,7 +213,8 @@ func (b *book) take(g greeting) {
 		b.Told = g.addresses[:min(len(g.addresses), wire.MaxViewMembers)]
 	}
 	b.Cluster, b.leader = cmp.Or(b.Cluster, g.cluster), cmp.Or(g.leader, b.leader)
-	if b.heartbeat == 0 && g.heartbeat > 0 && b.life.Err() == nil {
+	if !b.refreshed && (g.heartbeat > 0 || g.lasting) && b.life.Err() == nil {
+		b.refreshed = true
 		b.refreshing.Go(b.keepFresh)
 	}
 	b.heartbeat = cmp.Or(max(g.heartbeat, 0), b.heartbeat)
@@ -225,8 +230,9 @@ func (b *book) located(l wire.ServerLocation) (settled bool) {
 	defer b.mu.Unlock()
 	before, view := b.View, l.View
 	sameHistory := view.SameHistory(before)
-	// Incarnations have no order, but a member that is left over from before a restore has no leader.
-	if !b.isOurs(view.Cluster) || (sameHistory && view.Version < before.Version) || (!sameHistory && b.live && l.Leader == "") {
+	// A member that is left over from before a restore has no leader, unless enough are left to elect one.
+	leftOver := !sameHistory && b.live && (l.Leader == "" || (view.History != 0 && view.History < before.History))
+	if !b.isOurs(view.Cluster) || (sameHistory && view.Version < before.Version) || leftOver {
 		return false
 	}
 	b.take(greeting{cluster: view.Cluster, leader: l.Leader, addresses: l.Locators, heartbeat: l.Heartbeat})

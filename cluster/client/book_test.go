@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +55,35 @@ func TestAnAnswerThatIsBehindOrAStrangersChangesNothing(t *testing.T) {
 	}
 	assert.True(t, d.book.located(location("c", 2, 1, "restored:1", "restored:1")))
 	assert.Equal(t, []string{"restored:1", "seed:1"}, d.addresses(t.Context(), true))
+}
+
+func TestAnOldClusterThatStillHasALeaderDoesNotDisplaceTheRestoredOne(t *testing.T) {
+	d, err := newDialer(Config{Addresses: []string{"seed:1"}})
+	require.NoError(t, err)
+	defer d.close()
+	location := func(history Incarnation, address string) wire.ServerLocation {
+		view := View{Cluster: "c", Incarnation: 9 - history, History: history, Version: 5, Leader: 1, Members: []ViewMember{{ID: 1, Address: address}}}
+		return wire.ServerLocation{View: view, Leader: address, Locators: []string{address}}
+	}
+	assert.True(t, d.book.located(location(1, "old:1")))
+	assert.True(t, d.book.located(location(2, "restored:1")))
+	assert.False(t, d.book.located(location(1, "old:1")))
+	assert.Equal(t, []string{"restored:1", "seed:1"}, d.addresses(t.Context(), true))
+}
+
+func TestAProcessThatOnlyWatchesKeepsItsViewAndItsCacheUpToDate(t *testing.T) {
+	c := newScripted(t, "c", 2)
+	c.issue(1, c.addresses[0])
+	c.change(func() { c.location.Heartbeat = time.Millisecond })
+	config := Config{Cluster: "c", Addresses: c.addresses[:1], CacheFile: filepath.Join(t.TempDir(), "cache")}
+	w, err := WatchConfig(t.Context(), config, WatchOptions{})
+	require.NoError(t, err)
+	defer w.Close()
+	c.issue(1, c.addresses...)
+	require.Eventually(t, func() bool {
+		text, _ := os.ReadFile(config.CacheFile)
+		return strings.Contains(string(text), c.addresses[1])
+	}, patience, tick)
 }
 
 func TestADeadAddressIsTriedLastByEverySessionOfTheProcess(t *testing.T) {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -35,7 +36,7 @@ func (b *book) reconnected() {
 func (b *book) keepFresh() {
 	for retry := time.Duration(0); ; {
 		b.mu.Lock()
-		wait := refreshBeats * min(b.heartbeat, time.Hour)
+		wait := refreshBeats * min(cmp.Or(b.heartbeat, wire.MaxKeepalive), time.Hour)
 		b.mu.Unlock()
 		if retry > 0 {
 			retry = min(retry, wait)

@@ -93,7 +93,7 @@ func (r *replicas) connect(ctx context.Context, address string) (*replica, error
 		return nil, errors.Join(fmt.Errorf("%s is of an earlier incarnation than another member", address), l.conn.Close())
 	}
 	r.cluster, r.found = reading.Cluster.Name, true
-	r.dialer.book.greeted(greeting{cluster: r.cluster, addresses: reading.Addresses})
+	r.dialer.book.greeted(greeting{cluster: r.cluster, addresses: reading.Addresses, lasting: true})
 	return &replica{link: l, incarnation: reading.Cluster.Incarnation}, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -135,8 +136,11 @@ func (c *scripted) answer(conn net.Conn, address string, frame wire.Frame) []byt
 		}
 		c.sessions = append(c.sessions, conn)
 		return e.Connected(wire.Connected{Cluster: cluster, Session: 1, Keepalive: time.Hour, Heartbeat: time.Hour, FirstReply: 1, Addresses: l.Locators})
-	case schema.BodyRead:
+	case schema.BodyRead, schema.BodyWatch:
 		return e.Reading(wire.Reading{Cluster: cluster, Addresses: l.Locators})
+	case schema.BodyWant:
+		want, _ := frame.Want()
+		return e.Push(watch.Push{Request: want.Request, Nonce: 1})
 	case schema.BodyQuery:
 		return e.Answer(wire.Answer{Payload: []byte(address)})
 	case schema.BodyClose:

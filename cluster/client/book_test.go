@@ -179,6 +179,31 @@ func TestReadsGoWhereTheLocatorAndTheConfigSay(t *testing.T) {
 	assert.ErrorContains(t, err, "no member is known to be in the group risk and the zone south")
 }
 
+func TestALocatorWithoutALeaderDoesNotHaveTheLastWordOnAZone(t *testing.T) {
+	cutOff, c := newScripted(t, "c", 2), newScripted(t, "c", 2)
+	cutOff.change(func() {
+		cutOff.location.Leader, cutOff.location.View.Members[1].Zone = "", "west"
+		cutOff.down[cutOff.addresses[1]] = true // where the member was before it moved
+	})
+	c.change(func() { c.location.View.Members[1].Zone = "west" })
+	r, err := NewReader(Config{Addresses: []string{cutOff.addresses[0], c.addresses[0]}, Replica: ReplicaConfig{Zone: "west"}, ReconnectTimeout: 1})
+	require.NoError(t, err)
+	defer r.Close()
+	expect := func(address string) {
+		t.Helper()
+		answer, err := r.QueryStale(t.Context(), nil)
+		require.NoError(t, err)
+		assert.Equal(t, address, string(answer.Payload))
+	}
+	expect(c.addresses[1])
+
+	c.change(func() { c.location.Leader = "" })
+	r, err = NewReader(Config{Addresses: c.addresses[:1], Replica: ReplicaConfig{Zone: "west"}, ReconnectTimeout: 1})
+	require.NoError(t, err)
+	defer r.Close()
+	expect(c.addresses[1]) // a stale query needs no leader anywhere
+}
+
 func TestATokenIsNotSentInTheClearToWhatASourceOrTheCacheNames(t *testing.T) {
 	dir := t.TempDir()
 	config := Config{Cluster: "c", Lookup: Lookup{File: filepath.Join(dir, "members")}, CacheFile: filepath.Join(dir, "cache"), Token: fixedToken, ReconnectTimeout: time.Hour}

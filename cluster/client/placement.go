@@ -100,11 +100,14 @@ func (r *replicas) place(ctx context.Context) (o round) {
 		location, err := r.dialer.locateServer(ctx, cluster, address, wish)
 		if err == nil {
 			book.located(location)
-			// A node that is cut off, or has just started, may not have heard of the members that are wanted.
-			if o.ranked = r.wanted.rank(location.Replicas, location.View); len(o.ranked) == 0 && r.wanted.narrows() {
-				unmatched = address
+			// A node that is cut off, has just started or is left over from before a restore may not have heard of
+			// the members that are wanted, or of where they are now.
+			ranked := r.wanted.rank(location.Replicas, location.View)
+			if r.wanted.narrows() && (len(ranked) == 0 || location.Leader == "") {
+				o.ranked, unmatched = append(o.ranked, ranked...), address
 				continue
 			}
+			o.ranked = ranked
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.ranked, r.placed = o.ranked, time.Now()
@@ -118,7 +121,7 @@ func (r *replicas) place(ctx context.Context) (o round) {
 			break
 		}
 	}
-	if unmatched != "" {
+	if unmatched != "" && len(o.ranked) == 0 {
 		o.fail(unmatched, r.wanted.noMatch())
 	}
 	return o

@@ -126,12 +126,13 @@ func (s checkup) mayRemove(replica ids.Replica) error {
 		return s.health[r.Member()].Reachable && s.health[r.Member()].StreamHoles == 0
 	}
 	for other, votes := range s.Votes {
-		if votes && other != replica && whole(other) {
+		// A service that is behind may have yet to load the image that gives it holes.
+		if votes && other != replica && whole(other) && s.health[other.Member()].CaughtUp {
 			return nil
 		}
 	}
 	if whole(replica) {
-		return declined("member %d has events of the streams that the other voters have yet to fetch; try again once they have", replica.Member())
+		return declined("member %d has events of the streams that the other voters may have yet to fetch; try again once one of them has caught up", replica.Member())
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
 		'w': {Reachable: true, Follows: true, CaughtUp: true}, 'd': {}, 'l': {Reachable: true}, 's': {Reachable: true, Follows: true},
 		'h': {Reachable: true, Follows: true, CaughtUp: true, StreamHoles: 1},
 	}
-	remove, promote := checkup.mayRemove, checkup.mayPromote
+	remove, replace, promote := checkup.mayRemove, checkup.mayReplace, checkup.mayPromote
 	for _, c := range []struct {
 		members string
 		// judge is asked about the last.
@@ -36,6 +36,13 @@ func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
 		{"wW", remove, "the only voter"},
 		{"HHW", remove, "has events"},
 		{"HHD", remove, ""},
+		{"HSW", remove, "has events"},
+		{"WW", replace, ""},
+		{"WWwW", replace, ""},
+		{"WwW", replace, "members [2] have yet to join"},
+		{"WWddW", replace, "members [3 4] have yet to join"},
+		{"WWddD", replace, ""},
+		{"WDW", replace, "members [2] are unreachable"},
 		{"WWDw", promote, ""},
 		{"WWDh", promote, ""},
 		{"WWWh", promote, "yet to fetch"},

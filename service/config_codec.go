@@ -16,9 +16,9 @@ import (
 // configRecord is followed by each value in the order of the names, then by a decisionRecord and a value for each
 // change in the history, and then by a decisionRecord for each refusal.
 type configRecord struct {
-	Version, Decided, Forgotten uint64
-	Base                        batch.Limits
-	Values, History, Refusals   uint32
+	Version, Trimmed, Decided, Forgotten uint64
+	Base                                 batch.Limits
+	Values, History, Refusals            uint32
 }
 
 // valueRecord is followed by four texts: the name, the value, the principal, and the dependencies between spaces.
@@ -37,7 +37,7 @@ type decisionRecord struct {
 
 func recordOfConfig(c liveconfig.Saved) configRecord {
 	return configRecord{
-		Version: c.Version, Decided: c.Decided, Forgotten: c.Forgotten, Base: c.Base,
+		Version: c.Version, Trimmed: c.Trimmed, Decided: c.Decided, Forgotten: c.Forgotten, Base: c.Base,
 		Values: uint32(len(c.Values)), History: uint32(len(c.History)), Refusals: uint32(len(c.Refusals)),
 	}
 }
@@ -78,7 +78,7 @@ func (r *replica) readConfig(from io.Reader) (err error) {
 	if record.Values > liveconfig.MaxValues || record.History > liveconfig.MaxHistory || record.Refusals > liveconfig.MaxRefusals {
 		return errors.New("it has more values or outcomes than there can be")
 	}
-	saved := liveconfig.Saved{Version: record.Version, Decided: record.Decided, Forgotten: record.Forgotten, Base: record.Base}
+	saved := liveconfig.Saved{Version: record.Version, Trimmed: record.Trimmed, Decided: record.Decided, Forgotten: record.Forgotten, Base: record.Base}
 	for range record.Values {
 		v := new(liveconfig.Value)
 		if saved.Values = append(saved.Values, v); err == nil {

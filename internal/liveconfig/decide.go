@@ -20,7 +20,8 @@ const (
 	MaxRefusals = 1000
 	// maxReasonBytes bounds what is kept of a service's error.
 	maxReasonBytes = 1024
-	restoreLeap    = 1 << 32
+	// restoreLeap is more requests than a cluster decides in its life.
+	restoreLeap = 1_000_000_000
 )
 
 // Verdict is what became of a request. Only Applied has changed anything.
@@ -93,9 +94,11 @@ func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, bat
 }
 
 // Restored returns the state with which a restored cluster goes on. A request that began in the lost part of the
-// history must not pass for one that begins now, so the count of requests leaps beyond any that that reached.
+// history must not pass for one that begins now, nor a version from there for a new one. So both counts leap beyond
+// any that that reached.
 func (s *State) Restored() *State {
 	next := new(*s)
+	next.Version += restoreLeap
 	next.Decided += restoreLeap
 	next.Forgotten = next.Decided
 	return next
@@ -143,6 +146,7 @@ func (s *State) remember(kept []*Decision, c *batch.ConfigChange, outcome Outcom
 	}
 	for ; len(kept) > most || bytes > MaxBytes; kept = kept[1:] {
 		s.Forgotten, bytes = max(s.Forgotten, kept[0].Serial), bytes-kept[0].Change.size()
+		s.trimmed = max(s.trimmed, kept[0].Change.Version)
 	}
 	return kept
 }

@@ -92,6 +92,23 @@ func TestARequestFromBeforeARestoreDoesNotLandAfterIt(t *testing.T) {
 	assert.Equal(t, Forgotten, c.attempt(late).Verdict)
 }
 
+func TestAVersionThatARestoreHasLostIsNotGivenAgain(t *testing.T) {
+	c := newTable(t)
+	kept := c.set("kept", "").Change.Version
+	for range 2 {
+		backup := c.State
+		lost := c.set("a", "lost").Change.Version
+		c.State = backup.Restored()
+		c.set("a", "after the restore")
+		assert.Equal(t, Conflict, c.attempt(c.begin(batch.ConfigChange{Name: "a", Compare: true, IfVersion: lost})).Verdict)
+	}
+	assert.Equal(t, Applied, c.attempt(c.begin(batch.ConfigChange{Name: "kept", Compare: true, IfVersion: kept})).Verdict)
+	assert.Zero(t, c.Trimmed())
+	loaded, err := Restore(c.Save())
+	require.NoError(t, err)
+	assert.Equal(t, c.State, loaded)
+}
+
 func TestARefusedRequestStaysRefused(t *testing.T) {
 	c := newTable(t)
 	request := c.begin(batch.ConfigChange{Name: "a"})

@@ -9,24 +9,27 @@ import (
 
 // Saved is all of a State that an image holds.
 type Saved struct {
-	Version, Decided, Forgotten uint64
-	Base                        batch.Limits
-	Values                      []*Value
-	History, Refusals           []*Decision
+	Version, Trimmed, Decided, Forgotten uint64
+	Base                                 batch.Limits
+	Values                               []*Value
+	History, Refusals                    []*Decision
 }
 
 // Save shares the state's memory, which must not be changed.
 func (s *State) Save() Saved {
-	return Saved{Version: s.Version, Decided: s.Decided, Forgotten: s.Forgotten, Base: s.Base, Values: s.values, History: s.history, Refusals: s.refusals}
+	return Saved{
+		Version: s.Version, Trimmed: s.trimmed, Decided: s.Decided, Forgotten: s.Forgotten, Base: s.Base,
+		Values: s.values, History: s.history, Refusals: s.refusals,
+	}
 }
 
 // Restore refuses what Decide could not have led to, as far as anything relies on that. It keeps saved's memory.
 func Restore(saved Saved) (s *State, err error) {
 	s = &State{
 		Version: saved.Version, Decided: saved.Decided, Forgotten: saved.Forgotten, Base: saved.Base,
-		values: saved.Values, history: saved.History, refusals: saved.Refusals,
+		values: saved.Values, history: saved.History, refusals: saved.Refusals, trimmed: saved.Trimmed,
 	}
-	if uint64(len(s.history)) > s.Version || max(s.Version, s.Forgotten) > s.Decided || s.Decided > 1e18 {
+	if max(uint64(len(s.history)), s.trimmed) > s.Version || max(s.Version, s.Forgotten) > s.Decided || s.Decided > 1e18 {
 		return nil, errors.New("a counter is out of range")
 	}
 	for _, d := range s.history {

@@ -35,7 +35,7 @@ type Change struct {
 // State is the whole configuration at one moment. It never changes, nor does anything that it points to, so any
 // goroutine may read it. A value that two states share is the same pointer. The zero value is empty.
 type State struct {
-	// Version is that of the latest change.
+	// Version is that of the latest change or, just after a restore, far above it.
 	Version uint64
 	// Decided counts the requests that were applied or refused. The outcomes of those up to Forgotten may be gone.
 	Decided, Forgotten uint64
@@ -47,6 +47,7 @@ type State struct {
 	bytes  int      // of the values
 	// history has the latest changes, and refusals the latest requests that changed nothing, oldest first.
 	history, refusals []*Decision
+	trimmed           uint64
 }
 
 // Len is the number of values.
@@ -106,7 +107,7 @@ func (s *State) History(name string) []Change {
 }
 
 // Trimmed is the version up to which changes have left the history.
-func (s *State) Trimmed() uint64 { return s.Version - uint64(len(s.history)) }
+func (s *State) Trimmed() uint64 { return s.trimmed }
 
 func (v *Value) size() int {
 	size := len(v.Name) + len(v.Text) + len(v.By)

@@ -104,7 +104,7 @@ func (k *Keeper) isOurs(view wire.View) bool {
 }
 
 func samePlace(a, b wire.Announcement) bool {
-	return a.Client == b.Client && a.Peer == b.Peer && a.Labels.Equal(b.Labels)
+	return a.Client == b.Client && a.Peer == b.Peer && a.Equal(b.Labels)
 }
 
 func (k *Keeper) record(a wire.Announcement) {
@@ -167,7 +167,7 @@ func (k *Keeper) issue(term ids.Term, history ids.Incarnation) {
 	next.History = history
 	next.Term, next.Leader, next.Version = term, k.self, max(uint64(term)*termVersions, k.view.Version+1)
 	same := slices.EqualFunc(next.Members, k.view.Members, func(a, b wire.ViewMember) bool {
-		return a.ID == b.ID && a.Address == b.Address && a.Voter == b.Voter && a.Labels.Equal(b.Labels)
+		return a.ID == b.ID && a.Address == b.Address && a.Voter == b.Voter && a.Equal(b.Labels)
 	})
 	if term > k.view.Term || (term == k.view.Term && !same) {
 		k.setView(next)

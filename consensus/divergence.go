@@ -140,6 +140,9 @@ func (m *Module) checkReplicas(l *leadership) {
 	if l.sinceCheckpoint += sweepInterval; l.sinceCheckpoint >= m.config.CheckpointInterval && (s.unchecked || a.dispute != nil) {
 		l.sinceCheckpoint, s.checkpoint = 0, true
 	}
+	if a.dispute != nil && len(m.otherVoters()) == 0 {
+		a.dispute = nil // the others have been removed, so no report will come to settle it
+	}
 	if a.disputed += sweepInterval; a.dispute == nil {
 		a.disputed = 0
 	}

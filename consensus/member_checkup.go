@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -64,7 +65,11 @@ func (m *Module) ownHealth() wire.Health {
 	health := wire.Health{Reachable: true}
 	_, health.Follows = m.readPosition()
 	health.CaughtUp = health.Follows && m.catchUp()
-	health.AppliedPosition, health.StreamHoles = m.link.Progress().Applied, m.config.Streams.Store.Incomplete()
+	progress := m.link.Progress()
+	health.AppliedPosition, health.StreamHoles = progress.Applied, m.config.Streams.Store.Incomplete()
+	// The leader knows before it suspends the cluster. The others tell a new one whose service is behind.
+	_ = m.asLeader(func(*leadership) { health.Disputed = m.audit.dispute != nil && !m.config.IgnoreDivergence })
+	health.Disputed = health.Disputed || (health.CaughtUp && progress.Dispute.Position != 0)
 	return health
 }
 
@@ -115,6 +120,18 @@ func (s checkup) keepsQuorum(replica ids.Replica, votes bool) error {
 	return nil
 }
 
+// undisputed keeps a copy of the leader's state from counting as a second opinion, and a voter that could settle a
+// dispute from being replaced by one.
+func (s checkup) undisputed() error {
+	for _, health := range s.health {
+		if health.Disputed {
+			return declined("the replicas differ, and no majority agrees, so a new voter would only side with the leader; " +
+				"start the voters that are down, or remove those that are wrong and resume")
+		}
+	}
+	return nil
+}
+
 func (s checkup) mayRemove(replica ids.Replica) error {
 	if !s.Votes[replica] {
 		return nil
@@ -140,7 +157,10 @@ func (s checkup) mayRemove(replica ids.Replica) error {
 // mayReplace also keeps replacements that overlap from leaving what is acknowledged on ever fewer disks. Each would
 // pass by itself, since the one before has made the cluster smaller. A voter that does not follow is no loss.
 func (s checkup) mayReplace(replica ids.Replica) error {
-	if err := s.mayRemove(replica); err != nil || !s.Votes[replica] || !s.health[replica.Member()].Follows {
+	if !s.Votes[replica] {
+		return nil
+	}
+	if err := cmp.Or(s.undisputed(), s.mayRemove(replica)); err != nil || !s.health[replica.Member()].Follows {
 		return err
 	}
 	var awaited []ids.Member
@@ -172,5 +192,5 @@ func (s checkup) mayPromote(replica ids.Replica) error {
 	case health.StreamHoles > 0 && allAnswer:
 		return declined("member %d has yet to fetch events of %d streams", replica.Member(), health.StreamHoles)
 	}
-	return s.keepsQuorum(replica, true)
+	return cmp.Or(s.undisputed(), s.keepsQuorum(replica, true))
 }

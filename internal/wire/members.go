@@ -62,4 +62,6 @@ type Health struct {
 	AppliedPosition ids.Position `json:"applied_position"`
 	// StreamHoles counts the streams of which it has yet to fetch some events.
 	StreamHoles int `json:"stream_holes"`
+	// Disputed says that it knows of replicas that differ, with no majority for any.
+	Disputed bool `json:"disputed,omitempty"`
 }

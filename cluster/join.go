@@ -91,6 +91,7 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		self.Cluster.Incarnation, seeds.Line.Cluster.Incarnation = 0, 0
 	}
 	var remindedAt, missedAt time.Time
+	var latest ids.Incarnation
 	for begun := time.Now(); ; {
 		contacts, seedErr := d.contacts(ctx, seeds)
 		self.Cluster.Name = d.clusterName()
@@ -98,6 +99,9 @@ func (d *directory) awaitInvitation(ctx context.Context, empty bool, waiting fun
 		s, answered := engine.Inquire(asking, self, contacts)
 		slow := !answered && asking.Err() != nil
 		cancel()
+		if latest = max(latest, s.History); blank && s.History < latest {
+			s = engine.Standing{} // only members from before a restore have answered this time
+		}
 		switch d.found = s.Addresses; {
 		case s.Invitation != 0 && (s.Removed || blank):
 			return &s, nil

@@ -108,7 +108,9 @@ type Module struct {
 	readers       atomic.Int64
 	// reshaping is held while the voters change, and while a version is activated for them.
 	reshaping sync.Mutex
-	watches   *watches
+	// promoted, under reshaping, is the last replica whose promotion this node has proposed.
+	promoted ids.Replica
+	watches  *watches
 	// listing counts the requests for the members that are being answered.
 	listing atomic.Int64
 	// diverged stops all service to readers and peers.
@@ -133,6 +135,7 @@ type Module struct {
 func Start(c Config) (*Module, error) {
 	m := newModule(c)
 	c.Engine.Fsyncs = &m.meters.fsyncs
+	c.Engine.History = func() ids.Incarnation { return m.link.Progress().History.Incarnation }
 	c.Engine.Transport.Answer, m.view.elected = m.answer, c.Gossip.Wake
 	var err error
 	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {

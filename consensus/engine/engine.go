@@ -72,6 +72,8 @@ type Config struct {
 	Images *snapshot.Store
 	Store  *store.Store
 	Logger *slog.Logger
+	// History, if set, gives that of a Standing.
+	History func() ids.Incarnation
 	// Fsyncs, if set, gets the time of each append to the log.
 	Fsyncs *measure.Histogram
 }

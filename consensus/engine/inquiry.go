@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,7 +37,9 @@ type Standing struct {
 	From      ids.Replica   `json:"from"`
 	Directory ids.Directory `json:"directory"`
 	Leads     bool          `json:"leads"`
-	// Changed is that of the membership by which it answers.
+	// History is higher after each restore, and 0 until the member's service has reached the present one.
+	History ids.Incarnation `json:"history"`
+	// Changed is that of the membership by which it answers. Positions compare only within a history.
 	Changed ids.Position `json:"changed"`
 	// Removed says that the replica which asks will never take part again.
 	Removed bool `json:"removed"`
@@ -97,7 +100,9 @@ func (e *Engine) answerInquiry(conn io.ReadWriter, member ids.Member, asker ids.
 	}
 	c, m := e.config, e.membership()
 	s := Standing{From: e.replica(), Directory: c.Directory, Leads: e.contact.leads(), Changed: m.Changed, Removed: m.Removed[asker]}
-	_, s.Invitation = m.Of(member)
+	if _, s.Invitation = m.Of(member); c.History != nil {
+		s.History = c.History()
+	}
 	if s.Invitation != 0 || m.Has(asker) {
 		s.Incarnation, s.Founders, s.Quarantine = c.Transport.Cluster.Incarnation, c.Founders, c.Quarantine
 		s.Addresses = map[ids.Member]roster.Address{}
@@ -126,8 +131,10 @@ type Contact struct {
 
 // Inquire asks each contact, for a node that has not started. It returns the best-informed
 // answer that has come when all have been tried, or the leader has answered, or the context ends.
+// A node that knows no incarnation is also answered by members that are left over from before a restore, and even by
+// a leader of those. So it hears all, and goes by the latest history.
 func Inquire(ctx context.Context, c transport.Config, contacts []Contact) (best Standing, answered bool) {
-	t := transport.New(c)
+	t, blank := transport.New(c), c.Cluster.Incarnation == 0
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	defer t.Cut()
@@ -138,10 +145,14 @@ func Inquire(ctx context.Context, c transport.Config, contacts []Contact) (best 
 	for range contacts {
 		select {
 		case s := <-answers:
-			if s.From != 0 && (!answered || s.Changed > best.Changed) {
+			order := cmp.Compare(s.Changed, best.Changed)
+			if blank {
+				order = cmp.Or(cmp.Compare(s.History, best.History), order)
+			}
+			if s.From != 0 && (!answered || order > 0) {
 				best, answered = s, true
 			}
-			if s.Leads && s.Changed == best.Changed {
+			if s.Leads && order >= 0 && !blank {
 				return best, answered
 			}
 		case <-ctx.Done():

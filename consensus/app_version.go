@@ -43,14 +43,26 @@ func (m *Module) checkNotBelowActive(version uint32) error {
 }
 
 func (m *Module) checkVotersSupport(call *adminCall, version uint32) error {
-	for _, voter := range m.roster.Voters() {
+	members, err := m.leadersMembership(call.ctx)
+	if err != nil {
+		return err
+	}
+	for _, voter := range listed(members) {
+		// A promotion that was given up for lost may yet be committed, ahead of the activation.
+		replica, _ := members.Of(voter)
+		standing, does := standingOf(members, replica), "votes"
+		if standing == wire.StandingInvited || (standing == wire.StandingNonVoter && replica != m.promoted) {
+			continue
+		} else if standing != wire.StandingVoter {
+			does = "is about to vote"
+		}
 		supported := m.config.AppVersions
 		if voter != m.member {
 			err := m.exchange(call.ctx, voter, versionsTopic, func(peer io.ReadWriter) error {
 				return binary.Read(peer, binary.LittleEndian, &supported)
 			})
 			if err != nil {
-				return declined("member %d votes, and cannot be asked what it supports; start or replace it first: %w", voter, err)
+				return declined("member %d %s, and cannot be asked what it supports; start, replace or remove it first: %w", voter, does, err)
 			}
 		}
 		if !supported.Contains(version) {

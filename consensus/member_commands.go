@@ -203,6 +203,9 @@ func (m *Module) take(ctx context.Context, members engine.Membership, next move)
 		}
 		return errDeposed
 	}
+	if next.step == engine.Promote {
+		m.promoted = next.replica
+	}
 	return m.engine.Change(ctx, members, next.step, next.replica)
 }
 

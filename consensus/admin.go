@@ -134,7 +134,7 @@ func (m *Module) carryOut(name string, call *adminCall) (any, error) {
 	if !command.changes {
 		return command.serve(m, call)
 	}
-	if err := m.confirm(call); err != nil {
+	if err := m.confirm(call, command.action); err != nil {
 		return nil, err
 	}
 	defer m.commanding.Add(-1)

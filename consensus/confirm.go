@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -13,6 +14,7 @@ import (
 // say, after the Resume that followed its second attempt. So the leader numbers the requests that would change
 // something, and has the client confirm each. An attempt that was given up before that is never confirmed. One
 // whose confirmation is late finds that the term is over, or that a request with a higher number has been taken.
+// Only requests that could undo each other compete, or a flow of quick ones would starve any that is slow.
 
 const confirmTimeout = 5 * time.Second
 
@@ -20,15 +22,20 @@ const confirmTimeout = 5 * time.Second
 type ticket struct {
 	term   ids.Term
 	number uint64
+	// kind is the same for requests that could undo each other.
+	kind auth.Action
 }
 
 var errOvertaken = &refusal{Code: schema.RefusalBusy, Text: "a later request has overtaken this one"}
 
 // confirm returns nil if this node leads, and the client still wants what it has asked for.
-func (m *Module) confirm(call *adminCall) error {
+func (m *Module) confirm(call *adminCall, kind auth.Action) error {
+	if kind == auth.Resume {
+		kind = auth.Suspend
+	}
 	if err := m.asLeader(func(l *leadership) {
 		l.lastTicket++
-		call.ticket = ticket{l.term, l.lastTicket}
+		call.ticket = ticket{l.term, l.lastTicket, kind}
 	}); err != nil {
 		return err
 	}
@@ -49,8 +56,8 @@ func (m *Module) confirm(call *adminCall) error {
 func (m *Module) inTurn(call *adminCall, do func(*leadership)) error {
 	overtaken := false
 	err := m.asLeader(func(l *leadership) {
-		if overtaken = call.ticket.term != l.term || call.ticket.number < l.takenTicket; !overtaken {
-			l.takenTicket = call.ticket.number
+		if overtaken = call.ticket.term != l.term || call.ticket.number < l.takenTickets[call.ticket.kind]; !overtaken {
+			l.takenTickets[call.ticket.kind] = call.ticket.number
 			do(l)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -29,8 +30,9 @@ type leadership struct {
 	// window is how many unsequenced bytes each connection may send.
 	window  atomic.Uint64
 	actions []*action
-	// lastTicket is the number of the latest admin's request to arrive, and takenTicket the highest that was taken.
-	lastTicket, takenTicket uint64
+	// lastTicket is the number of the latest admin's request to arrive, and takenTickets the highest taken of each kind.
+	lastTicket   uint64
+	takenTickets map[auth.Action]uint64
 	// taker counts through the peers to the one that takes automatic snapshots. It moves on when that
 	// one fails; failedTakers is how many have since the last image.
 	taker, failedTakers int
@@ -71,7 +73,7 @@ func (m *Module) followLeader(state raftState) {
 	opening.AppVersion, opening.Inherited = m.config.AppVersions.Newest, m.config.Inherited
 	m.leadership = &leadership{
 		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
-		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{},
+		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{}, takenTickets: map[auth.Action]uint64{},
 	}
 	m.leadership.setLimits(opening.Limits)
 	m.leadership.sequencer.held = m.lowOnSpace.Load()

@@ -37,7 +37,8 @@ func serveConfigRead(read func(state *liveconfig.State, name string, answer *wir
 			return nil, err
 		}
 		sayWait(call.conn)
-		if !m.catchUp() || m.diverged.Load() {
+		// After a restore, the counts are about to leap until the first term's opening batch is applied.
+		if !m.catchUp() || m.diverged.Load() || m.link.Progress().History.Incarnation == 0 {
 			return nil, &refusal{Code: schema.RefusalBusy, Text: "the node has no leader, or its service is behind"}
 		}
 		state, _ := m.link.Config()

@@ -17,7 +17,8 @@ const drawnBits = 22
 func (r *replica) beginHistory(b *batch.Batch) {
 	l, parent := b.Leadership, r.history.Incarnation
 	millis := max(ids.Incarnation(max(b.Time, 0)/int64(time.Millisecond)), parent>>drawnBits+1)
-	r.history = ids.History{Incarnation: millis<<drawnBits | ids.Incarnation(digest(l.Seed).with(actRandom))>>(64-drawnBits)}
+	draw := uint64(digest(l.Seed).with(actRandom))
+	r.history = ids.History{Incarnation: millis<<drawnBits | ids.Incarnation(draw>>(64-drawnBits))}
 	r.formatted = l.Incarnation
 	// What the lost part of the parent has drawn must not be drawn again.
 	r.random.Seed(l.Seed, ^l.Seed)
@@ -27,7 +28,7 @@ func (r *replica) beginHistory(b *batch.Batch) {
 	r.history.Parent, r.history.After = parent, l.Inherited
 	// The new replicas all start from one state, so their agreement must not end a suspension over a dispute.
 	r.dispute = batch.Check{}
-	r.config = r.config.Restored()
+	r.config = r.config.Restored(draw)
 	for _, s := range r.sessions.ordered {
 		s.inherited = true
 	}

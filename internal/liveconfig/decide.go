@@ -22,6 +22,8 @@ const (
 	maxReasonBytes = 1024
 	// restoreLeap is more requests than a cluster decides in its life.
 	restoreLeap = 1_000_000_000
+	// restoreSpread keeps the counts exact in a JSON reader's float64 through 500 restores on end.
+	restoreSpread = 1 << 44
 )
 
 // Verdict is what became of a request. Only Applied has changed anything.
@@ -95,11 +97,11 @@ func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, bat
 
 // Restored returns the state with which a restored cluster goes on. A request that began in the lost part of the
 // history must not pass for one that begins now, nor a version from there for a new one. So both counts leap beyond
-// any that that reached.
-func (s *State) Restored() *State {
-	next := new(*s)
-	next.Version += restoreLeap
-	next.Decided += restoreLeap
+// any that that reached, and further by a random draw, away from those of other restores of the same backup.
+func (s *State) Restored(draw uint64) *State {
+	next, leap := new(*s), restoreLeap+draw%restoreSpread
+	next.Version += leap
+	next.Decided += leap
 	next.Forgotten = next.Decided
 	return next
 }

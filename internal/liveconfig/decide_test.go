@@ -87,7 +87,7 @@ func TestARequestFromBeforeARestoreDoesNotLandAfterIt(t *testing.T) {
 	backup := c.State
 	c.set("a", "lost")
 	late := c.begin(batch.ConfigChange{Name: "a", Text: "late"})
-	c.State = backup.Restored()
+	c.State = backup.Restored(0)
 	assert.Equal(t, Applied, c.set("a", "after the restore").Verdict)
 	assert.Equal(t, Forgotten, c.attempt(late).Verdict)
 }
@@ -98,7 +98,7 @@ func TestAVersionThatARestoreHasLostIsNotGivenAgain(t *testing.T) {
 	for range 2 {
 		backup := c.State
 		lost := c.set("a", "lost").Change.Version
-		c.State = backup.Restored()
+		c.State = backup.Restored(1<<64 - 1)
 		c.set("a", "after the restore")
 		assert.Equal(t, Conflict, c.attempt(c.begin(batch.ConfigChange{Name: "a", Compare: true, IfVersion: lost})).Verdict)
 	}

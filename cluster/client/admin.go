@@ -48,7 +48,8 @@ type ClusterStatus struct {
 	Sites []SiteStatus `json:"sites,omitempty"`
 }
 
-// Status asks each member once, and needs no leader, nor an admin. It returns ErrUnavailable if none answers.
+// Status asks each member once, and needs no leader, nor an admin. It returns ErrUnavailable if none answers,
+// unless the cause is one that no wait mends, such as the client's TLS settings or the cluster's name.
 // A node that is left over from before a restore counts as unreachable, if any of the restored cluster answers.
 func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 	d, err := newDialer(config)
@@ -58,7 +59,9 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 	defer d.close()
 	responses, asked, err := d.askSeeds(ctx, config.Cluster)
 	members, _ := byMember(responses)
-	if len(members) == 0 {
+	if len(members) == 0 && (isSecurityFault(err) || isStranger(err)) {
+		return ClusterStatus{}, err
+	} else if len(members) == 0 {
 		return ClusterStatus{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	var all, others []string
@@ -105,7 +108,7 @@ func (d *dialer) askStatus(ctx context.Context, cluster string, addresses []stri
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			errs[i] = request{command: wire.CommandStatus}.toMember(ctx, d, cluster, address, &responses[i])
+			errs[i] = d.excuse(ctx, address, request{command: wire.CommandStatus}.toMember(ctx, d, cluster, address, &responses[i]))
 		})
 	}
 	asking.Wait()

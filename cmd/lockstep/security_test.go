@@ -65,6 +65,11 @@ func TestFromInitWithTLSToASnapshot(t *testing.T) {
 	require.NoError(t, err)
 	_, err = lockstep(t, "snapshot", "--config", in("client.yaml"))
 	assert.ErrorIs(t, err, client.ErrDenied)
+
+	require.NoError(t, os.WriteFile(in("plain.yaml"), []byte("addresses: ["+node.Status().Address+"]\n"), 0o600))
+	_, err = lockstep(t, "wait", "--config", in("plain.yaml"), "--timeout", "2s")
+	require.ErrorContains(t, err, "the node requires TLS")
+	assert.NotErrorIs(t, err, client.ErrUnavailable, "no wait mends it")
 }
 
 func TestCertsAddsAndRenewsAndOverwritesNoKey(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -151,12 +152,19 @@ func (s *Server) answerStranger(request *http.Request, conn net.Conn) *response 
 	return nil
 }
 
-func (s *Server) answer(request *http.Request, who auth.Principal) *response {
+// answer keeps a page's panic from ending a process that trades.
+func (s *Server) answer(request *http.Request, who auth.Principal) (answer *response) {
+	defer func() {
+		if value := recover(); value != nil {
+			s.complaints.Log(s.config.Logger, "a page has panicked", "panic", value, "stack", string(debug.Stack()))
+			answer = text(http.StatusInternalServerError, "the page has failed; see the node's log")
+		}
+	}()
 	page := s.config.Pages[request.URL.Path]
 	if page == nil {
 		return text(http.StatusNotFound, "there are /, /metrics, /livez and /readyz")
 	}
-	answer := newResponse(http.StatusOK)
+	answer = newResponse(http.StatusOK)
 	page(answer, request.WithContext(s.ctx), func(action auth.Action) bool { return s.authorize(who, action) == nil })
 	return answer
 }

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -37,6 +38,9 @@ type raftView struct {
 
 	mu    sync.Mutex
 	state raftState
+	// reign, unless it is nil, ends when the leader or the term changes.
+	reign    context.Context
+	endReign context.CancelFunc
 }
 
 func (v *raftView) get() raftState {
@@ -45,8 +49,42 @@ func (v *raftView) get() raftState {
 	return v.state
 }
 
+// askLeader reports whether ask has succeeded. A question to a leader that has died is lost without a word, so
+// it is withdrawn, and put again, whenever the leader changes. If none is known at first, it is not waited for.
+func (v *raftView) askLeader(ctx context.Context, ask func(context.Context) error) bool {
+	for first := true; ctx.Err() == nil; first = false {
+		v.mu.Lock()
+		if v.reign == nil {
+			v.reign, v.endReign = context.WithCancel(context.Background())
+		}
+		reign, leader := v.reign, v.state.leader
+		v.mu.Unlock()
+		if leader == 0 && first {
+			return false
+		}
+		asking, withdraw := context.WithCancel(ctx)
+		stop := context.AfterFunc(reign, withdraw)
+		answered := leader != 0 && ask(asking) == nil
+		if leader == 0 {
+			<-asking.Done()
+		} else if !answered {
+			pause(asking, probeRetry) // a new leader drops the question until it has committed an entry
+		}
+		stop()
+		withdraw()
+		if answered {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *raftView) LeaderChanged(term ids.Term, leader ids.Member) {
 	v.mu.Lock()
+	if v.reign != nil && (term != v.state.term || leader != v.state.leader) {
+		v.endReign()
+		v.reign = nil
+	}
 	v.state.term, v.state.leader = term, leader
 	if leader != 0 && v.state.firstLiveTerm == 0 {
 		v.state.firstLiveTerm = term

@@ -142,11 +142,14 @@ func (m *Module) offerQuery(q *control.Query) bool {
 	}
 }
 
-func (m *Module) readPosition() (ids.Position, bool) {
+func (m *Module) readPosition() (position ids.Position, ok bool) {
 	ctx, cancel := context.WithTimeout(m.ctx, catchUpTime)
 	defer cancel()
-	position, err := m.engine.ReadPosition(ctx, catchUpTime)
-	return position, err == nil
+	ok = m.view.askLeader(ctx, func(ctx context.Context) (err error) {
+		position, err = m.engine.ReadPosition(ctx, catchUpTime)
+		return err
+	})
+	return position, ok
 }
 
 // catchUp reports whether the service has applied, within catchUpTime, all that was committed before the call.

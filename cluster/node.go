@@ -123,6 +123,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	if err := n.startDiscovery(keys, ports.addresses[c.ID]); err != nil {
 		return errors.Join(err, ports.close())
 	}
+	quarantine := d.quarantine()
 	n.module, err = consensus.Start(consensus.Config{
 		Gossip: n.gossip, Locator: n.locator,
 		Engine: engine.Config{
@@ -130,7 +131,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 				Cluster: cluster, Member: c.ID, Joined: d.identity.Joined, Roster: n.roster, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
 				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),
 			},
-			Founders: d.identity.Founders, Directory: d.identity.Directory, Quarantine: d.quarantine(), ElectionTimeout: c.ElectionTimeout,
+			Founders: d.identity.Founders, Directory: d.identity.Directory, Quarantine: quarantine, ElectionTimeout: c.ElectionTimeout,
 			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
 		},
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
@@ -139,7 +140,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
 		Page:               c.pageForOthers(n.roster.Address(c.ID).Client),
 		PreferredLeader:    c.PreferredLeader,
-		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: d.quarantine(),
+		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: quarantine,
 		Inherited: d.identity.Inherited,
 	})
 	if err != nil {
@@ -148,7 +149,7 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 	n.monitor.attach(n.module)
 	agent := service.NewAgent(service.AgentConfig{
 		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link,
-		Quarantine: d.quarantine(), NoteAppVersion: d.noteAppVersion, Spin: c.Spin,
+		Quarantine: quarantine, NoteAppVersion: d.noteAppVersion, Spin: c.Spin,
 	})
 	go func() {
 		defer close(n.agentDone)

@@ -142,6 +142,12 @@ func (v *View) OpenLog() (err error) {
 		v.Committed = v.Last // this log is the majority
 	case v.log.Lost == nil:
 		v.Committed = max(v.Committed, note.Committed)
+		// A member stores an image, its own or a copy, only once it has applied that position.
+		for _, image := range v.Images.List() {
+			if image.Position <= v.Last {
+				v.Committed = max(v.Committed, image.Position)
+			}
+		}
 	}
 	v.Committed = min(v.Committed, v.Last)
 	v.log.Commit(v.Last) // so that Read can show the rest

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -24,6 +25,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 const hostile = "\x1b[2J\u009b\x7f\n"
@@ -109,6 +111,22 @@ func TestDumpShowsEveryKindOfEntry(t *testing.T) {
 	_, err = lockstep(t, "log", "dump", dir, "--from", "9")
 	require.ErrorContains(t, err, "holds only entries 1 to 8")
 	assert.Equal(t, 1, exitStatus(err))
+}
+
+func TestAnImageShowsThatItsPositionIsCommitted(t *testing.T) {
+	t.Parallel()
+	dir, _ := writtenLog(t)
+	logger := slog.New(slog.DiscardHandler)
+	records, err := store.Open(vfs.Default, filepath.Join(dir, datadir.StoreDir), logger)
+	require.NoError(t, err)
+	images, err := snapshot.Open(snapshot.Options{FS: vfs.Default, Dir: filepath.Join(dir, datadir.ImageDir), Catalog: records, Logger: logger})
+	require.NoError(t, err)
+	require.NoError(t, images.Save(8, func(io.Writer) error { return nil }))
+	require.NoError(t, records.Close())
+
+	out, err := lockstep(t, "log", "dump", dir)
+	require.NoError(t, err)
+	assert.Contains(t, out, "8 term 2 batch 2.4 1970-01-01T00:00:09Z fence passed\n")
 }
 
 func TestASkippedBatchsTimeDoesNotEndAReplay(t *testing.T) {

@@ -114,7 +114,8 @@ func TestSnapshot(t *testing.T) {
 
 func TestReplay(t *testing.T) {
 	t.Parallel()
-	r, _ := measure[scenario.ReplayResult](t, "replay --log-mb 1 --repeats 1 --in-flight 1000 --warmup 0 --duration 500ms")
+	r, _ := measure[scenario.ReplayResult](t, "replay --log-mb 1 --repeats 1 --in-flight 1000 --warmup 0 --duration 1ms")
+	require.Positive(t, r.LivePeak, "however short the window, or slow the machine")
 	require.Greater(t, r.Messages, int64(1e6/64))
 	require.Len(t, r.CaughtUp, 1)
 	require.Greater(t, r.CaughtUp[0], r.FirstMessage[0])

@@ -74,6 +74,7 @@ func startDamageRig(t *testing.T, o rigOptions) *damageRig {
 
 // copyOfDisk is the disk with all that has been written, synced or not.
 func (r *damageRig) copyOfDisk(disk vfs.FS) *vfs.MemFS {
+	r.deadline.Reset(testDeadline)
 	return disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: r.random})
 }
 

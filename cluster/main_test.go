@@ -9,7 +9,7 @@ import (
 )
 
 // leastParallel keeps a small machine busy: most of these tests spend their time waiting for a timeout.
-const leastParallel = 5
+const leastParallel = 4
 
 func TestMain(m *testing.M) {
 	// The command line is read after this, so -parallel still has the last word.

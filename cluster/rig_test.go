@@ -27,9 +27,11 @@ const testDeadline = 90 * time.Second
 // rig is a cluster of recorders, with a disk and a clock that the test controls.
 type rig struct {
 	*clustertest.Cluster
-	t      *testing.T
-	ctx    context.Context
-	probes map[cluster.MemberID]*probe
+	t   *testing.T
+	ctx context.Context
+	// deadline ends ctx. A sweep of many cases resets it for each.
+	deadline *time.Timer
+	probes   map[cluster.MemberID]*probe
 
 	// disk holds every member's directory. It may be replaced while all are stopped.
 	disk vfs.FS
@@ -69,9 +71,10 @@ func (tb rigTB) Context() context.Context {
 
 func startRig(t *testing.T, o rigOptions) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testDeadline)
+	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
-	r := &rig{t: t, ctx: ctx, probes: map[cluster.MemberID]*probe{}, disk: vfs.NewCrashableMem()}
+	r := &rig{t: t, ctx: ctx, deadline: time.AfterFunc(testDeadline, cancel), probes: map[cluster.MemberID]*probe{}, disk: vfs.NewCrashableMem()}
+	t.Cleanup(func() { r.deadline.Stop() })
 	if o.realDisk {
 		r.disk = vfs.Default
 	}

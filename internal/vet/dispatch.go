@@ -44,7 +44,7 @@ func (s *search) visit(nodes []string, wide bool) {
 		s.seen[searched{node, wide}] = true
 		prefix, name, _ := strings.Cut(node, ":")
 		switch prefix + ":" {
-		case functionNode, methodNode, typeNode, unsortedNode + ":":
+		case functionNode, methodNode, typeNode, unsortedNode + ":", sortedNode + ":":
 			s.found = append(s.found, node)
 		case variableNode:
 			path, _ := splitID(name)

@@ -2,7 +2,8 @@
 //
 // It works in two stages. Each package is reduced on its own to a summary, which names functions, fields and types by
 // strings (summarize.go, origins.go, order.go). Then a walk from each hook joins the summaries (walk.go, dispatch.go,
-// taint.go). The standard library is not summarized, but judged by the lists in known.go.
+// taint.go, text.go). The standard library is not summarized, but judged by the lists in known.go. So is protobuf, of
+// which protobuf.go and options.go know more.
 //
 // Analyzer carries summaries as facts, for go vet. Check makes them itself, and only for the libraries that a walk enters.
 package vet

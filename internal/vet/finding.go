@@ -20,6 +20,9 @@ const (
 	outside
 	variable
 	encoder
+	messageEncoder
+	messageText
+	errorText
 	kept
 	fused
 	inexact
@@ -29,20 +32,23 @@ const (
 )
 
 var kinds = [...]struct{ name, problem, remedy string }{
-	clock:       {"clock", "uses this machine's clock", "use Cluster.Time and Cluster.ScheduleTimer"},
-	zone:        {"zone", "depends on this machine's time zones", "call UTC on the time, or use time.FixedZone"},
-	random:      {"random", "is random in a different way on each replica", "use Cluster.Rand, or for hashing hash/fnv"},
-	mapOrder:    {"map-order", "goes in a different order on each replica", "range over slices.Sorted(maps.Keys(m)), or keep an ordered map"},
-	concurrency: {"goroutine", "depends on the scheduler", "do the work in the hook, or in slices with Cluster.Offer"},
-	outside:     {"io", "reaches outside the service", "bring facts in as messages, cause effects from a client, and log with log/slog"},
-	variable:    {"global", "changes a package variable, which outlives the instance and is in no snapshot", "make it a field of the service"},
-	encoder:     {"encoder", "writes a map in a different order each time", "use a canonical encoder, such as CBOR with CoreDetEncOptions, or encode a sorted slice"},
-	kept:        {"borrowed", "the message, whose bytes are only lent until the hook returns", "copy them with bytes.Clone"},
-	fused:       {"float", "may be fused with a multiplication, which rounds differently on some processors", "use integers, or round the product: float64(x*y) + z"},
-	inexact:     {"float", "rounds differently on some processors", "use integers or a table"},
-	address:     {"address", "prints an address, which differs on each replica", "print an identifier"},
-	readOnly:    {"read-only", "changes the service in a hook that may only read", "work on a copy, or make the change in a hook that may change state"},
-	badIgnore:   {"ignore", "has no reason, and so no effect", "write " + ignoreDirective + " followed by why this is safe"},
+	clock:          {"clock", "uses this machine's clock", "use Cluster.Time and Cluster.ScheduleTimer"},
+	zone:           {"zone", "depends on this machine's time zones", "call UTC on the time, or use time.FixedZone"},
+	random:         {"random", "is random in a different way on each replica", "use Cluster.Rand, or for hashing hash/fnv"},
+	mapOrder:       {"map-order", "goes in a different order on each replica", "range over slices.Sorted(maps.Keys(m)), or keep an ordered map"},
+	concurrency:    {"goroutine", "depends on the scheduler", "do the work in the hook, or in slices with Cluster.Offer"},
+	outside:        {"io", "reaches outside the service", "bring facts in as messages, cause effects from a client, and log with log/slog"},
+	variable:       {"global", "changes a package variable, which outlives the instance and is in no snapshot", "make it a field of the service"},
+	encoder:        {"encoder", "writes a map in a different order each time", "use a canonical encoder, such as CBOR with CoreDetEncOptions, or encode a sorted slice"},
+	messageEncoder: {"encoder", "writes a map in a different order each time", "encode with proto.MarshalOptions{Deterministic: true}"},
+	messageText:    {"build", "differs between builds of one source", "use the binary encoding, pass JSON through json.Compact, or print the fields yourself"},
+	errorText:      {"build", "differs between builds of one source", "log the error, and use a text of your own"},
+	kept:           {"borrowed", "the message, whose bytes are only lent until the hook returns", "copy them with bytes.Clone"},
+	fused:          {"float", "may be fused with a multiplication, which rounds differently on some processors", "use integers, or round the product: float64(x*y) + z"},
+	inexact:        {"float", "rounds differently on some processors", "use integers or a table"},
+	address:        {"address", "prints an address, which differs on each replica", "print an identifier"},
+	readOnly:       {"read-only", "changes the service in a hook that may only read", "work on a copy, or make the change in a hook that may change state"},
+	badIgnore:      {"ignore", "has no reason, and so no effect", "write " + ignoreDirective + " followed by why this is safe"},
 }
 
 // A Finding is one place at which replicas may come to differ.

@@ -21,6 +21,8 @@ type reader struct {
 func (s *summarizer) readFunction(fn *ssa.Function) {
 	r := reader{s, s.out.Functions[ssaID(fn)], fn.Pos()}
 	r.f.Pointer = len(fn.Params) > 0 && is[*types.Pointer](fn.Params[0].Type())
+	r.f.At = s.site(fn.Pos())
+	r.f.Setter = fn.Signature.Recv() != nil && isMessage(fn.Signature.Recv().Type()) && messageSetters.MatchString(fn.Name())
 	r.f.Returns = make([]origins, fn.Signature.Results().Len())
 	for instruction := range instructions(fn) {
 		if instruction.Pos().IsValid() {
@@ -28,6 +30,7 @@ func (s *summarizer) readFunction(fn *ssa.Function) {
 		}
 		if !s.inTest(r.pos) {
 			r.read(instruction)
+			r.readText(instruction)
 		}
 	}
 }
@@ -47,6 +50,9 @@ func (r *reader) read(instruction ssa.Instruction) {
 				r.f.Uses = append(r.f.Uses, use{id, r.site(r.pos)})
 			}
 		}
+	}
+	if options, node := setsOrder(instruction); options != nil {
+		r.flowInto(options, origins{dispatch: {node}})
 	}
 	switch i := instruction.(type) {
 	case *ssa.Go:
@@ -93,8 +99,15 @@ func (r *reader) read(instruction ssa.Instruction) {
 func (r *reader) bind(value *ssa.MakeClosure) {
 	id, receiver := boundID(value), value.Bindings[0]
 	r.flow(flow{From: r.origins(receiver), To: parameterNode(id, 0)})
+	if isOrderOptions(receiver.Type()) {
+		r.flow(flow{From: r.origins(receiver), To: boundReceiverNode(id)})
+	}
 	if types.IsInterface(receiver.Type()) {
-		r.forward(id, value.Fn.(*ssa.Function).Object().(*types.Func), parameterNode(id, 0), r.pos)
+		method := value.Fn.(*ssa.Function).Object().(*types.Func)
+		r.forward(id, method, parameterNode(id, 0), r.pos)
+		if rangers.MatchString(functionID(method)) && !r.sorted[value.Pos()] {
+			r.hazard(mapOrder, display(functionID(method)))
+		}
 	}
 }
 
@@ -141,8 +154,12 @@ func (r *reader) store(i *ssa.Store) {
 
 // fill records that an element goes into a container that a field or variable holds.
 func (r *reader) fill(container, element ssa.Value) {
-	from := origins{dispatch: r.trace(dispatch, element), borrowed: r.trace(borrowed, element)}
-	for _, node := range r.trace(dispatch, container) {
+	r.flowInto(container, origins{dispatch: r.trace(dispatch, element), borrowed: r.trace(borrowed, element)})
+}
+
+// flowInto records a flow to each field or variable that holds v.
+func (r *reader) flowInto(v ssa.Value, from origins) {
+	for _, node := range r.trace(dispatch, v) {
 		if strings.HasPrefix(node, fieldNode) || strings.HasPrefix(node, variableNode) {
 			r.flow(flow{From: from, To: node})
 		}
@@ -162,7 +179,7 @@ func calleeID(c *ssa.CallCommon) string {
 	if c.IsInvoke() {
 		id := functionID(c.Method)
 		pkg, _ := splitID(id)
-		if _, bad := judge(id); bad || pkg == cborPath || strings.HasPrefix(id, servicePath+"|Cluster.") {
+		if _, bad := judge(id); bad || pkg == cborPath || pkg == protoreflectPath || strings.HasPrefix(id, servicePath+"|Cluster.") {
 			return id
 		}
 		return ""
@@ -219,6 +236,7 @@ func (r *reader) call(i ssa.CallInstruction) {
 			r.flow(flow{From: origins{dispatch: {r.nodeOfType(t, i.Parent())}}, To: typeParameterNode(id, n)})
 		}
 	}
+	r.readTextCall(i, c)
 }
 
 func (r *reader) builtin(name string, args []ssa.Value) {
@@ -243,6 +261,8 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 	case len(args) == 0:
 	case decoders.MatchString(id):
 		r.write(display(id), args[len(args)-1], write{})
+	case id == protobufPath+"/types/known/anypb|UnmarshalTo":
+		r.write(display(id), args[1], write{})
 	case putters.MatchString(id) && len(args) == 3:
 		r.write(display(id), args[1], write{Scratch: true, Bytes: r.trace(borrowed, args[1])})
 	case keepers.MatchString(id):
@@ -262,6 +282,8 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 		var methods []string
 		if is[*types.Signature](arg.Type()) {
 			methods = []string{""}
+		} else if isAnyMessage(arg.Type()) && inProtobuf.MatchString(id) {
+			continue // the lists say what protobuf does to a message
 		} else if methods = calledByReflection[pkg]; is[*types.Interface](arg.Type()) {
 			if declared := core(arg.Type()).(*types.Interface); declared.NumMethods() > 0 {
 				methods = nil
@@ -278,6 +300,7 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 					callback.Args = c.Args[n : n+1]
 				}
 				r.f.Calls = append(r.f.Calls, callback)
+				r.readTextCallback(c, callback)
 			}
 		}
 	}

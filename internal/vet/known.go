@@ -10,6 +10,8 @@ const (
 	servicePath   = modulePath + "/service"
 	canonicalPath = servicePath + "/canonical"
 	cborPath      = "github.com/fxamacker/cbor/v2"
+
+	loggersAndMetrics = `(go.uber.org/zap|github.com/(rs/zerolog|sirupsen/logrus|prometheus/client_golang))(/.*)?`
 )
 
 // isolationCounter only tells the copies of a tree apart, and shows in no result.
@@ -24,8 +26,7 @@ func oneOf(patterns ...string) *regexp.Regexp {
 // service nothing back; and encoders, whose order hangs on options that a walk of their code cannot follow.
 var judgedPackages = oneOf(
 	modulePath+`/(service|cluster|consensus|log|snapshot|internal)(/.*)?`,
-	`(go.uber.org/zap|github.com/(rs/zerolog|sirupsen/logrus|prometheus/client_golang))(/.*)?`,
-	cborPath, `google.golang.org/protobuf/.*`, `golang.org/x/sys/.*`)
+	loggersAndMetrics, cborPath, eitherProtobuf+`/.*`, `golang.org/x/sys/.*`)
 
 // hasSummary is asked of packages outside the standard library. Lockstep's canonical is read like any library, since
 // it calls the service's code back and keeps its values.
@@ -44,11 +45,13 @@ var hazardous = []struct {
 	ids  *regexp.Regexp
 }{
 	{clock, oneOf(`time:(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTimer|NewTicker|(Timer|Ticker)\..*)`,
-		`context:With(Timeout|Deadline).*`, `google.golang.org/protobuf/types/known/timestamppb:Now`)},
+		`context:With(Timeout|Deadline).*`, protobufPath+`/types/known/timestamppb:Now`, oldProtobufPath+`/ptypes:TimestampNow`)},
 	{zone, oneOf(`time:(Local|LoadLocation|Time.Local)`)},
 	{random, oneOf(`math/rand(/v2)?:[^.]*`, `(crypto/rand|hash/maphash):.*`, `crypto/.*:(GenerateKey.*|.*\.GenerateKey)`,
 		`crypto/ecdsa:Sign.*`)},
-	{mapOrder, oneOf(`sync:Map.Range`, `reflect:Value.(MapRange|Seq2?)`)},
+	{mapOrder, oneOf(`sync:Map.Range`, `reflect:Value.(MapRange|Seq2?)`, oldProtobufPath+`/proto:ExtensionDescs`,
+		protobufPath+`/reflect/(protorange:Range|protoregistry:.*\.Range.*)`)},
+	{mapOrder, rangers},
 	{concurrency, oneOf(`sync:(WaitGroup.Go|Cond.Wait|.*Mutex.Try.*)`, `context:AfterFunc`,
 		`runtime:(SetFinalizer|AddCleanup)`, `weak:.*`)},
 	{outside, oneOf(`(os|os/.*|syscall|net|net/(http|rpc|smtp)(/.*)?|crypto/tls|database/sql|plugin|flag|log/syslog):.*`,
@@ -69,27 +72,40 @@ func judge(id string) (kind, bool) {
 }
 
 var (
+	// rangers call their last argument for each entry, in any order, until it returns false. The methods that are
+	// keyReaders give a different result for each key.
+	rangers    = oneOf(protoreflectPath+`:(Message|Map).Range`, protobufPath+`/(proto:RangeExtensions|types/dynamicpb:Message.Range)`)
+	keyReaders = oneOf(protoreflectPath + `:MapKey.(String|Int|Uint|Bool|Interface)`)
+
 	// unstableEncoders write the maps in their last argument in any order. The optional ones do so unless set to sort.
-	unstableEncoders = oneOf(`encoding/gob:Encoder.Encode`, cborPath+`:Marshal`, `google.golang.org/protobuf/proto:Marshal`)
+	unstableEncoders = oneOf(`encoding/gob:Encoder.Encode`, cborPath+`:Marshal`)
 	optionalEncoders = oneOf(cborPath + `:(Encoder.Encode|.*EncMode.Marshal)`)
 
 	// sharers return what may share bytes with their first argument.
 	sharers = oneOf(`bytes:(Trim.*|Cut.*|Split.*|Fields.*|Lines|NewReader|NewBuffer|Buffer.(Bytes|Next))`,
-		`strings:(Trim.*|Cut.*|Split.*|Fields.*)`, `slices:(Clip|Grow|Delete.*|Compact.*|Insert|Replace|Chunk)`)
+		`strings:(Trim.*|Cut.*|Split.*|Fields.*)`, `slices:(Clip|Grow|Delete.*|Compact.*|Insert|Replace|Chunk)`,
+		protoreflectPath+`:(ValueOfBytes|Value.(Message|List|Map|Bytes)|(Message|List|Map).(Get|Mutable|AppendMutable|Interface))`,
+		protobufPath+`/(types/known/wrapperspb:Bytes|encoding/protowire:ConsumeBytes)`, wellKnownTypes+`:.*\.Get.*`)
 
 	// copiers return the elements of their first argument.
 	copiers = oneOf(`slices:(Clone|Collect|Sorted.*|Values|All)`, `maps:(Clone|Keys|Values|All)`)
 
 	// keepers put their other arguments into their first, and mutators change it in some other way.
 	keepers = oneOf(`container/list:List.(Push|Insert).*`, `container/heap:Push`, `maps:(Copy|Insert)`,
-		`sync:Map.(Store|Swap|LoadOrStore|CompareAndSwap)`, `sync/atomic:(.*\.)?(Store|Swap|CompareAndSwap).*`)
+		`sync:Map.(Store|Swap|LoadOrStore|CompareAndSwap)`, `sync/atomic:(.*\.)?(Store|Swap|CompareAndSwap).*`,
+		`(`+protoreflectPath+`|`+protobufPath+`/types/dynamicpb):(Message|List|Map).(Set|SetUnknown|Append)`, eitherProtobuf+`/proto:SetExtension`)
 	mutators = oneOf(`sync/atomic:(.*\.)?(Add|And|Or).*`, `sync:Map.(.*Delete|Clear)`, `maps:DeleteFunc`,
 		`container/list:List.(Init|Remove|Move.*)`, `container/heap:.*`, `math/rand(/v2)?:(Rand|PCG|ChaCha8|Zipf)\.[^M].*`,
 		`slices:(Sort|SortFunc|SortStableFunc|Reverse|Delete.*|Compact.*)`, `sort:(Sort|Stable|Slice|SliceStable|Strings|Ints|Float64s)`,
-		`math/big:(Int|Rat|Float).(Add|Sub|Mul|Quo|Div|Mod|Neg|Set.*)`, `(bytes:Buffer|strings:Builder).(Write.*|Reset|Truncate)`)
+		`math/big:(Int|Rat|Float).(Add|Sub|Mul|Quo|Div|Mod|Neg|Set.*)`, `(bytes:Buffer|strings:Builder).(Write.*|Reset|Truncate)`,
+		`(`+protoreflectPath+`|`+protobufPath+`/types/dynamicpb):(Message|List|Map).(Clear|Mutable|AppendMutable|Truncate)`,
+		eitherProtobuf+`/proto:(Merge|Reset|Clear.*|DiscardUnknown|SetDefaults)`,
+		wellKnownTypes+`:(.*\.(Reset|UnmarshalJSON)|(Any.)?MarshalFrom|FieldMask.(Append|Normalize))`)
 	// decoders write to their last argument, and putters to the bytes after their receiver.
-	decoders = oneOf(`(encoding/(json|gob|xml)|`+cborPath+`):((DecMode.)?Unmarshal|Decoder.Decode)`, `encoding/binary:Read`)
-	putters  = oneOf(`encoding/binary:.*Endian.Put.*`)
+	decoders = oneOf(`(encoding/(json|gob|xml)|`+cborPath+`):((DecMode.)?Unmarshal|Decoder.Decode)`, `encoding/binary:Read`,
+		protobufPath+`/(proto|encoding/proto(json|text|delim)):(UnmarshalOptions.)?Unmarshal(From)?`, wellKnownTypes+`:Any.UnmarshalTo`,
+		oldProtobufPath+`/(proto|jsonpb|ptypes):((Buffer.|Unmarshaler.)?Unmarshal(Merge|Text|String|Next|Any)?|Buffer.Decode(Message|Group))`)
+	putters = oneOf(`encoding/binary:.*Endian.Put.*`)
 	// mutatingNames are the methods of a library's container that are taken to change it.
 	mutatingNames = oneOf(`Set|Put|Add|Insert|ReplaceOrInsert|Push.*|Pop.*|Delete.*|Remove.*|Clear`)
 
@@ -102,10 +118,13 @@ var (
 	// pure functions change nothing that the service can see, unless they are mutators.
 	pure = oneOf(`(strings|bytes|strconv|math|math/bits|cmp|errors|slices|maps|unicode.*|crypto/sha.*|hash/crc32):[^.]*`,
 		`(time|log|log/slog|math/big):.*`, `fmt:(Sprint.*|Errorf)`, `encoding/binary:.*Endian.Uint.*`, `sync:.*Mutex\..*`,
-		servicePath+`:(ClientSession.(ID|Name|Principal|Admin|Connected|Room)|Cluster.(Time|Position|Session))`)
+		servicePath+`:(ClientSession.(ID|Name|Principal|Admin|Connected|Room)|Cluster.(Time|Position|Session))`,
+		eitherProtobuf+`/proto:(Size|Equal|Clone|CloneOf|Marshal|MarshalOptions.(Size|Marshal))`, wellKnownTypes+`:(New.*|.*\.(Get|As|Is).*)`,
+		protoreflectPath+`:((Value|MapKey|.*Descriptors?|.*Name)\..*|ValueOf.*|(Message|List|Map).(Get|Has|Len|IsValid|Descriptor|Interface))`)
 
 	localTimes = oneOf(`time:Unix(Milli|Micro)?`)
-	zoneFree   = oneOf(`time:Time.(UTC|In|Add|Sub|Before|After|Equal|Compare|IsZero|Unix.*)`, `(log|log/slog|slices|`+servicePath+`):.*`)
+	zoneFree   = oneOf(`time:Time.(UTC|In|Add|Sub|Before|After|Equal|Compare|IsZero|Unix.*)`, `(log|log/slog|slices|`+servicePath+`):.*`,
+		protobufPath+`/types/known/timestamppb:New`, oldProtobufPath+`/ptypes:TimestampProto`)
 	formatters = oneOf(`fmt:(Sprintf|Fprintf|Appendf|Errorf)`)
 	addressOf  = regexp.MustCompile(`%[-+# 0-9.\[\]]*p`)
 )

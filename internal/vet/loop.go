@@ -20,6 +20,7 @@ type loop struct {
 	callees   []string   // which must be pure
 	exits     []string   // the statements that end the loop early
 	depth     int        // of the inner statements that a break would end
+	callback  bool       // the body is that of a function, which returns whether to go on
 }
 
 const (
@@ -32,6 +33,17 @@ func newLoop(s *summarizer, r *ast.RangeStmt) *loop {
 	if id := s.callee(r.X); r.Key != nil && id != "maps|Values" {
 		l.key = types.ExprString(r.Key)
 	}
+	return l
+}
+
+// newCallbackLoop makes up the range statement that a call amounts to, which passes each key and value to a literal.
+func newCallbackLoop(s *summarizer, c *ast.CallExpr, literal *ast.FuncLit) *loop {
+	r := &ast.RangeStmt{For: c.Pos(), X: c.Fun, Body: literal.Body}
+	if names := literal.Type.Params.List[0].Names; len(names) > 0 {
+		r.Key = names[0]
+	}
+	l := newLoop(s, r)
+	l.callback = true
 	return l
 }
 
@@ -132,6 +144,9 @@ func (l *loop) isOwn(e ast.Expr) bool {
 func (l *loop) isKey(e ast.Expr) bool {
 	if c, ok := e.(*ast.CallExpr); ok && l.info.Types[c.Fun].IsType() {
 		return l.isKey(c.Args[0])
+	} else if ok && keyReaders.MatchString(l.callee(c)) {
+		method, ok := c.Fun.(*ast.SelectorExpr)
+		return ok && l.isKey(method.X)
 	}
 	return l.key != "" && types.ExprString(e) == l.key
 }
@@ -212,6 +227,9 @@ func (l *loop) statement(s ast.Stmt) bool {
 		}
 		return s.Label == nil
 	case *ast.ReturnStmt:
+		if l.callback {
+			return l.callbackReturn(s)
+		}
 		exit := "return"
 		for _, result := range s.Results {
 			exit += " " + types.ExprString(result)
@@ -220,6 +238,14 @@ func (l *loop) statement(s ast.Stmt) bool {
 		return l.reads(s.Results...) && !slices.ContainsFunc(s.Results, l.varies)
 	}
 	return false
+}
+
+// callbackReturn takes "return true" as continue, and any other return as a break that may happen.
+func (l *loop) callbackReturn(s *ast.ReturnStmt) bool {
+	if len(s.Results) != 1 || types.ExprString(s.Results[0]) != "true" {
+		l.exits = append(l.exits, "break")
+	}
+	return l.reads(s.Results...)
 }
 
 // varies says whether e uses a variable of the turn.

@@ -107,7 +107,7 @@ func (s *summarizer) nodeOfType(t types.Type, within *ssa.Function) string {
 	}
 	node := typeNode + t.String()
 	if _, ok := s.out.Types[node]; !ok {
-		s.out.Types[node] = concreteType{Methods: s.methods(t), HasMap: encodesMap(t)}
+		s.out.Types[node] = concreteType{Methods: s.methods(t), HasMap: encodesMap(t), PrintsMessage: printsMessage(t)}
 	}
 	return node
 }

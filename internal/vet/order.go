@@ -39,10 +39,16 @@ func (s *summarizer) checkOrder(fn *ssa.Function) {
 			return false
 		case *ast.RangeStmt:
 			if is[*types.Map](s.info.TypeOf(n.X)) || unordered.MatchString(s.callee(n.X)) {
-				o.checkLoop(n, fn)
+				o.checkLoop(newLoop(s, n), "this range over a map", fn)
+			} else if method, ok := n.X.(*ast.SelectorExpr); ok {
+				if f, ok := s.info.Uses[method.Sel].(*types.Func); ok && rangers.MatchString(functionID(f)) {
+					o.sorted[method.Sel.Pos()] = true
+					o.checkLoop(newLoop(s, n), display(functionID(f)), fn)
+				}
 			}
 		case *ast.CallExpr:
 			o.checkCall(n)
+			o.checkCallback(n, fn)
 			o.noteSort(n, fn, body)
 		}
 		return true
@@ -213,10 +219,22 @@ func (s *summarizer) mentions(n ast.Node, name string) (found bool) {
 	return found
 }
 
-func (o *orderChecker) checkLoop(r *ast.RangeStmt, fn *ssa.Function) {
-	l := newLoop(o.summarizer, r)
+// checkCallback takes a function literal that is given to one of the rangers as the body of a loop.
+func (o *orderChecker) checkCallback(c *ast.CallExpr, fn *ssa.Function) {
+	id := o.callee(c)
+	if !rangers.MatchString(id) {
+		return
+	}
+	if literal, ok := c.Args[len(c.Args)-1].(*ast.FuncLit); ok {
+		o.sorted[c.Lparen] = true
+		o.checkLoop(newCallbackLoop(o.summarizer, c, literal), display(id), fn)
+	}
+}
+
+func (o *orderChecker) checkLoop(l *loop, what string, fn *ssa.Function) {
+	r := l.r
 	add := func(h hazard) {
-		h.Kind, h.What, h.At = mapOrder, "this range over a map", o.site(r.For)
+		h.Kind, h.What, h.At = mapOrder, what, o.site(r.For)
 		o.f.Hazards = append(o.f.Hazards, h)
 	}
 	if !l.commutes() {

@@ -66,6 +66,9 @@ func (t *tracer) value(v ssa.Value, deep bool) {
 		t.contents(v, true)
 		return
 	}
+	if t.aspect == dispatch && isOrderOptions(v.Type()) && t.options(v) {
+		return
+	}
 	if deep {
 		t.contents(v, false)
 	}
@@ -93,7 +96,7 @@ func (t *tracer) value(v ssa.Value, deep bool) {
 			t.value(v.X, deep)
 		}
 	case *ssa.Convert:
-		if t.aspect != product && isBasic(v.Type(), types.IsString) == isBasic(v.X.Type(), types.IsString) {
+		if t.aspect == text || t.aspect != product && isBasic(v.Type(), types.IsString) == isBasic(v.X.Type(), types.IsString) {
 			t.part(v.X, deep)
 		}
 	case *ssa.Phi:
@@ -132,6 +135,9 @@ func (t *tracer) value(v ssa.Value, deep bool) {
 	case *ssa.BinOp:
 		if t.aspect == product && v.Op == token.MUL && !powerOfTwo(v.X) && !powerOfTwo(v.Y) {
 			t.add(productNode)
+		} else if t.aspect == text {
+			t.part(v.X, deep)
+			t.part(v.Y, deep)
 		}
 	}
 }
@@ -159,7 +165,7 @@ func (t *tracer) contents(v ssa.Value, onlyFields bool) {
 		case *ssa.Store:
 			// A field has a node of its own. But to keep a struct is to keep the bytes in its fields.
 			_, field := i.Addr.(*ssa.FieldAddr)
-			if field && t.aspect == borrowed && !t.stores.undone(i) || !field && !onlyFields {
+			if field && (t.aspect == borrowed || t.aspect == text) && !t.stores.undone(i) || !field && !onlyFields {
 				t.part(i.Val, false)
 			}
 		}
@@ -184,9 +190,10 @@ func (t *tracer) field(base ssa.Value, index int) {
 	if t.aspect == product {
 		return
 	}
-	node, _ := fieldOf(base.Type(), index)
+	node, field := fieldOf(base.Type(), index)
 	t.add(node)
-	if t.aspect == memory {
+	// Text that is stored deep within a struct has no flow to the fields on the way.
+	if t.aspect == memory || t.aspect == text && is[*types.Struct](field.Type()) {
 		t.value(base, true)
 	}
 }
@@ -211,6 +218,10 @@ func (t *tracer) load(v *ssa.UnOp, deep bool) {
 func (t *tracer) result(c *ssa.Call, index int, deep bool) {
 	id, args := calleeID(&c.Call), arguments(&c.Call)
 	switch {
+	case t.aspect == text:
+		t.textResult(c, index)
+	case t.aspect == memory && lastName(id) == "ProtoReflect" && len(args) == 1:
+		t.part(args[0], deep)
 	case id == "" || !t.judged(id):
 		t.add(resultNode(callNode(c), index))
 	case t.aspect == product:
@@ -224,6 +235,12 @@ func (t *tracer) result(c *ssa.Call, index int, deep bool) {
 			t.add(unsortedNode)
 		} else if lastName(id) == "NewEncoder" {
 			t.value(args[0], deep)
+		}
+	case t.aspect == dispatch && messageCopiers.MatchString(id):
+		t.part(args[0], deep)
+	case t.aspect == dispatch && inProtobuf.MatchString(id):
+		if result := c.Call.Signature().Results().At(index).Type(); isAnyMessage(result) {
+			t.add(t.nodeOfType(result, c.Parent()))
 		}
 	case t.aspect == borrowed && localTimes.MatchString(id):
 		t.add(resultNode(callNode(c), index))

@@ -27,7 +27,7 @@ type summarizer struct {
 	unit
 	out     *summary
 	ignored map[line]bool
-	sorted  map[token.Pos]bool // calls whose result is sorted, by their opening parenthesis
+	sorted  map[token.Pos]bool // calls and method values whose order is sorted, or is checked as a loop's
 	stores  stores             // of the declaration at hand, with its closures
 }
 
@@ -150,6 +150,7 @@ func ssaID(fn *ssa.Function) string {
 
 func parameterNode(function string, i int) string     { return function + "#p" + strconv.Itoa(i) }
 func typeParameterNode(function string, i int) string { return function + "#t" + strconv.Itoa(i) }
+func boundReceiverNode(method string) string          { return method + "#r" }
 func resultNode(call string, i int) string            { return call + "=" + strconv.Itoa(i) }
 
 func everyAspect(node string) (o origins) {

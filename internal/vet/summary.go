@@ -34,21 +34,26 @@ type serviceType struct {
 type concreteType struct {
 	Methods map[string]string
 	HasMap  bool
+	// PrintsMessage is set if it is, or holds, a protobuf message that fmt would print.
+	PrintsMessage bool
 }
 
 type function struct {
-	ID      string
-	Library bool // of another module, where the user can neither fix nor ignore anything
-	Effects bool // whether it may change what it did not allocate, apart from its static calls
-	Pointer bool // whether its receiver or first parameter is one
-	Hazards []hazard
-	Calls   []*call
-	Uses    []use // none in a library
-	Flows   []flow
-	Returns []origins
-	Writes  []write
-	Sums    []sum
-	Sorts   []string // the parts of its parameters that it sorts before any other use
+	ID       string
+	At       site
+	Library  bool // of another module, where the user can neither fix nor ignore anything
+	Effects  bool // whether it may change what it did not allocate, apart from its static calls
+	Pointer  bool // whether its receiver or first parameter is one
+	Setter   bool // whether it is a generated method that changes a protobuf message
+	Hazards  []hazard
+	Calls    []*call
+	Uses     []use // none in a library
+	Flows    []flow
+	Returns  []origins
+	Writes   []write
+	Sums     []sum
+	TextUses []textUse
+	Sorts    []string // the parts of its parameters that it sorts before any other use
 }
 
 type hazard struct {
@@ -68,13 +73,15 @@ type handover struct{ Callee, Part string }
 
 // A call has a Callee, or else is of whatever Via holds: of its Method if that is set.
 type call struct {
-	At     site
-	Node   string
-	Callee string
-	Via    []string
-	Method string
-	Args   []origins // a receiver is first
-	Sorted bool      // the result is sorted before any other use
+	At      site
+	Node    string
+	Callee  string
+	Via     []string
+	Method  string
+	Args    []origins // a receiver is first
+	Sorted  bool      // the result is sorted before any other use, or the callback is checked as a loop's body
+	Error   string    // the node of its last result, if that is an error
+	Printed []string  // dispatch: what it turns into text
 }
 
 // An aspect is a way in which one value can stem from another.
@@ -85,6 +92,7 @@ const (
 	borrowed               // it shares or contains those bytes, or that time's zone
 	memory                 // it points into what that leads to
 	product                // it is that floating-point number, not yet rounded
+	text                   // it is made from that text, or contains that error
 	aspects
 )
 
@@ -99,7 +107,8 @@ const (
 	methodNode   = "method:" // a function, with its receiver already bound
 	typeNode     = "type:"
 	productNode  = "product"
-	unsortedNode = "unsorted" // a CBOR encoder that does not sort
+	unsortedNode = "unsorted" // a CBOR encoder or protobuf's options, which do not sort
+	sortedNode   = "sorted"   // protobuf's options, which do
 )
 
 type use struct {

@@ -96,6 +96,9 @@ func (w *walk) taints(hook string) (findings []Finding) {
 	products := w.graph(product).spread(productNode)
 	shared := w.graph(borrowed)
 	findings = w.zones(shared, state)
+	if hook != "OnTerminate" {
+		findings = append(findings, w.texts(hook)...)
+	}
 	var message taint
 	if seed, ok := map[string]string{
 		"OnSessionMessage": parameterNode(root, 2),
@@ -137,7 +140,7 @@ func (w *walk) taints(hook string) (findings []Finding) {
 		// A library's reads often pass through code that can write, so its methods are judged by name.
 		for _, c := range f.Calls {
 			if callee := w.function(c.Callee); reads && !f.Library && callee != nil && callee.Library && callee.Pointer {
-				if state.has(c.Args[0][memory]) && mutatingNames.MatchString(lastName(c.Callee)) {
+				if state.has(c.Args[0][memory]) && (callee.Setter || mutatingNames.MatchString(lastName(c.Callee))) {
 					report(readOnly, display(c.Callee), c.At, descent{})
 				}
 			}

@@ -61,7 +61,7 @@ func carries(a aspect, t types.Type) bool {
 	if a == product {
 		return isBasic(t, types.IsFloat)
 	}
-	if pkg, _ := splitID(typeID(pointee(t))); pkg == cborPath {
+	if pkg, _ := splitID(typeID(pointee(t))); pkg == cborPath || a == dispatch && isOrderOptions(t) {
 		return true
 	}
 	return carriesWithin(a, t, 4)
@@ -73,7 +73,7 @@ func carriesWithin(a aspect, t types.Type, depth int) bool {
 	}
 	switch t := t.Underlying().(type) {
 	case *types.Basic:
-		return a == borrowed && t.Info()&types.IsString != 0 || t.Kind() == types.UnsafePointer
+		return (a == borrowed || a == text) && t.Info()&types.IsString != 0 || t.Kind() == types.UnsafePointer
 	case *types.Array:
 		return carriesWithin(a, t.Elem(), depth-1)
 	case *types.Struct:
@@ -107,6 +107,9 @@ func contains(t types.Type, follow func(owner types.Type, field *types.Var) bool
 			}
 		case interface{ Elem() types.Type }:
 			return visit(u.Elem())
+		case *types.Interface:
+			cases, _ := oneofCases(t)
+			return slices.ContainsFunc(cases, visit)
 		}
 		return false
 	}
@@ -116,13 +119,13 @@ func contains(t types.Type, follow func(owner types.Type, field *types.Var) bool
 // encodesMap says whether an encoder that works by reflection meets a map in t.
 func encodesMap(t types.Type) bool {
 	byReflection := func(t types.Type) bool {
-		return !hasMethod(t, "GobEncode") && !hasMethod(t, "MarshalBinary") && !hasMethod(t, "MarshalCBOR")
+		return isMessage(t) || !hasMethod(t, "GobEncode") && !hasMethod(t, "MarshalBinary") && !hasMethod(t, "MarshalCBOR")
 	}
 	return contains(t,
 		func(owner types.Type, field *types.Var) bool {
-			return (field.Exported() || field.Embedded()) && byReflection(owner)
+			return (field.Exported() || field.Embedded() || hiddenFields.MatchString(field.Name())) && byReflection(owner)
 		},
-		func(t types.Type) bool { return is[*types.Map](t) && byReflection(t) })
+		func(t types.Type) bool { return is[*types.Map](t) && byReflection(t) || mayHideMap(t) })
 }
 
 func hasMethod(t types.Type, name string) bool {

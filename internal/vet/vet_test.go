@@ -22,7 +22,9 @@ func TestFindsWhatIsMarkedAndNothingElse(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s:%d %s", filepath.Base(f.Position.Filename), f.Position.Line, f.Kind))
 	}
 	assert.ElementsMatch(t, vettest.Wanted(t, dir), got)
-	assert.Equal(t, []string{"faulty.Shop", "faulty.generic", "faulty.wrapper", "sound.shop"}, report.Services)
+	assert.Equal(t, []string{
+		"faulty.Shop", "faulty.generic", "faulty.wrapper", "faultylibs.messages", "sound.shop", "soundlibs.messages",
+	}, report.Services)
 
 	chain := regexp.MustCompile(`time.Now, in library.now, uses this machine's clock \[clock\]
 	from faulty.Shop.OnInit \(faulty.go:\d+\)

@@ -155,7 +155,11 @@ func (w *walk) hazardsIn(f *function) (hazards []hazard) {
 			if path, _ := splitID(t.id); w.summary(path) != nil {
 				continue
 			}
-			if k, bad := judge(t.id); bad {
+			k, bad := judge(t.id)
+			if !bad {
+				k, bad = w.protobufOrder(c, t)
+			}
+			if bad && (k != mapOrder || !c.Sorted) {
 				hazards = append(hazards, hazard{Kind: k, What: display(t.id), At: c.At})
 			} else if w.encodesUnstably(c, t.id) {
 				hazards = append(hazards, hazard{Kind: encoder, What: display(t.id), At: c.At})
@@ -170,5 +174,20 @@ func (w *walk) encodesUnstably(c *call, id string) bool {
 	if len(c.Args) == 0 || !unstableEncoders.MatchString(id) && (!optionalEncoders.MatchString(id) || !slices.Contains(values(0), unsortedNode)) {
 		return false
 	}
-	return slices.ContainsFunc(values(len(c.Args)-1), func(value string) bool { return w.types[value].HasMap })
+	return w.anyHasMap(values(len(c.Args) - 1))
+}
+
+func (w *walk) anyHasMap(values []string) bool {
+	return slices.ContainsFunc(values, func(value string) bool { return w.types[value].HasMap })
+}
+
+// argument gives the values that a call may pass to a parameter of its target.
+func (w *walk) argument(c *call, t target, parameter int) []string {
+	nodes := []string{boundReceiverNode(t.id)}
+	if n := parameter - t.shift; n >= len(c.Args) {
+		return nil // the call is made by a function with no summary
+	} else if n >= 0 {
+		nodes = c.Args[n][dispatch]
+	}
+	return w.values(nodes, false, map[searched]bool{})
 }

@@ -2,8 +2,12 @@
 package library
 
 import (
+	"fmt"
 	"sync"
 	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/runtime/protoimpl"
 )
 
 var (
@@ -46,4 +50,17 @@ func (l *List[T]) Each(visit func(T)) {
 	for _, item := range l.items {
 		visit(item)
 	}
+}
+
+// Message is a protobuf message of the opaque API.
+type Message struct {
+	state           protoimpl.MessageState
+	xxx_hidden_Note string
+}
+
+func (m *Message) GetNote() string     { return m.xxx_hidden_Note }
+func (m *Message) SetNote(note string) { m.xxx_hidden_Note = note }
+
+func Decode(b []byte, m proto.Message) error {
+	return fmt.Errorf("decoding: %w", proto.Unmarshal(b, m))
 }

@@ -219,6 +219,10 @@ func (r *reader) call(i ssa.CallInstruction) {
 		c.Args = append(c.Args, r.origins(arg))
 	}
 	r.f.Calls = append(r.f.Calls, c)
+	if exactPowers.MatchString(id) {
+		exponent, known := args[len(args)-1].(*ssa.Const)
+		c.At.Ignored = c.At.Ignored || known && exponent.Int64() >= 0
+	}
 	switch {
 	case id == "":
 		r.f.Effects = true

@@ -10,6 +10,7 @@ const (
 	servicePath   = modulePath + "/service"
 	canonicalPath = servicePath + "/canonical"
 	cborPath      = "github.com/fxamacker/cbor/v2"
+	decimalPath   = "github.com/shopspring/decimal"
 
 	loggersAndMetrics = `(go.uber.org/zap|github.com/(rs/zerolog|sirupsen/logrus|prometheus/client_golang))(/.*)?`
 )
@@ -121,6 +122,11 @@ var (
 		servicePath+`:(ClientSession.(ID|Name|Principal|Admin|Connected|Room)|Cluster.(Time|Position|Session))`,
 		eitherProtobuf+`/proto:(Size|Equal|Clone|CloneOf|Marshal|MarshalOptions.(Size|Marshal))`, wellKnownTypes+`:(New.*|.*\.(Get|As|Is).*)`,
 		protoreflectPath+`:((Value|MapKey|.*Descriptors?|.*Name)\..*|ValueOf.*|(Message|List|Map).(Get|Has|Len|IsValid|Descriptor|Interface))`)
+
+	// exactSums neither round nor change their operands, so a total is the same in any order. exactPowers use only
+	// integers, unless their exponent is negative.
+	exactSums   = oneOf(decimalPath + `:Decimal.(Add|Sub)`)
+	exactPowers = oneOf(decimalPath + `:Decimal.PowInt32`)
 
 	localTimes = oneOf(`time:Unix(Milli|Micro)?`)
 	zoneFree   = oneOf(`time:Time.(UTC|In|Add|Sub|Before|After|Equal|Compare|IsZero|Unix.*)`, `(log|log/slog|slices|`+servicePath+`):.*`,

@@ -281,6 +281,9 @@ func (l *loop) assignment(s *ast.AssignStmt) bool {
 		l.collected = append(l.collected, to)
 		return l.reads(elements...) && l.change(to, "append")
 	}
+	if term := l.addedExactly(from, name); term != nil {
+		return l.reads(term) && l.change(to, "+")
+	}
 	if id := l.callee(from); id == "|min" || id == "|max" {
 		args := ast.Unparen(from).(*ast.CallExpr).Args
 		others := slices.DeleteFunc(slices.Clone(args), func(e ast.Expr) bool { return types.ExprString(e) == name })
@@ -291,6 +294,21 @@ func (l *loop) assignment(s *ast.AssignStmt) bool {
 		return l.reads(b.Y) && l.change(to, b.Op.String())
 	}
 	return !l.varies(from) && l.reads(from) && l.change(to, byConstant+types.ExprString(from))
+}
+
+// addedExactly gives x if e is name.Add(x), x.Add(name) or name.Sub(x), by one of the exactSums.
+func (l *loop) addedExactly(e ast.Expr, name string) ast.Expr {
+	c, ok := e.(*ast.CallExpr)
+	if !ok || len(c.Args) != 1 || !exactSums.MatchString(l.callee(c)) {
+		return nil
+	}
+	switch method, ok := c.Fun.(*ast.SelectorExpr); {
+	case ok && types.ExprString(method.X) == name:
+		return c.Args[0]
+	case ok && method.Sel.Name == "Add" && types.ExprString(c.Args[0]) == name:
+		return method.X
+	}
+	return nil
 }
 
 // keepsExtreme knows "if v > best { best = v }".

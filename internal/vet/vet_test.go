@@ -23,7 +23,8 @@ func TestFindsWhatIsMarkedAndNothingElse(t *testing.T) {
 	}
 	assert.ElementsMatch(t, vettest.Wanted(t, dir), got)
 	assert.Equal(t, []string{
-		"faulty.Shop", "faulty.generic", "faulty.wrapper", "faultylibs.messages", "sound.shop", "soundlibs.messages",
+		"faulty.Shop", "faulty.generic", "faulty.wrapper", "faultylibs.accounts", "faultylibs.messages",
+		"sound.shop", "soundlibs.accounts", "soundlibs.messages",
 	}, report.Services)
 
 	chain := regexp.MustCompile(`time.Now, in library.now, uses this machine's clock \[clock\]

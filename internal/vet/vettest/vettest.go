@@ -30,7 +30,8 @@ func Module(t *testing.T) string {
 	edit := exec.CommandContext(t.Context(), "go", "mod", "edit", "-module=example.com/shop",
 		"-require="+lockstep+"@v0.0.0", "-replace="+lockstep+"="+checkout,
 		"-require=example.com/library@v0.0.0", "-replace=example.com/library=../library",
-		"-require=github.com/golang/protobuf@v1.5.4", "-replace=github.com/golang/protobuf=../oldprotobuf")
+		"-require=github.com/golang/protobuf@v1.5.4", "-replace=github.com/golang/protobuf=../oldprotobuf",
+		"-require=github.com/shopspring/decimal@v1.6.0", "-replace=github.com/shopspring/decimal=../decimal")
 	edit.Dir = dir
 	output, err = edit.CombinedOutput()
 	require.NoError(t, err, "%s", output)

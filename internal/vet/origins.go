@@ -103,7 +103,13 @@ func (t *tracer) value(v ssa.Value, deep bool) {
 		for _, edge := range v.Edges {
 			t.value(edge, deep)
 		}
-	case *ssa.ChangeInterface, *ssa.TypeAssert, *ssa.Slice, *ssa.SliceToArrayPointer, *ssa.IndexAddr, *ssa.Range:
+	case *ssa.ChangeInterface:
+		// Protobuf fills a oneof by reflection, so no flow says what it holds.
+		if _, isOneof := oneofCases(v.X.Type()); isOneof && t.aspect == dispatch {
+			t.add(t.nodeOfType(v.X.Type(), v.Parent()))
+		}
+		t.value(v.X, deep)
+	case *ssa.TypeAssert, *ssa.Slice, *ssa.SliceToArrayPointer, *ssa.IndexAddr, *ssa.Range:
 		t.value(*v.(ssa.Instruction).Operands(nil)[0], deep)
 	case *ssa.Index, *ssa.Lookup, *ssa.Next:
 		if t.aspect != product {

@@ -130,6 +130,7 @@ func (m *messages) OnSessionResume(c *service.ClientSession) {
 	m.note = fmt.Sprintf("%T %v", m.order, m.order)        // want build
 	m.note = fmt.Sprint([]*pb.Order{m.order})              // want build
 	m.note = fmt.Sprint(struct{ Last *pb.Order }{m.order}) // want build
+	m.note = fmt.Sprint(m.prices.Fields[""].Kind)          // want build
 	m.note = fmt.Sprint(described{m.order})
 	if m.seen[m.order.String()] { // want build
 		c.Offer(fmt.Appendf(nil, "%s", m.order)) // want build

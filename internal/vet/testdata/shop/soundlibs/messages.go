@@ -111,7 +111,7 @@ func (m *messages) OnSessionOpen(c *service.ClientSession) {
 	b, _ = json.Marshal(m.prices)
 	c.Offer(b)
 	m.note = fmt.Sprintf("%d%% %T %s %v", total, m.order, m.order.Note, structpb.NullValue_NULL_VALUE)
-	m.note = structpb.NullValue_NULL_VALUE.String() + old.CompactTextString(m.order)
+	m.note = structpb.NullValue_NULL_VALUE.String() + old.CompactTextString(m.order) + fmt.Sprint(m.order.Side)
 }
 
 var errMalformed = errors.New("malformed")

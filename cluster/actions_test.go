@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -126,7 +127,7 @@ func TestShutdownStopsTheOthersIfItsLeaderDies(t *testing.T) {
 		gates[id] = g
 		p.beforeSnapshot(func() error {
 			if g.pass(); id == old {
-				panic("out of luck")
+				runtime.Goexit()
 			}
 			return nil
 		})
@@ -144,7 +145,7 @@ func TestShutdownStopsTheOthersIfItsLeaderDies(t *testing.T) {
 	require.ErrorIs(t, <-answered, context.Canceled)
 
 	gates[old].open()
-	require.ErrorContains(t, r.Wait(old), "out of luck")
+	require.ErrorContains(t, r.Wait(old), "a hook ended")
 	r.await("another node leads", func() bool {
 		return slices.ContainsFunc(r.Running(), func(id cluster.MemberID) bool { return r.Node(id).Status().Role == client.Leader })
 	})

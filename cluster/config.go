@@ -95,9 +95,12 @@ type Config struct {
 	MaxWatchers int64 `yaml:"max_watchers,omitempty"`
 	// Limits bound the replicated state.
 	Limits Limits `yaml:"limits,omitempty"`
-	// IgnoreDivergence has a replica that differs from the others warn and carry on. As the leader, it does not
-	// suspend a cluster whose replicas have no majority.
+	// IgnoreDivergence lets output leave this node before a majority has confirmed it. A replica that differs from
+	// the others, or from the record in its log, warns and carries on.
 	IgnoreDivergence bool `yaml:"ignore_divergence,omitempty"`
+	// Clock is the node's wall clock, such as one that PTP keeps. The default is time.Now. It is read a few times a second,
+	// on several goroutines. Cluster time follows a majority of the voters' clocks, and no sudden step.
+	Clock func() time.Time `yaml:"-" json:"-"`
 	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
 	Spin bool `yaml:"spin,omitempty"`
 
@@ -172,6 +175,9 @@ func (c Config) withDefaults() Config {
 	c.Streams = c.Streams.withDefaults()
 	c.Limits = Limits(c.Limits.logged().WithDefaults())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Clock == nil {
+		c.Clock = time.Now
+	}
 	return c
 }
 

@@ -231,11 +231,11 @@ func TestAMissingSegmentIsNamedUnlessNothingNeedsIt(t *testing.T) {
 	s := r.Dial()
 	// The standby is made once a segment is half full, and holds nothing but its header.
 	r.await("there is a standby", func() bool {
-		r.say(s, strings.Repeat("x", 500))
 		r.Restart(1)
+		r.say(s, strings.Repeat("x", 500))
+		r.Stop(1)
 		return len(strings.TrimRight(string(r.read(r.disk, slices.Max(r.filesOf(1, ".seg")))), "\x00")) <= 64
 	})
-	r.Stop(1)
 	sound, segments := r.disk, r.filesOf(1, ".seg")
 	standby := len(segments) - 1
 	require.Greater(t, standby, 2)

@@ -159,6 +159,8 @@ func TestACopyFromTheSameRunIsNoticedByTheLeaderThatHasItsAcks(t *testing.T) {
 	backup, follower := r.copyOfDisk(r.disk), r.follower()
 	r.sayAlone("acked")
 	r.sayAlone("and acked")
+	// This entry has the last record, so the leader has no other to send, which would let the copy catch up unnoticed.
+	r.act(client.Resume)
 	r.Sync()
 	r.Stop(follower)
 

@@ -174,6 +174,8 @@ func openDirectory(config Config, env environment.Environment) (*directory, erro
 
 func (d *directory) path(name string) string { return d.env.FS.PathJoin(d.config.Dir, name) }
 
+func (d *directory) inStore(name string) string { return d.env.FS.PathJoin(d.path(storeDir), name) }
+
 func (d *directory) logOptions() log.Options {
 	return log.Options{FS: d.env.FS, Dir: d.path(logDir), SegmentBytes: d.env.SegmentBytes, Owner: d.identity.Directory, Reached: d.logEnd.End}
 }
@@ -198,6 +200,11 @@ func (d *directory) openLog() (*log.Log, error) {
 	}
 	if fault := l.Skipped(); fault != nil {
 		d.config.Logger.Warn("the oldest segments are dropped; Raft's snapshot covers them", "error", fault)
+	}
+	if !l.WasSealed() {
+		if err := engine.NoteCrash(d.store); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
 	}
 	d.noteLogEnd(l)
 	return l, nil
@@ -241,10 +248,14 @@ func (d *directory) create(id datadir.Identity, together map[MemberID]ids.Direct
 	if err := log.Create(d.logOptions()); err != nil {
 		return err
 	}
-	if err := engine.Acquaint(d.store, id.Member, together); err != nil {
+	if err := d.acquaint(together); err != nil {
 		return err
 	}
 	return d.store.Put(identityKey, id)
+}
+
+func (d *directory) acquaint(together map[MemberID]ids.Directory) error {
+	return errors.Join(engine.Acquaint(d.store, d.identity.Member, together), engine.NoteNewDirectory(d.env.FS, d.inStore(datadir.AcksFile)))
 }
 
 func newClusterName() string { return "lockstep-" + strings.ToLower(rand.Text()[:10]) }

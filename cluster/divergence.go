@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
-	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
 const (
-	checkpointInterval = 500 * time.Millisecond
-
 	// evidenceDir keeps a node that has diverged from starting again.
 	evidenceDir   = "diverged"
 	evidenceImage = "state.image"
@@ -22,11 +19,11 @@ const (
 
 // ErrDiverged matches the error of a node that has stopped, or refuses to start, because a majority of the
 // replicas agrees against it. The error is a *Divergence.
-var ErrDiverged = consensus.ErrDiverged
+var ErrDiverged = confirm.ErrDiverged
 
 // Divergence says that the output, or an Image, was alike up to position After, and differs from that of the
-// Majority by position By.
-type Divergence = consensus.Divergence
+// Majority by position By. If it showed in a Replay, before the node had caught up, it also matches ErrReplayDiffers.
+type Divergence = confirm.Divergence
 
 func (d *directory) saveEvidence(name string, write func(io.Writer) error) {
 	err := disk.MakeDir(d.env.FS, d.path(evidenceDir))
@@ -45,6 +42,10 @@ func (d *directory) noteDivergence(err error) error {
 	finding, ok := errors.AsType[*Divergence](err)
 	if !ok {
 		return err
+	}
+	if finding.Replay {
+		return fmt.Errorf("%w\nnext step: start the build that ran before; %s is as fit for it as it was. "+
+			"To find the cause, replay that directory with this build", err, d.config.Dir)
 	}
 	d.saveEvidence(evidenceFile, func(w io.Writer) error { return json.NewEncoder(w).Encode(finding) })
 	return d.explainDivergence(err)

@@ -1,7 +1,11 @@
 package cluster_test
 
 import (
+	"context"
+	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func (r *rig) sendQuirk(s *client.Session) {
@@ -24,6 +29,7 @@ func TestAReplicaWhoseOutputDiffersIsFencedWhileClientsGoOn(t *testing.T) {
 			t.Parallel()
 			r := startRig(t, rigOptions{})
 			l, s, odd := r.startLoad(), r.Dial(), choose(r)
+			r.awaitReady(odd)
 			r.probes[odd].quirk.Store(1)
 			before := r.Sync()
 			r.sendQuirk(s)
@@ -53,23 +59,93 @@ func TestAReplicaWhoseImageDiffersIsFenced(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
 	odd := r.follower()
+	r.awaitReady(odd)
 	r.probes[odd].imageQuirk.Store(1)
-	r.Sync()
 	at := r.act(client.Snapshot)
 	var finding *cluster.Divergence
 	require.ErrorAs(t, r.Wait(odd), &finding)
 	assert.Equal(t, cluster.Divergence{Image: true, By: at, Majority: r.others(odd)}, *finding)
 }
 
-func TestAMemberThatReplaysOtherwiseIsFencedEvenInAnIdleCluster(t *testing.T) {
+func TestNoClientHearsFromALeaderThatGoesWrong(t *testing.T) {
+	for name, mistake := range map[string]func(service.Cluster, *service.ClientSession){
+		"another reply": func(_ service.Cluster, s *service.ClientSession) { s.Offer([]byte("slap")) },
+		"no reply":      func(service.Cluster, *service.ClientSession) {},
+		"two replies":   func(_ service.Cluster, s *service.ClientSession) { s.Offer([]byte("slip")); s.Offer([]byte("slip")) },
+		"a close":       func(_ service.Cluster, s *service.ClientSession) { s.Offer([]byte("slip")); s.Close(1, "") },
+		"an event": func(c service.Cluster, s *service.ClientSession) {
+			s.Offer([]byte("slip"))
+			_ = c.Publish("s", []byte("wrong"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := startRig(t, rigOptions{})
+			l, s, leader := r.startLoad(), r.Dial(), r.Leader()
+			r.say(s, "publish s 1 1")
+			events := r.subscribe(r.via(leader), client.Cursor{})
+			r.expectEvents(events, 1, 1)
+			r.probes[leader].mistake.Store(&mistake)
+
+			r.send(s, "slip")
+			r.send(s, "publish s 2 1")
+			r.expect(s, "slip", "publish s 2 1")
+			r.expectEvents(events, 2, 3)
+			require.ErrorIs(t, r.Wait(leader), cluster.ErrDiverged)
+			r.say(s, "on the same session")
+			l.finish()
+		})
+	}
+}
+
+// requireSilence waits until the leader says that its output has been held back for a while.
+func (r *rig) requireSilence(s *client.Session, why string) {
+	r.t.Helper()
+	r.await("the leader says that "+why, func() bool {
+		return slices.ContainsFunc(r.Running(), func(id cluster.MemberID) bool {
+			status := r.Node(id).Status()
+			return status.Role == client.Leader && strings.Contains(status.Waiting, why)
+		})
+	})
+	ctx, cancel := context.WithTimeout(r.ctx, 10*time.Millisecond)
+	defer cancel()
+	reply, err := s.Receive(ctx)
+	require.ErrorIs(r.t, err, context.DeadlineExceeded, "the client got %q", reply.Payload)
+}
+
+func TestOutputWaitsUntilASecondServiceHasComputedIt(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
-	r.sendQuirk(r.Dial())
-	odd := r.follower()
-	r.Sync()
-	r.probes[odd].quirk.Store(1)
-	r.Restart(odd)
-	require.ErrorIs(t, r.Wait(odd), cluster.ErrDiverged)
+	s, leader := r.Dial(), r.Leader()
+	followers := r.others(leader)
+	events := r.subscribe(r.via(leader), client.Cursor{})
+	g := r.hang(followers[0])
+	r.Stop(followers[1])
+	r.send(s, "publish s 1 1")
+
+	r.requireSilence(s, fmt.Sprintf("it waits for members %d and %d", followers[0], followers[1]))
+	status := r.Node(leader).Status()
+	assert.Less(t, status.ConfirmedPosition, status.AppliedPosition)
+	ctx, cancel := context.WithTimeout(r.ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := events.Receive(ctx)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	_, err = r.reader(r.via(leader)).Query(ctx, []byte("s"))
+	require.Error(t, err)
+
+	g.open()
+	r.expect(s, "publish s 1 1")
+	r.expectEvents(events, 1, 1)
+}
+
+func TestIgnoreDivergenceGoesWithoutConfirmation(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.IgnoreDivergence = true }})
+	s := r.Dial()
+	for _, id := range r.others(r.Leader()) {
+		r.hang(id)
+	}
+	r.say(s, "from the leader alone")
 }
 
 func (r *rig) awaitSuspension(want bool) (status client.MemberStatus) {
@@ -81,22 +157,23 @@ func (r *rig) awaitSuspension(want bool) (status client.MemberStatus) {
 	return status
 }
 
-func TestWithNoMajorityTheClusterSuspendsAndSaysWhy(t *testing.T) {
+func TestWithNoMajorityNothingIsToldUntilOneBuildRunsEverywhere(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
+	s := r.Dial()
 	for id, p := range r.probes {
 		p.quirk.Store(int64(id))
 	}
-	r.sendQuirk(r.Dial())
+	r.send(s, "quirk")
+	r.requireSilence(s, "the replicas differ in their output")
 	assert.Contains(t, r.awaitSuspension(true).SuspendedFor, "differ in their output")
 
-	// One build on all of them replays alike, whatever each had recorded.
 	r.Stop(r.Members()...)
 	for _, p := range r.probes {
 		p.quirk.Store(9)
 	}
 	r.Restart(r.Members()...)
-	r.Sync()
+	r.expect(s, "quirk9")
 	r.awaitSuspension(false)
 	r.say(r.Dial(), "trading again")
 }
@@ -104,13 +181,15 @@ func TestWithNoMajorityTheClusterSuspendsAndSaysWhy(t *testing.T) {
 func TestAMemberThatComesBackSettlesADisputeBetweenTheOthers(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{})
-	followers, s := r.others(r.Leader()), r.Dial()
+	s := r.Dial()
+	followers := r.others(r.Leader())
 	r.Stop(followers[0])
 	r.probes[followers[1]].quirk.Store(1)
-	r.sendQuirk(s)
-	r.awaitSuspension(true)
+	r.send(s, "quirk")
+	r.requireSilence(s, fmt.Sprint("it waits for member ", followers[0]))
 
 	r.Restart(followers[0])
+	r.expect(s, "quirk0")
 	require.ErrorIs(t, r.Wait(followers[1]), cluster.ErrDiverged)
 	r.say(s, "trading again")
 }
@@ -126,22 +205,22 @@ func TestTheImageOfADivergedTakerIsNotCopied(t *testing.T) {
 	assert.NotZero(t, d.taken[d.followers[1]].Load())
 }
 
-func TestAMemberThatWasBehindIsNotFencedByTheReportsOfAnEarlierBuild(t *testing.T) {
+func TestAnImageFromAMemberThatThenDivergesIsReplaced(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s, behind := r.Dial(), r.follower()
-	r.Stop(behind)
-	for range 2 {
-		before := r.Sync()
-		r.sendQuirk(s)
-		r.await("a checkpoint and two reports have followed", func() bool { return r.Sync() >= before+4 })
-	}
-	r.Stop(r.Members()...)
-	for _, p := range r.probes {
-		p.quirk.Store(9)
-	}
-	r.Restart(r.Members()...)
-	r.sendQuirk(r.Dial())
-	r.Sync()
-	r.snapshot()
+	d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil })
+	odd := d.followers[0]
+	d.awaitReady(odd)
+	d.probes[odd].quirk.Store(1)
+	d.say(d.session, "remember")
+	d.awaitImages(d.grow(), d.Members()...)
+	require.NotZero(t, d.taken[odd].Load())
+
+	before := d.Sync()
+	d.send(d.session, "recall")
+	d.expect(d.session, "recall0")
+	require.ErrorIs(t, d.Wait(odd), cluster.ErrDiverged)
+	d.awaitImages(before+1, d.Running()...)
+	d.Restart(d.Running()...)
+	d.send(d.session, "recall")
+	d.expect(d.session, "recall0")
 }

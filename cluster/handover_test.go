@@ -78,12 +78,14 @@ func TestTheLeadGoesOnlyToAMemberThatIsFit(t *testing.T) {
 	require.Equal(t, client.Handover{From: before.ID, To: before.ID, Term: before.Term}, handover)
 	declines(9, "there is no member 9")
 
-	g := r.hang(hung)
 	r.Stop(down)
 	declines(down, "cannot be reached")
-	declines(0, "has a service that is behind")
-
 	r.Restart(down)
+	r.Sync()
+	g := r.hang(hung)
+	r.say(s, "one service hangs at this")
+	declines(hung, "has a service that is behind")
+
 	handover, err = r.transfer(0)
 	require.NoError(t, err)
 	require.Equal(t, down, handover.To)
@@ -227,7 +229,8 @@ func TestShutdownStopsALeaderThatFindsNoSuccessorInTime(t *testing.T) {
 	for _, id := range r.others(leader) {
 		r.hang(id)
 	}
-	r.say(s, "only the leader gets past this")
+	r.send(s, "only the leader gets past this")
+	r.await("the leader has applied it", func() bool { return slices.Contains(r.probes[leader].journal(), "only the leader gets past this") })
 	ctx, cancel := context.WithTimeout(r.ctx, 50*time.Millisecond)
 	defer cancel()
 	require.NoError(t, r.Node(leader).Shutdown(ctx))

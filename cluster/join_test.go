@@ -29,6 +29,7 @@ func TestOneReplaceBringsBackAMemberWhateverHasHappenedToIt(t *testing.T) {
 			require.NoError(r.t, r.disk.RemoveAll(filepath.Join(r.Dir(id), "store")))
 		},
 		"diverged": func(r *damageRig, id cluster.MemberID) {
+			r.awaitReady(id)
 			r.probes[id].quirk.Store(1)
 			r.sendQuirk(r.Dial())
 			require.ErrorIs(r.t, r.Wait(id), cluster.ErrDiverged)

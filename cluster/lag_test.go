@@ -32,7 +32,7 @@ func TestAMemberWithoutALeaderKeepsItsSubscribersForAsLongAsAnElectionMayTake(t 
 		t.Cleanup(func() { _ = conn.Close() })
 		require.NoError(t, conn.SetDeadline(time.Now().Add(testDeadline)))
 		subscriber = rawWatcher{t: t, conn: conn, frames: wire.NewReader(conn)}
-		subscriber.say(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, new(wire.Encoder).Read(""), new(wire.Encoder).Subscribe("s", 0)))
+		subscriber.say(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, new(wire.Encoder).Read(""), new(wire.Encoder).Subscribe(wire.Subscribe{Stream: "s"})))
 		return subscriber.answer().Kind == schema.BodyEvents
 	})
 	r.Partition(follower)

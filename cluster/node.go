@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
@@ -133,14 +134,16 @@ func (n *Node) start(factory func() service.ClusteredService) (err error) {
 			},
 			Founders: d.identity.Founders, Directory: d.identity.Directory, Quarantine: quarantine, ElectionTimeout: c.ElectionTimeout,
 			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
+			AcksFile: d.inStore(datadir.AcksFile), Boot: d.env.Boot,
 		},
 		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
-		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), AppVersions: n.versions, Now: d.env.Now,
+		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), AppVersions: n.versions, Clock: c.Clock,
 		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
-		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
-		Page:               c.pageForOthers(n.roster.Address(c.ID).Client),
-		PreferredLeader:    c.PreferredLeader,
-		CheckpointInterval: checkpointInterval, IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: quarantine,
+		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), CheckFiles: (&fileWatch{node: n}).check,
+		Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
+		Page:            c.pageForOthers(n.roster.Address(c.ID).Client),
+		PreferredLeader: c.PreferredLeader,
+		VotesFile:       d.inStore(datadir.VotesFile), IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: quarantine,
 		Inherited: d.identity.Inherited,
 	})
 	if err != nil {
@@ -196,7 +199,9 @@ func (n *Node) supervise() {
 	case <-time.After(wait):
 		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
 	}
-	n.directory.noteApplied(n.module.Status().AppliedPosition)
+	if errors.Is(n.err, ErrReplayDiffers) {
+		n.err = errors.Join(n.err, n.module.WithdrawImages())
+	}
 	n.err = n.closeFiles(n.err)
 	select {
 	case <-n.module.Started():

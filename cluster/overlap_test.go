@@ -22,11 +22,11 @@ func TestACopyOfTheLeaderDoesNotSettleADispute(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, rigOptions{nodes: 2, joiners: 1})
 	leader, other := r.Leader(), r.follower()
+	s, id := r.Dial(), r.AddNonVoter()
 	r.probes[leader].quirk.Store(1)
-	r.sendQuirk(r.Dial())
+	r.send(s, "quirk")
 	r.awaitSuspension(true)
 
-	id := r.AddNonVoter()
 	for _, err := range []error{
 		r.change(client.PromoteMember, client.MemberChange{ID: id, NoWait: true}),
 		r.change(client.ReplaceMember, client.MemberChange{ID: other, NoWait: true}),
@@ -38,8 +38,7 @@ func TestACopyOfTheLeaderDoesNotSettleADispute(t *testing.T) {
 	// The operator can still choose a side.
 	r.Remove(id)
 	r.Remove(leader)
-	r.act(client.Resume)
-	r.say(r.Dial(), "trading again")
+	r.expect(s, "quirk0")
 	r.Add()
 }
 

@@ -44,11 +44,15 @@ func TestTwoHungServicesDoNotPassTheLeadBackAndForth(t *testing.T) {
 	s := r.Dial()
 	r.Restart(3)
 	r.Sync()
-	r.hang(1)
+	first := r.hang(1)
 	r.hang(2)
 
-	r.say(s, "first", "second")
-	require.Contains(t, r.probes[3].everHandled(), "second")
+	r.send(s, "first")
+	r.await("the sound member leads", func() bool { return r.Node(3).Status().Role == client.Leader })
+	r.requireSilence(s, "it waits for members 1 and 2")
+	first.open()
+	r.expect(s, "first")
+	require.Equal(t, client.Leader, r.Node(3).Status().Role)
 }
 
 func TestOperatorsRequestsDoNotPileUpBehindABusyService(t *testing.T) {

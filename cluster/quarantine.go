@@ -10,22 +10,20 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/datadir"
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 const (
-	// poisonKey holds the message at which the node's last run panicked, and quarantineKey those that it skips.
-	poisonKey     = "poison"
+	poisonKey     = datadir.PoisonKey
 	quarantineKey = datadir.QuarantineKey
-	// appliedKey holds the furthest position that the service had applied at any stop.
-	appliedKey = "applied"
 )
 
-// Poison names a message that made the service panic, by its Position, Session and Message number, with the
-// text of the Panic. Once it is quarantined, it also has the operator's Reason and the Time.
+// Poison names a call of a hook that made the service panic: by its Position, and the Session and Message number of a
+// message, or else the Hook and its Subject. It has the text of the Panic. Once it is quarantined, it also has the
+// operator's Reason and the Time. Its methods Call and Effect say in words what is skipped, and what that does.
 type Poison = batch.Quarantine
 
 // QuarantineRequest is for Quarantine.
@@ -39,10 +37,10 @@ type QuarantineRequest struct {
 	Confirm func(Poison) error
 }
 
-// Quarantine has members skip the message that has stopped them, from their next start on. Its session is
-// closed at that point with the cause Quarantined. Every member that stops at the message needs this.
+// Quarantine has members skip the call of a hook that has stopped them, from their next start on. Every member that
+// stops there needs this. A session whose message, open, disconnect or resume is skipped is closed, with the cause Quarantined.
 //
-// It refuses if a member that can be reached has applied the message, or if a given member's files show that one had.
+// It refuses if a member that can be reached has applied the entry, or if a given member's files show that one had.
 func Quarantine(ctx context.Context, request QuarantineRequest) (poison Poison, err error) {
 	var dirs []*directory
 	defer func() {
@@ -68,7 +66,7 @@ func Quarantine(ctx context.Context, request QuarantineRequest) (poison Poison, 
 	}
 	for _, d := range dirs {
 		if err == nil && !slices.ContainsFunc(d.quarantine(), poison.Same) {
-			err = cmp.Or(d.checkNoReport(poison, skipped), d.checkStoppedBefore(poison))
+			err = d.checkNotApplied(poison, skipped)
 		}
 	}
 	if poison.Reason, poison.Time = request.Reason, time.Now().UTC(); err == nil && request.Confirm != nil {
@@ -76,7 +74,7 @@ func Quarantine(ctx context.Context, request QuarantineRequest) (poison Poison, 
 	}
 	for _, d := range dirs {
 		if list := d.quarantine(); err == nil && !slices.ContainsFunc(list, poison.Same) {
-			err = d.store.Put(quarantineKey, append(list, poison))
+			err = errors.Join(d.store.Put(quarantineKey, append(list, poison)), d.forgetAppVersion(poison))
 		}
 	}
 	return poison, err
@@ -93,7 +91,7 @@ func openStopped(ctx context.Context, config Config) (*directory, error) {
 	return openDirectory(config, env)
 }
 
-// commonPoison needs one of the members to have stopped at a message, and none at another.
+// commonPoison needs one of the members to have stopped in a call, and none in another.
 func commonPoison(dirs []*directory) (poison Poison, err error) {
 	for _, d := range dirs {
 		var own Poison
@@ -101,21 +99,21 @@ func commonPoison(dirs []*directory) (poison Poison, err error) {
 			return Poison{}, err
 		}
 		switch {
-		case own.Message == 0:
-		case poison.Message != 0 && !own.Same(poison):
-			return Poison{}, fmt.Errorf("the members have stopped at different messages, at positions %d and %d, so the service is not deterministic",
+		case own.Position == 0:
+		case poison.Position != 0 && !own.Same(poison):
+			return Poison{}, fmt.Errorf("the members have stopped in different calls, at positions %d and %d, so the service is not deterministic",
 				poison.Position, own.Position)
 		default:
 			poison = own
 		}
 	}
-	if poison.Message == 0 {
-		return Poison{}, errors.New("there is nothing to quarantine: no given member's last run ended with a panic in OnSessionMessage")
+	if poison.Position == 0 {
+		return Poison{}, errors.New("there is nothing to quarantine: no given member's last run ended with a panic in a hook that changes state")
 	}
 	return poison, nil
 }
 
-// askMembers reports whether any member skips the message already. One that answers with a refusal is up, and
+// askMembers reports whether any member skips the call already. One that answers with a refusal is up, and
 // may have applied it.
 func (d *directory) askMembers(ctx context.Context, with client.Config, poison Poison) (skipped bool, err error) {
 	with.Cluster, with.Lookup.Source, with.CacheFile = cmp.Or(with.Cluster, d.config.Cluster), "list", ""
@@ -123,60 +121,57 @@ func (d *directory) askMembers(ctx context.Context, with client.Config, poison P
 		with.Addresses = []string{m.ClientAddress}
 		status, err := client.Status(ctx, with)
 		if errors.Is(err, client.ErrRefused) || errors.Is(err, client.ErrUntrusted) || (err != nil && !errors.Is(err, client.ErrUnavailable)) {
-			return false, fmt.Errorf("cannot ask member %d whether it has applied the message; give a client's config that it accepts: %w", m.ID, err)
+			return false, fmt.Errorf("cannot ask member %d whether it has applied the entry; give a client's config that it accepts: %w", m.ID, err)
 		}
 		for _, s := range status.Members {
-			if slices.ContainsFunc(s.Quarantine, poison.Same) {
+			if slices.ContainsFunc(s.Quarantine, func(q Poison) bool { return q.Covers(poison) }) {
 				skipped = true
 			} else if s.AppliedPosition >= poison.Position {
-				return false, fmt.Errorf("member %d has applied the message at position %d, so it cannot be skipped; run that member's build on the others",
-					s.ID, poison.Position)
+				return false, fmt.Errorf("member %d has applied the %s, so it cannot be skipped; run that member's build on the others", s.ID, entryOf(poison))
 			}
 		}
 	}
 	return skipped, ctx.Err()
 }
 
-// checkNoReport catches a new build that panics, in its replay, at a message that clients have seen applied.
-// Once it is skipped elsewhere, only this member's own reports show that.
-func (d *directory) checkNoReport(poison Poison, skipped bool) (err error) {
+func entryOf(poison Poison) string {
+	if poison.Message != 0 {
+		return fmt.Sprintf("message at position %d", poison.Position)
+	}
+	return fmt.Sprintf("entry at position %d", poison.Position)
+}
+
+// checkNotApplied catches a new build that panics, in its replay, where clients have seen the old one go on.
+// Once the call is skipped elsewhere, only this member's own votes show that.
+func (d *directory) checkNotApplied(poison Poison, skipped bool) (err error) {
+	const step = ", so it cannot be skipped; run the build that applied it"
+	own, err := consensus.ReadVotes(d.env.FS, d.inStore(datadir.VotesFile))
+	switch {
+	case err != nil:
+		return err
+	case own.Votes.Last >= poison.Position:
+		return fmt.Errorf("member %d has applied the %s in an earlier run"+step, d.identity.Member, entryOf(poison))
+	case skipped:
+		return nil
+	}
 	entries, err := d.openLog()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, entries.Close()) }()
-	first, last := entries.Range()
-	entries.Commit(last) // for this reader alone: a report is true whether or not it was committed
-	reader := engine.NewReader(entries)
-	for position := max(first, poison.Position); position <= last; position++ {
-		entry, _, err := reader.Read(position)
-		if err != nil {
-			return err
-		}
-		report, err := batch.DecodeReport(entry.Data)
-		if err == nil && report.Position >= poison.Position && (!skipped || report.Member == d.identity.Member) {
-			return fmt.Errorf("the log in %s shows that member %d has applied the message at position %d, so it cannot be skipped; run the build that applied it",
-				d.config.Dir, report.Member, poison.Position)
-		}
+	recorded, err := consensus.LastRecord(entries, poison.Position, 1)
+	if err == nil && recorded.Last >= poison.Position {
+		return fmt.Errorf("the log in %s shows that a majority has applied the %s"+step, d.config.Dir, entryOf(poison))
 	}
-	return nil
+	return err
 }
 
-// checkStoppedBefore covers what was applied after the last report.
-func (d *directory) checkStoppedBefore(poison Poison) error {
-	var applied client.Position
-	if _, err := d.store.Get(appliedKey, &applied); err != nil || applied < poison.Position {
-		return err
+// forgetAppVersion lets older builds start again if an activation is skipped. The next replay notes the version in force.
+func (d *directory) forgetAppVersion(poison Poison) error {
+	if poison.Hook != batch.HookAppVersion {
+		return nil
 	}
-	return fmt.Errorf("member %d has applied the message at position %d in an earlier run, so it cannot be skipped; run the build that applied it",
-		d.identity.Member, poison.Position)
-}
-
-func (d *directory) noteApplied(applied client.Position) {
-	var noted client.Position
-	if _, err := d.store.Get(appliedKey, &noted); err == nil && applied > noted {
-		_ = d.store.Put(appliedKey, applied) // a disk that has failed is already the node's error
-	}
+	return d.store.Put(appVersionKey, 1)
 }
 
 func (d *directory) quarantine() (list []Poison) {
@@ -184,10 +179,10 @@ func (d *directory) quarantine() (list []Poison) {
 	return list
 }
 
-// forgetPoison comes before each run, which may get past the message.
+// forgetPoison comes before each run, which may get past the call.
 func (d *directory) forgetPoison() error {
 	var last Poison
-	if _, err := d.store.Get(poisonKey, &last); err != nil || last.Message == 0 {
+	if _, err := d.store.Get(poisonKey, &last); err != nil || last.Position == 0 {
 		return err
 	}
 	return d.store.Put(poisonKey, Poison{})
@@ -196,10 +191,16 @@ func (d *directory) forgetPoison() error {
 // notePoison passes on any other error unchanged.
 func (d *directory) notePoison(err error) error {
 	p, ok := errors.AsType[*service.PanicError](err)
-	if !ok || p.Message == 0 {
+	if !ok || p.Hook == "" {
 		return err
 	}
 	poison := Poison{Position: p.Position, Session: p.Session, Message: p.Message, Panic: fmt.Sprintf("%.200s", p.Value)}
-	return errors.Join(fmt.Errorf("%w\nnext step: every replica stops at this message. Start a build that handles it, "+
+	if p.Message == 0 {
+		poison.Hook, poison.Index, poison.Subject = p.Hook, p.Index, p.Subject
+	}
+	if p.Hook == batch.HookTerm {
+		poison.AppVersion = p.AppVersion
+	}
+	return errors.Join(fmt.Errorf("%w\nnext step: every replica stops there. Start a build that handles it, "+
 		"or have each member skip it with \"lockstep quarantine\"", err), d.store.Put(poisonKey, poison))
 }

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"errors"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -19,9 +21,14 @@ type poisoned struct {
 }
 
 func startPoisoned(t *testing.T, members ...cluster.MemberID) *poisoned {
-	p := &poisoned{configs: map[cluster.MemberID]cluster.Config{}}
-	p.rig = startRig(t, rigOptions{configure: func(c *cluster.Config) { p.configs[c.ID] = *c }})
+	p := startPoisonedWith(t, nil)
 	p.spoil(members...)
+	return p
+}
+
+func startPoisonedWith(t *testing.T, factory func(cluster.MemberID) service.ClusteredService) *poisoned {
+	p := &poisoned{configs: map[cluster.MemberID]cluster.Config{}}
+	p.rig = startRig(t, rigOptions{factory: factory, configure: func(c *cluster.Config) { p.configs[c.ID] = *c }})
 	return p
 }
 
@@ -117,14 +124,14 @@ func TestAMessageThatAnyReplicaHasAppliedCannotBeQuarantined(t *testing.T) {
 	_, err = p.quarantine(1)
 	require.Error(t, err, "it is running")
 
-	// With every member down, the log still tells.
-	p.snapshot()
-	checked := p.Sync()
+	// With every member down, and their votes lost in a power cut, the log still tells.
 	p.say(p.Dial(), "later")
-	p.await("a report has been logged", func() bool { return p.Sync() > checked+4 })
 	p.Stop(1, 2)
+	for _, id := range p.Members() {
+		require.NoError(t, p.disk.Remove(filepath.Join(p.Dir(id), datadir.StoreDir, datadir.VotesFile)))
+	}
 	_, err = p.quarantine(1, 2, 3)
-	require.ErrorContains(t, err, "shows that member")
+	require.ErrorContains(t, err, "shows that a majority has applied the message")
 	assert.NotZero(t, crash.Message)
 }
 
@@ -133,7 +140,7 @@ func TestAMessageThatWasAppliedJustBeforeAStopCannotBeQuarantined(t *testing.T) 
 	p := startPoisoned(t)
 	p.say(p.Dial(), "poison")
 	p.Sync()
-	p.Stop(p.Members()...) // as a rule, before the next checkpoint
+	p.Stop(p.Members()...)
 	p.spoil(p.Members()...)
 	for _, id := range p.Members() {
 		_ = p.TryRestart(id) // the replay may reach the message before Start returns
@@ -159,7 +166,7 @@ func TestOneMembersQuarantineIsNoLeaveForAMemberThatHasAppliedTheMessage(t *test
 	_ = p.awaitCrash(odd)
 	p.Sync()
 	p.Stop(others...)
-	// Its own log ends before any report, unless the machine is slow.
+	// Its own log ends before any record of it, unless the machine is slow.
 	if _, err := p.quarantine(odd); err != nil {
 		require.ErrorContains(t, err, "has applied the message")
 	}

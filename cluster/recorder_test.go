@@ -41,6 +41,8 @@ type record struct {
 	Loads   map[service.SessionID]int
 	// Trace sums up every hook's arguments, position and time, and a random draw.
 	Trace uint32
+	// Hidden is the quirk as of the message "remember". It shows in no output until "recall".
+	Hidden int64 `json:",omitzero"`
 	// Published counts each stream's events.
 	Published map[string]int
 }
@@ -52,8 +54,13 @@ type probe struct {
 	onSnapshot atomic.Pointer[func() error]
 	// rebuilt stands for a new build, which publishes every event twice.
 	rebuilt atomic.Bool
+	// mistake, if it is set, is what the service does in place of echoing "slip".
+	mistake atomic.Pointer[func(service.Cluster, *service.ClientSession)]
 	// quirk is added to the echo of "quirk", and imageQuirk to the image unless it is 0.
-	quirk, imageQuirk     atomic.Int64
+	quirk, imageQuirk atomic.Int64
+	// quirkAt is the entry of the last such message.
+	quirkAt               atomic.Uint64
+	skew                  atomic.Int64
 	refuseImages          atomic.Bool
 	instances, terminated atomic.Int64
 
@@ -195,7 +202,17 @@ func (r *recorder) OnSessionMessage(s *service.ClientSession, msg []byte) {
 			}
 		}
 	case "quirk":
+		r.probe.quirkAt.Store(uint64(r.cluster.Position().Entry))
 		msg = fmt.Append(nil, text, r.probe.quirk.Load())
+	case "remember":
+		r.state.Hidden = r.probe.quirk.Load()
+	case "recall":
+		msg = fmt.Append(nil, text, r.state.Hidden)
+	case "slip":
+		if f := r.probe.mistake.Load(); f != nil {
+			(*f)(r.cluster, s)
+			return
+		}
 	case "countdown":
 		r.OnSelfMessage([]byte(words[1]))
 	case "dismiss":

@@ -23,7 +23,7 @@ func Recover(ctx context.Context, dir string, options RestoreOptions) (_ Restore
 		return RestoreReport{}, err
 	}
 	defer func() { err = errors.Join(err, view.Close()) }()
-	survivor := &directory{config: Config{Dir: dir}, env: r.env}
+	survivor := &directory{config: Config{Dir: dir, ID: view.Identity.Member}, env: r.env}
 	source, err := view.Salvage()
 	if err = cmp.Or(survivor.checkRestored(), survivor.checkNotDiverged(), err); err != nil {
 		return RestoreReport{}, err

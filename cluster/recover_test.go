@@ -186,6 +186,7 @@ func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testin
 	require.ErrorIs(t, err, disk.ErrLost)
 	_, err = attempt(0, func() { require.NoError(t, r.disk.MkdirAll(filepath.Join(source, "diverged"), fs.ModePerm)) })
 	require.ErrorIs(t, err, cluster.ErrDiverged)
+	require.ErrorContains(t, err, "lockstep member replace 1")
 }
 
 func TestAStandbyIsRecoveredWithoutTheOldChangesOfMembers(t *testing.T) {

@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/service"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 // ErrReplayDiffers means that a replay has run, and that the service's output or one of its images is not what
-// was recorded.
-var ErrReplayDiffers = errors.New("this build does not do what was recorded")
+// was recorded. It also matches the error of a node that has found that as it started.
+var ErrReplayDiffers = confirm.ErrReplayDiffers
 
 // ReplayOptions say what to replay. Only Dir is required.
 type ReplayOptions struct {

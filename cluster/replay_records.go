@@ -11,17 +11,20 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-// records is what a replay is held against: for each position that has one, the report that stands.
+// records is what a replay is held against: what a majority has confirmed or, where that is not on record,
+// the report that stands.
 type records struct {
-	// outputs is in order of position.
-	outputs  []batch.Report
-	images   map[ids.Position]uint64
-	warnings []string
+	// confirmed is the batches' records, and outputs the reports of a log of version 1. Each is in order of position.
+	confirmed []confirm.Digests
+	outputs   []batch.Report
+	images    map[ids.Position]uint64
+	warnings  []string
 }
 
 // ballots has each member's first report on each check. A later one may come from another build.
@@ -37,7 +40,9 @@ func (b ballots) cast(report batch.Report) {
 // readRecords looks at the whole log first, since a member that lags may report long after the position. A report
 // speaks of what was committed, so it counts even if its own entry is not.
 func readRecords(ctx context.Context, dir *datadir.View, from ids.Position) (*records, error) {
-	cast := ballots{}
+	cast, images := ballots{}, map[ids.Position]uint64{}
+	var confirmed []confirm.Digests
+	var b batch.Batch
 	for position := from + 1; position <= dir.Last; position++ {
 		entry, err := dir.Read(position)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -49,6 +54,13 @@ func readRecords(ctx context.Context, dir *datadir.View, from ids.Position) (*re
 				return nil, fmt.Errorf("log entry %d: %w", position, err)
 			}
 			cast.cast(report)
+		} else if b.Decode(entry.Data) == nil && b.Term == entry.Term { // the agent complains of one that it cannot read
+			if output := b.Confirmed.Output; len(output.Values) > 0 {
+				confirmed = append(confirmed, confirm.Digests{Last: output.Last, Values: slices.Clone(output.Values)})
+			}
+			if image := b.Confirmed.Image; image.Position != 0 {
+				images[image.Position] = image.Digest
+			}
 		}
 	}
 	// The directory's own images are its member's word too, and the last word after a shutdown.
@@ -58,7 +70,16 @@ func readRecords(ctx context.Context, dir *datadir.View, from ids.Position) (*re
 			cast.cast(batch.Report{Member: dir.Identity.Member, Check: batch.Check{Position: held.Position}, Digest: h.Digest})
 		}
 	}
-	return cast.count(dir.Voters), nil
+	r := cast.count(dir.Voters)
+	r.confirmed = append(confirmed, dir.Confirmed)
+	slices.SortStableFunc(r.confirmed, func(a, b confirm.Digests) int { return cmp.Compare(a.First(), b.First()) })
+	for _, position := range slices.Sorted(maps.Keys(images)) {
+		if own, held := r.images[position]; held && own != images[position] {
+			r.warnings = append(r.warnings, fmt.Sprintf("member %d is outvoted on the %v", dir.Identity.Member, batch.Check{Position: position, Image: true}))
+		}
+		r.images[position] = images[position]
+	}
+	return r, nil
 }
 
 // shortDigest is an image's digest as a report has it.
@@ -172,6 +193,14 @@ func majority(reports []batch.Report, of int) (batch.Report, bool) {
 
 // check compares the running digest after an entry with the record, if there is one. Positions must ascend.
 func (r *records) check(position ids.Position, digest uint64) (recorded, same bool) {
+	for len(r.confirmed) > 0 && r.confirmed[0].Last < position {
+		r.confirmed = r.confirmed[1:]
+	}
+	if len(r.confirmed) > 0 {
+		if confirmed, found := r.confirmed[0].At(position); found {
+			return true, confirmed == digest
+		}
+	}
 	for len(r.outputs) > 0 && r.outputs[0].Position < position {
 		r.outputs = r.outputs[1:]
 	}

@@ -57,6 +57,8 @@ type ReplayPanic struct {
 	// Session and Message, its number, are 0 if the hook was not called for one.
 	Session service.SessionID `json:"session,omitempty"`
 	Message uint64            `json:"message,omitempty"`
+	// Call names the hook and what it was called for, if that is one which changes state.
+	Call string `json:"call,omitempty"`
 	// Payload is that message.
 	Payload []byte `json:"payload,omitempty"`
 	// Value is the panic's, as text.
@@ -106,6 +108,8 @@ func (r ReplayResult) String() string {
 		const shown = 256
 		line("The service PANICKED at position %d, on message %d of session %d: %+q", p.Position, p.Message, p.Session, p.Value)
 		line("  The message has %d bytes, and begins %+q", len(p.Payload), p.Payload[:min(len(p.Payload), shown)])
+	} else if p != nil && p.Call != "" {
+		line("The service PANICKED at position %d, in %s: %+q", p.Position, p.Call, p.Value)
 	} else if p != nil {
 		line("The service PANICKED at position %d: %+q", p.Position, p.Value)
 	}

@@ -154,6 +154,9 @@ func (r *replayer) notePanic(err error) {
 		return
 	}
 	p := &ReplayPanic{Position: crash.Position, Session: crash.Session, Message: crash.Message, Value: crash.Value}
+	if crash.Message == 0 && crash.Hook != "" {
+		p.Call = Poison{Session: crash.Session, Hook: crash.Hook, Subject: crash.Subject}.Call()
+	}
 	r.result.Panic = p
 	if entry, err := r.dir.Read(p.Position); p.Message == 0 || err != nil || !r.decode(entry) {
 		return

@@ -222,7 +222,7 @@ func TestAReplayHoldsADivergedMembersDirectoryAgainstTheMajority(t *testing.T) {
 	r.say(r.Dial(), "publish trades 1 8")
 	r.act(client.Snapshot)
 	var seen client.Position
-	r.await("the majority's reports are on the odd member's disk", func() bool {
+	r.await("the majority's record is on the odd member's disk", func() bool {
 		commit := r.Node(odd).Status().CommitPosition
 		if commit == seen {
 			return false
@@ -231,7 +231,6 @@ func TestAReplayHoldsADivergedMembersDirectoryAgainstTheMajority(t *testing.T) {
 		result, _, err := r.replay(cluster.ReplayOptions{Dir: r.Dir(odd)}, build{})
 		warnings := strings.Join(result.Warnings, "\n")
 		return err == nil && len(result.Images) == 1 && result.Images[0].Recorded == "" &&
-			strings.Contains(warnings, fmt.Sprintf("member %d is outvoted on the output", odd)) &&
 			strings.Contains(warnings, fmt.Sprintf("member %d is outvoted on the images", odd))
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -136,9 +137,9 @@ func (r *restorer) fill(d *directory, in *backup.Reader, together map[MemberID]i
 			return err
 		}
 	}
-	// A later message would come at a position that is dropped.
+	// A later call would come at a position that is dropped.
 	quarantine := slices.DeleteFunc(slices.Clone(in.Quarantine), func(p Poison) bool { return p.Position > r.report.Position })
-	if err := errors.Join(d.store.Put(quarantineKey, quarantine), engine.Acquaint(d.store, d.identity.Member, together)); err != nil {
+	if err := errors.Join(d.store.Put(quarantineKey, quarantine), d.acquaint(together)); err != nil {
 		return err
 	}
 	return d.store.Put(identityKey, d.identity)
@@ -173,12 +174,7 @@ func (r *restorer) fillLog(d *directory, in *backup.Reader) error {
 		Cluster: r.cluster(), Member: d.identity.Member, Founders: d.identity.Founders, Term: r.plan.term, From: in.From, Last: r.report.Position,
 		Next: func() (control.Entry, error) {
 			entry, err := in.Entry()
-			// An image's digest covers its header, so no image of the new cluster could match the old reports.
-			if err == nil && batch.IsReport(entry.Data) {
-				if report, _ := batch.DecodeReport(entry.Data); report.Image { // the survey has decoded it
-					entry.Data = nil
-				}
-			}
+			entry.Data = withoutImageDigests(entry.Data)
 			return entry, err
 		},
 	})
@@ -186,6 +182,19 @@ func (r *restorer) fillLog(d *directory, in *backup.Reader) error {
 		d.noteLogEnd(entries)
 	}
 	return err
+}
+
+// withoutImageDigests is needed because an image's digest covers its header, so that no image of the new cluster
+// could match the old one's. The survey has decoded the entry.
+func withoutImageDigests(entry []byte) []byte {
+	var b batch.Batch
+	if report, err := batch.DecodeReport(entry); err == nil && report.Image {
+		return nil
+	} else if b.Decode(entry) != nil || b.Confirmed.Image.Position == 0 {
+		return entry
+	}
+	b.Confirmed.Image = confirm.Image{}
+	return new(batch.Encoder).Encode(&b)
 }
 
 func (r *restorer) fillStreams(d *directory, in *backup.Reader) error {

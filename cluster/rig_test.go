@@ -37,7 +37,10 @@ type rig struct {
 	disk vfs.FS
 	// onDisk runs before each operation on a disk in memory, and may fail it.
 	onDisk atomic.Pointer[func(errorfs.Op) error]
-	skew   atomic.Int64
+	// skew is added to every member's clock, and a probe's to one.
+	skew atomic.Int64
+	// reboots may be raised while members are stopped. Those that start then find that their machine went down.
+	reboots uint64
 }
 
 type rigOptions struct {
@@ -46,6 +49,8 @@ type rigOptions struct {
 	joiners   int
 	realDisk  bool
 	configure func(*cluster.Config)
+	// factory, if it is set, makes services in place of the recorders.
+	factory func(cluster.MemberID) service.ClusteredService
 }
 
 // rigTB is how the rig's disk and clock reach the nodes.
@@ -57,7 +62,7 @@ type rigTB struct {
 func (tb rigTB) Context() context.Context {
 	r, env := tb.rig, environment.From(context.Background())
 	env.SegmentBytes = 16 << 10
-	env.Now = func() time.Time { return time.Now().Add(time.Duration(r.skew.Load())) }
+	env.Boot += r.reboots
 	if r.disk != vfs.Default {
 		env.FS = errorfs.Wrap(r.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if f := r.onDisk.Load(); f != nil {
@@ -81,8 +86,12 @@ func startRig(t *testing.T, o rigOptions) *rig {
 	for id := range cluster.MemberID(max(o.nodes, 3) + o.joiners) {
 		r.probes[id+1] = new(probe)
 	}
-	factory := func(id cluster.MemberID) service.ClusteredService { return &recorder{probe: r.probes[id]} }
-	r.Cluster = clustertest.StartEach(rigTB{t, r}, factory, clustertest.Options{Nodes: o.nodes, Configure: func(c *cluster.Config) {
+	if o.factory == nil {
+		o.factory = func(id cluster.MemberID) service.ClusteredService { return &recorder{probe: r.probes[id]} }
+	}
+	r.Cluster = clustertest.StartEach(rigTB{t, r}, o.factory, clustertest.Options{Nodes: o.nodes, Configure: func(c *cluster.Config) {
+		id := c.ID
+		c.Clock = func() time.Time { return time.Now().Add(time.Duration(r.skew.Load() + r.probes[id].skew.Load())) }
 		if !o.realDisk {
 			c.ElectionTimeout = 150 * time.Millisecond
 		}
@@ -95,7 +104,15 @@ func startRig(t *testing.T, o rigOptions) *rig {
 
 func (r *rig) beforeDisk(f func(errorfs.Op) error) { r.onDisk.Store(&f) }
 
-func (r *rig) advanceClock(d time.Duration) { r.skew.Add(int64(d)) }
+// advanceClock steps every member's clock and, unless all are stopped, has cluster time follow.
+func (r *rig) advanceClock(d time.Duration) {
+	r.t.Helper()
+	r.skew.Add(int64(d))
+	if len(r.Running()) > 0 {
+		_, err := client.AcceptClock(r.ctx, r.ClientConfig())
+		require.NoError(r.t, err)
+	}
+}
 
 func (r *rig) await(what string, condition func() bool) {
 	r.t.Helper()
@@ -119,6 +136,12 @@ func (r *rig) awaitEvent(event string) {
 	for _, id := range r.Running() {
 		r.await("the journal has "+event, func() bool { return slices.Contains(r.probes[id].journal(), event) })
 	}
+}
+
+// awaitReady lets a test make a member go wrong while it serves, and not in its replay.
+func (r *rig) awaitReady(id cluster.MemberID) {
+	r.t.Helper()
+	r.await("the member is ready", func() bool { return r.Node(id).Status().Ready })
 }
 
 func (r *rig) others(id cluster.MemberID) []cluster.MemberID {

@@ -67,6 +67,8 @@ const (
 	ActionChangeConfig  = auth.ChangeConfig
 	ActionWatchers      = auth.Watchers
 	ActionBackup        = auth.Backup
+	ActionAcceptClock   = auth.AcceptClock
+	ActionAcceptLoss    = auth.AcceptLoss
 )
 
 // The actions of a locator's requests, whose Kind is in the Request. The second is for admins only.

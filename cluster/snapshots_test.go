@@ -220,14 +220,17 @@ func TestAFailedSnapshotIsReportedAndTrafficGoesOn(t *testing.T) {
 	}
 }
 
-func TestAPanicInASnapshotStopsTheNodeAndLeavesNoImage(t *testing.T) {
+func TestAPanicInASnapshotFailsItAndLeavesNoImage(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{})
-	r.probes[2].beforeSnapshot(func() error { panic("out of luck") })
+	r := startDamageRig(t, rigOptions{})
+	id := r.follower()
+	r.probes[id].beforeSnapshot(func() error { panic("out of luck") })
 
 	r.act(client.Snapshot)
-	require.ErrorContains(t, r.Wait(2), "out of luck")
-	names, err := r.disk.List(filepath.Join(r.Dir(2), "images"))
+	r.await("it warns", func() bool { return r.lines.count(id, "out of luck") > 0 })
+	r.say(r.Dial(), "it goes on")
+	r.Sync()
+	names, err := r.disk.List(filepath.Join(r.Dir(id), "images"))
 	require.NoError(t, err)
 	require.Empty(t, names)
 }

@@ -16,7 +16,7 @@ const streamDir = datadir.StreamDir
 
 // Streams says how one node keeps and serves what the service publishes. Members may differ in it.
 type Streams struct {
-	// MaxAge is how long an event is kept, by this node's clock. The default is a week.
+	// MaxAge is how long an event is kept, by cluster time. The default is a week.
 	MaxAge time.Duration `yaml:"max_age,omitempty"`
 	// MaxBytes bounds all streams together. Past it, the oldest events go early. The default is 64 GiB.
 	MaxBytes int64 `yaml:"max_bytes,omitempty"`

@@ -104,7 +104,7 @@ func TestASubscriberLeavesAReplicaThatStopsIsCutOffOrHangs(t *testing.T) {
 
 func TestWhatASubscriberHasHadSurvivesAPowerCutAndANewBuild(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
+	r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.IgnoreDivergence = true }})
 	s := r.Dial()
 	r.say(s, "publish s 2 1", "publish s 1 1")
 	before := r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 3)

@@ -139,13 +139,18 @@ func refusalText(code schema.Refusal, limits batch.Limits) string {
 	case schema.RefusalSuperseded:
 		return "another client has taken the session over"
 	case schema.RefusalOtherIncarnation:
-		return "the cluster has been restored, recovered or formatted since, and may lack what this client has seen"
+		return "the cluster has been restored, recovered or formatted since, or an operator has accepted a loss, and may lack what this client has seen"
 	case schema.RefusalEarlierIncarnation:
 		return "the node is of an earlier incarnation than the client"
 	case schema.RefusalRepliesGone:
 		return "the first reply asked for has been acked, or has not been offered"
 	}
 	return "a later connection owns the session"
+}
+
+// forked refuses a client that has been told something which this history lacks.
+func forked(proof string) *refusal {
+	return &refusal{Code: schema.RefusalOtherIncarnation, Text: "the cluster's history has forked from the one that this client has seen: " + proof}
 }
 
 // checkCluster compares as much as the client knows.

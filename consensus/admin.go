@@ -42,6 +42,9 @@ var adminCommands = map[string]adminCommand{
 	wire.CommandShutdown: {action: auth.Shutdown, changes: true, serve: serveAction(schema.ActionShutdown)},
 	wire.CommandActivate: {action: auth.Activate, changes: true, serve: (*Module).serveActivate},
 
+	wire.CommandAcceptClock: {action: auth.AcceptClock, changes: true, serve: (*Module).serveAcceptClock},
+	wire.CommandAcceptLoss:  {action: auth.AcceptLoss, serve: (*Module).serveAcceptLoss},
+
 	wire.CommandConfigGet:     {action: auth.ReadConfig, subject: oneValue, serve: serveConfigRead(getValue)},
 	wire.CommandConfigList:    {action: auth.ReadConfig, subject: valuesByPrefix, serve: serveConfigRead(listValues)},
 	wire.CommandConfigHistory: {action: auth.ReadConfig, subject: oneValue, serve: serveConfigRead(listChanges)},

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,6 +40,8 @@ type agentState struct {
 	wanted delegatedImage
 	// lagFrom is the end of the log at the start. The replay up to there does not count as lag.
 	lagFrom ids.Position
+	// replayThrough is what was known to be confirmed at the start. No reader is served before the replay has been checked that far.
+	replayThrough ids.Position
 	// stalled is how long entries have waited while the agent's work has stood at seenWork.
 	stalled  time.Duration
 	seenWork uint64
@@ -81,10 +84,6 @@ func (m *Module) onEvent(event control.Event, state raftState) {
 		m.onServiceAck(e)
 	case control.ActionApplied:
 		m.onActionApplied(e, state)
-	case control.Checkpointed:
-		m.onOwnReport(e.Report)
-	case control.Reported:
-		m.onReported(e, state)
 	case control.LeadershipStarted:
 		if l := m.leading(e.Term); l != nil {
 			m.takeLimits(l, e)
@@ -119,7 +118,7 @@ func (m *Module) onServiceAck(ack control.ServiceAck) {
 			close(a.started)
 		}
 	case control.AckSnapshot:
-		if a.lastSnapshot = ack.Position; ack.Err != nil {
+		if a.lastSnapshot = ack.Position; ack.Err != nil && !errors.Is(ack.Err, control.ErrDeferred) {
 			m.logger.Warn("a snapshot failed, so the log is not trimmed", "position", ack.Position, "error", ack.Err)
 		}
 		signal(m.tidy)
@@ -145,10 +144,6 @@ func (m *Module) onActionApplied(e control.ActionApplied, state raftState) {
 	}
 	if e.Request.Action == schema.ActionSnapshot && e.Request.Taker == 0 && e.Err == nil {
 		m.onImageTaken(e.Position)
-	}
-	// No checkpoint would ever settle a dispute over images, and an operator may resume in spite of it.
-	if d := m.audit.dispute; d != nil && d.own.Image && e.Request.Action == schema.ActionResume {
-		m.audit.dispute = nil
 	}
 	if e.Request.Action != schema.ActionShutdown {
 		return

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -57,9 +58,9 @@ func (m *Module) serveBackup(call *adminCall) (any, error) {
 		return nil, err
 	}
 	defer streams.Close()
-	last, confirmed := m.readPosition()
+	last, known := m.readPosition()
 	switch {
-	case !confirmed || last == 0:
+	case !known || last == 0:
 		return nil, &redirection{}
 	case streams.Incomplete > 0:
 		return nil, declined("member %d has yet to fetch some events from the others", m.member)
@@ -90,7 +91,7 @@ func (m *Module) backupSource(images []snapshot.Image, last ids.Position) backup
 		Manifest: backup.Manifest{
 			Cluster: m.cluster.Name, Incarnation: m.cluster.Incarnation, Member: m.member, Voters: members.Voters(),
 			Term: m.log.State().Term, From: first - 1, Last: last, Committed: last, Inherited: m.config.Inherited,
-			Quarantine: m.config.Quarantine, Taken: m.config.Now().UTC(),
+			Quarantine: m.config.Quarantine, Taken: m.config.Clock().UTC(),
 		},
 		Image: func(image backup.Image, to io.Writer) error { return m.images.Copy(to, snapshot.Image(image)) },
 		Entry: func(position ids.Position) (control.Entry, error) {
@@ -125,8 +126,8 @@ func (s *backupSender) hindrance() error {
 	switch {
 	case s.ctx.Err() != nil:
 		return ErrStopped
-	case s.diverged.Load():
-		return ErrDiverged
+	case s.diverged():
+		return confirm.ErrDiverged
 	case s.lowOnSpace.Load() && (!s.wasLow || len(s.images.List()) > keptImages):
 		return errors.New("the node is low on disk space, and a backup keeps it from trimming")
 	}

@@ -38,7 +38,7 @@ func serveConfigRead(read func(state *liveconfig.State, name string, answer *wir
 		}
 		sayWait(call.conn)
 		// After a restore, the counts are about to leap until the first term's opening batch is applied.
-		if !m.catchUp() || m.diverged.Load() || m.link.Progress().History.Incarnation == 0 {
+		if !m.catchUp() || m.diverged() || m.link.Progress().History.Incarnation == 0 {
 			return nil, &refusal{Code: schema.RefusalBusy, Text: "the node has no leader, or its service is behind"}
 		}
 		state, _ := m.link.Config()

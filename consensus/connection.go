@@ -14,6 +14,7 @@ type connection struct {
 	conn       net.Conn
 	leadership *leadership
 	connect    batch.Connect
+	seen       wire.Seen
 	// heard reports whether any bytes have come since it was last called.
 	heard func() bool
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
@@ -49,9 +50,13 @@ type imageReport struct {
 	Digest  [64]byte
 }
 
+// snapshotIfDue also replaces an image that may be a copy from a member which has since diverged. That member's state
+// may have been wrong before its output was, and a restart would bring it back.
 func (m *Module) snapshotIfDue(l *leadership) {
-	grown := m.log.Bytes(max(m.images.Newest().Position, m.agent.lastSnapshot), m.agent.progress.Applied)
-	if l.sequencer.started && len(l.actions) == 0 && m.agent.wanted.taker == 0 && grown >= m.snapshotSpacing() {
+	last, suspect := max(m.images.Newest().Position, m.agent.lastSnapshot), false
+	m.confirmer.read(func(t *confirm.Tally) { suspect = t.Suspects(last) })
+	due := suspect || m.log.Bytes(last, m.agent.progress.Applied) >= m.snapshotSpacing()
+	if due && l.sequencer.started && len(l.actions) == 0 && m.agent.wanted.taker == 0 {
 		m.requestSnapshot(l)
 	}
 }

@@ -33,6 +33,7 @@ func TestTheEventsBeforeACopiedImageSurviveAPowerCut(t *testing.T) {
 	b.Add(1, ids.Call{Entry: 4}, 1, []byte("a trade"))
 	l.config.Streams.Store = open(fs)
 	require.NoError(t, l.config.Streams.Store.Append(b.Finish(nil, "s")))
+	l.config.Streams.Store.Release(4)
 
 	listed := snapshot.Image{Position: 5, Bytes: int64(copied.Len()), Digest: fmt.Sprintf("%x", sha256.Sum256(copied.Bytes()))}
 	require.NoError(t, (&housekeeper{Module: l.Module}).install(listed, 9, &copied))

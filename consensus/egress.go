@@ -8,7 +8,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// egress is a connection's writer. It copies replies from the session's outbox to the socket. A client
+// egress is a connection's writer. It copies released replies from the session's outbox to the socket. A client
 // that does not read blocks this goroutine and nothing else.
 type egress struct {
 	*connection
@@ -87,10 +87,10 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 	box := e.source.outbox
 	view := box.Lock()
 	defer box.Unlock()
-	next := wire.Egress{Applied: view.Applied, LastReply: view.Replies.Last(), Credit: e.told.Credit}
+	next := wire.Egress{Applied: view.Applied, LastReply: view.End.Number, Credit: e.told.Credit, Seen: view.Seen}
 	// A slow consumer's replies may be discarded, even after its close. It is then told to wait for none.
 	closed := wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply}
-	if view.Close.Cause == closing.SlowConsumer && view.Replies.Size() == 0 {
+	if view.Close.Cause == closing.SlowConsumer && view.Empty {
 		closed.LastReply = 0
 	}
 	if view.Close.Cause != 0 && closed != e.toldClosed {
@@ -108,7 +108,7 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 	// Set before the credit is read, so that a grant either is seen here or wakes this goroutine.
 	e.starved.Store(true)
 	credit := max(e.replyCredit.Load(), e.sent) - e.sent
-	replies := view.Replies.Read(&e.cursor, int(min(credit, wire.RunBytes)))
+	replies := view.Read(&e.cursor, int(min(credit, wire.RunBytes)))
 	e.starved.Store(e.cursor.Number < next.LastReply)
 	if replies.Count == 0 && next.Applied == e.told.Applied && next.Credit == e.told.Credit && next.MaxMessageBytes == 0 {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -20,6 +21,8 @@ const (
 	handoverTopic
 	surveyTopic
 	healthTopic
+	reportsTopic
+	clockTopic
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
@@ -35,13 +38,18 @@ func onTopic(about topic, ask func(io.ReadWriter) error) func(io.ReadWriter) err
 	}
 }
 
-func (m *Module) answer(peer io.ReadWriter) error {
+func (m *Module) answer(peer io.ReadWriter, from ids.Replica) error {
 	var about topic
 	switch err := binary.Read(peer, binary.LittleEndian, &about); {
 	case err != nil:
 		return err
-	case m.diverged.Load():
-		return ErrDiverged
+	case m.diverged():
+		return confirm.ErrDiverged
+	case about == reportsTopic:
+		m.peerLinks.arrived()
+		return m.confirmer.receiveReports(from, peer)
+	case about == clockTopic:
+		return m.time.answer(peer)
 	case about == imageTopic:
 		return m.serveImage(peer)
 	case about == eventsTopic:

@@ -163,7 +163,7 @@ func (m *Module) drained(term ids.Term) bool {
 	}
 	m.propose(l)
 	s := l.sequencer
-	return s.firstUncommitted >= s.nextNumber && (m.handover.stuck != "" || (len(s.inFlight) == 0 && len(l.actions) == len(s.actions)))
+	return s.firstUncommitted >= s.nextNumber && (m.handover.stuck != "" || (s.unconfirmed() == 0 && len(l.actions) == len(s.actions)))
 }
 
 // transfer waits even if ctx ends, since Raft drops every proposal until the transfer succeeds or lapses.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -34,8 +35,8 @@ func (m *Module) relinquish() {
 		}
 		m.mu.Lock()
 		h, term := handover{why: m.handover.stuck, once: true}, m.term
-		if verdict := m.audit.verdict; verdict != nil {
-			h.why, h.among = ErrDiverged.Error(), verdict.Majority
+		if verdict := m.divergence.verdict.Load(); verdict != nil {
+			h.why, h.among = confirm.ErrDiverged.Error(), verdict.Majority
 		}
 		m.mu.Unlock()
 		if h.why == "" {

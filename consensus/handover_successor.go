@@ -189,7 +189,7 @@ func (m *Module) serveInterview(leader io.ReadWriter) error {
 
 func (m *Module) obstacle(position ids.Position) obstacle {
 	switch progress := m.link.Progress(); {
-	case m.handover.leaving || m.agent.terminated || m.diverged.Load() || m.ctx.Err() != nil:
+	case m.handover.leaving || m.agent.terminated || m.diverged() || m.ctx.Err() != nil:
 		return isStopping
 	case m.lowOnSpace.Load():
 		return isLowOnSpace

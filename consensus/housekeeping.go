@@ -41,6 +41,9 @@ func (m *Module) keepHouse() {
 		case <-m.tidy:
 		}
 		h.obtainImage()
+		if m.trial.keepsFiles(m.readiness.hasCaughtUp() || m.lowOnSpace.Load()) {
+			continue
+		}
 		h.offerImage()
 		if err := h.trim(); err != nil {
 			m.stop(err)

@@ -63,7 +63,7 @@ func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Fra
 
 func (l *leadership) admit(c *connection, hello wire.Connect, who auth.Principal) {
 	l.lastRequest++
-	c.leadership = l
+	c.leadership, c.seen = l, hello.Seen
 	c.connect = batch.Connect{
 		Request: l.lastRequest, Session: hello.Session, TokenHash: sha256.Sum256(hello.Token[:]),
 		Connection: hello.Connection, Received: hello.Received, Incarnation: hello.Cluster.Incarnation,

@@ -6,8 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -41,8 +43,9 @@ type leadership struct {
 	unfenced      time.Duration
 	unfencedBatch uint64
 	// sinceReturn is the time since a session from before the term last came back for the first time.
-	sinceReturn     time.Duration
-	sinceCheckpoint time.Duration
+	sinceReturn time.Duration
+	// sweptBatches is how many batches had been made at the last sweep.
+	sweptBatches uint64
 }
 
 // leading returns the leadership if it is that of a term.
@@ -59,22 +62,29 @@ func (m *Module) followLeader(state raftState) {
 	}
 	m.resign()
 	m.term, m.leader = state.term, state.leader
+	m.confirmer.setLeader(m.leader)
 	if m.leader != 0 && len(m.peers()) > 0 {
 		m.logger.Info("a leader was elected", "leader", m.leader, "term", m.term)
 	}
 	if m.leader != 0 {
 		m.endSuccession()
 	}
-	if m.leader != m.member || m.audit.verdict != nil {
+	if m.leader != m.member || m.diverged() {
 		return
 	}
 	m.handover.steppedAside = false
+	signal(m.time.wake)
 	opening := batch.NewLeadershipTerm{Leader: m.member, Seed: rand.Uint64(), Incarnation: m.cluster.Incarnation, Limits: m.config.Limits}
 	opening.AppVersion, opening.Inherited = m.config.AppVersions.Newest, m.config.Inherited
+	if accepted := m.raft.Accepted(); accepted.Term != 0 {
+		opening.AbandonsTerm, opening.Inherited = accepted.Term, accepted.Shared
+	}
 	m.leadership = &leadership{
 		term: m.term, sequencer: newSequencer(m.term, opening), ended: make(chan struct{}),
 		sessions: map[ids.Session]*session{}, connections: map[uint64]*connection{}, takenTickets: map[auth.Action]uint64{},
 	}
+	m.confirmer.read((*confirm.Tally).BeginTerm)
+	m.leadership.sequencer.nextRecord = m.confirmer.nextRecord
 	m.leadership.setLimits(opening.Limits)
 	m.leadership.sequencer.held = m.lowOnSpace.Load()
 }
@@ -108,16 +118,30 @@ func (l *leadership) start(e control.LeadershipStarted) {
 func (m *Module) propose(l *leadership) {
 	// Set before the look at the pipeline, so that any room made after that wakes the loop.
 	m.link.Awaited.Store(true)
-	s, now := l.sequencer, m.config.Now().UnixNano()
+	s, progress := l.sequencer, m.link.Progress()
+	now, known := m.time.now(progress.Time)
+	// A build whose replay may yet differ leaves the log as the build before it can read it.
+	if !known || m.diverged() || (s.nextNumber == 0 && progress.Applied < engine.LastProposal(m.log, m.agent.lagFrom)) {
+		return
+	}
 	if state := m.view.get(); state.batchTerm == l.term {
 		s.committed(state.batchNumber)
 	}
-	s.applied(m.link.Progress())
+	s.applied(progress)
+	s.released = m.link.Output.Released()
 	for entry := s.next(now); entry != nil; entry = s.next(now) {
 		m.view.commits.proposed(l.term, s.nextNumber-1)
 		m.raft.Propose(entry)
 	}
-	m.link.Awaited.Store(s.hasInput())
+	m.link.Awaited.Store(s.hasInput() || s.awaitsConfirmation())
+}
+
+// recordIfIdle runs once a sweep. What has been confirmed rides in the next batch, and gets its own if none comes.
+func (m *Module) recordIfIdle(l *leadership) {
+	if s := l.sequencer; s.nextNumber == l.sweptBatches {
+		m.confirmer.read(func(t *confirm.Tally) { s.tick = s.tick || t.HasUnrecorded() })
+	}
+	l.sweptBatches = l.sequencer.nextNumber
 }
 
 // retryBatches proposes again what Raft seems to have dropped: the agent has read all that was

@@ -14,6 +14,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/clock"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -33,6 +35,9 @@ type fakeRaft struct {
 func (r *fakeRaft) Propose(entry []byte)          { r.proposed = append(r.proposed, slices.Clone(entry)) }
 func (r *fakeRaft) TransferLeadership(ids.Member) {}
 func (r *fakeRaft) HasPeers() bool                { return true }
+func (r *fakeRaft) Accepted() engine.Acceptance   { return engine.Acceptance{} }
+
+func (r *fakeRaft) IsOverruled(ids.Term, ids.Position) bool { return false }
 
 // leader is a module without goroutines that has just been elected in term 2. The test is its Raft,
 // its agent and its clock.
@@ -60,12 +65,15 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	members := roster.New(map[ids.Member]roster.Address{1: {Client: "a"}, 2: {Client: "b"}, 3: {Client: "c"}})
 	l := leader{t: t, fakeRaft: &fakeRaft{}, Module: newModule(Config{
 		Engine: engine.Config{Transport: transport.Config{Member: 1, Roster: members}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
-		Link:   control.NewLink(), Limits: testLimits, Now: time.Now,
-		CheckpointInterval: time.Hour, SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
+		Link:   control.NewLink(), Limits: testLimits, Clock: time.Now,
+		SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
 		Streams: StreamsConfig{Store: streams},
 	})}
 	l.raft = l.fakeRaft
+	l.startConfirmer(confirm.Config{Self: 1}, nil)
 	l.view.LeaderChanged(2, 1)
+	l.time.at(func(now clock.Instant) { l.time.clock.Hear(2, clock.Reading{Wall: time.Now().UnixNano()}, now, now) })
+	l.time.steer()
 	l.step(nil, false)
 	l.link.SetProgress(control.Progress{Term: 2, NextBatch: 1}, false)
 	started := control.LeadershipStarted{Term: 2, Limits: testLimits}
@@ -103,7 +111,7 @@ func (l leader) endings() (endings []schema.Ending) {
 func TestADroppedBatchIsProposedAgainByteForByte(t *testing.T) {
 	l := newLeader(t)
 	for range 2 {
-		l.leadership.requestAction(batch.ClusterActionRequest{Action: schema.ActionSnapshot})
+		l.leadership.requestAction(batch.ClusterActionRequest{Action: schema.ActionResume})
 	}
 	l.step(nil, false)
 	first := slices.Clone(l.proposed)
@@ -141,7 +149,7 @@ func TestAFullOutboxClosesASessionOnlyIfItsAcksStop(t *testing.T) {
 	for range 100 {
 		box.Append(0, make([]byte, 100))
 	}
-	box.Publish(outbox.Update{})
+	box.Release(box.Publish(outbox.Update{}))
 	l := newLeader(t, box)
 	s := l.leadership.sessions[1]
 	keepAlive := func(received uint64, d time.Duration) {
@@ -161,7 +169,7 @@ func TestAFullOutboxClosesASessionOnlyIfItsAcksStop(t *testing.T) {
 func TestAClientThatHasAckedEverythingIsNotSlow(t *testing.T) {
 	box := outbox.New(1, run.Run{First: 1})
 	box.Append(0, make([]byte, 2*testLimits.OutboxSoftBytes))
-	box.Publish(outbox.Update{})
+	box.Release(box.Publish(outbox.Update{}))
 	l := newLeader(t, box)
 	for range 100 {
 		l.leadership.sessions[1].heard(1)

@@ -69,7 +69,7 @@ func (g gossiper) Condition() gossip.Condition {
 	caughtUp, lag := g.caughtUp()
 	return gossip.Condition{
 		Term: state.term, Leader: state.leader, Ready: state.leader != 0 && progress.Term == state.term,
-		Serving: !g.diverged.Load() && caughtUp && lag <= maxLag,
+		Serving: !g.diverged() && caughtUp && lag <= maxLag,
 		Load:    g.readers.Load() + g.sessionConnections.Load(), History: progress.History.Incarnation,
 	}
 }

@@ -51,11 +51,11 @@ func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
 		m.onEvent(event, state)
 	}
 	m.joinAgent(state)
-	if sweep && m.audit.verdict != nil {
-		m.fence()
+	if m.diverged() {
+		m.stopAfterDivergence(sweep)
 	} else if sweep {
 		m.watchAgent()
-		m.sendReports()
+		m.watchConfirmation()
 	}
 	m.flushCommands()
 
@@ -67,10 +67,12 @@ func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
 		l.sequencer.applied(m.agent.progress)
 		m.retryBatches(l)
 		m.judgeSessions(l)
-		m.checkReplicas(l)
+		m.checkImages(l)
+		m.recordIfIdle(l)
 		m.snapshotIfDue(l)
 		l.sequencer.held = m.waitsForTaker(l) || m.lowOnSpace.Load()
 	}
 	m.propose(l)
-	return l.sequencer.untilTick(m.config.Now().UnixNano())
+	now, _ := m.time.now(0) // until it is known, the term has not started
+	return l.sequencer.untilTick(now)
 }

@@ -67,9 +67,7 @@ func (m *Module) ownHealth() wire.Health {
 	health.CaughtUp = health.Follows && m.catchUp()
 	progress := m.link.Progress()
 	health.AppliedPosition, health.StreamHoles = progress.Applied, m.config.Streams.Store.Incomplete()
-	// The leader knows before it suspends the cluster. The others tell a new one whose service is behind.
-	_ = m.asLeader(func(*leadership) { health.Disputed = m.audit.dispute != nil && !m.config.IgnoreDivergence })
-	health.Disputed = health.Disputed || (health.CaughtUp && progress.Dispute.Position != 0)
+	health.Disputed = m.knowsDispute() || (health.CaughtUp && progress.Dispute.Position != 0)
 	return health
 }
 
@@ -126,7 +124,7 @@ func (s checkup) undisputed() error {
 	for _, health := range s.health {
 		if health.Disputed {
 			return declined("the replicas differ, and no majority agrees, so a new voter would only side with the leader; " +
-				"start the voters that are down, or remove those that are wrong and resume")
+				"start the voters that are down, or remove those that are wrong")
 		}
 	}
 	return nil
@@ -144,7 +142,7 @@ func (s checkup) mayRemove(replica ids.Replica) error {
 	}
 	for other, votes := range s.Votes {
 		// A service that is behind may have yet to load the image that gives it holes.
-		if votes && other != replica && whole(other) && s.health[other.Member()].CaughtUp {
+		if health := s.health[other.Member()]; votes && other != replica && whole(other) && (health.CaughtUp || health.Disputed) {
 			return nil
 		}
 	}
@@ -188,7 +186,7 @@ func (s checkup) mayPromote(replica ids.Replica) error {
 	case !health.Reachable:
 		return declined("member %d cannot be reached", replica.Member())
 	case !health.CaughtUp:
-		return declined("the service of member %d has not caught up; it is at position %d", replica.Member(), health.AppliedPosition)
+		return cmp.Or(s.undisputed(), declined("the service of member %d has not caught up; it is at position %d", replica.Member(), health.AppliedPosition))
 	case health.StreamHoles > 0 && allAnswer:
 		return declined("member %d has yet to fetch events of %d streams", replica.Member(), health.StreamHoles)
 	}

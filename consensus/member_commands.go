@@ -167,11 +167,12 @@ func (m *Module) pursue(call *adminCall, next goal, args wire.MemberArgs) (ids.P
 	}
 }
 
-// leadersMembership waits for the term's first batch, by which the leader has seen all earlier changes through.
+// leadersMembership waits for the term's first batch, by which the leader has seen all earlier changes through. That need
+// not be confirmed: removing a voter is a way out of a dispute.
 func (m *Module) leadersMembership(ctx context.Context) (engine.Membership, error) {
 	for ctx.Err() == nil {
 		started := false
-		if err := m.asLeader(func(l *leadership) { started = l.sequencer.started }); err != nil {
+		if err := m.asLeader(func(l *leadership) { started = m.link.Progress().Term == l.term }); err != nil {
 			return engine.Membership{}, err
 		}
 		if members, _ := m.engine.Membership(); started {

@@ -40,9 +40,9 @@ type Config struct {
 	Streams            StreamsConfig
 	// MaxWatchers bounds the watchers of each topic.
 	MaxWatchers int64
-	// CheckpointInterval is the least time between two checks of the replicas' output.
-	CheckpointInterval time.Duration
-	IgnoreDivergence   bool
+	// VotesFile keeps this member's latest votes on its output.
+	VotesFile        string
+	IgnoreDivergence bool
 	// KeepEvidence is called on the agent's goroutine, if this replica has diverged, to store its state.
 	KeepEvidence func(write func(io.Writer) error)
 	// PreferredLeader is 0 if there is none.
@@ -57,8 +57,8 @@ type Config struct {
 	Limits batch.Limits
 	// AppVersions are those that the service supports.
 	AppVersions ids.AppVersions
-	// Now is the clock that stamps batches. Timeouts use the monotonic clock instead.
-	Now            func() time.Time
+	// Clock is the wall clock, which has a say in cluster time. Timeouts use the monotonic clock instead.
+	Clock          func() time.Time
 	SessionTimeout time.Duration
 	StallTimeout   time.Duration
 	SnapshotBytes  int64
@@ -66,6 +66,8 @@ type Config struct {
 	// MinFreeBytes is the space that each of Dirs should have.
 	MinFreeBytes int64
 	Dirs         []string
+	// CheckFiles returns an error if any have been removed or replaced.
+	CheckFiles func() error
 }
 
 // raft is what the module asks of the engine while it runs.
@@ -73,6 +75,8 @@ type raft interface {
 	Propose(entry []byte)
 	TransferLeadership(to ids.Member)
 	HasPeers() bool
+	IsOverruled(ids.Term, ids.Position) bool
+	Accepted() engine.Acceptance
 }
 
 // ErrStopped is the cause of a module's stop when nothing has gone wrong.
@@ -112,10 +116,13 @@ type Module struct {
 	promoted ids.Replica
 	watches  *watches
 	// listing counts the requests for the members that are being answered.
-	listing atomic.Int64
-	// diverged stops all service to readers and peers.
-	diverged atomic.Bool
-	backups  backups
+	listing    atomic.Int64
+	confirmer  *confirmer
+	divergence divergenceState
+	peerLinks  peerLinks
+	time       *timekeeper
+	backups    backups
+	trial      trial
 
 	readiness readiness
 	meters    meters
@@ -123,7 +130,6 @@ type Module struct {
 
 	mu       sync.Mutex
 	agent    agentState
-	audit    auditState
 	handover handoverState
 	// leadership is nil unless this node leads.
 	leadership *leadership
@@ -146,13 +152,27 @@ func Start(c Config) (*Module, error) {
 	if err == nil {
 		err = m.judgeSpace()
 	}
+	if err == nil {
+		// Only now that nothing has refused the directory: the events may be the last trace of what the log has lost.
+		err = c.Streams.Store.Rewind(max(m.agent.lagFrom, m.images.Newest().Position))
+	}
+	if err == nil {
+		err = m.trial.begin(c.Engine.Store, m.images)
+	}
+	if err == nil {
+		err = m.openConfirmer(start)
+	}
 	if err != nil {
 		return nil, errors.Join(err, m.engine.Close(), c.Listener.Close())
 	}
+	m.peerLinks.engine, m.peerLinks.self = m.engine, m.member
+	m.peerLinks.talks = map[topic]talk{reportsTopic: oneWay(m.confirmer.sendReports), clockTopic: m.time.ask}
 	m.view.Installed(start)
 	m.engine.Serve()
 	m.meters.swept()
 	m.running.Go(m.loop)
+	m.running.Go(func() { m.peerLinks.run(m.ctx, m.followVoters) })
+	m.running.Go(func() { m.time.run(m.ctx) })
 	m.running.Go(m.keepHouse)
 	m.running.Go(m.watchFiles)
 	m.running.Go(func() { accept.Loop(m.ctx, accept.Sparing(c.Listener, accept.Client, m.logger), m.logger, m.accept) })
@@ -176,10 +196,10 @@ func newModule(c Config) *Module {
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.view = raftView{changed: make(chan struct{}, 1), fail: m.stop, awaited: &c.Link.Awaited}
-	m.audit.member = m.member
 	m.handover.turn, m.handover.urged = make(chan struct{}, 1), make(chan struct{}, 1)
 	m.readiness.wake = make(chan struct{}, 1)
 	m.startMeters()
+	m.time = m.newTimekeeper()
 	m.agent.started = make(chan struct{})
 	_, m.agent.lagFrom = m.log.Range()
 	return m
@@ -227,7 +247,7 @@ func (m *Module) Close() error {
 	_ = m.config.Listener.Close()
 	close(m.link.Closed)
 	m.running.Wait()
-	err := m.engine.Close()
+	err := errors.Join(m.engine.Close(), m.confirmer.close())
 	// Commands that are still queued no longer matter, and must not keep this one out.
 	for len(m.link.Commands) > 0 {
 		select {
@@ -235,11 +255,12 @@ func (m *Module) Close() error {
 		default:
 		}
 	}
-	if m.diverged.Load() {
+	verdict := m.divergence.verdict.Load()
+	if verdict != nil && !verdict.Replay {
 		m.link.Commands <- control.KeepEvidence{Save: m.config.KeepEvidence}
 	}
 	m.link.Commands <- control.TerminationPosition{}
-	if verdict := m.audit.verdict; verdict != nil {
+	if verdict != nil {
 		return errors.Join(verdict, err)
 	}
 	if cause := context.Cause(m.ctx); !errors.Is(cause, ErrStopped) {

@@ -26,7 +26,7 @@ func pastCredit() *wire.Reader {
 func fullOutbox(session ids.Session) *outbox.Outbox {
 	box := outbox.New(session, run.Run{First: 1})
 	box.Append(0, make([]byte, 2*testLimits.OutboxSoftBytes))
-	box.Publish(outbox.Update{})
+	box.Release(box.Publish(outbox.Update{}))
 	return box
 }
 

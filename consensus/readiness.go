@@ -32,7 +32,7 @@ type probe struct {
 // readiness judges whether a node is caught up. Positions cannot tell: a busy node is always some entries
 // behind, and one that is cut off has applied all that it knows of. So lag is a time, since the last moment
 // of which the node has everything. It grows by itself, whatever keeps the probes from coming: a partition,
-// even one way, a slow link, or a service that is paused or hung.
+// even one way, a slow link, a service that is paused or hung, or output that no majority confirms.
 //
 // It is the node's one measure of lag, for its health, its locator, its subscribers and its watchers. They share
 // the probes, so that a crowd costs the leader no more than one does.
@@ -44,9 +44,9 @@ type readiness struct {
 
 	mu sync.Mutex
 	// whole is that last moment, or the node's start.
-	whole    time.Time
-	caughtUp bool
-	pending  []probe
+	whole                  time.Time
+	caughtUp, everCaughtUp bool
+	pending                []probe
 	// proven is the last moment of which a majority has confirmed that, and demanded the last that anybody has
 	// waited for. advanced, unless it is nil, is closed when proven moves.
 	proven, demanded time.Time
@@ -63,11 +63,11 @@ func (r *readiness) add(p probe) {
 }
 
 // judge leaves the pause between two probes out of the lag that it returns.
-func (r *readiness) judge(applied ids.Position, now time.Time) (caughtUp bool, lag time.Duration) {
+func (r *readiness) judge(released ids.Position, now time.Time) (caughtUp bool, lag time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	was, gained := r.caughtUp, false
-	for ; len(r.pending) > 0 && r.pending[0].position <= applied; r.pending = r.pending[1:] {
+	for ; len(r.pending) > 0 && r.pending[0].position <= released; r.pending = r.pending[1:] {
 		asked := r.pending[0].asked
 		if !asked.Before(r.whole) {
 			r.whole, gained = asked, true
@@ -81,6 +81,7 @@ func (r *readiness) judge(applied ids.Position, now time.Time) (caughtUp bool, l
 	}
 	behind := now.Sub(r.whole)
 	r.caughtUp = (gained && behind <= r.within) || (was && behind <= readySlack*r.within)
+	r.everCaughtUp = r.everCaughtUp || r.caughtUp
 	return r.caughtUp, max(behind-probeInterval, 0)
 }
 
@@ -113,7 +114,13 @@ func (r *readiness) awaited() bool {
 func (r *readiness) lead(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.whole, r.caughtUp = now, true
+	r.whole, r.caughtUp, r.everCaughtUp = now, true, true
+}
+
+func (r *readiness) hasCaughtUp() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.everCaughtUp
 }
 
 // probeLag asks the leader, by Raft's ReadIndex, whose answer a majority has confirmed. A probe that was sent to
@@ -158,7 +165,7 @@ func (m *Module) sendProbe() {
 }
 
 func (m *Module) caughtUp() (bool, time.Duration) {
-	return m.readiness.judge(m.link.Progress().Applied, time.Now())
+	return m.readiness.judge(m.link.Output.Released(), time.Now())
 }
 
 // lagging reports whether subscribers and watchers would do better on another member.

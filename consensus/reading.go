@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -52,8 +53,8 @@ func (m *Module) serveReader(conn net.Conn, frames *wire.Reader, first wire.Fram
 // greet returns the history that it has told the client of.
 func (r reader) greet() (ids.Cluster, error) {
 	history, known := r.history()
-	if !known {
-		return history, &refusal{Code: schema.RefusalBusy, Text: "the node's service has yet to start"}
+	if !known || r.link.Output.Released() < r.agent.replayThrough {
+		return history, &refusal{Code: schema.RefusalBusy, Text: "the node's service has yet to start, or to replay its log"}
 	}
 	return history, r.write(new(wire.Encoder).Reading(wire.Reading{Cluster: history, Addresses: r.roster.ClientAddresses()}))
 }
@@ -66,8 +67,8 @@ func (m *Module) history() (_ ids.Cluster, known bool) {
 }
 
 func (r reader) write(frame []byte) error {
-	if r.diverged.Load() {
-		return ErrDiverged
+	if r.diverged() {
+		return confirm.ErrDiverged
 	}
 	if err := r.conn.SetWriteDeadline(time.Now().Add(readerPatience)); err != nil {
 		return err
@@ -106,7 +107,7 @@ func (r reader) query(frame wire.Frame) error {
 	if !stale {
 		q.Position, caughtUp = r.readPosition()
 	}
-	if !caughtUp || !r.offerQuery(q) {
+	if !caughtUp || r.divergence.stall.Load() != nil || !r.offerQuery(q) {
 		return r.tell(behind)
 	}
 	keepalives := time.NewTicker(wire.MaxKeepalive)
@@ -123,7 +124,7 @@ func (r reader) query(frame wire.Frame) error {
 			return r.write(encoder.Answer(wire.Answer{Error: failure, Payload: a.Payload, Position: a.Position, Time: a.Time, Cursors: a.Cursors}))
 		case <-keepalives.C:
 			// One that the service has begun is waited for: it would take as long on any other replica.
-			if time.Since(begun) >= catchUpTime && q.Claim() {
+			if time.Since(begun) >= catchUpTime && (q.Claim() || (q.Computed.Load() && len(q.Answered) == 0)) {
 				return r.tell(behind)
 			}
 			if err := r.write(new(wire.Encoder).Wait()); err != nil {
@@ -152,11 +153,11 @@ func (m *Module) readPosition() (position ids.Position, ok bool) {
 	return position, ok
 }
 
-// catchUp reports whether the service has applied, within catchUpTime, all that was committed before the call.
+// catchUp reports whether this node has released, within catchUpTime, the output of all that was committed before the call.
 func (m *Module) catchUp() bool {
 	deadline := time.Now().Add(catchUpTime)
 	position, ok := m.readPosition()
-	for ; ok && m.link.Progress().Applied < position; time.Sleep(2 * time.Millisecond) {
+	for ; ok && m.link.Output.Released() < position; time.Sleep(2 * time.Millisecond) {
 		ok = time.Now().Before(deadline) && m.ctx.Err() == nil
 	}
 	return ok

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -20,6 +21,8 @@ const (
 	maxUncommitted = 2
 	// maxUnapplied is how far the log may run ahead of the leader's service.
 	maxUnapplied = 6
+	// maxUnconfirmed is how far it may run ahead of the output that is released.
+	maxUnconfirmed = 12
 	// turnBytes is the least that a session may put in a batch when its turn comes.
 	turnBytes = 16 << 10
 	// runOverhead is about what a run takes in a batch beyond its messages.
@@ -69,8 +72,12 @@ type sequencer struct {
 	held bool
 	// draining keeps everything out of batches, for a handover.
 	draining bool
-	// checkpoint is set while one is wanted, and unchecked while there has been a batch since the last.
-	checkpoint, unchecked bool
+	// nextRecord, if set, gives each batch its record.
+	nextRecord func(*confirm.Record)
+	// tick is set while a batch is wanted even if there is no input, for its record or its time.
+	tick bool
+	// released is the last entry whose output this node has let out.
+	released ids.Position
 
 	actions  []*action
 	connects []batch.Connect
@@ -113,7 +120,17 @@ func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.re
 func (from *source) abandon() { from.messages = run.NewQueue(from.messages.Last()) }
 
 func (s *sequencer) hasInput() bool {
-	return len(s.waiting)+len(s.actions)+len(s.connects)+len(s.ends) > 0 || s.checkpoint
+	return len(s.waiting)+len(s.actions)+len(s.connects)+len(s.ends) > 0 || s.tick
+}
+
+// unconfirmed counts the entries whose output has not been released, with those that are still in flight.
+func (s *sequencer) unconfirmed() int {
+	return len(s.inFlight) + int(s.progress.Applied-min(s.released, s.progress.Applied))
+}
+
+// awaitsConfirmation reports whether no batch may be made. One that has images taken waits until its record can cover all before it.
+func (s *sequencer) awaitsConfirmation() bool {
+	return s.unconfirmed() >= maxUnconfirmed || (len(s.actions) > 0 && s.actions[0].request.TakesImages() && s.unconfirmed() > 0)
 }
 
 func (s *sequencer) committed(number uint64) { s.firstUncommitted = max(s.firstUncommitted, number+1) }
@@ -136,7 +153,7 @@ func (s *sequencer) applied(p control.Progress) {
 // untilTick is how long it is until a timer needs a batch. A batch in flight may fire it anyway, so
 // there is no tick until all have been applied.
 func (s *sequencer) untilTick(now int64) (time.Duration, bool) {
-	if !s.started || s.suspended || s.shutDown || s.draining || len(s.inFlight) > 0 || !s.progress.HasTimer {
+	if !s.started || s.suspended || s.shutDown || s.draining || len(s.inFlight) > 0 || s.awaitsConfirmation() || !s.progress.HasTimer {
 		return 0, false
 	}
 	if s.progress.Deadline <= max(now, s.progress.Time) {
@@ -157,7 +174,10 @@ func (s *sequencer) next(now int64) []byte {
 	} else {
 		p = new(proposal)
 	}
-	s.batch.Term, s.batch.Number, s.batch.Time, s.unchecked = s.term, s.nextNumber, now, !s.batch.Checkpoint
+	s.batch.Term, s.batch.Number, s.batch.Time, s.tick = s.term, s.nextNumber, now, false
+	if s.nextRecord != nil {
+		s.nextRecord(&s.batch.Confirmed)
+	}
 	p.number, p.entry = s.nextNumber, p.encoder.Encode(&s.batch)
 	s.inFlight = append(s.inFlight, p)
 	s.nextNumber++
@@ -171,7 +191,7 @@ func (s *sequencer) gather(now int64) bool {
 	case s.opening != nil:
 		b.Leadership, s.opening = s.opening, nil
 		return true
-	case !s.started || s.shutDown || s.draining:
+	case !s.started || s.shutDown || s.draining || s.awaitsConfirmation():
 		return false
 	case len(s.actions) > 0:
 		s.gatherAction()
@@ -197,8 +217,7 @@ func (s *sequencer) gather(now int64) bool {
 		s.acks = room <= 0
 	}
 	wait, hasTimer := s.untilTick(now)
-	b.Checkpoint, s.checkpoint = s.checkpoint, false
-	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || b.Checkpoint || (hasTimer && wait == 0)
+	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || s.tick || (hasTimer && wait == 0)
 }
 
 func (s *sequencer) gatherAction() {

@@ -164,9 +164,30 @@ func TestAnActionIsAloneAndSuspensionHoldsOnlyRunsOpensAndTicks(t *testing.T) {
 	assert.Equal(t, []batch.Connect{{Request: 1}}, resumed.Connects)
 	assert.Len(t, resumed.Runs, 1)
 
+	passAll(s)
 	request(schema.ActionShutdown)
 	s.offer(from, messagesOf(1), 0)
 	assert.Nil(t, request(schema.ActionSnapshot))
+}
+
+func TestTheLogRunsOnlySoFarAheadOfWhatIsConfirmed(t *testing.T) {
+	s, from := startedSequencer(), newSource(1)
+	s.offer(from, messagesOf(1), 0)
+	s.applied(control.Progress{Term: 3, NextBatch: 1, Applied: maxUnconfirmed, HasTimer: true})
+	assert.Nil(t, s.next(0))
+	_, ticks := s.untilTick(0)
+	assert.False(t, ticks)
+	s.released = 1
+	assert.NotNil(t, s.next(0))
+}
+
+func TestASnapshotWaitsUntilAllBeforeItIsConfirmed(t *testing.T) {
+	s := startedSequencer()
+	s.applied(control.Progress{Term: 3, NextBatch: 1, Applied: 5})
+	s.actions, s.released = append(s.actions, &action{request: batch.ClusterActionRequest{Action: schema.ActionSnapshot}}), 4
+	assert.Nil(t, s.next(0))
+	s.released = 5
+	assert.True(t, nextBatch(t, s, 0).CallsNoHook())
 }
 
 func TestATickIsNeverEarlyAndOneAtMostIsInFlight(t *testing.T) {

@@ -1,11 +1,14 @@
 package consensus
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -79,6 +82,12 @@ func (s *session) heard(received uint64) {
 
 func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 	c, box := l.connections[e.Request], e.Session.Outbox
+	if c != nil && e.Refusal != schema.RefusalOtherIncarnation && e.Refusal != schema.RefusalEarlierIncarnation {
+		if fork := m.findFork(c, box); fork != nil {
+			c.refuse(wire.Refused(*fork))
+			c = nil
+		}
+	}
 	if box == nil {
 		if c != nil {
 			c.refuse(wire.Refused{Code: e.Refusal, Text: refusalText(e.Refusal, *l.limits())})
@@ -105,4 +114,26 @@ func (m *Module) onSessionConnected(l *leadership, e control.SessionConnected) {
 		MaxMessageBytes: int(l.limits().MaxMessageBytes), AckBytes: ackBytes(l.limits()),
 		Keepalive: m.keepalive(), Heartbeat: m.heartbeat(s), Addresses: m.roster.ClientAddresses(),
 	}})
+}
+
+// findFork holds what a client has been told against this history. The outbox is nil if it has no such session.
+func (m *Module) findFork(c *connection, box *outbox.Outbox) *refusal {
+	seen, digest, known := c.seen, uint64(0), false
+	m.confirmer.read(func(t *confirm.Tally) { digest, known = t.Digest(seen.Position) })
+	switch {
+	case seen.Term == 0:
+	case m.raft.IsOverruled(seen.Term, seen.Position):
+		return forked(fmt.Sprintf("the entry at position %d is not the one of term %d", seen.Position, seen.Term))
+	case known && digest != seen.Digest && !m.config.IgnoreDivergence:
+		return forked(fmt.Sprintf("the output up to position %d is not what it was", seen.Position))
+	}
+	if box == nil || c.connect.Session == 0 {
+		return nil
+	}
+	last := box.Lock().End.Number
+	box.Unlock()
+	if c.connect.FirstReply > last+1 {
+		return forked(fmt.Sprintf("the client has had %d replies, and the session has had %d", c.connect.FirstReply-1, last))
+	}
+	return nil
 }

@@ -41,7 +41,7 @@ func (m *Module) watchDisk() {
 	ticker := time.NewTicker(spaceInterval)
 	defer ticker.Stop()
 	for {
-		if err := cmp.Or(m.config.Engine.Store.Err(), m.config.Streams.Store.Err(), m.judgeSpace()); err != nil {
+		if err := cmp.Or(m.config.Engine.Store.Err(), m.config.Streams.Store.Err(), m.judgeSpace(), m.config.CheckFiles()); err != nil {
 			m.stop(err)
 		}
 		select {

@@ -27,7 +27,8 @@ func (m *Module) Status() wire.MemberStatus {
 	status := wire.MemberStatus{
 		ID: m.member, Role: wire.Follower, Address: m.roster.Address(m.member).Client, Term: state.term,
 		// After a restart from an image, the agent is ahead of what Raft has told this process.
-		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied, FirstPosition: first,
+		CommitPosition: max(m.log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied,
+		ConfirmedPosition: min(m.link.Output.Released(), progress.Applied), FirstPosition: first,
 		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
 		AppVersion: progress.AppVersion, AppVersions: m.config.AppVersions,
 		History: progress.History, StreamHoles: m.config.Streams.Store.Incomplete(),
@@ -38,7 +39,17 @@ func (m *Module) Status() wire.MemberStatus {
 	if status.Quarantine = m.config.Quarantine; progress.Dispute.Position != 0 {
 		status.SuspendedFor = disputeText(progress.Dispute)
 	}
-	if m.ctx.Err() == nil && !m.diverged.Load() {
+	if stall := m.divergence.stall.Load(); stall != nil {
+		status.Waiting = stall.String()
+		if stall.Disputed != 0 {
+			status.Suspended, status.SuspendedFor = true, status.Waiting
+		}
+	}
+	if doubt := m.engine.Doubt(); doubt != "" {
+		status.InDoubt, status.Waiting = true, doubt
+	}
+	status.ClockSkew = m.time.skew()
+	if m.ctx.Err() == nil && !m.diverged() {
 		caughtUp, _ := m.caughtUp()
 		status.Ready = caughtUp && m.ready()
 		if state.leader == m.member {

@@ -50,10 +50,11 @@ func (m *Module) keepStreams() {
 func (m *Module) trimStreams() (err error) {
 	c := m.config.Streams
 	history, known := m.history()
-	if !known {
+	now, hasTime := m.time.now(0)
+	if !known || !hasTime {
 		return nil
 	}
-	retention := streamstore.Retention{Incarnation: history.Incarnation, Before: m.config.Now().Add(-c.MaxAge).UnixNano(), MaxBytes: c.MaxBytes}
+	retention := streamstore.Retention{Incarnation: history.Incarnation, Before: now - int64(c.MaxAge), MaxBytes: c.MaxBytes}
 	if c.Archive != nil {
 		retention.Archive = func(name string, events []stream.Event) (err error) {
 			defer func() {
@@ -111,7 +112,7 @@ func (m *Module) fetchEvents(peer io.ReadWriter, holes map[string]streamstore.Ho
 	frames, begun := wire.NewReader(peer), time.Now()
 	for name, hole := range m.config.Streams.Store.Holes() {
 		for more := true; more && hole.After < hole.Last && time.Since(begun) < streamsTurn; {
-			if _, err := peer.Write(encoder.Subscribe(name, hole.After)); err != nil {
+			if _, err := peer.Write(encoder.Subscribe(wire.Subscribe{Stream: name, After: hole.After})); err != nil {
 				return err
 			}
 			frame, err := frames.Next(wire.FrameBytes(wire.MaxMessageBytes + stream.ChunkBytes))
@@ -156,12 +157,12 @@ func (m *Module) serveEvents(peer io.ReadWriter) error {
 		} else if frame.Kind != schema.BodySubscribe {
 			return frame.Unexpected()
 		}
-		name, after, err := frame.Subscribe()
+		request, err := frame.Subscribe()
 		if err != nil {
 			return err
 		}
 		var place wire.Place
-		if chunks, place, err = m.config.Streams.Store.Read(name, after, chunks[:0]); err != nil {
+		if chunks, place, err = m.config.Streams.Store.Read(request.Stream, request.After, chunks[:0]); err != nil {
 			return err
 		}
 		answer := encoder.Place(place)

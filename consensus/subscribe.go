@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/auth"
@@ -36,12 +37,18 @@ func (r reader) locate(frame wire.Frame) error {
 
 // subscribe sends events until it can send no more, and then says why. TCP is its flow control.
 func (r reader) subscribe(frame wire.Frame) error {
-	name, after, err := frame.Subscribe()
+	request, err := frame.Subscribe()
 	if err != nil {
 		return err
 	}
+	name, after := request.Stream, request.After
 	if err := r.mayRead(name); err != nil {
 		return err
+	}
+	if checked, err := r.checkCursor(request); err != nil {
+		return err
+	} else if !checked {
+		return r.tell(behind)
 	}
 	keepalives := time.NewTicker(wire.MaxKeepalive)
 	defer keepalives.Stop()
@@ -78,6 +85,25 @@ func (r reader) subscribe(frame wire.Frame) error {
 			return r.ctx.Err()
 		}
 	}
+}
+
+// checkCursor refuses a subscriber whose last event is not the one that this history has. It reports false if this node
+// is too far behind to tell.
+func (r reader) checkCursor(s wire.Subscribe) (checked bool, _ error) {
+	streams := r.config.Streams.Store
+	if streams.Last(s.Stream) < s.After && !r.catchUp() {
+		return false, nil
+	}
+	if last := streams.Last(s.Stream); last < s.After {
+		return true, forked(fmt.Sprintf("the cursor is after event %d, and the stream has %d", s.After, last))
+	} else if s.SeenPosition == 0 || s.After == 0 {
+		return true, nil
+	}
+	chunk, found, err := streams.Find(s.Stream, s.After)
+	if found && (chunk.Entry != s.SeenPosition || chunk.Time != s.SeenTime) {
+		return true, forked(fmt.Sprintf("event %d is not the one that this subscriber has had", s.After))
+	}
+	return true, err
 }
 
 func (r reader) sendEvents(chunks []byte) error {

@@ -103,5 +103,5 @@ func (s *session) behind(softBytes int64) bool {
 	}
 	view := s.Outbox.Lock()
 	defer s.Outbox.Unlock()
-	return s.received < view.Replies.Last()
+	return s.received < view.End.Number
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -80,6 +81,11 @@ type End struct {
 	Offset  int64  `json:"offset"`
 }
 
+// Before reports whether e is the earlier.
+func (e End) Before(other End) bool {
+	return e.Segment < other.Segment || (e.Segment == other.Segment && e.Offset < other.Offset)
+}
+
 func (o Options) withDefaults() (Options, error) {
 	if o.Dir == "" {
 		return o, errors.New("log: no directory given")
@@ -105,6 +111,7 @@ type Log struct {
 	segmentBytes int64
 	owner        ids.Directory
 	skipped      error
+	wasSealed    bool
 
 	commit    atomic.Uint64
 	committed chan struct{}
@@ -210,6 +217,16 @@ func (l *Log) Files() (beforeOldest, newest string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.dir.name(l.segments[0].number-1, segmentSuffix), l.dir.name(l.end.Segment, segmentSuffix)
+}
+
+// Paths lists the files that hold its entries.
+func (l *Log) Paths() (paths []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, f := range slices.Concat(l.tails, l.segments) {
+		paths = append(paths, f.path)
+	}
+	return paths
 }
 
 // Marker returns a copy of the highest marker stored.

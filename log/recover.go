@@ -63,6 +63,9 @@ func recoverSegments(o Options, numbers []uint64) (*recovery, error) {
 // Skipped returns the damage for which Open has dropped the oldest segments, or nil.
 func (l *Log) Skipped() error { return l.skipped }
 
+// WasSealed reports whether Open found no step after the last seal, which Close and Open write.
+func (l *Log) WasSealed() bool { return l.wasSealed }
+
 // recovery builds a Log that nothing else can see yet, so it takes no locks.
 type recovery struct {
 	*Log
@@ -135,7 +138,7 @@ func (r *recovery) missing(number uint64) error {
 }
 
 func (r *recovery) expectEnd(reached End) error {
-	if r.end.Segment < reached.Segment || (r.end.Segment == reached.Segment && r.end.Offset < reached.Offset) {
+	if r.end.Before(reached) {
 		return damage(r.writer.active.path, r.writer.offset, fmt.Sprintf(
 			"the log ends here, and has been as long as offset %d of segment %x; the file is cut short, or is an older copy", reached.Offset, reached.Segment))
 	}
@@ -158,7 +161,8 @@ func (r *recovery) replay(f *file) (bool, error) {
 			return false, damage(f.path, w.offset, "the frame does not follow from those before it")
 		}
 		r.lastFile, r.lastOffset, r.lastSize = f, w.offset, headerSize+h.bodySize
-		if w.offset += h.size(); h.flags != flagSeal {
+		w.offset, r.wasSealed = w.offset+h.size(), h.flags == flagSeal
+		if !r.wasSealed {
 			r.end = End{f.number, w.offset}
 		}
 		if h.flags&flagLast != 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
 
 // LogReader is the agent's view of the log.
@@ -39,7 +40,7 @@ type AgentConfig struct {
 	Images  ImageStore
 	Streams StreamStore
 	Link    *control.Link
-	// Quarantine lists the messages to skip.
+	// Quarantine lists the calls of hooks to skip.
 	Quarantine []batch.Quarantine
 	// NoteAppVersion, if set, is told of a version before anything is done under it. An error stops the agent.
 	NoteAppVersion func(uint32) error
@@ -60,6 +61,11 @@ type ClusteredServiceAgent struct {
 	// replica is nil until the first JoinLog.
 	replica *replica
 	joined  bool
+	// diverged stops the agent where it stands, so that its state can be kept as evidence.
+	diverged bool
+	// wantsSnapshot is set while one waits for a position at which all output is released.
+	wantsSnapshot   bool
+	publishedConfig *liveconfig.State
 	// leading is whether this node led the term being applied. It decides only what the module is told.
 	leading       bool
 	terminateAt   LogPosition
@@ -111,6 +117,7 @@ func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
 		}
 	}
 	if work > 0 {
+		a.takeWantedSnapshot()
 		a.reportProgress(false)
 		a.ackReached()
 	}
@@ -147,10 +154,13 @@ func (a *ClusteredServiceAgent) onJoinLog(join control.JoinLog) error {
 			a.replica.service.OnTerminate()
 		}
 		a.leading = false
+		a.config.Link.Output.Drop()
 		if err := a.start(join.Image); err != nil {
 			return err
 		}
 		a.stored = a.config.Streams.Join(a.applied(), a.replica.time, a.replica.streams.heads())
+		a.publishConfig()
+		a.diverged = !a.config.Link.Confirmer.Loaded(a.applied(), uint64(a.replica.digest))
 		a.reportProgress(false)
 		a.proxy.ack(control.AckStart, a.applied(), nil)
 	}
@@ -190,7 +200,6 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 		p.Sessions = len(r.sessions.ordered)
 		p.Timers, p.OutboxBytes = len(r.timers.byKey), r.outboxBytes
 		p.Deadline, p.HasTimer = r.nextDeadline()
-		a.config.Link.SetConfig(r.config)
 	}
 	a.proxy.progress(p, a.leading && p.HasTimer)
 }

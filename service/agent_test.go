@@ -182,7 +182,8 @@ func TestALocalHookMayNotChangeReplicatedState(t *testing.T) {
 			want := what + " was called from OnStart, OnTakeSnapshot, OnQuery, OnTerminate or outside any hook"
 			r := startedRig(t, script{onSnapshot: func(s *script) error { change(s); return nil }})
 			r.append(action(schema.ActionSnapshot))
-			assert.ErrorContains(t, r.tryCommit(), want)
+			require.NoError(t, r.tryCommit())
+			assert.Empty(t, r.images)
 
 			r = startedRig(t, script{onStop: change})
 			position := r.apply(action(schema.ActionSnapshot))
@@ -200,7 +201,7 @@ func TestALocalHookMayNotChangeReplicatedState(t *testing.T) {
 func TestAnEntryOfAnUnknownKindStopsTheAgent(t *testing.T) {
 	r := startedRig(t, script{})
 	r.append(messages(1, 1, "from the future"))
-	r.log.entries[3].Data[7] = '2'
+	r.log.entries[3].Data[7] = '3'
 	assert.ErrorContains(t, r.tryCommit(), "log entry 4 cannot be applied")
 	assert.Empty(t, r.calls())
 }

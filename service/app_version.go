@@ -3,6 +3,7 @@ package service
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -21,7 +22,7 @@ func (a *ClusteredServiceAgent) admitVersionOf(b *batch.Batch, founding bool) er
 	switch {
 	case founding:
 		return a.admitVersion(foundingVersion(b.Leadership))
-	case b.Action.Action == schema.ActionActivate && b.Action.AppVersion > a.replica.appVersion:
+	case b.Action.Action == schema.ActionActivate && b.Action.AppVersion > a.replica.appVersion && !a.replica.skipsActivation():
 		return a.admitVersion(b.Action.AppVersion)
 	}
 	return nil
@@ -47,11 +48,15 @@ func (a *ClusteredServiceAgent) admitVersion(version uint32) error {
 // activate ignores a version that is no higher, so that a repeated or delayed request does no harm.
 func (r *replica) activate(version uint32) {
 	from := r.appVersion
-	if version <= from {
+	if version <= from || r.skipsActivation() {
 		return
 	}
 	r.appVersion = version
-	r.enter(nil)
-	r.service.OnAppVersionChange(from, version)
+	r.call(hookCall{hook: batch.HookAppVersion, number: uint64(version)}, nil, func() { r.service.OnAppVersionChange(from, version) })
 	r.leave()
+}
+
+// skipsActivation needs no index, since an entry has one activation at most.
+func (r *replica) skipsActivation() bool {
+	return slices.ContainsFunc(r.quarantine, func(q batch.Quarantine) bool { return q.Hook == batch.HookAppVersion && q.Position == r.position.Entry })
 }

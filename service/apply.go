@@ -7,17 +7,24 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
 // onEntry is called for every committed entry, in order. The batch is nil for a report, and for Raft's own entries.
 func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batch.Batch) error {
 	r := a.replica
-	r.position = Position{Entry: position}
-	founding := r.fence.Term == 0
-	if b == nil || !r.fence.Admit(term, b) {
-		a.noteDigest(false)
-		return a.storeEvents(nil)
+	fence, founding := r.fence, r.fence.Term == 0
+	if b == nil || !fence.Admit(term, b) {
+		r.position = Position{Entry: position}
+		return a.endEntry(nil)
 	}
+	if !a.config.Link.Confirmer.Recorded(b.Confirmed) {
+		a.diverged = true
+		return nil
+	}
+	a.takeWantedSnapshot()
+	abandons := b.Leadership != nil && r.fence.Term <= b.Leadership.AbandonsTerm
+	r.position, r.fence = Position{Entry: position}, fence
 	if err := a.admitVersionOf(b, founding); err != nil {
 		return err
 	}
@@ -25,12 +32,12 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r.time = max(r.time, b.Time)
 	r.applying, r.messages = true, 0
 	a.config.Link.Meter.Begin()
-	if founding || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
+	if founding || abandons || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
 		r.beginHistory(b)
 	}
 	if founding {
 		r.found(b.Leadership)
-	} else if !r.suspended {
+	} else if !r.suspended && !b.CallsNoHook() {
 		// What these two bring about waits for the next entry, so that neither can loop.
 		offered := r.selfMessages.Last()
 		r.fireTimers()
@@ -43,7 +50,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 		a.onConnect(&b.Connects[i])
 	}
 	for i := range b.Runs {
-		r.onRun(&b.Runs[i], a.quarantined(&b.Runs[i]))
+		r.onRun(&b.Runs[i], r.quarantinedMessage(&b.Runs[i]))
 	}
 	for _, end := range b.Ends {
 		a.onEnd(end)
@@ -58,22 +65,38 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r.applying = false
 	a.config.Link.Meter.EndEntry(r.messages)
 	chunks := r.streams.finish()
-	r.sumOutput(chunks)
-	r.publish()
-	a.proxy.flush()
-	a.noteDigest(b.Checkpoint)
-	err := a.storeEvents(chunks)
+	r.sumOutput(chunks, b.Version1)
+	err := a.endEntry(chunks)
 	if err == nil && b.Action.Action != schema.ActionNone {
 		a.onAction(b, decided)
 	}
 	return err
 }
 
+// endEntry puts all that the entry has for the outside on hold, and then votes.
+func (a *ClusteredServiceAgent) endEntry(chunks []stream.Output) error {
+	r, link := a.replica, a.config.Link
+	r.publish(&link.Output)
+	a.publishConfig()
+	a.proxy.flush(a.applied())
+	if err := a.storeEvents(chunks); err != nil {
+		return err
+	}
+	a.diverged = !link.Confirmer.Applied(a.applied(), uint64(r.digest))
+	return nil
+}
+
+func (a *ClusteredServiceAgent) publishConfig() {
+	if config, link := a.replica.config, a.config.Link; config != a.publishedConfig {
+		a.publishedConfig = config
+		link.Output.Hold(a.applied(), func() { link.SetConfig(config) })
+	}
+}
+
 func (r *replica) found(l *batch.NewLeadershipTerm) {
 	r.appVersion = foundingVersion(l)
 	_ = r.adoptBase(l.Limits) // nothing is set or queued yet
-	r.enter(nil)
-	r.service.OnInit()
+	r.call(hookCall{hook: batch.HookInit}, nil, r.service.OnInit)
 	r.leave()
 }
 
@@ -81,8 +104,9 @@ func (r *replica) fireTimers() {
 	r.due = r.timers.due(r.due, r.time)
 	for _, t := range r.due {
 		if r.timers.expire(t) {
-			r.enter(nil)
-			r.service.OnTimerEvent(Timer{Kind: t.Key.Kind, ID: t.Key.ID, Deadline: fromNanos(t.Deadline)})
+			r.call(hookCall{hook: batch.HookTimer, timer: t.Key}, nil, func() {
+				r.service.OnTimerEvent(Timer{Kind: t.Key.Kind, ID: t.Key.ID, Deadline: fromNanos(t.Deadline)})
+			})
 			r.leave()
 		}
 	}
@@ -95,8 +119,9 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 	if previous != 0 {
 		previousTime = fromNanos(previous)
 	}
-	r.enter(nil)
-	r.service.OnNewLeadershipTermEvent(Leadership{Term: b.Term, Leader: b.Leadership.Leader, PreviousTime: previousTime})
+	r.call(hookCall{hook: batch.HookTerm, number: uint64(b.Term)}, nil, func() {
+		r.service.OnNewLeadershipTermEvent(Leadership{Term: b.Term, Leader: b.Leadership.Leader, PreviousTime: previousTime})
+	})
 	r.leave()
 
 	if a.leading = b.Leadership.Leader == a.config.Member; a.leading {
@@ -106,16 +131,6 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 		}
 		a.proxy.queue(started)
 	}
-}
-
-// quarantined returns the number of the run's message that must be skipped, or 0.
-func (a *ClusteredServiceAgent) quarantined(in *batch.Run) uint64 {
-	for i := range a.config.Quarantine {
-		if q := &a.config.Quarantine[i]; q.Position == a.applied() && q.Session == in.Session {
-			return q.Message
-		}
-	}
-	return 0
 }
 
 func (r *replica) onRun(in *batch.Run, quarantined uint64) {
@@ -164,5 +179,11 @@ func (a *ClusteredServiceAgent) onAction(b *batch.Batch, decided control.ConfigD
 	}
 	// The module reads the progress to answer the operator, so that must be current first.
 	a.reportProgress(false)
-	a.proxy.send(applied)
+	if b.Action.TakesImages() {
+		// This tells no client anything. After an old shutdown, the entries that confirm it wait for the module's answer.
+		a.proxy.send(applied)
+		return
+	}
+	a.proxy.queue(applied)
+	a.proxy.flush(applied.Position)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/control"
 )
 
 // One poll ends at either bound, so that commands are seen and progress is reported in good time.
@@ -24,13 +23,13 @@ type BoundedLogAdapter struct {
 func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 	a := l.agent
 	bound := min(l.log.CommitPosition(), a.terminateAt)
-	for bytes := 0; a.joined && a.applied() < bound && entries < pollEntries && bytes < pollBytes; entries++ {
+	for bytes := 0; a.joined && !a.diverged && a.applied() < bound && entries < pollEntries && bytes < pollBytes; entries++ {
 		position := a.applied() + 1
 		entry, ok, err := l.log.Read(position)
 		if err != nil || !ok {
 			return entries, err
 		}
-		b, err := l.decode(position, entry.Term, entry.Data)
+		b, err := l.decode(entry.Data)
 		if err != nil {
 			return entries, fmt.Errorf("log entry %d cannot be applied; was it written by a newer build? %w", position, err)
 		}
@@ -43,16 +42,13 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 }
 
 // decode returns nil for an entry that is no batch.
-func (l *BoundedLogAdapter) decode(position LogPosition, term Term, entry []byte) (*batch.Batch, error) {
+func (l *BoundedLogAdapter) decode(entry []byte) (*batch.Batch, error) {
 	switch {
 	case len(entry) == 0:
 		return nil, nil
 	case !batch.IsReport(entry):
 		return &l.batch, l.batch.Decode(entry)
 	}
-	report, err := batch.DecodeReport(entry)
-	if err == nil {
-		l.agent.proxy.send(control.Reported{Position: position, Term: term, Report: report})
-	}
+	_, err := batch.DecodeReport(entry)
 	return nil, err
 }

@@ -15,7 +15,7 @@ import (
 type Cluster interface {
 	// Position is that of the running hook.
 	Position() Position
-	// Time is the leader's clock when it made the present entry, in UTC. It never goes back.
+	// Time is cluster time when the leader made the present entry, in UTC. It follows a majority's clocks, and never goes back.
 	Time() time.Time
 	// AppVersion is the application version whose rules are in force. It is 0 in an OnStart with no snapshot.
 	AppVersion() uint32

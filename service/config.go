@@ -67,6 +67,9 @@ func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigD
 		if err := r.checkLowering(limits); err != nil {
 			return err
 		}
+		if r.skipsNext(batch.HookConfigChange) {
+			return errors.New("it made the service panic in OnConfigChange, and has been quarantined")
+		}
 		return r.askService(configChange(c, limits), &answer.Panic)
 	})
 	r.adopt(next)
@@ -80,8 +83,7 @@ func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigD
 		r.digest = r.digest.with(sumOfText(name))
 	}
 	if outcome.Verdict == liveconfig.Applied {
-		r.enter(nil)
-		r.service.OnConfigChange(configChange(c, r.limits))
+		r.call(hookCall{hook: batch.HookConfigChange, name: c.Name}, nil, func() { r.service.OnConfigChange(configChange(c, r.limits)) })
 		r.leave()
 	}
 	return answer

@@ -18,12 +18,13 @@ func (p *ConsensusModuleProxy) progress(progress control.Progress, urgent bool) 
 	p.link.SetProgress(progress, urgent)
 }
 
-// queue holds an event back until flush, when the outboxes that it speaks of have been published.
+// queue holds an event back until flush, so that it follows the outboxes that it speaks of.
 func (p *ConsensusModuleProxy) queue(e control.Event) { p.queued = append(p.queued, e) }
 
-func (p *ConsensusModuleProxy) flush() {
+// flush has the events sent once an entry is released.
+func (p *ConsensusModuleProxy) flush(position LogPosition) {
 	for _, e := range p.queued {
-		p.send(e)
+		p.link.Output.Hold(position, func() { p.send(e) })
 	}
 	clear(p.queued)
 	p.queued = p.queued[:0]

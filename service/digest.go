@@ -2,15 +2,12 @@ package service
 
 import (
 	"hash/crc32"
-	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
 // digest sums up all that the service has done. It is to catch accidents, not forgeries. It is part of the
-// image's format and of the reports'.
+// image's format and of the log's.
 type digest uint64
 
 // What a digest takes in is tagged, so that one act cannot pass for another.
@@ -24,6 +21,11 @@ const (
 	actOffer
 	actRandom
 	actConfig
+	actHooks
+	actSession
+	actSkip
+	actRefuse
+	actRemove
 )
 
 // with never maps two digests to one, so replicas that have differed go on differing.
@@ -49,10 +51,22 @@ func sumOfText(text string) (sum uint64) {
 
 // sumOutput takes in an entry's replies and events in bulk, which costs a message next to nothing. The order
 // in which sessions and streams were first touched, or timers cancelled, shows nowhere, so it does not count.
-func (r *replica) sumOutput(chunks []stream.Output) {
+//
+// An entry that calls a hook always changes the digest, except in a log of version 1.
+func (r *replica) sumOutput(chunks []stream.Output, version1 bool) {
 	sum := r.cancelled
-	r.cancelled = 0
+	if !version1 {
+		sum += r.dismissed
+	}
+	r.cancelled, r.dismissed = 0, 0
+	if hooks := r.position.Index; hooks > 0 && !version1 {
+		sum += digest(actHooks).with(uint64(hooks))
+	}
 	for _, s := range r.touched {
+		if !version1 {
+			_, last := s.outbox.Span()
+			sum += digest(actSession).with(uint64(s.ID()), s.epoch, s.applied, last)
+		}
 		if s.offered > 0 {
 			sum += digest(actReplies).with(uint64(s.ID()), sumOf(s.outbox.Newest(s.offered)))
 			s.offered = 0
@@ -64,20 +78,4 @@ func (r *replica) sumOutput(chunks []stream.Output) {
 	if sum != 0 {
 		r.digest = r.digest.with(actEntry, uint64(r.position.Entry), uint64(sum))
 	}
-}
-
-// noteDigest ends every entry.
-func (a *ClusteredServiceAgent) noteDigest(checkpoint bool) {
-	r := a.replica
-	if len(r.trail) == 2*batch.MaxTrail {
-		r.trail = slices.Delete(r.trail, 0, batch.MaxTrail)
-	}
-	if r.trail = append(r.trail, uint32(r.digest)); !checkpoint {
-		return
-	}
-	a.proxy.send(control.Checkpointed{Report: batch.Report{
-		Member: a.config.Member, Check: batch.Check{Position: r.position.Entry},
-		Digest: uint64(r.digest), Trail: slices.Clone(r.trail[max(len(r.trail)-batch.MaxTrail, 0):]),
-	}})
-	r.trail = r.trail[:0]
 }

@@ -12,7 +12,8 @@ import (
 // restored cluster from a member that is left over from before.
 const drawnBits = 22
 
-// beginHistory runs in the first term of an incarnation: when the cluster is founded, and after each restore.
+// beginHistory runs in the first term of an incarnation: when the cluster is founded, after each restore, and
+// after an operator has accepted that entries may be lost.
 // Only that term's leader draws, so two restores of one backup differ whatever their directories say.
 func (r *replica) beginHistory(b *batch.Batch) {
 	l, parent := b.Leadership, r.history.Incarnation

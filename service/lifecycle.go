@@ -12,6 +12,9 @@ import (
 
 func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
 	s, refusal := a.replica.connect(c)
+	if s == nil {
+		a.replica.dismissed += digest(actRefuse).with(c.Request, uint64(refusal))
+	}
 	if !a.leading {
 		return
 	}
@@ -57,9 +60,8 @@ func (r *replica) open(c *batch.Connect) *ClientSession {
 		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, admin: c.Admin, timeouts: c.Timeouts, maxMessage: r.limits.MaxMessageBytes,
 	}
 	r.sessions.add(s)
-	r.enter(s)
-	r.service.OnSessionOpen(s)
-	r.leave()
+	r.touch(s)
+	r.callForSession(batch.HookOpen, s, r.service.OnSessionOpen)
 	return s
 }
 
@@ -76,11 +78,10 @@ func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, 
 func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
 	wasAway := s.disconnected
 	s.inherited = false
+	r.touch(s)
 	s.connection, s.epoch, s.admin, s.disconnected = c.Connection, s.epoch+1, c.Admin, false
 	if wasAway && s.phase == open {
-		r.enter(s)
-		r.service.OnSessionResume(s)
-		r.leave()
+		r.callForSession(batch.HookResume, s, r.service.OnSessionResume)
 	}
 	return s
 }
@@ -88,9 +89,7 @@ func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
 func (r *replica) disconnect(s *ClientSession) {
 	if s.phase == open && !s.disconnected {
 		s.disconnected = true
-		r.enter(s)
-		r.service.OnSessionDisconnect(s)
-		r.leave()
+		r.callForSession(batch.HookDisconnect, s, r.service.OnSessionDisconnect)
 	}
 }
 
@@ -113,6 +112,7 @@ func (a *ClusteredServiceAgent) onEnd(end batch.End) {
 	r.finishCloses()
 	if end.Ending == schema.EndingExpired || end.Ending == schema.EndingReleased {
 		r.sessions.remove(s)
+		r.dismissed += digest(actRemove).with(uint64(s.ID()))
 		r.outboxBytes -= int64(s.outbox.Held())
 		if a.leading {
 			a.proxy.queue(control.SessionRemoved{Term: r.fence.Term, Session: s.ID()})

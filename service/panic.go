@@ -3,6 +3,8 @@ package service
 import (
 	"fmt"
 	"runtime/debug"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
 // PanicError is a panic in a hook, which has stopped the node.
@@ -12,6 +14,10 @@ type PanicError struct {
 	// Session is set if the hook was for one, and Message if it was OnSessionMessage.
 	Session SessionID
 	Message uint64
+	// Hook is its name, if it is one that changes replicated state. Index is then its place among the entry's calls,
+	// Subject names the timer, change, term or message to itself that it was called for, and AppVersion was in force.
+	Hook, Subject     string
+	Index, AppVersion uint32
 	// Value is the text of what was given to panic.
 	Value, Stack string
 }
@@ -24,13 +30,24 @@ func (e *PanicError) Error() string {
 	if e.Message != 0 {
 		where += fmt.Sprintf(", on message %d", e.Message)
 	}
+	if e.Hook != "" && e.Message == 0 {
+		where += ", in " + batch.Quarantine{Hook: e.Hook, Subject: e.Subject}.Call()
+	}
 	return fmt.Sprintf("the service panicked %s: %q\n%s", where, e.Value, e.Stack)
 }
 
 func (a *ClusteredServiceAgent) panicError(value any) error {
 	e := &PanicError{Position: a.applied(), Value: fmt.Sprint(value), Stack: string(debug.Stack())}
-	if r := a.replica; r != nil && r.current != nil {
+	r := a.replica
+	if r == nil {
+		return e
+	}
+	if r.current != nil {
 		e.Session, e.Message = r.current.ID(), r.current.cause
+	}
+	e.Hook, e.Subject, e.Index, e.AppVersion = r.running.hook, r.running.subject(), r.position.Index, r.appVersion
+	if e.Message != 0 {
+		e.Hook = batch.HookMessage
 	}
 	return e
 }

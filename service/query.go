@@ -29,7 +29,8 @@ type Answer struct {
 	Streams []string
 }
 
-// pollQuery answers one query at most. A query waits until the log has been applied as far as it asks.
+// pollQuery answers one query at most. A query waits until the log has been applied as far as it asks, and
+// its answer until the state that it reflects is confirmed.
 func (a *ClusteredServiceAgent) pollQuery() int {
 	if a.query == nil {
 		select {
@@ -46,7 +47,8 @@ func (a *ClusteredServiceAgent) pollQuery() int {
 		a.config.Link.Meter.Begin()
 		answer := r.answer(q)
 		a.config.Link.Meter.EndQuery()
-		q.Answered <- answer
+		q.Computed.Store(true)
+		a.config.Link.Output.Hold(a.applied(), func() { q.Answered <- answer })
 	}
 	return 1
 }

@@ -6,9 +6,11 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // hooksPerPulse spaces out the signs of life within an entry, so that they cost a message nothing.
@@ -43,17 +45,20 @@ type replica struct {
 	// These are empty between entries.
 	applying   bool
 	current    *ClientSession // whose hook is running, for the report of a panic
+	running    hookCall
 	closing    []*ClientSession
 	touched    []*ClientSession
 	due        []timerRecord
 	cancelled  digest // the sum over the timers that were
+	dismissed  digest // the sum over the connects that were refused, and the sessions that were removed
 	delivering []byte
 
 	// messages counts those of the latest entry, for the meter.
 	messages uint64
 
-	// trail is the digest after each entry since the last checkpoint, or since the start.
-	trail []uint32
+	quarantine []batch.Quarantine
+	// marks is reused by publish.
+	marks []control.HeldOutbox
 	rand  *rand.Rand
 	pulse *atomic.Uint64
 }
@@ -106,8 +111,9 @@ func (r *replica) finishCloses() {
 		s := r.closing[i]
 		s.phase = farewell
 		r.digest = r.digest.with(actClose, uint64(s.ID()), uint64(s.reason.Cause), uint64(s.reason.Code), sumOfText(s.reason.Text))
-		r.enter(s)
-		r.service.OnSessionClose(s, s.reason)
+		if !s.unannounced {
+			r.call(hookCall{hook: batch.HookClose}, s, func() { r.service.OnSessionClose(s, s.reason) })
+		}
 		s.phase, r.current = closed, nil
 		r.touch(s)
 	}
@@ -122,10 +128,18 @@ func (r *replica) touch(s *ClientSession) {
 	}
 }
 
-func (r *replica) publish() {
-	for _, s := range r.touched {
-		s.publish()
+// publish hands over the outboxes that have changed, to be shown to their clients when the entry is released.
+func (r *replica) publish(output *control.Output) {
+	if len(r.touched) == 0 {
+		return
 	}
+	seen := wire.Seen{Term: r.fence.Term, Position: r.position.Entry, Digest: uint64(r.digest)}
+	for _, s := range r.touched {
+		r.marks = append(r.marks, control.HeldOutbox{Outbox: s.outbox, Mark: s.publish(seen)})
+	}
+	output.HoldOutboxes(r.marks)
+	clear(r.marks)
+	r.marks = r.marks[:0]
 	clear(r.touched)
 	r.touched = r.touched[:0]
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
@@ -34,9 +35,9 @@ func (r *replica) deliverSelfMessages(through uint64) {
 	for r.selfMessages.Head().Number < through {
 		// The hook may offer again, which can move the queue's bytes.
 		one := r.selfMessages.Take(1)
+		c := hookCall{hook: batch.HookSelfMessage, number: one.First}
 		r.delivering = append(r.delivering[:0], one.Next()...)
-		r.enter(nil)
-		r.service.OnSelfMessage(r.delivering)
+		r.call(c, nil, func() { r.service.OnSelfMessage(r.delivering) })
 		r.leave()
 	}
 	r.selfMessages.Shrink()

@@ -20,8 +20,8 @@ type ClusteredService interface {
 	// OnSessionMessage gets each message of a session once, in order. It must copy what it keeps of
 	// msg, and must not change it.
 	OnSessionMessage(s *ClientSession, msg []byte)
-	// OnTakeSnapshot writes all of the service's state, and changes none. After an error the node
-	// carries on without this snapshot.
+	// OnTakeSnapshot writes all of the service's state, and changes none. After an error or a panic
+	// the node carries on without this snapshot.
 	OnTakeSnapshot(w io.Writer) error
 
 	// OnInit comes once in the cluster's life, before any session: the place for the first timer.
@@ -162,6 +162,7 @@ const (
 	SlowConsumer = closing.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge = closing.ReplyTooLarge
-	// Quarantined means that the message after the last one applied made the service panic, and was skipped.
+	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
+	// the service panic, and was skipped.
 	Quarantined = closing.Quarantined
 )

@@ -29,7 +29,8 @@ func (s *ServiceAdapter) Poll() (int, error) {
 	case control.JoinLog:
 		return 1, s.agent.onJoinLog(c)
 	case control.TakeSnapshot:
-		_ = s.agent.takeSnapshot() // the ack carries the error
+		s.agent.wantsSnapshot = true
+		s.agent.takeWantedSnapshot()
 	case control.KeepEvidence:
 		c.Save(s.agent.writeImage)
 	case control.TerminationPosition:

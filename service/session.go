@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // maxCloseText bounds the text of a close.
@@ -52,11 +53,12 @@ type ClientSession struct {
 	// inherited is set from a restore until a client that knows of it takes the session over.
 	inherited bool
 
-	// These last for one entry.
-	cause   uint64
-	offered int // the bytes appended
-	idle    bool
-	touched bool
+	// These last for one entry. unannounced is set if OnSessionOpen was skipped.
+	unannounced bool
+	cause       uint64
+	offered     int // the bytes appended
+	idle        bool
+	touched     bool
 }
 
 // ID is the session's id.
@@ -141,12 +143,14 @@ func (s *ClientSession) Close(code uint32, text string) {
 	s.replica.requestClose(s, CloseReason{Cause: ClosedByService, Code: code, Text: text})
 }
 
-// publish shows egress what the entry has done to the session.
-func (s *ClientSession) publish() {
-	update := outbox.Update{Applied: s.applied, Idle: s.idle, Keep: spareOutboxBytes / max(len(s.replica.sessions.ordered), 1)}
+func (s *ClientSession) publish(seen wire.Seen) outbox.Mark {
+	r := s.replica
+	update := outbox.Update{
+		Seen: seen, Applied: s.applied, Idle: s.idle, Keep: spareOutboxBytes / max(len(r.sessions.ordered), 1),
+	}
 	if s.phase == closed {
 		update.Close = s.reason
 	}
-	s.outbox.Publish(update)
 	s.idle, s.touched = false, false
+	return s.outbox.Publish(update)
 }

@@ -11,8 +11,14 @@ import (
 
 // takeSnapshot writes an image at the applied position, and acks whether or not that worked.
 func (a *ClusteredServiceAgent) takeSnapshot() error {
-	err := errors.New("nothing has been applied yet")
-	if a.applied() > 0 {
+	a.wantsSnapshot = !a.allReleased()
+	var err error
+	switch {
+	case a.applied() == 0:
+		err = errors.New("nothing has been applied yet")
+	case a.wantsSnapshot:
+		err = control.ErrDeferred
+	default:
 		a.reportProgress(true)
 		a.config.Link.Meter.Begin()
 		// The events up to an image are never made again, so they must be durable before it is.
@@ -25,7 +31,25 @@ func (a *ClusteredServiceAgent) takeSnapshot() error {
 	return err
 }
 
-func (a *ClusteredServiceAgent) writeImage(to io.Writer) error {
+// allReleased is what an image needs. One of unconfirmed state could hold a bad build's work, and no replay would undo it.
+func (a *ClusteredServiceAgent) allReleased() bool {
+	return a.config.Link.Output.Released() >= a.applied()
+}
+
+// takeWantedSnapshot gets its chance at the latest when the next snapshot action has drained the leader's pipeline.
+func (a *ClusteredServiceAgent) takeWantedSnapshot() {
+	if a.wantsSnapshot && a.allReleased() {
+		_ = a.takeSnapshot() // the ack carries the error
+	}
+}
+
+// writeImage takes a panic for a failure. The hook changes nothing, and would otherwise stop every replica at each start.
+func (a *ClusteredServiceAgent) writeImage(to io.Writer) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("OnTakeSnapshot: %w", a.panicError(value))
+		}
+	}()
 	r := a.replica
 	r.position.Index = 0 // as on a replica that has loaded this image
 	w := image.NewWriter(to, image.Header{Cluster: a.config.Cluster, Position: r.position.Entry, AppVersion: r.appVersion, Digest: uint64(r.digest)})
@@ -47,7 +71,7 @@ func (a *ClusteredServiceAgent) start(position LogPosition) error {
 	if r.service == nil {
 		return errors.New("the service factory returned nil")
 	}
-	a.replica = r
+	a.replica, r.quarantine = r, a.config.Quarantine
 	if position == 0 {
 		if err := r.service.OnStart(r, nil); err != nil {
 			return fmt.Errorf("OnStart: %w", err)

@@ -188,7 +188,7 @@ func (r *replica) readSession(from io.Reader) (err error) {
 	if s.reason.Cause != 0 {
 		s.phase = closed
 	}
-	s.publish()
+	s.outbox.Release(s.publish(wire.Seen{}))
 	r.sessions.add(s)
 	r.outboxBytes += int64(s.outbox.Held())
 	return nil

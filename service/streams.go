@@ -12,9 +12,9 @@ type StreamStore interface {
 	Join(position LogPosition, time int64, heads map[string]uint64) (stored LogPosition)
 	// Reconcile is called when a replay reaches that entry. It returns the heads that are stored.
 	Reconcile(heads map[string]uint64) map[string]uint64
-	// Append copies all the chunks of one entry. It waits only if the disk is far behind.
+	// Append copies all the chunks of one entry, which it keeps to itself until that is released. It waits only if the disk is far behind.
 	Append(chunks []stream.Output) error
-	// Sync returns once all that was appended is durable.
+	// Sync returns once all that was released is durable.
 	Sync() error
 }
 
@@ -123,7 +123,7 @@ func (t *streamTable) heads() map[string]uint64 {
 }
 
 // storeEvents ends every entry. What is stored stands: a replay's events are dropped, and where it has
-// caught up with the store it takes the store's numbering, in case this build publishes otherwise.
+// caught up with the store it takes the store's numbering, in case this build publishes otherwise under ignore_divergence.
 func (a *ClusteredServiceAgent) storeEvents(chunks []stream.Output) error {
 	t := &a.replica.streams
 	switch {

@@ -19,10 +19,11 @@ import (
 )
 
 const (
-	catalogKey    = "images"
-	imageSuffix   = ".image"
-	partialSuffix = ".partial"
-	damagedSuffix = ".damaged"
+	catalogKey      = "images"
+	imageSuffix     = ".image"
+	partialSuffix   = ".partial"
+	damagedSuffix   = ".damaged"
+	withdrawnSuffix = ".withdrawn"
 )
 
 // Image is an entry of the catalog.
@@ -119,6 +120,11 @@ func (s *Store) At(position ids.Position) (_ Image, found bool) {
 // Remove deletes an image. One that is open can still be read.
 func (s *Store) Remove(image Image) error {
 	return s.retire(image, s.options.FS.Remove)
+}
+
+// Withdraw takes an image out of use, and keeps its file under another name.
+func (s *Store) Withdraw(image Image) error {
+	return s.retire(image, func(path string) error { return s.options.FS.Rename(path, path+withdrawnSuffix) })
 }
 
 // retire does nothing if the image has been replaced since the caller listed it.

@@ -175,6 +175,9 @@ func (s *Session) onEgress(c *connection, e wire.Egress) error {
 	}
 	c.arrived += uint64(len(e.Replies.Bytes))
 	c.credit = max(c.credit, e.Credit)
+	if e.Seen.Term != 0 {
+		s.hello.Seen = e.Seen
+	}
 	if e.MaxMessageBytes != 0 {
 		s.maxMessageBytes, c.ackBytes = e.MaxMessageBytes, uint64(e.AckBytes)
 	}

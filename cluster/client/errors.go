@@ -36,7 +36,7 @@ var (
 	// ErrTrimmed matches a *TrimmedError.
 	ErrTrimmed = errors.New("those events have been trimmed")
 	// ErrOtherIncarnation means that a cursor, a watch or a session is of another cluster, or of this one before it was
-	// restored. What the client has seen may never have happened here; MemberStatus.History says up to where it has.
+	// restored or lost entries. What the client has seen may never have happened here; MemberStatus.History says up to where it has.
 	ErrOtherIncarnation = errors.New("the cluster has another history")
 	// ErrQuery means that the service gave no answer to a query. The error's text says why.
 	ErrQuery = errors.New("the query failed")
@@ -65,7 +65,8 @@ const (
 	SlowConsumer = closing.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge = closing.ReplyTooLarge
-	// Quarantined means that the message after the last one applied made the service panic, and was skipped.
+	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
+	// the service panic, and was skipped.
 	Quarantined = closing.Quarantined
 )
 

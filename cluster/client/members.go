@@ -71,7 +71,9 @@ func PromoteMember(ctx context.Context, config Config, change MemberChange) erro
 	// The leader says what is wrong with one that is absent, or cannot be reached.
 	members, err := Members(ctx, config)
 	if _, found := memberOf(members, change.ID); err == nil && found {
-		err = change.await(ctx, config, func(m MemberInfo) bool { return m.Standing == StandingVoter || !m.Reachable || m.CaughtUp })
+		err = change.await(ctx, config, func(m MemberInfo) bool {
+			return m.Standing == StandingVoter || !m.Reachable || m.CaughtUp || m.Disputed
+		})
 	}
 	if err != nil {
 		return err

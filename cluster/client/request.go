@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strconv"
 
+	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -73,7 +73,7 @@ func decodeResult(address string, answer wire.Frame, result any) error {
 	switch {
 	case err != nil:
 	case response.Declined:
-		return fmt.Errorf("%w: %s", ErrDeclined, printable(response.Error))
+		return fmt.Errorf("%w: %s", ErrDeclined, plain.Printable(response.Error))
 	case response.Error != "":
 		return fmt.Errorf("%s answered: %q", address, response.Error)
 	default:
@@ -83,14 +83,4 @@ func decodeResult(address string, answer wire.Frame, result any) error {
 		return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
 	return nil
-}
-
-// printable quotes a node's text only if it would otherwise act on a terminal or break a line.
-func printable(text string) string {
-	for _, r := range text {
-		if !strconv.IsPrint(r) {
-			return strconv.Quote(text)
-		}
-	}
-	return text
 }

@@ -58,6 +58,8 @@ type fetcher struct {
 	// cursor is after the last event that has arrived, and chunks holds those that have not been passed on.
 	cursor        Cursor
 	chunks, spare []byte
+	// seen is the chunk of that event, without its events. The next replica holds its own against it.
+	seen stream.Chunk
 }
 
 // Subscribe reads a stream from a cursor on. It returns once a replica has agreed to serve it, and the context
@@ -98,7 +100,8 @@ func (f *fetcher) begin(c *replica) error {
 	if f.cursor.Incarnation != 0 && f.cursor.Incarnation != uint64(c.incarnation) {
 		return fmt.Errorf("%w: the cursor is of %016x, and %s of %016x", ErrOtherIncarnation, f.cursor.Incarnation, c.address, uint64(c.incarnation))
 	}
-	err := f.take(c.ask(new(wire.Encoder).Subscribe(f.name, f.cursor.Number), schema.BodyEvents))
+	request := wire.Subscribe{Stream: f.name, After: f.cursor.Number, SeenPosition: f.seen.Entry, SeenTime: f.seen.Time}
+	err := f.take(c.ask(new(wire.Encoder).Subscribe(request), schema.BodyEvents))
 	if err == nil {
 		f.cursor.Incarnation = uint64(c.incarnation)
 	}
@@ -110,10 +113,16 @@ func (f *fetcher) take(frame wire.Frame, err error) error {
 		return err
 	}
 	chunks, last, err := frame.Events(f.cursor.Number)
-	if err == nil {
-		f.chunks, f.cursor.Number = append(f.chunks, chunks...), last
+	if err != nil {
+		return err
 	}
-	return err
+	f.chunks, f.cursor.Number = append(f.chunks, chunks...), last
+	for chunk := []byte(nil); len(chunks) > 0; {
+		chunk, chunks = stream.Split(chunks)
+		header := stream.Peek(chunk)
+		f.seen = stream.Chunk{Entry: header.Entry, Time: header.Time}
+	}
+	return nil
 }
 
 func (f *fetcher) run(ctx context.Context, c *replica, to chan<- []byte) (err error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -121,7 +122,7 @@ func changeValue(ctx context.Context, config Config, change wire.ConfigChange) (
 		// Even a refusal says nothing of the attempts before it.
 		return Change{}, fmt.Errorf("%w; see the history of %s: %w", ErrUnknownOutcome, change.Name, err)
 	}
-	switch reason := printable(outcome.Reason); outcome.Verdict {
+	switch reason := plain.Printable(outcome.Reason); outcome.Verdict {
 	case liveconfig.Applied:
 		return outcome.Change, nil
 	case liveconfig.Conflict:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -56,7 +57,7 @@ func startWatcher(ctx context.Context, config Config, options WatchOptions, topi
 		return nil, err
 	}
 	replicas.anywhere = true
-	label := cmp.Or(options.Name, fmt.Sprintf("%.24s[%d]", printable(filepath.Base(os.Args[0])), os.Getpid()))
+	label := cmp.Or(options.Name, fmt.Sprintf("%.24s[%d]", plain.Printable(filepath.Base(os.Args[0])), os.Getpid()))
 	replicas.opening = func(cluster string) []byte {
 		return new(wire.Encoder).Watch(wire.Watch{Cluster: cluster, Topic: topic, Label: label})
 	}

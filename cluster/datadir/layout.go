@@ -18,11 +18,18 @@ const (
 	StreamDir = "streams"
 )
 
-// The store's keys for an Identity, a LogNote and the list of quarantined messages.
+// The files in StoreDir that are written without a sync: the member's latest votes on its output, and how far it has acked.
+const (
+	VotesFile = "votes"
+	AcksFile  = "acks"
+)
+
+// The store's keys for an Identity, a LogNote, the list of quarantined calls, and the call in which the last run panicked.
 const (
 	IdentityKey   = "identity"
 	LogNoteKey    = "log-end"
 	QuarantineKey = "quarantine"
+	PoisonKey     = "poison"
 )
 
 // Identity says whose a data directory is. It is written last by a format, and never changed.

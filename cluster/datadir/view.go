@@ -11,8 +11,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -36,12 +38,16 @@ type View struct {
 	Path       string
 	Identity   Identity
 	Quarantine []batch.Quarantine
-	Images     Images
+	// Poison is the call in which the last run panicked, or zero.
+	Poison batch.Quarantine
+	Images Images
 	// Mendable is the damage, found so far, that a start would repair or do without.
 	Mendable []error
 
 	// These are set by OpenLog. The log holds First to Last, of which those up to Committed are known to be.
 	First, Committed, Last ids.Position
+	// Confirmed is the last output that the member knew to be. The log may not have its record yet.
+	Confirmed confirm.Digests
 	// Voters counts those of the latest membership.
 	Voters int
 	// Lost is the damage with which a node would not start. The log then ends before it.
@@ -106,6 +112,9 @@ func (v *View) readStore() (err error) {
 	if _, err := v.store.Get(QuarantineKey, &v.Quarantine); err != nil {
 		return err
 	}
+	if _, err := v.store.Get(PoisonKey, &v.Poison); err != nil {
+		return err
+	}
 	v.Images, err = snapshot.OpenView(snapshot.Options{FS: v.fs, Dir: v.in(ImageDir), Catalog: v.store})
 	return err
 }
@@ -148,6 +157,14 @@ func (v *View) OpenLog() (err error) {
 				v.Committed = max(v.Committed, image.Position)
 			}
 		}
+	}
+	votes, err := consensus.ReadVotes(v.fs, v.fs.PathJoin(v.in(StoreDir), VotesFile))
+	if err != nil {
+		return err
+	}
+	if v.Lost == nil {
+		// A member votes only on what it has applied.
+		v.Committed, v.Confirmed = max(v.Committed, votes.Votes.Last), votes.Votes.Between(0, min(votes.Confirmed, v.Last))
 	}
 	v.Committed = min(v.Committed, v.Last)
 	v.log.Commit(v.Last) // so that Read can show the rest

@@ -69,7 +69,7 @@ type logSummary struct {
 	Last      ids.Position `json:"last"`
 	Batches   uint64       `json:"batches"`
 	Messages  uint64       `json:"messages"`
-	Reports   uint64       `json:"reports"`
+	Reports   uint64       `json:"reports"` // only a log of version 1 has any
 	Sound     bool         `json:"sound"`
 	// A node does not get past Damage. It repairs what is Mendable, or does without it.
 	Damage   []string `json:"damage,omitempty"`
@@ -134,8 +134,8 @@ func (s logSummary) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Member %d of cluster %+q.\n", s.Member, s.Cluster)
 	if s.First > 0 && s.Last >= s.First {
-		fmt.Fprintf(&text, "Entries %d to %d, known to be committed up to %d: %s with %s, and %s.\n",
-			s.First, s.Last, s.Committed, counted(s.Batches, "batch"), counted(s.Messages, "message"), counted(s.Reports, "report"))
+		fmt.Fprintf(&text, "Entries %d to %d, known to be committed up to %d: %s with %s.\n",
+			s.First, s.Last, s.Committed, counted(s.Batches, "batch"), counted(s.Messages, "message"))
 	} else if s.First > 0 {
 		fmt.Fprintf(&text, "No entries; the next is %d.\n", s.First)
 	}

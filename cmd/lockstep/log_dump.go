@@ -26,7 +26,7 @@ func logDumpCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dump DIR",
 		Short: "Show the log's entries",
-		Long: "Shows each entry with its sessions, messages, action or report, and whether it passed the fence.\n" +
+		Long: "Shows each entry with its sessions, messages and action, any call in it that made the service panic, and whether it passed the fence.\n" +
 			"Payloads are escaped, or in hex. A damaged log is shown up to the damage.\n" + dirHelp + "\n" + exitHelp,
 		Example: "  lockstep log dump demo/node-1 --from 1200 --to 1210\n" +
 			"  lockstep log dump backup --session 7 --hex\n" +
@@ -76,6 +76,7 @@ func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Write
 		} else if len(entry.Data) > 0 {
 			if err = b.Decode(entry.Data); err == nil {
 				e.setBatch(&b, fence.judge(entry.Term, &b), o.session, dir.Quarantine)
+				e.setPanics(dir.Poison, dir.Quarantine)
 			}
 		}
 		switch {

@@ -31,7 +31,10 @@ type dumpedEntry struct {
 	Connects []dumpedConnect `json:"connects,omitempty"`
 	Runs     []dumpedRun     `json:"runs,omitempty"`
 	Ends     []dumpedEnd     `json:"ends,omitempty"`
-	Report   *dumpedReport   `json:"report,omitempty"`
+	// Skipped names the quarantined calls other than messages, and Panicked the call in which the last run stopped.
+	Skipped  []string      `json:"quarantined,omitempty"`
+	Panicked string        `json:"panicked,omitempty"`
+	Report   *dumpedReport `json:"report,omitempty"`
 }
 
 type dumpedBatch struct {
@@ -41,6 +44,11 @@ type dumpedBatch struct {
 	// Fence is passed, skipped or unknown.
 	Fence      string `json:"fence"`
 	Checkpoint bool   `json:"checkpoint,omitempty"`
+	// Confirms is the last entry whose output the batch has on record, and Digest the digest there.
+	Confirms ids.Position `json:"confirms,omitempty"`
+	Digest   string       `json:"digest,omitempty"`
+	// ConfirmsImage is the position of an image that it has on record.
+	ConfirmsImage ids.Position `json:"confirms_image,omitempty"`
 }
 
 // dumpedChange is a request. Whether it was carried out is decided as the entry is applied.
@@ -127,6 +135,10 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, q
 	wanted := func(s ids.Session) bool { return only == 0 || s == only }
 	e.Kind = "batch"
 	e.Batch = &dumpedBatch{Term: b.Term, Number: b.Number, Time: time.Unix(0, b.Time).UTC(), Fence: fence, Checkpoint: b.Checkpoint}
+	if digest, found := b.Confirmed.Output.At(b.Confirmed.Output.Last); found {
+		e.Batch.Confirms, e.Batch.Digest = b.Confirmed.Output.Last, fmt.Sprintf("%016x", digest)
+	}
+	e.Batch.ConfirmsImage = b.Confirmed.Image.Position
 	if b.Leadership != nil {
 		e.Leader = b.Leadership.Leader
 	}
@@ -169,6 +181,17 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, q
 	}
 }
 
+func (e *dumpedEntry) setPanics(last batch.Quarantine, quarantine []batch.Quarantine) {
+	for _, q := range quarantine {
+		if q.Position == e.Position && q.Message == 0 {
+			e.Skipped = append(e.Skipped, q.Call())
+		}
+	}
+	if last.Position == e.Position && !slices.ContainsFunc(quarantine, last.Same) {
+		e.Panicked = last.Call()
+	}
+}
+
 func (e *dumpedEntry) text(inHex bool) string {
 	var text strings.Builder
 	add := func(when bool, format string, args ...any) {
@@ -182,6 +205,8 @@ func (e *dumpedEntry) text(inHex bool) string {
 	} else if b := e.Batch; b != nil {
 		add(true, "batch %d.%d %s fence %s", b.Term, b.Number, b.Time.Format(time.RFC3339Nano), b.Fence)
 		add(b.Checkpoint, ", checkpoint")
+		add(b.Confirms != 0, ", confirms %s at %d", b.Digest, b.Confirms)
+		add(b.ConfirmsImage != 0, ", confirms the image at %d", b.ConfirmsImage)
 	} else {
 		add(true, "Raft's own")
 	}
@@ -209,5 +234,9 @@ func (e *dumpedEntry) text(inHex bool) string {
 	for _, end := range e.Ends {
 		add(true, "\n  session %d epoch %d ends: %s", end.Session, end.Epoch, end.Ending)
 	}
+	for _, call := range e.Skipped {
+		add(true, "\n  quarantined: %s", call)
+	}
+	add(e.Panicked != "", "\n  the service panicked: %s", e.Panicked)
 	return text.String() + "\n"
 }

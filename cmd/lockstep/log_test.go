@@ -19,6 +19,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -39,15 +40,16 @@ func writtenLog(t *testing.T) (dir, segment string) {
 		return []batch.Run{{Session: 1, Epoch: 1, Messages: q.Take(1 << 10)}}
 	}
 	limits := batch.Limits{MaxMessageBytes: 100, MaxSessions: 1, OutboxSoftBytes: 100, OutboxHardBytes: 100, OutboxTotalBytes: 100}
+	confirmed := confirm.Record{Output: confirm.Digests{Last: 7, Values: []uint64{0xabc}}}
 	entries := [][]byte{
 		nil,
 		encode(batch.Batch{Term: 2, Time: 1e9, Leadership: &batch.NewLeadershipTerm{Leader: 3, Limits: limits}}),
 		encode(batch.Batch{Term: 2, Number: 1, Time: 2e9, Connects: []batch.Connect{{Name: hostile, Connection: 1, TokenHash: batch.TokenHash{'s', 'e', 'c'}}}}),
 		encode(batch.Batch{Term: 2, Number: 3, Time: 9e9, Runs: say(2, "early")}),
-		encode(batch.Batch{Term: 2, Number: 2, Time: 3e9, Runs: say(1, hostile), Checkpoint: true}),
-		batch.Report{Member: 2, Check: batch.Check{Position: 5}}.Encode(),
+		encode(batch.Batch{Term: 2, Number: 2, Time: 3e9, Runs: say(1, hostile)}),
+		batch.Report{Member: 2, Check: batch.Check{Position: 1}}.Encode(),
 		encode(batch.Batch{Term: 2, Number: 3, Time: 9e9, Runs: say(2, "early"), Ends: []batch.End{{Session: 1, Epoch: 1, Ending: schema.EndingClient}}}),
-		encode(batch.Batch{Term: 2, Number: 4, Time: 9e9, Action: batch.ClusterActionRequest{Action: schema.ActionSnapshot, Taker: 2}}),
+		encode(batch.Batch{Term: 2, Number: 4, Time: 9e9, Confirmed: confirmed, Action: batch.ClusterActionRequest{Action: schema.ActionSnapshot, Taker: 2}}),
 	}
 	dir = t.TempDir()
 	o := log.Options{Dir: filepath.Join(dir, datadir.LogDir), Owner: 1}
@@ -66,7 +68,10 @@ func writtenLog(t *testing.T) (dir, segment string) {
 	require.NoError(t, err)
 	require.NoError(t, records.Put(datadir.IdentityKey, datadir.Identity{Format: 1, Cluster: "c", Member: 1, Founders: []ids.Member{1, 2, 3}, Directory: 1}))
 	require.NoError(t, records.Put(datadir.LogNoteKey, datadir.LogNote{End: l.End()}))
-	require.NoError(t, records.Put(datadir.QuarantineKey, []batch.Quarantine{{Position: 7, Session: 1, Message: 2}}))
+	require.NoError(t, records.Put(datadir.QuarantineKey, []batch.Quarantine{
+		{Position: 7, Session: 1, Message: 2}, {Position: 7, Hook: batch.HookTimer, Index: 1, Subject: "the timer of kind 1 and id 2"},
+	}))
+	require.NoError(t, records.Put(datadir.PoisonKey, batch.Quarantine{Position: 7, Hook: batch.HookClose, Index: 2, Session: 1}))
 	require.NoError(t, records.Close())
 	return dir, filepath.Join(o.Dir, "0000000000000001.seg")
 }
@@ -84,15 +89,17 @@ func TestDumpShowsEveryKindOfEntry(t *testing.T) {
 4 term 2 batch 2.3 1970-01-01T00:00:09Z fence skipped
   session 1 epoch 1, received 0
     message 2 "early"
-5 term 2 batch 2.2 1970-01-01T00:00:03Z fence passed, checkpoint
+5 term 2 batch 2.2 1970-01-01T00:00:03Z fence passed
   session 1 epoch 1, received 0
     message 1 "\x1b[2J\u009b\x7f\n"
-6 term 2 report: member 2's output at 5 is 0000000000000000
+6 term 2 report: member 2's output at 1 is 0000000000000000
 7 term 2 batch 2.3 1970-01-01T00:00:09Z fence passed
   session 1 epoch 1, received 0
     message 2 "early" (quarantined)
   session 1 epoch 1 ends: client
-8 term 2 batch 2.4 1970-01-01T00:00:09Z fence passed (not known to be committed)
+  quarantined: OnTimerEvent for the timer of kind 1 and id 2
+  the service panicked: OnSessionClose for session 1
+8 term 2 batch 2.4 1970-01-01T00:00:09Z fence passed, confirms 0000000000000abc at 7 (not known to be committed)
   snapshot by member 2
 `, out)
 
@@ -126,7 +133,7 @@ func TestAnImageShowsThatItsPositionIsCommitted(t *testing.T) {
 
 	out, err := lockstep(t, "log", "dump", dir)
 	require.NoError(t, err)
-	assert.Contains(t, out, "8 term 2 batch 2.4 1970-01-01T00:00:09Z fence passed\n")
+	assert.Contains(t, out, "8 term 2 batch 2.4 1970-01-01T00:00:09Z fence passed, confirms 0000000000000abc at 7\n")
 }
 
 func TestASkippedBatchsTimeDoesNotEndAReplay(t *testing.T) {
@@ -147,7 +154,7 @@ func TestADamagedLogIsReadUpToTheDamageAndLeftAsItIs(t *testing.T) {
 			dir, segment := writtenLog(t)
 			out, err := lockstep(t, "log", "verify", dir)
 			require.NoError(t, err)
-			assert.Contains(t, out, "Entries 1 to 8, known to be committed up to 7: 6 batches with 3 messages, and 1 report.\nThe log is sound.")
+			assert.Contains(t, out, "Entries 1 to 8, known to be committed up to 7: 6 batches with 3 messages.\nThe log is sound.")
 
 			data, err := os.ReadFile(segment)
 			require.NoError(t, err)

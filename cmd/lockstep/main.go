@@ -36,6 +36,7 @@ func rootCommand() *cobra.Command {
 	addGroup(root, "On a running cluster:",
 		statusCommand(), waitCommand(), leaderCommand(), memberCommand(), configCommand(), versionCommand(),
 		snapshotCommand(), suspendCommand(), resumeCommand(), shutdownCommand(), backupCommand(), exportCommand(),
+		acceptClockCommand(), acceptLossCommand(),
 	)
 	addGroup(root, "On files:", describeCommand(), restoreCommand(), recoverCommand(), quarantineCommand(), logCommand())
 	return root

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,10 +13,10 @@ import (
 func quarantineCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "quarantine",
-		Short: "Have stopped members skip the message that made their service panic",
-		Long: "Run it for every member that has stopped at the message, on that member's machine, and start them again.\n" +
-			"The message is never applied, nor is any later one of its session, which is closed and told why.\n" +
-			"It refuses if a member that it can reach has applied the message, or if a given member's files show that one had.",
+		Short: "Have stopped members skip the message, timer or other call that made their service panic",
+		Long: "Run it for every member that has stopped at the panic, on that member's machine, and start them again.\n" +
+			"It shows the call of the hook and what skipping it does, and asks. A session whose message is skipped is closed.\n" +
+			"It refuses if a member that it can reach has applied the entry, or if a given member's files show that one had.",
 		Example: "  lockstep quarantine --config node-1.yaml --config node-2.yaml --config node-3.yaml --reason \"zero lot size\"",
 		Args:    cobra.NoArgs,
 	}
@@ -41,8 +42,8 @@ func quarantineCommand() *cobra.Command {
 		}
 		out := command.OutOrStdout()
 		request.Confirm = func(p cluster.Poison) error {
-			fmt.Fprintf(out, "Message %d of session %d, at position %d, made the service panic: %q\n", p.Message, p.Session, p.Position, p.Panic)
-			return confirm("Skip it for good, and close its session?")
+			fmt.Fprintf(out, "%s, at position %d, made the service panic: %q\n", capitalized(p.Call()), p.Position, p.Panic)
+			return confirm(p.Effect() + " Skip it for good?")
 		}
 		if _, err := cluster.Quarantine(command.Context(), request); err != nil {
 			return err
@@ -53,3 +54,6 @@ func quarantineCommand() *cobra.Command {
 	}
 	return command
 }
+
+// capitalized is for text that starts with an ASCII letter.
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }

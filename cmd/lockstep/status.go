@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/clock"
+	"github.com/lockstep-rsm/lockstep/internal/plain"
 )
 
 func statusCommand() *cobra.Command {
@@ -61,13 +63,29 @@ func statusTable(status client.ClusterStatus) string {
 		text.WriteString("The cluster is suspended.\n")
 	}
 	for _, q := range leader.Quarantine {
-		fmt.Fprintf(&text, "Message %d of session %d, at position %d, was quarantined on %s: %q.\n",
-			q.Message, q.Session, q.Position, q.Time.Format(time.DateOnly), q.Reason)
+		fmt.Fprintf(&text, "%s, at position %d, was quarantined on %s: %q.\n", capitalized(plain.Printable(q.Call())), q.Position, q.Time.Format(time.DateOnly), q.Reason)
+	}
+	for _, m := range status.Members {
+		writeTrouble(&text, m, leader.SuspendedFor)
 	}
 	for _, site := range status.Sites {
 		writeSite(&text, site, status.View.Cluster, time.Now())
 	}
 	return text.String()
+}
+
+// writeTrouble does not repeat the reason for a suspension.
+func writeTrouble(text *strings.Builder, m client.MemberStatus, suspendedFor string) {
+	if m.Waiting != "" && m.Waiting != suspendedFor {
+		fmt.Fprintf(text, "Member %d: %s.\n", m.ID, plain.Printable(m.Waiting))
+	}
+	way := "ahead of"
+	if m.ClockSkew < 0 {
+		way = "behind"
+	}
+	if m.ClockSkew.Abs() > clock.Tolerance {
+		fmt.Fprintf(text, "The clock of member %d is %v %s cluster time.\n", m.ID, m.ClockSkew.Abs().Round(100*time.Millisecond), way)
+	}
 }
 
 // place is "site/zone", or as much of that as the member has.

@@ -37,3 +37,13 @@ MEMBER  ROLE         ADDRESS  PLACE
 Site reading was heard from 0s ago.
 `, text.String())
 }
+
+func TestTheStatusSaysWhoWaitsAndWhoseClockIsWrong(t *testing.T) {
+	table := statusTable(client.ClusterStatus{Members: []client.MemberStatus{
+		{ID: 1, Waiting: "it waits for member 3\x1b", ClockSkew: 900 * time.Millisecond}, {ID: 2, ClockSkew: -90 * time.Second},
+	}})
+	assert.Contains(t, table, `Member 1: "it waits for member 3\x1b".`)
+	assert.NotContains(t, table, "\x1b")
+	assert.Contains(t, table, "\nThe clock of member 2 is 1m30s behind cluster time.\n")
+	assert.NotContains(t, table, "clock of member 1")
+}

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/binary"
 
+	"github.com/lockstep-rsm/lockstep/consensus/doubt"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -13,7 +14,7 @@ import (
 // recentRuns is how many starts a copy may make alone and still be told from the directory that it was taken of.
 const recentRuns = 16
 
-// card is what a member says of itself, and of the member that it talks to. All of it is durable.
+// card is what a member says of itself, and of the member that it talks to.
 type card struct {
 	Directory ids.Directory
 	// Confirmed says that a majority of the other founders has recorded Directory. Any two such majorities
@@ -26,6 +27,10 @@ type card struct {
 	Run  uint64
 	Tags [recentRuns]uint64
 	You  acquaintance
+	// Term is the member's present one, and Committed the last entry that it knows to be. History is not yet durable.
+	Term      ids.Term
+	Committed doubt.Point
+	History   doubt.History
 }
 
 // CardBytes is how much each end writes between the transport's handshake and its frames.

@@ -32,11 +32,14 @@ type contact struct {
 	leader  atomic.Uint64
 	heardAt atomic.Int64
 	started time.Time
+	// highestTerm is that of any such message. The log may not have it yet.
+	highestTerm atomic.Uint64
 }
 
 func (c *contact) leads() bool { return c.leadsIn.Load() != 0 }
 
-func (c *contact) heard(leader uint64) {
+func (c *contact) heard(leader, term uint64) {
+	raise(&c.highestTerm, term)
 	c.leader.Store(leader)
 	c.heardAt.Store(int64(time.Since(c.started)))
 }
@@ -73,6 +76,7 @@ func (e *Engine) checkStanding() error {
 func (e *Engine) watchStanding(ctx context.Context) {
 	remindAt := time.Now().Add(firstReminder + claimLife)
 	for {
+		e.roll.keepHistory()
 		m, changed := e.Membership()
 		pause := inquiryInterval
 		switch {

@@ -72,6 +72,9 @@ type Config struct {
 	Images *snapshot.Store
 	Store  *store.Store
 	Logger *slog.Logger
+	// AcksFile, on FS, keeps a doubt.Note. Boot names this run of the kernel.
+	AcksFile string
+	Boot     uint64
 	// History, if set, gives that of a Standing.
 	History func() ids.Incarnation
 	// Fsyncs, if set, gets the time of each append to the log.
@@ -91,6 +94,9 @@ type Engine struct {
 	contact   contact
 	backlogs  backlogs
 	acks      acks
+	acksNote  *acksNote
+	doubter   doubter
+	history   history
 	// deliver gives Raft messages.
 	deliver raftio.MessageHandler
 	// hostDir is where, within Dir, dragonboat keeps its snapshots.
@@ -118,7 +124,7 @@ type Engine struct {
 // until Serve.
 func Start(c Config, observer Observer) (*Engine, error) {
 	e := &Engine{config: c, observer: observer, stopped: make(chan struct{})}
-	e.contact.started = time.Now()
+	e.contact.started, e.doubter.engine = time.Now(), e
 	c.Transport.Vet, c.Transport.Inquired, c.Transport.BeforeSend = e.roll.vet, e.answerInquiry, e.beforeSend
 	e.transport = transport.New(c.Transport)
 	e.serving, e.endServing = context.WithCancel(context.Background())
@@ -160,6 +166,9 @@ func (e *Engine) start() (err error) {
 		return err
 	}
 	if err := e.checkStanding(); err != nil {
+		return err
+	}
+	if err := e.beginRun(); err != nil {
 		return err
 	}
 	if err := e.repairSnapshot(&db.snapshot); err != nil {
@@ -236,6 +245,7 @@ func (e *Engine) Serve() {
 	e.introducing.Go(func() { e.roll.remind(e.serving) })
 	e.introducing.Go(func() { e.roll.introduceToAll(e.serving) })
 	e.introducing.Go(func() { e.watchStanding(e.serving) })
+	e.introducing.Go(func() { e.doubter.resolve(e.serving) })
 }
 
 // HasPeers reports whether any other member is connected.
@@ -290,7 +300,7 @@ func (e *Engine) OfferNewestImage(ctx context.Context, compactThrough ids.Positi
 	}
 }
 
-func raise(v *atomic.Uint64, to ids.Position) {
+func raise[N ~uint64](v *atomic.Uint64, to N) {
 	for old := v.Load(); old < uint64(to) && !v.CompareAndSwap(old, uint64(to)); {
 		old = v.Load()
 	}
@@ -318,12 +328,14 @@ func (e *Engine) Close() (err error) {
 		e.endServing()
 		err = e.transport.Close()
 		e.introducing.Wait()
-		if e.host == nil {
-			return
+		if e.host != nil {
+			_ = e.host.StopShard(shard) // it has not started if the error is ErrShardNotFound
+			close(e.stopped)
+			e.host.Close()
 		}
-		_ = e.host.StopShard(shard) // it has not started if the error is ErrShardNotFound
-		close(e.stopped)
-		e.host.Close()
+		if e.acksNote != nil {
+			err = errors.Join(err, e.acksNote.close(e.failure.Load() == nil))
+		}
 	})
 	return err
 }

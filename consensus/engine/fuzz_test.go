@@ -44,7 +44,7 @@ func (o *onlooker) Failed(err error)                 { o.failures <- err }
 
 // storageInMemory is member 1 of two, which never campaigns.
 func storageInMemory(t testing.TB) Config {
-	c := Config{FS: vfs.NewMem(), Dir: "/raft", Directory: 1, Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+	c := Config{FS: vfs.NewMem(), Dir: "/raft", AcksFile: "/acks", Directory: 1, Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 	options := log.Options{FS: c.FS, Dir: "/log", SegmentBytes: 16 << 10}
 	require.NoError(t, log.Create(options))
 	var err error
@@ -147,6 +147,7 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 		Dial:   func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed },
 		Logger: slog.New(slog.NewTextHandler(refused, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
+	require.NoError(t, NoteNewDirectory(c.FS, c.AcksFile))
 	e, err := Start(c, o)
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, e.Close()) }()

@@ -12,9 +12,9 @@ const insistInterval = 2 * time.Millisecond
 // insist delivers a leader's TimeoutNow again and again, until this member has stood for election.
 //
 // Dragonboat ignores one that finds an entry committed and not yet applied, and the leader, which sends no other,
-// then drops proposals for a whole election timeout. No drain can rule that out: any member may propose a
-// report, and the link puts a commit index that it has held back just ahead of the TimeoutNow. To Raft, the
-// copies are duplicates from the network. They end well before the leader gives the transfer up.
+// then drops proposals for a whole election timeout. No drain can rule that out, since a commit index may
+// arrive just ahead of the TimeoutNow. To Raft, the copies are duplicates from the network.
+// They end well before the leader gives the transfer up.
 func (e *Engine) insist(batch pb.MessageBatch, order pb.Message, deliver raftio.MessageHandler) {
 	e.introducing.Go(func() {
 		ticker := time.NewTicker(insistInterval)

@@ -83,6 +83,7 @@ func (db *logDB) SaveRaftState(updates []pb.Update, _ uint64) error {
 			db.engine.halt(err)
 		} else {
 			db.engine.followMembership(&updates[i])
+			db.engine.history.follow(updates[i].CommittedEntries)
 		}
 	}
 	return nil
@@ -122,7 +123,10 @@ func (db *logDB) append(step log.Step) error {
 		return *failure
 	}
 	defer db.engine.config.Fsyncs.Since(time.Now())
-	return db.log.Append(step)
+	if err := db.log.Append(step); err != nil || db.engine.acksNote == nil {
+		return err
+	}
+	return db.engine.acksNote.write(db.log.End())
 }
 
 func markerOf(s *pb.Snapshot) log.Marker {

@@ -18,6 +18,7 @@ const durablePoll = 100 * time.Microsecond
 // may not even have stored its term, so a non-voter could apply what a crash then takes back. With more voters
 // nothing ever waits here.
 func (e *Engine) beforeSend(m *pb.Message) bool {
+	e.doubter.sending(m)
 	if ids.Replica(m.To).IsInvitation() {
 		return false
 	} else if m.Type != pb.Replicate {

@@ -34,13 +34,40 @@ func (r *Reader) Read(position ids.Position) (control.Entry, bool, error) {
 		return control.Entry{}, false, nil
 	case err != nil:
 		return control.Entry{}, false, err
+	}
+	entry, err := unwrap(e)
+	return entry, err == nil, err
+}
+
+// ReadEntry returns any entry that a log holds, committed or not.
+func ReadEntry(l *log.Log, position ids.Position) (control.Entry, error) {
+	entries, err := l.Entries(position, position+1, 0)
+	if err != nil {
+		return control.Entry{}, err
+	}
+	return unwrap(entries[0])
+}
+
+// LastProposal is the last entry up to a position that is not Raft's own, or 0. The commit position may stop short of Raft's own.
+func LastProposal(l *log.Log, through ids.Position) ids.Position {
+	first, last := l.Range()
+	for position := min(through, last); position >= max(first, 1); position-- {
+		if entry, held := l.Header(position); held && isProposal(entry) {
+			return position
+		}
+	}
+	return 0
+}
+
+func unwrap(e log.Entry) (control.Entry, error) {
+	switch {
 	case !isProposal(e):
-		return control.Entry{Term: e.Term}, true, nil
+		return control.Entry{Term: e.Term}, nil
 	case len(e.Data) < 2 || e.Data[0] != 0:
 		// The first byte names dragonboat's encoding, and is 0 for "version 0, not compressed".
-		return control.Entry{}, false, fmt.Errorf("log entry %d is in an encoding that this build does not know", position)
+		return control.Entry{}, fmt.Errorf("log entry %d is in an encoding that this build does not know", e.Index)
 	}
-	return control.Entry{Term: e.Term, Data: e.Data[1:]}, true, nil
+	return control.Entry{Term: e.Term, Data: e.Data[1:]}, nil
 }
 
 // isProposal tells our entries from Raft's own: a new leader's empty one, and changes of members.

@@ -13,7 +13,8 @@ import (
 )
 
 // guardedTransport stops the node, and not the process, at what would make dragonboat panic: a heartbeat that
-// counts on entries which this member lacks, or a snapshot from the leader that cannot be stored.
+// counts on entries which this member lacks, or a snapshot from the leader that cannot be stored. It also keeps
+// from Raft what would be unsafe for a member in doubt, or would splice two histories.
 type guardedTransport struct {
 	*transport.Transport
 	engine *Engine
@@ -22,22 +23,7 @@ type guardedTransport struct {
 func (t guardedTransport) Create(c config.NodeHostConfig, onMessages raftio.MessageHandler, onChunk raftio.ChunkHandler) raftio.ITransport {
 	t.engine.deliver = onMessages
 	return t.Transport.Create(c, func(batch pb.MessageBatch) {
-		for i := range batch.Requests {
-			switch m := &batch.Requests[i]; {
-			case m.Type == pb.Heartbeat && !t.remembers(m):
-				t.engine.roll.bar(fmt.Sprintf("the leader of term %d, member %d, has its ack for entry %d", m.Term, ids.Replica(m.From).Member(), m.Commit))
-				return
-			case m.Type == pb.TimeoutNow:
-				t.engine.insist(batch, *m, onMessages)
-			case m.Type == pb.Heartbeat || m.Type == pb.Replicate:
-				t.engine.contact.heard(m.From)
-			case m.Type == pb.ReplicateResp:
-				if t.engine.acks.note(m); t.engine.backlogs.wantsMore(m) {
-					batch.Requests = append(batch.Requests, pb.Message{Type: pb.HeartbeatResp, ShardID: shard, From: m.From, To: m.To, Term: m.Term})
-				}
-			}
-		}
-		onMessages(batch)
+		t.receive(batch)
 	}, func(chunk pb.Chunk) bool {
 		defer func() {
 			if value := recover(); value != nil {
@@ -46,6 +32,39 @@ func (t guardedTransport) Create(c config.NodeHostConfig, onMessages raftio.Mess
 		}()
 		return onChunk(chunk)
 	})
+}
+
+// receive gives Raft the messages that it may see, and any that they bring with them.
+func (t guardedTransport) receive(batch pb.MessageBatch) {
+	e, passed := t.engine, batch.Requests[:0]
+	var added []pb.Message
+	for i := range batch.Requests {
+		switch m := &batch.Requests[i]; {
+		case m.Type == pb.Heartbeat && !t.remembers(m):
+			e.roll.bar(fmt.Sprintf("the leader of term %d, member %d, has its ack for entry %d", m.Term, ids.Replica(m.From).Member(), m.Commit))
+			return
+		case m.Type == pb.Replicate && e.contradicts(m):
+			return
+		case m.Type == pb.TimeoutNow:
+			e.insist(batch, *m, e.deliver)
+		case m.Type == pb.Heartbeat || m.Type == pb.Replicate:
+			// Raft itself tells a leader of an earlier term that it is one.
+			if !e.doubter.mayFollow(ids.Term(m.Term)) && ids.Term(m.Term) >= e.config.Log.State().Term {
+				continue
+			}
+			e.contact.heard(m.From, m.Term)
+		case m.Type == pb.ReplicateResp:
+			if e.acks.note(m); e.backlogs.wantsMore(m) {
+				added = append(added, pb.Message{Type: pb.HeartbeatResp, ShardID: shard, From: m.From, To: m.To, Term: m.Term})
+			}
+		case (m.Type == pb.RequestPreVoteResp || m.Type == pb.RequestVoteResp) && !m.Reject:
+			added = append(added, e.doubter.count(*m)...)
+			continue
+		}
+		passed = append(passed, batch.Requests[i])
+	}
+	batch.Requests = append(passed, added...)
+	e.deliver(batch)
 }
 
 // remembers relies on a heartbeat's commit index being one that its receiver has acked in that term. The term

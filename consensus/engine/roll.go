@@ -10,7 +10,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/lockstep-rsm/lockstep/consensus/doubt"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -31,6 +33,13 @@ type rollRecord struct {
 	Peers     map[ids.Replica]acquaintance `json:"peers"`
 	// Barred is how this directory was found to be an older copy. The proof may not come again, so it is kept.
 	Barred string `json:"barred,omitempty"`
+	// Forked is likewise how it was found to have entries that the cluster has given up.
+	Forked  string        `json:"forked,omitempty"`
+	History []doubt.Point `json:"history,omitempty"`
+	// KeepsNote says that the last run has kept an acksNote.
+	KeepsNote bool         `json:"keeps_note,omitempty"`
+	Doubt     doubt.Reason `json:"doubt,omitempty"`
+	Accepted  Acceptance   `json:"accepted,omitzero"`
 }
 
 // roll decides whom this member talks to, and whether it may talk at all. See card.go.
@@ -42,6 +51,8 @@ type roll struct {
 	// mu is held while the record is stored, so that no card says more than the disk does.
 	mu     sync.Mutex
 	record rollRecord
+	// stored is a copy of record, for those who must not wait for mu.
+	stored atomic.Pointer[rollRecord]
 	// In this run: which founder has recorded this directory, who knows this run as confirmed, who is a stranger and
 	// takes this member for one, and who has been warned of.
 	witnesses, met, estranged, warned map[ids.Replica]bool
@@ -66,7 +77,7 @@ func IsConfirmed(s *store.Store) (bool, error) {
 	return record.Confirmed, err
 }
 
-// open begins a run.
+// open refuses a directory that has been barred.
 func (r *roll) open(e *Engine) error {
 	c := e.config
 	r.engine = e
@@ -82,15 +93,48 @@ func (r *roll) open(e *Engine) error {
 	if r.record.Barred != "" {
 		return r.olderCopy(r.record.Barred)
 	}
-	return r.update(func(record *rollRecord) {
+	if r.record.Forked != "" {
+		return r.forked(r.record.Forked)
+	}
+	e.history.add(r.record.History...)
+	return nil
+}
+
+// begin counts a run.
+func (r *roll) begin(inDoubt doubt.Reason) error {
+	return r.change(func(record *rollRecord) {
+		record.KeepsNote, record.Doubt = true, inDoubt
 		copy(record.Tags[1:], record.Tags[:])
 		record.Run, record.Tags[0] = record.Run+1, rand.Uint64()
 		record.Confirmed = record.Confirmed || len(r.founders) == 0
 	})
 }
 
+// current never waits for the disk.
+func (r *roll) current() rollRecord {
+	if stored := r.stored.Load(); stored != nil {
+		return *stored
+	}
+	return rollRecord{}
+}
+
+func (r *roll) change(change func(*rollRecord)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.update(change)
+}
+
+// keepHistory stores what is new in it.
+func (r *roll) keepHistory() {
+	if !slices.Equal(r.engine.history.points(), r.current().History) {
+		_ = r.change(func(*rollRecord) {}) // it has failed the engine
+	}
+}
+
+// update is for a caller that holds mu.
 func (r *roll) update(change func(*rollRecord)) error {
 	record := r.record
+	record.History = r.engine.history.points()
 	record.Peers = map[ids.Replica]acquaintance{}
 	maps.Copy(record.Peers, r.record.Peers)
 	removed := r.engine.membership().Removed
@@ -101,6 +145,7 @@ func (r *roll) update(change func(*rollRecord)) error {
 		return err
 	}
 	r.record = record
+	r.stored.Store(&record)
 	return nil
 }
 
@@ -110,6 +155,7 @@ func (r *roll) cardFor(peer ids.Replica) card {
 	return card{
 		Directory: r.engine.config.Directory, Confirmed: r.record.Confirmed, Changed: r.engine.membership().Changed,
 		Run: r.record.Run, Tags: r.record.Tags, You: r.record.Peers[peer],
+		Term: r.engine.config.Log.State().Term, Committed: r.engine.lastCommitted(), History: r.engine.history.get(),
 	}
 }
 
@@ -164,13 +210,20 @@ func (r *roll) vet(conn io.ReadWriter, peer ids.Replica, dialled bool) error {
 		mine = r.cardFor(peer)
 		err = binary.Write(conn, binary.LittleEndian, mine)
 	}
+	_, givenUp := mine.History.Overrules(theirs.Committed)
 	switch {
+	case givenUp && r.engine.Accepted().Term != 0:
+		// An operator has chosen this member's history, whatever the peer remembers of it.
+		return errForked
 	case ofMe != genuine || ofThem != genuine:
 		r.disagree(peer, ofMe, ofThem)
 		return errors.New("one of the two has lost its data")
 	case !mine.Confirmed || !theirs.Confirmed:
 		return errUnconfirmed
+	case !r.engine.compareHistories(peer.Member(), &mine, &theirs):
+		return errForked
 	}
+	r.engine.doubter.meet(peer, theirs.Term)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -16,20 +17,25 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/log"
 )
 
 type deaf struct{ Observer }
 
 func (deaf) Failed(error) {}
 
-// newDirectory is a freshly formatted member, with nothing but its roll.
+// newDirectory is a freshly formatted member, with nothing but its roll and an empty log.
 func newDirectory(t *testing.T, member ids.Member, founders []ids.Member) *Engine {
 	fs, logger := vfs.NewMem(), slog.New(slog.DiscardHandler)
 	s, err := store.Open(fs, "store", logger)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	options := log.Options{FS: fs, Dir: "log", SegmentBytes: 16 << 10}
+	require.NoError(t, log.Create(options))
+	entries, err := log.Open(options)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, errors.Join(entries.Close(), s.Close())) })
 	return restart(t, &Engine{config: Config{
-		Transport: transport.Config{Member: member, Roster: roster.New(nil)}, Founders: founders, Directory: ids.Directory(rand.Uint64()), FS: fs, Store: s, Logger: logger,
+		Transport: transport.Config{Member: member, Roster: roster.New(nil)}, Founders: founders, Directory: ids.Directory(rand.Uint64()), FS: fs, Store: s, Log: entries, Logger: logger,
 	}})
 }
 
@@ -37,6 +43,7 @@ func restart(t *testing.T, old *Engine) *Engine {
 	e := &Engine{config: old.config, observer: deaf{}, transport: transport.New(old.config.Transport)}
 	e.setMembership(foundedBy(e.config.Founders))
 	require.NoError(t, e.roll.open(e))
+	require.NoError(t, e.roll.begin(""))
 	return e
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	version          = 1
+	version          = 2
 	handshakeTimeout = time.Second
 )
 
@@ -65,7 +65,7 @@ type refusal struct{ verdict verdict }
 func (r refusal) Error() string {
 	switch r.verdict {
 	case otherVersion:
-		return "the two ends speak different versions of the peer protocol"
+		return "the two ends speak different versions of the peer protocol; stop all members, and start them on one release of Lockstep"
 	case otherCluster:
 		return "the two ends belong to different clusters"
 	case otherIncarnation:

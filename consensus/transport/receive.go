@@ -47,8 +47,10 @@ func (t *Transport) receive(stranger *accept.Stranger) error {
 	if err != nil {
 		return err
 	}
+	t.countConnection(peer.From, 1)
+	defer t.countConnection(peer.From, -1)
 	if peer.Stream == exchangeStream {
-		return t.config.Answer(impatient{conn})
+		return t.config.Answer(impatient{conn}, peer.From)
 	}
 	t.inbound.Add(1)
 	defer t.inbound.Add(-1)

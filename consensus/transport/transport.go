@@ -40,7 +40,7 @@ type Config struct {
 	Keys               *pki.Keys
 	MaxUnauthenticated int
 	// Answer handles a peer's Exchange, on a goroutine of its own.
-	Answer func(peer io.ReadWriter) error
+	Answer func(peer io.ReadWriter, from ids.Replica) error
 	// Vet, if set, has each connection to itself once the handshake has passed, and may refuse it.
 	Vet func(conn io.ReadWriter, peer ids.Replica, dialled bool) error
 	// Inquired handles a node's Inquire. The replica is 0 if the node knows no incarnation.
@@ -63,6 +63,9 @@ type Transport struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	inbound atomic.Int64
+	// peers counts the connections of any kind that each replica has made.
+	peersMu sync.Mutex
+	peers   map[ids.Replica]int
 	gate    *accept.Gate
 	// complaints is for refusals, in both directions: a peer tries again many times a second.
 	complaints accept.Complaints
@@ -70,7 +73,7 @@ type Transport struct {
 
 // New returns a transport that accepts nothing until Serve.
 func New(c Config) *Transport {
-	t := &Transport{config: c, gate: accept.NewGate(c.MaxUnauthenticated, []byte{byte(busy)})}
+	t := &Transport{config: c, peers: map[ids.Replica]int{}, gate: accept.NewGate(c.MaxUnauthenticated, []byte{byte(busy)})}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t
 }
@@ -111,6 +114,22 @@ func (t *Transport) Serve() {
 
 // Inbound is the number of Raft's connections from peers.
 func (t *Transport) Inbound() int { return int(t.inbound.Load()) }
+
+// IsConnected reports whether a replica has a connection to this one.
+func (t *Transport) IsConnected(peer ids.Replica) bool {
+	t.peersMu.Lock()
+	defer t.peersMu.Unlock()
+	return t.peers[peer] > 0
+}
+
+func (t *Transport) countConnection(peer ids.Replica, by int) {
+	t.peersMu.Lock()
+	defer t.peersMu.Unlock()
+	t.peers[peer] += by
+	if t.peers[peer] == 0 {
+		delete(t.peers, peer)
+	}
+}
 
 // Cut ends all traffic, for good: nothing that is sent after it returns leaves the node.
 func (t *Transport) Cut() { t.cancel() }

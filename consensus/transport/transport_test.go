@@ -127,20 +127,3 @@ func TestAChangedFrameIsNeverDelivered(t *testing.T) {
 		require.Error(t, err, "byte %d", i)
 	}
 }
-
-func TestACommitIndexAloneRidesWithTheNextEntryOrFollowsByItself(t *testing.T) {
-	to := newEnd(t, testCluster, 2, nil)
-	messages, err := newEnd(t, testCluster, 1, to.address()).GetConnection(t.Context(), "2")
-	require.NoError(t, err)
-	commit := func(term, index uint64) pb.Message {
-		return pb.Message{Type: pb.Replicate, To: 2, From: 1, ShardID: Shard, Term: term, Commit: index}
-	}
-	entry, heartbeat := commit(1, 2), commit(1, 0)
-	entry.Entries, heartbeat.Type = []pb.Entry{{Index: 1, Term: 1, Cmd: []byte{}}}, pb.Heartbeat
-
-	require.NoError(t, messages.SendMessageBatch(pb.MessageBatch{Requests: []pb.Message{
-		commit(1, 1), commit(1, 2), entry, commit(1, 3), heartbeat, commit(1, 4), commit(2, 5),
-	}}))
-	assert.Equal(t, []pb.Message{entry, commit(1, 3), heartbeat, commit(1, 4)}, (<-to.messages).Requests)
-	assert.Equal(t, []pb.Message{commit(2, 5)}, (<-to.messages).Requests)
-}

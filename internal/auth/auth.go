@@ -85,6 +85,12 @@ const (
 // Backup copies all of the cluster's data, and is for admins only.
 const Backup Action = "backup"
 
+// The actions by which an admin takes a risk that the cluster would not take by itself.
+const (
+	AcceptClock Action = "accept-clock"
+	AcceptLoss  Action = "accept-loss"
+)
+
 // ChangeMembers is adding, removing, promoting or replacing one.
 const ChangeMembers Action = "change-members"
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -17,7 +18,7 @@ type Batch struct {
 	// directly after the batch with the number before.
 	Term   ids.Term
 	Number uint64
-	// Time is the leader's clock, in nanoseconds since 1970.
+	// Time is the leader's cluster time, in nanoseconds since 1970.
 	Time int64
 	// Leadership is present in batch 0 of a term, and in no other.
 	Leadership *NewLeadershipTerm
@@ -26,14 +27,21 @@ type Batch struct {
 	Connects []Connect
 	Runs     []Run
 	Ends     []End
-	// Checkpoint has every member report its digest after this entry.
-	Checkpoint bool
+	// Confirmed speaks of earlier entries. Every replica holds its own output against it.
+	Confirmed confirm.Record
+	// Version1 marks a batch of the first format. It has no record; a Checkpoint had the members log reports instead.
+	Version1, Checkpoint bool
 }
+
+// CallsNoHook reports whether the batch has images taken of just the state that its record confirms.
+func (b *Batch) CallsNoHook() bool { return !b.Version1 && b.Action.TakesImages() }
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
 	clear(b.Runs)
+	digests := b.Confirmed.Output.Values[:0]
 	*b = Batch{Connects: b.Connects[:0], Runs: b.Runs[:0], Ends: b.Ends[:0]}
+	b.Confirmed.Output.Values = digests
 }
 
 // Limits bound the replicated state. They come through the log so that every replica, and every
@@ -60,6 +68,9 @@ type NewLeadershipTerm struct {
 	Inherited   ids.Position
 	// AppVersion is the one at which the cluster is founded, if this is its first term.
 	AppVersion uint32
+	// AbandonsTerm, unless 0, is the last term of which an operator has accepted to lose entries. If no later term
+	// has begun, this one begins a new history, which is sure to share the entries up to Inherited.
+	AbandonsTerm ids.Term
 }
 
 // ClusterActionRequest is something that every replica does at one position.
@@ -73,6 +84,11 @@ type ClusterActionRequest struct {
 	AppVersion uint32
 	// Change is set for ActionConfigure, and for no other.
 	Change *ConfigChange
+}
+
+// TakesImages is true of a snapshot and of a shutdown.
+func (a ClusterActionRequest) TakesImages() bool {
+	return a.Action == schema.ActionSnapshot || a.Action == schema.ActionShutdown
 }
 
 // TokenHash stands for a session's secret, which itself never enters the log.

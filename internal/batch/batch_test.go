@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -17,8 +18,9 @@ import (
 // full sets every field, so that a layout which has drifted from the schema shows.
 func full() Batch {
 	return Batch{
-		Term: 1, Time: -3, Checkpoint: true,
-		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Incarnation: 41, Inherited: 42, Limits: Limits{6, 7, 8, 9, 10, 31, 32}},
+		Term: 1, Time: -3,
+		Confirmed:  confirm.Record{Output: confirm.Digests{Last: 60, Values: []uint64{61, 62}}, Image: confirm.Image{Position: 63, Digest: 64}},
+		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Incarnation: 41, Inherited: 42, AbandonsTerm: 43, Limits: Limits{6, 7, 8, 9, 10, 31, 32}},
 		Action: ClusterActionRequest{Action: schema.ActionConfigure, Taker: 11, Dispute: Check{Position: 34, Image: true}, Change: &ConfigChange{
 			ID: [16]byte{50}, Since: 51, Name: "a", Text: "t", DependsOn: []string{"b", "c"}, Compare: true, IfVersion: 52, Principal: "q",
 		}},
@@ -39,11 +41,28 @@ func TestABatchRoundTripsIntoOneThatWasUsedBefore(t *testing.T) {
 
 	tick := new(Encoder).Encode(&Batch{Term: 2, Number: 3, Time: 4})
 	require.NoError(t, got.Decode(tick))
-	assert.Equal(t, Batch{Term: 2, Number: 3, Time: 4, Connects: []Connect{}, Runs: []Run{}, Ends: []End{}}, got)
+	assert.Equal(t, Batch{Term: 2, Number: 3, Time: 4, Connects: []Connect{}, Runs: []Run{}, Ends: []End{},
+		Confirmed: confirm.Record{Output: confirm.Digests{Values: []uint64{}}}}, got)
 
 	term, number, ok := Peek(tick)
 	assert.Equal(t, []uint64{2, 3}, []uint64{uint64(term), number})
 	assert.True(t, ok)
+}
+
+func TestABatchOfVersion1IsStillRead(t *testing.T) {
+	b := flatbuffers.NewBuilder(0)
+	schema.BatchStart(b)
+	schema.BatchAddNumber(b, 1)
+	schema.BatchAddCheckpoint(b, true)
+	b.FinishWithFileIdentifier(schema.BatchEnd(b), []byte("LSB1"))
+	var got Batch
+	require.NoError(t, got.Decode(b.FinishedBytes()))
+	assert.Equal(t, Batch{Number: 1, Version1: true, Checkpoint: true}, got)
+}
+
+func TestARecordFromBeforeTheFirstEntryIsRefused(t *testing.T) {
+	record := confirm.Record{Output: confirm.Digests{Last: 1, Values: []uint64{7, 8}}}
+	assert.ErrorContains(t, new(Batch).Decode(new(Encoder).Encode(&Batch{Number: 1, Confirmed: record})), "2 digests up to position 1")
 }
 
 func TestWhatANewerBuildMightWriteIsRefused(t *testing.T) {

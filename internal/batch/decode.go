@@ -8,6 +8,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -16,16 +17,19 @@ import (
 
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
-	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.U64}),
+	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.U64, flat.U64}),
 	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32, flat.Table(changeLayout)}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
-	flat.U8,
+	flat.U8, flat.U64, flat.Words, flat.U64, flat.U64,
 }
 
+// version1Identifier stands where schema.BatchIdentifier does.
+const version1Identifier = "LSB1"
+
 func root(entry []byte, verifier flat.Verifier, l flat.Layout) (t schema.Batch, err error) {
-	if len(entry) < 8 || string(entry[4:8]) != schema.BatchIdentifier {
+	if len(entry) < 8 || (string(entry[4:8]) != schema.BatchIdentifier && string(entry[4:8]) != version1Identifier) {
 		return t, errors.New("the entry is of a kind or version that this build does not know")
 	}
 	if err := verifier.Root(l); err != nil {
@@ -51,12 +55,25 @@ func (b *Batch) Decode(entry []byte) error {
 		return err
 	}
 	b.Reset()
-	b.Term, b.Number, b.Time, b.Checkpoint = ids.Term(t.Term()), t.Number(), t.Time(), t.Checkpoint()
+	b.Term, b.Number, b.Time = ids.Term(t.Term()), t.Number(), t.Time()
+	b.Version1, b.Checkpoint = string(entry[4:8]) == version1Identifier, t.Checkpoint()
 	b.decodeLeadership(&t)
 	if (b.Leadership != nil) != (b.Number == 0) {
 		return fmt.Errorf("batch %d: NewLeadershipTerm must be batch 0, and no other", b.Number)
 	}
-	return errors.Join(b.decodeAction(&t), b.decodeConnects(&t), b.decodeRuns(&t), b.decodeEnds(&t))
+	return errors.Join(b.decodeAction(&t), b.decodeConnects(&t), b.decodeRuns(&t), b.decodeEnds(&t), b.decodeRecord(&t))
+}
+
+func (b *Batch) decodeRecord(t *schema.Batch) error {
+	r, count := &b.Confirmed, t.ConfirmedDigestsLength()
+	if last := t.ConfirmedPosition(); uint64(count) > min(last, confirm.MaxDigests) || last > math.MaxInt64 {
+		return fmt.Errorf("a record has %d digests up to position %d", count, last)
+	}
+	r.Output.Last, r.Image = ids.Position(t.ConfirmedPosition()), confirm.Image{Position: ids.Position(t.ImagePosition()), Digest: t.ImageDigest()}
+	for i := range count {
+		r.Output.Values = append(r.Output.Values, t.ConfirmedDigests(i))
+	}
+	return nil
 }
 
 func (b *Batch) decodeLeadership(t *schema.Batch) {
@@ -77,8 +94,9 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 			OutboxTotalBytes: int64(l.OutboxTotalBytes()),
 			MaxStreams:       int64(l.MaxStreams()),
 		},
-		Incarnation: ids.Incarnation(l.Incarnation()),
-		Inherited:   ids.Position(l.Inherited()),
+		Incarnation:  ids.Incarnation(l.Incarnation()),
+		Inherited:    ids.Position(l.Inherited()),
+		AbandonsTerm: ids.Term(l.AbandonsTerm()),
 	}
 }
 

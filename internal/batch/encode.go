@@ -1,6 +1,8 @@
 package batch
 
 import (
+	"slices"
+
 	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -14,7 +16,7 @@ type Encoder struct {
 	tables []flatbuffers.UOffsetT
 }
 
-// Encode returns the entry for a batch. It is valid until the next call.
+// Encode returns the entry for a batch, in the present format. It is valid until the next call.
 func (e *Encoder) Encode(batch *Batch) []byte {
 	b := &e.b
 	b.Reset()
@@ -36,6 +38,7 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 		schema.ClusterActionRequestAddAction(b, batch.Action.Action)
 		action = schema.ClusterActionRequestEnd(b)
 	}
+	digests := encodeDigests(b, batch.Confirmed.Output.Values)
 	schema.BatchStart(b)
 	schema.BatchAddTerm(b, uint64(batch.Term))
 	schema.BatchAddNumber(b, batch.Number)
@@ -45,7 +48,10 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 	schema.BatchAddConnects(b, connects)
 	schema.BatchAddRuns(b, runs)
 	schema.BatchAddEnds(b, ends)
-	schema.BatchAddCheckpoint(b, batch.Checkpoint)
+	schema.BatchAddConfirmedPosition(b, uint64(batch.Confirmed.Output.Last))
+	schema.BatchAddConfirmedDigests(b, digests)
+	schema.BatchAddImagePosition(b, uint64(batch.Confirmed.Image.Position))
+	schema.BatchAddImageDigest(b, batch.Confirmed.Image.Digest)
 	b.FinishWithFileIdentifier(schema.BatchEnd(b), identifier)
 	return b.FinishedBytes()
 }
@@ -62,6 +68,17 @@ func encodeAll[T any](e *Encoder, items []T, encode func(*flatbuffers.Builder, *
 	return e.b.CreateVectorOfTables(e.tables)
 }
 
+func encodeDigests(b *flatbuffers.Builder, digests []uint64) flatbuffers.UOffsetT {
+	if len(digests) == 0 {
+		return 0
+	}
+	schema.BatchStartConfirmedDigestsVector(b, len(digests))
+	for _, digest := range slices.Backward(digests) {
+		b.PrependUint64(digest)
+	}
+	return b.EndVector(len(digests))
+}
+
 func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.UOffsetT {
 	schema.NewLeadershipTermStart(b)
 	schema.NewLeadershipTermAddLeader(b, uint64(l.Leader))
@@ -75,6 +92,7 @@ func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.
 	schema.NewLeadershipTermAddOutboxHardBytes(b, uint64(l.Limits.OutboxHardBytes))
 	schema.NewLeadershipTermAddOutboxTotalBytes(b, uint64(l.Limits.OutboxTotalBytes))
 	schema.NewLeadershipTermAddMaxStreams(b, uint64(l.Limits.MaxStreams))
+	schema.NewLeadershipTermAddAbandonsTerm(b, uint64(l.AbandonsTerm))
 	schema.NewLeadershipTermAddAppVersion(b, l.AppVersion)
 	return schema.NewLeadershipTermEnd(b)
 }

@@ -4,13 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// A report is the other kind of entry. Any member may propose one. It is not fenced, no hook sees it, and it
-// moves no time. It is a reportHeader and then the trail, packed little-endian.
+// A report is a kind of entry that only logs of version 1 have: one member's digest. It is not fenced, no hook sees
+// it, and it moves no time. It is a reportHeader and then the trail, packed little-endian.
 
 // MaxTrail bounds a report's trail.
 const MaxTrail = 4096
@@ -51,7 +50,7 @@ type reportHeader struct {
 // IsReport tells a report from a batch.
 func IsReport(entry []byte) bool { return len(entry) >= 8 && [8]byte(entry) == reportIdentifier }
 
-// Encode returns the entry.
+// Encode returns the entry, for tests of what reads a log of version 1.
 func (r Report) Encode() []byte {
 	// Both have a fixed size, so neither can fail.
 	entry, _ := binary.Append(nil, binary.LittleEndian, reportHeader{reportIdentifier, r.Member, r.Check, r.Digest})
@@ -70,20 +69,4 @@ func DecodeReport(entry []byte) (Report, error) {
 	r := Report{Member: h.Member, Check: h.Check, Digest: h.Digest, Trail: make([]uint32, count)}
 	_, err = binary.Decode(entry[n:], binary.LittleEndian, r.Trail)
 	return r, err
-}
-
-// Quarantine is an operator's order to skip a message, which every member is given apart from the log.
-type Quarantine struct {
-	Position ids.Position `json:"position"`
-	Session  ids.Session  `json:"session"`
-	Message  uint64       `json:"message"`
-	// The rest is for the record.
-	Panic  string    `json:"panic"`
-	Reason string    `json:"reason"`
-	Time   time.Time `json:"time"`
-}
-
-// Same reports whether two are for one message.
-func (q Quarantine) Same(other Quarantine) bool {
-	return q.Position == other.Position && q.Session == other.Session && q.Message == other.Message
 }

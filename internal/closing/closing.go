@@ -33,7 +33,7 @@ func (c Cause) String() string {
 	case ReplyTooLarge:
 		return "the service offered a reply above the size limit"
 	case Quarantined:
-		return "its next message stopped the service, and an operator has quarantined it"
+		return "it made the service panic, and an operator has quarantined that call"
 	}
 	return fmt.Sprintf("cause %d", uint8(c))
 }

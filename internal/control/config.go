@@ -20,7 +20,7 @@ type publication struct {
 	replaced chan struct{}
 }
 
-// SetConfig is for the agent, which calls it before it reports the progress that includes a change.
+// SetConfig is called as the entry that made a state is released.
 func (l *Link) SetConfig(state *liveconfig.State) {
 	old := l.config.Load()
 	if old == nil || old.state != state {
@@ -31,7 +31,7 @@ func (l *Link) SetConfig(state *liveconfig.State) {
 	}
 }
 
-// Config returns the live configuration as this node has applied it, and a channel that is closed when there is a
+// Config returns the live configuration as this node has released it, and a channel that is closed when there is a
 // later state. That may have the same Version: a refusal and a new leader's limits also make one. A node that has
 // restarted goes through old states again as it replays its log.
 func (l *Link) Config() (*liveconfig.State, <-chan struct{}) {

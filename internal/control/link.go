@@ -25,8 +25,11 @@ type Link struct {
 	Closed chan struct{}
 	// Pulse grows while the agent works through an entry, which tells a slow service from a hung one.
 	Pulse atomic.Uint64
-	// Meter may be replaced until the agent runs.
-	Meter Meter
+	// Output is all that waits for confirmation. A release signals Progressed, as a SetProgress does.
+	Output Output
+	// Meter and Confirmer may be replaced until the agent runs.
+	Meter     Meter
+	Confirmer Confirmer
 
 	config atomic.Pointer[publication]
 
@@ -44,6 +47,7 @@ func NewLink() *Link {
 		Meter:      noMeter{},
 		Closed:     make(chan struct{}),
 	}
+	l.Confirmer, l.Output.onRelease = trusting{&l.Output}, func() { l.wake(false) }
 	l.SetConfig(new(liveconfig.State))
 	return l
 }
@@ -53,6 +57,10 @@ func (l *Link) SetProgress(p Progress, urgent bool) {
 	l.mu.Lock()
 	l.progress = p
 	l.mu.Unlock()
+	l.wake(urgent)
+}
+
+func (l *Link) wake(urgent bool) {
 	if !urgent && !l.Awaited.Load() {
 		return
 	}

@@ -24,7 +24,7 @@ type Command interface{ command() }
 // at that position into a new service. Image 0 is the empty state before the first entry.
 type JoinLog struct{ Image ids.Position }
 
-// TakeSnapshot has the agent write an image at the position where it stands.
+// TakeSnapshot has the agent write an image at the first position at which all its output is released.
 type TakeSnapshot struct{}
 
 // TerminationPosition has the agent stop once it has applied Position.
@@ -44,7 +44,7 @@ func (TakeSnapshot) command()        {}
 func (TerminationPosition) command() {}
 func (RequestAck) command()          {}
 
-// Event goes from the agent to the consensus module.
+// Event goes from the agent to the consensus module. One that a client may hear of waits until its entry is released.
 type Event interface{ event() }
 
 // AckKind is what a ServiceAck is for.
@@ -118,18 +118,6 @@ type ActionApplied struct {
 	Err error
 }
 
-// Checkpointed gives the agent's own answer to a checkpoint.
-type Checkpointed struct{ Report batch.Report }
-
-// Reported gives a report that the agent has read in the log, with the position and the term of its entry.
-type Reported struct {
-	Position ids.Position
-	Term     ids.Term
-	Report   batch.Report
-}
-
-func (Checkpointed) event()      {}
-func (Reported) event()          {}
 func (ServiceAck) event()        {}
 func (LeadershipStarted) event() {}
 func (SessionConnected) event()  {}

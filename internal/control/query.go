@@ -15,6 +15,9 @@ type Query struct {
 	// Answered must have room for one.
 	Answered chan Answer
 
+	// Computed is set once the answer only waits for its position to be released.
+	Computed atomic.Bool
+
 	claimed atomic.Bool
 }
 

@@ -1,11 +1,10 @@
-// Package environment is a node's way to the outside: disk, network and clock. A test swaps parts of it
+// Package environment is a node's way to the outside: disk and network. A test swaps parts of it
 // through the context that it gives to cluster.Start, which keeps them out of the public config.
 package environment
 
 import (
 	"context"
 	"net"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -17,7 +16,8 @@ type Environment struct {
 	FS       vfs.FS
 	Listen   func(address string) (net.Listener, error)
 	DialPeer func(ctx context.Context, address string) (net.Conn, error)
-	Now      func() time.Time
+	// Boot names this run of the kernel.
+	Boot uint64
 	// SegmentBytes is the size of a log segment, or 0 for the log's default.
 	SegmentBytes int64
 }
@@ -43,6 +43,6 @@ func From(ctx context.Context) Environment {
 		DialPeer: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-		Now: time.Now,
+		Boot: disk.Boot(),
 	}
 }

@@ -28,17 +28,19 @@ type kind uint8
 const (
 	scalar kind = iota
 	byteVector
+	wordVector
 	stringVector
 	table
 	tableVector
 )
 
-// The fields that have no layout of their own. Bytes serves for strings too.
+// The fields that have no layout of their own. Bytes serves for strings too, and Words is a vector of U64.
 var (
 	U8      = Field{kind: scalar, size: 1}
 	U32     = Field{kind: scalar, size: 4}
 	U64     = Field{kind: scalar, size: 8}
 	Bytes   = Field{kind: byteVector, size: 4}
+	Words   = Field{kind: wordVector, size: 4}
 	Strings = Field{kind: stringVector, size: 4}
 )
 
@@ -124,7 +126,10 @@ func (v *Verifier) field(at int64, f *Field) error {
 		return ErrBounds
 	}
 	length := v.u32(vector)
-	if f.kind == byteVector {
+	if f.kind == wordVector {
+		length *= int64(U64.size)
+	}
+	if f.kind == byteVector || f.kind == wordVector {
 		if !v.holds(vector+4, length) {
 			return ErrBounds
 		}

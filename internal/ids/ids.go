@@ -4,6 +4,7 @@ package ids
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Position is the index of an entry in the replicated log. The first entry is 1; 0 is "before all".
@@ -74,4 +75,23 @@ func (v AppVersions) String() string {
 		return fmt.Sprint(v.Oldest)
 	}
 	return fmt.Sprintf("%d to %d", v.Oldest, v.Newest)
+}
+
+// Members names some for a message: "member 2", or "members 1, 2 and 3".
+func Members(members []Member) string {
+	var text strings.Builder
+	for i, member := range members {
+		switch {
+		case len(members) == 1:
+			text.WriteString("member ")
+		case i == 0:
+			text.WriteString("members ")
+		case i == len(members)-1:
+			text.WriteString(" and ")
+		default:
+			text.WriteString(", ")
+		}
+		fmt.Fprint(&text, member)
+	}
+	return text.String()
 }

@@ -19,6 +19,8 @@ var figures = []struct {
 	{"is_leader", "1 if the node leads", func(v vitals) float64 { return one(v.Role == wire.Leader) }},
 	{"has_leader", "1 if the node knows a leader", func(v vitals) float64 { return one(v.Leader != 0) }},
 	{"suspended", "1 if the cluster is suspended", func(v vitals) float64 { return one(v.Suspended) }},
+	{"in_doubt", "1 while the node may have lost its last writes, and has not caught up with a leader", func(v vitals) float64 { return one(v.InDoubt) }},
+	{"clock_skew_seconds", "How far the node's wall clock is from cluster time, either way", func(v vitals) float64 { return v.ClockSkew.Abs().Seconds() }},
 	{"term", "Raft's term", func(v vitals) float64 { return float64(v.Term) }},
 	{"elections_total", "Terms in which the node has seen a leader", func(v vitals) float64 { return float64(v.Elections) }},
 	{"members", "Members, whether or not they vote", func(v vitals) float64 { return float64(v.Members) }},
@@ -26,6 +28,7 @@ var figures = []struct {
 
 	{"commit_position", "The last entry that the node knows to be committed", func(v vitals) float64 { return float64(v.CommitPosition) }},
 	{"applied_position", "The last entry that the service has applied", func(v vitals) float64 { return float64(v.AppliedPosition) }},
+	{"confirmed_position", "The last entry whose output a majority has confirmed", func(v vitals) float64 { return float64(v.ConfirmedPosition) }},
 	{"first_position", "The oldest entry in the log", func(v vitals) float64 { return float64(v.FirstPosition) }},
 	{"lag_seconds", "How far the service is behind the cluster", func(v vitals) float64 { return v.Lag.Seconds() }},
 	{"lag_bytes", "Committed entries in the node's log that the service has yet to apply", func(v vitals) float64 { return float64(v.LagBytes) }},

@@ -15,7 +15,8 @@ import (
 )
 
 // Outbox is one session's unacked replies. The agent appends to its own queue without a lock, beyond
-// the end of what it last published; it takes the lock to publish, to trim and to move bytes.
+// the end of what it last published; it takes the lock to publish, to trim and to move bytes. Egress sends
+// only as much of what is published as has been released.
 type Outbox struct {
 	Session ids.Session
 
@@ -30,11 +31,28 @@ type Outbox struct {
 
 // View is an outbox as it stood between two hooks.
 type View struct {
+	// Replies may go on beyond the Mark, which is the latest to be released.
 	Replies run.Queue
+	Mark
+}
+
+// Mark is what a client may be told once an entry is released.
+type Mark struct {
+	// Seen names that entry.
+	wire.Seen
+	// End is after the last reply.
+	End run.Cursor
 	// Applied is the session's last message applied.
 	Applied uint64
 	// Close follows the last reply. Its Cause is 0 while the session is open.
 	Close closing.Reason
+	// Empty says that no reply is held.
+	Empty bool
+}
+
+// Read returns the released replies after a cursor, and moves it past them.
+func (v *View) Read(c *run.Cursor, maxBytes int) run.Run {
+	return v.Replies.ReadUntil(c, v.End, maxBytes)
 }
 
 // New returns an outbox that holds the given replies.
@@ -48,7 +66,7 @@ func New(session ids.Session, held run.Run) *Outbox {
 // Cost is what a reply adds to an outbox's size.
 func Cost(reply []byte) int { return run.Overhead + wire.CauseBytes + len(reply) }
 
-// Append adds a reply, which egress sees after the next Publish. For the agent only.
+// Append adds a reply, which egress sees once the next Publish is released. For the agent only.
 func (o *Outbox) Append(cause uint64, reply []byte) {
 	if !o.replies.Fits(Cost(reply)) {
 		o.mu.Lock()
@@ -97,6 +115,7 @@ func (o *Outbox) Span() (dropped, last uint64) { return o.replies.Head().Number,
 
 // Update is what the agent publishes along with the replies that it has appended.
 type Update struct {
+	Seen    wire.Seen
 	Applied uint64
 	Close   closing.Reason
 	// Idle lets an empty outbox give up its memory.
@@ -105,16 +124,26 @@ type Update struct {
 	Keep int
 }
 
-// Publish shows egress all that was appended, and wakes it. For the agent only, between hooks.
-func (o *Outbox) Publish(u Update) {
+// Publish returns the mark that covers all that was appended. For the agent only, between hooks.
+func (o *Outbox) Publish(u Update) Mark {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	if u.Idle {
 		o.replies.Shrink()
 	}
 	o.replies.ShrinkTo(u.Keep)
-	o.published = View{Replies: o.replies, Applied: u.Applied, Close: u.Close}
+	o.published.Replies = o.replies
 	o.size.Store(int64(o.replies.Size()))
-	o.closed.Store(u.Close.Cause != 0)
+	return Mark{
+		Seen: u.Seen, End: o.replies.After(o.replies.Last()), Applied: u.Applied, Close: u.Close, Empty: o.replies.Size() == 0,
+	}
+}
+
+// Release shows egress a mark, and wakes it. Marks must come in the order in which they were published.
+func (o *Outbox) Release(mark Mark) {
+	o.mu.Lock()
+	o.published.Mark = mark
+	o.closed.Store(mark.Close.Cause != 0)
 	wake := o.wake
 	o.mu.Unlock()
 	select {
@@ -126,10 +155,10 @@ func (o *Outbox) Publish(u Update) {
 // Size is the size of the replies last published.
 func (o *Outbox) Size() int64 { return o.size.Load() }
 
-// Closed reports whether the session's close has been published.
+// Closed reports whether the session's close has been released.
 func (o *Outbox) Closed() bool { return o.closed.Load() }
 
-// Attach has each Publish signal wake, in place of any channel attached before.
+// Attach has each Release signal wake, in place of any channel attached before.
 func (o *Outbox) Attach(wake chan<- struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

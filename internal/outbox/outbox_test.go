@@ -11,27 +11,32 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-func TestEgressSeesEachReplyOnceAndOnlyWhenPublished(t *testing.T) {
+func TestEgressSeesEachReplyOnceAndOnlyWhenReleased(t *testing.T) {
 	const total, perEntry = 50000, 50
 	box, wake := New(1, run.Run{First: 1}), make(chan struct{}, 1)
 	box.Attach(wake)
 	var acked atomic.Uint64
 	go func() {
+		var held Mark
+		defer func() { box.Release(held) }()
 		for n := uint64(1); n <= total; n++ {
 			box.Append(n, fmt.Append(nil, n))
 			if n%7 == 0 {
 				box.Ack(acked.Load())
 			}
 			if n%perEntry == 0 {
-				box.Publish(Update{Applied: n, Idle: true})
+				next := box.Publish(Update{Applied: n, Idle: true})
+				box.Release(held)
+				held = next
 			}
 		}
 	}()
 	var cursor run.Cursor
 	for next := uint64(1); next <= total; {
 		view := box.Lock()
-		require.Equal(t, view.Applied, view.Replies.Last())
-		replies := view.Replies.Read(&cursor, 500)
+		require.Equal(t, view.Applied, view.End.Number)
+		replies := view.Read(&cursor, 500)
+		require.LessOrEqual(t, cursor.Number, view.Applied)
 		idle := replies.Count == 0
 		for ; replies.Count > 0; next++ {
 			cause, payload := wire.SplitReply(replies.Next())
@@ -63,4 +68,17 @@ func TestABusyOutboxGivesBackTheMemoryOfABurst(t *testing.T) {
 		require.EqualValues(t, 2, rest.First)
 		require.Equal(t, "unsent", string(rest.Next()[8:]))
 	}
+}
+
+func TestADiscardThatIsNotReleasedLeavesNoGap(t *testing.T) {
+	o := New(1, run.Run{First: 1})
+	o.Append(0, []byte("released, and not yet sent"))
+	o.Release(o.Publish(Update{}))
+	o.Append(0, []byte("held"))
+	o.Discard()
+	o.Publish(Update{})
+	var egress run.Cursor
+	require.Zero(t, o.published.Read(&egress, 100).Count)
+	require.Zero(t, egress.Number)
+	require.False(t, o.published.Empty)
 }

@@ -86,12 +86,21 @@ func (q *Queue) AppendRun(r Run) {
 
 // Read returns the items after c, and moves c past them. It stops with the item that reaches maxBytes.
 // A cursor on trimmed items starts from the head. The bytes are valid until the next append.
-func (q *Queue) Read(c *Cursor, maxBytes int) Run {
+func (q *Queue) Read(c *Cursor, maxBytes int) Run { return q.ReadUntil(c, q.After(q.last), maxBytes) }
+
+// ReadUntil is Read that goes no further than end. If that has been trimmed, it leaves c as it is.
+func (q *Queue) ReadUntil(c *Cursor, end Cursor, maxBytes int) Run {
+	if end.Number < max(c.Number, q.head.Number) {
+		return Run{First: c.Number + 1}
+	}
 	if c.Number <= q.head.Number {
 		*c = q.head
 	}
-	rest := q.buf[c.offset-q.base:]
-	size, count := len(rest), q.last-c.Number
+	if end.Number == c.Number {
+		end = *c // an empty queue may have started its offsets afresh
+	}
+	rest := q.buf[c.offset-q.base : end.offset-q.base]
+	size, count := len(rest), end.Number-c.Number
 	if size > maxBytes {
 		for size, count = 0, 0; size < maxBytes; count++ {
 			size += Overhead + int(binary.LittleEndian.Uint32(rest[size:]))

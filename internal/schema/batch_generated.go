@@ -261,8 +261,20 @@ func (rcv *NewLeadershipTerm) MutateInherited(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(26, n)
 }
 
+func (rcv *NewLeadershipTerm) AbandonsTerm() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(28))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *NewLeadershipTerm) MutateAbandonsTerm(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(28, n)
+}
+
 func NewLeadershipTermStart(builder *flatbuffers.Builder) {
-	builder.StartObject(12)
+	builder.StartObject(13)
 }
 func NewLeadershipTermAddLeader(builder *flatbuffers.Builder, leader uint64) {
 	builder.PrependUint64Slot(0, leader, 0)
@@ -300,10 +312,12 @@ func NewLeadershipTermAddAppVersion(builder *flatbuffers.Builder, appVersion uin
 func NewLeadershipTermAddInherited(builder *flatbuffers.Builder, inherited uint64) {
 	builder.PrependUint64Slot(11, inherited, 0)
 }
+func NewLeadershipTermAddAbandonsTerm(builder *flatbuffers.Builder, abandonsTerm uint64) {
+	builder.PrependUint64Slot(12, abandonsTerm, 0)
+}
 func NewLeadershipTermEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type ConfigChange struct {
 	_tab flatbuffers.Table
 }
@@ -501,7 +515,6 @@ func ConfigChangeAddPrincipal(builder *flatbuffers.Builder, principal flatbuffer
 func ConfigChangeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -634,7 +647,6 @@ func ClusterActionRequestAddChange(builder *flatbuffers.Builder, change flatbuff
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionConnect struct {
 	_tab flatbuffers.Table
 }
@@ -873,7 +885,6 @@ func SessionConnectAddIncarnation(builder *flatbuffers.Builder, incarnation uint
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionRun struct {
 	_tab flatbuffers.Table
 }
@@ -1030,7 +1041,6 @@ func SessionRunStartMessagesVector(builder *flatbuffers.Builder, numElems int) f
 func SessionRunEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type SessionEnd struct {
 	_tab flatbuffers.Table
 }
@@ -1117,12 +1127,11 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Batch struct {
 	_tab flatbuffers.Table
 }
 
-const BatchIdentifier = "LSB1"
+const BatchIdentifier = "LSB2"
 
 func GetRootAsBatch(buf []byte, offset flatbuffers.UOffsetT) *Batch {
 	n := flatbuffers.GetUOffsetT(buf[offset:])
@@ -1299,8 +1308,70 @@ func (rcv *Batch) MutateCheckpoint(n bool) bool {
 	return rcv._tab.MutateBoolSlot(20, n)
 }
 
+func (rcv *Batch) ConfirmedPosition() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(22))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Batch) MutateConfirmedPosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(22, n)
+}
+
+func (rcv *Batch) ConfirmedDigests(j int) uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.GetUint64(a + flatbuffers.UOffsetT(j*8))
+	}
+	return 0
+}
+
+func (rcv *Batch) ConfirmedDigestsLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
+func (rcv *Batch) MutateConfirmedDigests(j int, n uint64) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		a := rcv._tab.Vector(o)
+		return rcv._tab.MutateUint64(a+flatbuffers.UOffsetT(j*8), n)
+	}
+	return false
+}
+
+func (rcv *Batch) ImagePosition() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(26))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Batch) MutateImagePosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(26, n)
+}
+
+func (rcv *Batch) ImageDigest() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(28))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Batch) MutateImageDigest(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(28, n)
+}
+
 func BatchStart(builder *flatbuffers.Builder) {
-	builder.StartObject(9)
+	builder.StartObject(13)
 }
 func BatchAddTerm(builder *flatbuffers.Builder, term uint64) {
 	builder.PrependUint64Slot(0, term, 0)
@@ -1337,6 +1408,21 @@ func BatchStartEndsVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 }
 func BatchAddCheckpoint(builder *flatbuffers.Builder, checkpoint bool) {
 	builder.PrependBoolSlot(8, checkpoint, false)
+}
+func BatchAddConfirmedPosition(builder *flatbuffers.Builder, confirmedPosition uint64) {
+	builder.PrependUint64Slot(9, confirmedPosition, 0)
+}
+func BatchAddConfirmedDigests(builder *flatbuffers.Builder, confirmedDigests flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(10, flatbuffers.UOffsetT(confirmedDigests), 0)
+}
+func BatchStartConfirmedDigestsVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(8, numElems, 8)
+}
+func BatchAddImagePosition(builder *flatbuffers.Builder, imagePosition uint64) {
+	builder.PrependUint64Slot(11, imagePosition, 0)
+}
+func BatchAddImageDigest(builder *flatbuffers.Builder, imageDigest uint64) {
+	builder.PrependUint64Slot(12, imageDigest, 0)
 }
 func BatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

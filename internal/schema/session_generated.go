@@ -407,8 +407,44 @@ func (rcv *Connect) MutateTimeoutMs(n uint32) bool {
 	return rcv._tab.MutateUint32Slot(22, n)
 }
 
+func (rcv *Connect) SeenTerm() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connect) MutateSeenTerm(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(24, n)
+}
+
+func (rcv *Connect) SeenPosition() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(26))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connect) MutateSeenPosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(26, n)
+}
+
+func (rcv *Connect) SeenDigest() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(28))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Connect) MutateSeenDigest(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(28, n)
+}
+
 func ConnectStart(builder *flatbuffers.Builder) {
-	builder.StartObject(10)
+	builder.StartObject(13)
 }
 func ConnectAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) {
 	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(cluster), 0)
@@ -443,10 +479,18 @@ func ConnectAddDisconnectTimeoutMs(builder *flatbuffers.Builder, disconnectTimeo
 func ConnectAddTimeoutMs(builder *flatbuffers.Builder, timeoutMs uint32) {
 	builder.PrependUint32Slot(9, timeoutMs, 0)
 }
+func ConnectAddSeenTerm(builder *flatbuffers.Builder, seenTerm uint64) {
+	builder.PrependUint64Slot(10, seenTerm, 0)
+}
+func ConnectAddSeenPosition(builder *flatbuffers.Builder, seenPosition uint64) {
+	builder.PrependUint64Slot(11, seenPosition, 0)
+}
+func ConnectAddSeenDigest(builder *flatbuffers.Builder, seenDigest uint64) {
+	builder.PrependUint64Slot(12, seenDigest, 0)
+}
 func ConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Connected struct {
 	_tab flatbuffers.Table
 }
@@ -642,7 +686,6 @@ func ConnectedAddFirstReply(builder *flatbuffers.Builder, firstReply uint64) {
 func ConnectedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Redirect struct {
 	_tab flatbuffers.Table
 }
@@ -695,7 +738,6 @@ func RedirectAddLeaderAddress(builder *flatbuffers.Builder, leaderAddress flatbu
 func RedirectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Refused struct {
 	_tab flatbuffers.Table
 }
@@ -763,7 +805,6 @@ func RefusedAddText(builder *flatbuffers.Builder, text flatbuffers.UOffsetT) {
 func RefusedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Ingress struct {
 	_tab flatbuffers.Table
 }
@@ -905,7 +946,6 @@ func IngressAddCredit(builder *flatbuffers.Builder, credit uint64) {
 func IngressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Egress struct {
 	_tab flatbuffers.Table
 }
@@ -1059,8 +1099,44 @@ func (rcv *Egress) MutateAckBytes(n uint32) bool {
 	return rcv._tab.MutateUint32Slot(18, n)
 }
 
+func (rcv *Egress) SeenTerm() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(20))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Egress) MutateSeenTerm(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(20, n)
+}
+
+func (rcv *Egress) SeenPosition() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(22))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Egress) MutateSeenPosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(22, n)
+}
+
+func (rcv *Egress) SeenDigest() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(24))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Egress) MutateSeenDigest(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(24, n)
+}
+
 func EgressStart(builder *flatbuffers.Builder) {
-	builder.StartObject(8)
+	builder.StartObject(11)
 }
 func EgressAddFirst(builder *flatbuffers.Builder, first uint64) {
 	builder.PrependUint64Slot(0, first, 0)
@@ -1089,10 +1165,18 @@ func EgressAddMaxMessageBytes(builder *flatbuffers.Builder, maxMessageBytes uint
 func EgressAddAckBytes(builder *flatbuffers.Builder, ackBytes uint32) {
 	builder.PrependUint32Slot(7, ackBytes, 0)
 }
+func EgressAddSeenTerm(builder *flatbuffers.Builder, seenTerm uint64) {
+	builder.PrependUint64Slot(8, seenTerm, 0)
+}
+func EgressAddSeenPosition(builder *flatbuffers.Builder, seenPosition uint64) {
+	builder.PrependUint64Slot(9, seenPosition, 0)
+}
+func EgressAddSeenDigest(builder *flatbuffers.Builder, seenDigest uint64) {
+	builder.PrependUint64Slot(10, seenDigest, 0)
+}
 func EgressEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Close struct {
 	_tab flatbuffers.Table
 }
@@ -1134,7 +1218,6 @@ func CloseStart(builder *flatbuffers.Builder) {
 func CloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Closed struct {
 	_tab flatbuffers.Table
 }
@@ -1247,7 +1330,6 @@ func ClosedAddLastReply(builder *flatbuffers.Builder, lastReply uint64) {
 func ClosedEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Release struct {
 	_tab flatbuffers.Table
 }
@@ -1289,7 +1371,6 @@ func ReleaseStart(builder *flatbuffers.Builder) {
 func ReleaseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Admin struct {
 	_tab flatbuffers.Table
 }
@@ -1371,7 +1452,6 @@ func AdminStartJsonVector(builder *flatbuffers.Builder, numElems int) flatbuffer
 func AdminEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Credentials struct {
 	_tab flatbuffers.Table
 }
@@ -1453,7 +1533,6 @@ func CredentialsStartTokenVector(builder *flatbuffers.Builder, numElems int) fla
 func CredentialsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Wait struct {
 	_tab flatbuffers.Table
 }
@@ -1495,7 +1574,6 @@ func WaitStart(builder *flatbuffers.Builder) {
 func WaitEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Read struct {
 	_tab flatbuffers.Table
 }
@@ -1548,7 +1626,6 @@ func ReadAddCluster(builder *flatbuffers.Builder, cluster flatbuffers.UOffsetT) 
 func ReadEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Reading struct {
 	_tab flatbuffers.Table
 }
@@ -1639,7 +1716,6 @@ func ReadingStartAddressesVector(builder *flatbuffers.Builder, numElems int) fla
 func ReadingEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Subscribe struct {
 	_tab flatbuffers.Table
 }
@@ -1695,8 +1771,32 @@ func (rcv *Subscribe) MutateAfter(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(6, n)
 }
 
+func (rcv *Subscribe) SeenPosition() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Subscribe) MutateSeenPosition(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(8, n)
+}
+
+func (rcv *Subscribe) SeenTime() int64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.GetInt64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Subscribe) MutateSeenTime(n int64) bool {
+	return rcv._tab.MutateInt64Slot(10, n)
+}
+
 func SubscribeStart(builder *flatbuffers.Builder) {
-	builder.StartObject(2)
+	builder.StartObject(4)
 }
 func SubscribeAddStream(builder *flatbuffers.Builder, stream flatbuffers.UOffsetT) {
 	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(stream), 0)
@@ -1704,10 +1804,15 @@ func SubscribeAddStream(builder *flatbuffers.Builder, stream flatbuffers.UOffset
 func SubscribeAddAfter(builder *flatbuffers.Builder, after uint64) {
 	builder.PrependUint64Slot(1, after, 0)
 }
+func SubscribeAddSeenPosition(builder *flatbuffers.Builder, seenPosition uint64) {
+	builder.PrependUint64Slot(2, seenPosition, 0)
+}
+func SubscribeAddSeenTime(builder *flatbuffers.Builder, seenTime int64) {
+	builder.PrependInt64Slot(3, seenTime, 0)
+}
 func SubscribeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Events struct {
 	_tab flatbuffers.Table
 }
@@ -1789,7 +1894,6 @@ func EventsStartChunksVector(builder *flatbuffers.Builder, numElems int) flatbuf
 func EventsEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Locate struct {
 	_tab flatbuffers.Table
 }
@@ -1857,7 +1961,6 @@ func LocateAddTime(builder *flatbuffers.Builder, time int64) {
 func LocateEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Place struct {
 	_tab flatbuffers.Table
 }
@@ -1929,7 +2032,6 @@ func PlaceAddAfter(builder *flatbuffers.Builder, after uint64) {
 func PlaceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Query struct {
 	_tab flatbuffers.Table
 }
@@ -2026,7 +2128,6 @@ func QueryAddStale(builder *flatbuffers.Builder, stale bool) {
 func QueryEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type StreamCursor struct {
 	_tab flatbuffers.Table
 }
@@ -2094,7 +2195,6 @@ func StreamCursorAddAfter(builder *flatbuffers.Builder, after uint64) {
 func StreamCursorEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Answer struct {
 	_tab flatbuffers.Table
 }
@@ -2243,7 +2343,6 @@ func AnswerStartCursorsVector(builder *flatbuffers.Builder, numElems int) flatbu
 func AnswerEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Watch struct {
 	_tab flatbuffers.Table
 }
@@ -2318,7 +2417,6 @@ func WatchAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
 func WatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Want struct {
 	_tab flatbuffers.Table
 }
@@ -2413,7 +2511,6 @@ func WantAddAfter(builder *flatbuffers.Builder, after uint64) {
 func WantEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type PushedValue struct {
 	_tab flatbuffers.Table
 }
@@ -2556,7 +2653,6 @@ func PushedValueAddBy(builder *flatbuffers.Builder, by flatbuffers.UOffsetT) {
 func PushedValueEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Push struct {
 	_tab flatbuffers.Table
 }
@@ -2707,7 +2803,6 @@ func PushAddMore(builder *flatbuffers.Builder, more bool) {
 func PushEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Verdict struct {
 	_tab flatbuffers.Table
 }
@@ -2805,7 +2900,6 @@ func VerdictAddReason(builder *flatbuffers.Builder, reason flatbuffers.UOffsetT)
 func VerdictEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type BackupPart struct {
 	_tab flatbuffers.Table
 }
@@ -2887,7 +2981,6 @@ func BackupPartStartDataVector(builder *flatbuffers.Builder, numElems int) flatb
 func BackupPartEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
-
 type Frame struct {
 	_tab flatbuffers.Table
 }

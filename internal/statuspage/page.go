@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	clustertime "github.com/lockstep-rsm/lockstep/internal/clock"
 	"github.com/lockstep-rsm/lockstep/internal/events"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -152,6 +153,12 @@ func (p Page) notices() (all []notice) {
 		say("error", "The cluster is suspended: %s.", v.SuspendedFor)
 	} else if v.Suspended {
 		say("warning", "The cluster is suspended.")
+	}
+	if v.Waiting != "" && v.Waiting != v.SuspendedFor {
+		say("error", "This node: %s.", v.Waiting)
+	}
+	if v.ClockSkew.Abs() > clustertime.Tolerance {
+		say("warning", "This node's clock is %v off cluster time.", v.ClockSkew.Abs().Round(100*time.Millisecond))
 	}
 	if v.LowOnSpace {
 		say("error", "This node is low on disk space, and takes no messages while it leads.")

@@ -70,3 +70,10 @@ func TestWhatAnotherMemberSaysStaysText(t *testing.T) {
 	assert.NotContains(t, page.String(), "<b id")
 	assert.NotContains(t, page.String(), "javascript:")
 }
+
+func TestThePageSaysWhatTheNodeWaitsForAndThatItsClockIsOff(t *testing.T) {
+	var p Page
+	p.Vitals.Leader, p.Vitals.Ready = 1, true
+	p.Vitals.Waiting, p.Vitals.ClockSkew = "it waits for member 3", -2*time.Second
+	assert.Equal(t, []notice{{"error", "This node: it waits for member 3."}, {"warning", "This node's clock is 2s off cluster time."}}, p.notices())
+}

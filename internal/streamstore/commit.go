@@ -48,6 +48,14 @@ type staged struct {
 	atEnd      bool
 }
 
+// add copies a chunk, which goes at the stream's end or else into a hole.
+func (c *commit) add(st *state, chunk []byte, atEnd bool) staged {
+	c.chunks = append(c.chunks, chunk...)
+	return staged{state: st, start: len(c.chunks) - len(chunk), end: len(c.chunks), atEnd: atEnd}
+}
+
+func (c *commit) chunk(item staged) []byte { return c.chunks[item.start:item.end] }
+
 // change is a stream as a commit leaves it.
 type change struct {
 	state  *state
@@ -92,6 +100,9 @@ func (s *Store) begin(spare *commit) (c *commit, closed bool) {
 		// Only a stream that has a head is searched for what a crash has left unfinished.
 		c.changes = append(c.changes, change{state: st, record: st.next, ownTable: st.appended >= tableBytes && st.durable.Last > 0})
 		st.dirty, st.appended = false, 0
+	}
+	for i, item := range s.held {
+		s.held[i] = spare.add(item.state, c.chunk(item), true)
 	}
 	s.meta.Commits++
 	c.meta, s.pending, s.dirty, s.begun = s.meta, spare, s.dirty[:0], s.begun+1
@@ -144,7 +155,7 @@ func (s *Store) apply(c *commit) (err error) {
 		}
 	}
 	for _, item := range c.staged {
-		chunk := c.chunks[item.start:item.end]
+		chunk := c.chunk(item)
 		header := stream.Peek(chunk)
 		if key = chunkKey(key[:0], item.state.name, header.Last()); !item.atEnd || !ingested[item.state] {
 			_ = c.batch.Set(key, chunk, nil)
@@ -175,9 +186,9 @@ func (s *Store) ingest(db *pebble.DB, c *commit, st *state) error {
 	var key []byte
 	for _, item := range c.staged {
 		if item.state == st && item.atEnd && err == nil {
-			header := stream.Peek(c.chunks[item.start:item.end])
+			header := stream.Peek(c.chunk(item))
 			key = chunkKey(key[:0], st.name, header.Last())
-			err = table.Set(key, c.chunks[item.start:item.end])
+			err = table.Set(key, c.chunk(item))
 		}
 	}
 	if err = errors.Join(err, table.Close(), file.Close()); err != nil {

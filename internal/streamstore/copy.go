@@ -25,7 +25,7 @@ type View struct {
 	db pebble.Reader
 }
 
-// View covers all that was appended before the call. Close it before the store.
+// View covers all that was released before the call. Close it before the store.
 func (s *Store) View() (*View, error) {
 	if err := s.Sync(); err != nil || s.db.Load() == nil {
 		return new(View), err
@@ -154,7 +154,7 @@ func (im *importer) Chunk(chunk []byte) error {
 	defer s.mu.Unlock()
 	err := s.awaitRoom()
 	if c := stream.Peek(chunk); err == nil && im.state != nil && c.Last() <= im.state.next.Last {
-		s.stage(im.state, chunk, true)
+		s.stage(s.pending.add(im.state, chunk, true))
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func TestACopyHasOneCommitAndCountsHolesAsTrimmed(t *testing.T) {
 	publish := func(number uint64) {
 		var b stream.Builder
 		b.Add(number, ids.Call{Entry: ids.Position(10 * number), Index: 1}, int64(number), nil)
-		require.NoError(t, from.Append(b.Finish(nil, "s")))
+		require.NoError(t, publish(from, b.Finish(nil, "s")))
 	}
 	publish(1)
 	from.Join(30, 3, map[string]uint64{"s": 3})

@@ -52,7 +52,7 @@ func (s *Store) Fill(name string, chunks []byte) error {
 			return fmt.Errorf("events %d to %d of stream %q do not fit a hole from %d to %d; the replicas have published differently",
 				c.Events.First, c.Last(), name, hole.After+1, hole.Last)
 		}
-		s.stage(st, chunk, false)
+		s.stage(s.pending.add(st, chunk, false))
 		st.next.closeHole(c.Last())
 		hole.After, chunks = c.Last(), rest
 	}

@@ -161,3 +161,24 @@ func (s *Store) Locate(name string, time int64) (wire.Place, error) {
 	}
 	return wire.Place{Outcome: schema.OutcomeFound, After: from}, nil
 }
+
+// Last is the number of a stream's last event that has been released.
+func (s *Store) Last(name string) uint64 {
+	_, next := s.records(name)
+	return next.Last
+}
+
+// Find returns the chunk that has an event which has been released, unless it has been trimmed or is in a hole.
+func (s *Store) Find(name string, number uint64) (chunk stream.Chunk, found bool, _ error) {
+	if durable, _ := s.records(name); durable.Last < number {
+		if err := s.Sync(); err != nil {
+			return chunk, false, err
+		}
+	}
+	chunks, _, err := s.Read(name, number-1, nil)
+	if err != nil || len(chunks) == 0 {
+		return chunk, false, err
+	}
+	first, _ := stream.Split(chunks)
+	return stream.Peek(first), true, nil
+}

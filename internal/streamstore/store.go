@@ -1,7 +1,7 @@
 // Package streamstore keeps a replica's published events in Pebble.
 //
-// The agent only copies chunks into a batch, which one goroutine commits. Readers see nothing before it is
-// durable, so no crash, and no new build after it, can change an event that a subscriber has had.
+// The agent only copies chunks into a batch, which one goroutine commits once they are confirmed. Readers see nothing
+// before it is durable, so no crash, and no new build after it, can change an event that a subscriber has had.
 package streamstore
 
 import (
@@ -36,7 +36,9 @@ type Options struct {
 type Store struct {
 	options Options
 	// db is nil until there is something to write, so a service that never publishes has no database.
-	db      atomic.Pointer[pebble.DB]
+	db atomic.Pointer[pebble.DB]
+	// paths is set before db.
+	paths   []string
 	failure store.Failure
 	wake    chan struct{}
 	stopped chan struct{}
@@ -54,6 +56,9 @@ type Store struct {
 	// pending is the changes since the last commit began, which have touched the streams in dirty.
 	pending *commit
 	dirty   []*state
+	// held is the chunks that wait to be released, in order. Their heldBytes are in pending, which does not stage them.
+	held      []staged
+	heldBytes int
 	// oldest is no later than any chunk. It spares Trim a walk over what it has deleted.
 	oldest int64
 	// begun and done count the commits.
@@ -69,6 +74,8 @@ type state struct {
 	dirty         bool
 	// appended is the size of the pending chunks at its end.
 	appended int
+	// held counts the events beyond next.
+	held uint64
 }
 
 var errClosed = errors.New("the stream store is closed")
@@ -97,11 +104,17 @@ func (s *Store) openDatabase() (*pebble.DB, error) {
 	// Chunks are written once and read in order, and compressing them would cost more than all the rest.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.UniformDBCompressionSettings(sstable.NoCompression) })
 	db, err := store.OpenPebble(s.options.FS, s.options.Dir, options, &s.failure, s.options.Logger)
-	if err == nil {
-		options.EnsureDefaults()
-		s.tables = options.MakeWriterOptions(0, db.TableFormat())
-		s.db.Store(db)
+	if err != nil {
+		return nil, err
 	}
+	options.EnsureDefaults()
+	s.tables = options.MakeWriterOptions(0, db.TableFormat())
+	// Pebble keeps the options file that it has just written until it is opened again.
+	described, err := pebble.Peek(s.options.Dir, s.options.FS)
+	if err == nil {
+		s.paths = []string{s.options.Dir, described.OptionsFilename}
+	}
+	s.db.Store(db)
 	return db, err
 }
 
@@ -191,6 +204,14 @@ func (s *Store) fail(err error) error {
 	s.failure.Set(err)
 	signal(s.wake)
 	return s.Err()
+}
+
+// Paths lists the directory, and a file that stays in it, once there is a database.
+func (s *Store) Paths() []string {
+	if s.db.Load() == nil {
+		return nil
+	}
+	return s.paths
 }
 
 // Err is why the store has stopped working, or nil.

@@ -32,6 +32,12 @@ func open(t testing.TB, fs vfs.FS) *Store {
 	return s
 }
 
+// publish appends an entry's chunks, and releases them at once.
+func publish(s *Store, chunks []stream.Output) error {
+	defer s.Release(math.MaxInt64)
+	return s.Append(chunks)
+}
+
 // history is what a service has published. Entry i, from 1, has the time 10*i.
 type history struct {
 	entries [][]stream.Output
@@ -96,7 +102,7 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 			h, fs, peer := newHistory(random, 60), vfs.NewCrashableMem(), open(t, vfs.NewMem())
 			defer peer.Close()
 			for _, chunks := range h.entries {
-				require.NoError(t, peer.Append(chunks))
+				require.NoError(t, publish(peer, chunks))
 			}
 			require.NoError(t, peer.Sync())
 			s := open(t, fs)
@@ -164,6 +170,7 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 				default:
 					if applied++; ids.Position(applied) > stored && len(h.entries[applied-1]) > 0 {
 						require.NoError(t, s.Append(h.entries[applied-1]))
+						s.Release(ids.Position(max(applied-random.IntN(4), 0)))
 					}
 				}
 			}
@@ -196,7 +203,7 @@ func TestAWaitingReaderIsWokenAndThenForgotten(t *testing.T) {
 	defer s.Close()
 	changed, forget := s.Watch("a", 0)
 	_, forgetOther := s.Watch("never published", 0)
-	require.NoError(t, s.Append(oneEvent(1)))
+	require.NoError(t, publish(s, oneEvent(1)))
 	<-changed
 	assert.EqualValues(t, 1, requireRead(t, s, "a", 0).After)
 	forget()
@@ -204,10 +211,28 @@ func TestAWaitingReaderIsWokenAndThenForgotten(t *testing.T) {
 	assert.Empty(t, s.watches)
 }
 
+func TestAnEventIsNeitherReadNorStoredBeforeItIsReleased(t *testing.T) {
+	fs := vfs.NewMem()
+	s := open(t, fs)
+	for n := range uint64(3) {
+		require.NoError(t, s.Append(oneEvent(n+1)))
+	}
+	for n := range uint64(3) {
+		s.Release(ids.Position(n))
+		require.NoError(t, s.Sync())
+		assert.Equal(t, n, requireRead(t, s, "a", 0).After)
+	}
+	s.Close()
+	s = open(t, fs)
+	defer s.Close()
+	assert.EqualValues(t, 2, s.Join(0, 0, nil))
+	assert.EqualValues(t, 2, requireRead(t, s, "a", 0).After)
+}
+
 func TestStreamsThatDoNotFitAreRefused(t *testing.T) {
 	fs := vfs.NewMem()
 	s := open(t, fs)
-	require.NoError(t, s.Append(oneEvent(1)))
+	require.NoError(t, publish(s, oneEvent(1)))
 	require.NoError(t, s.Sync())
 	require.ErrorContains(t, s.Append(oneEvent(3)), `stream "a" ends with event 1`)
 	s.Close()
@@ -219,7 +244,7 @@ func TestStreamsThatDoNotFitAreRefused(t *testing.T) {
 
 	s = open(t, fs)
 	s.meta.Version++
-	require.NoError(t, s.Append(oneEvent(2)))
+	require.NoError(t, publish(s, oneEvent(2)))
 	s.Close()
 	_, err = Open(options(fs))
 	require.ErrorIs(t, err, disk.ErrNewer)
@@ -246,10 +271,10 @@ func TestAPowerCutAtAnyStepOfALargeCommitLeavesAllOfItOrNothing(t *testing.T) {
 		mu.Unlock()
 		return nil
 	})))
-	require.NoError(t, s.Append(oneEvent(1)))
+	require.NoError(t, publish(s, oneEvent(1)))
 	require.NoError(t, s.Sync())
 	cutting.Store(true)
-	require.NoError(t, s.Append(bulk(2, 100)))
+	require.NoError(t, publish(s, bulk(2, 100)))
 	require.NoError(t, s.Sync())
 	require.EqualValues(t, 1, s.db.Load().Metrics().Ingest.Count)
 	s.Close()
@@ -261,7 +286,7 @@ func TestAPowerCutAtAnyStepOfALargeCommitLeavesAllOfItOrNothing(t *testing.T) {
 		outcomes[durable.Last] = true
 		// A new build would cut other chunks.
 		for n := durable.Last + 1; n <= 101; n++ {
-			require.NoError(t, s.Append(oneEvent(n)))
+			require.NoError(t, publish(s, oneEvent(n)))
 		}
 		require.NoError(t, s.Sync())
 		for after := uint64(0); after < 101; {
@@ -281,10 +306,36 @@ func TestALargeCommitIsReadBackFromARealDisk(t *testing.T) {
 	require.NoError(t, err)
 	defer s.Close()
 	for _, chunks := range [][]stream.Output{oneEvent(1), bulk(2, 100), bulk(102, 1)} {
-		require.NoError(t, s.Append(chunks))
+		require.NoError(t, publish(s, chunks))
 		require.NoError(t, s.Sync())
 	}
 	for after := range uint64(102) {
 		require.Greater(t, requireRead(t, s, "a", after).After, after)
+	}
+}
+
+func TestARewoundStoreTakesTheLaterEntriesAgain(t *testing.T) {
+	h, fs := newHistory(rand.New(rand.NewPCG(1, 0)), 20), vfs.NewMem()
+	s := open(t, fs)
+	for _, chunks := range h.entries {
+		require.NoError(t, publish(s, chunks))
+	}
+	whole := s.meta.Bytes
+	s.Close()
+	s = open(t, fs)
+	require.NoError(t, s.Rewind(12))
+	s.Close()
+
+	s = open(t, fs)
+	defer s.Close()
+	require.EqualValues(t, 12, s.Join(0, 0, nil))
+	require.Equal(t, h.heads[12], s.Reconcile(h.heads[12]))
+	for _, chunks := range h.entries[12:] {
+		require.NoError(t, publish(s, chunks))
+	}
+	require.NoError(t, s.Sync())
+	require.Equal(t, whole, s.meta.Bytes)
+	for _, name := range names {
+		requireRead(t, s, name, h.heads[12][name])
 	}
 }

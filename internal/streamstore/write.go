@@ -12,10 +12,14 @@ import (
 // maxPendingBytes is where the agent waits for the disk.
 const maxPendingBytes = 2 * commitBytes
 
-// Join notes as missing whatever an image covers and the store does not.
+// Join drops what is held, and notes as missing whatever an image covers and the store does not.
 func (s *Store) Join(position ids.Position, time int64, heads map[string]uint64) ids.Position {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, item := range s.held {
+		item.state.held = 0
+	}
+	s.held, s.heldBytes = nil, 0
 	if position <= s.meta.Through {
 		return s.meta.Through
 	}
@@ -47,7 +51,7 @@ func (s *Store) Reconcile(replayed map[string]uint64) map[string]uint64 {
 	return heads
 }
 
-// Append copies the chunks of one entry, which are committed together.
+// Append copies the chunks of one entry, and holds them until Release.
 func (s *Store) Append(chunks []stream.Output) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,19 +60,39 @@ func (s *Store) Append(chunks []stream.Output) error {
 	}
 	for _, out := range chunks {
 		st, c := s.state(out.Stream), stream.Peek(out.Chunk)
-		if c.Events.First != st.next.Last+1 {
-			return s.fail(fmt.Errorf("stream %q ends with event %d, and entry %d publishes event %d", out.Stream, st.next.Last, c.Entry, c.Events.First))
+		if last := st.next.Last + st.held; c.Events.First != last+1 {
+			return s.fail(fmt.Errorf("stream %q ends with event %d, and entry %d publishes event %d", out.Stream, last, c.Entry, c.Events.First))
 		}
-		s.stage(st, out.Chunk, true)
-		if st.next.Last, s.meta.Through = c.Last(), c.Entry; s.watches[out.Stream] != nil {
-			signal(s.wake)
-		}
+		s.held = append(s.held, s.pending.add(st, out.Chunk, true))
+		st.held, s.heldBytes = st.held+uint64(c.Events.Count), s.heldBytes+len(out.Chunk)
 	}
 	return nil
 }
 
+// Release lets the chunks through an entry into the next commit.
+func (s *Store) Release(position ids.Position) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := 0
+	for ; n < len(s.held); n++ {
+		item := s.held[n]
+		st, c := item.state, stream.Peek(s.pending.chunk(item))
+		if c.Entry > position {
+			break
+		}
+		st.held, s.heldBytes = st.held-uint64(c.Events.Count), s.heldBytes-(item.end-item.start)
+		st.next.Last, s.meta.Through = c.Last(), c.Entry
+		s.stage(item)
+		if s.watches[st.name] != nil {
+			signal(s.wake)
+		}
+	}
+	s.held = slices.Delete(s.held, 0, n)
+}
+
+// awaitRoom does not count what is held, which may be waiting for an entry that the agent has yet to read.
 func (s *Store) awaitRoom() error {
-	for len(s.pending.chunks) > maxPendingBytes && s.usable() == nil {
+	for len(s.pending.chunks)-s.heldBytes > maxPendingBytes && len(s.dirty) > 0 && s.usable() == nil {
 		s.committed.Wait()
 	}
 	return s.usable()
@@ -81,18 +105,18 @@ func (s *Store) usable() error {
 	return s.Err()
 }
 
-// stage copies a chunk, which goes at the stream's end or else into a hole.
-func (s *Store) stage(st *state, chunk []byte, atEnd bool) {
-	p := s.pending
-	p.staged = append(p.staged, staged{state: st, start: len(p.chunks), end: len(p.chunks) + len(chunk), atEnd: atEnd})
-	if p.chunks = append(p.chunks, chunk...); len(p.chunks) >= commitBytes {
+// stage makes a chunk part of the next commit.
+func (s *Store) stage(item staged) {
+	p, size := s.pending, item.end-item.start
+	p.staged = append(p.staged, item)
+	if len(p.chunks) >= commitBytes {
 		signal(s.wake)
 	}
-	if atEnd {
-		st.appended += len(chunk)
+	if item.atEnd {
+		item.state.appended += size
 	}
-	s.meta.Bytes, s.oldest = s.meta.Bytes+int64(len(chunk)), min(s.oldest, stream.Peek(chunk).Time)
-	s.touch(st)
+	s.meta.Bytes, s.oldest = s.meta.Bytes+int64(size), min(s.oldest, stream.Peek(p.chunk(item)).Time)
+	s.touch(item.state)
 }
 
 func (s *Store) touch(st *state) {
@@ -101,7 +125,7 @@ func (s *Store) touch(st *state) {
 	}
 }
 
-// Sync returns once every change made before it is durable.
+// Sync returns once all that was released, or otherwise changed, before it is durable.
 func (s *Store) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,12 +2,13 @@ package wire
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// The commands of an AdminRequest. Any node answers CommandStatus; the others go to the leader.
+// The commands of an AdminRequest. Any node answers CommandStatus and CommandAcceptLoss; the others go to the leader.
 const (
 	CommandStatus   = "status"
 	CommandSnapshot = "snapshot"
@@ -15,6 +16,9 @@ const (
 	CommandResume   = "resume"
 	CommandShutdown = "shutdown"
 	CommandActivate = "activate"
+
+	CommandAcceptClock = "accept-clock"
+	CommandAcceptLoss  = "accept-loss"
 )
 
 // AdminRequest is the only frame of an operator's connection.
@@ -43,6 +47,13 @@ type Applied struct {
 // Activation is the arguments of CommandActivate.
 type Activation struct {
 	Version uint32 `json:"version"`
+}
+
+// AcceptLoss is the arguments of CommandAcceptLoss. Every member is sent it without Final, and then with.
+type AcceptLoss struct {
+	// Term is the highest that any of them has.
+	Term  ids.Term `json:"term"`
+	Final bool     `json:"final,omitempty"`
 }
 
 // StatusResult is the result of CommandStatus.
@@ -76,6 +87,8 @@ type MemberStatus struct {
 	CommitPosition ids.Position `json:"commit_position"`
 	// AppliedPosition is the last entry that its service has been given.
 	AppliedPosition ids.Position `json:"applied_position"`
+	// ConfirmedPosition is the last entry whose output may leave the node, since a majority has computed the same.
+	ConfirmedPosition ids.Position `json:"confirmed_position"`
 	// FirstPosition is the oldest entry still in its log.
 	FirstPosition ids.Position `json:"first_position"`
 	// ImagePosition and ImageDigest, a SHA-256 in hex, describe its newest image.
@@ -94,6 +107,12 @@ type MemberStatus struct {
 	Suspended bool `json:"suspended"`
 	// SuspendedFor says why, unless an operator asked for it.
 	SuspendedFor string `json:"suspended_for,omitempty"`
-	// Quarantine lists the messages that it has been told to skip.
+	// InDoubt says that the node may have lost its last writes, and has not caught up with a leader since.
+	InDoubt bool `json:"in_doubt,omitempty"`
+	// ClockSkew is how far its wall clock is ahead of cluster time. In JSON it is nanoseconds.
+	ClockSkew time.Duration `json:"clock_skew"`
+	// Waiting says whom the node waits for and why, if it cannot be sure that going on is safe.
+	Waiting string `json:"waiting,omitempty"`
+	// Quarantine lists the calls of hooks that it has been told to skip.
 	Quarantine []batch.Quarantine `json:"quarantine,omitempty"`
 }

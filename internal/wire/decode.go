@@ -23,12 +23,12 @@ func frameOf(body ...flat.Field) flat.Layout { return flat.Layout{flat.U8, flat.
 
 var layouts = [...]flat.Layout{
 	schema.BodyNONE:      frameOf(),
-	schema.BodyConnect:   frameOf(flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U32, flat.U32),
+	schema.BodyConnect:   frameOf(flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U64, flat.U64, flat.U64),
 	schema.BodyConnected: frameOf(flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32, flat.U32, flat.Strings, flat.U32, flat.U64),
 	schema.BodyRedirect:  frameOf(flat.Bytes),
 	schema.BodyRefused:   frameOf(flat.U8, flat.Bytes),
 	schema.BodyIngress:   frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64),
-	schema.BodyEgress:    frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32),
+	schema.BodyEgress:    frameOf(flat.U64, flat.U32, flat.Bytes, flat.U64, flat.U64, flat.U64, flat.U32, flat.U32, flat.U64, flat.U64, flat.U64),
 	schema.BodyClose:     frameOf(),
 	schema.BodyClosed:    frameOf(flat.U8, flat.U32, flat.Bytes, flat.U64, flat.U64),
 	schema.BodyRelease:   frameOf(),
@@ -40,7 +40,7 @@ var layouts = [...]flat.Layout{
 
 	schema.BodyRead:      frameOf(flat.Bytes),
 	schema.BodyReading:   frameOf(flat.Bytes, flat.U64, flat.Strings),
-	schema.BodySubscribe: frameOf(flat.Bytes, flat.U64),
+	schema.BodySubscribe: frameOf(flat.Bytes, flat.U64, flat.U64, flat.U64),
 	schema.BodyEvents:    frameOf(flat.Bytes),
 	schema.BodyLocate:    frameOf(flat.Bytes, flat.U64),
 	schema.BodyPlace:     frameOf(flat.U8, flat.U64),
@@ -102,6 +102,7 @@ func (f Frame) Connect() (Connect, error) {
 			Disconnect: time.Duration(t.DisconnectTimeoutMs()) * time.Millisecond,
 			Expiry:     time.Duration(t.TimeoutMs()) * time.Millisecond,
 		},
+		Seen: Seen{Term: ids.Term(t.SeenTerm()), Position: ids.Position(t.SeenPosition()), Digest: t.SeenDigest()},
 	}
 	if err := errors.Join(CheckSessionName(c.Name), CheckTimeout(c.Timeouts.Disconnect), CheckTimeout(c.Timeouts.Expiry)); err != nil {
 		return Connect{}, fmt.Errorf("%w: %w", ErrMalformed, err)
@@ -187,6 +188,7 @@ func (f Frame) Egress() (Egress, error) {
 	return Egress{
 		Replies: replies, Applied: t.Applied(), LastReply: t.LastReply(), Credit: t.Credit(),
 		MaxMessageBytes: int(t.MaxMessageBytes()), AckBytes: int(t.AckBytes()),
+		Seen: Seen{Term: ids.Term(t.SeenTerm()), Position: ids.Position(t.SeenPosition()), Digest: t.SeenDigest()},
 	}, nil
 }
 

@@ -55,6 +55,15 @@ type Connect struct {
 	// FirstReply is the first that the connection is to carry, or 0 for the oldest that is kept.
 	FirstReply uint64
 	Timeouts   batch.Timeouts
+	// Seen is where the last that this client was told came from, or zero.
+	Seen Seen
+}
+
+// Seen names an entry of one history, and the digest of all output up to it.
+type Seen struct {
+	Term     ids.Term
+	Position ids.Position
+	Digest   uint64
 }
 
 // The bounds of the timeouts that a session may ask for.
@@ -101,6 +110,8 @@ type Egress struct {
 	Credit uint64
 	// MaxMessageBytes and AckBytes, unless 0, replace those of Connected.
 	MaxMessageBytes, AckBytes int
+	// Seen, unless its Term is 0, is for the next Connect.
+	Seen Seen
 }
 
 // Closed says that the session has ended. Replies up to LastReply may still follow.

@@ -38,8 +38,8 @@ func encodeAny(t *testing.T, value any) []byte {
 		return e.Read(string(v))
 	case Reading:
 		return e.Reading(v)
-	case subscribe:
-		return e.Subscribe(v.stream, v.after)
+	case Subscribe:
+		return e.Subscribe(v)
 	case events:
 		return e.Events([]byte(v.chunks))
 	case locate:

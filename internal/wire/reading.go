@@ -79,21 +79,32 @@ func (f Frame) Reading() Reading {
 }
 
 // Subscribe asks for a stream's events after a number.
-func (e *Encoder) Subscribe(name string, after uint64) []byte {
+type Subscribe struct {
+	Stream string
+	After  uint64
+	// SeenPosition, unless 0, and SeenTime are the entry and the time that the client has for the event of that number.
+	SeenPosition ids.Position
+	SeenTime     int64
+}
+
+// Subscribe encodes f.
+func (e *Encoder) Subscribe(f Subscribe) []byte {
 	b := e.start()
-	text := b.CreateString(name)
+	text := b.CreateString(f.Stream)
 	schema.SubscribeStart(b)
-	schema.SubscribeAddAfter(b, after)
+	schema.SubscribeAddAfter(b, f.After)
+	schema.SubscribeAddSeenPosition(b, uint64(f.SeenPosition))
+	schema.SubscribeAddSeenTime(b, f.SeenTime)
 	schema.SubscribeAddStream(b, text)
 	return e.finish(schema.BodySubscribe, schema.SubscribeEnd(b))
 }
 
 // Subscribe decodes the frame.
-func (f Frame) Subscribe() (name string, after uint64, err error) {
+func (f Frame) Subscribe() (Subscribe, error) {
 	var t schema.Subscribe
 	t.Init(f.body.Bytes, f.body.Pos)
-	name, err = streamName(t.Stream())
-	return name, t.After(), err
+	name, err := streamName(t.Stream())
+	return Subscribe{Stream: name, After: t.After(), SeenPosition: ids.Position(t.SeenPosition()), SeenTime: t.SeenTime()}, err
 }
 
 func streamName(text []byte) (string, error) {

@@ -33,11 +33,7 @@ type token string
 
 // These stand for the frames whose decoders return no struct.
 type (
-	readOf    string
-	subscribe struct {
-		stream string
-		after  uint64
-	}
+	readOf string
 	locate struct {
 		stream string
 		time   int64
@@ -75,12 +71,12 @@ type sample struct {
 func samples() []sample {
 	cluster := ids.Cluster{Name: "c", Incarnation: 9}
 	connect := Connect{Cluster: cluster, Session: 1, Token: [TokenBytes]byte{1, 2}, Connection: 3, Received: 4,
-		Name: "n", FirstReply: 5, Timeouts: batch.Timeouts{Disconnect: time.Second, Expiry: time.Hour}}
+		Name: "n", FirstReply: 5, Timeouts: batch.Timeouts{Disconnect: time.Second, Expiry: time.Hour}, Seen: Seen{6, 7, 8}}
 	connected := Connected{Cluster: cluster, Session: 1, Applied: 2, MaxMessageBytes: 3, Keepalive: time.Second, AckBytes: 5, Addresses: []string{"a:1", "b:2"},
 		Heartbeat: time.Millisecond, FirstReply: 6}
 	refused := Refused{Code: schema.RefusalMalformed, Text: "no"}
 	ingress := Ingress{Messages: runOf(0, 3), Received: 1, Credit: 2}
-	egress := Egress{Replies: runOf(8, 11), Applied: 1, LastReply: 2, Credit: 3}
+	egress := Egress{Replies: runOf(8, 11), Applied: 1, LastReply: 2, Credit: 3, Seen: Seen{4, 5, 6}}
 	closed := Closed{Reason: closing.Reason{Cause: closing.ByService, Code: 1, Text: "bye"}, Applied: 2, LastReply: 3}
 	reading := Reading{Cluster: cluster, Addresses: []string{"a:1", "b:2"}}
 	place := Place{Outcome: schema.OutcomeBehind, After: 1}
@@ -109,7 +105,7 @@ func samples() []sample {
 		{new(Encoder).Wait(), schema.BodyWait},
 		{new(Encoder).Read("c"), readOf("c")},
 		{new(Encoder).Reading(reading), reading},
-		{new(Encoder).Subscribe("s", 1), subscribe{"s", 1}},
+		{new(Encoder).Subscribe(Subscribe{"s", 1, 2, 3}), Subscribe{"s", 1, 2, 3}},
 		{new(Encoder).Events(chunk), events{string(chunk), []string{"one", ""}}},
 		{new(Encoder).Locate("s", -1), locate{"s", -1}},
 		{new(Encoder).Place(place), place},
@@ -149,8 +145,7 @@ func decodeAll(buf []byte) (any, error) {
 	case schema.BodyReading:
 		return f.Reading(), nil
 	case schema.BodySubscribe:
-		name, after, err := f.Subscribe()
-		return subscribe{name, after}, err
+		return f.Subscribe()
 	case schema.BodyEvents:
 		return decodeEvents(f)
 	case schema.BodyLocate:

@@ -5,11 +5,9 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
@@ -67,7 +65,6 @@ func (l *life) environment() environment.Environment {
 	env := environment.From(context.Background())
 	env.FS = workload.WatchImages(hookedFS{FS: l.disk, before: l.before, cutting: &l.rig.mu}, config.ID, l.record)
 	env.SegmentBytes = l.rig.segmentBytes
-	env.Now = func() time.Time { return workload.Clock(history.Now()) }
 	env.DialPeer = l.dial
 	env.Listen = func(address string) (net.Listener, error) {
 		if address == config.Members[config.ID-1].ClientAddress {

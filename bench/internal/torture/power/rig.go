@@ -80,6 +80,7 @@ func (r *rig) format(nodes int, snapshotBytes int64) error {
 		config := cluster.Config{
 			Cluster: "torture", ID: m.ID, Dir: fmt.Sprint("/node-", m.ID), Members: members,
 			ElectionTimeout: electionTimeout, SnapshotBytes: snapshotBytes, SessionTimeout: 5 * time.Second,
+			Clock: func() time.Time { return workload.Clock(history.Now()) },
 		}
 		disk, env := vfs.NewCrashableMem(), environment.From(r.ctx)
 		env.FS = disk

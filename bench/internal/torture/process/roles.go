@@ -62,7 +62,6 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 	offset.Store(int64(spec.ClockOffset))
 	env := environment.From(context.Background())
 	env.FS, env.SegmentBytes = workload.WatchImages(env.FS, spec.ID, record), spec.Settings.SegmentBytes
-	env.Now = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
 	env.Listen = func(address string) (net.Listener, error) {
 		if address == spec.Members[spec.ID-1].ClientAddress {
 			return net.FileListener(os.NewFile(clientsFD, "clients"))
@@ -73,6 +72,7 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(spec.Routes[address], address))
 	}
 	config := spec.config()
+	config.Clock = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
 	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return false }), nil))
 	config.Logger.Info("starting")
 	// On an empty directory the start lasts until the node is invited, and the order to finish may come first.

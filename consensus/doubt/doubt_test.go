@@ -1,0 +1,103 @@
+package doubt
+
+import (
+	"math/bits"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+func TestAMemberIsSureOnlyOfTheFilesThatItLeft(t *testing.T) {
+	reboot, stop := func(f *Found) { f.Boot++ }, func(f *Found) { f.Note.Stopped = true }
+	for name, c := range map[string]struct {
+		changes []func(*Found)
+		want    Reason
+	}{
+		"its process was killed":               {},
+		"it was killed between write and note": {[]func(*Found){func(f *Found) { f.End.Offset++ }}, ""},
+		"it was stopped, and then its machine": {[]func(*Found){stop, reboot}, ""},
+		"its owner was changed after a stop":   {[]func(*Found){stop, func(f *Found) { f.Changed = f.Changed.Add(time.Hour) }}, ""},
+		"the power failed":                     {[]func(*Found){reboot}, Rebooted},
+		"the power failed early in a run":      {[]func(*Found){stop, reboot, func(f *Found) { f.Run++ }}, Rebooted},
+		"the system names no boot":             {[]func(*Found){func(f *Found) { f.Boot, f.Note.Boot = 0, 0 }}, Rebooted},
+		"its log is short":                     {[]func(*Found){stop, func(f *Found) { f.End.Offset-- }}, Short},
+		"it was copied":                        {[]func(*Found){stop, func(f *Found) { f.File++ }}, Copied},
+		"a copy was written over it":           {[]func(*Found){func(f *Found) { f.Changed = f.Changed.Add(time.Minute) }}, Copied},
+		"the note is gone":                     {[]func(*Found){func(f *Found) { f.Note = nil }}, NoNote},
+	} {
+		f := Found{Note: &Note{Boot: 1, File: 2, Run: 3, Time: 1e18}, Boot: 1, File: 2, Run: 3, Changed: time.Unix(0, 1e18)}
+		f.End.Offset, f.Note.End.Offset = 64, 64
+		for _, change := range c.changes {
+			change(&f)
+		}
+		assert.Equal(t, c.want, f.Judge(), name)
+	}
+}
+
+// Whichever majority has acked an entry, and whichever one member in doubt has lost it, a safe election includes a
+// member that has it. And every election that holds for is safe, so the rule asks no more than it must.
+func TestAnElectionIsSafeJustIfNoOneHarmedDiskCouldHideAnEntry(t *testing.T) {
+	for voters := 2; voters <= 6; voters++ {
+		majority, sets := voters/2+1, uint(1)<<voters
+		for granting := uint(1); granting < sets; granting += 2 { // the candidate is the first
+			for doubting := range sets {
+				var e Election
+				for voter := 1; voter < voters; voter++ {
+					if granting>>voter&1 == 1 {
+						e.Grant(1, ids.Replica(voter), doubting>>voter&1 == 1)
+					}
+				}
+				hidden := false
+				for acked := range sets {
+					holders := acked & granting
+					lost := holders == 0 || (bits.OnesCount(holders) == 1 && holders&doubting != 0)
+					hidden = hidden || (bits.OnesCount(acked) >= majority && lost)
+				}
+				require.Equal(t, !hidden, e.IsSafe(voters, doubting&1 == 1), "%d voters, granting %b, in doubt %b", voters, granting, doubting)
+			}
+		}
+	}
+}
+
+func TestVotesOfDifferentTermsDoNotAddUp(t *testing.T) {
+	var e Election
+	e.Grant(4, 2, true)
+	assert.True(t, e.Grant(5, 3, true))
+	assert.False(t, e.Grant(4, 2, true))
+	assert.False(t, e.IsSafe(3, true))
+	e.Grant(5, 2, true)
+	assert.True(t, e.IsSafe(3, true))
+	e.Forget(3)
+	assert.False(t, e.IsSafe(3, true))
+}
+
+func TestAMemberInDoubtFollowsNoLeaderThatItMayHaveHelpedToDepose(t *testing.T) {
+	assert.False(t, MayFollow(3, 3, []ids.Term{3}))
+	assert.False(t, MayFollow(3, 3, []ids.Term{3, 4}))
+	assert.True(t, MayFollow(4, 3, []ids.Term{3, 4}))
+	assert.True(t, MayFollow(3, 5, []ids.Term{3, 3, 2}))
+	assert.True(t, MayFollow(3, 2, []ids.Term{3}))
+}
+
+func TestAHistoryOverrulesOnlyWhatALaterTermHasReplaced(t *testing.T) {
+	var h History
+	for _, p := range []Point{{5, 104}, {2, 4}, {7, 200}, {5, 101}} {
+		assert.True(t, h.Add(p))
+	}
+	assert.False(t, h.Add(Point{5, 150}))
+	_, overruled := h.Overrules(Point{3, 100})
+	assert.False(t, overruled)
+	by, overruled := h.Overrules(Point{3, 250})
+	assert.True(t, overruled)
+	assert.Equal(t, Point{5, 101}, by)
+
+	for term := range ids.Term(keptTerms) {
+		h.Add(Point{term + 10, ids.Position(term) + 300})
+	}
+	assert.False(t, h.Add(Point{6, 150}), "it is older than all that are kept")
+	assert.Equal(t, Point{10, 300}, h[keptTerms-1])
+}

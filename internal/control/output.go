@@ -1,0 +1,112 @@
+package control
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+)
+
+// Confirmer hears of the agent's digests, and releases its Output. Only the agent calls it. After a method has
+// returned false the replica has diverged, and applies nothing more.
+type Confirmer interface {
+	// Loaded gives the digest in an image, or 0 at the start of the log.
+	Loaded(position ids.Position, digest uint64) bool
+	// Recorded gives the record in the entry that is about to be applied.
+	Recorded(confirm.Record) bool
+	// Applied comes when all of an entry's output is held.
+	Applied(position ids.Position, digest uint64) bool
+}
+
+// trusting is the Confirmer of an agent outside a node, which has nobody to ask.
+type trusting struct{ output *Output }
+
+func (t trusting) Loaded(position ids.Position, digest uint64) bool {
+	return t.Applied(position, digest)
+}
+
+func (trusting) Recorded(confirm.Record) bool { return true }
+
+func (t trusting) Applied(position ids.Position, _ uint64) bool {
+	t.output.Release(position)
+	return true
+}
+
+// Output holds what the agent has for the outside until its entry is released. The agent adds to it in the order of
+// the entries, and any goroutine may release.
+type Output struct {
+	released atomic.Uint64
+	// onRelease is told of each step forward.
+	onRelease func()
+
+	mu       sync.Mutex
+	outboxes []HeldOutbox
+	effects  []heldEffect
+}
+
+// HeldOutbox is an outbox as an entry has left it.
+type HeldOutbox struct {
+	Outbox *outbox.Outbox
+	Mark   outbox.Mark
+}
+
+type heldEffect struct {
+	position ids.Position
+	do       func()
+}
+
+// Released is the last entry whose output has been let out.
+func (o *Output) Released() ids.Position { return ids.Position(o.released.Load()) }
+
+// HoldOutboxes copies the list. It must come before the entry is released.
+func (o *Output) HoldOutboxes(outboxes []HeldOutbox) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.outboxes = append(o.outboxes, outboxes...)
+}
+
+// Hold has do called once an entry is released, after that entry's outboxes have been. It may be called at once.
+func (o *Output) Hold(position ids.Position, do func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if position <= o.Released() {
+		do()
+	} else {
+		o.effects = append(o.effects, heldEffect{position, do})
+	}
+}
+
+// Drop forgets all that is held, for a replica that is being replaced.
+func (o *Output) Drop() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.outboxes, o.effects = nil, nil
+}
+
+// Release lets out all through an entry. It may wait for the module to take an event, so the module's loop must
+// not call it.
+func (o *Output) Release(position ids.Position) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if position <= o.Released() {
+		return
+	}
+	n := 0
+	for ; n < len(o.outboxes) && o.outboxes[n].Mark.Position <= position; n++ {
+		o.outboxes[n].Outbox.Release(o.outboxes[n].Mark)
+	}
+	o.outboxes = slices.Delete(o.outboxes, 0, n)
+	for n = 0; n < len(o.effects) && o.effects[n].position <= position; n++ {
+		o.effects[n].do()
+	}
+	o.effects = slices.Delete(o.effects, 0, n)
+	o.released.Store(uint64(position))
+	o.onRelease()
+}
+
+// ErrDeferred is the outcome of a snapshot that had to wait for a release.
+var ErrDeferred = errors.New("the output up to there is not confirmed yet, so the image is taken later")

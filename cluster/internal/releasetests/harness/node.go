@@ -26,11 +26,11 @@ func runNode(ctx context.Context, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	env.Now = func() time.Time { return time.Now().Add(*offset) }
 	config, err := cluster.LoadConfig(flags.Arg(0))
 	if err != nil {
 		return err
 	}
+	setClock(&config, &env, func() time.Time { return time.Now().Add(*offset) })
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // an error is an end too
 		os.Exit(1)

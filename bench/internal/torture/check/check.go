@@ -57,8 +57,9 @@ func (e *evidence) summary() string {
 			changes++
 		}
 	}
-	return fmt.Sprintf("%d faults, %d messages, %d timers, %d events, %d queries, %d changes, %d sessions, %d terms, %d handovers, %d images, %d installs",
-		len(history.Of[history.Fault](h)), messages, timers, events, len(history.Of[workload.Answered](h)), changes, len(e.sessions), terms,
+	return fmt.Sprintf("%d faults, %d wrong replicas, %d harmed disks, %d messages, %d timers, %d events, %d queries, %d changes, %d sessions, %d terms, %d handovers, %d images, %d installs",
+		len(history.Of[history.Fault](h)), len(history.Of[workload.WentWrong](h)), len(history.Of[workload.Harmed](h)),
+		messages, timers, events, len(history.Of[workload.Answered](h)), changes, len(e.sessions), terms,
 		len(history.Of[client.Handover](h)), len(history.Of[workload.Image](h)), len(history.Of[workload.Replaced](h)))
 }
 

@@ -109,13 +109,14 @@ func record[T any](h *history.History, events ...T) {
 	}
 }
 
+var refusesPeer2 = w.Logged{Member: 1, Text: `level=WARN msg="a peer is refused: it is an older copy" member=1 peer=2`}
+
 func TestASoundHistoryPasses(t *testing.T) {
 	require.Empty(t, soundStory().judge(t))
 
-	stepped := soundStory()
-	stepped.calls[closing].Time += int64(time.Hour)
-	stepped.more = []any{w.ClockSet{Offset: time.Hour}}
-	require.Empty(t, stepped.judge(t))
+	harmed := soundStory()
+	harmed.more = []any{w.Harmed{Member: 2}, refusesPeer2}
+	require.Empty(t, harmed.judge(t))
 }
 
 func TestEachCheckCatchesWhatItIsFor(t *testing.T) {
@@ -145,7 +146,7 @@ func TestEachCheckCatchesWhatItIsFor(t *testing.T) {
 		{"replies", "missing from its Call", func(s *story) { s.more = []any{w.Confirmed{Session: 1, Number: 1, ByCall: true}} }},
 		{"linearizable", "a stale read", func(s *story) { s.calls[read].Offers[0].Reply.Value, s.received[2].Reply.Value = 0, 0 }},
 		{"time", "back", func(s *story) { s.calls[closing].Time = at(0) }},
-		{"time", "ahead of every clock", func(s *story) { s.calls[closing].Time += int64(time.Hour) }},
+		{"time", "ahead of the true time", func(s *story) { s.calls[closing].Time += int64(time.Hour) }},
 		{"timers", "early", func(s *story) { s.calls[firing].Time-- }},
 		{"timers", "lost", func(s *story) { s.calls = slices.Delete(s.calls, firing, firing+1) }},
 		{"timers", "twice", func(s *story) { s.calls = slices.Insert(s.calls, firing, s.calls[firing]) }},
@@ -175,6 +176,7 @@ func TestEachCheckCatchesWhatItIsFor(t *testing.T) {
 		{"config-reads", "made up", func(s *story) { s.more = []any{w.Consulted{Value: client.Value{Version: 1}}} }},
 		{"images", "differ", func(s *story) { s.images[1].Digest = "b" }},
 		{"undamaged", "a repair", func(s *story) { s.more = []any{w.Logged{Text: `level=WARN msg="an image is damaged"`}} }},
+		{"undamaged", "of a member that was not harmed", func(s *story) { s.more = []any{w.Harmed{Member: 3}, refusesPeer2} }},
 		{"work", "no faults", func(s *story) { s.faults = nil }},
 		{"work", "no images", func(s *story) { s.images = nil }},
 		{"work", "no answers", func(s *story) { s.received, s.ended.RepliesLost = nil, true }},

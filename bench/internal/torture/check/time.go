@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/service"
 )
@@ -15,23 +14,19 @@ func init() {
 	add("timers", timers)
 }
 
-// clusterTime never goes back, and is never ahead of all that any clock has shown.
+// allowedLead is how far cluster time may be ahead of the true time: a clock that is less wrong passes for right.
+const allowedLead = time.Second
+
+// clusterTime never goes back, and follows no wrong clock.
 func clusterTime(e *evidence) error {
 	for i := 1; i < len(e.calls); i++ {
 		if back := e.calls[i-1].Time - e.calls[i].Time; back > 0 {
 			return fmt.Errorf("cluster time went back by %v at %v", time.Duration(back), e.calls[i].Position)
 		}
 	}
-	steps := history.Of[workload.ClockSet](e.History)
 	for _, a := range e.applied {
-		var offset time.Duration
-		for _, step := range steps {
-			if step.At <= a.At {
-				offset = max(offset, step.Offset)
-			}
-		}
-		if ahead := time.Unix(0, a.Call.Time).Sub(workload.Clock(a.At).Add(offset)); ahead > 0 {
-			return fmt.Errorf("cluster time at %v is %v ahead of every clock", a.Call.Position, ahead)
+		if ahead := time.Unix(0, a.Call.Time).Sub(workload.Clock(a.At)); ahead > allowedLead {
+			return fmt.Errorf("cluster time at %v is %v ahead of the true time", a.Call.Position, ahead)
 		}
 	}
 	return nil

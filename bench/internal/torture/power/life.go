@@ -20,6 +20,7 @@ type life struct {
 	rig    *rig
 	member *member
 	disk   *vfs.MemFS
+	boot   uint64
 	// node is nil until the start has succeeded. It belongs to the rig's goroutine.
 	node           *cluster.Node
 	clients, peers *listener
@@ -65,6 +66,7 @@ func (l *life) environment() environment.Environment {
 	env := environment.From(context.Background())
 	env.FS = workload.WatchImages(hookedFS{FS: l.disk, before: l.before, cutting: &l.rig.mu}, config.ID, l.record)
 	env.SegmentBytes = l.rig.segmentBytes
+	env.Boot = l.boot
 	env.DialPeer = l.dial
 	env.Listen = func(address string) (net.Listener, error) {
 		if address == config.Members[config.ID-1].ClientAddress {

@@ -51,8 +51,10 @@ type rig struct {
 }
 
 type member struct {
-	config   cluster.Config
-	disk     *vfs.MemFS
+	config cluster.Config
+	disk   *vfs.MemFS
+	// boots counts its power cuts.
+	boots    uint64
 	life     *life
 	promises promises
 }
@@ -129,14 +131,14 @@ func (r *rig) start(m *member) error {
 	}
 
 	r.mu.Lock()
-	l := &life{rig: r, member: m, disk: m.disk, clients: newListener(), peers: newListener()}
+	l := &life{rig: r, member: m, disk: m.disk, boot: 1 + m.boots, clients: newListener(), peers: newListener()}
 	m.life = l
 	r.mu.Unlock()
 	config := m.config
 	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(config.ID, l.record, l.harmed.Load), nil))
 	ctx, cancel := context.WithTimeout(r.ctx, check.Patience)
 	defer cancel()
-	node, err := cluster.Start(environment.With(ctx, l.environment()), config, workload.Service(config.ID, l.record))
+	node, err := cluster.Start(environment.With(ctx, l.environment()), config, workload.Service(config.ID, l.record, workload.Build{}.MistakeAt))
 	l.started.Store(true)
 	if err != nil {
 		return l.judgeStop("did not start", err)

@@ -156,8 +156,8 @@ func (r *rig) recover() error {
 		return err
 	}
 	confirmed := r.crowd.Confirmed()
-	return r.await("every member's image, and service", func() bool {
-		return r.crowd.Confirmed() > confirmed && r.all(func(s client.MemberStatus) bool { return s.ImagePosition >= position })
+	return r.await("every member to be sure and have an image, and service", func() bool {
+		return r.crowd.Confirmed() > confirmed && r.all(func(s client.MemberStatus) bool { return s.ImagePosition >= position && !s.InDoubt })
 	})
 }
 

@@ -47,6 +47,7 @@ var landmarks = []struct {
 	{".prepareAfter", rollover},
 	{"(*housekeeper).trim", trim},
 	{".SaveRaftState", appending},
+	{"(*confirmer).", appending},
 	{"pebble/v2/record.", catalog},
 	{"pebble/v2.(*DB).", catalog},
 }

@@ -71,6 +71,7 @@ func (r *rig) cutQuietly(l *life, unless *trap) {
 	if unless == nil || !unless.hasSprung() {
 		l.sever()
 		l.member.disk = crash(l.disk, false, r.random)
+		l.member.boots++
 	}
 }
 

@@ -83,6 +83,7 @@ func (l *life) before(op operation) error {
 		} else {
 			v.member.disk = crash(v.disk, torn && v == l, t.random)
 		}
+		v.member.boots++
 	}
 	return nil
 }

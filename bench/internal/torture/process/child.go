@@ -32,7 +32,9 @@ type role struct {
 
 type order struct {
 	// ClockOffset is for a node.
-	ClockOffset time.Duration
+	ClockOffset *time.Duration
+	// Mistake has a node's replica go wrong at its next reply.
+	Mistake workload.Mistake
 	// Finish asks for an orderly end.
 	Finish bool
 }

@@ -1,27 +1,54 @@
 package process
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+)
 
 func init() {
-	addFault("clock-forward", func(s *stage) { s.stepClocks(false) })
-	addFault("clock-back", func(s *stage) { s.stepClocks(true) })
+	addFault("clock-forward", func(s *stage) { s.stepMinority(1) })
+	addFault("clock-back", func(s *stage) { s.stepMinority(-1) })
+	// A cluster that starts while all its clocks are wrong has nothing else to go by.
+	addLoneFault("clock-all", func(s *stage) {
+		if err := s.awaitAllReady(); err != nil {
+			s.fail(err)
+		}
+		victims, _ := s.split(s.majority() + s.random.IntN(len(s.members)-s.majority()+1))
+		step := s.clockStep(oneOf(s.random, 1, 1, -1))
+		s.note("%v by %v", victims, step)
+		s.setClocks(victims, step)
+		s.wait(300*time.Millisecond, 3*time.Second)
+		s.setClocks(nil, 0)
+	})
 }
 
-// stepClocks leaves half of its steps in place, so that later leaders disagree about the time.
-func (s *stage) stepClocks(back bool) {
-	victims, _ := s.split(1 + s.random.IntN(len(s.members)))
-	step := s.between(0, oneOf(s.random, 300*time.Millisecond, time.Minute, 48*time.Hour))
-	if back {
-		step = -step
-	}
+func (s *stage) clockStep(way int) time.Duration {
+	return time.Duration(way) * s.between(0, oneOf(s.random, 300*time.Millisecond, time.Minute, 48*time.Hour, 365*24*time.Hour))
+}
+
+// stepMinority leaves half of its steps in place, so that later leaders, and restarts, have a wrong clock.
+func (s *stage) stepMinority(way int) {
+	victims, _ := s.split(s.minority())
+	step := s.clockStep(way)
 	s.note("%v by %v", victims, step)
-	base := s.latestClockOffset()
-	for _, id := range victims {
-		s.setClock(id, base+step)
+	s.setClocks(victims, step)
+	if s.wait(0, 1500*time.Millisecond); s.random.IntN(2) == 0 {
+		s.setClocks(nil, 0)
 	}
-	if s.wait(0, 600*time.Millisecond); s.random.IntN(2) == 0 {
-		for _, id := range s.members {
-			s.setClock(id, s.latestClockOffset())
+}
+
+// setClocks puts all the others right. It does that first, so that two minorities do not add up.
+func (s *stage) setClocks(wrong []client.MemberID, offset time.Duration) {
+	s.clocks.Lock()
+	defer s.clocks.Unlock()
+	for _, id := range s.members {
+		if !slices.Contains(wrong, id) {
+			s.setClock(id, 0)
 		}
+	}
+	for _, id := range wrong {
+		s.setClock(id, offset)
 	}
 }

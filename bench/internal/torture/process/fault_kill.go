@@ -24,13 +24,18 @@ func init() {
 	})
 }
 
-// killNodes now and then kills them again while they recover.
+// killNodes now and then harms the disk of one, or kills them again while they recover.
 func (s *stage) killNodes(count int) {
 	victims, _ := s.split(count)
 	s.note("%v", victims)
 	nodes := s.slots(victims)
 	s.kill(nodes...)
 	s.last()
+	if s.random.IntN(3) == 0 && s.reshaping.TryLock() {
+		defer s.reshaping.Unlock()
+		s.harm(oneOf(s.random, victims...), "", func() { s.start(nodes...) })
+		return
+	}
 	s.start(nodes...)
 	if s.random.IntN(3) == 0 {
 		s.wait(0, 150*time.Millisecond)

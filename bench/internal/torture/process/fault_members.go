@@ -38,27 +38,32 @@ func init() {
 	})
 }
 
-// reshape picks a member for a change that must leave it a voter again. Meanwhile its node is started whenever it
-// has stopped, as a service manager would do.
+// reshape picks a member for a change that must leave it a voter again.
 func (s *stage) reshape(change func(client.MemberID)) {
 	s.reshaping.Lock()
 	defer s.reshaping.Unlock()
 	victims, _ := s.split(1)
 	s.note("%v", victims)
-	node := s.nodes[victims[0]]
-	node.leaving.Store(true)
-	defer node.leaving.Store(false)
+	defer s.supervise(s.nodes[victims[0]])()
+	change(victims[0])
+}
+
+// supervise starts a node whenever it has stopped for want of a place, as a service manager would do, until undo.
+func (s *stage) supervise(node *slot) (undo func()) {
+	endTolerance := s.tolerate(hasNoPlace, node)
 	ctx, cancel := context.WithCancel(s.ctx)
 	var supervising sync.WaitGroup
-	defer supervising.Wait()
-	defer cancel()
 	supervising.Go(func() {
 		_ = check.Poll(ctx, 300*time.Millisecond, func() bool { // it ends with the context
 			s.start(node)
 			return false
 		})
 	})
-	change(victims[0])
+	return func() {
+		cancel()
+		supervising.Wait()
+		endTolerance()
+	}
 }
 
 func (s *stage) replace(id client.MemberID) {
@@ -66,18 +71,8 @@ func (s *stage) replace(id client.MemberID) {
 	s.change("a replacement to vote", client.AddMember, client.MemberChange{ID: id})
 }
 
-// wipe kills a node again if it has been started meanwhile.
 func (s *stage) wipe(node *slot) {
-	for wiped := false; !wiped && s.ctx.Err() == nil; {
-		s.kill(node)
-		node.mu.Lock()
-		if wiped = node.child.Load().hasEnded(); wiped {
-			if err := os.RemoveAll(node.role.Node.Dir); err != nil {
-				s.fail(err)
-			}
-		}
-		node.mu.Unlock()
-	}
+	s.whileDown(node, func() error { return os.RemoveAll(node.role.Node.Dir) })
 }
 
 // change may be declined while another fault runs, and must succeed once that has ended.

@@ -6,13 +6,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
@@ -32,12 +32,10 @@ type rig struct {
 	addresses []string
 	nodes     map[client.MemberID]*slot
 	crowds    []*slot
-	// reshaping lets one member at a time be without its data.
+	// reshaping lets one member at a time be without its data, or wrong.
 	reshaping sync.Mutex
-
-	mu sync.Mutex
-	// latestClock is the highest offset that a clock has had.
-	latestClock time.Duration
+	// clocks lets one fault at a time set them.
+	clocks sync.Mutex
 }
 
 // slot is the place of one process, through all of its lives.
@@ -51,8 +49,8 @@ type slot struct {
 	lives int
 	// child is the latest life. It is changed under mu.
 	child atomic.Pointer[child]
-	// leaving is set while a node is removed or replaced, and so may stop for that reason.
-	leaving atomic.Bool
+	// mayStop matches the last words with which a fault in force lets it end by itself.
+	mayStop atomic.Pointer[regexp.Regexp]
 }
 
 func (r *rig) addNodes(count int, s settings) error {
@@ -134,7 +132,7 @@ func (r *rig) startOne(s *slot) error {
 		s.role.Crowd.Seed++
 	}
 	c, err := spawn(s.role, filepath.Join(r.dir, s.name+".log"), s.listeners, func(err error) {
-		if !s.leaving.Load() || !hasNoPlace.MatchString(err.Error()) {
+		if excuse := s.mayStop.Load(); excuse == nil || !excuse.MatchString(err.Error()) {
 			r.fail(history.Violation{Check: "alive", Text: fmt.Sprintf("%s %v", s.name, err)})
 		}
 	})
@@ -179,25 +177,42 @@ func (r *rig) end(slots []*slot, how func(*child)) {
 	}
 }
 
+// tolerate lets nodes stop with certain last words, until undo is called. The caller holds reshaping.
+func (r *rig) tolerate(lastWords *regexp.Regexp, nodes ...*slot) (undo func()) {
+	before := make([]*regexp.Regexp, len(nodes))
+	for i, node := range nodes {
+		before[i] = node.mayStop.Swap(lastWords)
+	}
+	return func() {
+		for i, node := range nodes {
+			node.mayStop.Store(before[i])
+		}
+	}
+}
+
+// whileDown kills a node, and again if it has been started meanwhile, and changes its directory or its role.
+func (r *rig) whileDown(node *slot, change func() error) {
+	for done := false; !done && r.ctx.Err() == nil; {
+		r.kill(node)
+		node.mu.Lock()
+		if done = node.child.Load().hasEnded(); done {
+			if err := change(); err != nil {
+				r.fail(err)
+			}
+		}
+		node.mu.Unlock()
+	}
+}
+
 func (r *rig) setClock(id client.MemberID, offset time.Duration) {
-	r.mu.Lock()
-	r.latestClock = max(r.latestClock, offset)
-	r.mu.Unlock()
-	r.history.Record(workload.ClockSet{At: history.Now(), Member: id, Offset: offset})
 	s := r.nodes[id]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.role.Node.ClockOffset = offset
-	s.child.Load().tell(order{ClockOffset: offset})
+	s.child.Load().tell(order{ClockOffset: &offset})
 }
 
-func (r *rig) latestClockOffset() time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.latestClock
-}
-
-// statuses are those that the living nodes last reported, less their commit and applied positions.
+// statuses are those that the living nodes last reported, less what changes all the time.
 func (r *rig) statuses() (all []client.MemberStatus) {
 	for _, id := range r.members {
 		if c := r.nodes[id].child.Load(); c != nil && !c.hasEnded() {

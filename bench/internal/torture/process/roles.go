@@ -44,6 +44,9 @@ type nodeSpec struct {
 	Members     []cluster.Member
 	Routes      map[string]string
 	ClockOffset time.Duration
+	Build       workload.Build
+	// Harmed is set while it may report damage.
+	Harmed bool
 }
 
 func (spec *nodeSpec) config() cluster.Config {
@@ -51,8 +54,6 @@ func (spec *nodeSpec) config() cluster.Config {
 		Cluster: "torture", ID: spec.ID, Dir: spec.Dir, Members: spec.Members,
 		SnapshotBytes: spec.Settings.SnapshotBytes, SessionTimeout: spec.Settings.SessionTimeout, PreferredLeader: spec.Settings.PreferredLeader,
 		Limits: cluster.Limits{OutboxSoftBytes: spec.Settings.OutboxSoftBytes},
-		// The clocks step by days, and the checks want every event.
-		Streams: cluster.Streams{MaxAge: 50 * 365 * 24 * time.Hour},
 	}
 }
 
@@ -73,18 +74,27 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 	}
 	config := spec.config()
 	config.Clock = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
-	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return false }), nil))
+	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return spec.Harmed }), nil))
 	config.Logger.Info("starting")
 	// On an empty directory the start lasts until the node is invited, and the order to finish may come first.
 	ordered, finish := context.WithCancel(context.Background())
 	defer finish()
+	var mistake atomic.Value
+	mistake.Store(workload.Mistake(""))
 	go func() {
 		defer finish()
 		for o := <-orders; !o.Finish; o = <-orders {
-			offset.Store(int64(o.ClockOffset))
+			if o.ClockOffset != nil {
+				offset.Store(int64(*o.ClockOffset))
+			} else {
+				mistake.Store(o.Mistake)
+			}
 		}
 	}()
-	node, err := cluster.Start(environment.With(ordered, env), config, workload.Service(spec.ID, record))
+	mistakeAt := func(entry client.Position) workload.Mistake {
+		return cmp.Or(mistake.Load().(workload.Mistake), spec.Build.MistakeAt(entry))
+	}
+	node, err := cluster.Start(environment.With(ordered, env), config, workload.Service(spec.ID, record, mistakeAt))
 	if errors.Is(err, context.Canceled) {
 		return nil
 	} else if err != nil {
@@ -98,9 +108,10 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 		case <-ordered.Done():
 			return node.Shutdown(context.Background())
 		case <-ticks:
-			// These two change all the time, and would wake the parent for nothing.
+			// These change all the time, and would wake the parent for nothing.
 			status := node.Status()
-			if status.CommitPosition, status.AppliedPosition = 0, 0; !reflect.DeepEqual(status, reported) {
+			status.CommitPosition, status.AppliedPosition, status.ConfirmedPosition, status.ClockSkew = 0, 0, 0, 0
+			if !reflect.DeepEqual(status, reported) {
 				reported = status
 				_ = reports.Encode(status) // without a parent, the process is about to end
 			}

@@ -102,10 +102,6 @@ func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
 	}
 	inflict()
 
-	// Cluster time stands still until a clock passes it, and timers with it.
-	for _, id := range r.members {
-		r.setClock(id, r.latestClockOffset())
-	}
 	r.end(r.crowds, (*child).finish)
 	if err := r.within("the clients to finish", crowd.FinishAndProbe); err != nil {
 		return err
@@ -120,24 +116,29 @@ func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
 	return errFinished
 }
 
+func (r *rig) awaitAll(what string, met func(client.MemberStatus) bool) error {
+	return r.await(what, func() bool {
+		return !slices.ContainsFunc(r.statuses(), func(s client.MemberStatus) bool { return !met(s) })
+	})
+}
+
+func (r *rig) awaitAllReady() error {
+	return r.awaitAll("every member to be ready", func(s client.MemberStatus) bool { return s.Ready })
+}
+
 // compareImages has every member write an image of its own, for the checks.
 func (r *rig) compareImages() error {
-	all := func(met func(client.MemberStatus) bool) func() bool {
-		return func() bool {
-			return !slices.ContainsFunc(r.statuses(), func(s client.MemberStatus) bool { return !met(s) })
-		}
-	}
-	var position client.Position
-	if err := r.await("every member to be ready", all(func(s client.MemberStatus) bool { return s.Ready })); err != nil {
+	if err := r.awaitAllReady(); err != nil {
 		return err
 	}
+	var position client.Position
 	if err := r.within("a snapshot", func(ctx context.Context) (err error) {
 		position, err = client.Snapshot(ctx, workload.Reach(r.addresses))
 		return err
 	}); err != nil {
 		return err
 	}
-	return r.await("every member's image", all(func(s client.MemberStatus) bool { return s.ImagePosition >= position }))
+	return r.awaitAll("every member's image", func(s client.MemberStatus) bool { return s.ImagePosition >= position })
 }
 
 func (r *rig) within(what string, do func(context.Context) error) error {

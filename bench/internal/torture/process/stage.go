@@ -21,11 +21,17 @@ const longestSpacing = 3 * time.Second
 type fault struct {
 	name string
 	run  func(*stage)
+	// lone is set if no other may.
+	lone bool
 }
 
 var faults []fault
 
-func addFault(name string, run func(*stage)) { faults = append(faults, fault{name, run}) }
+func addFault(name string, run func(*stage)) { faults = append(faults, fault{name: name, run: run}) }
+
+func addLoneFault(name string, run func(*stage)) {
+	faults = append(faults, fault{name: name, run: run, lone: true})
+}
 
 // FaultNames lists the faults.
 func FaultNames() (names []string) {
@@ -63,12 +69,18 @@ func (r *rig) inflict(all []fault, random *rand.Rand, duration time.Duration, cr
 				deck = slices.Clone(all)
 				random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 			}
+			if i > 0 && deck[0].lone {
+				break
+			}
 			s := &stage{rig: r, fault: deck[0], random: rand.New(rand.NewPCG(random.Uint64(), 0))}
 			deck, dealt = deck[1:], dealt+1
 			running.Go(func() {
 				s.wait(0, time.Duration(1+i)*300*time.Millisecond)
 				s.fault.run(s)
 			})
+			if s.fault.lone {
+				break
+			}
 		}
 		running.Wait()
 		if before := crowd.Confirmed(); random.IntN(4) > 0 {

@@ -57,4 +57,18 @@ var removals = []removal{
 		args:   "--faults stragglers" + brief,
 		checks: []string{"messages"},
 	},
+	{
+		// Each member then releases its own output, as with ignore_divergence.
+		name:    "confirmation",
+		patches: []patch{{"internal/confirm/tally.go", `case t\.ignore:`, `case true:`}},
+		args:    "--faults wrong-replica" + brief,
+		checks:  []string{"replies", "streams", "linearizable", "sessions"},
+	},
+	{
+		// A member whose disk is harmed then votes like any other.
+		name:    "doubt",
+		patches: []patch{{"consensus/engine/doubt.go", `if reason != "" \{`, `if false {`}},
+		args:    "--faults harmed-disk" + brief,
+		checks:  []string{"acknowledged", "agreement", "linearizable", "replies"},
+	},
 }

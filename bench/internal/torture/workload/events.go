@@ -71,13 +71,6 @@ type Image struct {
 	Name, Digest string
 }
 
-// ClockSet says that a member's clock is about to be Offset ahead of Clock(At).
-type ClockSet struct {
-	At     int64
-	Member service.MemberID
-	Offset time.Duration
-}
-
 // Clock is what a node's clock shows at a time of history.Now, unless it has been stepped. So the
 // checks know every clock, whatever happens to the machine's own.
 func Clock(at int64) time.Time { return time.Unix(1_700_000_000, at) }

@@ -13,7 +13,7 @@ type Logged struct {
 	At     int64
 	Member service.MemberID
 	Text   string
-	// Excused is set if this run of the node has been given an I/O error.
+	// Excused is set if this run of the node has been given an I/O error or a harmed disk.
 	Excused bool `json:",omitzero"`
 }
 

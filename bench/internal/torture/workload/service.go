@@ -13,14 +13,15 @@ import (
 // imagePad makes an image span several blocks of a disk, so that it can be torn.
 const imagePad = 6 << 10
 
-// Service returns the factory for one run of a node. Its services record every call of a hook.
-func Service(member service.MemberID, record history.Recorder) func() service.ClusteredService {
+// Service returns the factory for one run of a node. Its services record every call of a hook, and ask
+// mistake at each reply whether to go wrong.
+func Service(member service.MemberID, record history.Recorder, mistake func(service.LogPosition) Mistake) func() service.ClusteredService {
 	made := 0
 	return func() service.ClusteredService {
 		if made++; made > 1 {
 			record(Replaced{Member: member})
 		}
-		return &replica{member: member, record: record, values: map[string]int64{}}
+		return &replica{member: member, record: record, mistake: mistake, values: map[string]int64{}}
 	}
 }
 
@@ -29,6 +30,8 @@ type replica struct {
 	member  service.MemberID
 	record  history.Recorder
 	cluster service.Cluster
+	mistake func(service.LogPosition) Mistake
+	wrong   bool
 
 	digest uint64
 	// values is the rest of the state. Each operation has keys of its own.
@@ -113,7 +116,9 @@ func (r *replica) run(call Call, session *service.ClientSession, do func(*step))
 	_, _ = hash.Write(encode(s.call, nil)) // it never fails
 	r.digest = hash.Sum64()
 	s.call.After = r.digest
-	r.record(Applied{At: history.Now(), Member: r.member, Call: s.call})
+	if !r.wrong {
+		r.record(Applied{At: history.Now(), Member: r.member, Call: s.call})
+	}
 }
 
 // answer replies to the running message.
@@ -126,7 +131,7 @@ func (s *step) offer(to *service.ClientSession, reply Reply) {
 	if reply.Number = uint64(s.values[repliesKey(to)] + 1); to == s.session {
 		reply.Cause = s.call.Request.Number
 	}
-	if to.Offer(reply.encode()) {
+	if s.misbehave(to, &reply) && to.Offer(reply.encode()) {
 		s.values[repliesKey(to)]++
 		s.call.Offers = append(s.call.Offers, Offer{Session: to.ID(), Reply: reply})
 	}

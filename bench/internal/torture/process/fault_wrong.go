@@ -1,0 +1,84 @@
+package process
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
+	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/consensus"
+)
+
+var (
+	hasDiverged   = regexp.MustCompile(cluster.ErrDiverged.Error() + "|" + cluster.ErrReplayDiffers.Error())
+	replayDiffers = regexp.MustCompile(cluster.ErrReplayDiffers.Error())
+)
+
+func init() {
+	addFault("wrong-replica", func(s *stage) {
+		s.reshaping.Lock()
+		defer s.reshaping.Unlock()
+		victims, _ := s.split(1)
+		node, how := s.nodes[victims[0]], oneOf(s.random, workload.Mistakes...)
+		s.note("%v: %s", victims, how)
+		defer s.tolerate(hasDiverged, node)()
+		node.child.Load().tell(order{Mistake: how})
+		s.until(5*time.Second, func() bool { return node.child.Load().hasEnded() })
+		// Nothing but the evidence has to be cleared away, since nothing unconfirmed is ever stored.
+		s.whileDown(node, func() error { return os.RemoveAll(filepath.Join(node.role.Node.Dir, "diverged")) })
+		s.start(node)
+	})
+	addFault("bad-build", func(s *stage) {
+		s.reshaping.Lock()
+		defer s.reshaping.Unlock()
+		victims, _ := s.split(oneOf(s.random, 1, s.majority(), len(s.members)))
+		nodes := s.slots(victims)
+		s.end(nodes, oneOf(s.random, (*child).kill, (*child).kill, (*child).finish))
+		// It differs only where clients may have been told. A majority that differs elsewhere is the cluster's new truth.
+		last := s.lastConfirmed()
+		build := workload.Build{Mistake: oneOf(s.random, workload.Mistakes...), From: last - min(last, oneOf[client.Position](s.random, 0, 2, 30)), To: last}
+		s.note("%v: %+v", victims, build)
+		defer s.tolerate(replayDiffers, nodes...)()
+		s.install(build, nodes)
+		s.until(2*time.Second, func() bool {
+			return !slices.ContainsFunc(nodes, func(n *slot) bool { return !n.child.Load().hasEnded() })
+		})
+		s.install(workload.Build{}, nodes)
+	})
+}
+
+func (s *stage) install(build workload.Build, nodes []*slot) {
+	for _, node := range nodes {
+		s.whileDown(node, func() error {
+			node.role.Node.Build = build
+			return nil
+		})
+	}
+	s.start(nodes...)
+}
+
+// lastConfirmed is the last entry on which a majority has voted alike, whether or not any member has found that out.
+func (s *stage) lastConfirmed() (last client.Position) {
+	counts := map[[2]uint64]int{}
+	for _, node := range s.nodes {
+		kept, err := consensus.ReadVotes(vfs.Default, filepath.Join(node.role.Node.Dir, datadir.StoreDir, datadir.VotesFile))
+		if err != nil {
+			s.fail(err)
+		}
+		for i, digest := range kept.Votes.Values {
+			position := kept.Votes.First() + client.Position(i)
+			vote := [2]uint64{uint64(position), digest}
+			if counts[vote]++; counts[vote] >= s.majority() {
+				last = max(last, position)
+			}
+		}
+	}
+	return last
+}

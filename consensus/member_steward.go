@@ -21,7 +21,7 @@ const imageWait = 10 * time.Second
 //  4. promotes the replica once it has caught up, unless it is to stay a non-voter.
 type steward struct {
 	*Module
-	// imageAskedAt is when it asked for a first image.
+	// imageAskedAt is when it asked for a first image, or for Raft to be given it.
 	imageAskedAt time.Time
 }
 
@@ -87,7 +87,10 @@ func (s *steward) hasImageToSend() bool {
 	if s.imageAskedAt.IsZero() {
 		_ = s.asLeader(func(l *leadership) { // the next leader asks, if this is none
 			s.imageAskedAt = time.Now()
-			s.requestSnapshot(l)
+			if s.images.Newest().Position == 0 {
+				s.requestSnapshot(l)
+			}
+			signal(s.tidy)
 		})
 		return false
 	}

@@ -260,8 +260,10 @@ func (t *Tally) adopt(confirmed Digests) {
 	}
 	agree, differ := t.output.compare(confirmed)
 	t.confirmed = max(t.confirmed, agree)
-	if differ != 0 && t.divergence == nil {
-		t.diverge(&Divergence{After: min(max(t.confirmed, t.output.First()), differ-1), By: differ}, func(r Report) bool {
+	alike := min(max(t.confirmed, t.output.First()), differ-1)
+	// Where the first difference may lie before these digests, the records in the next entries will name it.
+	if differ != 0 && t.divergence == nil && (alike == differ-1 || t.output.Last >= confirmed.Last) {
+		t.diverge(&Divergence{After: alike, By: differ}, func(r Report) bool {
 			agree, _ := t.output.compare(r.Votes)
 			return agree >= differ
 		})

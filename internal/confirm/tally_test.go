@@ -300,3 +300,14 @@ func TestVotesThatAnImageHasSkippedNeverPassForConfirmed(t *testing.T) {
 	report := tally.Report()
 	require.Empty(t, report.confirmed().Values)
 }
+
+func TestAReplayNamesTheFirstDifferenceThoughItsRecordComesLate(t *testing.T) {
+	tally := NewTally(Config{Self: 1, Earlier: Report{Votes: Digests{Last: 6, Values: []uint64{30, 40, 50, 60}}, Confirmed: 6}})
+	tally.SetVoters([]ids.Replica{1, 2, 3})
+	tally.Loaded(1, 10)
+	tally.Applied(2, 21)
+	tally.Applied(3, 31)
+	require.EqualValues(t, 1, tally.Released())
+	tally.Recorded(Record{Output: Digests{Last: 2, Values: []uint64{20}}})
+	require.Equal(t, &Divergence{After: 1, By: 2, Majority: []ids.Member{2, 3}}, tally.Divergence())
+}

@@ -31,7 +31,8 @@ type rig struct {
 	ctx context.Context
 	// deadline ends ctx. A sweep of many cases resets it for each.
 	deadline *time.Timer
-	probes   map[cluster.MemberID]*probe
+	// probes is filled before any node starts, since their goroutines read it. See rigOptions.joiners.
+	probes map[cluster.MemberID]*probe
 
 	// disk holds every member's directory. It may be replaced while all are stopped.
 	disk vfs.FS

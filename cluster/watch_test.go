@@ -175,7 +175,7 @@ func TestAWatcherIsToldOfAnOutageAndOfItsEndAndOfANewHistory(t *testing.T) {
 
 func TestAViewWatcherHearsOfNewLeadersAndMembers(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, rigOptions{})
+	r := startRig(t, rigOptions{joiners: 1})
 	w, err := client.WatchView(r.ctx, r.ClientConfig(), client.WatchOptions{})
 	require.NoError(t, err)
 	defer w.Close()
@@ -199,7 +199,6 @@ func TestAViewWatcherHearsOfNewLeadersAndMembers(t *testing.T) {
 		}
 		r.Restart(old)
 	}
-	r.probes[4] = new(probe)
 	for added := r.AddNonVoter(); view.Member(added).Address == ""; {
 		next()
 	}

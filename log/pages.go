@@ -1,6 +1,9 @@
 package log
 
-import "github.com/lockstep-rsm/lockstep/internal/disk"
+import (
+	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
+)
 
 // A segment bypasses the page cache while it is being written, where the system allows that. Copying
 // into the cache and writing back from it took a third of a busy node's processor time. Such a file
@@ -40,6 +43,9 @@ func (p *pages) from(f *file, offset, n int64) ([]byte, error) {
 func (p *pages) writeDurably(f *file, end int64) error {
 	p.keptFile, p.keptEnd = f, end
 	copy(p.kept[:], p.write[end-end%pageSize-p.start:end-p.start])
+	if safeguard.Removed(safeguard.Fsync) {
+		return f.writeAt(p.write, p.start)
+	}
 	return f.writeDurably(p.write, p.start)
 }
 

@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
 const (
@@ -158,6 +159,9 @@ func (r *Reader) Read(i ids.Position) (e Entry, err error) {
 	l := r.log
 	for !r.run.holds(i) || r.run.generation != l.generation.Load() {
 		commit := l.CommitPosition()
+		if safeguard.Removed(safeguard.CommitBound) {
+			commit = math.MaxInt64
+		}
 		l.mu.Lock()
 		err := l.checkHeld(i, i)
 		if err == nil && i > commit {

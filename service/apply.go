@@ -6,6 +6,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
@@ -135,7 +136,7 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 
 func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	s := r.sessions.byID[in.Session]
-	if s == nil || in.Epoch != s.epoch || s.disconnected {
+	if s == nil || s.disconnected || (in.Epoch != s.epoch && !safeguard.Removed(safeguard.DuplicateCheck)) {
 		return
 	}
 	s.ack(in.Received)
@@ -143,7 +144,8 @@ func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	rest := in.Messages.Bytes
 	for number := in.Messages.First; len(rest) > 0 && s.phase == open; number++ {
 		var msg []byte
-		if msg, rest = run.Cut(rest); number != s.applied+1 {
+		msg, rest = run.Cut(rest)
+		if number != s.applied+1 && !safeguard.Removed(safeguard.DuplicateCheck) {
 			continue
 		}
 		if number == quarantined {

@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/doubt"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
 
@@ -77,7 +78,7 @@ func (e *Engine) beginRun() error {
 	if err != nil {
 		return err
 	}
-	if reason != "" {
+	if reason != "" && !safeguard.Removed(safeguard.Doubt) {
 		e.doubter.inDoubt.Store(true)
 		c.Logger.Info("this member is in doubt until it has caught up with a leader", "since", string(reason))
 	}

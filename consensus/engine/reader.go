@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
@@ -21,7 +22,13 @@ type Reader struct {
 func NewReader(l *log.Log) *Reader { return &Reader{log: l, reader: l.NewReader()} }
 
 // CommitPosition is the last entry that may be read.
-func (r *Reader) CommitPosition() ids.Position { return r.log.CommitPosition() }
+func (r *Reader) CommitPosition() ids.Position {
+	if safeguard.Removed(safeguard.CommitBound) {
+		_, last := r.log.Range()
+		return last
+	}
+	return r.log.CommitPosition()
+}
 
 // Committed is signalled when the commit position has grown.
 func (r *Reader) Committed() <-chan struct{} { return r.log.Committed() }

@@ -1,6 +1,9 @@
 package batch
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
+)
 
 // Fence admits each leader's batches once and in order. Raft alone does not: a deposed leader's
 // proposal is forwarded and commits in a later term, and a proposal can be dropped from the middle.
@@ -13,7 +16,8 @@ type Fence struct {
 func (f *Fence) Admit(entryTerm ids.Term, b *Batch) bool {
 	opens := b.Number == 0 && b.Term > f.Term
 	follows := b.Term == f.Term && b.Number == f.Next
-	if b.Term != entryTerm || (!opens && !follows) {
+	inTurn := b.Term == entryTerm && (opens || follows)
+	if !inTurn && !safeguard.Removed(safeguard.Fence) {
 		return false
 	}
 	*f = Fence{Term: b.Term, Next: b.Number + 1}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
 const (
@@ -282,7 +283,7 @@ func (t *Tally) diverge(d *Divergence, sidesWithSelf func(Report) bool) {
 
 func (t *Tally) release() {
 	switch {
-	case t.ignore:
+	case t.ignore || safeguard.Removed(safeguard.Confirmation):
 		t.released = t.output.Last
 	case t.divergence == nil:
 		t.released = max(t.released, t.confirmed)

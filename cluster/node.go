@@ -253,7 +253,7 @@ func (n *Node) Err() error {
 // ClientConfig is a config with which client.Dial reaches this node's cluster. It has no credentials.
 func (n *Node) ClientConfig() client.Config {
 	d := n.directory
-	return client.Config{Cluster: d.identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: d.config.TLS.CAFile}}
+	return client.Config{Cluster: d.identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: d.config.TLS.CAFile}, Shared: new(client.Shared)}
 }
 
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -22,12 +21,6 @@ const (
 	sourceGrace = time.Second
 )
 
-// books is shared by the process, so that thousands of sessions cost one poll, one watch and one cache file.
-var books = struct {
-	sync.Mutex
-	open map[bookKey]*book
-}{open: map[bookKey]*book{}}
-
 // bookKey has what decides which cluster a config leads to. Credentials are not in it: every principal is
 // told the same, and each connection is checked by the rules of the config that opens it.
 type bookKey struct {
@@ -37,13 +30,14 @@ type bookKey struct {
 
 // book is what a process knows of where one cluster's members are. Any goroutine may use it.
 type book struct {
+	shared  *Shared
 	key     bookKey
 	logger  *slog.Logger
 	names   *lookup.Dialer
 	opening sync.Once
 	source  *lookup.Watcher
 	cache   *cache
-	// holders is under the lock of books.
+	// holders is guarded by shared.mu.
 	holders int
 
 	wake chan struct{}
@@ -80,20 +74,24 @@ type known struct {
 func openBook(c Config, logger *slog.Logger) *book {
 	list := strings.Join(slices.Compact(slices.Sorted(slices.Values(c.Addresses))), " ")
 	key := bookKey{cluster: c.Cluster, list: list, caFile: c.TLS.CAFile, cacheFile: c.CacheFile, lookup: c.Lookup}
-	books.Lock()
-	b := books.open[key]
+	shared := cmp.Or(c.Shared, new(Shared))
+	shared.mu.Lock()
+	if shared.books == nil {
+		shared.books = map[bookKey]*book{}
+	}
+	b := shared.books[key]
 	if b == nil {
 		b = &book{
-			key: key, logger: logger, names: lookup.NewDialer(c.Lookup, dialTimeout), wake: make(chan struct{}, 1), known: known{Cluster: c.Cluster},
+			shared: shared, key: key, logger: logger, names: lookup.NewDialer(c.Lookup, dialTimeout), wake: make(chan struct{}, 1), known: known{Cluster: c.Cluster},
 			dialers: map[*dialer]struct{}{}, listeners: map[*listener]struct{}{}, failed: map[string]time.Time{},
 		}
 		b.life, b.stop = context.WithCancel(context.Background())
-		books.open[key] = b
+		shared.books[key] = b
 	}
 	b.holders++
-	books.Unlock()
+	b.shared.mu.Unlock()
 	b.opening.Do(func() {
-		b.source = lookup.Watch(c.Lookup, c.Addresses, b.logger)
+		b.source = lookup.WatchThrough(c.Dial, c.Lookup, c.Addresses, b.logger)
 		if c.CacheFile != "" {
 			b.cache, b.known = openCache(key, b.logger)
 		}
@@ -111,13 +109,13 @@ func (b *book) leave(d *dialer) {
 	if !held {
 		return
 	}
-	books.Lock()
+	b.shared.mu.Lock()
 	b.holders--
 	last := b.holders == 0
 	if last {
-		delete(books.open, b.key)
+		delete(b.shared.books, b.key)
 	}
-	books.Unlock()
+	b.shared.mu.Unlock()
 	if last {
 		b.mu.Lock()
 		b.stop() // under the lock, so that no refresher starts after the wait
@@ -255,15 +253,5 @@ func (b *book) listen(l *listener) {
 		l.tellView(b.View, true)
 	} else {
 		b.refreshSoon()
-	}
-}
-
-// jittered keeps those who began to wait together from ending together.
-func jittered(pause time.Duration) time.Duration { return pause - rand.N(pause/2+1) }
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
 	}
 }

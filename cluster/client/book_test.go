@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -86,11 +88,11 @@ func TestAProcessThatOnlyWatchesKeepsItsViewAndItsCacheUpToDate(t *testing.T) {
 	}, patience, tick)
 }
 
-func TestADeadAddressIsTriedLastByEverySessionOfTheProcess(t *testing.T) {
+func TestADeadAddressIsTriedLastByEverySessionThatSharesAView(t *testing.T) {
 	c := newScripted(t, "c", 3)
 	c.issue(2, c.addresses...)
 	c.change(func() { c.down[c.addresses[0]] = true })
-	config := Config{Addresses: c.addresses}
+	config := Config{Addresses: c.addresses, Shared: new(Shared)}
 	c.dial(config)
 	assert.Equal(t, c.addresses[:2], c.visited())
 	c.dial(config)
@@ -112,7 +114,7 @@ func TestSessionsShareOneLookupAndLeaveNoGoroutine(t *testing.T) {
 	lookuptest.AwaitNoGoroutine(t, "client.(*book)") // of earlier tests
 	c := newScripted(t, "c", 1)
 	server := lookuptest.NewAddressServer(t, c.addresses...)
-	config := Config{Cluster: "c", Lookup: Lookup{URL: server.URL, Interval: time.Hour}, CacheFile: filepath.Join(t.TempDir(), "cache")}
+	config := Config{Cluster: "c", Lookup: Lookup{URL: server.URL, Interval: time.Hour}, CacheFile: filepath.Join(t.TempDir(), "cache"), Shared: new(Shared)}
 	var sessions []*Session
 	for i := range 200 {
 		config.Token, config.Listener = func(context.Context) (string, error) { return fmt.Sprint("token", i), nil }, func(Notice) {}
@@ -233,7 +235,7 @@ func TestATokenIsNotSentInTheClearToWhatASourceOrTheCacheNames(t *testing.T) {
 func TestPausesAreJittered(t *testing.T) {
 	seen := map[time.Duration]bool{}
 	for range 100 {
-		pause := jittered(time.Second)
+		pause := dial.Jitter(time.Second)
 		assert.InDelta(t, 0.75, pause.Seconds(), 0.25)
 		seen[pause] = true
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/lookup"
@@ -49,6 +50,13 @@ type Config struct {
 	// Listener is told of the view, the leader and the session. Each session, reader or subscription calls it
 	// in order, on a goroutine of its own, and never waits for it.
 	Listener func(Notice) `yaml:"-" json:"-"`
+	// Dial, if set, opens every connection to a node or to Lookup.URL, as through a proxy or a simulated network. It is
+	// called from any goroutine, and its context bounds only the dial. The client adds TLS. Without TLS, a token is
+	// held back if the connection's RemoteAddr is a TCP address beyond loopback.
+	Dial func(ctx context.Context, address string) (net.Conn, error) `yaml:"-" json:"-"`
+	// Shared joins the sessions, readers and watches that are opened with this config and its copies. LoadConfig sets
+	// it. If you write a Config yourself and open many with it, set it to new(Shared). With nil, each works alone.
+	Shared *Shared `yaml:"-" json:"-"`
 	// Session matters only to Dial.
 	Session SessionConfig `yaml:"session,omitempty"`
 }
@@ -56,7 +64,7 @@ type Config struct {
 // LoadConfig reads a YAML file, such as the client.yaml that "lockstep init" writes, unless the path is empty.
 // Then it reads the environment: LOCKSTEP_CLIENT_TLS_CA_FILE stands in for tls.ca_file, and so on.
 func LoadConfig(path string) (Config, error) {
-	var c Config
+	c := Config{Shared: new(Shared)}
 	err := settings.LoadWithEnvironment(path, "LOCKSTEP_CLIENT_", &c, func() error { return c.validate() })
 	if err == nil {
 		err = pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TokenFile, &c.Lookup.File, &c.CacheFile)

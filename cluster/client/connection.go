@@ -65,7 +65,7 @@ func (c *connection) grant(s *Session) {
 // serve reads until the connection fails. It always reads: the leader is held back by credit.
 func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+	keepOpen := context.AfterFunc(ctx, func() { _ = c.conn.Close() })
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -74,6 +74,8 @@ func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 	for err == nil {
 		err = s.readFrame(c)
 	}
+	keepOpen()
+	_ = c.conn.Close()
 	cancel()
 	<-stopped
 	return err

@@ -61,6 +61,13 @@ func newDialer(c Config) (*dialer, error) {
 	}
 	d.book = openBook(c, d.logger)
 	d.dial = d.book.names.DialContext
+	if c.Dial != nil {
+		d.dial = func(ctx context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			defer cancel()
+			return c.Dial(ctx, address)
+		}
+	}
 	d.book.join(d)
 	return d, nil
 }
@@ -85,7 +92,7 @@ func (d *dialer) ask(ctx context.Context, address string, request []byte) (*link
 		l      *link
 		answer wire.Frame
 	)
-	err = openings.pass(ctx, address, func(release func()) error {
+	err = d.book.shared.openings.pass(ctx, address, func(release func()) error {
 		conn, err := d.dial(ctx, "tcp", address)
 		if err != nil {
 			return err

@@ -87,7 +87,7 @@ func TestABusyOrUndecidedNodeHasNotTakenAShutdown(t *testing.T) {
 
 func TestOneNodeThatDoesNotKnowTheClientDoesNotStopADial(t *testing.T) {
 	odd, sound := newNode(t), newNode(t)
-	dialed := dial(t, Config{Addresses: []string{odd.address(), sound.address()}, Token: fixedToken})
+	dialed := startDial(t, Config{Addresses: []string{odd.address(), sound.address()}, Token: fixedToken})
 	for round := range 3 {
 		p := odd.accept()
 		p.say(p.Refused(wire.Refused{Code: schema.RefusalUnauthenticated}))

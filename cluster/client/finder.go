@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -90,15 +92,15 @@ func (f *finder) askLeader(ctx context.Context, request func() []byte, want sche
 			return nil, wire.Frame{}, fmt.Errorf("%w: no leader within %v; the last attempt: %s", ErrUnavailable, f.timeout, err.Error())
 		}
 		if refusedWith(err, schema.RefusalBusy) {
-			pause, busyPause = jittered(busyPause), min(2*busyPause, maxPause)
+			pause, busyPause = dial.Jitter(busyPause), min(2*busyPause, maxPause)
 			if hinted && attempt%busyAttempts != 0 {
 				hint = address // to ask the way again would only add to the crowd
 			}
 		} else if sincePause > roundSize {
-			pause, sincePause = jittered(min(max(waited/10, minPause), maxPause)), 0
+			pause, sincePause = dial.Jitter(min(max(waited/10, minPause), maxPause)), 0
 			f.dialer.book.source.Refresh()
 		}
-		if sleep(ctx, pause); ctx.Err() != nil {
+		if dial.Pause(ctx, pause); ctx.Err() != nil {
 			return nil, wire.Frame{}, fmt.Errorf("%w while looking for the leader; the last attempt: %s", context.Cause(ctx), err.Error())
 		}
 	}

@@ -129,7 +129,7 @@ func inBackground[T any](f func() (T, error)) func() (T, error) {
 	}
 }
 
-func dial(t *testing.T, config Config) func() (*Session, error) {
+func startDial(t *testing.T, config Config) func() (*Session, error) {
 	return inBackground(func() (*Session, error) {
 		s, err := Dial(t.Context(), config)
 		if err == nil {
@@ -141,7 +141,7 @@ func dial(t *testing.T, config Config) func() (*Session, error) {
 
 func connected(t *testing.T, credit uint64) (*Session, *node, *peer) {
 	n := newNode(t)
-	dialed := dial(t, Config{Addresses: []string{n.address()}})
+	dialed := startDial(t, Config{Addresses: []string{n.address()}})
 	p := n.accept()
 	p.welcome(0, credit)
 	s, err := dialed()

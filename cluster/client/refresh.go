@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -43,7 +45,7 @@ func (b *book) keepFresh() {
 			wait = retry
 		}
 		select {
-		case <-time.After(jittered(wait)):
+		case <-time.After(dial.Jitter(wait)):
 		case <-b.wake:
 		case <-b.life.Done():
 			return
@@ -54,7 +56,7 @@ func (b *book) keepFresh() {
 			retry = max(2*retry, minRefreshRest)
 		}
 		b.save()
-		sleep(b.life, minRefreshRest)
+		dial.Pause(b.life, minRefreshRest)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -136,7 +138,7 @@ func (r *replicas) search(ctx context.Context, try func(*replica) error) (*repli
 			r.dialer.logger.Warn("no replica may serve the read, and the client will keep trying", "error", last)
 		}
 		r.dialer.book.source.Refresh()
-		sleep(ctx, jittered(min(max(waited/10, minBusyPause), maxPause)))
+		dial.Pause(ctx, dial.Jitter(min(max(waited/10, minBusyPause), maxPause)))
 	}
 }
 

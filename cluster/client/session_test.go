@@ -37,7 +37,7 @@ func TestAResumeSendsAgainOnlyWhatWasNotApplied(t *testing.T) {
 
 func TestDialFollowsAChainOfRedirectsWithOneToken(t *testing.T) {
 	a, b, c := newNode(t), newNode(t), newNode(t)
-	dialed := dial(t, Config{Addresses: []string{a.address()}})
+	dialed := startDial(t, Config{Addresses: []string{a.address()}})
 	first := a.accept()
 	first.say(first.Redirect(""))
 	for _, hop := range [][2]*node{{a, b}, {b, a}, {a, c}} {
@@ -53,14 +53,14 @@ func TestDialFollowsAChainOfRedirectsWithOneToken(t *testing.T) {
 
 func TestDialReportsARefusalAndGivesUpOnNobody(t *testing.T) {
 	n := newNode(t)
-	dialed := dial(t, Config{Addresses: []string{n.address()}})
+	dialed := startDial(t, Config{Addresses: []string{n.address()}})
 	p := n.accept()
 	p.say(p.Refused(wire.Refused{Code: schema.RefusalWrongCluster, Text: "two\nlines"}))
 	_, err := dialed()
 	assert.ErrorIs(t, err, ErrRefused)
 	assert.ErrorContains(t, err, `"two\nlines"`)
 
-	dialed = dial(t, Config{Addresses: []string{n.address()}, ReconnectTimeout: time.Nanosecond})
+	dialed = startDial(t, Config{Addresses: []string{n.address()}, ReconnectTimeout: time.Nanosecond})
 	require.NoError(t, n.accept().conn.Close())
 	_, err = dialed()
 	assert.ErrorIs(t, err, ErrUnavailable)
@@ -222,7 +222,7 @@ func TestAGapInTheRepliesEndsTheSessionInsteadOfPassing(t *testing.T) {
 func TestDialGivesUpOnALeaderThatOnlyEverSendsKeepalives(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	dialed := dial(t, Config{Addresses: []string{n.address()}, ReconnectTimeout: time.Millisecond})
+	dialed := startDial(t, Config{Addresses: []string{n.address()}, ReconnectTimeout: time.Millisecond})
 	p := n.accept()
 	keepalives := time.NewTicker(10 * time.Millisecond)
 	defer keepalives.Stop()

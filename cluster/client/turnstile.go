@@ -16,10 +16,6 @@ const (
 	answerGrace = 200 * time.Millisecond
 )
 
-// openings is shared by the process, as its CPU is. If thousands of its sessions dialled at once after a
-// failover, each would take so long that one end gave up, and they would all start again.
-var openings turnstiles
-
 // turnstiles holds one for each address that is being dialled.
 type turnstiles struct {
 	mu  sync.Mutex

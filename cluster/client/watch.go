@@ -37,12 +37,16 @@ type watcher struct {
 	// incarnation is the goroutine's, once the watch has begun.
 	incarnation ids.Incarnation
 
-	// mu also orders the writes to current, which wait only if the node has long ceased to read.
+	// writing is a lock that keeps the frames in the order in which the mirror made them, and guards the two fields
+	// below. It is taken before mu. It is a channel because a write may wait, and simulated time stands still while
+	// any goroutine waits for a mutex.
+	writing chan struct{}
+	current *replica
+	wroteAt time.Time
+
 	mu      sync.Mutex
 	changed condition
 	mirror  watch.Mirror
-	current *replica
-	spokeAt time.Time
 	// outage is for the next receive, and err for all from then on.
 	outage, err error
 }
@@ -61,7 +65,7 @@ func startWatcher(ctx context.Context, config Config, options WatchOptions, topi
 	replicas.opening = func(cluster string) []byte {
 		return new(wire.Encoder).Watch(wire.Watch{Cluster: cluster, Topic: topic, Label: label})
 	}
-	w := &watcher{replicas: replicas, done: make(chan struct{})}
+	w := &watcher{replicas: replicas, done: make(chan struct{}), writing: make(chan struct{}, 1)}
 	w.mirror.Ask(names)
 	c, err := replicas.search(ctx, w.begin)
 	if err != nil {
@@ -87,10 +91,10 @@ func (w *watcher) begin(c *replica) error {
 	if w.incarnation != 0 && w.incarnation != c.incarnation {
 		return fmt.Errorf("%w: the watch is of %016x, and %s of %016x", ErrOtherIncarnation, uint64(w.incarnation), c.address, uint64(c.incarnation))
 	}
-	w.mu.Lock()
-	w.current = c
-	w.say(new(wire.Encoder).Want(w.mirror.Want()))
-	w.mu.Unlock()
+	w.update(func() []byte {
+		w.current = c
+		return new(wire.Encoder).Want(w.mirror.Want())
+	})
 	for {
 		if warm, err := w.take(c); err != nil {
 			return err
@@ -114,42 +118,53 @@ func (w *watcher) take(c *replica) (warm bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch frame.Kind {
-	case schema.BodyWait:
-		if time.Since(w.spokeAt) >= watchHeartbeat {
-			w.say(new(wire.Encoder).Wait())
+	w.update(func() (reply []byte) {
+		switch frame.Kind {
+		case schema.BodyWait:
+			if time.Since(w.wroteAt) >= watchHeartbeat {
+				reply = new(wire.Encoder).Wait()
+			}
+		case schema.BodyPush:
+			reply, err = w.takePush(frame)
+		case schema.BodyPlace:
+			err = &unserved{address: c.address, Place: wire.Place{Outcome: schema.OutcomeBehind}}
+		default:
+			err = frame.Unexpected()
 		}
-	case schema.BodyPush:
-		err = w.takePush(frame)
-	case schema.BodyPlace:
-		err = &unserved{address: c.address, Place: wire.Place{Outcome: schema.OutcomeBehind}}
-	default:
-		err = frame.Unexpected()
-	}
-	return w.mirror.Warm(), err
+		warm = w.mirror.Warm()
+		return reply
+	})
+	return warm, err
 }
 
-func (w *watcher) takePush(frame wire.Frame) error {
+func (w *watcher) takePush(frame wire.Frame) (reply []byte, _ error) {
 	push, err := frame.Push()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	verdict, send, err := w.mirror.Push(push)
 	if send {
-		w.say(new(wire.Encoder).Verdict(verdict))
+		reply = new(wire.Encoder).Verdict(verdict)
 	}
 	w.outage = nil
 	w.changed.broadcast()
-	return err
+	return reply, err
 }
 
-// say leaves a broken connection to the goroutine that reads it.
-func (w *watcher) say(frame []byte) {
+// update calls change under both locks, and then sends the frame that it returns, if any. A broken connection is left
+// to the goroutine that reads it.
+func (w *watcher) update(change func() (frame []byte)) {
+	w.writing <- struct{}{}
+	defer func() { <-w.writing }()
+	w.mu.Lock()
+	frame := change()
+	w.mu.Unlock()
+	if frame == nil {
+		return
+	}
 	c := w.current
-	w.spokeAt = time.Now()
-	err := c.conn.SetWriteDeadline(w.spokeAt.Add(c.silence))
+	w.wroteAt = time.Now()
+	err := c.conn.SetWriteDeadline(w.wroteAt.Add(c.silence))
 	if err == nil {
 		_, err = c.conn.Write(frame)
 	}
@@ -207,10 +222,10 @@ func (w *watcher) receive(ctx context.Context) (watch.Update, error) {
 }
 
 func (w *watcher) ask(names []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.mirror.Ask(names)
-	w.say(new(wire.Encoder).Want(w.mirror.Want()))
+	w.update(func() []byte {
+		w.mirror.Ask(names)
+		return new(wire.Encoder).Want(w.mirror.Want())
+	})
 }
 
 // Ack says that the last update received is in use. It does nothing if that has been answered.
@@ -221,11 +236,12 @@ func (w *watcher) Ack() { w.answer(false, "") }
 func (w *watcher) Nack(reason error) { w.answer(true, fmt.Sprint(reason)) }
 
 func (w *watcher) answer(rejected bool, reason string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if verdict, send := w.mirror.Answer(rejected, reason); send {
-		w.say(new(wire.Encoder).Verdict(verdict))
-	}
+	w.update(func() []byte {
+		if verdict, send := w.mirror.Answer(rejected, reason); send {
+			return new(wire.Encoder).Verdict(verdict)
+		}
+		return nil
+	})
 }
 
 // Close ends the watch. A receive then returns ErrClosed.

@@ -135,7 +135,7 @@ func (c *Cluster) Node(id cluster.MemberID) *cluster.Node {
 // ClientConfig reaches the cluster. Its addresses are in the order of the members, and stay the same
 // across restarts.
 func (c *Cluster) ClientConfig() client.Config {
-	config := client.Config{Cluster: c.network.name, TLS: c.admin}
+	config := client.Config{Cluster: c.network.name, TLS: c.admin, Shared: new(client.Shared)}
 	for _, m := range c.members {
 		config.Addresses = append(config.Addresses, m.ClientAddress)
 	}

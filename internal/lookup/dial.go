@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
 const (
@@ -96,7 +98,7 @@ func (d *Dialer) Listen(ctx context.Context, address string) (net.Listener, erro
 		defer cancel()
 		ips, first := d.dialer.Resolver.LookupNetIP(ctx, "ip", host)
 		for len(ips) == 0 {
-			if !sleep(ctx, minRetry) {
+			if !dial.Pause(ctx, minRetry) {
 				return nil, fmt.Errorf("%s does not resolve: %w", host, dnsFailure(first, "A or AAAA"))
 			}
 			ips, _ = d.dialer.Resolver.LookupNetIP(ctx, "ip", host)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+
 	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
@@ -44,7 +46,7 @@ func (f *memberFile) read(ctx context.Context, before []string) ([]string, error
 		case err == nil && still:
 			return parse(text, before)
 		}
-		if previous = text; !sleep(ctx, settleTime) {
+		if previous = text; !dial.Pause(ctx, settleTime) {
 			return nil, errors.New("it is still being written")
 		}
 	}

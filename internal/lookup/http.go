@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 )
@@ -15,10 +16,18 @@ type addressServer struct {
 	client http.Client
 }
 
-func newAddressServer(s Settings) *addressServer {
+func newAddressServer(s Settings, connect func(context.Context, string) (net.Conn, error)) *addressServer {
+	dialContext := NewDialer(s, readTimeout/2).DialContext
+	if connect != nil {
+		dialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, readTimeout/2)
+			defer cancel()
+			return connect(ctx, address)
+		}
+	}
 	return &addressServer{url: s.URL, client: http.Client{
 		Transport: &http.Transport{
-			DialContext: NewDialer(s, readTimeout/2).DialContext, TLSHandshakeTimeout: readTimeout,
+			DialContext: dialContext, TLSHandshakeTimeout: readTimeout,
 			DisableKeepAlives: true, MaxResponseHeaderBytes: maxTextBytes,
 		},
 		// Only the server that the config names is ever asked.

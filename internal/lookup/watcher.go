@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
 const (
@@ -50,6 +53,11 @@ type Watcher struct {
 
 // Watch starts to follow valid settings, and does not wait. A list alone takes no goroutine.
 func Watch(s Settings, list []string, logger *slog.Logger) *Watcher {
+	return WatchThrough(nil, s, list, logger)
+}
+
+// WatchThrough is Watch, but reaches the address server through connect, unless that is nil.
+func WatchThrough(connect func(context.Context, string) (net.Conn, error), s Settings, list []string, logger *slog.Logger) *Watcher {
 	w := &Watcher{
 		interval: s.interval(), logger: logger, fileChanged: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
 		looked: make(chan struct{}), done: make(chan struct{}), changed: make(chan struct{}), stop: func() {},
@@ -62,7 +70,7 @@ func Watch(s Settings, list []string, logger *slog.Logger) *Watcher {
 		w.sources = append(w.sources, &source{name: "the DNS name " + s.DNS, read: s.readDNS})
 	}
 	if s.URL != "" && s.uses("url") {
-		server := newAddressServer(s)
+		server := newAddressServer(s, connect)
 		w.sources = append(w.sources, &source{name: "the address server " + server.name(), read: server.read})
 	}
 	if s.uses("list") {
@@ -143,7 +151,7 @@ func (w *Watcher) await(ctx context.Context, wait time.Duration) bool {
 			continue
 		case <-w.fileChanged:
 			// The pause gathers a burst of events, and bounds the cost of a busy directory.
-			return sleep(ctx, settleTime)
+			return dial.Pause(ctx, settleTime)
 		case <-wanted:
 		case <-due:
 		case <-ctx.Done():
@@ -195,13 +203,4 @@ func (w *Watcher) consult(ctx context.Context, s *source) {
 		w.logger.Warn("member lookup failed, and this source has given no list yet", "source", s.name, "error", err)
 	}
 	s.fault = err
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

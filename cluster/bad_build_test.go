@@ -12,7 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 )
 
 // kill ends all members as kill -9 does: they do nothing more, and what they have written stays, synced or not.

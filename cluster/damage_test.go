@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -24,7 +25,7 @@ func TestOneDirectoryServesOneProcess(t *testing.T) {
 	if dir := os.Getenv(variable); dir != "" {
 		startEcho(t, Config{Dir: dir})
 		// Closing any handle of a file drops a process's POSIX locks on it.
-		_, err := os.ReadFile(filepath.Join(dir, storeDir, "LOCK"))
+		_, err := os.ReadFile(filepath.Join(dir, datadir.StoreDir, "LOCK"))
 		require.NoError(t, err)
 		fmt.Println("started")
 		_, _ = io.Copy(io.Discard, os.Stdin) // until the parent has gone
@@ -59,17 +60,17 @@ func TestOneDirectoryServesOneProcess(t *testing.T) {
 // Segments and tails, Raft's snapshot and the store have such tests in their own packages.
 func TestWhatANewerBuildWroteStopsTheNode(t *testing.T) {
 	t.Parallel()
-	for want, write := range map[string]func(*testing.T, *directory, *log.Log){
-		`data has format version 2, and this build reads version 1\nnext step: run a newer build`: func(t *testing.T, d *directory, _ *log.Log) {
-			d.identity.Format++
-			require.NoError(t, d.store.Put(identityKey, d.identity))
+	for want, write := range map[string]func(*testing.T, *datadir.Dir, *log.Log){
+		`data has format version 2, and this build reads version 1\nnext step: run a newer build`: func(t *testing.T, d *datadir.Dir, _ *log.Log) {
+			d.Identity.Format++
+			require.NoError(t, d.Store.Put(datadir.IdentityKey, d.Identity))
 		},
-		`0001.image: .* format version 2, and this build reads version 1\nnext step: run a newer build`: func(t *testing.T, d *directory, _ *log.Log) {
-			images, err := snapshot.Open(snapshot.Options{FS: d.env.FS, Dir: d.path(imageDir), Catalog: d.store, Logger: d.config.Logger})
+		`0001.image: .* format version 2, and this build reads version 1\nnext step: run a newer build`: func(t *testing.T, d *datadir.Dir, _ *log.Log) {
+			images, err := snapshot.Open(snapshot.Options{FS: d.Layout.FS, Dir: d.Layout.Path(datadir.ImageDir), Catalog: d.Store, Logger: d.Logger})
 			require.NoError(t, err)
 			require.NoError(t, images.Save(1, func(w io.Writer) error { _, err := io.WriteString(w, "LSIMAGE\x02"); return err }))
 		},
-		`log entry \d+ cannot be applied; was it written by a newer build`: func(t *testing.T, _ *directory, l *log.Log) {
+		`log entry \d+ cannot be applied; was it written by a newer build`: func(t *testing.T, _ *datadir.Dir, l *log.Log) {
 			_, last := l.Range()
 			entry := log.Entry{Index: last + 1, Term: l.State().Term, Type: uint8(pb.EncodedEntry), Key: 1, ClientID: 1, Data: []byte("\x00....NEW2....")}
 			require.NoError(t, l.Append(log.Step{State: l.State(), Entries: []log.Entry{entry}}))
@@ -79,13 +80,13 @@ func TestWhatANewerBuildWroteStopsTheNode(t *testing.T) {
 		node := startEcho(t, config)
 		require.NoError(t, node.WaitApplied(t.Context(), 3))
 		require.NoError(t, node.Close())
-		d, err := openDirectory(config.withDefaults(), environment.From(t.Context()))
+		d, err := datadir.Open(config.withDefaults().dirOptions(environment.From(t.Context())))
 		require.NoError(t, err)
-		l, err := d.openLog()
+		l, err := d.OpenLog()
 		require.NoError(t, err)
 		write(t, d, l)
 		require.NoError(t, l.Close())
-		require.NoError(t, d.store.Close())
+		require.NoError(t, d.Close())
 
 		if node, err = Start(t.Context(), config, newEcho); err == nil {
 			<-node.Done()

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -84,7 +85,7 @@ func TestANodeStartsOnlyOnItsOwnDirectory(t *testing.T) {
 }
 
 func TestADirectoryThatHasLostAPartDoesNotStartAfresh(t *testing.T) {
-	for part, want := range map[string]string{storeDir: "its identity", logDir: "log"} {
+	for part, want := range map[string]string{datadir.StoreDir: "its identity", datadir.LogDir: "log"} {
 		config := Config{Dir: t.TempDir()}
 		require.NoError(t, startError(t, config))
 		require.NoError(t, os.RemoveAll(filepath.Join(config.Dir, part)))

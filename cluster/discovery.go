@@ -84,13 +84,13 @@ func (c Config) environment(ctx context.Context) environment.Environment {
 	return env
 }
 
-// seeds leaves it to the caller to close their Source. The incarnation is 0 for a directory that has none yet.
-func (d *directory) seeds(keys *pki.Keys) locator.Seeds {
-	c := d.config
+// watchSeeds leaves it to the caller to close their Source. The cluster id is 0 for a directory that has none yet.
+func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locator.Seeds {
+	c := n.config
 	return locator.Seeds{
 		Line: locator.Line{
-			Cluster: ids.Cluster{Name: cmp.Or(d.identity.Cluster, c.Cluster), Incarnation: d.identity.Incarnation},
-			Keys:    keys, TokenFile: c.SeedTokenFile, Trusted: c.TrustedNetwork, Dial: d.env.DialPeer,
+			Cluster: cluster,
+			Keys:    keys, TokenFile: c.SeedTokenFile, Trusted: c.TrustedNetwork, Dial: n.env.DialPeer,
 		},
 		Source: lookup.Watch(c.Lookup, c.Seeds, c.Logger), Elsewhere: c.elsewhere(), Own: c.self().ClientAddress,
 	}
@@ -98,19 +98,19 @@ func (d *directory) seeds(keys *pki.Keys) locator.Seeds {
 
 // startDiscovery gives the roster the addresses that the store has, which are newer than the config's.
 func (n *Node) startDiscovery(keys *pki.Keys, own roster.Address) (err error) {
-	d, c := n.directory, n.directory.config
+	d, c := n.dir, n.config
 	self := wire.Announcement{ID: c.ID, Client: own.Client, Peer: own.Peer, Labels: c.labels()}
 	listed := map[MemberID]string{}
 	for _, m := range c.Members {
 		listed[m.ID] = m.PeerAddress
 	}
-	n.seeds = d.seeds(keys)
-	n.gossip, err = gossip.New(gossip.Config{Cluster: n.seeds.Line.Cluster, Self: self, Roster: n.roster, Listed: listed, Store: d.store, Logger: c.Logger})
+	n.seeds = n.watchSeeds(d.Identity.ClusterID(), keys)
+	n.gossip, err = gossip.New(gossip.Config{Cluster: n.seeds.Line.Cluster, Self: self, Roster: n.roster, Listed: listed, Store: d.Store, Logger: c.Logger})
 	if err != nil {
 		return err
 	}
 	config := locator.Config{
-		Self: self, Founders: d.identity.Founders, Settings: c.shared(), Gossip: n.gossip, Handlers: c.Handlers, Store: d.store, Logger: c.Logger,
+		Self: self, Founders: d.Identity.Founders, Settings: c.shared(), Gossip: n.gossip, Handlers: c.Handlers, Store: d.Store, Logger: c.Logger,
 	}
 	if c.hasSeeds() {
 		config.Seeds = &n.seeds

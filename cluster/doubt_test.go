@@ -15,7 +15,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 )
 
 // bareMajority is a cluster that has been killed when only two members had the last, acknowledged, message.

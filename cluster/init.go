@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/private"
@@ -48,9 +49,9 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 	if nodes < 1 || nodes > maxMembers {
 		return Layout{}, fmt.Errorf("a cluster has 1 to %d nodes, not %d", maxMembers, nodes)
 	}
-	layout := Layout{Client: filepath.Join(dir, "client.yaml")}
-	paths := []string{layout.Client}
-	if layout.Admin = layout.Client; secure {
+	clientFile := filepath.Join(dir, "client.yaml")
+	layout, paths := Layout{Client: clientFile, Admin: clientFile}, []string{clientFile}
+	if secure {
 		layout.Admin = filepath.Join(dir, "admin.yaml")
 		paths = append(paths, layout.Admin, filepath.Join(dir, certsDir), filepath.Join(dir, accessFile))
 	}
@@ -67,7 +68,7 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 	if err != nil {
 		return Layout{}, err
 	}
-	clients := client.Config{Cluster: newClusterName()}
+	clients := client.Config{Cluster: datadir.NewClusterName()}
 	if secure {
 		if err := initSecurity(dir, clients.Cluster, members); err != nil {
 			return Layout{}, err
@@ -83,7 +84,8 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 	for i, m := range members {
 		clients.Addresses = append(clients.Addresses, m.ClientAddress)
 		config := configs[i]
-		if config.Dir = nodeName(m.ID); secure {
+		config.Dir = nodeName(m.ID)
+		if secure {
 			config.TLS, config.AccessFile = pki.FilesIn(certsDir, pki.MemberIdentity(config.Cluster, m.ID)), accessFile
 		}
 		config.HTTPAddress = httpAddresses[i]
@@ -96,12 +98,12 @@ func initialize(dir string, nodes int, secure bool) (Layout, error) {
 		return layout, writeYAML(layout.Client, clients)
 	}
 	admins := clients
-	clients.TLS, admins.TLS = pki.FilesIn(certsDir, namesake(clients.Cluster, pki.Client)), pki.FilesIn(certsDir, namesake(clients.Cluster, pki.Admin))
+	clients.TLS, admins.TLS = pki.FilesIn(certsDir, rolePrincipal(clients.Cluster, pki.Client)), pki.FilesIn(certsDir, rolePrincipal(clients.Cluster, pki.Admin))
 	return layout, cmp.Or(writeYAML(layout.Client, clients), writeYAML(layout.Admin, admins))
 }
 
-// namesake is the principal that is named for its role.
-func namesake(cluster string, role pki.Role) pki.Identity {
+// rolePrincipal is the principal that is named for its role.
+func rolePrincipal(cluster string, role pki.Role) pki.Identity {
 	return pki.Identity{Cluster: cluster, Role: role, Name: string(role)}
 }
 
@@ -110,7 +112,7 @@ func initSecurity(dir, cluster string, members []Member) error {
 	if err != nil {
 		return err
 	}
-	holders := []pki.Identity{namesake(cluster, pki.Client), namesake(cluster, pki.Admin)}
+	holders := []pki.Identity{rolePrincipal(cluster, pki.Client), rolePrincipal(cluster, pki.Admin)}
 	readers := StreamRule{Principals: []string{holders[0].Name, holders[1].Name}, Read: []string{"*"}}
 	for _, m := range members {
 		holders = append(holders, pki.MemberIdentity(cluster, m.ID))

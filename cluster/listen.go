@@ -14,9 +14,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
-// addressKey holds the address that a node without a member list chose for itself.
-const addressKey = "address"
-
 // Free ports are taken from below the range that systems use for outgoing connections, so that none of
 // those takes the port of a node while it is down.
 const (
@@ -47,33 +44,35 @@ func (l listeners) close() error {
 	return errors.Join(l.clients.Close(), l.peers.Close())
 }
 
-func (d *directory) listen() (l listeners, err error) {
-	c := d.config
+// listen opens the node's ports. Found is where a member said, just before the start, that the members are.
+func (n *Node) listen(found map[MemberID]roster.Address) (l listeners, err error) {
+	c := n.config
 	l.addresses = map[MemberID]roster.Address{}
-	for _, id := range d.identity.Founders {
+	for _, id := range n.dir.Identity.Founders {
 		l.addresses[id] = roster.Address{}
 	}
 	for _, m := range c.Members {
 		l.addresses[m.ID] = roster.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
 	}
-	for id, address := range d.found {
+	for id, address := range found {
 		if address.Peer != "" {
 			l.addresses[id] = address
 		}
 	}
 	self := c.self()
 	if self.ClientAddress == "" {
-		if l.clients, err = d.listenAlone(); err == nil {
+		l.clients, err = n.listenAlone()
+		if err == nil {
 			l.addresses[c.ID] = roster.Address{Client: l.clients.Addr().String()}
 		}
 		return l, err
 	}
 	l.addresses[c.ID] = roster.Address{Client: self.ClientAddress, Peer: self.PeerAddress}
-	if l.clients, err = d.bind(c.listenAddress(self.ClientAddress)); err != nil {
+	if l.clients, err = n.network.listen(c.listenAddress(self.ClientAddress)); err != nil {
 		return l, fmt.Errorf("client_address: %w", err)
 	}
 	if self.PeerAddress != "" {
-		if l.peers, err = d.bind(c.listenAddress(self.PeerAddress)); err != nil {
+		if l.peers, err = n.network.listen(c.listenAddress(self.PeerAddress)); err != nil {
 			return l, errors.Join(fmt.Errorf("peer_address: %w", err), l.clients.Close())
 		}
 	}
@@ -103,43 +102,50 @@ func (c Config) validateListenHost() error {
 	return nil
 }
 
-// bind checks the address that a name has really led to, before any connection is accepted.
-func (d *directory) bind(address string) (net.Listener, error) {
-	listener, err := d.env.Listen(address)
-	if err == nil && !d.config.mayLeaveLoopback() && accept.BeyondLoopback(listener.Addr()) {
+// network keeps a node's connections on loopback, unless its config allows more. Validation cannot do that alone,
+// since it does not know where a name leads.
+type network struct {
+	env              environment.Environment
+	mayLeaveLoopback bool
+}
+
+// listen checks the address before any connection is accepted.
+func (n network) listen(address string) (net.Listener, error) {
+	listener, err := n.env.Listen(address)
+	if err == nil && !n.mayLeaveLoopback && accept.BeyondLoopback(listener.Addr()) {
 		return nil, errors.Join(fmt.Errorf("%q is %v here, which "+beyondLoopback, address, listener.Addr()), listener.Close())
 	}
 	return listener, err
 }
 
-// dialPeer does as much for the other direction, before anything is sent.
-func (d *directory) dialPeer(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := d.env.DialPeer(ctx, address)
-	if err == nil && !d.config.mayLeaveLoopback() && accept.BeyondLoopback(conn.RemoteAddr()) {
+// dialPeer checks the address before anything is sent.
+func (n network) dialPeer(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := n.env.DialPeer(ctx, address)
+	if err == nil && !n.mayLeaveLoopback && accept.BeyondLoopback(conn.RemoteAddr()) {
 		return nil, errors.Join(fmt.Errorf("%w: %q is %v here, which "+beyondLoopback, pki.ErrUntrusted, address, conn.RemoteAddr()), conn.Close())
 	}
 	return conn, err
 }
 
 // listenAlone takes the port of the last run if it can, so that waiting clients find the node again.
-func (d *directory) listenAlone() (net.Listener, error) {
-	var last string
-	found, err := d.store.Get(addressKey, &last)
+func (n *Node) listenAlone() (net.Listener, error) {
+	records := n.dir.Records()
+	last, found, err := records.ChosenAddress()
 	if err != nil {
 		return nil, err
 	}
 	if found {
-		listener, err := d.env.Listen(last)
+		listener, err := n.env.Listen(last)
 		if err == nil {
 			return listener, nil
 		}
-		d.config.Logger.Warn("the node's port is taken, so it moves to another; its clients will not find it", "error", err)
+		n.config.Logger.Warn("the node's port is taken, so it moves to another; its clients will not find it", "error", err)
 	}
-	listener, err := listenOnFreePort(d.env)
+	listener, err := listenOnFreePort(n.env)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.store.Put(addressKey, listener.Addr().String()); err != nil {
+	if err := records.SetChosenAddress(listener.Addr().String()); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil

@@ -4,21 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/join"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor"
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus"
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
-	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -26,22 +27,25 @@ import (
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-// leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
-const leastHookWait = 5 * time.Second
+// logEndInterval is how often a running node notes the end of its log.
+const logEndInterval = 10 * time.Second
 
 // Node is a running member of a cluster. Any goroutine may call its methods; a hook must not call Close.
 type Node struct {
-	directory *directory
-	log       *log.Log
-	images    *snapshot.Store
-	streams   *streamstore.Store
-	module    *consensus.Module
-	versions  ids.AppVersions
-	roster    *roster.Roster
-	gossip    *gossip.Keeper
-	locator   *locator.Locator
-	seeds     locator.Seeds
-	monitor   *monitor
+	config   Config
+	env      environment.Environment
+	network  network
+	dir      *datadir.Dir
+	log      *log.Log
+	images   *snapshot.Store
+	streams  *streamstore.Store
+	module   *consensus.Module
+	versions ids.AppVersions
+	roster   *roster.Roster
+	gossip   *gossip.Keeper
+	locator  *locator.Locator
+	seeds    locator.Seeds
+	monitor  *monitor.Monitor
 
 	// agentErr is set before agentDone is closed, and err before done.
 	agentDone chan struct{}
@@ -70,24 +74,29 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	}
 	config.Logger = config.Logger.With("member", config.ID)
 	env := config.environment(ctx)
-	monitor := newMonitor(config, env)
-	config.Logger = monitor.logger()
-	d, err := openOrJoin(ctx, config, env, monitor.exposeEarly)
-	if err != nil {
-		return nil, monitor.noteRefusal(env, config.advise(err))
+	n := &Node{
+		config: config, env: env, network: network{env: env, mayLeaveLoopback: config.mayLeaveLoopback()}, versions: versions,
+		agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
-	monitor.begin(d)
-	n := &Node{directory: d, monitor: monitor, versions: versions, agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
-	if err = d.adoptSettings(own); err == nil {
-		err = n.start(factory)
-	}
+	n.monitor = monitor.New(config.monitorConfig(datadir.Layout{FS: env.FS, Root: config.Dir}, n.network))
+	n.config.Logger = n.monitor.Logger()
+	found, err := n.openDir(ctx)
 	if err != nil {
+		err = config.advise(err)
+		n.monitor.NoteRefusal(err)
+		return nil, err
+	}
+	n.monitor.Begin(n.dir.Identity.ClusterID())
+	if err := n.adoptSettings(own); err != nil {
+		return nil, n.closeFiles(err)
+	}
+	if err := n.start(factory, found); err != nil {
 		return nil, n.closeFiles(err)
 	}
 	go n.supervise()
 	select {
 	case <-n.module.Started():
-		monitor.noteStarted()
+		n.monitor.NoteStarted()
 		return n, nil
 	case <-n.done:
 		return nil, cmp.Or(n.err, consensus.ErrStopped)
@@ -96,79 +105,76 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	}
 }
 
-func (n *Node) start(factory func() service.ClusteredService) (err error) {
-	d, c := n.directory, n.directory.config
+// openDir locks the node's directory. It returns the members' addresses, if one of them has answered.
+func (n *Node) openDir(ctx context.Context) (found map[MemberID]roster.Address, err error) {
+	c := n.config
+	n.dir, found, err = join.Open(ctx, join.Options{
+		Dir: c.dirOptions(n.env), LoadKeys: c.loadKeys, DialPeer: n.network.dialPeer, Seeds: n.watchSeeds, HasSeeds: c.hasSeeds(),
+		// A node that waits to be invited opens its HTTP port meanwhile. Any other takes the lock first, so that a
+		// second process on the same directory is told of that, and not of a port in use.
+		Waiting: func(cluster string) error {
+			keys, guard, err := c.loadSecurity()
+			if err != nil {
+				return err
+			}
+			return n.monitor.Expose(cluster, keys, guard)
+		},
+	})
+	return found, err
+}
+
+func (n *Node) start(factory func() service.ClusteredService, found map[MemberID]roster.Address) error {
+	c, records := n.config, n.dir.Records()
 	keys, guard, err := c.loadSecurity()
-	if err = cmp.Or(err, d.makePrivate(), d.checkNotDiverged(), d.checkAppVersion(n.versions), d.forgetPoison()); err != nil {
-		return err
-	}
-	if err = n.monitor.expose(d, keys, guard); err != nil {
-		return err
-	}
-	if n.log, err = d.openLog(); err != nil {
-		return err
-	}
-	if n.images, err = snapshot.Open(snapshot.Options{FS: d.snapshotFS(), Dir: d.path(imageDir), Catalog: d.store, Logger: c.Logger}); err != nil {
-		return err
-	}
-	n.streams, err = streamstore.Open(streamstore.Options{FS: d.env.FS, Dir: d.path(streamDir), Incarnation: d.identity.Incarnation, Logger: c.Logger})
+	err = cmp.Or(err, datadir.MakePrivate(n.dir.Layout, c.Logger), n.evidence().Check(), records.CheckAppVersion(n.versions), records.ForgetPoison())
 	if err != nil {
 		return err
 	}
-	ports, err := d.listen()
+	if err := n.monitor.Expose(n.dir.Identity.Cluster, keys, guard); err != nil {
+		return err
+	}
+	if err := n.openFiles(); err != nil {
+		return err
+	}
+	ports, err := n.listen(found)
 	if err != nil {
 		return err
 	}
-	cluster, link := ids.Cluster{Name: d.identity.Cluster, Incarnation: d.identity.Incarnation}, control.NewLink()
 	n.roster = roster.New(ports.addresses)
 	if err := n.startDiscovery(keys, ports.addresses[c.ID]); err != nil {
 		return errors.Join(err, ports.close())
 	}
-	quarantine := d.quarantine()
-	n.module, err = consensus.Start(consensus.Config{
-		Gossip: n.gossip, Locator: n.locator,
-		Engine: engine.Config{
-			Transport: transport.Config{
-				Cluster: cluster, Member: c.ID, Joined: d.identity.Joined, Roster: n.roster, Listener: ports.peers, Dial: d.dialPeer, Logger: c.Logger,
-				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),
-			},
-			Founders: d.identity.Founders, Directory: d.identity.Directory, Quarantine: quarantine, ElectionTimeout: c.ElectionTimeout,
-			FS: d.snapshotFS(), Dir: d.path(raftDir), Log: n.log, Images: n.images, Store: d.store, Logger: c.Logger,
-			AcksFile: d.inStore(datadir.AcksFile), Boot: d.env.Boot,
-		},
-		Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
-		Link: link, Listener: ports.clients, Limits: c.Limits.logged(), AppVersions: n.versions, Clock: c.Clock,
-		SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout, SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
-		MinFreeBytes: c.MinFreeBytes, Dirs: d.growing(), CheckFiles: (&fileWatch{node: n}).check,
-		Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
-		Page:            c.pageForOthers(n.roster.Address(c.ID).Client),
-		PreferredLeader: c.PreferredLeader,
-		VotesFile:       d.inStore(datadir.VotesFile), IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: d.keepImage, Quarantine: quarantine,
-		Inherited: d.identity.Inherited,
-	})
-	if err != nil {
+	link := control.NewLink()
+	if err := n.startConsensus(link, ports, keys, guard); err != nil {
 		return err
 	}
-	n.monitor.attach(n.module)
-	agent := service.NewAgent(service.AgentConfig{
-		Cluster: cluster, Member: c.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link,
-		Quarantine: quarantine, NoteAppVersion: d.noteAppVersion, Spin: c.Spin,
-	})
-	go func() {
-		defer close(n.agentDone)
-		n.agentErr = errors.New("a hook ended the service's goroutine")
-		n.agentErr = n.explain(agent.Run())
-	}()
+	n.startAgent(factory, link)
 	return nil
 }
 
-func (n *Node) explain(err error) error {
-	if bad, ok := errors.AsType[*service.ImageError](err); ok && errors.Is(err, image.ErrVersion) {
-		return fmt.Errorf("%s: %w", n.images.Path(bad.Position), err)
-	} else if ok && !errors.Is(err, disk.ErrFailed) {
-		return fmt.Errorf("%w; fix the service, or move %s away to start from the image before it", err, n.images.Path(bad.Position))
+// openFiles leaves it to closeFiles to close what it has opened, even after an error.
+func (n *Node) openFiles() (err error) {
+	d, logger := n.dir, n.config.Logger
+	if n.log, err = d.OpenLog(); err != nil {
+		return err
 	}
+	n.images, err = snapshot.Open(snapshot.Options{FS: n.snapshotFS(), Dir: d.Layout.Path(datadir.ImageDir), Catalog: d.Store, Logger: logger})
+	if err != nil {
+		return err
+	}
+	n.streams, err = streamstore.Open(streamstore.Options{
+		FS: n.env.FS, Dir: d.Layout.Path(datadir.StreamDir), Incarnation: d.Identity.Incarnation, Logger: logger,
+	})
 	return err
+}
+
+// snapshotFS is for files that must give way to the log when space is short.
+func (n *Node) snapshotFS() vfs.FS {
+	return disk.Reserving(n.env.FS, consensus.SnapshotReserve(n.config.MinFreeBytes))
+}
+
+func (n *Node) evidence() datadir.Evidence {
+	return datadir.Evidence{Layout: datadir.Layout{FS: n.snapshotFS(), Root: n.config.Dir}, Member: n.config.ID, Logger: n.config.Logger}
 }
 
 // supervise takes the node down when any part of it stops.
@@ -186,19 +192,12 @@ func (n *Node) supervise() {
 		case <-n.stop:
 			running = false
 		case <-notes.C:
-			n.directory.noteLogEnd(n.log)
+			n.dir.NoteLogEnd(n.log)
 		}
 	}
-	config := n.directory.config
-	n.monitor.withdraw()
-	n.err = n.directory.noteDivergence(n.module.Close())
-	wait := max(config.StallTimeout, leastHookWait)
-	select {
-	case <-n.agentDone:
-		n.err = errors.Join(n.directory.notePoison(n.agentErr), n.err)
-	case <-time.After(wait):
-		n.err = errors.Join(n.err, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
-	}
+	n.monitor.Withdraw()
+	n.err = n.evidence().SaveFinding(n.module.Close())
+	n.err = n.awaitAgent(n.err)
 	if errors.Is(n.err, ErrReplayDiffers) {
 		n.err = errors.Join(n.err, n.module.WithdrawImages())
 	}
@@ -206,7 +205,7 @@ func (n *Node) supervise() {
 	select {
 	case <-n.module.Started():
 		if n.err != nil {
-			config.Logger.Error("the node has stopped", "error", n.err)
+			n.config.Logger.Error("the node has stopped", "error", n.err)
 		}
 	default: // Start returns the error
 	}
@@ -222,11 +221,10 @@ func (n *Node) closeFiles(err error) error {
 	}
 	if n.log != nil {
 		err = errors.Join(err, n.log.Close())
-		n.directory.noteLogEnd(n.log)
+		n.dir.NoteLogEnd(n.log)
 	}
-	advise := n.directory.config.advise
-	n.monitor.end(advise(err))
-	return advise(errors.Join(err, n.directory.store.Close()))
+	n.monitor.End(n.config.advise(err))
+	return n.config.advise(errors.Join(err, n.dir.Close()))
 }
 
 // Close stops the node and waits for it, and returns what Err then would. It may be called again.
@@ -252,8 +250,7 @@ func (n *Node) Err() error {
 
 // ClientConfig is a config with which client.Dial reaches this node's cluster. It has no credentials.
 func (n *Node) ClientConfig() client.Config {
-	d := n.directory
-	return client.Config{Cluster: d.identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: d.config.TLS.CAFile}, Shared: new(client.Shared)}
+	return client.Config{Cluster: n.dir.Identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: n.config.TLS.CAFile}, Shared: new(client.Shared)}
 }
 
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must

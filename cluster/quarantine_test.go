@@ -10,7 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 

@@ -1,17 +1,11 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"io"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/offline"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -67,122 +61,39 @@ type RestoreReport struct {
 //
 // A directory that was left unfinished does not start, and the same call makes it again.
 func Restore(ctx context.Context, path string, options RestoreOptions) (RestoreReport, error) {
-	r := newRestorer(ctx, path, options)
-	r.open = r.openFile
-	return r.run(ctx)
+	o, err := options.forOffline(ctx)
+	if err != nil {
+		return RestoreReport{}, err
+	}
+	report, err := offline.Restore(ctx, environment.From(ctx).FS, path, o)
+	return RestoreReport(report), err
+}
+
+// Recover is Restore from the data directory of a stopped member or standby, or from a copy of that, for a cluster
+// that has lost its majority for good. Nothing in the directory is changed.
+//
+// It keeps every entry there, also those that the member did not know to be committed: the lost members may have
+// acknowledged them. If the log is damaged, it refuses unless options.To is before the damage.
+func Recover(ctx context.Context, dir string, options RestoreOptions) (RestoreReport, error) {
+	o, err := options.forOffline(ctx)
+	if err != nil {
+		return RestoreReport{}, err
+	}
+	report, err := offline.Recover(ctx, environment.From(ctx).FS, dir, o)
+	return RestoreReport(report), err
 }
 
 // VerifyBackup checks all of a backup, and that this build can read it. It reports what a Restore would keep.
 func VerifyBackup(ctx context.Context, path string, progress func(step string, done, total int64)) (RestoreReport, error) {
-	r := newRestorer(ctx, path, RestoreOptions{Progress: progress})
-	r.open = r.openFile
-	err := r.read(ctx, "Checking", r.survey)
-	return r.report, err
+	report, err := offline.VerifyBackup(ctx, environment.From(ctx).FS, path, progress)
+	return RestoreReport(report), err
 }
 
-// restorer reads its source once to make a plan, and again for each directory.
-type restorer struct {
-	options RestoreOptions
-	env     environment.Environment
-	path    string
-	// open gives the same backup each time, whose size is bytes if that is known.
-	open  func() (io.ReadCloser, error)
-	bytes int64
-
-	report RestoreReport
-	plan   restorePlan
+func (o RestoreOptions) forOffline(ctx context.Context) (offline.RestoreOptions, error) {
+	nodes, err := founderOptions(ctx, o.Nodes)
+	options := offline.RestoreOptions{Nodes: nodes, ID: o.ID, To: o.To, Until: o.Until, Progress: o.Progress}
+	if o.Confirm != nil {
+		options.Confirm = func(report offline.RestoreReport) error { return o.Confirm(RestoreReport(report)) }
+	}
+	return options, err
 }
-
-func newRestorer(ctx context.Context, path string, options RestoreOptions) *restorer {
-	return &restorer{options: options, env: environment.From(ctx), path: path}
-}
-
-func (r *restorer) openFile() (io.ReadCloser, error) {
-	info, err := r.env.FS.Stat(r.path)
-	if err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a file; a node's directory is for \"lockstep recover\"")
-	}
-	r.bytes = info.Size()
-	return r.env.FS.Open(r.path)
-}
-
-func (r *restorer) run(ctx context.Context) (RestoreReport, error) {
-	configs, err := checkFounders(r.options.Nodes)
-	if err != nil {
-		return RestoreReport{}, err
-	}
-	var targets []*directory
-	for _, config := range configs {
-		d := &directory{config: config, env: r.env}
-		if err := d.checkTarget(r.path); err != nil {
-			return RestoreReport{}, err
-		}
-		targets = append(targets, d)
-	}
-	if err := r.read(ctx, "Checking", r.survey); err != nil {
-		return RestoreReport{}, err
-	}
-	r.report.Cluster, r.report.Members = cmp.Or(configs[0].Cluster, r.report.Source.Cluster), configs[0].memberIDs()
-	if err = r.identify(); err == nil && r.options.Confirm != nil {
-		err = r.options.Confirm(r.report)
-	}
-	if err == nil {
-		err = r.write(ctx, targets)
-	}
-	return r.report, err
-}
-
-// identify makes the directories' incarnation. Its high half is drawn, so that two restores refuse each other.
-// Its low half follows from that and from all that they must have in common, so that a slip shows at once.
-func (r *restorer) identify() error {
-	report, drawn := &r.report, r.options.ID>>32
-	for drawn == 0 && r.options.ID == 0 {
-		var random [4]byte
-		rand.Read(random[:])
-		drawn = RestoreID(binary.LittleEndian.Uint32(random[:]))
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %d %v %s", drawn, report.Source.Checksum, report.Position, report.Members, report.Cluster))
-	report.ID = drawn<<32 | RestoreID(binary.LittleEndian.Uint32(sum[:]))
-	switch {
-	case r.options.ID != 0 && r.options.ID != report.ID:
-		return fmt.Errorf("the id %016x is mistyped, or of a restore with another source, last position, name or members: this one has the "+
-			"source %.16s up to position %d, for members %v of %q", r.options.ID, report.Source.Checksum, report.Position, report.Members, report.Cluster)
-	case report.ID == report.Source.Incarnation:
-		return fmt.Errorf("the id %016x is the old cluster's own", report.ID)
-	}
-	return nil
-}
-
-// read is one pass over the source.
-func (r *restorer) read(ctx context.Context, step string, use func(*backup.Reader) error) error {
-	file, err := r.open()
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.path, err)
-	}
-	defer file.Close()
-	var done int64
-	in, err := backup.NewReader(readerFunc(func(p []byte) (int, error) {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		n, err := file.Read(p)
-		if done += int64(n); r.options.Progress != nil {
-			r.options.Progress(step, done, r.bytes)
-		}
-		return n, err
-	}))
-	if err == nil {
-		err = use(in)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.path, err)
-	}
-	r.bytes = done
-	return nil
-}
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

@@ -2,12 +2,10 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -102,9 +100,14 @@ func (c Config) validateSecurity() error {
 	return cmp.Or(pki.Validate(c.TLS, c.Cluster, true), auth.Validate(c.Access, "access."))
 }
 
-// loadSecurity reads the files that the config names. The keys are nil without TLS.
+// loadKeys returns nil without TLS.
+func (c Config) loadKeys() (*pki.Keys, error) {
+	return pki.Load(c.TLS, pki.MemberIdentity(c.Cluster, c.ID), c.Logger)
+}
+
+// loadSecurity reads the files that the config names.
 func (c Config) loadSecurity() (*pki.Keys, *auth.Guard, error) {
-	keys, err := pki.Load(c.TLS, pki.MemberIdentity(c.Cluster, c.ID), c.Logger)
+	keys, err := c.loadKeys()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -113,19 +116,4 @@ func (c Config) loadSecurity() (*pki.Keys, *auth.Guard, error) {
 		Authenticator: c.Authenticator, Authorizer: c.Authorizer, Logger: c.Logger,
 	})
 	return keys, guard, err
-}
-
-// makePrivate mends what a copy, or a container's volume, has opened up. It leaves Dir itself alone, which
-// may be the user's for more than this.
-func (d *directory) makePrivate() error {
-	for _, name := range []string{storeDir, logDir, imageDir, raftDir, streamDir} {
-		changed, err := private.Tighten(d.path(name))
-		if err != nil {
-			return fmt.Errorf("making the data private: %w; give %s to the node's user", err, d.config.Dir)
-		}
-		if changed {
-			d.config.Logger.Warn("other users had access to the node's data, and no longer have", "dir", d.path(name))
-		}
-	}
-	return nil
 }

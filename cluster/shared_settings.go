@@ -8,9 +8,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// settingsKey holds the cluster's settings as they were when the node joined through a seed.
-const settingsKey = "joined-settings"
-
 func (c Config) shared() wire.SharedSettings {
 	return wire.SharedSettings{
 		ElectionTimeout: c.ElectionTimeout, SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout,
@@ -18,21 +15,14 @@ func (c Config) shared() wire.SharedSettings {
 	}
 }
 
-func (d *directory) keepSettings(seeded *wire.PeerLocation) error {
-	if seeded == nil {
-		return nil
-	}
-	return d.store.Put(settingsKey, seeded.Settings)
-}
-
-// adoptSettings puts the cluster's settings in place of the defaults, given the node's own without those. A leader's
+// adoptSettings takes the cluster's settings wherever own, the config before its defaults, leaves one out. A leader's
 // limits and timeouts hold for everyone, so a node with a short config would otherwise change them by being elected.
-func (d *directory) adoptSettings(own wire.SharedSettings) error {
-	var theirs wire.SharedSettings
-	if found, err := d.store.Get(settingsKey, &theirs); !found || err != nil {
+func (n *Node) adoptSettings(own wire.SharedSettings) error {
+	theirs, found, err := n.dir.Records().JoinedSettings()
+	if !found || err != nil {
 		return err
 	}
-	c := d.config
+	c := n.config
 	c.ElectionTimeout, c.SessionTimeout = cmp.Or(own.ElectionTimeout, theirs.ElectionTimeout), cmp.Or(own.SessionTimeout, theirs.SessionTimeout)
 	c.StallTimeout, c.SnapshotBytes = cmp.Or(own.StallTimeout, theirs.StallTimeout), cmp.Or(own.SnapshotBytes, theirs.SnapshotBytes)
 	c.PreferredLeader = cmp.Or(own.PreferredLeader, theirs.PreferredLeader)
@@ -45,6 +35,6 @@ func (d *directory) adoptSettings(own wire.SharedSettings) error {
 	if err := c.validate(); err != nil {
 		return fmt.Errorf("with the settings that the node took from the cluster when it joined: %w; set that key in its config", err)
 	}
-	d.config = c
+	n.config = c
 	return nil
 }

@@ -7,12 +7,9 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 )
-
-const streamDir = datadir.StreamDir
 
 // Streams says how one node keeps and serves what the service publishes. Members may differ in it.
 type Streams struct {

@@ -76,6 +76,7 @@ func (c Config) validateMembers() error {
 		return settings.Bad("cluster", "a name is required when there are several members")
 	}
 	var seen []string
+	var listed []MemberID
 	for i, m := range c.Members {
 		key := fmt.Sprintf("members[%d].", i)
 		if m.ID == 0 {
@@ -84,9 +85,10 @@ func (c Config) validateMembers() error {
 		if m.ID > ids.MaxMember {
 			return settings.Bad(key+"id", "an id may be %d at most", ids.MaxMember)
 		}
-		if slices.ContainsFunc(c.Members[:i], func(other Member) bool { return other.ID == m.ID }) {
+		if slices.Contains(listed, m.ID) {
 			return settings.Bad(key+"id", "two members have id %d", m.ID)
 		}
+		listed = append(listed, m.ID)
 		if err := c.validateAddress(key+"client_address", m.ClientAddress, &seen); err != nil {
 			return err
 		}
@@ -96,8 +98,9 @@ func (c Config) validateMembers() error {
 			}
 		}
 	}
-	if !slices.Contains(c.memberIDs(), c.ID) {
-		return settings.Bad("id", "it must be one of the members' ids %v, and is %d", c.memberIDs(), c.ID)
+	if !slices.Contains(listed, c.ID) {
+		slices.Sort(listed)
+		return settings.Bad("id", "it must be one of the members' ids %v, and is %d", listed, c.ID)
 	}
 	return nil
 }
@@ -131,17 +134,4 @@ func (c Config) validateListening(key, address string, seen *[]string) error {
 
 func isLocal(host string) bool {
 	return net.ParseIP(host).IsLoopback() || strings.EqualFold(host, "localhost")
-}
-
-// memberIDs is sorted.
-func (c Config) memberIDs() []MemberID {
-	if len(c.Members) == 0 {
-		return []MemberID{c.ID}
-	}
-	var members []MemberID
-	for _, m := range c.Members {
-		members = append(members, m.ID)
-	}
-	slices.Sort(members)
-	return members
 }

@@ -2,6 +2,9 @@ package snapshot
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,6 +35,16 @@ type Image struct {
 	Bytes    int64        `json:"bytes"`
 	// Digest is the file's SHA-256, in hex.
 	Digest string `json:"digest"`
+}
+
+// ShortDigest is the first 8 bytes of the SHA-256, big-endian, which is what the members compare and the log records.
+// It is 0 if the Digest is malformed.
+func (i Image) ShortDigest() uint64 {
+	sum, err := hex.DecodeString(i.Digest)
+	if err != nil || len(sum) != sha256.Size {
+		return 0
+	}
+	return binary.BigEndian.Uint64(sum)
 }
 
 // Options say where a store lives.
@@ -71,7 +84,7 @@ func Open(o Options) (*Store, error) {
 	}
 	s := &Store{options: o}
 	images = slices.DeleteFunc(images, func(image Image) bool {
-		missing := !slices.Contains(names, fileName(image.Position))
+		missing := !slices.Contains(names, FileName(image.Position))
 		if missing {
 			o.Logger.Warn("an image is missing, and will not be used", "file", s.Path(image.Position))
 		}
@@ -80,7 +93,7 @@ func Open(o Options) (*Store, error) {
 	s.images.Store(&images)
 	for _, name := range names {
 		ours := strings.HasSuffix(name, imageSuffix) || strings.HasSuffix(name, partialSuffix)
-		if ours && !slices.ContainsFunc(images, func(image Image) bool { return fileName(image.Position) == name }) {
+		if ours && !slices.ContainsFunc(images, func(image Image) bool { return FileName(image.Position) == name }) {
 			if err := o.FS.Remove(o.FS.PathJoin(o.Dir, name)); err != nil {
 				return nil, disk.Failedf("removing %s from %s: %w", name, o.Dir, err)
 			}
@@ -89,11 +102,12 @@ func Open(o Options) (*Store, error) {
 	return s, nil
 }
 
-func fileName(position ids.Position) string { return fmt.Sprintf("%020d%s", position, imageSuffix) }
+// FileName is the name of the image at a position.
+func FileName(position ids.Position) string { return fmt.Sprintf("%020d%s", position, imageSuffix) }
 
 // Path is the file of the image at a position.
 func (s *Store) Path(position ids.Position) string {
-	return s.options.FS.PathJoin(s.options.Dir, fileName(position))
+	return s.options.FS.PathJoin(s.options.Dir, FileName(position))
 }
 
 // List returns the images, newest first. The caller must not change the slice.

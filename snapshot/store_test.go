@@ -118,10 +118,16 @@ func TestTheStartingPointIsTheNewestSoundImageThatTheLogJoins(t *testing.T) {
 	require.NoError(t, errors.Join(err, file.Close()))
 	expect(11, 10, true)
 	expect(12, 0, false)
-	assert.Contains(t, files(t, fs), fileName(20)+damagedSuffix)
+	assert.Contains(t, files(t, fs), FileName(20)+damagedSuffix)
 
 	require.NoError(t, errors.Join(fs.Remove(s.Path(10)), disk.SyncDir(fs, "/node/images")))
 	s, _ = reopen(t, fs)
 	expect(1, 0, true)
 	expect(2, 0, false)
+}
+
+func TestAShortDigestIsTheStartOfTheSHA256(t *testing.T) {
+	const ofNothing = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+	require.Equal(t, uint64(0xe3b0c44298fc1c14), Image{Digest: ofNothing}.ShortDigest())
+	require.Zero(t, Image{Digest: ofNothing[:8]}.ShortDigest())
 }

@@ -48,6 +48,3 @@ func (v *View) Verify(image Image) error {
 	}
 	return nil
 }
-
-// FileName is the name of the image at a position.
-func FileName(position ids.Position) string { return fileName(position) }

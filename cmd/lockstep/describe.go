@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
-	"github.com/lockstep-rsm/lockstep/internal/events"
 	"github.com/lockstep-rsm/lockstep/internal/mark"
 )
 
@@ -83,7 +82,7 @@ func (d description) String() string {
 	_ = table.Flush() // a Builder takes every write
 	listTroubles(&text, "errors", d.Errors)
 	listTroubles(&text, "warnings", d.Warnings)
-	return events.Visible(text.String())
+	return mark.Visible(text.String())
 }
 
 // listTroubles indents every line of a text, so that none can pass for the command's own.

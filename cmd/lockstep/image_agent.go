@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -25,7 +25,7 @@ func logCommand() *cobra.Command {
 }
 
 func withDirectory(ctx context.Context, path string, use func(*datadir.View) error) error {
-	dir, err := datadir.Open(environment.From(ctx).FS, path)
+	dir, err := datadir.OpenView(environment.From(ctx).FS, path)
 	if err == nil {
 		err = use(dir)
 		err = errors.Join(err, dir.Close())

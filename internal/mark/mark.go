@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/events"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -85,12 +84,12 @@ const (
 
 // AddError folds one that repeats, so that a node which fails each start does not forget what began it.
 func (m *Mark) AddError(at time.Time, text string) {
-	m.Errors = add(m.Errors, at, events.Clip(text, maxErrorBytes), maxErrors)
+	m.Errors = add(m.Errors, at, Clip(text, maxErrorBytes), maxErrors)
 }
 
 // AddWarning does as much for a warning.
 func (m *Mark) AddWarning(at time.Time, text string) {
-	m.Warnings = add(m.Warnings, at, events.Clip(text, maxWarningBytes), maxWarnings)
+	m.Warnings = add(m.Warnings, at, Clip(text, maxWarningBytes), maxWarnings)
 }
 
 // add leaves its argument unchanged, since a copy of the mark may be on its way to the disk.

@@ -13,7 +13,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/events"
 )
 
 const (
@@ -135,5 +134,5 @@ func Read(fs vfs.FS, dir string, now time.Time) (Mark, error) {
 
 func lastWords(m Mark) string {
 	return fmt.Sprintf("process %d on %s ended without a word, by a kill, a crash or a power cut; at its last heartbeat it had applied position %d",
-		m.PID, events.Clip(m.Host, 255), m.AppliedPosition)
+		m.PID, Clip(m.Host, 255), m.AppliedPosition)
 }

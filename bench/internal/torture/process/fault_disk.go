@@ -12,7 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 )
 
 var anyStop = regexp.MustCompile(``)

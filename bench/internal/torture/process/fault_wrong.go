@@ -12,8 +12,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/datadir"
 	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 )
 
 var (

@@ -1,0 +1,151 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+const (
+	// inquiryTimeout is the most that peers which do not answer can hold up a start.
+	inquiryTimeout = time.Second
+	// A node that waits for an invitation asks every invitationPoll, and says so every invitationReminder.
+	invitationPoll, invitationReminder = 200 * time.Millisecond, 30 * time.Second
+	// replacementWait is how long a node waits for the leader to remove its directory, once that has been asked for;
+	// and, if it has no directory to start on, for peers that are slow.
+	replacementWait = 10 * time.Second
+)
+
+// inquiry asks the running members whether this one is invited.
+type inquiry struct {
+	options Options
+	// identity is zero unless the directory is formatted. One that is not is either empty, or has lost its identity.
+	identity         datadir.Identity
+	formatted, empty bool
+	// unused is set if the directory has never taken part in a cluster. That is also true of a new member's which was
+	// formatted by mistake, and so has a cluster id that nobody shares.
+	unused bool
+	known  []datadir.Member
+	// seedAnswer is the best of the seeds' latest answers, or nil.
+	seedAnswer *wire.PeerLocation
+}
+
+// newInquiry takes a nil directory if that could not be opened.
+func newInquiry(o Options, dir *datadir.Dir, empty bool) *inquiry {
+	if dir == nil {
+		return &inquiry{options: o, empty: empty, unused: true, known: o.Dir.Listed}
+	}
+	confirmed, err := engine.IsConfirmed(dir.Store)
+	unused := err == nil && !confirmed && dir.Identity.Joined == 0 && dir.Identity.Inherited == 0
+	return &inquiry{options: o, identity: dir.Identity, formatted: true, unused: unused, known: dir.KnownMembers()}
+}
+
+// awaitInvitation returns the members' last answer. Without an invitation, the directory is to be used as it is.
+// One that is empty waits to be invited, but only if there is a cluster to do that.
+func (q *inquiry) awaitInvitation(ctx context.Context) (_ engine.Standing, invited bool, _ error) {
+	o, logger := q.options, q.options.Dir.Logger
+	keys, err := o.LoadKeys()
+	if err != nil {
+		return engine.Standing{}, false, err
+	}
+	self := transport.Config{
+		Cluster: ids.Cluster{Name: q.clusterName()}, Member: o.Dir.Member, Joined: q.identity.Joined,
+		Dial: o.DialPeer, Keys: keys, Logger: logger,
+	}
+	if !q.unused {
+		self.Cluster.Incarnation = q.identity.Incarnation
+	}
+	seeds := o.Seeds(self.Cluster, keys)
+	defer seeds.Source.Close()
+	var remindedAt, missedAt time.Time
+	var latest ids.Incarnation
+	for begun := time.Now(); ; {
+		contacts, seedErr := q.contacts(ctx, seeds)
+		self.Cluster.Name = q.clusterName()
+		asking, cancel := context.WithTimeout(ctx, inquiryTimeout)
+		s, answered := engine.Inquire(asking, self, contacts)
+		slow := !answered && asking.Err() != nil
+		cancel()
+		latest = max(latest, s.History)
+		if q.unused && s.History < latest {
+			s = engine.Standing{} // only members from before a restore have answered this time
+		}
+		switch {
+		case s.Invitation != 0 && (s.Removed || q.unused):
+			return s, true, nil
+		case (s.Invitation.Replaces(self.Replica()) || (slow && !q.formatted)) && time.Since(begun) < replacementWait:
+		case !q.empty:
+			return s, false, ctx.Err()
+		case !answered && len(o.Dir.Listed) == 0 && o.HasSeeds && !errors.Is(seedErr, locator.ErrRefused):
+			// This node can be no founder, so there is nothing for it to do but wait.
+			if time.Since(missedAt) > invitationReminder {
+				if err := o.Waiting(q.clusterName()); err != nil {
+					return s, false, err
+				}
+				missedAt = time.Now()
+				logger.Warn("the data directory is empty, and no seed answers or leads to a member that does, so this node waits", "error", fmt.Sprint(seedErr))
+			}
+			seeds.Source.Refresh()
+		case !answered && remindedAt.IsZero():
+			return s, false, cmp.Or(ctx.Err(), seedErr)
+		case time.Since(remindedAt) > invitationReminder:
+			if err := o.Waiting(q.clusterName()); err != nil {
+				return s, false, err
+			}
+			remindedAt = time.Now()
+			logger.Warn(fmt.Sprintf(`the data directory is empty, and the cluster runs, so this node waits for "lockstep member add %d" `+
+				`or "lockstep member replace %[1]d"; if it should have its data, check that its disk is mounted`, o.Dir.Member), "dir", o.Dir.Layout.Root)
+		}
+		select {
+		case <-ctx.Done():
+			return s, false, fmt.Errorf("waiting for an invitation: %w", ctx.Err())
+		case <-time.After(invitationPoll):
+		}
+	}
+}
+
+// contacts is every address at which a node that has not started may find a member, since any of the config, the store
+// and the seeds may be the one that is out of date. The error is about the seeds.
+func (q *inquiry) contacts(ctx context.Context, seeds locator.Seeds) (contacts []engine.Contact, _ error) {
+	add := func(id ids.Member, address string) {
+		if contact := (engine.Contact{Member: id, Address: address}); id != q.options.Dir.Member && address != "" && !slices.Contains(contacts, contact) {
+			contacts = append(contacts, contact)
+		}
+	}
+	for _, m := range q.known {
+		add(m.ID, m.PeerAddress)
+	}
+	if !q.options.HasSeeds {
+		return contacts, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
+	defer cancel()
+	answers, err := seeds.Locate(ctx)
+	if len(answers) > 0 {
+		q.seedAnswer = &answers[0]
+	}
+	for _, answer := range answers {
+		for _, peer := range answer.Peers {
+			add(peer.ID, peer.Peer)
+		}
+	}
+	return contacts, err
+}
+
+// clusterName is empty for a new node whose config has none, until a seed has answered.
+func (q *inquiry) clusterName() string {
+	if name := cmp.Or(q.identity.Cluster, q.options.Dir.Cluster); name != "" || q.seedAnswer == nil {
+		return name
+	}
+	return q.seedAnswer.View.Cluster
+}

@@ -1,0 +1,131 @@
+package offline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+// ReplayOptions say what to replay.
+type ReplayOptions struct {
+	Dir        string
+	From, To   service.LogPosition
+	Until      time.Time
+	SaveImages string
+}
+
+// ReplayResult is what a replay did and found.
+type ReplayResult struct {
+	Service                            service.ClusteredService
+	From, To, Checked, Committed, Last service.LogPosition
+	Time                               time.Time
+	Difference                         *ReplayDifference
+	Images                             []ReplayedImage
+	Panic                              *ReplayPanic
+	Warnings                           []string
+}
+
+// ReplayDifference places the first entry whose output differs.
+type ReplayDifference struct{ First, Last service.LogPosition }
+
+// ReplayedImage compares this build's image at a position with the record.
+type ReplayedImage struct {
+	Position               service.LogPosition
+	Differs                bool
+	Error, Recorded, Saved string
+}
+
+// ReplayPanic is a panic in a hook.
+type ReplayPanic struct {
+	Position service.LogPosition
+	Session  service.SessionID
+	Message  uint64
+	Call     string
+	Payload  []byte
+	Value    string
+}
+
+// Replay runs a new service over the committed entries of a directory or a backup, and compares it with the record.
+func Replay(ctx context.Context, files vfs.FS, options ReplayOptions, factory func() service.ClusteredService) (result ReplayResult, err error) {
+	if factory == nil {
+		return result, errors.New("a service factory is required")
+	}
+	dir, err := datadir.OpenView(files, options.Dir)
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	r := &replayer{options: options, files: files, dir: dir, result: &result}
+	if err := r.prepare(ctx); err != nil {
+		return result, err
+	}
+	if err := r.run(ctx, factory); err != nil {
+		return result, err
+	}
+	if result.Difference != nil || slices.ContainsFunc(result.Images, func(i ReplayedImage) bool { return i.Differs }) {
+		return result, confirm.ErrReplayDiffers
+	}
+	return result, nil
+}
+
+func (r *replayer) prepare(ctx context.Context) (err error) {
+	dir, o := r.dir, r.options
+	if err := cmp.Or(r.checkSaveImages(), dir.OpenLog()); err != nil {
+		return err
+	}
+	if dir.Lost != nil && (o.To == 0 || o.To > dir.Committed) {
+		return fmt.Errorf("%w; what is left can be replayed up to position %d, if that is asked for", dir.Lost, dir.Committed)
+	}
+	from, err := r.startingPoint()
+	if err != nil {
+		return err
+	}
+	committed := max(dir.Committed, from)
+	r.last = cmp.Or(o.To, committed)
+	switch {
+	case r.last > committed:
+		return fmt.Errorf("position %d is not known to be committed: the last in %s that is, is %d", o.To, o.Dir, committed)
+	case r.last < from:
+		return fmt.Errorf("position %d is before the image at %d, from which the replay starts", o.To, from)
+	}
+	if r.records, err = readRecords(ctx, dir, from); err != nil {
+		return err
+	}
+	*r.result = ReplayResult{From: from, To: from, Checked: from, Committed: committed, Last: max(dir.Last, from)}
+	for _, fault := range append(dir.Mendable, dir.Lost) {
+		if fault != nil {
+			r.result.Warnings = append(r.result.Warnings, fault.Error())
+		}
+	}
+	r.result.Warnings = append(r.result.Warnings, r.records.warnings...)
+	return nil
+}
+
+func (r *replayer) startingPoint() (service.LogPosition, error) {
+	from, images := r.options.From, r.dir.Images.List()
+	if from == 0 {
+		return r.dir.Oldest()
+	}
+	i := slices.IndexFunc(images, func(image snapshot.Image) bool { return image.Position == from })
+	switch {
+	case i < 0:
+		var held []service.LogPosition
+		for _, image := range slices.Backward(images) {
+			held = append(held, image.Position)
+		}
+		return 0, fmt.Errorf("%s has no image at position %d; its images are at %v", r.options.Dir, from, held)
+	case from+1 < r.dir.First:
+		return 0, fmt.Errorf("the log starts at entry %d, and so does not follow the image at %d", r.dir.First, from)
+	}
+	return from, r.dir.Images.Verify(images[i])
+}

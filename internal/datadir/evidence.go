@@ -1,0 +1,77 @@
+package datadir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// The files in evidenceDir.
+const (
+	evidenceImage   = "state.image"
+	evidenceFinding = "finding.json"
+)
+
+// Evidence is what a member keeps once it has diverged: the finding, and an image of its state.
+type Evidence struct {
+	Layout Layout
+	Member ids.Member
+	// Logger is told if a file cannot be saved. Check does not need it.
+	Logger *slog.Logger
+}
+
+// SaveImage keeps the service's state.
+func (e Evidence) SaveImage(write func(io.Writer) error) { e.save(evidenceImage, write) }
+
+// SaveFinding keeps the divergence, if that is what has stopped the node, and adds the next step to the error. It
+// passes on any other error unchanged. A difference in a replay is the build's fault, and leaves no evidence.
+func (e Evidence) SaveFinding(err error) error {
+	finding, ok := errors.AsType[*confirm.Divergence](err)
+	if !ok {
+		return err
+	}
+	if finding.Replay {
+		return fmt.Errorf("%w\nnext step: start the build that ran before; %s is as fit for it as it was. "+
+			"To find the cause, replay that directory with this build", err, e.Layout.Root)
+	}
+	e.save(evidenceFinding, func(w io.Writer) error { return json.NewEncoder(w).Encode(finding) })
+	return e.explain(err)
+}
+
+// Check returns an error if the directory holds any evidence.
+func (e Evidence) Check() error {
+	if !e.Layout.exists(evidenceDir) {
+		return nil
+	}
+	finding := new(confirm.Divergence)
+	file, err := e.Layout.FS.Open(e.path(evidenceFinding))
+	if err != nil || errors.Join(json.NewDecoder(file).Decode(finding), file.Close()) != nil {
+		return e.explain(confirm.ErrDiverged)
+	}
+	return e.explain(finding)
+}
+
+func (e Evidence) path(name string) string {
+	return e.Layout.FS.PathJoin(e.Layout.Path(evidenceDir), name)
+}
+
+func (e Evidence) save(name string, write func(io.Writer) error) {
+	err := disk.MakeDir(e.Layout.FS, e.Layout.Path(evidenceDir))
+	if err == nil {
+		err = disk.Replace(e.Layout.FS, e.path(name), write)
+	}
+	if err != nil {
+		e.Logger.Warn("cannot keep the evidence of a divergence", "file", name, "error", err)
+	}
+}
+
+func (e Evidence) explain(err error) error {
+	return fmt.Errorf("%w\nnext step: its state is kept in %s; find the cause by a replay of this directory. Once that is fixed, %s",
+		err, e.Layout.Path(evidenceDir), ReplaceStep(e.Member))
+}

@@ -31,7 +31,7 @@ type ImageStore interface {
 	Open(position LogPosition) (io.ReadCloser, error)
 }
 
-// AgentConfig is what an agent is made of.
+// AgentConfig holds an agent's dependencies.
 type AgentConfig struct {
 	Cluster ids.Cluster
 	Member  MemberID
@@ -54,16 +54,16 @@ const noTermination = math.MaxUint64
 // ClusteredServiceAgent runs one service. It owns all replicated state, on one goroutine.
 type ClusteredServiceAgent struct {
 	config         AgentConfig
-	serviceAdapter ServiceAdapter
-	logAdapter     BoundedLogAdapter
-	proxy          ConsensusModuleProxy
+	serviceAdapter serviceAdapter
+	logAdapter     boundedLogAdapter
+	proxy          consensusModuleProxy
 
 	// replica is nil until the first JoinLog.
 	replica *replica
 	joined  bool
-	// diverged stops the agent where it stands, so that its state can be kept as evidence.
+	// diverged is set when this replica's output differs from the majority's. No further entry is applied, so that the state can be saved for diagnosis.
 	diverged bool
-	// wantsSnapshot is set while one waits for a position at which all output is released.
+	// wantsSnapshot is set while a snapshot is deferred until all output has been released.
 	wantsSnapshot   bool
 	publishedConfig *liveconfig.State
 	// leading is whether this node led the term being applied. It decides only what the module is told.
@@ -79,9 +79,9 @@ type ClusteredServiceAgent struct {
 
 // NewAgent returns an agent that waits for a JoinLog.
 func NewAgent(config AgentConfig) *ClusteredServiceAgent {
-	a := &ClusteredServiceAgent{config: config, proxy: ConsensusModuleProxy{link: config.Link}, terminateAt: noTermination}
-	a.serviceAdapter = ServiceAdapter{commands: config.Link.Commands, agent: a}
-	a.logAdapter = BoundedLogAdapter{log: config.Log, agent: a}
+	a := &ClusteredServiceAgent{config: config, proxy: consensusModuleProxy{link: config.Link}, terminateAt: noTermination}
+	a.serviceAdapter = serviceAdapter{commands: config.Link.Commands, agent: a}
+	a.logAdapter = boundedLogAdapter{log: config.Log, agent: a}
 	return a
 }
 
@@ -112,7 +112,8 @@ func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
 	}
 	if a.joined {
 		entries, err := a.logAdapter.Poll()
-		if work += entries; err != nil {
+		work += entries
+		if err != nil {
 			return work, err
 		}
 	}

@@ -3,7 +3,6 @@ package service
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -15,20 +14,21 @@ var ErrAppVersion = errors.New("this build cannot run the application version")
 
 func (r *replica) AppVersion() uint32 { return r.appVersion }
 
-func foundingVersion(l *batch.NewLeadershipTerm) uint32 { return max(l.AppVersion, 1) }
+func initialVersion(l *batch.NewLeadershipTerm) uint32 { return max(l.AppVersion, 1) }
 
-// admitVersionOf stops the agent before any hook of an entry that brings in a version which it cannot run.
-func (a *ClusteredServiceAgent) admitVersionOf(b *batch.Batch, founding bool) error {
+// checkVersionOf returns an error if the entry puts a version in force that this build cannot run. It is called before
+// any hook of that entry.
+func (a *ClusteredServiceAgent) checkVersionOf(b *batch.Batch, firstTerm bool) error {
 	switch {
-	case founding:
-		return a.admitVersion(foundingVersion(b.Leadership))
-	case b.Action.Action == schema.ActionActivate && b.Action.AppVersion > a.replica.appVersion && !a.replica.skipsActivation():
-		return a.admitVersion(b.Action.AppVersion)
+	case firstTerm:
+		return a.checkVersion(initialVersion(b.Leadership))
+	case b.Action.Action == schema.ActionActivate && b.Action.AppVersion > a.replica.appVersion && !a.replica.quarantine.skipsActivation(a.applied()):
+		return a.checkVersion(b.Action.AppVersion)
 	}
 	return nil
 }
 
-func (a *ClusteredServiceAgent) admitVersion(version uint32) error {
+func (a *ClusteredServiceAgent) checkVersion(version uint32) error {
 	var supported ids.AppVersions
 	supported.Oldest, supported.Newest = a.replica.service.AppVersions()
 	switch {
@@ -48,15 +48,10 @@ func (a *ClusteredServiceAgent) admitVersion(version uint32) error {
 // activate ignores a version that is no higher, so that a repeated or delayed request does no harm.
 func (r *replica) activate(version uint32) {
 	from := r.appVersion
-	if version <= from || r.skipsActivation() {
+	if version <= from || r.quarantine.skipsActivation(r.position.Entry) {
 		return
 	}
 	r.appVersion = version
 	r.call(hookCall{hook: batch.HookAppVersion, number: uint64(version)}, nil, func() { r.service.OnAppVersionChange(from, version) })
 	r.leave()
-}
-
-// skipsActivation needs no index, since an entry has one activation at most.
-func (r *replica) skipsActivation() bool {
-	return slices.ContainsFunc(r.quarantine, func(q batch.Quarantine) bool { return q.Hook == batch.HookAppVersion && q.Position == r.position.Entry })
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // onEntry is called for every committed entry, in order. The batch is nil for a report, and for Raft's own entries.
 func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batch.Batch) error {
 	r := a.replica
-	fence, founding := r.fence, r.fence.Term == 0
+	fence, firstTerm := r.fence, r.fence.Term == 0
 	if b == nil || !fence.Admit(term, b) {
 		r.position = Position{Entry: position}
 		return a.endEntry(nil)
@@ -26,20 +27,20 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	a.takeWantedSnapshot()
 	abandons := b.Leadership != nil && r.fence.Term <= b.Leadership.AbandonsTerm
 	r.position, r.fence = Position{Entry: position}, fence
-	if err := a.admitVersionOf(b, founding); err != nil {
+	if err := a.checkVersionOf(b, firstTerm); err != nil {
 		return err
 	}
 	previous := r.time
 	r.time = max(r.time, b.Time)
 	r.applying, r.messages = true, 0
 	a.config.Link.Meter.Begin()
-	if founding || abandons || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
-		r.beginHistory(b)
+	if firstTerm || abandons || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
+		r.beginIncarnation(b)
 	}
-	if founding {
-		r.found(b.Leadership)
+	if firstTerm {
+		r.initialize(b.Leadership)
 	} else if !r.suspended && !b.CallsNoHook() {
-		// What these two bring about waits for the next entry, so that neither can loop.
+		// Timers and messages that these hooks create wait for the next entry, so an entry always ends.
 		offered := r.selfMessages.Last()
 		r.fireTimers()
 		r.deliverSelfMessages(offered)
@@ -51,7 +52,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 		a.onConnect(&b.Connects[i])
 	}
 	for i := range b.Runs {
-		r.onRun(&b.Runs[i], r.quarantinedMessage(&b.Runs[i]))
+		r.onRun(&b.Runs[i], r.quarantine.skippedMessage(position, b.Runs[i].Session))
 	}
 	for _, end := range b.Ends {
 		a.onEnd(end)
@@ -66,7 +67,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r.applying = false
 	a.config.Link.Meter.EndEntry(r.messages)
 	chunks := r.streams.finish()
-	r.sumOutput(chunks, b.Version1)
+	r.digestOutput(chunks, b.Version1)
 	err := a.endEntry(chunks)
 	if err == nil && b.Action.Action != schema.ActionNone {
 		a.onAction(b, decided)
@@ -74,10 +75,10 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	return err
 }
 
-// endEntry puts all that the entry has for the outside on hold, and then votes.
+// endEntry holds back the entry's output until it is confirmed, and reports this replica's digest to the confirmer.
 func (a *ClusteredServiceAgent) endEntry(chunks []stream.Output) error {
 	r, link := a.replica, a.config.Link
-	r.publish(&link.Output)
+	r.touched.publish(&link.Output, wire.Seen{Term: r.fence.Term, Position: r.position.Entry, Digest: uint64(r.digest)})
 	a.publishConfig()
 	a.proxy.flush(a.applied())
 	if err := a.storeEvents(chunks); err != nil {
@@ -94,9 +95,10 @@ func (a *ClusteredServiceAgent) publishConfig() {
 	}
 }
 
-func (r *replica) found(l *batch.NewLeadershipTerm) {
-	r.appVersion = foundingVersion(l)
-	_ = r.adoptBase(l.Limits) // nothing is set or queued yet
+// initialize runs once in the cluster's life, in the first entry of its first term.
+func (r *replica) initialize(l *batch.NewLeadershipTerm) {
+	r.appVersion = initialVersion(l)
+	_ = r.setBaseLimits(l.Limits) // nothing is set or queued yet
 	r.call(hookCall{hook: batch.HookInit}, nil, r.service.OnInit)
 	r.leave()
 }
@@ -115,7 +117,7 @@ func (r *replica) fireTimers() {
 
 func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int64) {
 	r := a.replica
-	unfit := r.adoptBase(b.Leadership.Limits)
+	unfit := r.setBaseLimits(b.Leadership.Limits)
 	var previousTime time.Time
 	if previous != 0 {
 		previousTime = fromNanos(previous)
@@ -125,7 +127,8 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 	})
 	r.leave()
 
-	if a.leading = b.Leadership.Leader == a.config.Member; a.leading {
+	a.leading = b.Leadership.Leader == a.config.Member
+	if a.leading {
 		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended, Limits: r.limits, Unfit: unfit}
 		for _, s := range r.sessions.ordered {
 			started.Sessions = append(started.Sessions, s.state())
@@ -134,6 +137,8 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 	}
 }
 
+// onRun applies a run of one session's messages. A message is applied only if it came on the session's newest connection and
+// has the next number, so a resent one is never applied twice. The message numbered quarantined, if that is not 0, is skipped.
 func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	s := r.sessions.byID[in.Session]
 	if s == nil || s.disconnected || (in.Epoch != s.epoch && !safeguard.Removed(safeguard.DuplicateCheck)) {
@@ -142,7 +147,7 @@ func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	s.ack(in.Received)
 	s.idle = in.Messages.Count == 0
 	rest := in.Messages.Bytes
-	for number := in.Messages.First; len(rest) > 0 && s.phase == open; number++ {
+	for number := in.Messages.First; len(rest) > 0 && s.phase == phaseOpen; number++ {
 		var msg []byte
 		msg, rest = run.Cut(rest)
 		if number != s.applied+1 && !safeguard.Removed(safeguard.DuplicateCheck) {
@@ -182,7 +187,8 @@ func (a *ClusteredServiceAgent) onAction(b *batch.Batch, decided control.ConfigD
 	// The module reads the progress to answer the operator, so that must be current first.
 	a.reportProgress(false)
 	if b.Action.TakesImages() {
-		// This tells no client anything. After an old shutdown, the entries that confirm it wait for the module's answer.
+		// This need not wait for confirmation, since it reaches no client. Nor may it: when a shutdown is replayed, the
+		// agent applies the entries that confirm it only after the module has answered.
 		a.proxy.send(applied)
 		return
 	}

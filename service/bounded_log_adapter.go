@@ -12,15 +12,15 @@ const (
 	pollBytes   = 128 << 10
 )
 
-// BoundedLogAdapter hands the agent the entries of the log, never past the commit position.
-type BoundedLogAdapter struct {
+// boundedLogAdapter hands the agent the entries of the log, never past the commit position.
+type boundedLogAdapter struct {
 	log   LogReader
 	agent *ClusteredServiceAgent
 	batch batch.Batch
 }
 
 // Poll handles a bounded number of entries, and returns how many.
-func (l *BoundedLogAdapter) Poll() (entries int, err error) {
+func (l *boundedLogAdapter) Poll() (entries int, err error) {
 	a := l.agent
 	bound := min(l.log.CommitPosition(), a.terminateAt)
 	for bytes := 0; a.joined && !a.diverged && a.applied() < bound && entries < pollEntries && bytes < pollBytes; entries++ {
@@ -41,8 +41,8 @@ func (l *BoundedLogAdapter) Poll() (entries int, err error) {
 	return entries, nil
 }
 
-// decode returns nil for an entry that is no batch.
-func (l *BoundedLogAdapter) decode(entry []byte) (*batch.Batch, error) {
+// decode returns nil for an entry that is not a batch: one of Raft's own, or a report in an older log.
+func (l *boundedLogAdapter) decode(entry []byte) (*batch.Batch, error) {
 	switch {
 	case len(entry) == 0:
 		return nil, nil

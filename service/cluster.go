@@ -46,7 +46,7 @@ type Cluster interface {
 	Limits() Limits
 }
 
-// Each of these comes on every replica alike, and means that the call has done nothing.
+// A call that returns one of these errors does so on every replica, and has changed nothing.
 var (
 	// ErrTooManyTimers means that the cluster holds as many timers as its limits allow.
 	ErrTooManyTimers = errors.New("too many timers")
@@ -66,7 +66,7 @@ func (r *replica) Position() Position { return r.position }
 func (r *replica) Time() time.Time { return fromNanos(r.time) }
 
 func (r *replica) Session(id SessionID) *ClientSession {
-	if s := r.sessions.byID[id]; s != nil && s.phase == open {
+	if s := r.sessions.byID[id]; s != nil && s.phase == phaseOpen {
 		return s
 	}
 	return nil
@@ -75,7 +75,7 @@ func (r *replica) Session(id SessionID) *ClientSession {
 func (r *replica) Sessions() iter.Seq[*ClientSession] {
 	return func(yield func(*ClientSession) bool) {
 		for _, s := range r.sessions.ordered {
-			if s.phase == open && !yield(s) {
+			if s.phase == phaseOpen && !yield(s) {
 				return
 			}
 		}
@@ -91,7 +91,7 @@ func (r *replica) ScheduleTimer(t Timer) error {
 	// Sub saturates where UnixNano would wrap, so a deadline past the year 2262 stays in the future.
 	deadline := int64(t.Deadline.Sub(time.Unix(0, 0)))
 	r.timers.schedule(key, deadline)
-	r.digest = r.digest.with(actSchedule, uint64(t.Kind), t.ID, uint64(deadline))
+	r.digest = r.digest.with(tagSchedule, uint64(t.Kind), t.ID, uint64(deadline))
 	return nil
 }
 
@@ -99,19 +99,19 @@ func (r *replica) CancelTimer(kind uint32, id uint64) bool {
 	r.mustBeApplying("CancelTimer")
 	cancelled := r.timers.cancel(timerKey{Kind: kind, ID: id})
 	if cancelled {
-		r.cancelled += digest(actCancel).with(uint64(kind), id)
+		r.cancelledTimers += digest(tagCancel).with(uint64(kind), id)
 	}
 	return cancelled
 }
 
 func (r *replica) Rand() *rand.Rand { return r.rand }
 
-// guardedSource refuses a draw that only this replica would make.
+// guardedSource is the source behind Rand. It panics in a hook that runs on only one replica, and counts each draw in the digest.
 type guardedSource struct{ r *replica }
 
 func (g guardedSource) Uint64() uint64 {
 	g.r.mustBeApplying("Rand")
-	g.r.digest = g.r.digest.with(actRandom)
+	g.r.digest = g.r.digest.with(tagRandom)
 	return g.r.random.Uint64()
 }
 

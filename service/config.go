@@ -60,7 +60,7 @@ func configChange(c liveconfig.Change, limits Limits) ConfigChange {
 	return ConfigChange{ConfigValue: configValue(&c.Value), Deleted: c.Deleted, DependsOn: slices.Clone(c.DependsOn), Principal: c.By, Limits: limits}
 }
 
-// configure decides a request. A repeat of one that has been decided is only answered again.
+// configure applies or refuses a change to the live configuration. A repeated request gets its earlier outcome, and changes nothing.
 func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigDecided) {
 	before := r.config
 	next, outcome := before.Decide(request, liveconfig.Stamp{Position: r.position.Entry, Time: r.Time()}, func(c liveconfig.Change, limits Limits) error {
@@ -70,17 +70,17 @@ func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigD
 		if r.skipsNext(batch.HookConfigChange) {
 			return errors.New("it made the service panic in OnConfigChange, and has been quarantined")
 		}
-		return r.askService(configChange(c, limits), &answer.Panic)
+		return r.runConfigCheck(configChange(c, limits), &answer.Panic)
 	})
-	r.adopt(next)
+	r.setConfig(next)
 	answer.Outcome, answer.Limits = outcome, r.limits
 	if next == before {
 		return answer
 	}
 	c := outcome.Change
-	r.digest = r.digest.with(actConfig, uint64(outcome.Verdict), c.Version, sumOfText(c.Name), sumOfText(c.Text), uint64(next.Len()))
+	r.digest = r.digest.with(tagConfig, uint64(outcome.Verdict), c.Version, textChecksum(c.Name), textChecksum(c.Text), uint64(next.Len()))
 	for _, name := range c.DependsOn {
-		r.digest = r.digest.with(sumOfText(name))
+		r.digest = r.digest.with(textChecksum(name))
 	}
 	if outcome.Verdict == liveconfig.Applied {
 		r.call(hookCall{hook: batch.HookConfigChange, name: c.Name}, nil, func() { r.service.OnConfigChange(configChange(c, r.limits)) })
@@ -89,8 +89,9 @@ func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigD
 	return answer
 }
 
-// askService takes a panic for a refusal: otherwise one mistyped value could stop every replica, at each start.
-func (r *replica) askService(change ConfigChange, panicked *string) (err error) {
+// runConfigCheck calls OnConfigCheck, and treats a panic as a refusal. Otherwise one mistyped value could stop every
+// replica, and stop it again at each restart.
+func (r *replica) runConfigCheck(change ConfigChange, panicked *string) (err error) {
 	r.applying = false
 	defer func() {
 		r.applying = true
@@ -104,19 +105,20 @@ func (r *replica) askService(change ConfigChange, panicked *string) (err error) 
 	return nil
 }
 
-// adoptBase takes a new leader's limits, unless they do not fit those that were set, or what is queued.
-func (r *replica) adoptBase(base Limits) error {
+// setBaseLimits puts in force the limits from a new leader's settings. It changes nothing, and returns why, if they conflict
+// with limits in the live configuration or are too low for what is queued.
+func (r *replica) setBaseLimits(base Limits) error {
 	next, err := r.config.WithBase(base)
 	if err == nil {
 		err = r.checkLowering(next.Limits)
 	}
 	if err == nil {
-		r.adopt(next)
+		r.setConfig(next)
 	}
 	return err
 }
 
-func (r *replica) adopt(config *liveconfig.State) {
+func (r *replica) setConfig(config *liveconfig.State) {
 	if config.Limits.MaxMessageBytes > r.limits.MaxMessageBytes {
 		for _, s := range r.sessions.ordered {
 			s.maxMessage = max(s.maxMessage, config.Limits.MaxMessageBytes)

@@ -50,8 +50,7 @@ func recordOfDecision(d *liveconfig.Decision) decisionRecord {
 	return decisionRecord{ID: d.ID, Serial: d.Serial, Verdict: d.Verdict, Deleted: d.Change.Deleted}
 }
 
-func (r *replica) writeConfig(w io.Writer) error {
-	saved := r.config.Save()
+func writeConfig(w io.Writer, saved liveconfig.Saved) error {
 	err := binary.Write(w, binary.LittleEndian, recordOfConfig(saved))
 	for _, v := range saved.Values {
 		err = cmp.Or(err, writeValue(w, v))
@@ -70,38 +69,29 @@ func writeValue(w io.Writer, v *liveconfig.Value) error {
 		writeText(w, v.Name), writeText(w, v.Text), writeText(w, v.By), writeText(w, strings.Join(v.DependsOn, " ")))
 }
 
-func (r *replica) readConfig(from io.Reader) (err error) {
+func readConfig(from io.Reader) (_ *liveconfig.State, err error) {
 	var record configRecord
 	if err := binary.Read(from, binary.LittleEndian, &record); err != nil {
-		return err
+		return nil, err
 	}
 	if record.Values > liveconfig.MaxValues || record.History > liveconfig.MaxHistory || record.Refusals > liveconfig.MaxRefusals {
-		return errors.New("it has more values or outcomes than there can be")
+		return nil, errors.New("it has more values or outcomes than there can be")
 	}
 	saved := liveconfig.Saved{Version: record.Version, Trimmed: record.Trimmed, Decided: record.Decided, Forgotten: record.Forgotten, Base: record.Base}
 	for range record.Values {
 		v := new(liveconfig.Value)
-		if saved.Values = append(saved.Values, v); err == nil {
-			err = readValue(from, v)
+		if err := readValue(from, v); err != nil {
+			return nil, err
 		}
+		saved.Values = append(saved.Values, v)
 	}
-	if err == nil {
-		saved.History, err = readDecisions(from, record.History, true)
+	if saved.History, err = readDecisions(from, record.History, true); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		saved.Refusals, err = readDecisions(from, record.Refusals, false)
+	if saved.Refusals, err = readDecisions(from, record.Refusals, false); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return err
-	}
-	config, err := liveconfig.Restore(saved)
-	if err != nil {
-		return err
-	}
-	if r.config = config; config.Limits != r.limits {
-		return errors.New("it does not lead to the limits in force")
-	}
-	return nil
+	return liveconfig.Restore(saved)
 }
 
 func readDecisions(from io.Reader, count uint32, applied bool) (decisions []*liveconfig.Decision, err error) {
@@ -137,13 +127,14 @@ func readValue(from io.Reader, v *liveconfig.Value) error {
 			*text, err = readText(from)
 		}
 	}
-	if v.Version, v.Position, v.Time = record.Version, record.Position, fromNanos(record.Time); dependencies != "" {
+	v.Version, v.Position, v.Time = record.Version, record.Position, fromNanos(record.Time)
+	if dependencies != "" {
 		v.DependsOn = strings.Split(dependencies, " ")
 	}
 	return err
 }
 
-func (r *replica) describeConfig(visit func(kind, key string, record any)) {
+func describeConfig(saved liveconfig.Saved, visit func(kind, key string, record any)) {
 	type described struct {
 		valueRecord
 		Name, Text, By, DependsOn string
@@ -151,7 +142,6 @@ func (r *replica) describeConfig(visit func(kind, key string, record any)) {
 	describe := func(v *liveconfig.Value) described {
 		return described{recordOfValue(v), v.Name, v.Text, v.By, strings.Join(v.DependsOn, " ")}
 	}
-	saved := r.config.Save()
 	visit(control.PartConfig, "", recordOfConfig(saved))
 	for _, v := range saved.Values {
 		visit(control.PartValue, v.Name, describe(v))

@@ -6,29 +6,29 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
-// digest sums up all that the service has done. It is to catch accidents, not forgeries. It is part of the
-// image's format and of the log's.
+// digest is a running hash of everything that the service has done. Replicas compare it to detect divergence. It is not
+// cryptographic. Images and log entries store it, so how it is computed is part of their formats.
 type digest uint64
 
-// What a digest takes in is tagged, so that one act cannot pass for another.
+// Each input to a digest starts with a tag, so that two kinds of action with the same arguments hash differently.
 const (
-	actEntry = iota + 1
-	actReplies
-	actEvents
-	actSchedule
-	actCancel
-	actClose
-	actOffer
-	actRandom
-	actConfig
-	actHooks
-	actSession
-	actSkip
-	actRefuse
-	actRemove
+	tagEntry = iota + 1
+	tagReplies
+	tagEvents
+	tagSchedule
+	tagCancel
+	tagClose
+	tagOffer
+	tagRandom
+	tagConfig
+	tagHooks
+	tagSession
+	tagSkip
+	tagRefuse
+	tagRemove
 )
 
-// with never maps two digests to one, so replicas that have differed go on differing.
+// with mixes words into a digest. For given words it is one-to-one, so two digests that differ stay different.
 func (d digest) with(words ...uint64) digest {
 	for _, word := range words {
 		d = (d ^ digest(word)) * 0x9e3779b97f4a7c15
@@ -37,45 +37,46 @@ func (d digest) with(words ...uint64) digest {
 	return d
 }
 
-// sumOf uses the polynomial for which Go has the widest vector code.
-func sumOf(bytes []byte) uint64 {
+// checksum uses the polynomial for which Go has the widest vector code.
+func checksum(bytes []byte) uint64 {
 	return uint64(len(bytes))<<32 | uint64(crc32.ChecksumIEEE(bytes))
 }
 
-func sumOfText(text string) (sum uint64) {
+func textChecksum(text string) (sum uint64) {
 	for i := range len(text) {
 		sum = uint64(digest(sum).with(uint64(text[i])))
 	}
 	return sum
 }
 
-// sumOutput takes in an entry's replies and events in bulk, which costs a message next to nothing. The order
-// in which sessions and streams were first touched, or timers cancelled, shows nowhere, so it does not count.
+// digestOutput adds an entry's replies and events to the digest. It hashes them in bulk, which is far cheaper than message by
+// message. The parts are added up, so that the order in which sessions and streams were first used, or timers were
+// cancelled, does not matter: no client can observe it.
 //
 // An entry that calls a hook always changes the digest, except in a log of version 1.
-func (r *replica) sumOutput(chunks []stream.Output, version1 bool) {
-	sum := r.cancelled
+func (r *replica) digestOutput(chunks []stream.Output, version1 bool) {
+	sum := r.cancelledTimers
 	if !version1 {
-		sum += r.dismissed
+		sum += r.refusedOrRemoved
 	}
-	r.cancelled, r.dismissed = 0, 0
+	r.cancelledTimers, r.refusedOrRemoved = 0, 0
 	if hooks := r.position.Index; hooks > 0 && !version1 {
-		sum += digest(actHooks).with(uint64(hooks))
+		sum += digest(tagHooks).with(uint64(hooks))
 	}
-	for _, s := range r.touched {
+	for _, s := range r.touched.sessions {
 		if !version1 {
 			_, last := s.outbox.Span()
-			sum += digest(actSession).with(uint64(s.ID()), s.epoch, s.applied, last)
+			sum += digest(tagSession).with(uint64(s.ID()), s.epoch, s.applied, last)
 		}
 		if s.offered > 0 {
-			sum += digest(actReplies).with(uint64(s.ID()), sumOf(s.outbox.Newest(s.offered)))
+			sum += digest(tagReplies).with(uint64(s.ID()), checksum(s.outbox.Newest(s.offered)))
 			s.offered = 0
 		}
 	}
 	for _, out := range chunks {
-		sum += digest(actEvents).with(sumOfText(out.Stream), sumOf(out.Chunk))
+		sum += digest(tagEvents).with(textChecksum(out.Stream), checksum(out.Chunk))
 	}
 	if sum != 0 {
-		r.digest = r.digest.with(actEntry, uint64(r.position.Entry), uint64(sum))
+		r.digest = r.digest.with(tagEntry, uint64(r.position.Entry), uint64(sum))
 	}
 }

@@ -72,7 +72,8 @@ func FuzzEntry(f *testing.F) {
 			return
 		}
 		r := livedInRig(t)
-		if b.Term = r.term + 1; b.Leadership == nil {
+		b.Term = r.term + 1
+		if b.Leadership == nil {
 			b.Term, b.Number = r.term, r.number
 		}
 		r.appendRaw(b.Term, b)

@@ -8,20 +8,20 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
-// drawnBits of a history's number are random. Those above count milliseconds, so that a client can tell a
-// restored cluster from a member that is left over from before.
-const drawnBits = 22
+// randomBits is how many low bits of an incarnation are random. The bits above them count milliseconds, so a later
+// incarnation is greater, and a client can tell a restored cluster from a member that is left over from before.
+const randomBits = 22
 
-// beginHistory runs in the first term of an incarnation: when the cluster is founded, after each restore, and
+// beginIncarnation runs in the first term of an incarnation: when the cluster is founded, after each restore, and
 // after an operator has accepted that entries may be lost.
-// Only that term's leader draws, so two restores of one backup differ whatever their directories say.
-func (r *replica) beginHistory(b *batch.Batch) {
+// The random bits come from that term's leader, so two restores of one backup get different incarnations.
+func (r *replica) beginIncarnation(b *batch.Batch) {
 	l, parent := b.Leadership, r.history.Incarnation
-	millis := max(ids.Incarnation(max(b.Time, 0)/int64(time.Millisecond)), parent>>drawnBits+1)
-	draw := uint64(digest(l.Seed).with(actRandom))
-	r.history = ids.History{Incarnation: millis<<drawnBits | ids.Incarnation(draw>>(64-drawnBits))}
+	millis := max(ids.Incarnation(max(b.Time, 0)/int64(time.Millisecond)), parent>>randomBits+1)
+	draw := uint64(digest(l.Seed).with(tagRandom))
+	r.history = ids.History{Incarnation: millis<<randomBits | ids.Incarnation(draw>>(64-randomBits))}
 	r.formatted = l.Incarnation
-	// What the lost part of the parent has drawn must not be drawn again.
+	// Reseed, or the service would get the same random numbers again as in the entries that were lost.
 	r.random.Seed(l.Seed, ^l.Seed)
 	if parent == 0 {
 		return
@@ -35,14 +35,14 @@ func (r *replica) beginHistory(b *batch.Batch) {
 	}
 }
 
-// judgeHistory refuses a client whose numbers may be of another history. The session is the one that it would
-// get, or nil.
-func (r *replica) judgeHistory(c *batch.Connect, s *ClientSession) schema.Refusal {
+// checkIncarnation refuses a client whose message and reply numbers may belong to an incarnation other than the current one.
+// s is the existing session that the client would get, or nil.
+func checkIncarnation(current ids.Incarnation, c *batch.Connect, s *ClientSession) schema.Refusal {
 	inherited := s != nil && s.inherited
 	switch {
-	case c.Incarnation > r.history.Incarnation:
+	case c.Incarnation > current:
 		return schema.RefusalEarlierIncarnation
-	case c.Incarnation != r.history.Incarnation && (c.Incarnation != 0 || inherited):
+	case c.Incarnation != current && (c.Incarnation != 0 || inherited):
 		return schema.RefusalOtherIncarnation
 	case inherited && c.FirstReply != 0:
 		// The client may hold a reply of that number, or of one before it, that this history never made.

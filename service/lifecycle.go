@@ -13,7 +13,7 @@ import (
 func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
 	s, refusal := a.replica.connect(c)
 	if s == nil {
-		a.replica.dismissed += digest(actRefuse).with(c.Request, uint64(refusal))
+		a.replica.refusedOrRemoved += digest(tagRefuse).with(c.Request, uint64(refusal))
 	}
 	if !a.leading {
 		return
@@ -25,10 +25,11 @@ func (a *ClusteredServiceAgent) onConnect(c *batch.Connect) {
 	a.proxy.queue(answer)
 }
 
-// connect finds the session by its token, which proves a resume and makes a repeated open harmless.
+// connect opens, resumes or takes over a session. It looks the session up by its token first: the token proves the
+// client's right to resume, and makes a repeated open find the session that the first one made.
 func (r *replica) connect(c *batch.Connect) (*ClientSession, schema.Refusal) {
-	s, namesake := r.sessions.byToken[c.TokenHash], r.sessions.byName[sessionName{c.Principal, c.Name}]
-	if refusal := r.judgeHistory(c, cmp.Or(s, namesake)); refusal != schema.RefusalNone {
+	s, sameName := r.sessions.byToken[c.TokenHash], r.sessions.byName[sessionName{c.Principal, c.Name}]
+	if refusal := checkIncarnation(r.history.Incarnation, c, cmp.Or(s, sameName)); refusal != schema.RefusalNone {
 		return nil, refusal
 	}
 	switch {
@@ -39,12 +40,12 @@ func (r *replica) connect(c *batch.Connect) (*ClientSession, schema.Refusal) {
 	case s != nil:
 		s.ack(c.Received)
 		return r.resume(s, c), schema.RefusalNone
-	case namesake != nil && c.Session == namesake.ID():
+	case sameName != nil && c.Session == sameName.ID():
 		return nil, schema.RefusalSuperseded
 	case c.Session != 0:
 		return nil, schema.RefusalUnknownSession
-	case namesake != nil:
-		return r.takeOver(namesake, c)
+	case sameName != nil:
+		return r.takeOver(sameName, c)
 	case c.FirstReply > 1:
 		return nil, schema.RefusalUnknownSession
 	case int64(len(r.sessions.ordered)) >= r.limits.MaxSessions:
@@ -60,12 +61,12 @@ func (r *replica) open(c *batch.Connect) *ClientSession {
 		tokenHash: c.TokenHash, connection: c.Connection, epoch: 1, admin: c.Admin, timeouts: c.Timeouts, maxMessage: r.limits.MaxMessageBytes,
 	}
 	r.sessions.add(s)
-	r.touch(s)
+	r.touched.add(s)
 	r.callForSession(batch.HookOpen, s, r.service.OnSessionOpen)
 	return s
 }
 
-// takeOver changes nothing if it refuses.
+// takeOver gives a named session to a new client. It changes nothing if it refuses.
 func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, schema.Refusal) {
 	if dropped, last := s.outbox.Span(); c.FirstReply != 0 && (c.FirstReply <= dropped || c.FirstReply > last+1) {
 		return nil, schema.RefusalRepliesGone
@@ -76,18 +77,18 @@ func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, 
 }
 
 func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
-	wasAway := s.disconnected
+	wasDisconnected := s.disconnected
 	s.inherited = false
-	r.touch(s)
+	r.touched.add(s)
 	s.connection, s.epoch, s.admin, s.disconnected = c.Connection, s.epoch+1, c.Admin, false
-	if wasAway && s.phase == open {
+	if wasDisconnected && s.phase == phaseOpen {
 		r.callForSession(batch.HookResume, s, r.service.OnSessionResume)
 	}
 	return s
 }
 
 func (r *replica) disconnect(s *ClientSession) {
-	if s.phase == open && !s.disconnected {
+	if s.phase == phaseOpen && !s.disconnected {
 		s.disconnected = true
 		r.callForSession(batch.HookDisconnect, s, r.service.OnSessionDisconnect)
 	}
@@ -112,10 +113,34 @@ func (a *ClusteredServiceAgent) onEnd(end batch.End) {
 	r.finishCloses()
 	if end.Ending == schema.EndingExpired || end.Ending == schema.EndingReleased {
 		r.sessions.remove(s)
-		r.dismissed += digest(actRemove).with(uint64(s.ID()))
+		r.refusedOrRemoved += digest(tagRemove).with(uint64(s.ID()))
 		r.outboxBytes -= int64(s.outbox.Held())
 		if a.leading {
 			a.proxy.queue(control.SessionRemoved{Term: r.fence.Term, Session: s.ID()})
 		}
 	}
+}
+
+// requestClose marks a session to be closed once the running hook returns. The first reason given stands.
+func (r *replica) requestClose(s *ClientSession, reason CloseReason) {
+	if s.reason.Cause == 0 {
+		s.reason = reason
+		r.closing = append(r.closing, s)
+	}
+}
+
+// finishCloses closes the marked sessions, including any that OnSessionClose itself marks.
+func (r *replica) finishCloses() {
+	for i := 0; i < len(r.closing); i++ {
+		s := r.closing[i]
+		s.phase = phaseClosing
+		r.digest = r.digest.with(tagClose, uint64(s.ID()), uint64(s.reason.Cause), uint64(s.reason.Code), textChecksum(s.reason.Text))
+		if !s.openSkipped {
+			r.call(hookCall{hook: batch.HookClose}, s, func() { r.service.OnSessionClose(s, s.reason) })
+		}
+		s.phase, r.current = phaseClosed, nil
+		r.touched.add(s)
+	}
+	clear(r.closing)
+	r.closing = r.closing[:0]
 }

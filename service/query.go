@@ -43,7 +43,8 @@ func (a *ClusteredServiceAgent) pollQuery() int {
 	if !a.joined || r.fence.Term == 0 || a.applied() < q.Position {
 		return 0
 	}
-	if a.query = nil; q.Claim() {
+	a.query = nil
+	if q.Claim() {
 		a.config.Link.Meter.Begin()
 		answer := r.answer(q)
 		a.config.Link.Meter.EndQuery()
@@ -53,8 +54,8 @@ func (a *ClusteredServiceAgent) pollQuery() int {
 	return 1
 }
 
-// answer outlasts a panic. Nothing can have changed, and a client that tried one replica after another
-// would otherwise stop them all.
+// answer calls OnQuery, and turns a panic into an error. That is safe because the hook changes nothing. Otherwise a client
+// that tried one replica after another would stop them all.
 func (r *replica) answer(q *control.Query) (result control.Answer) {
 	defer func() {
 		if value := recover(); value != nil {

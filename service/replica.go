@@ -1,29 +1,23 @@
 package service
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/run"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
-
-// hooksPerPulse spaces out the signs of life within an entry, so that they cost a message nothing.
-const hooksPerPulse = 16
 
 // replica is one instance of the service with all the replicated state around it. It changes only
 // while a committed entry is applied, and is replaced whole when an image is loaded.
 type replica struct {
 	service ClusteredService
 
-	// These are in the image. history began in the first term of the directories whose incarnation is formatted.
+	// These are in the image.
 	history      ids.History
-	formatted    ids.Incarnation
+	formatted    ids.Incarnation // the cluster id under which history began
 	position     Position
 	appVersion   uint32
 	fence        batch.Fence
@@ -47,20 +41,19 @@ type replica struct {
 	current    *ClientSession // whose hook is running, for the report of a panic
 	running    hookCall
 	closing    []*ClientSession
-	touched    []*ClientSession
+	touched    touchedSessions
 	due        []timerRecord
-	cancelled  digest // the sum over the timers that were
-	dismissed  digest // the sum over the connects that were refused, and the sessions that were removed
-	delivering []byte
+	delivering []byte // the copy of a message to itself that is lent to the service
+	// These two are sums of hashes, which digestOutput adds to the digest at the end of the entry.
+	cancelledTimers  digest
+	refusedOrRemoved digest // connects that were refused, and sessions that were removed
 
-	// messages counts those of the latest entry, for the meter.
+	// messages counts the latest entry's messages, for the metrics.
 	messages uint64
 
-	quarantine []batch.Quarantine
-	// marks is reused by publish.
-	marks []control.HeldOutbox
-	rand  *rand.Rand
-	pulse *atomic.Uint64
+	quarantine quarantineList
+	rand       *rand.Rand
+	pulse      *atomic.Uint64
 }
 
 func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
@@ -74,72 +67,4 @@ func newReplica(service ClusteredService, pulse *atomic.Uint64) *replica {
 	}
 	r.rand = rand.New(guardedSource{r})
 	return r
-}
-
-func (r *replica) mustBeApplying(what string) {
-	if !r.applying {
-		panic(fmt.Sprintf("%s was called from OnStart, OnTakeSnapshot, OnQuery, OnTerminate or outside any hook; "+
-			"only hooks that every replica runs may change replicated state, and OnConfigCheck may not", what))
-	}
-}
-
-// enter comes before each replicated hook, and leave after it.
-func (r *replica) enter(s *ClientSession) {
-	r.current = s
-	if r.position.Index++; r.position.Index%hooksPerPulse == 0 {
-		r.pulse.Add(1)
-	}
-}
-
-func (r *replica) leave() {
-	r.current = nil
-	if len(r.closing) > 0 {
-		r.finishCloses()
-	}
-}
-
-func (r *replica) requestClose(s *ClientSession, reason CloseReason) {
-	if s.reason.Cause == 0 {
-		s.reason = reason
-		r.closing = append(r.closing, s)
-	}
-}
-
-// finishCloses also finishes those that OnSessionClose itself asks for.
-func (r *replica) finishCloses() {
-	for i := 0; i < len(r.closing); i++ {
-		s := r.closing[i]
-		s.phase = farewell
-		r.digest = r.digest.with(actClose, uint64(s.ID()), uint64(s.reason.Cause), uint64(s.reason.Code), sumOfText(s.reason.Text))
-		if !s.unannounced {
-			r.call(hookCall{hook: batch.HookClose}, s, func() { r.service.OnSessionClose(s, s.reason) })
-		}
-		s.phase, r.current = closed, nil
-		r.touch(s)
-	}
-	clear(r.closing)
-	r.closing = r.closing[:0]
-}
-
-func (r *replica) touch(s *ClientSession) {
-	if !s.touched {
-		s.touched = true
-		r.touched = append(r.touched, s)
-	}
-}
-
-// publish hands over the outboxes that have changed, to be shown to their clients when the entry is released.
-func (r *replica) publish(output *control.Output) {
-	if len(r.touched) == 0 {
-		return
-	}
-	seen := wire.Seen{Term: r.fence.Term, Position: r.position.Entry, Digest: uint64(r.digest)}
-	for _, s := range r.touched {
-		r.marks = append(r.marks, control.HeldOutbox{Outbox: s.outbox, Mark: s.publish(seen)})
-	}
-	output.HoldOutboxes(r.marks)
-	clear(r.marks)
-	r.marks = r.marks[:0]
-	clear(r.touched)
-	r.touched = r.touched[:0]
 }

@@ -19,11 +19,12 @@ func (r *replica) Offer(msg []byte) error {
 		return ErrQueueFull
 	}
 	copy(r.selfMessages.Append(len(msg)), msg)
-	r.digest = r.digest.with(actOffer, sumOf(msg))
+	r.digest = r.digest.with(tagOffer, checksum(msg))
 	return nil
 }
 
-// checkSize lets a session's hook pass on whatever that session may send.
+// checkSize enforces MaxMessageBytes. In a session's hook it allows what that session may send, which is more if the
+// limit has been lowered since the session began.
 func (r *replica) checkSize(msg []byte) error {
 	if size := int64(len(msg)); size > r.limits.MaxMessageBytes && (r.current == nil || size > r.current.maxMessage) {
 		return fmt.Errorf("%w: it has %d bytes, and the cluster's limit is %d", ErrTooLarge, len(msg), r.limits.MaxMessageBytes)

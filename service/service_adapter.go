@@ -6,8 +6,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 )
 
-// ServiceAdapter hands the consensus module's local commands to the agent.
-type ServiceAdapter struct { //nolint:revive // the name pairs with BoundedLogAdapter, as in Aeron Cluster
+// serviceAdapter hands the consensus module's local commands to the agent.
+type serviceAdapter struct {
 	commands <-chan control.Command
 	agent    *ClusteredServiceAgent
 	// held is the command that woke the parked agent.
@@ -15,7 +15,7 @@ type ServiceAdapter struct { //nolint:revive // the name pairs with BoundedLogAd
 }
 
 // Poll handles at most one command, and returns how many it handled.
-func (s *ServiceAdapter) Poll() (int, error) {
+func (s *serviceAdapter) Poll() (int, error) {
 	command := s.held
 	s.held = nil
 	if command == nil {

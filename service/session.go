@@ -21,9 +21,9 @@ const spareOutboxBytes = 256 << 20
 type phase uint8
 
 const (
-	open     phase = iota
-	farewell       // OnSessionClose is running
-	closed         // kept, and resumable, until the client has acked the close or has expired
+	phaseOpen    phase = iota
+	phaseClosing       // OnSessionClose is running
+	phaseClosed        // kept, and resumable, until the client has acked the close or has expired
 )
 
 // ClientSession is one client's ordered, exactly-once stream of messages and replies. A service may
@@ -37,7 +37,7 @@ type ClientSession struct {
 	tokenHash batch.TokenHash
 	// connection is the highest counter seen from the token's holder.
 	connection uint64
-	// epoch counts the connects. Runs from an earlier one are void, and all are while disconnected.
+	// epoch counts the connects. Messages from an earlier epoch are ignored, and so are all while disconnected.
 	epoch        uint64
 	disconnected bool
 	timeouts     batch.Timeouts
@@ -48,16 +48,16 @@ type ClientSession struct {
 	phase      phase
 	// reason is set as soon as a close is asked for, which is before the phase changes.
 	reason CloseReason
-	// refusing is set once a reply has been dropped: a later one would leave a gap.
-	refusing bool
+	// droppedReply is set once a reply has been dropped. No later reply is accepted, since the client would see a gap.
+	droppedReply bool
 	// inherited is set from a restore until a client that knows of it takes the session over.
 	inherited bool
 
-	// These last for one entry. unannounced is set if OnSessionOpen was skipped.
-	unannounced bool
-	cause       uint64
-	offered     int // the bytes appended
-	idle        bool
+	// These last for one entry. openSkipped is set if OnSessionOpen was skipped.
+	openSkipped bool
+	cause       uint64 // the number of the message being applied, which its replies carry
+	offered     int    // the bytes appended
+	idle        bool   // the client's latest run had no messages
 	touched     bool
 }
 
@@ -89,20 +89,21 @@ func (s *ClientSession) Offer(reply []byte) bool {
 	r := s.replica
 	r.mustBeApplying("Offer")
 	switch {
-	case s.phase == closed || s.refusing:
+	case s.phase == phaseClosed || s.droppedReply:
 		return false
 	case int64(len(reply)) > s.maxMessage:
-		return s.refuse(ReplyTooLarge)
+		return s.dropReply(ReplyTooLarge)
 	case int64(s.outbox.Held()+outbox.Cost(reply)) > r.limits.OutboxHardBytes:
-		return s.refuse(SlowConsumer)
+		return s.dropReply(SlowConsumer)
 	}
 	s.outbox.Append(s.cause, reply)
 	s.offered += outbox.Cost(reply)
-	r.touch(s)
-	for r.outboxBytes += int64(outbox.Cost(reply)); r.outboxBytes > max(r.limits.OutboxTotalBytes, 0); {
+	r.touched.add(s)
+	r.outboxBytes += int64(outbox.Cost(reply))
+	for r.outboxBytes > max(r.limits.OutboxTotalBytes, 0) {
 		r.evictFullest()
 	}
-	return !s.refusing
+	return !s.droppedReply
 }
 
 // evictFullest drops an outbox at once, since a close alone frees nothing until the client acks or expires.
@@ -111,15 +112,15 @@ func (r *replica) evictFullest() {
 	r.outboxBytes -= int64(s.outbox.Held())
 	s.outbox.Discard()
 	s.offered = 0
-	s.refuse(SlowConsumer)
-	r.touch(s)
+	s.dropReply(SlowConsumer)
+	r.touched.add(s)
 }
 
 func (s *ClientSession) ack(received uint64) {
 	held := s.outbox.Held()
 	s.outbox.Ack(received)
 	s.replica.outboxBytes -= int64(held - s.outbox.Held())
-	s.replica.touch(s)
+	s.replica.touched.add(s)
 }
 
 func (s *ClientSession) state() control.Session {
@@ -128,10 +129,11 @@ func (s *ClientSession) state() control.Session {
 	}
 }
 
-// refuse overrides any reason given before, since the client must learn that it has missed a reply.
-func (s *ClientSession) refuse(cause CloseCause) bool {
+// dropReply closes the session because a reply could not be kept, and returns false. The cause replaces any earlier
+// reason, since the client must learn that it has missed a reply.
+func (s *ClientSession) dropReply(cause CloseCause) bool {
 	s.replica.requestClose(s, CloseReason{Cause: cause})
-	s.reason, s.refusing = CloseReason{Cause: cause}, true
+	s.reason, s.droppedReply = CloseReason{Cause: cause}, true
 	return false
 }
 
@@ -148,7 +150,7 @@ func (s *ClientSession) publish(seen wire.Seen) outbox.Mark {
 	update := outbox.Update{
 		Seen: seen, Applied: s.applied, Idle: s.idle, Keep: spareOutboxBytes / max(len(r.sessions.ordered), 1),
 	}
-	if s.phase == closed {
+	if s.phase == phaseClosed {
 		update.Close = s.reason
 	}
 	s.idle, s.touched = false, false

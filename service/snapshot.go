@@ -22,7 +22,8 @@ func (a *ClusteredServiceAgent) takeSnapshot() error {
 		a.reportProgress(true)
 		a.config.Link.Meter.Begin()
 		// The events up to an image are never made again, so they must be durable before it is.
-		if err = a.config.Streams.Sync(); err == nil {
+		err = a.config.Streams.Sync()
+		if err == nil {
 			err = a.config.Images.Save(a.applied(), a.writeImage)
 		}
 		a.config.Link.Meter.EndSnapshot(err)
@@ -31,19 +32,22 @@ func (a *ClusteredServiceAgent) takeSnapshot() error {
 	return err
 }
 
-// allReleased is what an image needs. One of unconfirmed state could hold a bad build's work, and no replay would undo it.
+// allReleased reports whether every applied entry is confirmed. An image is taken only then: an image of unconfirmed state
+// could hold the work of a faulty build, and no replay would undo it.
 func (a *ClusteredServiceAgent) allReleased() bool {
 	return a.config.Link.Output.Released() >= a.applied()
 }
 
-// takeWantedSnapshot gets its chance at the latest when the next snapshot action has drained the leader's pipeline.
+// takeWantedSnapshot takes a deferred snapshot if it now can. At the latest, that is when the next snapshot action has
+// drained the leader's pipeline.
 func (a *ClusteredServiceAgent) takeWantedSnapshot() {
 	if a.wantsSnapshot && a.allReleased() {
 		_ = a.takeSnapshot() // the ack carries the error
 	}
 }
 
-// writeImage takes a panic for a failure. The hook changes nothing, and would otherwise stop every replica at each start.
+// writeImage turns a panic in OnTakeSnapshot into an error. That is safe because the hook changes nothing. Otherwise the
+// panic would stop every replica, and stop it again at each restart.
 func (a *ClusteredServiceAgent) writeImage(to io.Writer) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
@@ -83,7 +87,8 @@ func (a *ClusteredServiceAgent) start(position LogPosition) error {
 		return err
 	}
 	defer from.Close()
-	if err = a.loadImage(from, position); err != nil && !errors.Is(err, ErrAppVersion) {
+	err = a.loadImage(from, position)
+	if err != nil && !errors.Is(err, ErrAppVersion) {
 		return &ImageError{Position: position, Err: err}
 	}
 	return err
@@ -111,7 +116,7 @@ func (a *ClusteredServiceAgent) loadImage(from io.Reader, position LogPosition) 
 	}
 	r := a.replica
 	r.position, r.appVersion, r.digest = Position{Entry: position}, in.Header.AppVersion, digest(in.Header.Digest)
-	if err := a.admitVersion(r.appVersion); err != nil {
+	if err := a.checkVersion(r.appVersion); err != nil {
 		return err
 	}
 	if err := in.Begin(image.Agent); err != nil {

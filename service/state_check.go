@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// maxCounter is beyond any cluster's life, and far from wrapping.
+// maxCounter is more than any counter reaches in a cluster's life, and far below the value at which it would overflow.
 const maxCounter = 1e18
 
 // checkState refuses a loaded state that breaks what the agent relies on. The image's checksums say only

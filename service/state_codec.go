@@ -92,7 +92,7 @@ func (r *replica) writeState(w io.Writer) error {
 			return err
 		}
 	}
-	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.due(nil, math.MaxInt64)), r.writeConfig(w))
+	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.due(nil, math.MaxInt64)), writeConfig(w, r.config.Save()))
 }
 
 func (s *ClientSession) record() sessionRecord {
@@ -158,9 +158,14 @@ func (r *replica) readState(from io.Reader) error {
 		}
 		r.timers.insert(t)
 	}
-	if err := r.readConfig(from); err != nil {
+	config, err := readConfig(from)
+	if err != nil {
 		return fmt.Errorf("the live configuration: %w", err)
 	}
+	if config.Limits != r.limits {
+		return errors.New("the live configuration: it does not lead to the limits in force")
+	}
+	r.config = config
 	return nil
 }
 
@@ -186,7 +191,7 @@ func (r *replica) readSession(from io.Reader) (err error) {
 	}
 	s.outbox = outbox.New(record.ID, replies)
 	if s.reason.Cause != 0 {
-		s.phase = closed
+		s.phase = phaseClosed
 	}
 	s.outbox.Release(s.publish(wire.Seen{}))
 	r.sessions.add(s)
@@ -216,7 +221,7 @@ func readRun(from io.Reader, minSize int) (run.Run, error) {
 	return items, items.Check(minSize, math.MaxInt32)
 }
 
-// readBytes takes memory only as the bytes come, whatever size is claimed.
+// readBytes allocates as the bytes arrive, so a corrupt size cannot cause a huge allocation.
 func readBytes(from io.Reader, size int64) ([]byte, error) {
 	bytes, err := io.ReadAll(io.LimitReader(from, size))
 	if err == nil && int64(len(bytes)) < size {

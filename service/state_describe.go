@@ -11,7 +11,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
-// describe hands over the records that writeState writes, so that a new field shows by itself.
+// describe visits the records that writeState writes, for the tools that print an image. A field added to a record is
+// therefore printed with no change here.
 func (r *replica) describe(visit func(kind, key string, record any)) error {
 	state, err := r.record()
 	if err != nil {
@@ -34,6 +35,6 @@ func (r *replica) describe(visit func(kind, key string, record any)) error {
 	for _, t := range r.timers.due(nil, math.MaxInt64) {
 		visit(control.PartTimer, fmt.Sprintf("%d/%d", t.Key.Kind, t.Key.ID), t)
 	}
-	r.describeConfig(visit)
+	describeConfig(r.config.Save(), visit)
 	return nil
 }

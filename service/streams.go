@@ -12,7 +12,8 @@ type StreamStore interface {
 	Join(position LogPosition, time int64, heads map[string]uint64) (stored LogPosition)
 	// Reconcile is called when a replay reaches that entry. It returns the heads that are stored.
 	Reconcile(heads map[string]uint64) map[string]uint64
-	// Append copies all the chunks of one entry, which it keeps to itself until that is released. It waits only if the disk is far behind.
+	// Append copies all the chunks of one entry, and hides them from readers until that entry is confirmed.
+	// It waits only if the disk is far behind.
 	Append(chunks []stream.Output) error
 	// Sync returns once all that was released is durable.
 	Sync() error
@@ -35,8 +36,8 @@ type streamTable struct {
 	chunks  []stream.Output
 }
 
-// spareBuilders are kept from one entry to the next. An entry seldom publishes to more streams.
-const spareBuilders = 4096
+// maxSpareBuilders bounds the builders that are kept from one entry to the next. An entry seldom publishes to more streams.
+const maxSpareBuilders = 4096
 
 func badStreamName(name string) bool { return stream.CheckName(name) != nil }
 
@@ -98,7 +99,8 @@ func (t *streamTable) finish() []stream.Output {
 	clear(t.chunks)
 	t.chunks, t.bytes = t.chunks[:0], 0
 	for _, p := range t.touched {
-		if t.chunks = p.builder.Finish(t.chunks, p.name); len(t.spare) < spareBuilders {
+		t.chunks = p.builder.Finish(t.chunks, p.name)
+		if len(t.spare) < maxSpareBuilders {
 			t.spare = append(t.spare, p.builder)
 		}
 		p.builder = nil
@@ -122,8 +124,9 @@ func (t *streamTable) heads() map[string]uint64 {
 	return heads
 }
 
-// storeEvents ends every entry. What is stored stands: a replay's events are dropped, and where it has
-// caught up with the store it takes the store's numbering, in case this build publishes otherwise under ignore_divergence.
+// storeEvents is called at the end of every entry. Stored events are never replaced, so those that a replay publishes again
+// are dropped. When the replay reaches the last stored entry, the replica takes the store's numbering. The two differ only if
+// this build publishes other events than the one that filled the store, which ignore_divergence allows.
 func (a *ClusteredServiceAgent) storeEvents(chunks []stream.Output) error {
 	t := &a.replica.streams
 	switch {

@@ -31,7 +31,7 @@ var (
 		return options
 	}().EncMode())
 
-	// The library's defaults are for strangers' input, and would refuse some of what it has written itself.
+	// The library's defaults are meant for untrusted input, and would refuse some of what it has written itself.
 	decoding = must(cbor.DecOptions{
 		MaxArrayElements:  math.MaxInt32,
 		MaxMapPairs:       math.MaxInt32,

@@ -5,11 +5,11 @@ import (
 	"reflect"
 )
 
-// sharing looks for a struct or a map that the state reaches twice. It would load as two, which then drift apart.
-type sharing struct {
-	refers typeTable
-	seen   map[reference]bool
-	shared reflect.Type
+// sharingCheck looks for a struct or a map that the state reaches twice. It would load as two, which then drift apart.
+type sharingCheck struct {
+	hasReferences typeTable
+	seen          map[reference]bool
+	shared        reflect.Type
 }
 
 type reference struct {
@@ -17,17 +17,18 @@ type reference struct {
 	to      reflect.Type
 }
 
-func checkSharing(refers typeTable, state reflect.Value) error {
-	s := sharing{refers: refers, seen: map[reference]bool{}}
-	if s.walk(state.Elem()); s.shared != nil {
+func checkSharing(hasReferences typeTable, state reflect.Value) error {
+	s := sharingCheck{hasReferences: hasReferences, seen: map[reference]bool{}}
+	s.walk(state.Elem())
+	if s.shared != nil {
 		return fmt.Errorf("the state holds one %v in two places, and it would load as two; hold it once, and its key elsewhere", s.shared)
 	}
 	return nil
 }
 
-func (s *sharing) walk(v reflect.Value) {
+func (s *sharingCheck) walk(v reflect.Value) {
 	t := v.Type()
-	if !s.refers[t] || s.shared != nil {
+	if !s.hasReferences[t] || s.shared != nil {
 		return
 	}
 	switch v.Kind() {
@@ -42,7 +43,7 @@ func (s *sharing) walk(v reflect.Value) {
 			s.note(v)
 		}
 		//lockstep:ignore whether anything is seen twice does not depend on the order
-		for entries := v.MapRange(); s.refers[t.Elem()] && entries.Next(); {
+		for entries := v.MapRange(); s.hasReferences[t.Elem()] && entries.Next(); {
 			s.walk(entries.Value())
 		}
 	case reflect.Slice, reflect.Array:
@@ -54,12 +55,12 @@ func (s *sharing) walk(v reflect.Value) {
 	}
 }
 
-func (s *sharing) walkStruct(v reflect.Value) {
+func (s *sharingCheck) walkStruct(v reflect.Value) {
 	if t := v.Type(); is[orderedMap](t) {
 		copied := reflect.New(t)
 		copied.Elem().Set(v)
 		m := copied.Interface().(orderedMap)
-		if _, value := m.types(); s.refers[value] {
+		if _, value := m.types(); s.hasReferences[value] {
 			m.values(s.walk)
 		}
 		return
@@ -71,7 +72,7 @@ func (s *sharing) walkStruct(v reflect.Value) {
 	}
 }
 
-func (s *sharing) note(v reflect.Value) {
+func (s *sharingCheck) note(v reflect.Value) {
 	r := reference{v.Pointer(), v.Type()}
 	if s.seen[r] {
 		s.shared = v.Type()

@@ -33,33 +33,33 @@ func marshals(t reflect.Type) bool { return is[cbor.Marshaler](t) || is[standard
 // typeTable says of each type that has been checked whether its values can hold a pointer or a map.
 type typeTable map[reflect.Type]bool
 
-// typeCheck finds what the library would drop or change without a word.
+// typeCheck finds what the library would silently drop or change.
 type typeCheck struct {
-	refers typeTable
-	within []reflect.Type
+	hasReferences typeTable
+	within        []reflect.Type
 }
 
 func checkType(t reflect.Type) (typeTable, error) {
-	c := typeCheck{refers: typeTable{}}
-	return c.refers, c.check(t, cmp.Or(t.Name(), "state"))
+	c := typeCheck{hasReferences: typeTable{}}
+	return c.hasReferences, c.check(t, cmp.Or(t.Name(), "state"))
 }
 
 func refuse(path, why string) error { return fmt.Errorf("%s cannot be in a snapshot: %s", path, why) }
 
 func (c *typeCheck) check(t reflect.Type, path string) error {
-	if _, done := c.refers[t]; done {
+	if _, done := c.hasReferences[t]; done {
 		return nil
 	}
 	if slices.Contains(c.within, t) {
 		return refuse(path, "its type contains itself; link by ids instead")
 	}
 	c.within = append(c.within, t)
-	refers, err := c.checkKind(t, path)
-	c.within, c.refers[t] = c.within[:len(c.within)-1], refers
+	hasReferences, err := c.checkKind(t, path)
+	c.within, c.hasReferences[t] = c.within[:len(c.within)-1], hasReferences
 	return err
 }
 
-func (c *typeCheck) checkKind(t reflect.Type, path string) (refers bool, err error) {
+func (c *typeCheck) checkKind(t reflect.Type, path string) (hasReferences bool, err error) {
 	switch k := t.Kind(); {
 	case t == reflect.TypeFor[time.Time](), t == reflect.TypeFor[big.Int]():
 		return false, nil
@@ -78,7 +78,7 @@ func (c *typeCheck) checkKind(t reflect.Type, path string) (refers bool, err err
 		return true, cmp.Or(c.checkKey(t.Key(), path), c.check(t.Elem(), path+"[]"))
 	case k == reflect.Slice, k == reflect.Array:
 		err := c.check(t.Elem(), path+"[]")
-		return c.refers[t.Elem()], err
+		return c.hasReferences[t.Elem()], err
 	case k == reflect.Pointer && t.Elem().Kind() == reflect.Struct && t.Elem() != reflect.TypeFor[time.Time]():
 		return true, c.check(t.Elem(), path)
 	case k == reflect.Pointer:
@@ -104,7 +104,7 @@ func embedsMarshaler(t reflect.Type) bool {
 
 func leftOut(f reflect.StructField) bool { return f.Tag.Get("cbor") == "-" || f.Name == "_" }
 
-func (c *typeCheck) checkFields(t reflect.Type, path string) (refers bool, err error) {
+func (c *typeCheck) checkFields(t reflect.Type, path string) (hasReferences bool, err error) {
 	var names []string
 	for f := range t.Fields() {
 		// The library reads a json tag where there is no cbor tag.
@@ -126,9 +126,9 @@ func (c *typeCheck) checkFields(t reflect.Type, path string) (refers bool, err e
 		if err := c.check(f.Type, path); err != nil {
 			return false, err
 		}
-		names, refers = append(names, name), refers || c.refers[f.Type]
+		names, hasReferences = append(names, name), hasReferences || c.hasReferences[f.Type]
 	}
-	return refers, nil
+	return hasReferences, nil
 }
 
 func (c *typeCheck) checkKey(t reflect.Type, path string) error {

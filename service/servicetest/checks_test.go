@@ -41,7 +41,8 @@ func (f *faulty) run(hook func(*faulty)) {
 }
 
 func (f *faulty) OnStart(c service.Cluster, snapshot *service.Snapshot) (err error) {
-	if f.Cluster = c; snapshot == nil {
+	f.Cluster = c
+	if snapshot == nil {
 		return nil
 	}
 	f.saved, err = io.ReadAll(snapshot)
@@ -57,7 +58,8 @@ func (f *faulty) OnTakeSnapshot(w io.Writer) error {
 }
 
 func (f *faulty) OnSessionMessage(s *service.ClientSession, msg []byte) {
-	if f.unsaved++; f.message != nil {
+	f.unsaved++
+	if f.message != nil {
 		f.message(f, s, msg)
 	}
 }

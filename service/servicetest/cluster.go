@@ -61,9 +61,9 @@ type Cluster struct {
 	options Options
 	*replicas
 
-	// steps counts the test's calls, and doing describes the latest.
-	steps int
-	doing func() string
+	// steps counts the test's calls, and describeStep describes the latest.
+	steps        int
+	describeStep func() string
 
 	now    int64
 	term   service.Term
@@ -162,12 +162,12 @@ func (c *Cluster) Query(q service.Query) (Answer, error) {
 	return Answer{Payload: answer.Payload, Cursors: answer.Cursors}, nil
 }
 
-func (c *Cluster) step(doing func() string) { c.steps, c.doing = c.steps+1, doing }
+func (c *Cluster) step(describe func() string) { c.steps, c.describeStep = c.steps+1, describe }
 
 func (c *Cluster) check(err error) {
 	if err != nil {
 		c.t.Helper()
-		c.t.Fatalf("servicetest: step %d, %s: %v", c.steps, c.doing(), err)
+		c.t.Fatalf("servicetest: step %d, %s: %v", c.steps, c.describeStep(), err)
 		panic("servicetest: Fatalf has returned")
 	}
 }

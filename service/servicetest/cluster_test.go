@@ -30,7 +30,8 @@ func (d *diary) write(format string, args ...any) {
 }
 
 func (d *diary) OnStart(c service.Cluster, snapshot *service.Snapshot) (err error) {
-	if d.cluster, d.loaded = c, snapshot != nil; d.loaded {
+	d.cluster, d.loaded = c, snapshot != nil
+	if d.loaded {
 		_, err = fmt.Fscan(snapshot, &d.entries)
 	}
 	return err

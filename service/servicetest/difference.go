@@ -10,7 +10,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// The bytes that overwrite a borrowed message. They are in no UTF-8 text, and begin no CBOR item.
+// The bytes that overwrite a borrowed message. None can occur in UTF-8 text, or start a CBOR item.
 const (
 	originalFiller  = 0xFC
 	twinFiller      = 0xFD
@@ -18,8 +18,8 @@ const (
 )
 
 const (
-	causeChance   = "Look for a range over a map, a clock, randomness, a goroutine or a package variable."
-	causeSnapshot = "Most likely the snapshot lacks part of the state. " +
+	causeNondeterminism = "Look for a range over a map, a clock, randomness, a goroutine or a package variable."
+	causeSnapshot       = "Most likely the snapshot lacks part of the state. " +
 		"If not, look for a range over a map, a clock, randomness, a goroutine or a package variable."
 	causeBorrowed = "These are the bytes that overwrite a borrowed message: the service has kept one without copying it."
 	causeRandom   = "The services have written the same. Look at what they draw from Cluster.Rand."
@@ -29,11 +29,11 @@ const (
 // streams was published to first, or which of two timers was cancelled first.
 type output struct{ lane, what, payload string }
 
-// difference is where two instances first part.
+// difference is the first point at which two instances differ.
 type difference struct {
 	where     string
 	want, got string
-	// cause is set if the bytes themselves give it away.
+	// cause is set if the bytes themselves show what went wrong.
 	cause string
 }
 
@@ -78,7 +78,7 @@ func (o output) show(at int) string {
 	return o.what + ": " + excerpt(o.payload, at)
 }
 
-// compareImages takes two that differ.
+// compareImages finds the first difference between two images that are not equal.
 func compareImages(want, got savedImage) (*difference, error) {
 	wantAgent, a, wantErr := want.sections()
 	gotAgent, b, gotErr := got.sections()

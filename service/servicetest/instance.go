@@ -16,7 +16,7 @@ import (
 
 const incarnation = 1
 
-// instance is one agent with its service. It is no member, and so never leads: a follower does all that a leader does.
+// instance is one agent with its service. It has no member id and so never leads, which makes no difference to the service.
 type instance struct {
 	name    string
 	factory func() service.ClusteredService
@@ -27,8 +27,8 @@ type instance struct {
 	link  *control.Link
 	storage
 
-	// noted is the last reply of each session that has been among the outputs.
-	noted map[service.SessionID]uint64
+	// lastReply is the number of each session's last reply that has been recorded as an output.
+	lastReply map[service.SessionID]uint64
 	// outputs are those of the latest entry or query.
 	outputs []output
 	// decided is the outcome of the latest change to the configuration.
@@ -38,7 +38,7 @@ type instance struct {
 }
 
 func newInstance(name string, factory func() service.ClusteredService, filler byte) *instance {
-	return &instance{name: name, factory: factory, filler: filler, link: control.NewLink(), noted: map[service.SessionID]uint64{}}
+	return &instance{name: name, factory: factory, filler: filler, link: control.NewLink(), lastReply: map[service.SessionID]uint64{}}
 }
 
 // start stops the agent, if there is one, and starts another from an image, or from nothing.
@@ -56,9 +56,9 @@ func (in *instance) start(from savedImage) error {
 	if err := in.command(control.JoinLog{Image: from.position}); err != nil {
 		return err
 	}
-	clear(in.noted)
+	clear(in.lastReply)
 	for _, s := range in.agent.Sessions() {
-		_, in.noted[s.Outbox.Session] = s.Outbox.Span()
+		_, in.lastReply[s.Outbox.Session] = s.Outbox.Span()
 	}
 	return nil
 }
@@ -86,7 +86,8 @@ func (in *instance) work() error {
 			case control.ServiceAck:
 				err = cmp.Or(err, e.Err)
 			case control.ActionApplied:
-				if in.decided = e.Config; e.Config.Panic != "" {
+				in.decided = e.Config
+				if e.Config.Panic != "" {
 					err = cmp.Or(err, fmt.Errorf("OnConfigCheck panicked: %s", e.Config.Panic))
 				}
 			}
@@ -117,7 +118,7 @@ func (in *instance) apply(position service.LogPosition, entry control.Entry) err
 	slices.SortStableFunc(in.outputs, func(a, b output) int { return cmp.Compare(a.lane, b.lane) })
 	for _, s := range in.agent.Sessions() {
 		id := s.Outbox.Session
-		in.noted[id], _ = readOutbox(s.Outbox, in.noted[id], func(reply []byte) { in.note(reply, "replied to session %d", id) })
+		in.lastReply[id], _ = readOutbox(s.Outbox, in.lastReply[id], func(reply []byte) { in.note(reply, "replied to session %d", id) })
 	}
 	return nil
 }

@@ -64,16 +64,16 @@ func (r *replicas) apply(b *batch.Batch) error {
 	}
 	if d := compareOutputs(r.original.outputs, r.bystander.outputs); d != nil {
 		return d.explain("two instances with the same input did different things", r.original.name, r.bystander.name,
-			causeChance+" Or else OnTakeSnapshot or OnQuery, which the bystander never runs, has changed the state.")
+			causeNondeterminism+" Or else OnTakeSnapshot or OnQuery, which the bystander never runs, has changed the state.")
 	}
 	if d := compareOutputs(r.original.outputs, r.twin.outputs); d != nil {
 		return d.explain("an instance loaded from a snapshot did something else", r.original.name, r.twin.name, causeSnapshot)
 	}
-	return r.renewTwin()
+	return r.reloadTwin()
 }
 
-// renewTwin compares the images, and replaces the twin.
-func (r *replicas) renewTwin() (err error) {
+// reloadTwin compares the images, and replaces the twin.
+func (r *replicas) reloadTwin() (err error) {
 	if r.latest, err = r.original.save(); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (r *replicas) restart() error {
 	if err := r.original.start(r.kept); err != nil {
 		return err
 	}
-	const cause = causeChance + " Or else the snapshot lacks part of the state."
+	const cause = causeNondeterminism + " Or else the snapshot lacks part of the state."
 	for i, before := range r.since {
 		position := r.kept.position + service.LogPosition(i+1)
 		if err := r.original.apply(position, before.entry); err != nil {

@@ -22,13 +22,13 @@ type Client struct {
 // Session is a client's end of a session. While it is connected, it acks its replies with the next entry.
 // Once it has closed, what it sends goes nowhere.
 type Session struct {
-	c      *Cluster
-	id     service.SessionID
-	client Client
-	token  batch.TokenHash
-	epoch  uint64
-	away   bool
-	gone   bool // from the agent
+	c            *Cluster
+	id           service.SessionID
+	client       Client
+	token        batch.TokenHash
+	epoch        uint64
+	disconnected bool
+	removed      bool // the agent no longer has the session
 
 	sent            uint64
 	received, acked uint64
@@ -111,7 +111,7 @@ func (s *Session) Closed() (reason service.CloseReason, closed bool) {
 func (s *Session) Disconnect() {
 	s.c.t.Helper()
 	s.c.step(func() string { return fmt.Sprintf("session %d disconnects", s.id) })
-	s.away = true
+	s.disconnected = true
 	s.c.check(s.end(schema.EndingDisconnected))
 }
 
@@ -134,7 +134,7 @@ func (s *Session) Close() {
 func (s *Session) Expire() {
 	s.c.t.Helper()
 	s.c.step(func() string { return fmt.Sprintf("session %d expires", s.id) })
-	s.away = true
+	s.disconnected = true
 	s.c.check(s.end(schema.EndingExpired))
 	if s.reason.Cause == 0 {
 		s.reason.Cause = service.Expired
@@ -142,7 +142,7 @@ func (s *Session) Expire() {
 }
 
 func (s *Session) resume() error {
-	if !s.away || s.gone {
+	if !s.disconnected || s.removed {
 		return nil
 	}
 	return s.connect(s.id)
@@ -150,7 +150,7 @@ func (s *Session) resume() error {
 
 func (s *Session) connect(id service.SessionID) error {
 	s.c.connects++
-	s.epoch, s.away = s.epoch+1, false
+	s.epoch, s.disconnected = s.epoch+1, false
 	return s.c.commit(batch.Batch{Connects: []batch.Connect{{
 		Session: id, TokenHash: s.token, Connection: s.c.connects, Received: s.received,
 		Principal: s.client.Principal, Name: s.client.Name, Admin: s.client.Admin,
@@ -161,7 +161,7 @@ func (s *Session) end(ending schema.Ending) error {
 	return s.c.commit(batch.Batch{Ends: []batch.End{{Session: s.id, Ending: ending, Epoch: s.epoch}}})
 }
 
-// addAcks puts the acks before the messages, which so find all the room that there is.
+// addAcks puts the acks before the messages, so that the replies to those have all the room that the acks free.
 func (c *Cluster) addAcks(b *batch.Batch) {
 	var acks []batch.Run
 	for _, s := range c.sessions {
@@ -179,10 +179,11 @@ func (c *Cluster) addAcks(b *batch.Batch) {
 func (c *Cluster) deliver() {
 	held := c.original.agent.Sessions()
 	c.sessions = slices.DeleteFunc(c.sessions, func(s *Session) bool {
-		if s.gone = len(held) == 0 || held[0].Outbox.Session != s.id; s.gone {
+		s.removed = len(held) == 0 || held[0].Outbox.Session != s.id
+		if s.removed {
 			return true
 		}
-		if !s.away {
+		if !s.disconnected {
 			s.received, s.reason = readOutbox(held[0].Outbox, s.received, func(reply []byte) {
 				s.replies = append(s.replies, slices.Clone(reply))
 			})

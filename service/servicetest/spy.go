@@ -15,7 +15,7 @@ type spy struct {
 }
 
 func (s *spy) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
-	return s.ClusteredService.OnStart(spiedCluster{c, s.in}, snapshot)
+	return s.ClusteredService.OnStart(spyCluster{c, s.in}, snapshot)
 }
 
 func (s *spy) OnSessionMessage(session *service.ClientSession, msg []byte) {
@@ -41,17 +41,17 @@ func (s *spy) OnSessionClose(session *service.ClientSession, reason service.Clos
 	s.ClusteredService.OnSessionClose(session, reason)
 }
 
-type spiedCluster struct {
+type spyCluster struct {
 	service.Cluster
 	in *instance
 }
 
-func (c spiedCluster) ScheduleTimer(t service.Timer) error {
+func (c spyCluster) ScheduleTimer(t service.Timer) error {
 	c.in.note(nil, "scheduled timer %d of kind %d for %s", t.ID, t.Kind, t.Deadline.UTC().Format(time.RFC3339Nano))
 	return c.Cluster.ScheduleTimer(t)
 }
 
-func (c spiedCluster) CancelTimer(kind uint32, id uint64) bool {
+func (c spyCluster) CancelTimer(kind uint32, id uint64) bool {
 	cancelled := c.Cluster.CancelTimer(kind, id)
 	if cancelled {
 		what := fmt.Sprintf("cancelled timer %d of kind %d", id, kind)
@@ -60,13 +60,13 @@ func (c spiedCluster) CancelTimer(kind uint32, id uint64) bool {
 	return cancelled
 }
 
-func (c spiedCluster) Publish(stream string, msg []byte) error {
+func (c spyCluster) Publish(stream string, msg []byte) error {
 	what := fmt.Sprintf("published to %q", stream)
 	c.in.noteIn(what, msg, what)
 	return c.Cluster.Publish(stream, msg)
 }
 
-func (c spiedCluster) Offer(msg []byte) error {
+func (c spyCluster) Offer(msg []byte) error {
 	c.in.note(msg, "offered itself")
 	return c.Cluster.Offer(msg)
 }

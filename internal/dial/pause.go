@@ -1,4 +1,3 @@
-// Package dial connects to the client ports of nodes.
 package dial
 
 import (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -85,10 +85,10 @@ func (c Config) environment(ctx context.Context) environment.Environment {
 }
 
 // watchSeeds leaves it to the caller to close their Source. The cluster id is 0 for a directory that has none yet.
-func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locator.Seeds {
+func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locate.Seeds {
 	c := n.config
-	return locator.Seeds{
-		Line: locator.Line{
+	return locate.Seeds{
+		Client: locate.Client{
 			Cluster: cluster,
 			Keys:    keys, TokenFile: c.SeedTokenFile, Trusted: c.TrustedNetwork, Dial: n.env.DialPeer,
 		},
@@ -105,27 +105,27 @@ func (n *Node) startDiscovery(keys *pki.Keys, own roster.Address) (err error) {
 		listed[m.ID] = m.PeerAddress
 	}
 	n.seeds = n.watchSeeds(d.Identity.ClusterID(), keys)
-	n.gossip, err = gossip.New(gossip.Config{Cluster: n.seeds.Line.Cluster, Self: self, Roster: n.roster, Listed: listed, Store: d.Store, Logger: c.Logger})
+	n.gossip, err = gossip.New(gossip.Config{Cluster: n.seeds.Client.Cluster, Self: self, Roster: n.roster, Listed: listed, Store: d.Store, Logger: c.Logger})
 	if err != nil {
 		return err
 	}
-	config := locator.Config{
+	config := locate.Config{
 		Self: self, Founders: d.Identity.Founders, Settings: c.shared(), Gossip: n.gossip, Handlers: c.Handlers, Store: d.Store, Logger: c.Logger,
 	}
 	if c.hasSeeds() {
 		config.Seeds = &n.seeds
 	}
 	for i, site := range c.Sites {
-		line := n.seeds.Line
+		line := n.seeds.Client
 		if !c.isOwn(site) {
 			line.Cluster, line.TokenFile = ids.Cluster{Name: site.Cluster}, site.TokenFile
 			if line.Keys, err = pki.Load(site.TLS, pki.Identity{Cluster: site.Cluster}, c.Logger); err != nil {
 				return fmt.Errorf("sites[%d].%w", i, err)
 			}
 		}
-		config.Sites = append(config.Sites, locator.Site{Name: site.Name, Addresses: site.Addresses, Line: line})
+		config.Sites = append(config.Sites, locate.Site{Name: site.Name, Addresses: site.Addresses, Client: line})
 	}
-	n.locator, err = locator.New(config)
+	n.locator, err = locate.New(config)
 	return err
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/join"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor"
-	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -43,8 +43,8 @@ type Node struct {
 	versions ids.AppVersions
 	roster   *roster.Roster
 	gossip   *gossip.Keeper
-	locator  *locator.Locator
-	seeds    locator.Seeds
+	locator  *locate.Locator
+	seeds    locate.Seeds
 	monitor  *monitor.Monitor
 
 	// agentErr is set before agentDone is closed, and err before done.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/internal/lookup"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
@@ -16,7 +16,7 @@ import (
 func (c Config) validateDiscovery() error {
 	return cmp.Or(
 		c.validateSelf(), c.validateSeeds(), c.Lookup.Validate("seeds", c.Seeds), c.labels().Check(), c.validateSites(),
-		locator.CheckHandlers(c.Handlers),
+		locate.CheckHandlers(c.Handlers),
 	)
 }
 
@@ -75,8 +75,8 @@ func (c Config) validateAsked(key string, addresses []string, secure bool, token
 }
 
 func (c Config) validateSites() error {
-	if len(c.Sites) > locator.MaxSites {
-		return settings.Bad("sites", "there may be %d at most", locator.MaxSites)
+	if len(c.Sites) > locate.MaxSites {
+		return settings.Bad("sites", "there may be %d at most", locate.MaxSites)
 	} else if len(c.Sites) > 0 && c.Site == "" {
 		return settings.Bad("site", "a node that is told of other sites needs a name for its own")
 	}

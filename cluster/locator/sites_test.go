@@ -10,7 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -97,7 +97,7 @@ func TestOnlyAnAdminIntroducesASiteAndOnlyASoundOne(t *testing.T) {
 	forged.Version, forged.Members = own.Version+1, bonds.Members
 	require.NoError(t, introduce(pki.Admin, "site-0", forged))
 	assert.Equal(t, own, r.nodes[1].View())
-	for i := 1; i < locator.MaxSites; i++ {
+	for i := 1; i < locate.MaxSites; i++ {
 		require.NoError(t, introduce(pki.Admin, fmt.Sprint("site-", i), bonds))
 	}
 	assert.ErrorContains(t, introduce(pki.Admin, "paris", bonds), "which is the limit")

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -86,7 +86,7 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ engine.Standing, invit
 		case (s.Invitation.Replaces(self.Replica()) || (slow && !q.formatted)) && time.Since(begun) < replacementWait:
 		case !q.empty:
 			return s, false, ctx.Err()
-		case !answered && len(o.Dir.Listed) == 0 && o.HasSeeds && !errors.Is(seedErr, locator.ErrRefused):
+		case !answered && len(o.Dir.Listed) == 0 && o.HasSeeds && !errors.Is(seedErr, locate.ErrRefused):
 			// This node can be no founder, so there is nothing for it to do but wait.
 			if time.Since(missedAt) > invitationReminder {
 				if err := o.Waiting(q.clusterName()); err != nil {
@@ -116,7 +116,7 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ engine.Standing, invit
 
 // contacts is every address at which a node that has not started may find a member, since any of the config, the store
 // and the seeds may be the one that is out of date. The error is about the seeds.
-func (q *inquiry) contacts(ctx context.Context, seeds locator.Seeds) (contacts []engine.Contact, _ error) {
+func (q *inquiry) contacts(ctx context.Context, seeds locate.Seeds) (contacts []engine.Contact, _ error) {
 	add := func(id ids.Member, address string) {
 		if contact := (engine.Contact{Member: id, Address: address}); id != q.options.Dir.Member && address != "" && !slices.Contains(contacts, contact) {
 			contacts = append(contacts, contact)

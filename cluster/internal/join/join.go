@@ -7,7 +7,7 @@ import (
 	"errors"
 	"net"
 
-	"github.com/lockstep-rsm/lockstep/cluster/locator"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -22,7 +22,7 @@ type Options struct {
 	LoadKeys func() (*pki.Keys, error)
 	DialPeer func(ctx context.Context, address string) (net.Conn, error)
 	// Seeds returns the node's way to ask for a cluster, whose Source is then closed here. It is used only if HasSeeds is set.
-	Seeds    func(ids.Cluster, *pki.Keys) locator.Seeds
+	Seeds    func(ids.Cluster, *pki.Keys) locate.Seeds
 	HasSeeds bool
 	// Waiting is called, perhaps several times, when a node with an empty directory finds that it must wait. The
 	// cluster's name is empty if neither the config nor a seed has given it. An error ends the wait.

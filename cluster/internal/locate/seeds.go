@@ -1,4 +1,4 @@
-package locator
+package locate
 
 import (
 	"cmp"
@@ -14,11 +14,11 @@ import (
 )
 
 // While a member is out of touch, the seeds are asked after ever longer pauses.
-const firstSeek, slowestSeek = 250 * time.Millisecond, 5 * time.Second
+const minSeedPause, maxSeedPause = 250 * time.Millisecond, 5 * time.Second
 
 // Seeds are the client addresses at which a node asks for its own cluster.
 type Seeds struct {
-	Line   Line
+	Client Client
 	Source *lookup.Watcher
 	// Elsewhere has those of the cluster's other sites.
 	Elsewhere []string
@@ -65,10 +65,10 @@ func (s Seeds) Locate(ctx context.Context) ([]wire.PeerLocation, error) {
 }
 
 func (s Seeds) ask(ctx context.Context, address string) (answer wire.PeerLocation, _ error) {
-	if err := s.Line.ask(ctx, address, wire.KindPeer, nil, &answer); err != nil {
+	if err := s.Client.ask(ctx, address, wire.KindPeer, nil, &answer); err != nil {
 		return wire.PeerLocation{}, err
 	}
-	err := s.Line.checkView(answer.View)
+	err := s.Client.checkView(answer.View)
 	if answer.Member == 0 || len(answer.Peers) > wire.MaxViewMembers || len(answer.Founders) > wire.MaxViewMembers {
 		err = fmt.Errorf("%w: the answer names no member, or too many", wire.ErrMalformed)
 	}
@@ -81,14 +81,14 @@ func (s Seeds) ask(ctx context.Context, address string) (answer wire.PeerLocatio
 	return answer, nil
 }
 
-// seek finds the members that could not announce themselves, since they did not know where this one is either.
+// askSeeds finds the members that could not announce themselves, since they did not know where this one is either.
 // What a seed says is only tried: it reaches the view once the member itself has said it, on the peer port.
-func (l *Locator) seek(ctx context.Context) {
+func (l *Locator) askSeeds(ctx context.Context) {
 	seeds, keeper := l.config.Seeds, l.config.Gossip
-	for pause := firstSeek; ; {
+	for pause := minSeedPause; ; {
 		changed := seeds.Source.Changed()
 		if keeper.InTouch() {
-			pause = firstSeek
+			pause = minSeedPause
 		} else {
 			seeds.Source.Refresh()
 			answers, err := seeds.Locate(ctx)
@@ -98,13 +98,13 @@ func (l *Locator) seek(ctx context.Context) {
 			for _, answer := range answers {
 				keeper.Suggest(answer.Member, answer.Peers)
 			}
-			pause = min(pause*3/2, slowestSeek)
+			pause = min(pause*3/2, maxSeedPause)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
-			pause = firstSeek
+			pause = minSeedPause
 		case <-time.After(pause):
 		}
 	}

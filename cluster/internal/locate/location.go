@@ -1,4 +1,4 @@
-package locator
+package locate
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-func (l *Locator) locateServer(_ context.Context, r Request) (any, error) {
+func (l *Locator) locateServer(_ context.Context, r request) (any, error) {
 	var wish wire.ServerRequest
 	if err := r.Decode(&wish); err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (l *Locator) locateServer(_ context.Context, r Request) (any, error) {
 	return location, nil
 }
 
-func (l *Locator) locatePeers(_ context.Context, r Request) (any, error) {
+func (l *Locator) locatePeers(_ context.Context, r request) (any, error) {
 	c := l.config
 	return wire.PeerLocation{
 		View: r.View, Member: c.Self.ID, Leader: c.Gossip.Leader(), Founders: c.Founders, Peers: c.Gossip.Places(), Settings: c.Settings,

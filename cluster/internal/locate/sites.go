@@ -1,4 +1,4 @@
-package locator
+package locate
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -20,7 +21,7 @@ const (
 	// MaxSites bounds the sites that a node is told of, and also those that introduce themselves.
 	MaxSites = 16
 	// A site that has introduced itself is forgotten after this much silence.
-	guestLife = time.Hour
+	introducedLife = time.Hour
 )
 
 // Site is a place whose locators a node exchanges views with. It may have members of the node's own cluster, or
@@ -28,27 +29,27 @@ const (
 type Site struct {
 	Name      string
 	Addresses []string
-	Line      Line
+	Client    Client
 }
 
 // sites is what a node has heard from elsewhere.
 type sites struct {
 	mu sync.Mutex
-	// told has the sites of the config, and guests those that have introduced themselves.
-	told, guests map[string]wire.SiteStatus
+	// configured has the sites of the config, and introduced those that have introduced themselves.
+	configured, introduced map[string]wire.SiteStatus
 }
 
 // loadSites has a site found again after all its members have left the addresses in the config.
 func (l *Locator) loadSites() error {
 	var stored map[string]wire.SiteStatus
 	_, err := l.config.Store.Get(sitesKey, &stored)
-	l.sites.told, l.sites.guests = map[string]wire.SiteStatus{}, map[string]wire.SiteStatus{}
+	l.sites.configured, l.sites.introduced = map[string]wire.SiteStatus{}, map[string]wire.SiteStatus{}
 	for _, site := range l.config.Sites {
 		status := wire.SiteStatus{Name: site.Name}
-		if last := stored[site.Name]; site.Line.checkView(last.View) == nil {
+		if last := stored[site.Name]; site.Client.checkView(last.View) == nil {
 			status.View, status.Heard = last.View, last.Heard
 		}
-		l.sites.told[site.Name] = status
+		l.sites.configured[site.Name] = status
 	}
 	return err
 }
@@ -58,17 +59,17 @@ func (l *Locator) Sites() []wire.SiteStatus {
 	l.sites.mu.Lock()
 	defer l.sites.mu.Unlock()
 	l.sites.forgetSilent()
-	all := slices.AppendSeq(slices.Collect(maps.Values(l.sites.told)), maps.Values(l.sites.guests))
+	all := slices.AppendSeq(slices.Collect(maps.Values(l.sites.configured)), maps.Values(l.sites.introduced))
 	slices.SortFunc(all, func(a, b wire.SiteStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
 func (s *sites) forgetSilent() {
-	maps.DeleteFunc(s.guests, func(_ string, guest wire.SiteStatus) bool { return time.Since(guest.Heard) > guestLife })
+	maps.DeleteFunc(s.introduced, func(_ string, site wire.SiteStatus) bool { return time.Since(site.Heard) > introducedLife })
 }
 
-// heardFrom keeps the newer view, since a site's locators need not all have its latest.
-func heardFrom(status wire.SiteStatus, view wire.View) wire.SiteStatus {
+// withView keeps the newer view, since a site's locators need not all have its latest.
+func withView(status wire.SiteStatus, view wire.View) wire.SiteStatus {
 	if last := status.View; last.Version <= view.Version || (view.Version > 0 && !view.SameHistory(last)) {
 		status.View = view
 	}
@@ -77,7 +78,7 @@ func heardFrom(status wire.SiteStatus, view wire.View) wire.SiteStatus {
 }
 
 // exchangeViews gives this site's view to every principal, and takes one only from an admin or a member.
-func (l *Locator) exchangeViews(_ context.Context, r Request) (any, error) {
+func (l *Locator) exchangeViews(_ context.Context, r request) (any, error) {
 	var theirs wire.SiteView
 	if err := r.Decode(&theirs); err != nil {
 		return nil, err
@@ -96,36 +97,41 @@ func (l *Locator) exchangeViews(_ context.Context, r Request) (any, error) {
 	defer l.sites.mu.Unlock()
 	l.sites.forgetSilent()
 	// A site of the config is believed only when it is asked.
-	if _, told := l.sites.told[theirs.Site]; !told {
-		guest, known := l.sites.guests[theirs.Site]
-		if !known && len(l.sites.guests) >= MaxSites {
+	if _, configured := l.sites.configured[theirs.Site]; !configured {
+		site, known := l.sites.introduced[theirs.Site]
+		if !known && len(l.sites.introduced) >= MaxSites {
 			return nil, fmt.Errorf("the node knows %d sites that it was not told of, which is the limit", MaxSites)
 		}
-		guest.Name = theirs.Site
-		l.sites.guests[theirs.Site] = heardFrom(guest, theirs.View)
+		site.Name = theirs.Site
+		l.sites.introduced[theirs.Site] = withView(site, theirs.View)
 	}
 	return ours, nil
 }
 
-// follow asks one locator of a site after another, and stays with the first that answers.
-func (l *Locator) follow(ctx context.Context, site Site) {
+// followSite asks one locator of a site after another, and stays with the first that answers.
+func (l *Locator) followSite(ctx context.Context, site Site) {
 	for answered, ticks := "", time.Tick(siteInterval); ; {
-		var failure error
 		var theirs wire.SiteView
-		for _, address := range l.addressesOf(site, answered) {
-			err := l.askSite(ctx, site, address, &theirs)
-			if err == nil {
-				answered, failure = address, nil
-				break
-			}
-			if failure == nil || (errors.Is(err, ErrRefused) && !errors.Is(failure, ErrRefused)) {
-				failure = err
-			}
-		}
-		if ctx.Err() != nil {
+		served, failures, _ := dial.Search{
+			Addresses: func(context.Context) []string { return l.addressesOf(site, answered) },
+			Try: func(ctx context.Context, address string) error {
+				err := l.askSite(ctx, site, address, &theirs)
+				if err == nil {
+					answered = address
+				}
+				return err
+			},
+		}.Round(ctx) // no askError ends a round early
+		switch {
+		case ctx.Err() != nil:
 			return
+		case served:
+			l.recordAnswer(site.Name, theirs.View)
+		case len(failures) > 0:
+			// A refusal says more than a node that is down.
+			i := slices.IndexFunc(failures, func(f dial.Failure) bool { return errors.Is(f.Err, ErrRefused) })
+			l.recordFailure(site.Name, failures[max(i, 0)].Err)
 		}
-		l.noteSite(site.Name, theirs.View, failure)
 		select {
 		case <-ctx.Done():
 			return
@@ -134,9 +140,9 @@ func (l *Locator) follow(ctx context.Context, site Site) {
 	}
 }
 
-func (l *Locator) addressesOf(site Site, first string) (addresses []string) {
+func (l *Locator) addressesOf(site Site, first string) []string {
 	l.sites.mu.Lock()
-	view := l.sites.told[site.Name].View
+	view := l.sites.configured[site.Name].View
 	l.sites.mu.Unlock()
 	own, _ := l.config.Gossip.View()
 	candidates := append([]string{first}, site.Addresses...)
@@ -145,63 +151,61 @@ func (l *Locator) addressesOf(site Site, first string) (addresses []string) {
 			candidates = append(candidates, m.Address)
 		}
 	}
-	for _, address := range candidates {
-		if address != "" && !slices.Contains(addresses, address) {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses
+	return candidates
 }
 
 func (l *Locator) askSite(ctx context.Context, site Site, address string, theirs *wire.SiteView) error {
 	view, _ := l.config.Gossip.View()
-	body, err := introduction(wire.SiteView{Site: l.config.Self.Site, View: view})
-	if err != nil {
-		return err
-	}
 	*theirs = wire.SiteView{}
-	if err := site.Line.ask(ctx, address, wire.KindSite, body, theirs); err != nil {
+	if err := site.Client.ask(ctx, address, wire.KindSite, introduction(wire.SiteView{Site: l.config.Self.Site, View: view}), theirs); err != nil {
 		return err
 	}
-	if err := site.Line.checkView(theirs.View); err != nil {
+	if err := site.Client.checkView(theirs.View); err != nil {
 		return fmt.Errorf("%s: %w", address, err)
 	}
 	return nil
 }
 
 // introduction leaves the members' labels out of a view that would not fit in a request, and then the view itself.
-func introduction(ours wire.SiteView) (json.RawMessage, error) {
-	body, err := json.Marshal(ours)
-	if len(body) > wire.MaxLocatorBody {
-		ours.View.Members = slices.Clone(ours.View.Members)
-		for i := range ours.View.Members {
-			ours.View.Members[i].Labels = wire.Labels{}
-		}
-		body, err = json.Marshal(ours)
+func introduction(ours wire.SiteView) (question any) {
+	fits := func() bool {
+		body, err := json.Marshal(ours)
+		return err == nil && len(body) <= wire.MaxLocatorBody
 	}
-	if len(body) > wire.MaxLocatorBody {
-		return nil, nil
+	if fits() {
+		return ours
 	}
-	return body, err
+	ours.View.Members = slices.Clone(ours.View.Members)
+	for i := range ours.View.Members {
+		ours.View.Members[i].Labels = wire.Labels{}
+	}
+	if fits() {
+		return ours
+	}
+	return nil
 }
 
-func (l *Locator) noteSite(name string, view wire.View, failure error) {
+func (l *Locator) recordFailure(name string, failure error) {
 	l.sites.mu.Lock()
 	defer l.sites.mu.Unlock()
-	last := l.sites.told[name]
-	if failure != nil {
-		if last.Error == "" {
-			l.config.Logger.Warn("cannot reach a site, and will keep trying", "site", name, "error", failure.Error())
-		}
-		last.Error = failure.Error()
-		l.sites.told[name] = last
-		return
+	status := l.sites.configured[name]
+	if status.Error == "" {
+		l.config.Logger.Warn("cannot reach a site, and will keep trying", "site", name, "error", failure.Error())
 	}
+	status.Error = failure.Error()
+	l.sites.configured[name] = status
+}
+
+func (l *Locator) recordAnswer(name string, view wire.View) {
+	l.sites.mu.Lock()
+	defer l.sites.mu.Unlock()
+	last := l.sites.configured[name]
 	if last.Error != "" {
 		l.config.Logger.Info("a site answers again", "site", name)
 	}
-	now := heardFrom(last, view)
-	if l.sites.told[name] = now; now.View.Version != last.View.Version || !now.View.SameHistory(last.View) {
-		_ = l.config.Store.Put(sitesKey, l.sites.told) // a failure stops the node
+	now := withView(last, view)
+	l.sites.configured[name] = now
+	if now.View.Version != last.View.Version || !now.View.SameHistory(last.View) {
+		_ = l.config.Store.Put(sitesKey, l.sites.configured) // a failure stops the node
 	}
 }

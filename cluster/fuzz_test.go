@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // A file is refused in one line that names it, or gives a config that can be saved and loaded again.
@@ -26,7 +26,7 @@ func FuzzLoadConfig(f *testing.F) {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		var first Config
 		var err error
-		fuzztest.Bounded(t, 2000*len(text), func() { first, err = LoadConfig(path) })
+		testkit.Bounded(t, 2000*len(text), func() { first, err = LoadConfig(path) })
 		if err != nil {
 			require.ErrorContains(t, err, path)
 			require.False(t, strings.ContainsFunc(err.Error(), unicode.IsControl), "%q", err)

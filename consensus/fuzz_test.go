@@ -14,10 +14,10 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	imagefile "github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -87,7 +87,7 @@ func FuzzImageExchange(f *testing.F) {
 		h := housekeeper{Module: newLeader(t).Module}
 		h.agent.wanted = delegatedImage{position: position, taker: 2}
 		var err error
-		fuzztest.Bounded(t, 1<<20+8*len(answer), func() { err = h.fetchImage(line{bytes.NewReader(answer), io.Discard}, h.agent.wanted) })
+		testkit.Bounded(t, 1<<20+8*len(answer), func() { err = h.fetchImage(line{bytes.NewReader(answer), io.Discard}, h.agent.wanted) })
 		if err != nil {
 			require.NotEqual(t, sound, answer)
 			require.Empty(t, h.images.List())

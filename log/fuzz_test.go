@@ -9,8 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 type storedFile struct {
@@ -136,7 +136,7 @@ func FuzzOpen(f *testing.F) {
 
 		var l *Log
 		var err error
-		fuzztest.Bounded(t, 4<<20, func() { l, err = Open(fuzzOptions(mem)) })
+		testkit.Bounded(t, 4<<20, func() { l, err = Open(fuzzOptions(mem)) })
 		if err != nil {
 			require.NotEmpty(t, edits)
 			require.ErrorContains(t, err, "log/", "the error names no file")

@@ -9,9 +9,9 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -77,7 +77,7 @@ func FuzzEntry(f *testing.F) {
 			b.Term, b.Number = r.term, r.number
 		}
 		r.appendRaw(b.Term, b)
-		fuzztest.Bounded(t, 1<<20+200*len(entry), func() { require.NoError(t, r.settle()) })
+		testkit.Bounded(t, 1<<20+200*len(entry), func() { require.NoError(t, r.settle()) })
 		require.Equal(t, batch.Fence{Term: b.Term, Next: b.Number + 1}, r.agent.replica.fence)
 		r.requireImageLoads()
 	})
@@ -133,7 +133,7 @@ func FuzzState(f *testing.F) {
 
 		var err error
 		r.link.Commands <- control.JoinLog{Image: 1}
-		fuzztest.Bounded(t, 1<<20+100*len(state), func() { err = r.work() })
+		testkit.Bounded(t, 1<<20+100*len(state), func() { err = r.work() })
 		if err != nil {
 			require.ErrorAs(t, err, new(*ImageError))
 			return

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -31,7 +31,7 @@ func FuzzSession(f *testing.F) {
 		send(t, s, "one", "two", "three")
 		s.nextFrame(c, new(wire.Encoder), false)
 		var err error
-		fuzztest.Bounded(t, 16*len(stream), func() {
+		testkit.Bounded(t, 16*len(stream), func() {
 			for err == nil {
 				err = s.readFrame(c)
 				s.nextFrame(c, new(wire.Encoder), false)

@@ -3,11 +3,25 @@
 //
 // Call a Cluster's methods from the test's goroutine. They fail the test instead of returning errors,
 // and everything is cleaned up when the test ends.
+//
+// With [Options].Simulate, the same cluster runs on a network and a disk in memory. Under testing/synctest its time
+// is simulated too, so a test that waits for an election, a session's timeout or a timer takes milliseconds:
+//
+//	synctest.Test(t, func(t *testing.T) {
+//		c := clustertest.Start(t, newService, clustertest.Options{Simulate: true})
+//		session := c.Dial()
+//		c.Stop(c.Leader())
+//		time.Sleep(time.Minute) // returns at once
+//		...
+//	})
+//
+// The package's example_test.go has such a test in full.
 package clustertest
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -16,9 +30,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -26,6 +44,8 @@ const (
 	// patience bounds every wait, generously, so that a busy machine does not fail a test.
 	patience     = time.Minute
 	pollInterval = 2 * time.Millisecond
+	// simulatedLatency is the longest that a packet takes. Nothing else takes any simulated time.
+	simulatedLatency = time.Millisecond
 )
 
 // Options adjust a cluster. The zero value gives three nodes with default settings.
@@ -34,6 +54,11 @@ type Options struct {
 	// TLS turns on TLS and authentication. ClientConfig and Dial are then those of an admin named "admin";
 	// see ConfigAs and DialAs for other principals.
 	TLS bool
+	// Simulate puts the network and the data directories in memory, so that the cluster can run within synctest.Test.
+	// Clients reach it only with ClientConfig or ConfigAs, whose Dial they must keep, and must be closed by the end of
+	// the test. A packet takes up to a millisecond, and Config.Spin is ignored. A hook that is to be held up must wait
+	// on a channel, since simulated time stands still while a goroutine waits for a mutex.
+	Simulate bool
 	// Configure may change a node's settings, but not its addresses. It is called before each start.
 	Configure func(*cluster.Config)
 }
@@ -44,10 +69,16 @@ type Cluster struct {
 	factory func(cluster.MemberID) service.ClusteredService
 	options Options
 	dir     string
-	network *network
-	members []cluster.Member
-	lastID  cluster.MemberID
-	nodes   map[cluster.MemberID]*cluster.Node
+	name    string
+	network *testkit.Network
+	// disk is nil unless the cluster is simulated.
+	disk vfs.FS
+	// isolated is one side of the partition, and heal ends that.
+	isolated []cluster.MemberID
+	heal     func()
+	members  []cluster.Member
+	lastID   cluster.MemberID
+	nodes    map[cluster.MemberID]*cluster.Node
 	// launches each wait for a start, which the end of the test's context cuts short.
 	launches []func() error
 
@@ -65,8 +96,16 @@ func Start(t testing.TB, factory func() service.ClusteredService, options Option
 // StartEach is Start for a test that looks into, or holds up, the services of particular members.
 func StartEach(t testing.TB, factory func(cluster.MemberID) service.ClusteredService, options Options) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, factory: factory, options: options, dir: t.TempDir(), network: newNetwork(), nodes: map[cluster.MemberID]*cluster.Node{}}
-	t.Cleanup(c.network.close)
+	c := &Cluster{
+		t: t, factory: factory, options: options, dir: t.TempDir(), name: "test-" + rand.Text()[:8],
+		heal: func() {}, nodes: map[cluster.MemberID]*cluster.Node{},
+	}
+	if options.Simulate {
+		c.network, c.disk = testkit.NewMemoryNetwork(simulatedLatency), vfs.NewMem()
+	} else {
+		c.network = testkit.NewTCPNetwork()
+	}
+	t.Cleanup(c.network.Close)
 	t.Cleanup(func() {
 		for _, wait := range c.launches {
 			_ = wait() // the test has had the error, or has not wanted it
@@ -83,7 +122,7 @@ func StartEach(t testing.TB, factory func(cluster.MemberID) service.ClusteredSer
 	for _, id := range c.Members() {
 		configs = append(configs, c.config(id))
 	}
-	c.must(cluster.Format(t.Context(), configs...), "formatting")
+	c.must(cluster.Format(environment.With(t.Context(), c.environment()), configs...), "formatting")
 	c.Restart(c.Members()...)
 	return c
 }
@@ -98,13 +137,26 @@ func (c *Cluster) must(err error, doing string, args ...any) {
 func (c *Cluster) config(id cluster.MemberID) cluster.Config {
 	config := cluster.Config{
 		Cluster: c.ClientConfig().Cluster, ID: id, Dir: c.Dir(id), Members: slices.Clone(c.members),
-		TLS:    c.files(pki.MemberIdentity(c.network.name, id)),
+		TLS:    c.files(pki.MemberIdentity(c.name, id)),
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), nil)),
 	}
 	if c.options.Configure != nil {
 		c.options.Configure(&config)
 	}
+	if c.options.Simulate {
+		config.Spin = false // it would keep simulated time from moving
+	}
 	return config
+}
+
+// environment keeps a disk that one of Lockstep's own tests has put in the test's context.
+func (c *Cluster) environment() environment.Environment {
+	ctx := c.t.Context()
+	env := environment.From(ctx)
+	if c.disk != nil && !environment.In(ctx) {
+		env.FS = c.disk
+	}
+	return env
 }
 
 // Members lists every member.
@@ -118,7 +170,7 @@ func (c *Cluster) Members() (members []cluster.MemberID) {
 // Running lists the members that have been started, and not stopped or waited for since.
 func (c *Cluster) Running() []cluster.MemberID { return slices.Sorted(maps.Keys(c.nodes)) }
 
-// Dir is a member's data directory.
+// Dir is a member's data directory. That of a simulated cluster is not on the machine's disk.
 func (c *Cluster) Dir(id cluster.MemberID) string {
 	return filepath.Join(c.dir, fmt.Sprint("node-", id))
 }
@@ -135,7 +187,10 @@ func (c *Cluster) Node(id cluster.MemberID) *cluster.Node {
 // ClientConfig reaches the cluster. Its addresses are in the order of the members, and stay the same
 // across restarts.
 func (c *Cluster) ClientConfig() client.Config {
-	config := client.Config{Cluster: c.network.name, TLS: c.admin, Shared: new(client.Shared)}
+	config := client.Config{Cluster: c.name, TLS: c.admin, Shared: new(client.Shared)}
+	if c.options.Simulate {
+		config.Dial = c.network.Host(testkit.Clients).Dial
+	}
 	for _, m := range c.members {
 		config.Addresses = append(config.Addresses, m.ClientAddress)
 	}
@@ -202,10 +257,20 @@ func (c *Cluster) Wait(id cluster.MemberID) error {
 
 // Partition cuts the given members off from the others, in place of any earlier partition. Clients
 // still reach every member.
-func (c *Cluster) Partition(members ...cluster.MemberID) { c.network.partition(members) }
+func (c *Cluster) Partition(members ...cluster.MemberID) {
+	isolated, healEarlier := slices.Clone(members), c.heal
+	c.isolated, c.heal = isolated, c.network.Impose(testkit.Rule{Refuse: true, Match: func(l testkit.Link) bool {
+		return l.From != testkit.Clients && slices.Contains(isolated, l.From) != slices.Contains(isolated, l.To)
+	}})
+	healEarlier()
+}
 
 // Heal ends the partition.
-func (c *Cluster) Heal() { c.network.partition(nil) }
+func (c *Cluster) Heal() { c.Partition() }
+
+func (c *Cluster) connected(a, b cluster.MemberID) bool {
+	return slices.Contains(c.isolated, a) == slices.Contains(c.isolated, b)
+}
 
 // Leader waits until a majority follows one member, whose service is ready, and returns that member.
 func (c *Cluster) Leader() cluster.MemberID {
@@ -224,7 +289,7 @@ func (c *Cluster) Leader() cluster.MemberID {
 func (c *Cluster) hasMajority(leader client.MemberStatus) bool {
 	followers, voters := 0, c.nodes[leader.ID].Voters()
 	for id, node := range c.nodes {
-		if slices.Contains(voters, id) && c.network.connected(id, leader.ID) && node.Status().Term == leader.Term {
+		if slices.Contains(voters, id) && c.connected(id, leader.ID) && node.Status().Term == leader.Term {
 			followers++
 		}
 	}
@@ -240,7 +305,7 @@ func (c *Cluster) Sync() client.Position {
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	defer cancel()
 	for id, node := range c.nodes {
-		if c.network.connected(id, leader) {
+		if c.connected(id, leader) {
 			c.must(node.WaitApplied(ctx, position), "waiting for member %d to apply position %d", id, position)
 		}
 	}

@@ -16,8 +16,12 @@ import (
 func (c *Cluster) Reserve() cluster.MemberID {
 	c.t.Helper()
 	c.lastID++
-	member, err := c.network.add(c.lastID)
-	c.must(err, "opening ports")
+	member := cluster.Member{ID: c.lastID}
+	for _, address := range []*string{&member.ClientAddress, &member.PeerAddress} {
+		var err error
+		*address, err = c.network.Reserve(member.ID)
+		c.must(err, "opening ports")
+	}
 	c.members = append(c.members, member)
 	return member.ID
 }
@@ -28,8 +32,8 @@ func (c *Cluster) Launch(id cluster.MemberID) (wait func() error) {
 	c.t.Helper()
 	config := c.config(id)
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
-	env := environment.From(ctx)
-	env.Listen, env.DialPeer = c.network.listen, c.network.dialer(id)
+	env, host := c.environment(), c.network.Host(id)
+	env.Listen, env.DialPeer = host.Listen, host.Dial
 	var (
 		node     *cluster.Node
 		err      error
@@ -40,7 +44,8 @@ func (c *Cluster) Launch(id cluster.MemberID) (wait func() error) {
 		node, err = cluster.Start(environment.With(ctx, env), config, func() service.ClusteredService { return c.factory(id) })
 	})
 	wait = sync.OnceValue(func() error {
-		if starting.Wait(); err == nil {
+		starting.Wait()
+		if err == nil {
 			c.nodes[id] = node
 		}
 		return err

@@ -15,7 +15,7 @@ func (c *Cluster) ConfigAs(principal string) client.Config {
 		c.t.Fatalf("clustertest: principals need Options.TLS")
 	}
 	config := c.ClientConfig()
-	config.TLS = c.files(pki.Identity{Cluster: c.network.name, Role: pki.Client, Name: principal})
+	config.TLS = c.files(pki.Identity{Cluster: c.name, Role: pki.Client, Name: principal})
 	return config
 }
 
@@ -31,9 +31,9 @@ func (c *Cluster) certsDir() string { return filepath.Join(c.dir, "certs") }
 func (c *Cluster) secure() {
 	c.t.Helper()
 	var err error
-	c.authority, err = pki.NewAuthority(c.certsDir(), c.network.name)
+	c.authority, err = pki.NewAuthority(c.certsDir(), c.name)
 	c.must(err, "making a CA")
-	c.admin = c.files(pki.Identity{Cluster: c.network.name, Role: pki.Admin, Name: "admin"})
+	c.admin = c.files(pki.Identity{Cluster: c.name, Role: pki.Admin, Name: "admin"})
 }
 
 // files issues a certificate when it is first asked for. It is empty without TLS.

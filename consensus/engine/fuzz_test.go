@@ -22,10 +22,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -81,7 +81,7 @@ func FuzzSnapshotStream(f *testing.F) {
 		c, o := storageInMemory(t), newOnlooker()
 		require.NoError(t, c.Log.Append(log.Step{State: log.State{Term: 1}, Marker: log.Marker{Index: last, Term: 1}, Install: true}))
 		m := stateMachine{&Engine{config: c, observer: o, transport: transport.New(c.Transport)}}
-		fuzztest.Bounded(t, 4<<20+8*len(stream), func() { require.NoError(t, m.RecoverFromSnapshot(bytes.NewReader(stream), nil, nil)) })
+		testkit.Bounded(t, 4<<20+8*len(stream), func() { require.NoError(t, m.RecoverFromSnapshot(bytes.NewReader(stream), nil, nil)) })
 		commit := c.Log.CommitPosition()
 		if bytes.Equal(stream, sound) {
 			require.Equal(t, []ids.Position{image, last}, []ids.Position{o.installed, commit})

@@ -13,9 +13,9 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/roster"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 var testPeer = hello{From: 1, To: 2}
@@ -49,7 +49,7 @@ func FuzzFrame(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		r := frameReader{from: bytes.NewReader(stream)}
 		// The race detector's build allocates twice for one slices.Grow.
-		fuzztest.Bounded(t, 2*trustedBytes+8*len(stream), func() {
+		testkit.Bounded(t, 2*trustedBytes+8*len(stream), func() {
 			if data, err := r.read(); err == nil {
 				require.True(t, bytes.HasPrefix(stream[frameHeader:], append(r.meta, data...)))
 			}
@@ -64,7 +64,7 @@ func FuzzMessages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, meta, data []byte) {
 		var first pb.MessageBatch
 		var err error
-		fuzztest.Bounded(t, 16*(len(meta)+len(data)), func() { first, err = framed(t, meta, data).readMessages() })
+		testkit.Bounded(t, 16*(len(meta)+len(data)), func() { first, err = framed(t, meta, data).readMessages() })
 		if err != nil {
 			require.ErrorIs(t, err, errBadFrame)
 			return
@@ -88,7 +88,7 @@ func FuzzChunk(f *testing.F) {
 	f.Fuzz(func(t *testing.T, meta []byte, size uint16) {
 		var chunk pb.Chunk
 		var err error
-		fuzztest.Bounded(t, 100*len(meta), func() {
+		testkit.Bounded(t, 100*len(meta), func() {
 			if chunk, err = framed(t, meta, make([]byte, size)).readChunk(); err == nil {
 				err = checkChunk(&chunk, testPeer)
 			}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // A file is refused in one line that names it. Otherwise it grants nothing to a principal that no rule lists, nor
@@ -28,7 +28,7 @@ func FuzzAccessFile(f *testing.F) {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		var guard *Guard
 		var err error
-		fuzztest.Bounded(t, 2000*len(text), func() {
+		testkit.Bounded(t, 2000*len(text), func() {
 			guard, err = NewGuard(Config{Required: true, AccessFile: path, Logger: slog.New(slog.DiscardHandler)})
 		})
 		if err != nil {

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // contents is a backup in memory.
@@ -225,7 +225,7 @@ func FuzzReader(f *testing.F) {
 		for _, file := range [][]byte{file, reseal(file, true)} {
 			var first contents
 			var err error
-			fuzztest.Bounded(t, 2*partBytes+256*len(file), func() { first, err = decode(file) })
+			testkit.Bounded(t, 2*partBytes+256*len(file), func() { first, err = decode(file) })
 			if err == nil {
 				second, err := decode(first.encode(t))
 				require.NoError(t, err)

@@ -21,9 +21,8 @@ func Boot() uint64 {
 	return sum.Sum64()
 }
 
-// Identify returns a number that a file keeps when it is renamed or mounted elsewhere, and that a copy lacks; and when
-// the file last changed. An inode's number may be used again, so its birth time is in it. Both are zero for a file in memory.
-func Identify(file vfs.File) (identity uint64, changed time.Time) {
+// identify includes the birth time, since an inode's number may be used again.
+func identify(file vfs.File) (identity uint64, changed time.Time) {
 	var s unix.Statx_t
 	if file.Fd() == vfs.InvalidFd || unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_BTIME|unix.STATX_CTIME, &s) != nil {
 		return 0, time.Time{}

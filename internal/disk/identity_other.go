@@ -12,8 +12,8 @@ import (
 // Boot is unknown, so every crash counts as a power cut.
 func Boot() uint64 { return 0 }
 
-// Identify tells no file from another.
-func Identify(vfs.File) (identity uint64, changed time.Time) { return 0, time.Time{} }
+// identify tells no file from another.
+func identify(vfs.File) (identity uint64, changed time.Time) { return 0, time.Time{} }
 
 // Inode is unknown.
 func Inode(os.FileInfo) uint64 { return 0 }

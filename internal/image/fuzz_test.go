@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 type contents struct {
@@ -70,7 +70,7 @@ func FuzzReader(f *testing.F) {
 		for _, file := range [][]byte{file, repaired} {
 			var first contents
 			var err error
-			fuzztest.Bounded(t, 2*chunkBytes+8*len(file), func() { first, err = decodeContents(file) })
+			testkit.Bounded(t, 2*chunkBytes+8*len(file), func() { first, err = decodeContents(file) })
 			if err == nil {
 				second, err := decodeContents(first.encode(t))
 				require.NoError(t, err)

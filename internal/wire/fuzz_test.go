@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/fuzztest"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
 
@@ -78,7 +78,7 @@ func FuzzFrame(f *testing.F) {
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		var first any
 		var err error
-		fuzztest.Bounded(t, 8*len(frame), func() { first, err = decodeAll(slices.Clip(frame)) })
+		testkit.Bounded(t, 8*len(frame), func() { first, err = decodeAll(slices.Clip(frame)) })
 		if err != nil {
 			require.ErrorIs(t, err, ErrMalformed)
 			return
@@ -113,7 +113,7 @@ func FuzzReader(f *testing.F) {
 		limit := FrameBytes(MaxMessageBytes)
 		stream = append(new(Encoder).Admin(make([]byte, lead%(1<<18))), stream...)
 		r := NewReader(pieces{bytes.NewReader(stream), int(piece) + 1})
-		fuzztest.Bounded(t, 8*len(stream), func() {
+		testkit.Bounded(t, 8*len(stream), func() {
 			for rest := stream; ; {
 				got, err := r.Next(limit)
 				if len(rest) < sizePrefix {

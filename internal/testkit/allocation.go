@@ -1,5 +1,4 @@
-// Package fuzztest holds what the fuzz targets share. Only tests import it.
-package fuzztest
+package testkit
 
 import (
 	"runtime/metrics"

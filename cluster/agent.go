@@ -3,23 +3,31 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/service"
+	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-// leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
-const leastHookWait = 5 * time.Second
+const (
+	// leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
+	leastHookWait = 5 * time.Second
+	// imageStallTimeouts is how many of those timeouts it waits for an image, as a running node would.
+	imageStallTimeouts = 10
+)
 
-// startAgent runs the service on a goroutine of its own.
+// startAgent runs the service on a goroutine of its own. That goroutine may outlive the node, so all that it can write
+// to must refuse it from then on: the store, the streams and the votes do once they are closed, and images pass the gate.
 func (n *Node) startAgent(factory func() service.ClusteredService, link *control.Link) {
 	records := n.dir.Records()
 	agent := service.NewAgent(service.AgentConfig{
-		Cluster: n.dir.Identity.ClusterID(), Member: n.config.ID, Factory: factory, Log: engine.NewReader(n.log), Images: n.images, Streams: n.streams, Link: link,
+		Cluster: n.dir.Identity.ClusterID(), Member: n.config.ID, Factory: factory, Log: engine.NewReader(n.log), Images: gatedImages{n.images, &n.imageGate}, Streams: n.streams, Link: link,
 		Quarantine: records.Quarantine(), NoteAppVersion: records.NoteAppVersion, Spin: n.config.Spin,
 	})
 	go func() {
@@ -29,15 +37,48 @@ func (n *Node) startAgent(factory func() service.ClusteredService, link *control
 	}()
 }
 
-// awaitAgent waits for an agent that has been told to stop. It takes the cause of the stop, and returns it with the
-// agent's own failure, if any.
+// gatedImages is the agent's view of the node's images.
+type gatedImages struct {
+	images *snapshot.Store
+	gate   *datadir.ImageGate
+}
+
+func (g gatedImages) Open(position service.LogPosition) (io.ReadCloser, error) {
+	return g.images.Open(position)
+}
+
+func (g gatedImages) Save(position service.LogPosition, write func(io.Writer) error) error {
+	return g.gate.Save(func(content func(io.Writer) error) error { return g.images.Save(position, content) }, write)
+}
+
+// saveEvidenceImage is called on the agent's goroutine, if this replica has diverged.
+func (n *Node) saveEvidenceImage(write func(io.Writer) error) {
+	if err := n.imageGate.Save(n.evidence().SaveImage, write); err != nil {
+		n.config.Logger.Warn("cannot keep the state as evidence of a divergence", "error", err)
+	}
+}
+
+// awaitAgent waits for an agent that has been told to stop, and then keeps it from writing images. It takes the cause
+// of the stop, and returns it with the agent's own failure, if any.
 func (n *Node) awaitAgent(cause error) error {
-	wait := max(n.config.StallTimeout, leastHookWait)
+	defer n.imageGate.Close()
+	limit := max(n.config.StallTimeout, leastHookWait)
+	ended := n.agentEndsWithin(limit)
+	if longer := imageStallTimeouts * n.config.StallTimeout; !ended && longer > limit && n.imageGate.Busy() {
+		ended, limit = n.agentEndsWithin(longer-limit), longer
+	}
+	if !ended {
+		return errors.Join(cause, fmt.Errorf("a hook of the service did not return within %v, and is left running", limit))
+	}
+	return errors.Join(n.notePanic(n.agentErr), cause)
+}
+
+func (n *Node) agentEndsWithin(limit time.Duration) bool {
 	select {
 	case <-n.agentDone:
-		return errors.Join(n.notePanic(n.agentErr), cause)
-	case <-time.After(wait):
-		return errors.Join(cause, fmt.Errorf("a hook of the service did not return within %v, and is left running", wait))
+		return true
+	case <-time.After(limit):
+		return false
 	}
 }
 

@@ -33,7 +33,7 @@ func (n *Node) startConsensus(link *control.Link, ports listeners, keys *pki.Key
 		Streams: c.Streams.forModule(n.streams), MaxWatchers: c.MaxWatchers,
 		Page:            c.pageForOthers(n.roster.Address(c.ID).Client),
 		PreferredLeader: c.PreferredLeader,
-		VotesFile:       layout.InStore(datadir.VotesFile), IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: n.evidence().SaveImage, Quarantine: quarantine,
+		VotesFile:       layout.InStore(datadir.VotesFile), IgnoreDivergence: c.IgnoreDivergence, KeepEvidence: n.saveEvidenceImage, Quarantine: quarantine,
 		Inherited: id.Inherited,
 	})
 	if err != nil {

@@ -47,6 +47,9 @@ type Node struct {
 	seeds    locate.Seeds
 	monitor  *monitor.Monitor
 
+	// imageGate is closed before the directory is unlocked.
+	imageGate datadir.ImageGate
+
 	// agentErr is set before agentDone is closed, and err before done.
 	agentDone chan struct{}
 	agentErr  error
@@ -228,6 +231,9 @@ func (n *Node) closeFiles(err error) error {
 }
 
 // Close stops the node and waits for it, and returns what Err then would. It may be called again.
+//
+// It waits for a running hook for StallTimeout, or ten times that for OnTakeSnapshot, and for 5 s at least. A hook that
+// takes longer is left running, which is an error. It can no longer write to the directory, so a node may start there.
 func (n *Node) Close() error {
 	n.stopOnce.Do(func() { close(n.stop) })
 	<-n.done

@@ -22,12 +22,12 @@ const (
 type Evidence struct {
 	Layout Layout
 	Member ids.Member
-	// Logger is told if a file cannot be saved. Check does not need it.
+	// Logger is told if the finding cannot be saved. Only SaveFinding needs it.
 	Logger *slog.Logger
 }
 
 // SaveImage keeps the service's state.
-func (e Evidence) SaveImage(write func(io.Writer) error) { e.save(evidenceImage, write) }
+func (e Evidence) SaveImage(write func(io.Writer) error) error { return e.save(evidenceImage, write) }
 
 // SaveFinding keeps the divergence, if that is what has stopped the node, and adds the next step to the error. It
 // passes on any other error unchanged. A difference in a replay is the build's fault, and leaves no evidence.
@@ -40,7 +40,9 @@ func (e Evidence) SaveFinding(err error) error {
 		return fmt.Errorf("%w\nnext step: start the build that ran before; %s is as fit for it as it was. "+
 			"To find the cause, replay that directory with this build", err, e.Layout.Root)
 	}
-	e.save(evidenceFinding, func(w io.Writer) error { return json.NewEncoder(w).Encode(finding) })
+	if err := e.save(evidenceFinding, func(w io.Writer) error { return json.NewEncoder(w).Encode(finding) }); err != nil {
+		e.Logger.Warn("cannot keep the evidence of a divergence", "file", evidenceFinding, "error", err)
+	}
 	return e.explain(err)
 }
 
@@ -61,14 +63,11 @@ func (e Evidence) path(name string) string {
 	return e.Layout.FS.PathJoin(e.Layout.Path(evidenceDir), name)
 }
 
-func (e Evidence) save(name string, write func(io.Writer) error) {
-	err := disk.MakeDir(e.Layout.FS, e.Layout.Path(evidenceDir))
-	if err == nil {
-		err = disk.Replace(e.Layout.FS, e.path(name), write)
+func (e Evidence) save(name string, write func(io.Writer) error) error {
+	if err := disk.MakeDir(e.Layout.FS, e.Layout.Path(evidenceDir)); err != nil {
+		return err
 	}
-	if err != nil {
-		e.Logger.Warn("cannot keep the evidence of a divergence", "file", name, "error", err)
-	}
+	return disk.Replace(e.Layout.FS, e.path(name), write)
 }
 
 func (e Evidence) explain(err error) error {

@@ -50,12 +50,12 @@ func (c Config) labels() wire.Labels {
 	return wire.Labels{Site: c.Site, Zone: c.Zone, Groups: c.Groups}
 }
 
-func (c Config) isOwn(site Site) bool { return site.Cluster == "" || site.Cluster == c.Cluster }
+func (c Config) isOwnCluster(site Site) bool { return site.Cluster == "" || site.Cluster == c.Cluster }
 
-// elsewhere has the addresses of this cluster's other sites.
-func (c Config) elsewhere() (addresses []string) {
+// otherSiteAddresses has the addresses of this cluster's other sites.
+func (c Config) otherSiteAddresses() (addresses []string) {
 	for _, site := range c.Sites {
-		if c.isOwn(site) {
+		if c.isOwnCluster(site) {
 			addresses = append(addresses, site.Addresses...)
 		}
 	}
@@ -63,7 +63,7 @@ func (c Config) elsewhere() (addresses []string) {
 }
 
 func (c Config) hasSeeds() bool {
-	return len(c.Seeds) > 0 || c.Lookup.HasSource() || len(c.elsewhere()) > 0
+	return len(c.Seeds) > 0 || c.Lookup.HasSource() || len(c.otherSiteAddresses()) > 0
 }
 
 // alone reports whether nothing in the config hints at other members.
@@ -92,7 +92,7 @@ func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locate.Seeds {
 			Cluster: cluster,
 			Keys:    keys, TokenFile: c.SeedTokenFile, Trusted: c.TrustedNetwork, Dial: n.env.DialPeer,
 		},
-		Source: lookup.Watch(c.Lookup, c.Seeds, c.Logger), Elsewhere: c.elsewhere(), Own: c.self().ClientAddress,
+		Source: lookup.Watch(c.Lookup, c.Seeds, c.Logger), Elsewhere: c.otherSiteAddresses(), Own: c.self().ClientAddress,
 	}
 }
 
@@ -117,7 +117,7 @@ func (n *Node) startDiscovery(keys *pki.Keys, own roster.Address) (err error) {
 	}
 	for i, site := range c.Sites {
 		line := n.seeds.Client
-		if !c.isOwn(site) {
+		if !c.isOwnCluster(site) {
 			line.Cluster, line.TokenFile = ids.Cluster{Name: site.Cluster}, site.TokenFile
 			if line.Keys, err = pki.Load(site.TLS, pki.Identity{Cluster: site.Cluster}, c.Logger); err != nil {
 				return fmt.Errorf("sites[%d].%w", i, err)

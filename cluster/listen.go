@@ -24,7 +24,8 @@ const (
 
 func listenOnFreePort(env environment.Environment) (listener net.Listener, err error) {
 	for range portAttempts {
-		if listener, err = env.Listen(fmt.Sprintf("127.0.0.1:%d", firstFreePort+rand.N(freePorts))); err == nil {
+		listener, err = env.Listen(fmt.Sprintf("127.0.0.1:%d", firstFreePort+rand.N(freePorts)))
+		if err == nil {
 			return listener, nil
 		}
 	}

@@ -23,7 +23,7 @@ type (
 	Trouble = mark.Trouble
 )
 
-// The states of a run. One that has Crashed ended without a word. One that is Silent is frozen, or its disk hangs.
+// The states of a run. One that has Crashed did not record its end. One that is Silent is frozen, or its disk hangs.
 const (
 	RunStarting = mark.Starting
 	RunRunning  = mark.Running

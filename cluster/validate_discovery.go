@@ -51,11 +51,11 @@ func (c Config) validateSeeds() error {
 	case c.SeedTokenFile == "" && c.hasSeeds() && c.authenticates() && !c.hasTLS():
 		return settings.Bad("seed_token_file", "an admin's token is required to ask a seed, since there is authentication and no TLS")
 	}
-	return c.validateAsked("seeds", c.Seeds, c.hasTLS(), c.SeedTokenFile)
+	return c.validateLocators("seeds", c.Seeds, c.hasTLS(), c.SeedTokenFile)
 }
 
-// validateAsked is for the addresses of locators.
-func (c Config) validateAsked(key string, addresses []string, secure bool, tokenFile string) error {
+// validateLocators checks addresses at which the node will ask for a cluster.
+func (c Config) validateLocators(key string, addresses []string, secure bool, tokenFile string) error {
 	if len(addresses) > lookup.MaxAddresses {
 		return settings.Bad(key, "there may be %d at most", lookup.MaxAddresses)
 	}
@@ -108,13 +108,13 @@ func (c Config) validateSite(site Site) error {
 		return settings.Bad("cluster", "the name may have %d bytes at most", maxClusterName)
 	case site.Cluster != "" && c.Cluster == "":
 		return settings.Bad("cluster", "the node's own cluster must be named too, to tell the two apart")
-	case !c.isOwn(site):
+	case !c.isOwnCluster(site):
 	case secure || tokenFile != "":
 		return settings.Bad("cluster", "tls and token_file are for another cluster, which must be named; its own is asked with the node's credentials")
 	default:
 		secure, tokenFile = c.hasTLS(), c.SeedTokenFile
 	}
-	return cmp.Or(pki.Validate(site.TLS, site.Cluster, false), c.validateAsked("addresses", site.Addresses, secure, tokenFile))
+	return cmp.Or(pki.Validate(site.TLS, site.Cluster, false), c.validateLocators("addresses", site.Addresses, secure, tokenFile))
 }
 
 // resolveDiscovery makes paths start from the config file's directory.

@@ -32,7 +32,7 @@ const (
 	Running  State = "running"
 	Stopped  State = "stopped"
 	Failed   State = "failed"
-	// Crashed is a run that ended without a word.
+	// Crashed is a run that ended without recording its end.
 	Crashed State = "crashed"
 	// Silent is one whose process is there, and no longer writes heartbeats.
 	Silent State = "silent"
@@ -82,12 +82,12 @@ const (
 	maxWarnings, maxWarningBytes = 10, 512
 )
 
-// AddError folds one that repeats, so that a node which fails each start does not forget what began it.
+// AddError counts a repeated error once, so that a node which fails at each start does not push out the first cause.
 func (m *Mark) AddError(at time.Time, text string) {
 	m.Errors = add(m.Errors, at, Clip(text, maxErrorBytes), maxErrors)
 }
 
-// AddWarning does as much for a warning.
+// AddWarning does the same for a warning.
 func (m *Mark) AddWarning(at time.Time, text string) {
 	m.Warnings = add(m.Warnings, at, Clip(text, maxWarningBytes), maxWarnings)
 }
@@ -96,7 +96,7 @@ func (m *Mark) AddWarning(at time.Time, text string) {
 func add(troubles []Trouble, at time.Time, text string, limit int) []Trouble {
 	added := []Trouble{{First: at.UTC(), Last: at.UTC(), Count: 1, Text: text}}
 	for _, old := range troubles {
-		if gist(old.Text) == gist(text) {
+		if withoutStack(old.Text) == withoutStack(text) {
 			added[0].First, added[0].Count = old.First, old.Count+1
 		} else {
 			added = append(added, old)
@@ -105,8 +105,8 @@ func add(troubles []Trouble, at time.Time, text string, limit int) []Trouble {
 	return slices.Clip(added[:min(len(added), limit)])
 }
 
-// gist leaves out a stack, whose addresses differ each time.
-func gist(text string) string {
+// withoutStack leaves out a stack, whose addresses differ each time.
+func withoutStack(text string) string {
 	line, _, _ := strings.Cut(text, "\ngoroutine ")
 	return line
 }

@@ -84,7 +84,8 @@ func (d *tearing) OpenReadWrite(name string, category vfs.DiskWriteCategory, opt
 
 func (f tearingFile) WriteAt(p []byte, offset int64) (int, error) {
 	d := f.disk
-	if d.passes--; d.passes != -1 {
+	d.passes--
+	if d.passes != -1 {
 		return f.File.WriteAt(p, offset)
 	}
 	n, _ := f.File.WriteAt(p[:d.random.IntN(len(p))], offset)
@@ -100,7 +101,8 @@ func TestAPowerCutInAnyWriteKeepsTheLastError(t *testing.T) {
 			text := fmt.Sprint(i, strings.Repeat(".", 3000))
 			switch choice := random.IntN(6); {
 			case i == 0 || choice == 0:
-				if w.Change(func(m *Mark) { m.AddError(time.Now(), text) }); w.Save(true) == nil {
+				w.Change(func(m *Mark) { m.AddError(time.Now(), text) })
+				if w.Save(true) == nil {
 					durable = text
 				}
 			case choice == 1:

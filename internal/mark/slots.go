@@ -132,7 +132,7 @@ func Read(fs vfs.FS, dir string, now time.Time) (Mark, error) {
 	return r.Mark, nil
 }
 
-func lastWords(m Mark) string {
+func describeCrash(m Mark) string {
 	return fmt.Sprintf("process %d on %s ended without a word, by a kill, a crash or a power cut; at its last heartbeat it had applied position %d",
 		m.PID, Clip(m.Host, 255), m.AppliedPosition)
 }

@@ -84,7 +84,8 @@ func (w *Writer) save(durable bool) error {
 	if err != nil {
 		return err
 	}
-	if w.written = r.slot; durable {
+	w.written = r.slot
+	if durable {
 		if err := w.file.Sync(); err != nil {
 			return err
 		}
@@ -102,7 +103,8 @@ func (w *Writer) open() error {
 	content, err := readAll(file)
 	// The file takes its space now, so that a full disk can still be noted in it.
 	if short := slots*slotBytes - len(content); err == nil && short > 0 {
-		if _, err = file.WriteAt(make([]byte, short), int64(len(content))); err == nil {
+		_, err = file.WriteAt(make([]byte, short), int64(len(content)))
+		if err == nil {
 			err = disk.SyncDir(w.fs, w.dir)
 		}
 	}
@@ -124,7 +126,7 @@ func (w *Writer) open() error {
 
 func (m *Mark) inherit(last Mark) {
 	if last.State.underWay() {
-		last.AddError(last.Heartbeat, lastWords(last))
+		last.AddError(last.Heartbeat, describeCrash(last))
 	}
 	for i := len(m.Errors) - 1; i >= 0; i-- {
 		last.AddError(m.Errors[i].Last, m.Errors[i].Text)
@@ -141,13 +143,15 @@ func (w *Writer) Close(cause error) error {
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	w.Change(func(m *Mark) {
-		if m.State, m.Ready = Stopped, false; cause != nil {
+		m.State, m.Ready = Stopped, false
+		if cause != nil {
 			m.State = Failed
 			m.AddError(time.Now(), cause.Error())
 		}
 	})
 	err := w.save(true)
-	if w.closed = true; w.file != nil {
+	w.closed = true
+	if w.file != nil {
 		disk.Release(w.file)
 		err, w.file = errors.Join(err, w.file.Close()), nil
 	}

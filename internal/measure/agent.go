@@ -27,7 +27,8 @@ func (a *Agent) EndQuery() { a.Queries.Since(a.begun) }
 
 // EndSnapshot follows an attempt to write an image.
 func (a *Agent) EndSnapshot(err error) {
-	if a.Snapshots.Since(a.begun); err != nil {
+	a.Snapshots.Since(a.begun)
+	if err != nil {
 		a.SnapshotFailures.Add(1)
 	}
 }

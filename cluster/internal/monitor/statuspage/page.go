@@ -130,7 +130,8 @@ func (p Page) notices() (all []notice) {
 			silent = append(silent, fmt.Sprint(m.ID))
 		}
 		if m.Voting {
-			if voters++; m.Role != wire.Unreachable {
+			voters++
+			if m.Role != wire.Unreachable {
 				answering++
 			}
 		}

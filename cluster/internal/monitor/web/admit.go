@@ -38,17 +38,17 @@ func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) 
 		denial = &auth.Denial{Text: "a token is not taken without TLS beyond loopback"}
 	}
 	// A browser always comes with nothing first, which is not worth a warning.
-	emptyHanded := denial == nil && credentials.Token == "" && credentials.Certificate == nil
+	noCredentials := denial == nil && credentials.Token == "" && credentials.Certificate == nil
 	if denial == nil {
 		who, denial = s.config.Guard.Authenticate(s.ctx, credentials, func() {})
 	}
 	if denial != nil {
-		if !emptyHanded || denial.Temporary {
+		if !noCredentials || denial.Temporary {
 			s.complain(conn, denial)
 		}
 		return who, refuse(http.StatusUnauthorized, denial).with("WWW-Authenticate", `Basic realm="Lockstep: any name, and a token as the password"`)
 	}
-	if denial = s.authorize(who, auth.Status); denial != nil {
+	if denial := s.authorize(who, auth.Status); denial != nil {
 		s.complain(conn, denial)
 		return who, refuse(http.StatusForbidden, denial)
 	}

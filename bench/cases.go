@@ -73,7 +73,8 @@ func (s *selection) cases() ([]harness.Case, error) {
 			if err != nil {
 				return nil, err
 			}
-			if workloads = append(workloads, w); name == "exchange" {
+			workloads = append(workloads, w)
+			if name == "exchange" {
 				break
 			}
 		}

@@ -71,7 +71,8 @@ func (c *comparison) note(format string, args ...any) {
 func (c *comparison) loads(system, layout string, peaks []int) (setups []report.Setup) {
 	add := func(payload, inFlight, rate int) {
 		setup := usual(system, layout)
-		if setup.PayloadBytes, setup.InFlight, setup.Rate = payload, inFlight, rate; !slices.Contains(setups, setup) {
+		setup.PayloadBytes, setup.InFlight, setup.Rate = payload, inFlight, rate
+		if !slices.Contains(setups, setup) {
 			setups = append(setups, setup)
 		}
 	}

@@ -85,7 +85,8 @@ func (t *trader) Check(n uint64, reply []byte) (last bool, err error) {
 	}
 	// What an order meets in the book is not known here, but whose reports these must be is.
 	var whole bool
-	if t.reports, whole = wire.DecodeReports(t.reports[:0], reply); !whole {
+	t.reports, whole = wire.DecodeReports(t.reports[:0], reply)
+	if !whole {
 		return false, fmt.Errorf("its %d bytes are not whole reports", len(reply))
 	}
 	for _, r := range t.reports {

@@ -55,7 +55,8 @@ every combination of the values given.`,
 		cases, err := chosen.cases()
 		duration, warmup := 2*time.Second, 500*time.Millisecond
 		if !slices.ContainsFunc(selectionFlags, flags.Changed) {
-			if cases = sweep(); configFile == "" {
+			cases = sweep()
+			if configFile == "" {
 				cases, duration, warmup = standardSet(), 400*time.Millisecond, 100*time.Millisecond
 				if !slices.ContainsFunc([]string{"duration", "warmup", "burn-in", "repeats"}, flags.Changed) {
 					options.TimeLimit = standardTime

@@ -17,7 +17,8 @@ func usual(system, layout string) report.Setup {
 // peak is the highest throughput of any closed loop of a setup, or 0 if it has none.
 func peak(rows []report.Row, setup report.Setup) (best float64) {
 	for _, row := range rows {
-		if setup.InFlight = row.InFlight; row.Setup == setup {
+		setup.InFlight = row.InFlight
+		if row.Setup == setup {
 			best = max(best, row.MessagesPerSecond)
 		}
 	}

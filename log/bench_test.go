@@ -105,7 +105,8 @@ func BenchmarkRead(b *testing.B) {
 					if _, err := r.Read(i); err != nil {
 						b.Fatal(err)
 					}
-					if i++; i == a.next {
+					i++
+					if i == a.next {
 						i = 1
 					}
 				}

@@ -70,7 +70,8 @@ func createFirstSegment(d directory, owner ids.Directory) error {
 	h := frameHeader{flags: flagMarker, start: 1}
 	h.bodySize = putRecord(page[2*headerSize:], &Entry{}, f.salt, 2*headerSize)
 	h.put(page[headerSize:], f.salt, headerSize)
-	if err = f.writeDurably(page, 0); err == nil {
+	err = f.writeDurably(page, 0)
+	if err == nil {
 		err = d.publish(f, d.name(f.number, segmentSuffix))
 	}
 	return errors.Join(err, f.close())

@@ -54,7 +54,8 @@ func (d *faultyDisk) before(op errorfs.Op) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.kind != "" && !d.struck {
-		if d.countdown--; d.countdown < 0 {
+		d.countdown--
+		if d.countdown < 0 {
 			d.op = &errorfs.Op{Kind: op.Kind}
 			d.strikeLocked()
 			return errorfs.ErrInjected

@@ -28,7 +28,8 @@ func Open(o Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = r.expectEnd(o.Reached); err == nil {
+	err = r.expectEnd(o.Reached)
+	if err == nil {
 		err = r.loadTails(found[tailSuffix])
 	}
 	if err == nil {
@@ -108,7 +109,8 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 		} else if err != nil {
 			return err
 		}
-		if r.owner = cmp.Or(r.owner, f.owner); f.owner != r.owner {
+		r.owner = cmp.Or(r.owner, f.owner)
+		if f.owner != r.owner {
 			return fmt.Errorf("log: %s comes from another data directory; put this member's own file back, or replace the member", f.path)
 		}
 		if f.number != number || i > 0 && f.previous != w.active.salt {

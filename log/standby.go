@@ -68,7 +68,8 @@ func (l *Log) prepareAfter(previous *file) (*file, error) {
 	_ = f.handle.Preallocate(0, l.segmentBytes)
 	page := make([]byte, pageSize)
 	f.put(page)
-	if err = f.writeDurably(page, 0); err == nil {
+	err = f.writeDurably(page, 0)
+	if err == nil {
 		err = l.dir.publish(f, l.dir.name(f.number, segmentSuffix))
 	}
 	if err != nil {

@@ -57,7 +57,8 @@ func (l *Log) writeTail(f *file, next func() (Entry, error)) (*index, error) {
 	for synced := int64(0); front.end <= f.last; {
 		offset := f.size
 		h := frameHeader{start: front.end, epoch: f.epoch}
-		for b = b[:headerSize]; front.end <= f.last && len(b) < tailFrameBytes; {
+		b = b[:headerSize]
+		for front.end <= f.last && len(b) < tailFrameBytes {
 			e, err := next()
 			if err != nil {
 				return nil, fmt.Errorf("log: backfill entry %d: %w", front.end, err)

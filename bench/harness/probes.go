@@ -65,7 +65,8 @@ func (ps probes) watch(run *load.Run, plan load.Plan, profilePrefix string) (_ *
 	}
 	end, answered := run.Now(), run.Answered()-answered
 	after, err := ps.cpuTimes()
-	if skew += run.Now() - end; err != nil || answered == 0 || skew > (end-start)/5 {
+	skew += run.Now() - end
+	if err != nil || answered == 0 || skew > (end-start)/5 {
 		return nil, err
 	}
 	for i, p := range ps.all {

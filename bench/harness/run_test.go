@@ -27,7 +27,8 @@ type faultyEcho struct {
 }
 
 func (f *faultyEcho) OnSessionMessage(s *service.ClientSession, msg []byte) {
-	if f.seen++; f.seen != 20 {
+	f.seen++
+	if f.seen != 20 {
 		s.Offer(msg)
 		return
 	}

@@ -84,7 +84,8 @@ func byteProgress(command *cobra.Command) func(step string, done, total int64) {
 			return
 		}
 		line := fmt.Sprintf("%s: %d MiB", step, done>>20)
-		if last = time.Now(); total > 0 {
+		last = time.Now()
+		if total > 0 {
 			line += fmt.Sprintf(" of %d", total>>20)
 		}
 		fmt.Fprintln(command.ErrOrStderr(), line)

@@ -37,7 +37,8 @@ func configSetCommand() *cobra.Command {
 			if err != nil && !errors.Is(err, client.ErrNoValue) {
 				return nil, "", err
 			}
-			if set.DependsOn = slices.Clone(old.DependsOn); set.IfVersion == nil {
+			set.DependsOn = slices.Clone(old.DependsOn)
+			if set.IfVersion == nil {
 				set.IfVersion = &old.Version
 			}
 		}

@@ -23,7 +23,8 @@ func confirmation(command *cobra.Command) (confirm func(question string) error) 
 		if err != nil { // no input is no, and has not ended the question's line
 			fmt.Fprintln(command.ErrOrStderr())
 		}
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		answer = strings.ToLower(strings.TrimSpace(answer))
+		if answer != "y" && answer != "yes" {
 			return fmt.Errorf("%w: nothing was changed; answer y, or give --yes", client.ErrDeclined)
 		}
 		return nil

@@ -92,7 +92,8 @@ func listTroubles(to *strings.Builder, kind string, troubles []cluster.Trouble) 
 	}
 	fmt.Fprintf(to, "\nLast %s, newest first:\n", kind)
 	for _, t := range troubles {
-		if fmt.Fprintf(to, "  %s", moment(t.Last)); t.Count > 1 {
+		fmt.Fprintf(to, "  %s", moment(t.Last))
+		if t.Count > 1 {
 			fmt.Fprintf(to, ", %d times since %s", t.Count, t.First.Format(time.RFC3339))
 		}
 		fmt.Fprintf(to, "\n    %s\n", strings.ReplaceAll(strings.TrimSpace(t.Text), "\n", "\n    "))

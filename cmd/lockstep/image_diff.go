@@ -90,7 +90,8 @@ func diffImages(a, b *imageFile, limit int) (imageDiff, error) {
 	}
 	d.Differences = append(d.Differences, agent...)
 	found, err := diffSection(a, b, image.Service)
-	if found.Section = "service"; found.Offset != nil {
+	found.Section = "service"
+	if found.Offset != nil {
 		d.Differences = append(d.Differences, found)
 	}
 	return d, err

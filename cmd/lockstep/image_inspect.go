@@ -141,7 +141,8 @@ func imageInspectCommand() *cobra.Command {
 	command.RunE = func(command *cobra.Command, args []string) error {
 		var bad error
 		err := eachImage(command.Context(), args[0], func(_ string, f *imageFile, err error) error {
-			if bad = errors.Join(bad, err); err == nil {
+			bad = errors.Join(bad, err)
+			if err == nil {
 				if !*all {
 					f.Parts = slices.DeleteFunc(f.Parts, func(p part) bool { return p.Key != "" })
 				}
@@ -201,7 +202,8 @@ func imageVerifyCommand() *cobra.Command {
 		for _, path := range args {
 			err := eachImage(command.Context(), path, func(path string, f *imageFile, err error) error {
 				verdict := imageVerdict{File: path, Sound: err == nil}
-				if total++; err == nil {
+				total++
+				if err == nil {
 					verdict.SHA256 = f.SHA256
 				} else if exitStatus(err) == exitFinding {
 					verdict.Damage, damaged = err.Error(), damaged+1

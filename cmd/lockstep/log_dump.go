@@ -74,7 +74,8 @@ func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Write
 		if batch.IsReport(entry.Data) {
 			err = e.setReport(entry.Data)
 		} else if len(entry.Data) > 0 {
-			if err = b.Decode(entry.Data); err == nil {
+			err = b.Decode(entry.Data)
+			if err == nil {
 				e.setBatch(&b, fence.judge(entry.Term, &b), o.session, dir.Quarantine)
 				e.setPanics(dir.Poison, dir.Quarantine)
 			}

@@ -111,7 +111,8 @@ func memberChangeCommand(command *cobra.Command, change *client.MemberChange,
 ) *cobra.Command {
 	command.Args = cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error {
 		id, err := strconv.ParseUint(args[0], 10, 32)
-		if change.ID = client.MemberID(id); err != nil || id == 0 {
+		change.ID = client.MemberID(id)
+		if err != nil || id == 0 {
 			return fmt.Errorf("a member's id is a number from 1 to %d, and %q is none", ids.MaxMember, args[0])
 		}
 		return nil

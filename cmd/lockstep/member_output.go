@@ -67,7 +67,8 @@ func memberProgress(w io.Writer) func(client.MemberInfo, client.Position) {
 		if line == last && (!moves || time.Since(printedAt) < progressInterval) {
 			return
 		}
-		if last, printedAt = line, time.Now(); moves {
+		last, printedAt = line, time.Now()
+		if moves {
 			line += fmt.Sprintf(", at position %d of %d", m.AppliedPosition, commit)
 		}
 		fmt.Fprintln(w, line+".")

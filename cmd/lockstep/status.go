@@ -32,13 +32,15 @@ func statusTable(status client.ClusterStatus) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	placed := slices.ContainsFunc(status.View.Members, func(m client.ViewMember) bool { return place(m) != "-" })
-	if fmt.Fprint(table, "MEMBER\tROLE\tADDRESS\t"); placed {
+	fmt.Fprint(table, "MEMBER\tROLE\tADDRESS\t")
+	if placed {
 		fmt.Fprint(table, "PLACE\t")
 	}
 	fmt.Fprintln(table, "TERM\tCOMMIT\tAPPLIED\tIMAGE")
 	var leader client.MemberStatus
 	for _, m := range status.Members {
-		if fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address); placed {
+		fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address)
+		if placed {
 			fmt.Fprint(table, place(status.View.Member(m.ID)), "\t")
 		}
 		switch {
@@ -96,7 +98,8 @@ func place(m client.ViewMember) string {
 // writeSite lists only another cluster's members, since those of this one are in the first table.
 func writeSite(text *strings.Builder, site client.SiteStatus, cluster string, now time.Time) {
 	other := len(site.View.Members) > 0 && site.View.Cluster != cluster
-	if fmt.Fprintf(text, "\nSite %s", site.Name); other {
+	fmt.Fprintf(text, "\nSite %s", site.Name)
+	if other {
 		fmt.Fprintf(text, ", with cluster %q,", site.View.Cluster)
 	}
 	if site.Heard.IsZero() {

@@ -38,7 +38,8 @@ func dropCopyCommand() *cobra.Command {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
 			newConsole(cmd).say("Storing the stream %q in %q, after event %d.", stream, dbPath, store.Cursor().Number)
-			switch err = store.Follow(ctx, config); {
+			err = store.Follow(ctx, config)
+			switch {
 			case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 				err = nil
 			case errors.Is(err, client.ErrTrimmed):

@@ -50,7 +50,8 @@ func (f *files) writeReports(orders []trading.Order, stream func(feed.Sink) erro
 	writer := reportfile.NewWriter(file, orders)
 	writer.WriteHeader()
 	// Flushing the header finds a full disk before any order is sent.
-	if err = writer.Flush(); err == nil {
+	err = writer.Flush()
+	if err == nil {
 		err = stream(fileSink{writer})
 	}
 	return cmp.Or(err, writer.Flush(), file.Close())

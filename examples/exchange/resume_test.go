@@ -80,7 +80,8 @@ func (w workspace) generate(n int) (reports string, trades []trading.Report) {
 	file, row := reportfile.NewWriter(&out, nil), 0
 	file.WriteHeader()
 	local := venue.New(venue.Reports(func(_ venue.Session, r trading.Report) {
-		if file.Write(row, r); r.Event == trading.Trade {
+		file.Write(row, r)
+		if r.Event == trading.Trade {
 			trades = append(trades, r)
 		}
 	}))

@@ -93,7 +93,8 @@ func (g *Gate) seat(s *Stranger) (loser *Stranger) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.strangers) >= g.limit {
-		if loser = g.dawdler(); loser == nil {
+		loser = g.dawdler()
+		if loser == nil {
 			loser = g.hog(s.source)
 		}
 		if loser == nil {
@@ -142,7 +143,8 @@ func (g *Gate) remove(s *Stranger) bool {
 	i := slices.Index(g.strangers, s)
 	if i >= 0 {
 		g.strangers = slices.Delete(g.strangers, i, i+1)
-		if g.sources[s.source]--; g.sources[s.source] == 0 {
+		g.sources[s.source]--
+		if g.sources[s.source] == 0 {
 			delete(g.sources, s.source)
 		}
 	}

@@ -81,7 +81,8 @@ func (g *Guard) Authenticate(ctx context.Context, c Credentials, waiting func())
 		return Principal{}, &Denial{Text: fmt.Sprintf("the certificate with serial number %X is revoked", c.Certificate.SerialNumber)}
 	}
 	var err error
-	if c.Known, err = rules.identify(g.config.Cluster, c); g.config.Authenticator == nil {
+	c.Known, err = rules.identify(g.config.Cluster, c)
+	if g.config.Authenticator == nil {
 		if err != nil {
 			return Principal{}, &Denial{Text: err.Error()}
 		}
@@ -112,7 +113,8 @@ func (g *Guard) Authorize(ctx context.Context, r Request, waiting func()) *Denia
 	}
 	if r.Action == ReadConfig {
 		r.Granted = !g.config.Required || r.Principal.Admin || grants(g.rules().config, r.Principal.Name, r.Value, r.Prefix)
-		if refusal = fmt.Sprintf("%q may not read the value %.256q", r.Principal.Name, r.Value); r.Prefix {
+		refusal = fmt.Sprintf("%q may not read the value %.256q", r.Principal.Name, r.Value)
+		if r.Prefix {
 			refusal = fmt.Sprintf("%q may not read all the values that match %.257q", r.Principal.Name, r.Value+"*")
 		}
 	}

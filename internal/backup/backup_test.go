@@ -107,7 +107,8 @@ func decode(file []byte) (c contents, err error) {
 func split(file []byte) (parts [][]byte) {
 	for size := len(magic) + 4; len(file) > 0; {
 		size = min(size, len(file))
-		if parts, file = append(parts, file[:size]), file[size:]; len(file) >= recordHeader {
+		parts, file = append(parts, file[:size]), file[size:]
+		if len(file) >= recordHeader {
 			size = recordHeader + int(binary.LittleEndian.Uint32(file[1:]))
 		}
 	}

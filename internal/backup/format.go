@@ -150,8 +150,9 @@ func (r *records) fill(size int, what string) error {
 		step := min(size-have, max(have, partBytes))
 		r.record = slices.Grow(r.record, step)[:have+step]
 		n, err := io.ReadFull(r.from, r.record[have:])
+		r.offset += int64(n)
 		//nolint:errorlint // a wrapped one is the source's own failure, such as a broken connection
-		if r.offset += int64(n); err == io.EOF || err == io.ErrUnexpectedEOF {
+		if err == io.EOF || err == io.ErrUnexpectedEOF {
 			return r.damaged("it is cut short after %d bytes, within %s", r.offset, what)
 		} else if err != nil {
 			return err

@@ -52,7 +52,8 @@ func NewReader(from io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = json.Unmarshal(manifest, &r.Manifest); err == nil {
+	err = json.Unmarshal(manifest, &r.Manifest)
+	if err == nil {
 		err = r.check()
 	}
 	if err != nil {
@@ -117,7 +118,8 @@ func (r *imageReader) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 		r.unread, r.err = r.next(fmt.Sprint("a part of the image at position ", r.image.Position), imageTag)
-		if r.loaded += int64(len(r.unread)); r.loaded > r.image.Bytes {
+		r.loaded += int64(len(r.unread))
+		if r.loaded > r.image.Bytes {
 			r.unread, r.err = nil, r.records.damaged("the image at position %d is longer than the manifest says", r.image.Position)
 		}
 	}

@@ -88,7 +88,8 @@ func (w *writer) record(tag byte, bytes []byte, numbers ...uint64) error {
 func (w *writer) Write(p []byte) (n int, err error) {
 	for n < len(p) && err == nil {
 		part := p[n:min(n+partBytes, len(p))]
-		if err = w.record(imageTag, part); err == nil {
+		err = w.record(imageTag, part)
+		if err == nil {
 			n += len(part)
 		}
 	}

@@ -45,10 +45,12 @@ func Replace(fs vfs.FS, path string, write func(io.Writer) error) error {
 		return err
 	}
 	f = Streaming(f)
-	if err = write(f); err == nil {
+	err = write(f)
+	if err == nil {
 		err = f.Sync()
 	}
-	if err = errors.Join(err, f.Close()); err == nil {
+	err = errors.Join(err, f.Close())
+	if err == nil {
 		err = fs.Rename(temporary, path)
 	}
 	if err != nil {

@@ -43,7 +43,8 @@ type reservingFile struct {
 }
 
 func (f *reservingFile) Write(p []byte) (int, error) {
-	if f.unchecked += int64(len(p)); f.unchecked >= reserveInterval {
+	f.unchecked += int64(len(p))
+	if f.unchecked >= reserveInterval {
 		if free := Free(f.fs.FS, f.fs.PathDir(f.name)); free-int64(len(p)) < f.fs.reserve {
 			return 0, Failedf("no room for %s: %d bytes are free, and %d are kept for the log", f.name, free, f.fs.reserve)
 		}

@@ -31,7 +31,8 @@ func (w *Uncached) Start(file vfs.File) {
 func (w *Uncached) Write(p []byte) error {
 	for len(p) > 0 {
 		n := min(len(p), cap(w.buffer)-len(w.buffer))
-		if w.buffer, p = append(w.buffer, p[:n]...), p[n:]; len(w.buffer) == cap(w.buffer) {
+		w.buffer, p = append(w.buffer, p[:n]...), p[n:]
+		if len(w.buffer) == cap(w.buffer) {
 			if _, err := w.file.Write(w.buffer); err != nil {
 				return err
 			}

@@ -102,7 +102,8 @@ func (v *Verifier) table(at int64, l Layout) error {
 }
 
 func (v *Verifier) visit(size int64) error {
-	if v.visited += size; v.visited > int64(len(v.Buffer)) {
+	v.visited += size
+	if v.visited > int64(len(v.Buffer)) {
 		return ErrShared
 	}
 	return nil

@@ -75,7 +75,8 @@ func TestANewerVersionIsNamed(t *testing.T) {
 type failsOnce struct{ writes int }
 
 func (f *failsOnce) Write(p []byte) (int, error) {
-	if f.writes++; f.writes == 3 {
+	f.writes++
+	if f.writes == 3 {
 		return 0, io.ErrShortWrite
 	}
 	return len(p), nil

@@ -55,7 +55,8 @@ func (r *Reader) Begin(s Section) error {
 	if _, err := io.Copy(io.Discard, r); err != nil {
 		return err
 	}
-	if r.section = Section(r.chunk[0]); r.section != s {
+	r.section = Section(r.chunk[0])
+	if r.section != s {
 		return fmt.Errorf("the image has section %d where %d is expected", r.section, s)
 	}
 	return nil
@@ -94,7 +95,8 @@ func (r *Reader) load() {
 	if !r.fill(chunk[chunkHeader:]) {
 		return
 	}
-	if r.crc = checksum(r.crc, chunk); r.crc != binary.LittleEndian.Uint32(chunk[5:]) {
+	r.crc = checksum(r.crc, chunk)
+	if r.crc != binary.LittleEndian.Uint32(chunk[5:]) {
 		r.err = errors.New("the image is damaged: a chunk fails its checksum")
 		return
 	}

@@ -18,7 +18,8 @@ type Writer struct {
 func NewWriter(to io.Writer, h Header) *Writer {
 	w := &Writer{to: to, chunk: make([]byte, chunkHeader, firstBuffer)}
 	w.chunk[0] = byte(header)
-	if _, w.err = to.Write(append([]byte(magic), version)); w.err == nil {
+	_, w.err = to.Write(append([]byte(magic), version))
+	if w.err == nil {
 		w.chunk, w.err = binary.Append(w.chunk, binary.LittleEndian, headerFields{h.Cluster.Incarnation, h.Position, h.AppVersion, h.Digest})
 		w.chunk = append(w.chunk, h.Cluster.Name...)
 	}

@@ -169,7 +169,8 @@ func (s *State) with(change Change) (next *State, err error) {
 	if !change.Deleted {
 		added, next.bytes = []*Value{&change.Value}, next.bytes+change.size()
 	}
-	switch next.values = slices.Concat(s.values[:i], added, rest); {
+	next.values = slices.Concat(s.values[:i], added, rest)
+	switch {
 	case len(next.values) > MaxValues:
 		return nil, fmt.Errorf("the cluster has %d values, which is the limit", MaxValues)
 	case next.bytes > MaxBytes:

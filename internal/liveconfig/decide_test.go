@@ -146,7 +146,8 @@ func TestRepeatsTakeEffectOnceAndAgree(t *testing.T) {
 			require.True(t, outcome.Verdict == Forgotten || assert.ObjectsAreEqual(earlier, outcome))
 			continue
 		}
-		if first[request] = outcome; outcome.Verdict == Applied {
+		first[request] = outcome
+		if outcome.Verdict == Applied {
 			require.LessOrEqual(t, changedAt[request.Name], request.Since)
 			require.Equal(t, before.Version+1, c.Version)
 			changedAt[request.Name] = c.Decided

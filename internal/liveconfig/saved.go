@@ -49,7 +49,8 @@ func Restore(saved Saved) (s *State, err error) {
 	if err := s.checkGraph(); err != nil {
 		return nil, err
 	}
-	if s.Limits, err = s.overlay(s.Base); err != nil && len(s.List(Reserved)) > 0 {
+	s.Limits, err = s.overlay(s.Base)
+	if err != nil && len(s.List(Reserved)) > 0 {
 		return nil, err
 	}
 	return s, nil

@@ -132,7 +132,8 @@ func readPair(certFile, keyFile string) (*x509.Certificate, crypto.Signer, error
 	certificates, err := parseCertificates(certFile, certText)
 	for _, certificate := range certificates {
 		var pair tls.Certificate
-		if pair, err = tls.X509KeyPair(encode("CERTIFICATE", certificate.Raw), keyText); err == nil {
+		pair, err = tls.X509KeyPair(encode("CERTIFICATE", certificate.Raw), keyText)
+		if err == nil {
 			return certificate, pair.PrivateKey.(crypto.Signer), nil
 		}
 	}

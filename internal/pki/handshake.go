@@ -119,7 +119,8 @@ func (c *Conn) VerifyClient() (*x509.Certificate, error) {
 func (r *records) Read(p []byte) (int, error) {
 	n, err := r.Conn.Read(p)
 	if !r.heard && n > 0 {
-		if r.heard = true; !LooksLikeTLS(p[0]) {
+		r.heard = true
+		if !LooksLikeTLS(p[0]) {
 			return 0, &NotTLS{Said: io.MultiReader(bytes.NewReader(slices.Clone(p[:n])), r.Conn)}
 		}
 	}

@@ -112,8 +112,9 @@ func (k *Keys) parse(contents [][]byte) (*material, error) {
 	if m.own, err = tls.X509KeyPair(contents[1], contents[2]); err != nil {
 		return nil, fmt.Errorf("%s and %s are no pair: %w", k.files.CertFile, k.files.KeyFile, err)
 	}
+	err = checkTime(chain[0])
 	// A client's certificate may come from an authority that only the nodes know.
-	if err = checkTime(chain[0]); err == nil && k.self.Role == Member {
+	if err == nil && k.self.Role == Member {
 		m.expires, err = m.checkOwn(chain, k.self)
 	}
 	if err != nil {
@@ -136,7 +137,8 @@ func (m *material) checkOwn(chain []*x509.Certificate, self Identity) (expires t
 func parseCertificates(path string, text []byte) (certificates []*x509.Certificate, err error) {
 	begun := bytes.Count(text, []byte("-----BEGIN"))
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if begun--; block.Type != "CERTIFICATE" {
+		begun--
+		if block.Type != "CERTIFICATE" {
 			continue
 		}
 		certificate, err := x509.ParseCertificate(block.Bytes)

@@ -58,7 +58,8 @@ func Replace(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(file, data); err == nil {
+	err = fill(file, data)
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

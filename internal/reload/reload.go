@@ -65,7 +65,8 @@ func (v *Value[T]) Get() *T {
 func (v *Value[T]) refresh() {
 	switch changed, err := v.load(); {
 	case err == nil:
-		if v.complaint = ""; changed {
+		v.complaint = ""
+		if changed {
 			v.logger.Info("reloaded " + v.what)
 		}
 	case err.Error() != v.complaint:

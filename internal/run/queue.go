@@ -122,7 +122,8 @@ func (q *Queue) Take(maxBytes int) Run {
 // TrimTo drops the items before a cursor that is not behind the head. A queue that is left empty starts
 // again at the front of its buffer, so one that is often drained touches little memory.
 func (q *Queue) TrimTo(c Cursor) {
-	if q.head = c; c.Number == q.last {
+	q.head = c
+	if c.Number == q.last {
 		q.buf, q.base = q.buf[:0], c.offset
 	}
 }

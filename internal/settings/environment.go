@@ -32,7 +32,8 @@ func LoadWithEnvironment(path, prefix string, into any, validate func() error) e
 		variable, text, _ := strings.Cut(pair, "=")
 		name, ours := strings.CutPrefix(variable, prefix)
 		s, isKnown := known[name]
-		switch text = strings.TrimSpace(text); {
+		text = strings.TrimSpace(text)
+		switch {
 		case !ours || text == "" || (!isKnown && serviceLink.MatchString(name)):
 		case !isKnown:
 			return fmt.Errorf("%q is no setting; after %s may come: %s", variable, prefix, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
@@ -45,7 +46,8 @@ func LoadWithEnvironment(path, prefix string, into any, validate func() error) e
 		}
 	}
 	if path == "" {
-		if path = prefix + "*"; len(l.variables) == 0 {
+		path = prefix + "*"
+		if len(l.variables) == 0 {
 			return fmt.Errorf("no config file was given, and no %s variable is set", path)
 		}
 	}

@@ -188,8 +188,9 @@ func decodeScalar(node *yaml.Node, into reflect.Value, key string) error {
 	case strings.HasSuffix(key, "_bytes"):
 		var n uint64
 		n, err = humanize.ParseBytes(node.Value)
+		expected = "a size such as 65536 or 1.5MiB"
 		// The parser drops commas, and would read the 1,5GiB of much of the world as 15GiB.
-		if expected = "a size such as 65536 or 1.5MiB"; n > math.MaxInt64 || strings.Contains(node.Value, ",") {
+		if n > math.MaxInt64 || strings.Contains(node.Value, ",") {
 			err = strconv.ErrRange
 		}
 		into.SetInt(int64(n))

@@ -128,7 +128,8 @@ func (s *Store) Put(key string, value any) error {
 		return err
 	}
 	next := s.records.Load().with(key, data)
-	if err = s.writeDatabase(next); err == nil {
+	err = s.writeDatabase(next)
+	if err == nil {
 		err = writeCopy(s.fs, s.copyPath(), next)
 	}
 	if err != nil {

@@ -30,7 +30,8 @@ func View(fs vfs.FS, dir string) (s *Store, mendable, err error) {
 	if s, err = Open(memory, dir, slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))); err != nil {
 		return nil, nil, err
 	}
-	if err = s.Close(); warnings.Len() > 0 {
+	err = s.Close()
+	if warnings.Len() > 0 {
 		mendable = fmt.Errorf("one of the two copies of the records in %s is damaged or missing", dir)
 	}
 	return s, mendable, err

@@ -121,7 +121,8 @@ func (b *Builder) Finish(list []Output, stream string) []Output {
 	for i, end := range b.starts[1:] {
 		list = append(list, Output{Stream: stream, Chunk: b.buf[b.starts[i]:end]})
 	}
-	if b.buf, b.starts = b.buf[:0], b.starts[:0]; cap(b.buf) > keptBytes {
+	b.buf, b.starts = b.buf[:0], b.starts[:0]
+	if cap(b.buf) > keptBytes {
 		b.buf = nil
 	}
 	return list

@@ -74,7 +74,8 @@ func (s *Store) write() {
 		case <-ticker.C:
 		}
 		var c *commit
-		if c, closed = s.begin(spare); c == nil {
+		c, closed = s.begin(spare)
+		if c == nil {
 			continue
 		}
 		begun := time.Now()
@@ -129,7 +130,8 @@ func (s *Store) finish(c *commit, err error) {
 
 func (c *commit) reset() {
 	c.batch.Reset()
-	if c.chunks, c.staged, c.changes = c.chunks[:0], c.staged[:0], c.changes[:0]; cap(c.chunks) > 2*maxPendingBytes {
+	c.chunks, c.staged, c.changes = c.chunks[:0], c.staged[:0], c.changes[:0]
+	if cap(c.chunks) > 2*maxPendingBytes {
 		c.chunks = nil
 	}
 }
@@ -147,7 +149,8 @@ func (s *Store) apply(c *commit) (err error) {
 	ingested := map[*state]bool{}
 	for _, change := range c.changes {
 		key, value = append(append(key[:0], headSpace), change.state.name...), change.record.appendTo(value[:0])
-		if _ = c.batch.Set(key, value, nil); change.ownTable {
+		_ = c.batch.Set(key, value, nil)
+		if change.ownTable {
 			if err := s.ingest(db, c, change.state); err != nil {
 				return cmp.Or(s.failure.Err(), disk.Failedf("adding a table to %s: %w", s.options.Dir, err))
 			}
@@ -157,7 +160,8 @@ func (s *Store) apply(c *commit) (err error) {
 	for _, item := range c.staged {
 		chunk := c.chunk(item)
 		header := stream.Peek(chunk)
-		if key = chunkKey(key[:0], item.state.name, header.Last()); !item.atEnd || !ingested[item.state] {
+		key = chunkKey(key[:0], item.state.name, header.Last())
+		if !item.atEnd || !ingested[item.state] {
 			_ = c.batch.Set(key, chunk, nil)
 		}
 		key, value = timeKey(key[:0], header.Time, item.state.name, header.Last()), binary.AppendUvarint(value[:0], uint64(len(chunk)))
@@ -167,7 +171,8 @@ func (s *Store) apply(c *commit) (err error) {
 		return err
 	}
 	_ = c.batch.Set(metaKey, value, nil)
-	if _ = c.batch.Set(commitKey(c.meta.Commits), nil, nil); c.meta.Commits == 1 {
+	_ = c.batch.Set(commitKey(c.meta.Commits), nil, nil)
+	if c.meta.Commits == 1 {
 		_ = c.batch.Set(commitKey(0), nil, nil)
 	} else {
 		_ = c.batch.Delete(commitKey(c.meta.Commits-1), nil)
@@ -209,7 +214,8 @@ func (s *Store) dropUnfinished(db *pebble.DB) error {
 	var unfinished pebble.Batch
 	for name, st := range s.streams {
 		from, to := chunkKey(nil, name, st.durable.Last+1), chunkKey(nil, name, math.MaxUint64)
-		if iter.SetBounds(from, to); iter.First() {
+		iter.SetBounds(from, to)
+		if iter.First() {
 			_ = unfinished.DeleteRange(from, to, nil)
 		} else if iter.Error() != nil {
 			break

@@ -62,7 +62,8 @@ func newView(o Options, db pebble.Reader) (*View, error) {
 	} else if errors.Is(err, pebble.ErrNotFound) {
 		err = nil
 	}
-	if v.Through = s.meta.Through; err == nil {
+	v.Through = s.meta.Through
+	if err == nil {
 		err = cmp.Or(s.checkCommits(db), v.eachHead(func(_ string, r record) error {
 			v.Incomplete += min(len(r.holes), 1)
 			return nil
@@ -84,7 +85,8 @@ func (v *View) each(from, to []byte, visit func(key, value []byte) error) error 
 	}
 	for ok := iter.First(); ok && err == nil; ok = iter.Next() {
 		var value []byte
-		if value, err = iter.ValueAndErr(); err == nil {
+		value, err = iter.ValueAndErr()
+		if err == nil {
 			err = visit(iter.Key(), value)
 		}
 	}
@@ -140,7 +142,8 @@ func (im *importer) Stream(e stream.Extent) error {
 	s, last := im.store, im.heads[e.Name]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if im.state = nil; last > 0 {
+	im.state = nil
+	if last > 0 {
 		im.state, s.meta.Through = s.state(e.Name), im.through
 		im.state.next.head = head{Last: last, Gone: min(e.Gone, last), GoneTime: e.GoneTime}
 		s.touch(im.state)

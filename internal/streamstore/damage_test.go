@@ -43,7 +43,8 @@ func TestDamageCostsOnlyTheLatestCommitsOrIsAnError(t *testing.T) {
 			require.NoError(t, errors.Join(err, f.Close(), fs.Remove(path)))
 			if i > 0 && len(data) > 0 {
 				at := len(data) - 1 - random.IntN(min(len(data), 1<<i))
-				if data[at] ^= 1 << random.IntN(8); i%2 == 0 {
+				data[at] ^= 1 << random.IntN(8)
+				if i%2 == 0 {
 					data = data[:at]
 				}
 				require.NoError(t, disk.Replace(fs, path, func(w io.Writer) error { _, err := w.Write(data); return err }))

@@ -71,7 +71,8 @@ func (s *Store) GiveUp(name string, through uint64) {
 }
 
 func (r *record) closeHole(through uint64) {
-	if r.holes = slices.Clone(r.holes); through >= r.holes[0].Last {
+	r.holes = slices.Clone(r.holes)
+	if through >= r.holes[0].Last {
 		r.holes = r.holes[1:]
 	} else {
 		r.holes[0].After = through

@@ -41,7 +41,8 @@ func (s *Store) Watch(name string, after uint64) (changed <-chan struct{}, forge
 	return w.changed, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if w.readers--; w.readers == 0 && s.watches[name] == w {
+		w.readers--
+		if w.readers == 0 && s.watches[name] == w {
 			delete(s.watches, name)
 		}
 	}
@@ -95,7 +96,8 @@ func (s *Store) Read(name string, after uint64, into []byte) ([]byte, wire.Place
 			into, last = append(into, chunk...), c.Last()
 		}
 		var err error
-		if place.After = last; last == after && iter.Error() == nil {
+		place.After = last
+		if last == after && iter.Error() == nil {
 			place, err = s.absent(name, durable, after, resumes)
 		}
 		return err

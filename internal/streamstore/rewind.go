@@ -32,14 +32,16 @@ func (s *Store) Rewind(position ids.Position) error {
 			_, _ = changes.Delete(iter.Key(), nil), changes.Delete(timeKey(nil, chunk.Time, name, chunk.Last()), nil)
 			st.next.Last, s.meta.Bytes = chunk.Events.First-1, s.meta.Bytes-int64(len(iter.Value()))
 		}
-		if err = cmp.Or(err, iter.Error()); st.next.Last != st.durable.Last {
+		err = cmp.Or(err, iter.Error())
+		if st.next.Last != st.durable.Last {
 			st.durable = st.next
 			_ = changes.Set(append([]byte{headSpace}, name...), st.next.appendTo(nil), nil)
 		}
 	}
 	s.meta.Through = position
 	meta, encodeErr := binary.Append(nil, binary.LittleEndian, s.meta)
-	if err = cmp.Or(err, iter.Close(), encodeErr, changes.Set(metaKey, meta, nil)); err == nil {
+	err = cmp.Or(err, iter.Close(), encodeErr, changes.Set(metaKey, meta, nil))
+	if err == nil {
 		err = cmp.Or(db.Apply(&changes, pebble.Sync), s.failure.Err())
 	}
 	if err != nil {

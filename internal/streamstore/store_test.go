@@ -61,7 +61,8 @@ func newHistory(random *rand.Rand, entries int) *history {
 				payload := fmt.Appendf(make([]byte, random.IntN(20)/19*stream.ChunkBytes), "%s %d", name, number)
 				b.Add(number, ids.Call{Entry: ids.Position(entry), Index: 1}, int64(10*entry), payload)
 			}
-			if chunks = b.Finish(chunks, name); len(h.times[name]) > 0 {
+			chunks = b.Finish(chunks, name)
+			if len(h.times[name]) > 0 {
 				heads[name] = uint64(len(h.times[name]))
 			}
 		}
@@ -168,7 +169,8 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 						}
 					}
 				default:
-					if applied++; ids.Position(applied) > stored && len(h.entries[applied-1]) > 0 {
+					applied++
+					if ids.Position(applied) > stored && len(h.entries[applied-1]) > 0 {
 						require.NoError(t, s.Append(h.entries[applied-1]))
 						s.Release(ids.Position(max(applied-random.IntN(4), 0)))
 					}
@@ -265,7 +267,8 @@ func TestAPowerCutAtAnyStepOfALargeCommitLeavesAllOfItOrNothing(t *testing.T) {
 	var cuts []*vfs.MemFS
 	var cutting atomic.Bool
 	s := open(t, errorfs.Wrap(fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if mu.Lock(); cutting.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+		mu.Lock()
+		if cutting.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
 			cuts = append(cuts, fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: random}))
 		}
 		mu.Unlock()

@@ -87,7 +87,8 @@ func (s *Store) archive(due []expired, r Retention) error {
 		for c := stream.Peek(slices.Clone(chunk)); c.Events.Count > 0; {
 			events = append(events, c.Next(r.Incarnation))
 		}
-		if _ = closer.Close(); i+1 == len(byStream) || byStream[i+1].name != e.name {
+		_ = closer.Close()
+		if i+1 == len(byStream) || byStream[i+1].name != e.name {
 			if err := r.Archive(e.name, events); err != nil {
 				return err
 			}

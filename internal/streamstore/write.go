@@ -133,7 +133,8 @@ func (s *Store) Sync() error {
 	if len(s.dirty) > 0 {
 		target++
 	}
-	for signal(s.wake); s.done < target && s.usable() == nil; {
+	signal(s.wake)
+	for s.done < target && s.usable() == nil {
 		s.committed.Wait()
 	}
 	return s.usable()

@@ -120,7 +120,8 @@ func returned(f *function, c *call, t target, index int, a aspect) (nodes []stri
 	for _, node := range f.Returns[index][a] {
 		if isOwnParameter(node, f.ID) {
 			n, _ := strconv.Atoi(node[len(f.ID)+len("#p"):])
-			if n -= t.shift; n >= 0 && n < len(c.Args) {
+			n -= t.shift
+			if n >= 0 && n < len(c.Args) {
 				nodes = append(nodes, c.Args[n][a]...)
 				continue
 			}
@@ -134,7 +135,8 @@ func returned(f *function, c *call, t target, index int, a aspect) (nodes []stri
 func (w *walk) targetsAmong(c *call, values []string) (targets []target) {
 	for _, value := range values {
 		prefix, name, _ := strings.Cut(value, ":")
-		switch prefix += ":"; {
+		prefix += ":"
+		switch {
 		case prefix == functionNode && c.Method == "":
 			targets = append(targets, target{name, 0})
 		case prefix == methodNode && c.Method == "":

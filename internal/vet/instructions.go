@@ -138,7 +138,8 @@ func (r *reader) store(i *ssa.Store) {
 		r.flow(flow{From: origins{dispatch: from[dispatch]}, To: variableNode + objectID(address.Pkg.Pkg, address.Name())})
 	case *ssa.IndexAddr:
 		r.fill(address.X, i.Val)
-		if w.Counter = false; isBytes(address.X.Type()) {
+		w.Counter = false
+		if isBytes(address.X.Type()) {
 			w.Scratch, w.Bytes = true, r.trace(borrowed, address.X)
 		}
 	}
@@ -288,11 +289,14 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 			methods = []string{""}
 		} else if isAnyMessage(arg.Type()) && inProtobuf.MatchString(id) {
 			continue // the lists say what protobuf does to a message
-		} else if methods = calledByReflection[pkg]; is[*types.Interface](arg.Type()) {
-			if declared := core(arg.Type()).(*types.Interface); declared.NumMethods() > 0 {
-				methods = nil
-				for method := range declared.Methods() {
-					methods = append(methods, method.Name())
+		} else {
+			methods = calledByReflection[pkg]
+			if is[*types.Interface](arg.Type()) {
+				if declared := core(arg.Type()).(*types.Interface); declared.NumMethods() > 0 {
+					methods = nil
+					for method := range declared.Methods() {
+						methods = append(methods, method.Name())
+					}
 				}
 			}
 		}

@@ -83,7 +83,8 @@ func (o *orderChecker) checkCall(c *ast.CallExpr) {
 		return
 	}
 	fate := o.fateOf(c, o.stack)
-	if o.sorted[c.Lparen] = fate == sortedFirst; fate != sortedFirst && unordered.MatchString(id) {
+	o.sorted[c.Lparen] = fate == sortedFirst
+	if fate != sortedFirst && unordered.MatchString(id) {
 		o.f.Hazards = append(o.f.Hazards, hazard{
 			Kind: mapOrder, What: display(id), At: o.site(c.Pos()), Returned: fate == returnedOnly, UnlessSorted: o.handovers,
 		})
@@ -142,7 +143,8 @@ func (o *orderChecker) fateIn(s ast.Stmt, name string) (f fate, decided bool) {
 			}
 		case *ast.ReturnStmt:
 			if !decided && slices.ContainsFunc(n.Results, func(e ast.Expr) bool { return types.ExprString(e) == name }) {
-				if f, decided = shown, true; token.IsIdentifier(name) && n == s {
+				f, decided = shown, true
+				if token.IsIdentifier(name) && n == s {
 					f = returnedOnly
 				}
 			}

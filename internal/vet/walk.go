@@ -69,7 +69,8 @@ func (w *walk) chain(f *function, at site) []step {
 	for f != nil {
 		steps = append(steps, step{f.ID, at})
 		a := w.reached[f.ID]
-		if f = a.caller; f != nil {
+		f = a.caller
+		if f != nil {
 			at = a.call.At
 		}
 	}

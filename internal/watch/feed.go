@@ -64,7 +64,8 @@ func (f *Feed) Answer(v Verdict) bool {
 	}
 	f.awaited = false
 	pushed := f.progress.Pushed
-	if f.progress = (Progress{Version: pushed, Pushed: pushed}); v.Rejected {
+	f.progress = Progress{Version: pushed, Pushed: pushed}
+	if v.Rejected {
 		f.progress = Progress{Standing: Rejected, Version: v.Accepted, Pushed: pushed, Rejected: pushed, Reason: v.Reason}
 	}
 	return true

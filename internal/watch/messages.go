@@ -79,7 +79,8 @@ func (p Push) Parts() (parts []Push) {
 		part.Values, p.Values = p.Values[:values], p.Values[values:]
 		part.Absent, p.Absent = p.Absent[:absent], p.Absent[absent:]
 		part.More = len(p.Values)+len(p.Absent) > 0
-		if parts = append(parts, part); !part.More {
+		parts = append(parts, part)
+		if !part.More {
 			return parts
 		}
 	}

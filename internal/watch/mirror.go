@@ -86,7 +86,8 @@ func (m *Mirror) Push(p Push) (_ Verdict, send bool, _ error) {
 	m.held = NewState(p.Version, values).pick(m.want.Names)
 	m.want.After, m.nonce, m.fresh, m.arriving = p.Version, p.Nonce, false, nil
 	changed, gone := m.held.since(m.offered)
-	if m.due = m.owed || len(changed)+len(gone) > 0; m.due {
+	m.due = m.owed || len(changed)+len(gone) > 0
+	if m.due {
 		return Verdict{}, false, nil
 	}
 	m.offered = m.held

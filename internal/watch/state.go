@@ -117,7 +117,8 @@ func (s selection) since(old selection) (changed []*Value, gone []string) {
 	for _, i := range s.order {
 		v := s.state.values[i]
 		was, at := old.get(v.Name, int(i)+shift)
-		if shift = at - int(i); was != nil {
+		shift = at - int(i)
+		if was != nil {
 			kept++
 		}
 		if was == nil || !alike(was, v) {
@@ -128,7 +129,8 @@ func (s selection) since(old selection) (changed []*Value, gone []string) {
 		i := int(old.order[k])
 		name := old.state.values[i].Name
 		is, at := s.get(name, i-shift)
-		if shift = i - at; is == nil {
+		shift = i - at
+		if is == nil {
 			gone = append(gone, name)
 		}
 	}

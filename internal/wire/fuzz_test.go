@@ -121,7 +121,8 @@ func FuzzReader(f *testing.F) {
 					return
 				}
 				size := int(binary.LittleEndian.Uint32(rest))
-				if rest = rest[sizePrefix:]; size > limit {
+				rest = rest[sizePrefix:]
+				if size > limit {
 					require.ErrorIs(t, err, ErrMalformed)
 					return
 				} else if size > len(rest) {

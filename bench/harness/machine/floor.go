@@ -125,7 +125,8 @@ func roundTrip(ctx context.Context, duration time.Duration) (Timing, error) {
 	echoing.Go(func() {
 		defer far.Close()
 		for ping, err := make([]byte, pingBytes), error(nil); err == nil; {
-			if _, err = io.ReadFull(far, ping); err == nil {
+			_, err = io.ReadFull(far, ping)
+			if err == nil {
 				_, err = far.Write(ping)
 			}
 		}

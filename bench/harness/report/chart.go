@@ -132,7 +132,8 @@ func roundOut(low, high float64) (below, above float64) {
 		if value < low {
 			below = value
 		}
-		if above = value; value > high {
+		above = value
+		if value > high {
 			break
 		}
 	}

@@ -182,7 +182,8 @@ func namesFor(rows []Row, load func(Setup) string) (n names) {
 			shared = append(shared, part(rows[0].Setup))
 		}
 	}
-	if n.shared = strings.Join(shared, ", "); len(n.varying) == 0 {
+	n.shared = strings.Join(shared, ", ")
+	if len(n.varying) == 0 {
 		n.varying = append(n.varying, load)
 	}
 	return n

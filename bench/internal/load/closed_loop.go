@@ -99,7 +99,8 @@ func (l *closedLoop) record(now time.Duration, done uint64) {
 		if now >= l.meter.from {
 			l.meter.record(now-b.at, through-done)
 		}
-		if done = through; done == b.last {
+		done = through
+		if done == b.last {
 			l.oldest++
 		}
 	}

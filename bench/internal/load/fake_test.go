@@ -84,7 +84,8 @@ func (f *fakeSession) TrySend(msg []byte) (uint64, error) {
 		replies = f.Answer(replies[0])
 	}
 	for _, reply := range replies {
-		if f.replies++; reply.Number == 0 {
+		f.replies++
+		if reply.Number == 0 {
 			reply.Number = f.replies
 		}
 		f.waiting = append(f.waiting, reply)

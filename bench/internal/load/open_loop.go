@@ -73,7 +73,8 @@ func (r *Run) pace(plan schedule) error {
 				return fmt.Errorf("session %d of %d: %w", turn+1, len(r.streams), err)
 			}
 			s.sent++
-			if turn++; turn == len(r.streams) {
+			turn++
+			if turn == len(r.streams) {
 				turn = 0
 			}
 		}

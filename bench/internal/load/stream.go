@@ -50,7 +50,8 @@ type stream struct {
 
 // receive looks at the context itself, since a session that always has a reply ready never would.
 func (s *stream) receive() (err error) {
-	if err = s.ctx.Err(); err == nil {
+	err = s.ctx.Err()
+	if err == nil {
 		s.batch, err = s.ReceiveBatch(s.ctx, s.batch)
 	}
 	return err
@@ -60,7 +61,8 @@ func (s *stream) receive() (err error) {
 func (s *stream) check() error {
 	for i := range s.batch {
 		reply := &s.batch[i]
-		if s.replies++; reply.Number != s.replies {
+		s.replies++
+		if reply.Number != s.replies {
 			return fmt.Errorf("reply %d arrived where reply %d was due", reply.Number, s.replies)
 		}
 		if reply.Cause != s.answered+1 && reply.Cause != 0 {
@@ -81,7 +83,8 @@ func (s *stream) check() error {
 func (s *stream) finish() error {
 	err := s.Close(s.ctx)
 	for err == nil {
-		if err = s.receive(); ended(err) {
+		err = s.receive()
+		if ended(err) {
 			return nil
 		} else if err == nil {
 			err = s.check()

@@ -46,7 +46,8 @@ func trade(ctx context.Context, config client.Config) (image client.Position, er
 			_, err = session.Call(ctx, message)
 		}
 	}
-	if send(); err == nil {
+	send()
+	if err == nil {
 		_, err = reader.Query(ctx, nil)
 	}
 	if err == nil {

@@ -63,7 +63,8 @@ type gobSnapshot struct {
 }
 
 func (g *gobSnapshot) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
-	if g.cluster, g.balances = c, balances(); snapshot == nil {
+	g.cluster, g.balances = c, balances()
+	if snapshot == nil {
 		return nil
 	}
 	return gob.NewDecoder(snapshot).Decode(&g.balances)

@@ -59,8 +59,10 @@ func Replay(ctx context.Context, s Setting, plan ReplayPlan) (ReplayResult, erro
 		filled, err := s.underLoad(bed, load.Plan{InFlight: plan.Peak.InFlight}, func(run *load.Run) error {
 			return awaitAnswers(run, plan.LogBytes/int64(max(s.Workload.PayloadBytes, 1))+1)
 		})
-		for r.Messages = filled.Total; err == nil && len(r.CaughtUp) < plan.Restarts; {
-			if err = r.restart(bed); err == nil {
+		r.Messages = filled.Total
+		for err == nil && len(r.CaughtUp) < plan.Restarts {
+			err = r.restart(bed)
+			if err == nil {
 				fmt.Fprintf(s.Progress, "replayed %d messages in %.0f ms\n", r.Messages, r.CaughtUp[len(r.CaughtUp)-1])
 			}
 		}

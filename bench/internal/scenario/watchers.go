@@ -196,11 +196,13 @@ func (c *crowd) measure(into *Convergence, kill killing) error {
 		return err
 	}
 	into.add(last.Sub(begun))
-	if err = c.confirm(); err == nil && kill != noKill {
-		if err = bed.Restart(status.Leader, 0); err == nil {
-			_, err = bed.Settle()
-		}
+	if err := c.confirm(); err != nil || kill == noKill {
+		return err
 	}
+	if err := bed.Restart(status.Leader, 0); err != nil {
+		return err
+	}
+	_, err = bed.Settle()
 	return err
 }
 

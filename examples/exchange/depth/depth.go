@@ -113,7 +113,8 @@ func (m *Mirror) Update(ctx context.Context) error {
 	}
 	for _, event := range events {
 		var ok bool
-		if m.pending, ok = wire.DecodeChanges(m.pending, event.Payload); !ok {
+		m.pending, ok = wire.DecodeChanges(m.pending, event.Payload)
+		if !ok {
 			return fmt.Errorf("event %s does not hold changes to a book", event.Cursor)
 		}
 		if !event.Last {

@@ -99,7 +99,8 @@ func (e *engine) OnSelfMessage([]byte) {
 // orders come between its slices; if the cluster refuses that, it goes on now.
 func (e *engine) finish() {
 	for e.venue.Purging() && !e.sliceOffered {
-		if e.sliceOffered = e.host.cluster.Offer(nil) == nil; !e.sliceOffered {
+		e.sliceOffered = e.host.cluster.Offer(nil) == nil
+		if !e.sliceOffered {
 			e.venue.Purge()
 		}
 	}

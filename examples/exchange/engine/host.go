@@ -41,9 +41,11 @@ func (h *host) Now() time.Time { return h.cluster.Time() }
 func (h *host) Report(to venue.Session, r trading.Report) {
 	out := &h.sender
 	if !out.isFor(to) {
-		if out = &h.other; !out.isFor(to) {
+		out = &h.other
+		if !out.isFor(to) {
 			out.offer()
-			if out.session = h.cluster.Session(service.SessionID(to)); out.session == nil {
+			out.session = h.cluster.Session(service.SessionID(to))
+			if out.session == nil {
 				return
 			}
 		}

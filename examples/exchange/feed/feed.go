@@ -137,7 +137,8 @@ func run(ctx context.Context, sender *Sender, receiver *receiver, script Script,
 	if err == nil && summary.Orders != sender.sent {
 		err = fmt.Errorf("expected reports up to row %d, got them up to row %d", sender.sent, summary.Orders)
 	}
-	if summary.Sent = sender.sent - earlier; err == nil && summary.Sent > 0 {
+	summary.Sent = sender.sent - earlier
+	if err == nil && summary.Sent > 0 {
 		summary.Elapsed = receiver.lastReport.Sub(sender.began)
 	}
 	return summary, err

@@ -74,7 +74,8 @@ func (r *receiver) deliver(p *Progress, reply client.Reply) error {
 		return fmt.Errorf("reply %d: expected reports for row %d, got them for row %d", reply.Number, p.Orders+1, row)
 	}
 	var ok bool
-	if r.reports, ok = wire.DecodeReports(r.reports[:0], reply.Payload); !ok {
+	r.reports, ok = wire.DecodeReports(r.reports[:0], reply.Payload)
+	if !ok {
 		return fmt.Errorf("reply %d: its %d bytes are not reports; is this cluster running the exchange?", reply.Number, len(reply.Payload))
 	}
 	p.Reply = reply.Number

@@ -87,7 +87,8 @@ func (n *node) lastWords() string {
 	if err != nil {
 		return fmt.Sprintf(", and its output is lost: %v", err)
 	}
-	if output = bytes.TrimSpace(output); len(output) == 0 {
+	output = bytes.TrimSpace(output)
+	if len(output) == 0 {
 		return " and wrote nothing"
 	}
 	return fmt.Sprintf(" and wrote:\n%s\n", output[max(0, len(output)-outputShown):])

@@ -120,7 +120,8 @@ func parseCell(o *trading.Order, c column, text string) (err error) {
 	case timeInForceColumn:
 		o.TimeInForce, err = parseWord[trading.TimeInForce](timeInForceWords, text)
 	case accountColumn:
-		if err = trading.CheckAccountName(text); err == nil {
+		err = trading.CheckAccountName(text)
+		if err == nil {
 			o.Account = unique.Make(text).Value() // text is part of its line, and would keep all of that.
 		}
 	case instrumentColumn:

@@ -12,7 +12,8 @@ import (
 func (v *Venue) enter(from Session, a *account, o *trading.Order) trading.Reason {
 	in := v.instruments[0]
 	if o.Instrument != (trading.Symbol{}) {
-		if in = v.bySymbol[o.Instrument]; in == nil {
+		in = v.bySymbol[o.Instrument]
+		if in == nil {
 			return trading.UnknownInstrument
 		}
 	}

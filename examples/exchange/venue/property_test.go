@@ -124,7 +124,8 @@ func (d *day) both(do func(*Venue)) output {
 		}
 	}
 	for _, c := range out.Changes {
-		if d.levels[priced{c.Instrument, c.Side, c.Price}] = c.Quantity; c.Quantity == 0 {
+		d.levels[priced{c.Instrument, c.Side, c.Price}] = c.Quantity
+		if c.Quantity == 0 {
 			delete(d.levels, priced{c.Instrument, c.Side, c.Price})
 		}
 	}

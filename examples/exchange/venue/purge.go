@@ -52,7 +52,8 @@ func (v *Venue) Disconnect(s Session) {
 func (v *Venue) Close(s Session) {
 	v.Disconnect(s)
 	for _, g := range v.groups[s] {
-		if g.closed = true; g.oldest == book.None {
+		g.closed = true
+		if g.oldest == book.None {
 			g.detach()
 		}
 	}
@@ -68,7 +69,8 @@ func (v *Venue) begin(p *purge) {
 		sessions[g.session] = true
 	}
 	for s := range sessions {
-		if v.groups[s] = slices.DeleteFunc(v.groups[s], func(g *group) bool { return g.purge != nil }); len(v.groups[s]) == 0 {
+		v.groups[s] = slices.DeleteFunc(v.groups[s], func(g *group) bool { return g.purge != nil })
+		if len(v.groups[s]) == 0 {
 			delete(v.groups, s)
 		}
 	}

@@ -60,7 +60,8 @@ func bit(b bool) uint64 {
 
 func (v *Venue) groupFor(a *account, key groupKey) *group {
 	if a.latest == nil || a.latest.groupKey != key {
-		if a.latest = a.groups[key]; a.latest == nil {
+		a.latest = a.groups[key]
+		if a.latest == nil {
 			a.latest = &group{groupKey: key, account: a}
 			v.attach(a.latest)
 		}

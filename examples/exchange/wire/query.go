@@ -49,7 +49,8 @@ func EncodeDepth(bids, asks []trading.Level) []byte { return appendList(appendLi
 
 // DecodeDepth is the reverse of EncodeDepth.
 func DecodeDepth(b []byte) (bids, asks []trading.Level, ok bool) {
-	if bids, b, ok = cutList[trading.Level](b); ok {
+	bids, b, ok = cutList[trading.Level](b)
+	if ok {
 		asks, b, ok = cutList[trading.Level](b)
 	}
 	return bids, asks, ok && len(b) == 0

@@ -1,20 +1,9 @@
 package streamstore
 
 import (
-	"cmp"
-	"context"
-	"encoding/binary"
-	"errors"
-	"io/fs"
-	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
 const (
@@ -28,8 +17,6 @@ const (
 	// Above busyRate bytes a second, even a waiting reader waits up to maxPause, for commits of that size.
 	busyRate = 16 << 20
 	maxPause = 25 * time.Millisecond
-
-	tableName = "ingest.tmp"
 )
 
 // commit is the changes that become durable together.
@@ -60,11 +47,12 @@ func (c *commit) chunk(item staged) []byte { return c.chunks[item.start:item.end
 type change struct {
 	state  *state
 	record record
-	// ownTable is for its chunks at the end.
+	// ownTable is set if the chunks appended to the stream go into a table of their own, and not into the batch.
 	ownTable bool
 }
 
-func (s *Store) write() {
+// commitLoop is the committing goroutine. It alternates between two commits: one is written while the other fills.
+func (s *Store) commitLoop() {
 	defer close(s.stopped)
 	ticker := time.NewTicker(commitInterval)
 	defer ticker.Stop()
@@ -79,7 +67,7 @@ func (s *Store) write() {
 			continue
 		}
 		begun := time.Now()
-		s.finish(c, s.apply(c))
+		s.finish(c, s.db.apply(c))
 		if size := len(c.chunks); size < commitBytes && !closed {
 			time.Sleep(min(time.Duration(size)*time.Second/busyRate, maxPause) - time.Since(begun))
 		}
@@ -115,7 +103,7 @@ func (s *Store) finish(c *commit, err error) {
 	defer s.mu.Unlock()
 	defer s.committed.Broadcast()
 	if err != nil {
-		s.failure.Set(err)
+		s.db.failure.Set(err)
 		return
 	}
 	s.done++
@@ -134,95 +122,4 @@ func (c *commit) reset() {
 	if cap(c.chunks) > 2*maxPendingBytes {
 		c.chunks = nil
 	}
-}
-
-// apply writes the tables first. No reader looks beyond a head, so the batch decides. It ignores the errors
-// of Set, which has none for a batch without an index.
-func (s *Store) apply(c *commit) (err error) {
-	db := s.db.Load()
-	if db == nil {
-		if db, err = s.openDatabase(); err != nil {
-			return err
-		}
-	}
-	var key, value []byte
-	ingested := map[*state]bool{}
-	for _, change := range c.changes {
-		key, value = append(append(key[:0], headSpace), change.state.name...), change.record.appendTo(value[:0])
-		_ = c.batch.Set(key, value, nil)
-		if change.ownTable {
-			if err := s.ingest(db, c, change.state); err != nil {
-				return cmp.Or(s.failure.Err(), disk.Failedf("adding a table to %s: %w", s.options.Dir, err))
-			}
-			ingested[change.state] = true
-		}
-	}
-	for _, item := range c.staged {
-		chunk := c.chunk(item)
-		header := stream.Peek(chunk)
-		key = chunkKey(key[:0], item.state.name, header.Last())
-		if !item.atEnd || !ingested[item.state] {
-			_ = c.batch.Set(key, chunk, nil)
-		}
-		key, value = timeKey(key[:0], header.Time, item.state.name, header.Last()), binary.AppendUvarint(value[:0], uint64(len(chunk)))
-		_ = c.batch.Set(key, value, nil)
-	}
-	if value, err = binary.Append(value[:0], binary.LittleEndian, c.meta); err != nil {
-		return err
-	}
-	_ = c.batch.Set(metaKey, value, nil)
-	_ = c.batch.Set(commitKey(c.meta.Commits), nil, nil)
-	if c.meta.Commits == 1 {
-		_ = c.batch.Set(commitKey(0), nil, nil)
-	} else {
-		_ = c.batch.Delete(commitKey(c.meta.Commits-1), nil)
-	}
-	return cmp.Or(db.Apply(&c.batch, pebble.Sync), s.failure.Err())
-}
-
-func (s *Store) ingest(db *pebble.DB, c *commit, st *state) error {
-	path := s.options.FS.PathJoin(s.options.Dir, tableName)
-	file, err := s.options.FS.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	s.file.Start(file)
-	table := sstable.NewWriter(&s.file, s.tables)
-	var key []byte
-	for _, item := range c.staged {
-		if item.state == st && item.atEnd && err == nil {
-			header := stream.Peek(c.chunk(item))
-			key = chunkKey(key[:0], st.name, header.Last())
-			err = table.Set(key, c.chunk(item))
-		}
-	}
-	if err = errors.Join(err, table.Close(), file.Close()); err != nil {
-		return err
-	}
-	return db.Ingest(context.Background(), []string{path})
-}
-
-// dropUnfinished removes the chunks of a commit that got no further than its tables.
-func (s *Store) dropUnfinished(db *pebble.DB) error {
-	if err := s.options.FS.Remove(s.options.FS.PathJoin(s.options.Dir, tableName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return disk.Failedf("tidying %s: %w", s.options.Dir, err)
-	}
-	iter, err := db.NewIter(nil)
-	if err != nil {
-		return err
-	}
-	var unfinished pebble.Batch
-	for name, st := range s.streams {
-		from, to := chunkKey(nil, name, st.durable.Last+1), chunkKey(nil, name, math.MaxUint64)
-		iter.SetBounds(from, to)
-		if iter.First() {
-			_ = unfinished.DeleteRange(from, to, nil)
-		} else if iter.Error() != nil {
-			break
-		}
-	}
-	if err := iter.Close(); err != nil || unfinished.Empty() {
-		return err
-	}
-	return cmp.Or(db.Apply(&unfinished, pebble.Sync), s.failure.Err())
 }

@@ -27,10 +27,10 @@ type View struct {
 
 // View covers all that was released before the call. Close it before the store.
 func (s *Store) View() (*View, error) {
-	if err := s.Sync(); err != nil || s.db.Load() == nil {
+	if err := s.Sync(); err != nil || s.db.handle.Load() == nil {
 		return new(View), err
 	}
-	return newView(s.options, s.db.Load().NewSnapshot())
+	return newView(s.db.options, s.db.handle.Load().NewSnapshot())
 }
 
 // OpenView reads a stopped node's streams, and changes nothing on disk. The caller keeps the node out.
@@ -55,16 +55,18 @@ func (unlockedFS) MkdirAll(string, fs.FileMode) error { return nil }
 func (unlockedFS) OpenDir(string) (vfs.File, error)   { return disk.Nowhere(), nil }
 
 func newView(o Options, db pebble.Reader) (*View, error) {
-	v, s := &View{db: db}, &Store{options: o}
+	v := &View{db: db}
+	var m meta
 	value, closer, err := db.Get(metaKey)
 	if err == nil {
-		err = errors.Join(s.loadMeta(value), closer.Close())
+		m, err = decodeMeta(value, o)
+		err = errors.Join(err, closer.Close())
 	} else if errors.Is(err, pebble.ErrNotFound) {
 		err = nil
 	}
-	v.Through = s.meta.Through
+	v.Through = m.Through
 	if err == nil {
-		err = cmp.Or(s.checkCommits(db), v.eachHead(func(_ string, r record) error {
+		err = cmp.Or(checkCommits(db, m.Commits), v.eachHead(func(_ string, r record) error {
 			v.Incomplete += min(len(r.holes), 1)
 			return nil
 		}))
@@ -103,11 +105,11 @@ func (v *View) eachHead(visit func(string, record) error) error {
 	})
 }
 
-// Export has the events in holes count as trimmed.
+// Export gives every stream to a sink. Events in holes are reported as trimmed.
 func (v *View) Export(to stream.Sink) error {
 	return v.eachHead(func(name string, r record) error {
 		for _, hole := range r.holes {
-			r.lose(hole.Last, hole.Time)
+			r.markGone(hole.Last, hole.Time)
 		}
 		if err := to.Stream(stream.Extent{Name: name, Last: r.Last, Gone: r.Gone, GoneTime: r.GoneTime}); err != nil {
 			return err
@@ -146,7 +148,7 @@ func (im *importer) Stream(e stream.Extent) error {
 	if last > 0 {
 		im.state, s.meta.Through = s.state(e.Name), im.through
 		im.state.next.head = head{Last: last, Gone: min(e.Gone, last), GoneTime: e.GoneTime}
-		s.touch(im.state)
+		s.markDirty(im.state)
 	}
 	return s.usable()
 }

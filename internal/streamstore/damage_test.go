@@ -71,7 +71,7 @@ func TestEventsThatHaveVanishedAreNeverSkipped(t *testing.T) {
 		require.NoError(t, err)
 		s.mu.Lock()
 		s.state("s").next.Last = 5
-		s.touch(s.state("s"))
+		s.markDirty(s.state("s"))
 		s.mu.Unlock()
 		require.NoError(t, s.Sync())
 		require.ErrorContains(t, look(s), `event 1 of stream "s" is missing`, name)

@@ -59,15 +59,15 @@ func (s *Store) Fill(name string, chunks []byte) error {
 	return nil
 }
 
-// GiveUp has the events of a stream's first hole, through a number, count as trimmed.
+// GiveUp stops waiting for the events of a stream's first hole, up to and including a number. They then count as trimmed.
 func (s *Store) GiveUp(name string, through uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	st := s.state(name)
 	hole := st.next.holes[0]
-	st.next.lose(min(through, hole.Last), hole.Time)
+	st.next.markGone(min(through, hole.Last), hole.Time)
 	st.next.closeHole(through)
-	s.touch(st)
+	s.markDirty(st)
 }
 
 func (r *record) closeHole(through uint64) {
@@ -79,7 +79,7 @@ func (r *record) closeHole(through uint64) {
 	}
 }
 
-func (h *head) lose(through uint64, time int64) {
+func (h *head) markGone(through uint64, time int64) {
 	if h.Gone == 0 {
 		h.GoneTime = time
 	}

@@ -51,8 +51,9 @@ func (s *Store) Watch(name string, after uint64) (changed <-chan struct{}, forge
 // unpublished stands for a stream without events, so that readers' names take no memory. It never changes.
 var unpublished state
 
-// records gives a stream as readers may see it, and as it will be. A reader takes the first before it looks
-// at the database, which then has all that it promises, less what the second, taken after, says is gone.
+// records returns a stream's durable record, and the one that the next commit will write. A reader fetches the durable one
+// before it reads the database. An event that this promises can then be missing only if it has been trimmed meanwhile,
+// which the next record shows if it is fetched after the read.
 func (s *Store) records(name string) (durable, next record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -62,7 +63,7 @@ func (s *Store) records(name string) (durable, next record) {
 
 // scan gives do an iterator over a stream's chunks, up to an event. Any error is the store's failure.
 func (s *Store) scan(name string, last uint64, do func(*pebble.Iterator) error) error {
-	iter, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: chunkKey(nil, name, 0), UpperBound: append(chunkKey(nil, name, last), 0)})
+	iter, err := s.db.handle.Load().NewIter(&pebble.IterOptions{LowerBound: chunkKey(nil, name, 0), UpperBound: append(chunkKey(nil, name, last), 0)})
 	if err == nil {
 		err = do(iter)
 		err = cmp.Or(iter.Close(), err)

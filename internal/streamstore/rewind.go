@@ -16,13 +16,13 @@ import (
 func (s *Store) Rewind(position ids.Position) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	db := s.db.Load()
+	db := s.db.handle.Load()
 	if db == nil || s.meta.Through <= position {
 		return nil
 	}
 	iter, err := db.NewIter(nil)
 	if err != nil {
-		return s.explain(err)
+		return s.db.explain(err)
 	}
 	var changes pebble.Batch // without an index, it has no errors
 	for name, st := range s.streams {
@@ -42,10 +42,10 @@ func (s *Store) Rewind(position ids.Position) error {
 	meta, encodeErr := binary.Append(nil, binary.LittleEndian, s.meta)
 	err = cmp.Or(err, iter.Close(), encodeErr, changes.Set(metaKey, meta, nil))
 	if err == nil {
-		err = cmp.Or(db.Apply(&changes, pebble.Sync), s.failure.Err())
+		err = cmp.Or(db.Apply(&changes, pebble.Sync), s.db.failure.Err())
 	}
 	if err != nil {
-		return s.explain(err)
+		return s.db.explain(err)
 	}
 	return nil
 }

@@ -279,7 +279,7 @@ func TestAPowerCutAtAnyStepOfALargeCommitLeavesAllOfItOrNothing(t *testing.T) {
 	cutting.Store(true)
 	require.NoError(t, publish(s, bulk(2, 100)))
 	require.NoError(t, s.Sync())
-	require.EqualValues(t, 1, s.db.Load().Metrics().Ingest.Count)
+	require.EqualValues(t, 1, s.db.handle.Load().Metrics().Ingest.Count)
 	s.Close()
 
 	outcomes := map[uint64]bool{}

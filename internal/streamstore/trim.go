@@ -35,9 +35,10 @@ type expired struct {
 	time, bytes int64
 }
 
-// Trim must not run before what Fill has added is synced. It does one round, and reports whether it removed anything. An error is Archive's, or the store's failure.
+// Trim removes one round of expired chunks, and reports whether there were any. An error is Archive's, or the store's
+// failure. It must not be called until what Fill has added is synced.
 func (s *Store) Trim(r Retention) (bool, error) {
-	if s.db.Load() == nil {
+	if s.db.handle.Load() == nil {
 		return false, nil
 	}
 	due, err := s.due(r)
@@ -57,7 +58,7 @@ func (s *Store) due(r Retention) (due []expired, err error) {
 	s.mu.Lock()
 	excess, from := s.meta.Bytes-r.MaxBytes, timeKey(nil, s.oldest, "", 0)
 	s.mu.Unlock()
-	iter, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: []byte{timeSpace + 1}})
+	iter, err := s.db.handle.Load().NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: []byte{timeSpace + 1}})
 	if err != nil {
 		return nil, s.fail(err)
 	}
@@ -80,7 +81,7 @@ func (s *Store) archive(due []expired, r Retention) error {
 	slices.SortStableFunc(byStream, func(a, b expired) int { return cmp.Compare(a.name, b.name) })
 	var events []stream.Event
 	for i, e := range byStream {
-		chunk, closer, err := s.db.Load().Get(chunkKey(nil, e.name, e.last))
+		chunk, closer, err := s.db.handle.Load().Get(chunkKey(nil, e.name, e.last))
 		if err != nil {
 			return s.fail(err)
 		}
@@ -110,8 +111,8 @@ func (s *Store) remove(due []expired) {
 		_ = s.pending.batch.Delete(key, nil)
 		s.meta.Bytes -= e.bytes
 		st := s.state(e.name)
-		st.next.lose(e.last, e.time)
-		s.touch(st)
+		st.next.markGone(e.last, e.time)
+		s.markDirty(st)
 	}
 	s.oldest = due[len(due)-1].time
 }

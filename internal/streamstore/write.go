@@ -27,7 +27,7 @@ func (s *Store) Join(position ids.Position, time int64, heads map[string]uint64)
 		if st := s.state(name); last > st.next.Last {
 			st.next.holes = append(slices.Clip(st.next.holes), Hole{After: st.next.Last, Last: last, Time: time})
 			st.next.Last, s.meta.Through, s.holed[name] = last, position, st
-			s.touch(st)
+			s.markDirty(st)
 		}
 	}
 	signal(s.wake)
@@ -45,7 +45,7 @@ func (s *Store) Reconcile(replayed map[string]uint64) map[string]uint64 {
 		}
 	}
 	if !maps.Equal(heads, replayed) {
-		s.options.Logger.Warn("in replaying the log, this build published other events than were stored; the stored ones stand",
+		s.db.options.Logger.Warn("in replaying the log, this build published other events than were stored; the stored ones stand",
 			"position", s.meta.Through)
 	}
 	return heads
@@ -116,10 +116,10 @@ func (s *Store) stage(item staged) {
 		item.state.appended += size
 	}
 	s.meta.Bytes, s.oldest = s.meta.Bytes+int64(size), min(s.oldest, stream.Peek(p.chunk(item)).Time)
-	s.touch(item.state)
+	s.markDirty(item.state)
 }
 
-func (s *Store) touch(st *state) {
+func (s *Store) markDirty(st *state) {
 	if !st.dirty {
 		st.dirty, s.dirty = true, append(s.dirty, st)
 	}

@@ -21,8 +21,8 @@ import (
 
 const (
 	nodes = 3
-	// glance is the pause between two looks at something that costs nothing to look at.
-	glance = 5 * time.Millisecond
+	// pollInterval is the pause between two checks of something that is cheap to check.
+	pollInterval = 5 * time.Millisecond
 )
 
 // Setting is what every scenario needs. NodeLog may be nil.
@@ -94,7 +94,7 @@ func sleep(run *load.Run, d time.Duration) (err error) {
 
 func awaitAnswers(run *load.Run, total int64) (err error) {
 	for err == nil && run.Answered() < total {
-		err = sleep(run, glance)
+		err = sleep(run, pollInterval)
 	}
 	return err
 }

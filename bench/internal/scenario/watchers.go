@@ -16,8 +16,8 @@ import (
 
 const (
 	watchedName = "bench/watched"
-	// convergencePatience only keeps a fault from hanging the run.
-	convergencePatience = 2 * time.Minute
+	// convergenceTimeout only keeps a fault from hanging the run.
+	convergenceTimeout = 2 * time.Minute
 )
 
 // WatchersPlan has Sets in quiet, and Kills of the leader just before a set, and as many just after one.
@@ -50,11 +50,11 @@ func (c *Convergence) add(d time.Duration) {
 	c.P50, c.Max = median(c.Times), slices.Max(c.Times)
 }
 
-// Watchers has a crowd in this process watch one value, each on a connection of its own, and changes it.
+// Watchers starts many watchers of one value in this process, each on a connection of its own, and changes the value.
 func Watchers(ctx context.Context, s Setting, plan WatchersPlan) (WatchersResult, error) {
 	r := WatchersResult{Conditions: s.conditions(), Watchers: plan.Watchers, TLS: plan.TLS}
 	err := s.withCluster(ctx, testbed.Config{TLS: plan.TLS}, func(bed *testbed.Cluster) error {
-		c := &crowd{bed: bed, size: plan.Watchers}
+		c := &watcherGroup{bed: bed, size: plan.Watchers}
 		for range plan.Sets {
 			if err := c.measure(&r.Quiet, noKill); err != nil {
 				return err
@@ -75,16 +75,16 @@ func Watchers(ctx context.Context, s Setting, plan WatchersPlan) (WatchersResult
 	return r, err
 }
 
-type killing int
+type killTiming int
 
 const (
-	noKill killing = iota
+	noKill killTiming = iota
 	killBefore
 	killAfter
 )
 
-// crowd is the watchers. Each tells acks of every update that it has acked.
-type crowd struct {
+// watcherGroup runs the watchers. Each sends on acks every update that it has acked.
+type watcherGroup struct {
 	bed  *testbed.Cluster
 	size int
 	sets int
@@ -99,8 +99,8 @@ type acked struct {
 	at   time.Time
 }
 
-// gather starts the watchers, and returns once all have warmed up. They spread over the members at random.
-func (c *crowd) gather() error {
+// start starts the watchers, and returns once all have warmed up. They spread over the members at random.
+func (c *watcherGroup) start() error {
 	ctx, stop := context.WithCancel(c.bed.Context())
 	c.acks, c.stop = make(chan acked, c.size), stop
 	for range c.size {
@@ -114,12 +114,12 @@ func (c *crowd) gather() error {
 	return err
 }
 
-func (c *crowd) disperse() {
+func (c *watcherGroup) close() {
 	c.stop()
 	c.running.Wait()
 }
 
-func (c *crowd) watch(ctx context.Context) error {
+func (c *watcherGroup) watch(ctx context.Context) error {
 	w, err := client.WatchConfig(ctx, c.bed.ClientConfig(), client.WatchOptions{}, watchedName)
 	if err != nil {
 		return err
@@ -147,9 +147,9 @@ func (c *crowd) watch(ctx context.Context) error {
 
 // await returns when the last watcher acked the latest set. An update that is wrong, or comes twice, fails this
 // wait or the next.
-func (c *crowd) await() (last time.Time, _ error) {
-	patience := time.NewTimer(convergencePatience)
-	defer patience.Stop()
+func (c *watcherGroup) await() (last time.Time, _ error) {
+	timeout := time.NewTimer(convergenceTimeout)
+	defer timeout.Stop()
 	for i := range c.size {
 		select {
 		case a := <-c.acks:
@@ -158,8 +158,8 @@ func (c *crowd) await() (last time.Time, _ error) {
 			} else if a.at.After(last) {
 				last = a.at
 			}
-		case <-patience.C:
-			return last, fmt.Errorf("only %d of %d watchers had set %d after %v", i, c.size, c.sets, convergencePatience)
+		case <-timeout.C:
+			return last, fmt.Errorf("only %d of %d watchers had set %d after %v", i, c.size, c.sets, convergenceTimeout)
 		case <-c.bed.Context().Done():
 			return last, context.Cause(c.bed.Context())
 		}
@@ -167,14 +167,14 @@ func (c *crowd) await() (last time.Time, _ error) {
 	return last, nil
 }
 
-// measure has a new crowd for each set, since a member that has been restarted has no watchers to lose.
-func (c *crowd) measure(into *Convergence, kill killing) error {
+// measure starts new watchers for each set, since a member that has been restarted has no watchers to lose.
+func (c *watcherGroup) measure(into *Convergence, kill killTiming) error {
 	bed := c.bed
-	defer c.disperse()
-	if err := c.gather(); err != nil {
+	defer c.close()
+	if err := c.start(); err != nil {
 		return err
 	}
-	time.Sleep(calm + rand.N(calm))
+	time.Sleep(quietTime + rand.N(quietTime))
 	status, err := bed.Settle()
 	if err != nil {
 		return err
@@ -207,10 +207,10 @@ func (c *crowd) measure(into *Convergence, kill killing) error {
 }
 
 // confirm waits until the members, too, count every watcher as having accepted the latest set.
-func (c *crowd) confirm() error {
-	ctx, cancel := context.WithTimeoutCause(c.bed.Context(), convergencePatience, errors.New("the members do not count every watcher's ack"))
+func (c *watcherGroup) confirm() error {
+	ctx, cancel := context.WithTimeoutCause(c.bed.Context(), convergenceTimeout, errors.New("the members do not count every watcher's ack"))
 	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(calm / 5) {
+	for ; ctx.Err() == nil; time.Sleep(quietTime / 5) {
 		members, _ := client.Watchers(ctx, c.bed.ClientConfig(), client.ConfigTopic) // a failure counts none
 		accepted := 0
 		for _, m := range members {

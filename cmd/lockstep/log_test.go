@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,13 +42,15 @@ func writtenLog(t *testing.T) (dir, segment string) {
 	}
 	limits := batch.Limits{MaxMessageBytes: 100, MaxSessions: 1, OutboxSoftBytes: 100, OutboxHardBytes: 100, OutboxTotalBytes: 100}
 	confirmed := confirm.Record{Output: confirm.Digests{Last: 7, Values: []uint64{0xabc}}}
+	// A report as logs of version 1 have it: the identifier, member 2, position 1, not of an image, and a digest of 0.
+	oldReport := slices.Concat([]byte("\x00\x00\x00\x00LSR1"), []byte{0: 2, 7: 0}, []byte{0: 1, 7: 0}, []byte{0}, make([]byte, 8))
 	entries := [][]byte{
 		nil,
 		encode(batch.Batch{Term: 2, Time: 1e9, Leadership: &batch.NewLeadershipTerm{Leader: 3, Limits: limits}}),
 		encode(batch.Batch{Term: 2, Number: 1, Time: 2e9, Connects: []batch.Connect{{Name: hostile, Connection: 1, TokenHash: batch.TokenHash{'s', 'e', 'c'}}}}),
 		encode(batch.Batch{Term: 2, Number: 3, Time: 9e9, Runs: say(2, "early")}),
 		encode(batch.Batch{Term: 2, Number: 2, Time: 3e9, Runs: say(1, hostile)}),
-		batch.Report{Member: 2, Check: batch.Check{Position: 1}}.Encode(),
+		oldReport,
 		encode(batch.Batch{Term: 2, Number: 3, Time: 9e9, Runs: say(2, "early"), Ends: []batch.End{{Session: 1, Epoch: 1, Ending: schema.EndingClient}}}),
 		encode(batch.Batch{Term: 2, Number: 4, Time: 9e9, Confirmed: confirmed, Action: batch.ClusterActionRequest{Action: schema.ActionSnapshot, Taker: 2}}),
 	}

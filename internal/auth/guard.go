@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/lockstep-rsm/lockstep/internal/reload"
+	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -38,14 +38,14 @@ func NewGuard(c Config) (*Guard, error) {
 		fixed, err := compile(c.Access, "access.")
 		return &Guard{config: c, rules: func() *rules { return fixed }}, err
 	}
-	value, err := reload.New("the access file", c.Logger, func([][]byte) (r *rules, err error) {
+	value, err := private.NewReloader("the access file", c.Logger, func([][]byte) (r *rules, err error) {
 		var access Access
 		err = settings.Load(c.AccessFile, &access, func() (err error) {
 			r, err = compile(access, "")
 			return err
 		})
 		return r, err
-	}, reload.File{Path: c.AccessFile})
+	}, private.File{Path: c.AccessFile})
 	if err != nil {
 		return nil, fmt.Errorf("access_file: %w", err)
 	}

@@ -50,14 +50,6 @@ type reportHeader struct {
 // IsReport tells a report from a batch.
 func IsReport(entry []byte) bool { return len(entry) >= 8 && [8]byte(entry) == reportIdentifier }
 
-// Encode returns the entry, for tests of what reads a log of version 1.
-func (r Report) Encode() []byte {
-	// Both have a fixed size, so neither can fail.
-	entry, _ := binary.Append(nil, binary.LittleEndian, reportHeader{reportIdentifier, r.Member, r.Check, r.Digest})
-	entry, _ = binary.Append(entry, binary.LittleEndian, r.Trail)
-	return entry
-}
-
 // DecodeReport copies what it needs of an entry.
 func DecodeReport(entry []byte) (Report, error) {
 	var h reportHeader

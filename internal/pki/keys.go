@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/reload"
+	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -63,7 +63,7 @@ type Keys struct {
 	files Files
 	// self is what a node's certificate must say. A client's has only the cluster.
 	self  Identity
-	value *reload.Value[material]
+	value *private.Reloader[material]
 }
 
 type material struct {
@@ -79,12 +79,12 @@ func Load(files Files, self Identity, logger *slog.Logger) (*Keys, error) {
 		return nil, nil
 	}
 	k := &Keys{files: files, self: self}
-	sources := []reload.File{{Path: files.CAFile}}
+	sources := []private.File{{Path: files.CAFile}}
 	if files.CertFile != "" {
-		sources = append(sources, reload.File{Path: files.CertFile}, reload.File{Path: files.KeyFile, Secret: true})
+		sources = append(sources, private.File{Path: files.CertFile}, private.File{Path: files.KeyFile, Secret: true})
 	}
 	var err error
-	if k.value, err = reload.New("the TLS files", logger, k.parse, sources...); err != nil {
+	if k.value, err = private.NewReloader("the TLS files", logger, k.parse, sources...); err != nil {
 		return nil, fmt.Errorf("tls: %w", err)
 	}
 	return k, nil

@@ -1,4 +1,4 @@
-// Package private keeps files and directories to their owner, whatever the umask.
+// Package private writes, reads and reloads files that only their owner may read, such as keys and tokens, whatever the umask.
 package private
 
 import (

@@ -59,7 +59,7 @@ func (l *Log) admit(step *Step) (frameHeader, Marker, error) {
 	l.mu.Lock()
 	h := frameHeader{state: step.State, start: l.index.end, epoch: l.epoch}
 	marker, floor := l.marker, l.segmentsStart()
-	if !l.writer.active.headed {
+	if !l.writer.active.hasState {
 		h.flags |= flagMarker
 	}
 	l.mu.Unlock()
@@ -181,7 +181,7 @@ func (l *Log) seal() error {
 // beginFrame applies all of a durable frame but its entries, and leaves the index ending at
 // h.start. Append and recovery share it, so that they cannot disagree. The caller holds mu.
 func (l *Log) beginFrame(f *file, h frameHeader, marker Marker) {
-	l.state, l.marker, f.headed = h.state, marker, true
+	l.state, l.marker, f.hasState = h.state, marker, true
 	switch {
 	case h.epoch != l.epoch || h.start < l.segmentsStart():
 		// The second case is a frame that supersedes entries whose segment has been trimmed.

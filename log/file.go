@@ -30,9 +30,9 @@ type file struct {
 	path string
 
 	// Guarded by Log.mu. The file's live entries run from the end of the file before it up to end.
-	// A segment is headed once it has restated the state and the marker.
-	end    ids.Position
-	headed bool
+	// hasState is set once a frame of the segment has recorded the Raft state and the marker.
+	end      ids.Position
+	hasState bool
 
 	// size belongs to whoever writes the file.
 	size int64

@@ -33,7 +33,7 @@ func Open(o Options) (*Log, error) {
 		err = r.loadTails(found[tailSuffix])
 	}
 	if err == nil {
-		err = r.settle(found)
+		err = r.finish(found)
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.closeFiles())
@@ -128,7 +128,7 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 	if continues {
 		return r.missing(w.active.number + 1)
 	}
-	if first := r.segments[0]; !first.headed {
+	if first := r.segments[0]; !first.hasState {
 		return damage(first.path, headerSize, "the oldest segment does not state the log's state")
 	}
 	return nil
@@ -194,7 +194,7 @@ func (r *recovery) apply(f *file, h frameHeader, body []byte) bool {
 		}
 		marker = Marker{Index: e.Index, Term: e.Term, Data: bytes.Clone(e.Data)}
 		offset, body = offset+recordSize(e.Data), body[recordSize(e.Data):]
-	} else if !f.headed {
+	} else if !f.hasState {
 		return false
 	}
 	if r.index.end == 0 {
@@ -242,8 +242,8 @@ func (r *recovery) loadTails(numbers []uint64) error {
 	}
 }
 
-// settle makes what was found durable, and clears away the rest.
-func (r *recovery) settle(found map[string][]uint64) error {
+// finish makes what was recovered durable, and removes the other files.
+func (r *recovery) finish(found map[string][]uint64) error {
 	// After a failed fdatasync the kernel may hold the frame's pages as clean although the disk
 	// lacks them. Only writing them again makes a sync mean something.
 	b := r.scanner.buffer.get(r.lastSize)

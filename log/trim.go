@@ -48,7 +48,7 @@ func (l *Log) dropThrough(through ids.Position) error {
 		first = l.tails[tails].end
 	}
 	// A segment may go only if the next restates the state and the marker.
-	for ; segments+1 < len(l.segments) && l.segments[segments+1].headed; segments++ {
+	for ; segments+1 < len(l.segments) && l.segments[segments+1].hasState; segments++ {
 		if end := l.segments[segments].end; end > start {
 			if end-1 > through {
 				break

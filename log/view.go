@@ -74,7 +74,7 @@ func recoverFront(o Options, numbers []uint64) (*recovery, error) {
 	if err != nil && (r.index.end == 0 || !errors.Is(err, disk.ErrLost)) {
 		return nil, errors.Join(err, r.closeFiles())
 	}
-	if i := slices.IndexFunc(r.segments, func(f *file) bool { return !f.headed }); i >= 0 {
+	if i := slices.IndexFunc(r.segments, func(f *file) bool { return !f.hasState }); i >= 0 {
 		r.segments[i].end = r.index.end
 	}
 	return r, nil

@@ -14,8 +14,8 @@ import (
 
 const maxDays = 3650
 
-// order is what "lockstep certs" is asked for.
-type order struct {
+// certsRequest holds the flags of "lockstep certs".
+type certsRequest struct {
 	dir, cluster string
 	names        map[pki.Role]*[]string
 	days         int
@@ -32,7 +32,7 @@ func certsCommand() *cobra.Command {
 			"  lockstep certs --dir certs --renew --member 1,2,3",
 		Args: cobra.NoArgs,
 	}
-	var o order
+	var o certsRequest
 	dir, flags := requiredFlag(command, "dir", "directory of the CA and the certificates"), command.Flags()
 	flags.StringVar(&o.cluster, "cluster", "", "the cluster's name (required for a new CA)")
 	o.names = map[pki.Role]*[]string{
@@ -44,13 +44,13 @@ func certsCommand() *cobra.Command {
 	flags.BoolVar(&o.renew, "renew", false, "replace certificates that exist, and keep their keys")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		o.dir = *dir
-		return o.fill(command.OutOrStdout())
+		return o.issue(command.OutOrStdout())
 	}
 	return command
 }
 
-// fill finds what mistakes it can before it writes anything.
-func (o order) fill(out io.Writer) error {
+// issue checks all that it can before it writes anything.
+func (o certsRequest) issue(out io.Writer) error {
 	holders, err := o.holders()
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func (o order) fill(out io.Writer) error {
 	return nil
 }
 
-func (o order) holders() (holders []pki.Identity, err error) {
+func (o certsRequest) holders() (holders []pki.Identity, err error) {
 	switch {
 	case o.dir == "":
 		return nil, errors.New("--dir is empty")
@@ -103,7 +103,7 @@ func (o order) holders() (holders []pki.Identity, err error) {
 	return holders, nil
 }
 
-func (o order) authority(out io.Writer, holders int) (*pki.Authority, error) {
+func (o certsRequest) authority(out io.Writer, holders int) (*pki.Authority, error) {
 	if pki.HasAuthority(o.dir) {
 		switch authority, err := pki.OpenAuthority(o.dir); {
 		case err != nil:

@@ -15,17 +15,17 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-// errShown ends a command well, that has written its own output.
-var errShown = errors.New("all is shown")
+// errAlreadyPrinted ends a command successfully when it has written its own output.
+var errAlreadyPrinted = errors.New("all is shown")
 
-// showingCommand is clientCommand for one that writes as it goes, or before it fails.
-func showingCommand(command *cobra.Command, do func(config client.Config, asJSON bool) error) *cobra.Command {
+// streamingCommand is clientCommand for one that writes as it goes, or before it fails.
+func streamingCommand(command *cobra.Command, do func(config client.Config, asJSON bool) error) *cobra.Command {
 	run := clientCommand(command, func(config client.Config) (any, string, error) {
 		asJSON, err := command.Flags().GetBool("json")
-		return nil, "", cmp.Or(err, do(config, asJSON), errShown)
+		return nil, "", cmp.Or(err, do(config, asJSON), errAlreadyPrinted)
 	}).RunE
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if err := run(command, args); !errors.Is(err, errShown) {
+		if err := run(command, args); !errors.Is(err, errAlreadyPrinted) {
 			return err
 		}
 		return nil
@@ -47,7 +47,7 @@ func configWatchCommand() *cobra.Command {
 	name := command.Flags().String("name", "", `what "config status" calls this watcher (default: the program and its process id)`)
 	count := command.Flags().Uint("count", 0, "exit after this many updates, the first included (default: never)")
 	cobra.CheckErr(errors.Join(command.RegisterFlagCompletionFunc("name", cobra.NoFileCompletions), command.RegisterFlagCompletionFunc("count", cobra.NoFileCompletions)))
-	return showingCommand(command, func(config client.Config, asJSON bool) error {
+	return streamingCommand(command, func(config client.Config, asJSON bool) error {
 		ctx := command.Context()
 		w, err := client.WatchConfig(ctx, config, client.WatchOptions{Name: *name}, command.Flags().Args()...)
 		if err != nil {
@@ -113,7 +113,7 @@ func configStatusCommand() *cobra.Command {
 	}
 	view := command.Flags().Bool("view", false, "list the watchers of the view instead")
 	check := command.Flags().Bool("check", false, "exit with 3 unless every member answers, and every watcher has accepted the latest version")
-	return showingCommand(command, func(config client.Config, asJSON bool) error {
+	return streamingCommand(command, func(config client.Config, asJSON bool) error {
 		topic := client.ConfigTopic
 		if *view {
 			topic = client.ViewTopic

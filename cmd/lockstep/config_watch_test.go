@@ -66,7 +66,7 @@ func TestConfigWatchAndStatusKeepUsersTextFromTheTerminal(t *testing.T) {
 	_, err = w.Receive(t.Context())
 	require.NoError(t, err)
 	w.Ack()
-	for err = errShown; err != nil; {
+	for err = errAlreadyPrinted; err != nil; {
 		_, err = lockstep(t, "config", "status", "--config", clients, "--check")
 		require.True(t, err == nil || exitStatus(err) == exitFinding, err)
 	}

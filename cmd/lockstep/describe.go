@@ -66,7 +66,7 @@ func (d description) String() string {
 		fmt.Fprintf(table, "Member:\t%d of cluster %q, incarnation %016x\n", d.Member, d.Cluster, d.Incarnation)
 	}
 	fmt.Fprintf(table, "Process:\t%d on %s (%s)\n", d.PID, d.Host, d.Build)
-	fmt.Fprintf(table, "Started:\t%s\nHeartbeat:\t%s\n", moment(d.Started), moment(d.Heartbeat))
+	fmt.Fprintf(table, "Started:\t%s\nHeartbeat:\t%s\n", formatTime(d.Started), formatTime(d.Heartbeat))
 	if d.Role != "" {
 		fmt.Fprintf(table, "At the heartbeat:\t%s in term %d; committed %d, applied %d", d.Role, d.Term, d.CommitPosition, d.AppliedPosition)
 		if d.State == cluster.RunRunning && d.Ready {
@@ -80,19 +80,19 @@ func (d description) String() string {
 		fmt.Fprintf(table, "Status page:\t%s\n", d.Page)
 	}
 	_ = table.Flush() // a Builder takes every write
-	listTroubles(&text, "errors", d.Errors)
-	listTroubles(&text, "warnings", d.Warnings)
+	listErrors(&text, "errors", d.Errors)
+	listErrors(&text, "warnings", d.Warnings)
 	return mark.Visible(text.String())
 }
 
-// listTroubles indents every line of a text, so that none can pass for the command's own.
-func listTroubles(to *strings.Builder, kind string, troubles []cluster.Trouble) {
+// listErrors indents every line of a text, so that none can pass for the command's own.
+func listErrors(to *strings.Builder, kind string, troubles []cluster.Trouble) {
 	if len(troubles) == 0 {
 		return
 	}
 	fmt.Fprintf(to, "\nLast %s, newest first:\n", kind)
 	for _, t := range troubles {
-		fmt.Fprintf(to, "  %s", moment(t.Last))
+		fmt.Fprintf(to, "  %s", formatTime(t.Last))
 		if t.Count > 1 {
 			fmt.Fprintf(to, ", %d times since %s", t.Count, t.First.Format(time.RFC3339))
 		}
@@ -100,6 +100,6 @@ func listTroubles(to *strings.Builder, kind string, troubles []cluster.Trouble) 
 	}
 }
 
-func moment(t time.Time) string {
+func formatTime(t time.Time) string {
 	return fmt.Sprintf("%s (%s)", t.Format(time.RFC3339), humanize.Time(t))
 }

@@ -18,7 +18,8 @@ const (
 		"6 if the credentials do not allow it, 1 for any other failure."
 )
 
-// finding is what a command was asked to look for, as opposed to its own failure.
+// finding is a fault that a command was asked to look for, such as a damaged file, as opposed to a failure of the command.
+// The two have different exit statuses.
 type finding struct{ error }
 
 func (f finding) Unwrap() error { return f.error }

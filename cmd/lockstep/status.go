@@ -68,7 +68,7 @@ func statusTable(status client.ClusterStatus) string {
 		fmt.Fprintf(&text, "%s, at position %d, was quarantined on %s: %q.\n", capitalized(plain.Printable(q.Call())), q.Position, q.Time.Format(time.DateOnly), q.Reason)
 	}
 	for _, m := range status.Members {
-		writeTrouble(&text, m, leader.SuspendedFor)
+		writeProblems(&text, m, leader.SuspendedFor)
 	}
 	for _, site := range status.Sites {
 		writeSite(&text, site, status.View.Cluster, time.Now())
@@ -76,8 +76,8 @@ func statusTable(status client.ClusterStatus) string {
 	return text.String()
 }
 
-// writeTrouble does not repeat the reason for a suspension.
-func writeTrouble(text *strings.Builder, m client.MemberStatus, suspendedFor string) {
+// writeProblems does not repeat the reason for a suspension.
+func writeProblems(text *strings.Builder, m client.MemberStatus, suspendedFor string) {
 	if m.Waiting != "" && m.Waiting != suspendedFor {
 		fmt.Fprintf(text, "Member %d: %s.\n", m.ID, plain.Printable(m.Waiting))
 	}

@@ -13,9 +13,9 @@ import (
 
 const (
 	maxKills = 1000
-	// runUp is how many orders are sent between finding the leader and killing it: enough to have some
+	// ordersBeforeKill is how many orders are sent between finding the leader and killing it: enough to have some
 	// at every stage of the pipeline, and too few to leave time for another election.
-	runUp = 100_000
+	ordersBeforeKill = 100_000
 )
 
 func runCommand() *cobra.Command {
@@ -95,7 +95,7 @@ func (d drill) sendAndKill(ctx context.Context, s *feed.Sender, nodes *localclus
 	sent := 0
 	for kill := 1; kill <= d.kills; kill++ {
 		killAt := killRow(kill, d.kills, len(d.orders))
-		aimAt := max(sent, killAt-runUp)
+		aimAt := max(sent, killAt-ordersBeforeKill)
 		if err := s.Send(ctx, d.orders[sent:aimAt]); err != nil {
 			return err
 		}

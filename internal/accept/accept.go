@@ -12,7 +12,7 @@ import (
 // pause keeps a process that is out of file descriptors from spinning, and from flooding its log.
 const pause = 250 * time.Millisecond
 
-// Loop passes each new connection to handle until the listener is closed. It outlasts other errors.
+// Loop passes each new connection to handle until the listener is closed. After any other error it pauses, and goes on.
 func Loop(ctx context.Context, listener net.Listener, logger *slog.Logger, handle func(net.Conn)) {
 	for {
 		conn, err := listener.Accept()

@@ -53,17 +53,17 @@ func unwrap(conn net.Conn) net.Conn {
 // Sparing returns a listener that hangs up on the connections that the process cannot afford. One
 // goroutine may call its Accept.
 func Sparing(listener net.Listener, rank Rank, logger *slog.Logger) net.Listener {
-	return &sparing{Listener: listener, rank: rank, logger: logger}
+	return &guardedListener{Listener: listener, rank: rank, logger: logger}
 }
 
-type sparing struct {
+type guardedListener struct {
 	net.Listener
 	rank     Rank
 	logger   *slog.Logger
 	warnedAt time.Time
 }
 
-func (l *sparing) Accept() (net.Conn, error) {
+func (l *guardedListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
 		if err != nil || Affordable(conn, l.rank) {

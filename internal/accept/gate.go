@@ -25,17 +25,17 @@ const (
 	answeredGrace   = time.Second
 )
 
-var errTooTalkative = errors.New("too many bytes came before authentication")
+var errTooManyBytes = errors.New("too many bytes came before authentication")
 
 // Gate bounds a port's strangers: the connections that have not yet said who they are.
 //
 // Always refusing the newcomer would let idle strangers lock everybody out. Always dropping the oldest
-// would let nobody in an honest crowd finish. So a newcomer takes the place of one that dawdles, or else
+// would let nobody in an honest crowd finish. So a newcomer takes the place of one that is too slow, or else
 // of one from a source that holds far more places than its own, and otherwise is refused.
 type Gate struct {
-	limit   int
-	fitting sync.Once
-	// busy is said, in the clear, to whoever is refused or dropped before any other answer.
+	limit     int
+	limitOnce sync.Once
+	// busy is sent, unencrypted, to a connection that is refused or evicted before it has had any other answer.
 	busy  []byte
 	epoch time.Time
 	// turns bounds the handshakes that compute at once, so that a crowd leaves CPU for Raft and sessions.
@@ -61,77 +61,79 @@ func NewGate(limit int, busy []byte) *Gate {
 // Enter returns nil if it has refused and closed the connection. Otherwise the caller must call Leave.
 func (g *Gate) Enter(conn net.Conn) *Stranger {
 	s := &Stranger{Conn: conn, gate: g, source: sourceOf(conn.RemoteAddr())}
-	g.fitting.Do(func() {
+	g.limitOnce.Do(func() {
 		// Strangers must fill the gate, which can drop them, before they use up the process's descriptors.
 		if _, descriptors, known := descriptor(conn); known {
 			g.limit = int(min(int64(g.limit), max(descriptors/8, 1)))
 		}
 	})
 	_ = conn.SetDeadline(time.Now().Add(Timeout)) // if it is closed, its first read says so
-	loser := g.seat(s)
-	if loser == s {
+	evicted := g.admit(s)
+	if evicted == s {
 		// Many of those inside may only be waiting for this goroutine's core.
 		runtime.Gosched()
-		loser = g.seat(s)
+		evicted = g.admit(s)
 	}
-	if loser != nil {
+	if evicted != nil {
 		// Nothing has been written to it, so this write does not block.
-		if loser.spoken.CompareAndSwap(false, true) {
-			_, _ = loser.Conn.Write(g.busy)
+		if evicted.answered.CompareAndSwap(false, true) {
+			_, _ = evicted.Conn.Write(g.busy)
 		}
-		_ = loser.Close()
+		_ = evicted.Close()
 	}
-	if loser == s {
+	if evicted == s {
 		return nil
 	}
-	s.Displaced = loser != nil
+	s.Displaced = evicted != nil
 	return s
 }
 
-// seat returns who has to go, if anyone.
-func (g *Gate) seat(s *Stranger) (loser *Stranger) {
+// admit returns the connection that must be closed, if any: one that was evicted, or s itself if it is refused.
+func (g *Gate) admit(s *Stranger) (evicted *Stranger) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.strangers) >= g.limit {
-		loser = g.dawdler()
-		if loser == nil {
-			loser = g.hog(s.source)
+		evicted = g.mostOverdue()
+		if evicted == nil {
+			evicted = g.newestOfBusiestSource(s.source)
 		}
-		if loser == nil {
+		if evicted == nil {
 			return s
 		}
-		g.remove(loser)
+		g.remove(evicted)
 	}
 	g.strangers = append(g.strangers, s)
 	g.sources[s.source]++
-	return loser
+	return evicted
 }
 
-func (g *Gate) dawdler() (worst *Stranger) {
+// mostOverdue returns the connection that is furthest past its grace time, or nil if none is past it.
+func (g *Gate) mostOverdue() (slowest *Stranger) {
 	now, most := time.Since(g.epoch), time.Duration(0)
 	for _, s := range g.strangers {
 		grace := unansweredGrace
-		if s.spoken.Load() {
+		if s.answered.Load() {
 			grace = answeredGrace
 		}
 		if from := time.Duration(s.waitingFrom.Load()); from != 0 && now-from-grace > most {
-			worst, most = s, now-from-grace
+			slowest, most = s, now-from-grace
 		}
 	}
-	return worst
+	return slowest
 }
 
-// hog picks the newest of its source, so that the oldest of an honest crowd still finish.
-func (g *Gate) hog(newcomer netip.Prefix) *Stranger {
-	heaviest, most := newcomer, 2*g.sources[newcomer]+1
+// newestOfBusiestSource returns a connection of a source that holds over twice as many places as the newcomer's, or nil.
+// It picks the newest, so that when many honest clients share an address, the oldest still finish.
+func (g *Gate) newestOfBusiestSource(newcomer netip.Prefix) *Stranger {
+	busiest, most := newcomer, 2*g.sources[newcomer]+1
 	for source, count := range g.sources {
 		if count > most {
-			heaviest, most = source, count
+			busiest, most = source, count
 		}
 	}
-	if heaviest != newcomer {
+	if busiest != newcomer {
 		for _, s := range slices.Backward(g.strangers) {
-			if s.source == heaviest {
+			if s.source == busiest {
 				return s
 			}
 		}
@@ -167,9 +169,9 @@ type Stranger struct {
 	// Displaced is set if another was dropped to make room for it.
 	Displaced bool
 
-	gate   *Gate
-	source netip.Prefix
-	spoken atomic.Bool
+	gate     *Gate
+	source   netip.Prefix
+	answered atomic.Bool
 	// waitingFrom is set during a read, to the time since the epoch less what earlier reads waited. Time
 	// that the node itself takes is not held against a stranger.
 	waitingFrom atomic.Int64
@@ -185,7 +187,7 @@ func (s *Stranger) Read(p []byte) (int, error) {
 	}
 	s.endTurn()
 	if s.read >= maxBytes {
-		return 0, errTooTalkative
+		return 0, errTooManyBytes
 	}
 	from := time.Since(s.gate.epoch) - s.waited
 	s.waitingFrom.Store(int64(from))
@@ -202,7 +204,7 @@ func (s *Stranger) Read(p []byte) (int, error) {
 func (s *Stranger) Write(p []byte) (int, error) {
 	if !s.left {
 		s.endTurn()
-		s.spoken.Store(true)
+		s.answered.Store(true)
 	}
 	return s.Conn.Write(p)
 }

@@ -119,7 +119,7 @@ func TestOnlyAStrangersTimeAndBytesAreBounded(t *testing.T) {
 			_, err := io.CopyN(io.Discard, v.Stranger, 2*maxBytes)
 			return err
 		}
-		assert.ErrorIs(t, flood(talkative), errTooTalkative)
+		assert.ErrorIs(t, flood(talkative), errTooManyBytes)
 		start := time.Now()
 		_, err := silent.Read(make([]byte, 1))
 		require.Error(t, err)

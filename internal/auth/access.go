@@ -103,8 +103,8 @@ func (r *rules) isRevoked(certificate *x509.Certificate) bool {
 	return slices.ContainsFunc(r.revoked, func(serial *big.Int) bool { return serial.Cmp(certificate.SerialNumber) == 0 })
 }
 
-// identify wants every credential that was shown to be good, and to say the same. So two never add up
-// to more than either.
+// identify requires every credential that was presented to be valid, and all to name the same principal. So two credentials
+// together never grant more than either does alone.
 func (r *rules) identify(cluster string, c Credentials) (Principal, error) {
 	var named []Principal
 	if c.Certificate != nil {
@@ -133,7 +133,7 @@ func (r *rules) identify(cluster string, c Credentials) (Principal, error) {
 	return named[0], nil
 }
 
-// holder takes the same time wherever the token is in the list, and however near it comes to another.
+// holder looks a token up in constant time, so that timing reveals neither its place in the list nor a partial match.
 func (r *rules) holder(token Secret) (Principal, error) {
 	if len(token) < MinTokenBytes {
 		return Principal{}, fmt.Errorf("a token has at least %d bytes", MinTokenBytes)

@@ -114,7 +114,7 @@ func (a Action) forAdmins() bool {
 	return a != Session && a != Query && a != Subscribe && a != Status && a != Locate && a != ReadConfig
 }
 
-// Request is a principal's wish.
+// Request is what a principal asks to do.
 type Request struct {
 	Principal Principal
 	Action    Action

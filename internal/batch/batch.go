@@ -27,13 +27,14 @@ type Batch struct {
 	Connects []Connect
 	Runs     []Run
 	Ends     []End
-	// Confirmed speaks of earlier entries. Every replica holds its own output against it.
+	// Confirmed records the confirmed digests of earlier entries. Every replica checks its own output against it.
 	Confirmed confirm.Record
 	// Version1 marks a batch of the first format. It has no record; a Checkpoint had the members log reports instead.
 	Version1, Checkpoint bool
 }
 
-// CallsNoHook reports whether the batch has images taken of just the state that its record confirms.
+// CallsNoHook reports whether the batch must call no hook, not even a timer's. Such a batch has images taken, and they must
+// hold exactly the state that its record confirms.
 func (b *Batch) CallsNoHook() bool { return !b.Version1 && b.Action.TakesImages() }
 
 // Reset empties the batch and keeps its memory.
@@ -120,7 +121,7 @@ type Connect struct {
 // Run is messages of one session, perhaps none, and its ack of replies.
 type Run struct {
 	Session ids.Session
-	// Epoch counts the session's connects. A run or an end from before the latest is void.
+	// Epoch counts the session's connects. A run or an end from before the latest is ignored.
 	Epoch    uint64
 	Received uint64
 	Messages run.Run

@@ -41,7 +41,7 @@ type Quarantine struct {
 	Time   time.Time `json:"time"`
 }
 
-// Same reports whether two are for one call.
+// Same reports whether two orders are for the same call.
 func (q Quarantine) Same(other Quarantine) bool {
 	return q.Position == other.Position && q.Session == other.Session && q.Message == other.Message && q.Index == other.Index
 }
@@ -51,7 +51,7 @@ func (q Quarantine) Covers(other Quarantine) bool {
 	return q.Same(other) || (other.Hook == HookTerm && q.Skips(HookTerm, ids.Call{Entry: other.Position}, other.AppVersion))
 }
 
-// Skips is for any hook but OnSessionMessage.
+// Skips reports whether this order skips a call of a hook other than OnSessionMessage.
 func (q *Quarantine) Skips(hook string, call ids.Call, appVersion uint32) bool {
 	if hook == HookTerm {
 		return q.Hook == hook && q.Position <= call.Entry && q.AppVersion == appVersion

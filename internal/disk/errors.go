@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// The kinds of trouble with storage. Each has its own next step, which package cluster adds to the message.
+// The kinds of storage error. Each has its own next step, which package cluster adds to the message.
 var (
 	// ErrLost means that the member lacks something that it once had, and that starting again will not help.
 	ErrLost = errors.New("stored data is lost")
@@ -15,21 +15,25 @@ var (
 	ErrNewer = errors.New("the format is newer than this build")
 )
 
-// kinded adds a kind to an error, and nothing to its text.
-type kinded struct {
+// errorWithKind adds a kind to an error, and nothing to its text.
+type errorWithKind struct {
 	error
 	kind error
 }
 
-func (e kinded) Unwrap() []error { return []error{e.error, e.kind} }
+func (e errorWithKind) Unwrap() []error { return []error{e.error, e.kind} }
 
 // Lostf formats an error of the kind ErrLost.
-func Lostf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), ErrLost} }
+func Lostf(format string, args ...any) error {
+	return errorWithKind{fmt.Errorf(format, args...), ErrLost}
+}
 
 // Failedf formats an error of the kind ErrFailed.
-func Failedf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), ErrFailed} }
+func Failedf(format string, args ...any) error {
+	return errorWithKind{fmt.Errorf(format, args...), ErrFailed}
+}
 
 // Newer is the error for something in a format that this build does not read.
 func Newer(what string, version, known int) error {
-	return kinded{fmt.Errorf("%s has format version %d, and this build reads version %d", what, version, known), ErrNewer}
+	return errorWithKind{fmt.Errorf("%s has format version %d, and this build reads version %d", what, version, known), ErrNewer}
 }

@@ -20,8 +20,8 @@ const (
 	MaxRefusals = 1000
 	// maxReasonBytes bounds what is kept of a service's error.
 	maxReasonBytes = 1024
-	// restoreLeap is more requests than a cluster decides in its life.
-	restoreLeap = 1_000_000_000
+	// restoreGap is more requests than a cluster decides in its life.
+	restoreGap = 1_000_000_000
 	// restoreSpread keeps the counts exact in a JSON reader's float64 through 500 restores on end.
 	restoreSpread = 1 << 44
 )
@@ -96,10 +96,10 @@ func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, bat
 }
 
 // Restored returns the state with which a restored cluster goes on. A request that began in the lost part of the
-// history must not pass for one that begins now, nor a version from there for a new one. So both counts leap beyond
-// any that that reached, and further by a random draw, away from those of other restores of the same backup.
+// history must not pass for one that begins now, nor a version from there for a new one. So both counts jump past
+// any that the lost part can have reached. A random amount is added, to keep apart two restores of the same backup.
 func (s *State) Restored(draw uint64) *State {
-	next, leap := new(*s), restoreLeap+draw%restoreSpread
+	next, leap := new(*s), restoreGap+draw%restoreSpread
 	next.Version += leap
 	next.Decided += leap
 	next.Forgotten = next.Decided

@@ -57,7 +57,7 @@ func (c *Conn) Gather(write func(io.Writer) error) error {
 // records is the socket as crypto/tls sees it.
 type records struct {
 	net.Conn
-	heard bool
+	sawFirstByte bool
 
 	// mu is needed because reading writes too: an alert, or the answer to a key update.
 	mu       sync.Mutex

@@ -24,7 +24,7 @@ func LooksLikeTLS(first byte) bool { return first == recordHandshake || first ==
 
 // NotTLS is the error of a handshake with an end that speaks in the clear.
 type NotTLS struct {
-	// Said is all that it says, from the first byte.
+	// Said reads everything that the other end sends, from its first byte.
 	Said io.Reader
 }
 
@@ -52,7 +52,7 @@ func (k *Keys) Connect(raw net.Conn, member ids.Member) (*Conn, error) {
 		return nil
 	}
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &m.own, nil }
-	return k.shake(raw, tls.Client, config)
+	return k.handshake(raw, tls.Client, config)
 }
 
 // Accept runs a handshake with a stranger, who has then proved to hold the key of its certificate, if
@@ -62,10 +62,10 @@ func (k *Keys) Accept(raw net.Conn) (*Conn, error) {
 	config := baseConfig()
 	config.ClientAuth = tls.RequestClientCert
 	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &k.value.Get().own, nil }
-	return k.shake(raw, tls.Server, config)
+	return k.handshake(raw, tls.Server, config)
 }
 
-func (k *Keys) shake(raw net.Conn, end func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (*Conn, error) {
+func (k *Keys) handshake(raw net.Conn, end func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (*Conn, error) {
 	c := &Conn{Conn: raw, keys: k, records: records{Conn: raw}}
 	c.tls = end(&c.records, config)
 	if err := c.tls.Handshake(); err != nil {
@@ -118,8 +118,8 @@ func (c *Conn) VerifyClient() (*x509.Certificate, error) {
 // Read looks at the first byte that comes, before crypto/tls swallows it.
 func (r *records) Read(p []byte) (int, error) {
 	n, err := r.Conn.Read(p)
-	if !r.heard && n > 0 {
-		r.heard = true
+	if !r.sawFirstByte && n > 0 {
+		r.sawFirstByte = true
 		if !LooksLikeTLS(p[0]) {
 			return 0, &NotTLS{Said: io.MultiReader(bytes.NewReader(slices.Clone(p[:n])), r.Conn)}
 		}

@@ -51,7 +51,7 @@ func LoadWithEnvironment(path, prefix string, into any, validate func() error) e
 			return fmt.Errorf("no config file was given, and no %s variable is set", path)
 		}
 	}
-	return l.blame(path, validate())
+	return l.locate(path, validate())
 }
 
 // setting is a scalar or a list.

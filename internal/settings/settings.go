@@ -52,7 +52,7 @@ func Load(path string, into any, validate func() error) error {
 	if err := l.readFile(path, into); err != nil {
 		return err
 	}
-	return l.blame(path, validate())
+	return l.locate(path, validate())
 }
 
 func (l *loader) readFile(path string, into any) error {
@@ -60,11 +60,11 @@ func (l *loader) readFile(path string, into any) error {
 	if err != nil {
 		return err
 	}
-	return l.blame(path, l.decode(root, reflect.ValueOf(into).Elem(), ""))
+	return l.locate(path, l.decode(root, reflect.ValueOf(into).Elem(), ""))
 }
 
-// blame names the source of a fault. A key that is missing is blamed on the nearest that holds it.
-func (l *loader) blame(path string, err error) error {
+// locate adds to an error the line or the variable that set the bad value. For a missing key, it gives the nearest enclosing one.
+func (l *loader) locate(path string, err error) error {
 	if bad, ok := errors.AsType[*Error](err); ok {
 		for key := bad.Key; key != ""; key = key[:max(strings.LastIndexAny(key, ".["), 0)] {
 			if variable, found := l.variables[key]; found {

@@ -53,7 +53,7 @@ func OpenPebble(fs vfs.FS, dir string, o *pebble.Options, failure *Failure, logg
 			db, err = nil, failed
 		}
 	}()
-	o.FS, o.Logger = quietFS{fs, failure}, pebbleLogger{logger.With("component", "pebble")}
+	o.FS, o.Logger = failStopFS{fs, failure}, pebbleLogger{logger.With("component", "pebble")}
 	o.FormatMajorVersion, o.DisableTableStats = pebbleFormat, true
 	o.EventListener = &pebble.EventListener{
 		// By default this one panics, on any of Pebble's goroutines. Whatever met the damage fails as well.

@@ -2,7 +2,7 @@
 // data and the catalog of images. It also keeps a second process off the data directory.
 //
 // The records are kept twice, in Pebble and in one checksummed file. Pebble takes damage at the end of its
-// WAL or MANIFEST for a torn write, and drops records without a word; and a member cannot do without
+// WAL or MANIFEST for a torn write, and silently drops records; and a member cannot do without
 // these. So each copy is checked whole at the start, and a bad one is made again from the other.
 package store
 

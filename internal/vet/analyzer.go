@@ -16,11 +16,11 @@ var Analyzer = &analysis.Analyzer{
 	Name:      "lockstep",
 	Doc:       "report code that a ClusteredService's hooks reach and that may differ between replicas",
 	Run:       analyze,
-	FactTypes: []analysis.Fact{new(knowledge)},
+	FactTypes: []analysis.Fact{new(summaryFact)},
 }
 
-// knowledge covers a package and all that it depends on, since a package's facts reach only its direct importers.
-type knowledge struct {
+// summaryFact covers a package and all that it depends on, since a package's facts reach only its direct importers.
+type summaryFact struct {
 	Packages map[string]encodedSummary
 	Reported map[string]bool
 }
@@ -31,7 +31,7 @@ type encodedSummary struct {
 	Services bool
 }
 
-func (*knowledge) AFact() {}
+func (*summaryFact) AFact() {}
 
 func analyze(pass *analysis.Pass) (any, error) {
 	path := pass.Pkg.Path()
@@ -39,9 +39,9 @@ func analyze(pass *analysis.Pass) (any, error) {
 	if !inModule && path != "command-line-arguments" || !hasSummary(path) {
 		return nil, nil
 	}
-	known := &knowledge{map[string]encodedSummary{}, map[string]bool{}}
+	known := &summaryFact{map[string]encodedSummary{}, map[string]bool{}}
 	for _, imported := range pass.Pkg.Imports() {
-		if fact := new(knowledge); pass.ImportPackageFact(imported, fact) {
+		if fact := new(summaryFact); pass.ImportPackageFact(imported, fact) {
 			maps.Copy(known.Packages, fact.Packages)
 			maps.Copy(known.Reported, fact.Reported)
 		}
@@ -76,7 +76,7 @@ func analyze(pass *analysis.Pass) (any, error) {
 	return nil, nil
 }
 
-func (k *knowledge) check() ([]Finding, error) {
+func (k *summaryFact) check() ([]Finding, error) {
 	var own []string
 	services := false
 	for _, path := range slices.Sorted(maps.Keys(k.Packages)) {

@@ -11,7 +11,7 @@ const (
 	lastRetry  = 30 * time.Second
 )
 
-// Standing is how a watcher stands to the last push.
+// Standing says whether a watcher has accepted the last push, has rejected it, or has yet to answer.
 type Standing string
 
 // The standings.
@@ -27,7 +27,7 @@ type Progress struct {
 	// Version is the last that it has accepted, and Pushed the last that it was sent.
 	Version uint64 `json:"version"`
 	Pushed  uint64 `json:"pushed"`
-	// Retries counts the pushes in a row that were replaced for want of a verdict.
+	// Retries counts the pushes in a row that were replaced because no verdict came.
 	Retries int `json:"retries,omitempty"`
 	// Rejected is the version of its last nack, and Reason the watcher's own text. An ack clears both.
 	Rejected uint64 `json:"rejected,omitempty"`
@@ -111,11 +111,11 @@ func (f *Feed) Next(current *State, now time.Time) (Push, bool) {
 // Names is what the watcher wants. The caller must not change it.
 func (f *Feed) Names() []string { return f.want.Names }
 
-// Progress describes the watcher. It is pending as soon as the state has news for it, even before the push.
+// Progress describes the watcher. It is pending as soon as a value that it watches has changed, even before the push.
 func (f *Feed) Progress(current *State) Progress {
 	p := f.progress
 	switch {
-	case f.asked || f.awaited || f.nonce == 0 || f.hasNews(current):
+	case f.asked || f.awaited || f.nonce == 0 || f.hasChanges(current):
 		p.Standing = Pending
 	case p.Standing != Rejected:
 		p.Standing = Accepted
@@ -123,7 +123,7 @@ func (f *Feed) Progress(current *State) Progress {
 	return p
 }
 
-func (f *Feed) hasNews(current *State) bool {
+func (f *Feed) hasChanges(current *State) bool {
 	if current == f.sent.state || f.Behind(current) {
 		return false
 	}

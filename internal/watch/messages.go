@@ -99,7 +99,7 @@ func CheckNames(names []string) error {
 	return nil
 }
 
-// CheckLabel allows none.
+// CheckLabel refuses what cannot name a watcher. It allows the empty name.
 func CheckLabel(label string) error {
 	if !plain.Text(label, MaxLabelBytes) {
 		return fmt.Errorf("a watcher's name is UTF-8 without control characters, of %d bytes at most", MaxLabelBytes)

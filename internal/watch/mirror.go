@@ -41,8 +41,8 @@ type Mirror struct {
 	// held is the last push, and nonce is that to answer it with, or 0.
 	held  selection
 	nonce uint64
-	// due is set if the application has yet to be offered held. owed makes the next push due, even if it has no news.
-	due, owed bool
+	// due is set if the application has yet to be offered held. forced makes the next push due, even if it has no news.
+	due, forced bool
 
 	// offered is what the application took last, and verdict what it said, unless it is still judging.
 	offered, accepted selection
@@ -53,7 +53,7 @@ type Mirror struct {
 // Ask changes what is watched, or repeats it. The application is offered the answer, and nothing from before it.
 // Send Want next.
 func (m *Mirror) Ask(names []string) {
-	m.want.Names, m.due, m.owed, m.nonce = names, false, true, 0
+	m.want.Names, m.due, m.forced, m.nonce = names, false, true, 0
 	m.want.Request++
 }
 
@@ -64,8 +64,8 @@ func (m *Mirror) Want() Want {
 	return m.want
 }
 
-// Owe has the next push offered even if it has no news.
-func (m *Mirror) Owe() { m.owed = true }
+// Owe makes Take offer the next push to the application even if nothing has changed.
+func (m *Mirror) Owe() { m.forced = true }
 
 // Warm reports whether the last Want has been answered.
 func (m *Mirror) Warm() bool { return !m.fresh }
@@ -86,7 +86,7 @@ func (m *Mirror) Push(p Push) (_ Verdict, send bool, _ error) {
 	m.held = NewState(p.Version, values).pick(m.want.Names)
 	m.want.After, m.nonce, m.fresh, m.arriving = p.Version, p.Nonce, false, nil
 	changed, gone := m.held.since(m.offered)
-	m.due = m.owed || len(changed)+len(gone) > 0
+	m.due = m.forced || len(changed)+len(gone) > 0
 	if m.due {
 		return Verdict{}, false, nil
 	}
@@ -128,7 +128,7 @@ func (m *Mirror) Take() (Update, bool) {
 	if !m.due || m.judging {
 		return Update{}, false
 	}
-	m.offered, m.judging, m.due, m.owed = m.held, true, false, false
+	m.offered, m.judging, m.due, m.forced = m.held, true, false, false
 	u := Update{Version: m.held.version(), Values: m.held.values(), Absent: slices.Clone(m.held.absent)}
 	changed, gone := m.held.since(m.accepted)
 	for _, v := range changed {

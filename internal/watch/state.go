@@ -13,7 +13,7 @@ const itemBytes = 32
 // Value is one named thing. It is shared, and never changed.
 type Value = liveconfig.Value
 
-func alike(a, b *Value) bool {
+func sameValue(a, b *Value) bool {
 	return a == b || (a.Version == b.Version && a.Text == b.Text)
 }
 
@@ -121,7 +121,7 @@ func (s selection) since(old selection) (changed []*Value, gone []string) {
 		if was != nil {
 			kept++
 		}
-		if was == nil || !alike(was, v) {
+		if was == nil || !sameValue(was, v) {
 			changed = append(changed, v)
 		}
 	}

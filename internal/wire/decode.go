@@ -110,7 +110,7 @@ func (f Frame) Connect() (Connect, error) {
 	return c, nil
 }
 
-// CheckSessionName allows none.
+// CheckSessionName refuses what cannot name a session. It allows the empty name.
 func CheckSessionName(name string) error {
 	if !plain.Text(name, batch.MaxNameBytes) {
 		return fmt.Errorf("a session's name is UTF-8 without control characters, of %d bytes at most", batch.MaxNameBytes)

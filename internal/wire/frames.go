@@ -55,7 +55,7 @@ type Connect struct {
 	// FirstReply is the first that the connection is to carry, or 0 for the oldest that is kept.
 	FirstReply uint64
 	Timeouts   batch.Timeouts
-	// Seen is where the last that this client was told came from, or zero.
+	// Seen names the entry behind the latest output that this client has received, or is zero.
 	Seen Seen
 }
 

@@ -27,7 +27,7 @@ type WatchersPage struct {
 type Watcher struct {
 	// ID counts the node's watchers as they connect.
 	ID uint64 `json:"id"`
-	// Name is the watcher's own word, and Principal the node's.
+	// Name is what the watcher calls itself, and Principal is who the node authenticated it as.
 	Name      string    `json:"name"`
 	Principal string    `json:"principal"`
 	Address   string    `json:"address"`

@@ -71,7 +71,7 @@ func (n *node) start() error {
 		defer close(ended)
 		_ = cmd.Wait()
 		if !killed.Load() || cmd.ProcessState.Exited() {
-			n.fail(fmt.Errorf("node %d ended by itself (%s)%s", n.id, cmd.ProcessState, n.lastWords()))
+			n.fail(fmt.Errorf("node %d ended by itself (%s)%s", n.id, cmd.ProcessState, n.outputTail()))
 		}
 	}()
 	n.kill = func() {
@@ -82,7 +82,7 @@ func (n *node) start() error {
 	return nil
 }
 
-func (n *node) lastWords() string {
+func (n *node) outputTail() string {
 	output, err := os.ReadFile(n.output)
 	if err != nil {
 		return fmt.Sprintf(", and its output is lost: %v", err)

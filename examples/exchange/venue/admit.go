@@ -25,7 +25,7 @@ func (v *Venue) enter(from Session, a *account, o *trading.Order) trading.Reason
 		return trading.BookFull
 	}
 	t := taker{Order: *o, session: from, account: a, instrument: in}
-	if reason := t.objection(book.None); reason != trading.NoReason {
+	if reason := t.rejectReason(book.None); reason != trading.NoReason {
 		return reason
 	}
 	if o.TimeInForce == trading.GTT {
@@ -62,7 +62,7 @@ func (v *Venue) amend(from Session, a *account, o *trading.Order) trading.Reason
 		o.TimeInForce, o.Expiry, o.Type, o.SelfTrade = trading.Day, old.Terms.expiry, old.Terms.kind, old.Terms.selfTrade
 		o.CancelOnDisconnect = old.Terms.group.cancelOnDisconnect
 		t := taker{Order: *o, session: from, account: a, instrument: in}
-		if reason := t.objection(r); reason != trading.NoReason {
+		if reason := t.rejectReason(r); reason != trading.NoReason {
 			return reason
 		}
 		v.tell(old.Terms.group, from, t.report(trading.Modified, trading.NoReason))
@@ -72,11 +72,11 @@ func (v *Venue) amend(from Session, a *account, o *trading.Order) trading.Reason
 	return trading.NoReason
 }
 
-// objection checks an order against the book and its account as they would be without the order that it replaces.
+// rejectReason checks an order against the book and its account as they would be without the order that it replaces.
 //
 // A limit order needs the funds for all of it at its own price. A market buy has no price, so it needs
 // what the offers that it would take now cost.
-func (t *taker) objection(replaced book.Ref) trading.Reason {
+func (t *taker) rejectReason(replaced book.Ref) trading.Reason {
 	if reason := t.control(); reason != trading.NoReason {
 		return reason
 	}

@@ -12,15 +12,15 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
-// quietFS keeps failed writes from Pebble, which answers some by panicking on a goroutine of its own, and
+// failStopFS hides failed writes from Pebble, which answers some by panicking on a goroutine of its own, and
 // others by trying again for ever. The first is kept as the failure. From then on every change seems
 // to work and none is made, so the disk stays as a crash would have left it.
-type quietFS struct {
+type failStopFS struct {
 	vfs.FS
 	failure *Failure
 }
 
-func (q quietFS) change(path string, do func() error) {
+func (q failStopFS) change(path string, do func() error) {
 	if q.failure.Err() != nil {
 		return
 	}
@@ -29,19 +29,19 @@ func (q quietFS) change(path string, do func() error) {
 	}
 }
 
-func (q quietFS) open(path string, do func() (vfs.File, error)) (vfs.File, error) {
+func (q failStopFS) open(path string, do func() (vfs.File, error)) (vfs.File, error) {
 	var f vfs.File
 	q.change(path, func() (err error) { f, err = do(); return err })
 	if f == nil {
 		f = disk.Nowhere()
 	}
-	return quietFile{f, q, path}, nil
+	return failStopFile{f, q, path}, nil
 }
 
 // Create also puts the steps of a change of manifest in order. Pebble makes the manifest, makes a marker that
 // names it and removes the old marker, with one sync of the directory after all three. A power cut before
 // that may keep any of them, and leave a marker without its manifest, or no marker at all.
-func (q quietFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+func (q failStopFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
 	if strings.HasPrefix(q.PathBase(name), "marker.") {
 		syncDir := func() error { return disk.SyncDir(q.FS, q.PathDir(name)) }
 		q.change(name, syncDir)
@@ -50,15 +50,15 @@ func (q quietFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) 
 	return q.open(name, func() (vfs.File, error) { return q.FS.Create(name, c) })
 }
 
-func (q quietFS) OpenDir(name string) (vfs.File, error) {
+func (q failStopFS) OpenDir(name string) (vfs.File, error) {
 	return q.open(name, func() (vfs.File, error) { return q.FS.OpenDir(name) })
 }
 
-func (q quietFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
+func (q failStopFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
 	return q.open(to, func() (vfs.File, error) { return q.FS.ReuseForWrite(from, to, c) })
 }
 
-func (q quietFS) Remove(name string) error {
+func (q failStopFS) Remove(name string) error {
 	q.change(name, func() error {
 		if err := q.FS.Remove(name); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -68,19 +68,19 @@ func (q quietFS) Remove(name string) error {
 	return nil
 }
 
-func (q quietFS) Rename(from, to string) error {
+func (q failStopFS) Rename(from, to string) error {
 	q.change(to, func() error { return q.FS.Rename(from, to) })
 	return nil
 }
 
-func (q quietFS) MkdirAll(dir string, perm os.FileMode) error {
+func (q failStopFS) MkdirAll(dir string, perm os.FileMode) error {
 	q.change(dir, func() error { return q.FS.MkdirAll(dir, perm) })
 	return nil
 }
 
 // List is the one read that Open makes after it has begun to compact. If Open failed then, it would free what the
 // compaction uses, which would panic. A wrong answer does no harm, since nothing is changed after a failure.
-func (q quietFS) List(dir string) ([]string, error) {
+func (q failStopFS) List(dir string) ([]string, error) {
 	names, err := q.FS.List(dir)
 	if err != nil {
 		q.failure.Set(disk.Failedf("listing %s: %w", dir, err))
@@ -89,35 +89,35 @@ func (q quietFS) List(dir string) ([]string, error) {
 }
 
 // Lock leaves locking to the store, which holds the directory even while it replaces its database.
-func (quietFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+func (failStopFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
-type quietFile struct {
+type failStopFile struct {
 	vfs.File
-	fs   quietFS
+	fs   failStopFS
 	path string
 }
 
-func (f quietFile) Write(p []byte) (int, error) {
+func (f failStopFile) Write(p []byte) (int, error) {
 	f.fs.change(f.path, func() error { _, err := f.File.Write(p); return err })
 	return len(p), nil
 }
 
-func (f quietFile) Sync() error {
+func (f failStopFile) Sync() error {
 	f.fs.change(f.path, f.File.Sync)
 	return nil
 }
 
-func (f quietFile) SyncData() error {
+func (f failStopFile) SyncData() error {
 	f.fs.change(f.path, f.File.SyncData)
 	return nil
 }
 
-func (f quietFile) SyncTo(length int64) (full bool, _ error) {
+func (f failStopFile) SyncTo(length int64) (full bool, _ error) {
 	f.fs.change(f.path, func() (err error) { full, err = f.File.SyncTo(length); return err })
 	return full, nil
 }
 
-func (f quietFile) Close() error {
+func (f failStopFile) Close() error {
 	err := f.File.Close()
 	f.fs.change(f.path, func() error { return err })
 	return nil

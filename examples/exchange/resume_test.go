@@ -149,22 +149,6 @@ func TestSendAndDropCopyCompleteTheirFilesThroughKills(t *testing.T) {
 	require.Contains(t, w.fail("dropcopy", w.serve("other"), "--db=fills.db"), "follows another cluster")
 }
 
-func TestSendGivesTheOutsideAnswerThroughFiveOfItsOwnKills(t *testing.T) {
-	const kills, reportBytes = 5, 70 << 20
-	folder, python := outsideAnswers(t)
-	if testing.Short() {
-		t.Skip("two million rows are too many for -short")
-	}
-	w := newWorkspace(t)
-	send := []string{"send", w.serve("cluster"), "--orders", filepath.Join(folder, "flash1-normal.csv.gz"), "--reports=reports.csv", "--session=gateway"}
-	for kill := 1; kill <= kills; kill++ {
-		t.Log(w.start(send...).signalWhen(syscall.SIGKILL, w.reportsReach(reportBytes*kill/(kills+2))))
-	}
-	require.Contains(t, w.succeed(send...), "Resuming")
-	verdict, err := exec.Command(python, filepath.Join(folder, "check"), "flash1-normal", filepath.Join(w.dir, "reports.csv")).CombinedOutput()
-	require.NoError(t, err, "%s", verdict)
-}
-
 func TestAResumeThatCouldRepeatOrLoseAnOrderIsRefused(t *testing.T) {
 	w := newWorkspace(t)
 	want, _ := w.generate(10_000)

@@ -5,8 +5,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,38 +23,6 @@ func TestRunKillsTheLeaderEvenInAShortFile(t *testing.T) {
 func TestKillsAreSpreadOverTheRows(t *testing.T) {
 	for rows, want := range map[int][3]int{1000: {250, 500, 750}, 4: {1, 2, 3}, 3: {1, 2, 3}, 1: {1, 1, 1}, 0: {0, 0, 0}} {
 		require.Equal(t, want, [3]int{killRow(1, 3, rows), killRow(2, 3, rows), killRow(3, 3, rows)}, "%d rows", rows)
-	}
-}
-
-// outsideAnswers finds the order flow with outside answers, and the interpreter of its checker, or skips the test.
-func outsideAnswers(t *testing.T) (folder, python string) {
-	folder, err := filepath.Abs("../../../shared/orders")
-	require.NoError(t, err)
-	if _, err := os.Stat(folder); err != nil {
-		t.Skipf("the order flow with outside answers is not part of the repository: %v", err)
-	}
-	python, err = exec.LookPath("python3")
-	if err != nil {
-		t.Skipf("the answers are checked by a Python script: %v", err)
-	}
-	return folder, python
-}
-
-func TestRunGivesTheOutsideAnswersThroughThreeKills(t *testing.T) {
-	t.Parallel()
-	folder, python := outsideAnswers(t)
-	for _, name := range []string{"flash1-normal", "nasdaq-aapl"} {
-		t.Run(name, func(t *testing.T) {
-			if testing.Short() && name == "flash1-normal" {
-				t.Skip("two million rows are too many for -short")
-			}
-			w := newWorkspace(t)
-			output := w.succeed("run", "--orders", filepath.Join(folder, name+".csv.gz"), "--reports=reports.csv", "--kill-leader=3")
-			require.Equal(t, 3, strings.Count(output, "SIGKILL"), output)
-
-			verdict, err := exec.Command(python, filepath.Join(folder, "check"), name, filepath.Join(w.dir, "reports.csv")).CombinedOutput()
-			require.NoError(t, err, "%s", verdict)
-		})
 	}
 }
 

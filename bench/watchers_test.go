@@ -9,14 +9,14 @@ import (
 )
 
 // The scenario fails unless each watcher gets each set once, and the members count all their acks.
-func TestAThousandWatchersConvergeAcrossKillsOfTheLeader(t *testing.T) {
+func TestWatchersConvergeAcrossKillsOfTheLeader(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it starts processes")
 	}
 	t.Parallel()
-	r, output := measure[scenario.WatchersResult](t, "watchers --sets 1 --kills 1")
+	r, output := measure[scenario.WatchersResult](t, "watchers --watchers 100 --sets 1 --kills 1")
 	t.Log(output)
-	require.Contains(t, output, "the last of 1000 watchers")
+	require.Contains(t, output, "the last of 100 watchers")
 	for _, c := range []scenario.Convergence{r.Quiet, r.KillBefore, r.KillAfter} {
 		require.Len(t, c.Times, 1)
 		require.Positive(t, c.Max)

@@ -36,7 +36,7 @@ func TestTheRunbook(t *testing.T) {
 	}
 
 	dir, bin := t.TempDir(), t.TempDir()
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", bin, ".", "../../examples/exchange").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", bin, ".", "../../examples/exchange").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	// A file, and not a pipe, so that the wait ends with the shell though its nodes still run.
 	transcript, err := os.Create(filepath.Join(bin, "transcript"))

@@ -19,21 +19,24 @@ const (
 )
 
 func demoCommand() *cobra.Command {
-	return &cobra.Command{
+	var count uint32
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Match generated orders on three temporary nodes while their leader is killed",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			return demo(ctx, newConsole(cmd))
+			return demo(ctx, newConsole(cmd), int(count))
 		},
 	}
+	cmd.Flags().Uint32Var(&count, "count", demoOrders, "how many orders to generate")
+	return cmd
 }
 
-func demo(ctx context.Context, out *console) error {
-	out.say("Matching %d generated orders, and killing the leader %d times on the way.", demoOrders, demoKills)
-	orders := orderflow.Generate(demoSeed, demoOrders)
+func demo(ctx context.Context, out *console, count int) error {
+	out.say("Matching %d generated orders, and killing the leader %d times on the way.", count, demoKills)
+	orders := orderflow.Generate(demoSeed, count)
 	if err := (drill{out: out, orders: orders, kills: demoKills, withSink: newAudit(orders).check}).run(ctx); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func TestDemo(t *testing.T) {
-	output := newWorkspace(t).succeed("demo")
+	output := newWorkspace(t).succeed("demo", "--count=30000")
 	require.Equal(t, demoKills, strings.Count(output, "SIGKILL"), output)
 	require.Contains(t, output, "identical images")
 	require.Contains(t, output, "none lost")

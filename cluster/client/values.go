@@ -8,7 +8,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
-	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -122,7 +121,7 @@ func changeValue(ctx context.Context, config Config, change wire.ConfigChange) (
 		// Even a refusal says nothing of the attempts before it.
 		return Change{}, fmt.Errorf("%w; see the history of %s: %w", ErrUnknownOutcome, change.Name, err)
 	}
-	switch reason := plain.Printable(outcome.Reason); outcome.Verdict {
+	switch reason := wire.Printable(outcome.Reason); outcome.Verdict {
 	case liveconfig.Applied:
 		return outcome.Change, nil
 	case liveconfig.Conflict:

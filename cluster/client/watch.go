@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -61,7 +60,7 @@ func startWatcher(ctx context.Context, config Config, options WatchOptions, topi
 		return nil, err
 	}
 	replicas.anywhere = true
-	label := cmp.Or(options.Name, fmt.Sprintf("%.24s[%d]", plain.Printable(filepath.Base(os.Args[0])), os.Getpid()))
+	label := cmp.Or(options.Name, fmt.Sprintf("%.24s[%d]", wire.Printable(filepath.Base(os.Args[0])), os.Getpid()))
 	replicas.opening = func(cluster string) []byte {
 		return new(wire.Encoder).Watch(wire.Watch{Cluster: cluster, Topic: topic, Label: label})
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
-	"github.com/lockstep-rsm/lockstep/internal/plain"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 func statusCommand() *cobra.Command {
@@ -65,7 +65,7 @@ func statusTable(status client.ClusterStatus) string {
 		text.WriteString("The cluster is suspended.\n")
 	}
 	for _, q := range leader.Quarantine {
-		fmt.Fprintf(&text, "%s, at position %d, was quarantined on %s: %q.\n", capitalized(plain.Printable(q.Call())), q.Position, q.Time.Format(time.DateOnly), q.Reason)
+		fmt.Fprintf(&text, "%s, at position %d, was quarantined on %s: %q.\n", capitalized(wire.Printable(q.Call())), q.Position, q.Time.Format(time.DateOnly), q.Reason)
 	}
 	for _, m := range status.Members {
 		writeProblems(&text, m, leader.SuspendedFor)
@@ -79,7 +79,7 @@ func statusTable(status client.ClusterStatus) string {
 // writeProblems does not repeat the reason for a suspension.
 func writeProblems(text *strings.Builder, m client.MemberStatus, suspendedFor string) {
 	if m.Waiting != "" && m.Waiting != suspendedFor {
-		fmt.Fprintf(text, "Member %d: %s.\n", m.ID, plain.Printable(m.Waiting))
+		fmt.Fprintf(text, "Member %d: %s.\n", m.ID, wire.Printable(m.Waiting))
 	}
 	way := "ahead of"
 	if m.ClockSkew < 0 {

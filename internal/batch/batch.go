@@ -95,9 +95,6 @@ func (a ClusterActionRequest) TakesImages() bool {
 // TokenHash stands for a session's secret, which itself never enters the log.
 type TokenHash [sha256.Size]byte
 
-// MaxNameBytes bounds a principal, and the name of a session.
-const MaxNameBytes = 256
-
 // Timeouts are those that a session has asked for, in whole milliseconds. Zero is the leader's default.
 type Timeouts struct{ Disconnect, Expiry time.Duration }
 

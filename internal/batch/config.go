@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	flatbuffers "github.com/google/flatbuffers/go"
@@ -35,16 +34,6 @@ type ConfigChange struct {
 	IfVersion uint64
 	// Principal is who asks.
 	Principal string
-}
-
-// CheckConfigName refuses what cannot be the name of a value. A name that passes is safe to print.
-func CheckConfigName(name string) error {
-	plain := func(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' }
-	foreign := func(r rune) bool { return !plain(r) && !strings.ContainsRune("._-/:", r) }
-	if name == "" || len(name) > MaxConfigNameBytes || !plain(rune(name[0])) || strings.ContainsFunc(name, foreign) {
-		return fmt.Errorf("%.128q is not a name: one has 1 to %d ASCII letters, digits and ._-/: and starts with a letter or digit", name, MaxConfigNameBytes)
-	}
-	return nil
 }
 
 // Check refuses a change that is wrong whatever the configuration holds.

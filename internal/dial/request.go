@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -66,7 +65,7 @@ func DecodeResult(address string, answer wire.Frame, result any) error {
 	switch {
 	case err != nil:
 	case response.Declined:
-		return fmt.Errorf("%w: %s", ErrDeclined, plain.Printable(response.Error))
+		return fmt.Errorf("%w: %s", ErrDeclined, wire.Printable(response.Error))
 	case response.Error != "":
 		return fmt.Errorf("%s answered: %q", address, response.Error)
 	default:

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/plain"
 )
 
 // MaxNameBytes bounds a stream's name.
@@ -21,7 +21,7 @@ var ErrBadName = errors.New("a stream's name is 1 to 512 bytes of UTF-8 without 
 
 // CheckName returns ErrBadName or nil.
 func CheckName(name string) error {
-	if name == "" || !plain.Text(name, MaxNameBytes) {
+	if name == "" || !batch.IsPlainName(name, MaxNameBytes) {
 		return ErrBadName
 	}
 	return nil

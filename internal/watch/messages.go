@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/internal/plain"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
 // The limits of the protocol.
@@ -92,7 +92,7 @@ func CheckNames(names []string) error {
 		return fmt.Errorf("a watch has 1 to %d names, not %d; one that ends in %q stands for many", MaxNames, len(names), Wildcard)
 	}
 	for _, name := range names {
-		if name == "" || !plain.Text(name, MaxNameBytes) || strings.Contains(strings.TrimSuffix(name, Wildcard), Wildcard) {
+		if name == "" || !batch.IsPlainName(name, MaxNameBytes) || strings.Contains(strings.TrimSuffix(name, Wildcard), Wildcard) {
 			return fmt.Errorf("cannot watch %.300q: a name is 1 to %d bytes of UTF-8 without control characters, with %q only at its end", name, MaxNameBytes, Wildcard)
 		}
 	}
@@ -101,7 +101,7 @@ func CheckNames(names []string) error {
 
 // CheckLabel refuses what cannot name a watcher. It allows the empty name.
 func CheckLabel(label string) error {
-	if !plain.Text(label, MaxLabelBytes) {
+	if !batch.IsPlainName(label, MaxLabelBytes) {
 		return fmt.Errorf("a watcher's name is UTF-8 without control characters, of %d bytes at most", MaxLabelBytes)
 	}
 	return nil

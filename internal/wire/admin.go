@@ -2,6 +2,8 @@ package wire
 
 import (
 	"encoding/json"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -115,4 +117,12 @@ type MemberStatus struct {
 	Waiting string `json:"waiting,omitempty"`
 	// Quarantine lists the calls of hooks that it has been told to skip.
 	Quarantine []batch.Quarantine `json:"quarantine,omitempty"`
+}
+
+// Printable quotes a text that came from a node, but only if it would otherwise act on a terminal or break a line.
+func Printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
 }

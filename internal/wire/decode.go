@@ -11,7 +11,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/plain"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
@@ -112,7 +111,7 @@ func (f Frame) Connect() (Connect, error) {
 
 // CheckSessionName refuses what cannot name a session. It allows the empty name.
 func CheckSessionName(name string) error {
-	if !plain.Text(name, batch.MaxNameBytes) {
+	if !batch.IsPlainName(name, batch.MaxNameBytes) {
 		return fmt.Errorf("a session's name is UTF-8 without control characters, of %d bytes at most", batch.MaxNameBytes)
 	}
 	return nil

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"github.com/lockstep-rsm/lockstep/consensus"
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -17,7 +16,7 @@ func (n *Node) startConsensus(link *control.Link, ports listeners, keys *pki.Key
 	files := &datadir.Watch{Layout: layout, Log: n.log, Images: n.images, Streams: n.streams}
 	n.module, err = consensus.Start(consensus.Config{
 		Gossip: n.gossip, Locator: n.locator,
-		Engine: engine.Config{
+		Engine: consensus.ReplicaConfig{
 			Transport: transport.Config{
 				Cluster: id.ClusterID(), Member: c.ID, Joined: id.Joined, Roster: n.roster, Listener: ports.peers, Dial: n.network.dialPeer, Logger: c.Logger,
 				Keys: keys, MaxUnauthenticated: int(c.MaxUnauthenticated),

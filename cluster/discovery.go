@@ -9,12 +9,12 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/lookup"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -97,7 +97,7 @@ func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locate.Seeds {
 }
 
 // startDiscovery gives the roster the addresses that the store has, which are newer than the config's.
-func (n *Node) startDiscovery(keys *pki.Keys, own roster.Address) (err error) {
+func (n *Node) startDiscovery(keys *pki.Keys, own members.Address) (err error) {
 	d, c := n.dir, n.config
 	self := wire.Announcement{ID: c.ID, Client: own.Client, Peer: own.Peer, Labels: c.labels()}
 	listed := map[MemberID]string{}

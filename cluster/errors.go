@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
@@ -13,7 +13,7 @@ import (
 
 // ErrRemoved matches the error of a node that has stopped, or refuses to start, because its member has been
 // removed or is being replaced.
-var ErrRemoved = engine.ErrRemoved
+var ErrRemoved = members.ErrRemoved
 
 // ErrDiverged matches the error of a node that has stopped, or refuses to start, because a majority of the
 // replicas agrees against it. The error is a *Divergence.

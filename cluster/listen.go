@@ -7,10 +7,10 @@ import (
 	"math/rand/v2"
 	"net"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -35,7 +35,7 @@ func listenOnFreePort(env environment.Environment) (listener net.Listener, err e
 // listeners are a node's open ports, and its view of everyone's.
 type listeners struct {
 	clients, peers net.Listener
-	addresses      map[MemberID]roster.Address
+	addresses      map[MemberID]members.Address
 }
 
 func (l listeners) close() error {
@@ -46,14 +46,14 @@ func (l listeners) close() error {
 }
 
 // listen opens the node's ports. Found is where a member said, just before the start, that the members are.
-func (n *Node) listen(found map[MemberID]roster.Address) (l listeners, err error) {
+func (n *Node) listen(found map[MemberID]members.Address) (l listeners, err error) {
 	c := n.config
-	l.addresses = map[MemberID]roster.Address{}
+	l.addresses = map[MemberID]members.Address{}
 	for _, id := range n.dir.Identity.Founders {
-		l.addresses[id] = roster.Address{}
+		l.addresses[id] = members.Address{}
 	}
 	for _, m := range c.Members {
-		l.addresses[m.ID] = roster.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
+		l.addresses[m.ID] = members.Address{Client: m.ClientAddress, Peer: m.PeerAddress}
 	}
 	for id, address := range found {
 		if address.Peer != "" {
@@ -64,11 +64,11 @@ func (n *Node) listen(found map[MemberID]roster.Address) (l listeners, err error
 	if self.ClientAddress == "" {
 		l.clients, err = n.listenAlone()
 		if err == nil {
-			l.addresses[c.ID] = roster.Address{Client: l.clients.Addr().String()}
+			l.addresses[c.ID] = members.Address{Client: l.clients.Addr().String()}
 		}
 		return l, err
 	}
-	l.addresses[c.ID] = roster.Address{Client: self.ClientAddress, Peer: self.PeerAddress}
+	l.addresses[c.ID] = members.Address{Client: self.ClientAddress, Peer: self.PeerAddress}
 	if l.clients, err = n.network.listen(c.listenAddress(self.ClientAddress)); err != nil {
 		return l, fmt.Errorf("client_address: %w", err)
 	}

@@ -14,13 +14,13 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor"
 	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
@@ -41,7 +41,7 @@ type Node struct {
 	streams  *streamstore.Store
 	module   *consensus.Module
 	versions ids.AppVersions
-	roster   *roster.Roster
+	roster   *members.Roster
 	gossip   *gossip.Keeper
 	locator  *locate.Locator
 	seeds    locate.Seeds
@@ -109,7 +109,7 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 }
 
 // openDir locks the node's directory. It returns the members' addresses, if one of them has answered.
-func (n *Node) openDir(ctx context.Context) (found map[MemberID]roster.Address, err error) {
+func (n *Node) openDir(ctx context.Context) (found map[MemberID]members.Address, err error) {
 	c := n.config
 	n.dir, found, err = join.Open(ctx, join.Options{
 		Dir: c.dirOptions(n.env), LoadKeys: c.loadKeys, DialPeer: n.network.dialPeer, Seeds: n.watchSeeds, HasSeeds: c.hasSeeds(),
@@ -126,7 +126,7 @@ func (n *Node) openDir(ctx context.Context) (found map[MemberID]roster.Address, 
 	return found, err
 }
 
-func (n *Node) start(factory func() service.ClusteredService, found map[MemberID]roster.Address) error {
+func (n *Node) start(factory func() service.ClusteredService, found map[MemberID]members.Address) error {
 	c, records := n.config, n.dir.Records()
 	keys, guard, err := c.loadSecurity()
 	err = cmp.Or(err, datadir.MakePrivate(n.dir.Layout, c.Logger), n.evidence().Check(), records.CheckAppVersion(n.versions), records.ForgetPoison())
@@ -143,7 +143,7 @@ func (n *Node) start(factory func() service.ClusteredService, found map[MemberID
 	if err != nil {
 		return err
 	}
-	n.roster = roster.New(ports.addresses)
+	n.roster = members.NewRoster(ports.addresses)
 	if err := n.startDiscovery(keys, ports.addresses[c.ID]); err != nil {
 		return errors.Join(err, ports.close())
 	}

@@ -3,7 +3,7 @@ package consensus
 import (
 	"errors"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -14,15 +14,15 @@ func (m *Module) serveAcceptLoss(call *adminCall) (any, error) {
 		return nil, err
 	}
 	if !args.Final {
-		err := m.engine.AcceptLoss(call.ctx, args.Term)
-		if errors.Is(err, engine.ErrHasLeader) {
+		err := m.replica.Members.AcceptLoss(call.ctx, args.Term)
+		if errors.Is(err, members.ErrHasLeader) {
 			err = declination{err}
 		}
 		return nil, err
 	}
-	if m.engine.Accepted().Term < args.Term {
+	if m.replica.Members.Accepted().Term < args.Term {
 		return nil, declined("member %d has not been told of the loss", m.member)
 	}
 	m.logger.Warn("an operator has accepted that entries may be lost, so the next leader begins a new history", "principal", call.who.Name)
-	return nil, m.engine.EndDoubt()
+	return nil, m.replica.Members.EndDoubt()
 }

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
@@ -54,7 +54,7 @@ func (m *Module) startConfirmer(past confirm.Config, note *disk.Note) {
 	m.link.Confirmer = m.confirmer
 }
 
-func (m *Module) followVoters(members engine.Membership) {
+func (m *Module) followVoters(members members.Membership) {
 	var voters []ids.Replica
 	for replica, votes := range members.Votes {
 		if votes {

@@ -16,7 +16,6 @@ type topic uint8
 const (
 	imageTopic topic = iota + 1
 	eventsTopic
-	gossipTopic
 	versionsTopic
 	handoverTopic
 	surveyTopic
@@ -26,7 +25,7 @@ const (
 )
 
 func (m *Module) exchange(ctx context.Context, with ids.Member, about topic, ask func(io.ReadWriter) error) error {
-	return m.engine.Exchange(ctx, with, onTopic(about, ask))
+	return m.replica.Transport.Exchange(ctx, with, onTopic(about, ask))
 }
 
 func onTopic(about topic, ask func(io.ReadWriter) error) func(io.ReadWriter) error {
@@ -62,8 +61,6 @@ func (m *Module) answer(peer io.ReadWriter, from ids.Replica) error {
 		return m.serveInterview(peer)
 	case about == surveyTopic:
 		return m.serveSurvey(peer)
-	case about == gossipTopic:
-		return m.config.Gossip.Answer(peer)
 	}
 	return fmt.Errorf("unknown topic %d", about)
 }

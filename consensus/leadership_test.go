@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
@@ -19,7 +19,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -35,7 +34,7 @@ type fakeRaft struct {
 func (r *fakeRaft) Propose(entry []byte)          { r.proposed = append(r.proposed, slices.Clone(entry)) }
 func (r *fakeRaft) TransferLeadership(ids.Member) {}
 func (r *fakeRaft) HasPeers() bool                { return true }
-func (r *fakeRaft) Accepted() engine.Acceptance   { return engine.Acceptance{} }
+func (r *fakeRaft) Accepted() members.Acceptance  { return members.Acceptance{} }
 
 func (r *fakeRaft) IsOverruled(ids.Term, ids.Position) bool { return false }
 
@@ -62,9 +61,9 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) leader {
 	require.NoError(t, err)
 	t.Cleanup(streams.Close)
 
-	members := roster.New(map[ids.Member]roster.Address{1: {Client: "a"}, 2: {Client: "b"}, 3: {Client: "c"}})
+	members := members.NewRoster(map[ids.Member]members.Address{1: {Client: "a"}, 2: {Client: "b"}, 3: {Client: "c"}})
 	l := leader{t: t, fakeRaft: &fakeRaft{}, Module: newModule(Config{
-		Engine: engine.Config{Transport: transport.Config{Member: 1, Roster: members}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
+		Engine: ReplicaConfig{Transport: transport.Config{Member: 1, Roster: members}, ElectionTimeout: 300 * time.Millisecond, Log: entries, Images: images, Logger: logger},
 		Link:   control.NewLink(), Limits: testLimits, Clock: time.Now,
 		SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
 		Streams: StreamsConfig{Store: streams},

@@ -3,11 +3,10 @@ package consensus
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -72,8 +71,4 @@ func (g gossiper) Condition() gossip.Condition {
 		Serving: !g.diverged() && caughtUp && lag <= maxLag,
 		Load:    g.readers.Load() + g.sessionConnections.Load(), History: progress.History.Incarnation,
 	}
-}
-
-func (g gossiper) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(io.ReadWriter) error) error {
-	return g.engine.ExchangeAt(ctx, with, address, onTopic(gossipTopic, ask))
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -22,12 +22,12 @@ const (
 
 // checkup is a membership, and how its members were just after it was read. Its methods judge changes.
 type checkup struct {
-	engine.Membership
+	members.Membership
 	health map[ids.Member]wire.Health
 }
 
 // checkUp is for the leader.
-func (m *Module) checkUp(ctx context.Context, members engine.Membership) checkup {
+func (m *Module) checkUp(ctx context.Context, members members.Membership) checkup {
 	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
 	s := checkup{Membership: members, health: map[ids.Member]wire.Health{}}
@@ -76,7 +76,7 @@ func (m *Module) serveHealth(asker io.Writer) error {
 }
 
 // listed is the members and the invited, in id order.
-func listed(members engine.Membership) []ids.Member {
+func listed(members members.Membership) []ids.Member {
 	all := map[ids.Member]bool{}
 	for replica := range members.Votes {
 		all[replica.Member()] = true
@@ -84,7 +84,7 @@ func listed(members engine.Membership) []ids.Member {
 	return slices.Sorted(maps.Keys(all))
 }
 
-func standingOf(members engine.Membership, replica ids.Replica) wire.Standing {
+func standingOf(members members.Membership, replica ids.Replica) wire.Standing {
 	switch {
 	case replica == 0:
 		return wire.StandingInvited

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -50,7 +50,7 @@ func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
 		{"WWWd", promote, "cannot be reached"},
 		{"WLLw", promote, "members [2 3] are unreachable"},
 	} {
-		s := checkup{Membership: engine.Membership{Votes: map[ids.Replica]bool{}}, health: map[ids.Member]wire.Health{}}
+		s := checkup{Membership: members.Membership{Votes: map[ids.Replica]bool{}}, health: map[ids.Member]wire.Health{}}
 		for i, letter := range c.members {
 			s.Votes[ids.Replica(i+1)], s.health[ids.Member(i+1)] = letter < 'a', healths[letter|0x20]
 		}

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -28,38 +28,38 @@ const (
 
 // move is the next step towards a goal. It is zero once that is reached.
 type move struct {
-	step    engine.Step
+	step    members.Step
 	replica ids.Replica
 	// judge, if set, must pass on a fresh checkup.
 	judge func(checkup) error
 }
 
 func removal(replica ids.Replica) move {
-	return move{engine.Remove, replica, func(s checkup) error { return s.mayRemove(replica) }}
+	return move{members.Remove, replica, func(s checkup) error { return s.mayRemove(replica) }}
 }
 
 func replacement(replica ids.Replica) move {
-	return move{engine.Remove, replica, func(s checkup) error { return s.mayReplace(replica) }}
+	return move{members.Remove, replica, func(s checkup) error { return s.mayReplace(replica) }}
 }
 
 func promotion(replica ids.Replica) move {
-	return move{engine.Promote, replica, func(s checkup) error { return s.mayPromote(replica) }}
+	return move{members.Promote, replica, func(s checkup) error { return s.mayPromote(replica) }}
 }
 
 // goal gives the next move, or declines.
-type goal func(members engine.Membership, args wire.MemberArgs) (move, error)
+type goal func(membership members.Membership, args wire.MemberArgs) (move, error)
 
-func addMember(members engine.Membership, args wire.MemberArgs) (move, error) {
-	replica, invitation := members.Of(args.ID)
-	staysOut := standingOf(members, replica) == wire.StandingNonVoter
+func addMember(membership members.Membership, args wire.MemberArgs) (move, error) {
+	replica, invitation := membership.Of(args.ID)
+	staysOut := standingOf(membership, replica) == wire.StandingNonVoter
 	if invitation != 0 {
 		staysOut = invitation.IsStandby()
 	}
 	switch {
-	case replica == 0 && invitation == 0 && len(listed(members)) >= maxMembers:
+	case replica == 0 && invitation == 0 && len(listed(membership)) >= maxMembers:
 		return move{}, declined("a cluster may have %d members at most, with its non-voters and the invited", maxMembers)
 	case replica == 0 && invitation == 0:
-		return move{step: engine.AddNonVoter, replica: ids.Joiner(args.ID, ids.Directory(rand.Uint64()), false).Invitation(args.NonVoter)}, nil
+		return move{step: members.AddNonVoter, replica: ids.Joiner(args.ID, ids.Directory(rand.Uint64()), false).Invitation(args.NonVoter)}, nil
 	case staysOut && !args.NonVoter:
 		return move{}, declined("member %d has been added as a non-voter; promote it, or remove it first", args.ID)
 	case !staysOut && args.NonVoter:
@@ -69,50 +69,50 @@ func addMember(members engine.Membership, args wire.MemberArgs) (move, error) {
 }
 
 // removeMember takes the invitation last, since that of a replacement could not be made a second time.
-func removeMember(members engine.Membership, args wire.MemberArgs) (move, error) {
-	if replica, invitation := members.Of(args.ID); members.Votes[replica] {
+func removeMember(membership members.Membership, args wire.MemberArgs) (move, error) {
+	if replica, invitation := membership.Of(args.ID); membership.Votes[replica] {
 		return removal(replica), nil
 	} else if replica != 0 || invitation != 0 {
-		return move{step: engine.Remove, replica: cmp.Or(replica, invitation)}, nil
+		return move{step: members.Remove, replica: cmp.Or(replica, invitation)}, nil
 	}
-	for removed := range members.Removed {
+	for removed := range membership.Removed {
 		if removed.Member() == args.ID {
 			return move{}, nil
 		}
 	}
-	return move{}, noSuchMember(members, args.ID)
+	return move{}, noSuchMember(membership, args.ID)
 }
 
-func promoteMember(members engine.Membership, args wire.MemberArgs) (move, error) {
-	switch replica, invitation := members.Of(args.ID); {
+func promoteMember(membership members.Membership, args wire.MemberArgs) (move, error) {
+	switch replica, invitation := membership.Of(args.ID); {
 	case replica == 0 && invitation == 0:
-		return move{}, noSuchMember(members, args.ID)
+		return move{}, noSuchMember(membership, args.ID)
 	case replica == 0:
 		return move{}, declined("member %d is invited, and its node has yet to join", args.ID)
-	case members.Votes[replica]:
+	case membership.Votes[replica]:
 		return move{}, nil
 	default:
 		return promotion(replica), nil
 	}
 }
 
-func replaceMember(members engine.Membership, args wire.MemberArgs) (move, error) {
-	replica, invitation := members.Of(args.ID)
+func replaceMember(membership members.Membership, args wire.MemberArgs) (move, error) {
+	replica, invitation := membership.Of(args.ID)
 	switch {
 	case replica == 0 && invitation == 0:
-		return move{}, noSuchMember(members, args.ID)
+		return move{}, noSuchMember(membership, args.ID)
 	case invitation != 0 || replica != args.Replica:
 		return move{}, nil
 	}
-	next := move{step: engine.AddNonVoter, replica: replica.Invitation(standingOf(members, replica) == wire.StandingNonVoter)}
-	if members.Votes[replica] {
+	next := move{step: members.AddNonVoter, replica: replica.Invitation(standingOf(membership, replica) == wire.StandingNonVoter)}
+	if membership.Votes[replica] {
 		next.judge = replacement(replica).judge
 	}
 	return next, nil
 }
 
-func noSuchMember(members engine.Membership, id ids.Member) error {
-	return declined("there is no member %d; the members are %v", id, listed(members))
+func noSuchMember(membership members.Membership, id ids.Member) error {
+	return declined("there is no member %d; the members are %v", id, listed(membership))
 }
 
 func serveMemberChange(next goal) func(*Module, *adminCall) (any, error) {
@@ -135,19 +135,19 @@ func serveMemberChange(next goal) func(*Module, *adminCall) (any, error) {
 func (m *Module) pursue(call *adminCall, next goal, args wire.MemberArgs) (ids.Position, error) {
 	ctx := call.ctx
 	for judged, proposed := 0, false; ; {
-		members, err := m.leadersMembership(ctx)
+		membership, err := m.leadersMembership(ctx)
 		if err != nil {
 			return 0, err
 		}
-		move, err := next(members, args)
+		move, err := next(membership, args)
 		if err == nil && move.step == 0 {
-			return members.Changed, nil
+			return membership.Changed, nil
 		} else if err == nil {
 			// An attempt that its client has given up must not undo what that client has asked for since.
 			if err := m.inTurn(call, func(*leadership) {}); err != nil {
 				return 0, err
 			}
-			err, judged = m.take(ctx, members, move), judged+1
+			err, judged = m.take(ctx, membership, move), judged+1
 		} else {
 			judged = judgements
 		}
@@ -169,27 +169,27 @@ func (m *Module) pursue(call *adminCall, next goal, args wire.MemberArgs) (ids.P
 
 // leadersMembership waits for the term's first batch, by which the leader has seen all earlier changes through. That need
 // not be confirmed: removing a voter is a way out of a dispute.
-func (m *Module) leadersMembership(ctx context.Context) (engine.Membership, error) {
+func (m *Module) leadersMembership(ctx context.Context) (members.Membership, error) {
 	for ctx.Err() == nil {
 		started := false
 		if err := m.asLeader(func(l *leadership) { started = m.link.Progress().Term == l.term }); err != nil {
-			return engine.Membership{}, err
+			return members.Membership{}, err
 		}
-		if members, _ := m.engine.Membership(); started {
-			return members, nil
+		if membership, _ := m.engine.Membership(); started {
+			return membership, nil
 		}
 		pause(ctx, sweepInterval/5)
 	}
-	return engine.Membership{}, errDeposed
+	return members.Membership{}, errDeposed
 }
 
 // take judges a move and takes it. A leader that is to go hands over instead, and leaves the move to its successor.
-func (m *Module) take(ctx context.Context, members engine.Membership, next move) error {
+func (m *Module) take(ctx context.Context, membership members.Membership, next move) error {
 	if next.judge != nil {
 		m.reshaping.Lock()
 		defer m.reshaping.Unlock()
 		// A leader that has lost its own quorum is about to find that out, and is no judge of the others.
-		if s := m.checkUp(ctx, members); !s.health[m.member].Follows {
+		if s := m.checkUp(ctx, membership); !s.health[m.member].Follows {
 			return errDeposed
 		} else if err := next.judge(s); err != nil {
 			return err
@@ -204,10 +204,10 @@ func (m *Module) take(ctx context.Context, members engine.Membership, next move)
 		}
 		return errDeposed
 	}
-	if next.step == engine.Promote {
+	if next.step == members.Promote {
 		m.promoted = next.replica
 	}
-	return m.engine.Change(ctx, members, next.step, next.replica)
+	return m.engine.Change(ctx, membership, next.step, next.replica)
 }
 
 func (m *Module) serveMembers(call *adminCall) (any, error) {
@@ -219,19 +219,19 @@ func (m *Module) serveMembers(call *adminCall) (any, error) {
 		return nil, fmt.Errorf("%d requests for the members are being answered; try again later", maxActions)
 	}
 	defer m.keepAlive(call)()
-	members, err := m.leadersMembership(call.ctx)
+	membership, err := m.leadersMembership(call.ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := m.checkUp(call.ctx, members)
+	s := m.checkUp(call.ctx, membership)
 	// A leader that cannot read its own index may have been deposed, and not know of later changes.
 	if !s.health[m.member].Follows {
 		return nil, errDeposed
 	}
 	result := wire.Membership{Leader: m.member, CommitPosition: m.log.CommitPosition()}
-	for _, id := range listed(members) {
-		replica, invitation := members.Of(id)
-		info := wire.MemberInfo{ID: id, Standing: standingOf(members, replica), Invited: invitation != 0, Replica: replica, Health: s.health[id]}
+	for _, id := range listed(membership) {
+		replica, invitation := membership.Of(id)
+		info := wire.MemberInfo{ID: id, Standing: standingOf(membership, replica), Invited: invitation != 0, Replica: replica, Health: s.health[id]}
 		if address := m.roster.Address(id); replica != 0 {
 			info.Address, info.PeerAddress = address.Client, address.Peer
 		}

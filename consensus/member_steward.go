@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -27,10 +27,10 @@ type steward struct {
 
 func (m *Module) tendMembers() {
 	for s := (steward{Module: m}); ; {
-		members, changed := m.engine.Membership()
+		membership, changed := m.engine.Membership()
 		var again <-chan time.Time
-		for _, id := range listed(members) {
-			if replica, invitation := members.Of(id); invitation != 0 || standingOf(members, replica) == wire.StandingJoining {
+		for _, id := range listed(membership) {
+			if replica, invitation := membership.Of(id); invitation != 0 || standingOf(membership, replica) == wire.StandingJoining {
 				s.tend(id)
 				again = time.After(stepPause)
 			}
@@ -45,38 +45,38 @@ func (m *Module) tendMembers() {
 }
 
 func (s *steward) tend(id ids.Member) {
-	members, err := s.leadersMembership(s.ctx)
+	membership, err := s.leadersMembership(s.ctx)
 	if err != nil {
 		return
 	}
-	next, what := s.plan(members, id)
+	next, what := s.plan(membership, id)
 	if next.step == 0 {
 		return
 	}
-	err = s.take(s.ctx, members, next)
-	if now, _ := s.engine.Membership(); err == nil && now.Has(next.replica) == (next.step != engine.Remove) && what != "" {
+	err = s.take(s.ctx, membership, next)
+	if now, _ := s.engine.Membership(); err == nil && now.Has(next.replica) == (next.step != members.Remove) && what != "" {
 		s.logger.Info(what, "peer", id, "position", now.Changed)
-	} else if errors.As(err, new(declination)) && next.step == engine.Remove {
+	} else if errors.As(err, new(declination)) && next.step == members.Remove {
 		s.complaints.Log(s.logger, "a replacement waits", "peer", id, "reason", err.Error())
 	}
 }
 
-func (s *steward) plan(members engine.Membership, id ids.Member) (_ move, done string) {
-	replica, invitation := members.Of(id)
+func (s *steward) plan(membership members.Membership, id ids.Member) (_ move, done string) {
+	replica, invitation := membership.Of(id)
 	switch {
 	case replica != 0 && invitation.Replaces(replica):
 		return replacement(replica), "a member is removed, for a node to take its place"
 	case replica != 0 && invitation != 0:
-		return move{step: engine.Remove, replica: invitation}, ""
-	case standingOf(members, replica) == wire.StandingJoining:
+		return move{step: members.Remove, replica: invitation}, ""
+	case standingOf(membership, replica) == wire.StandingJoining:
 		return promotion(replica), "a new member has caught up, and votes"
 	}
-	claim, claimed := s.engine.ClaimOf(invitation)
-	if !claimed || members.Removed[claim.Replica] || !s.hasImageToSend() {
+	claim, claimed := s.replica.Members.ClaimOf(invitation)
+	if !claimed || membership.Removed[claim.Replica] || !s.hasImageToSend() {
 		return move{}, ""
 	}
 	s.roster.SetAddress(id, claim.Address)
-	return move{step: engine.AddNonVoter, replica: claim.Replica}, "a node has joined, as a non-voter"
+	return move{step: members.AddNonVoter, replica: claim.Replica}, "a node has joined, as a non-voter"
 }
 
 // hasImageToSend has an image made if there is none, so that a joiner need not replay the cluster's whole past.

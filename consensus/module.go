@@ -12,22 +12,22 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 // Config is what a module is made of. Package cluster fills in every field.
 type Config struct {
-	Engine  engine.Config
+	Engine  ReplicaConfig
 	Link    *control.Link
 	Gossip  *gossip.Keeper
 	Locator Locator
@@ -76,7 +76,12 @@ type raft interface {
 	TransferLeadership(to ids.Member)
 	HasPeers() bool
 	IsOverruled(ids.Term, ids.Position) bool
-	Accepted() engine.Acceptance
+	Accepted() members.Acceptance
+}
+
+type replicaRaft struct {
+	*engine.Engine
+	*members.Members
 }
 
 // ErrStopped is the cause of a module's stop when nothing has gone wrong.
@@ -87,11 +92,12 @@ type Module struct {
 	config  Config
 	cluster ids.Cluster
 	member  ids.Member
-	roster  *roster.Roster
+	roster  *members.Roster
 	logger  *slog.Logger
 	log     *log.Log
 	images  *snapshot.Store
 	link    *control.Link
+	replica *Replica
 	engine  *engine.Engine
 	raft    raft
 	view    raftView
@@ -144,10 +150,12 @@ func Start(c Config) (*Module, error) {
 	c.Engine.History = func() ids.Incarnation { return m.link.Progress().History.Incarnation }
 	c.Engine.Transport.Answer, m.view.elected = m.answer, c.Gossip.Wake
 	var err error
-	if m.engine, err = engine.Start(c.Engine, &m.view); err != nil {
+	if m.replica, err = OpenReplica(c.Engine, &m.view); err != nil {
 		return nil, errors.Join(err, c.Listener.Close())
 	}
-	m.raft = m.engine
+	m.engine = m.replica.Engine
+	m.raft = replicaRaft{m.engine, m.replica.Members}
+	c.Gossip.Register(m.replica.Calls)
 	start, err := m.startingPoint()
 	if err == nil {
 		err = m.judgeSpace()
@@ -163,12 +171,12 @@ func Start(c Config) (*Module, error) {
 		err = m.openConfirmer(start)
 	}
 	if err != nil {
-		return nil, errors.Join(err, m.engine.Close(), c.Listener.Close())
+		return nil, errors.Join(err, m.replica.Close(), c.Listener.Close())
 	}
-	m.peerLinks.engine, m.peerLinks.self = m.engine, m.member
+	m.peerLinks.replica, m.peerLinks.self = m.replica, m.member
 	m.peerLinks.talks = map[topic]talk{reportsTopic: oneWay(m.confirmer.sendReports), clockTopic: m.time.ask}
 	m.view.Installed(start)
-	m.engine.Serve()
+	m.replica.Serve()
 	m.meters.swept()
 	m.running.Go(m.loop)
 	m.running.Go(func() { m.peerLinks.run(m.ctx, m.followVoters) })
@@ -183,7 +191,7 @@ func Start(c Config) (*Module, error) {
 	m.running.Go(m.favourPreferred)
 	m.running.Go(m.keepStreams)
 	m.running.Go(m.probeLag)
-	m.running.Go(func() { c.Gossip.Run(m.ctx, gossiper{m}) })
+	m.running.Go(func() { c.Gossip.Run(m.ctx, gossiper{m}.Condition, m.replica.Transport.DialAt) })
 	m.running.Go(func() { c.Locator.Run(m.ctx) })
 	return m, nil
 }
@@ -247,7 +255,7 @@ func (m *Module) Close() error {
 	_ = m.config.Listener.Close()
 	close(m.link.Closed)
 	m.running.Wait()
-	err := errors.Join(m.engine.Close(), m.confirmer.close())
+	err := errors.Join(m.replica.Close(), m.confirmer.close())
 	// Commands that are still queued no longer matter, and must not keep this one out.
 	for len(m.link.Commands) > 0 {
 		select {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -20,9 +20,9 @@ type talk func(ctx context.Context, with ids.Member, peer io.ReadWriter) error
 
 // peerLinks keeps a conversation on each of some topics going with every other member.
 type peerLinks struct {
-	engine *engine.Engine
-	self   ids.Member
-	talks  map[topic]talk
+	replica *Replica
+	self    ids.Member
+	talks   map[topic]talk
 
 	mu sync.Mutex
 	// arrival, unless it is nil, is closed when a peer next dials this node.
@@ -30,11 +30,11 @@ type peerLinks struct {
 }
 
 // run follows the membership, and tells changed of each.
-func (p *peerLinks) run(ctx context.Context, changed func(engine.Membership)) {
+func (p *peerLinks) run(ctx context.Context, changed func(members.Membership)) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for ends := map[ids.Replica]context.CancelFunc{}; ctx.Err() == nil; {
-		members, replaced := p.engine.Membership()
+		members, replaced := p.replica.Engine.Membership()
 		changed(members)
 		for replica, end := range ends {
 			if !members.Has(replica) {
@@ -63,7 +63,7 @@ func (p *peerLinks) keep(ctx context.Context, with ids.Member, about topic) {
 	for wait := firstRedial; ctx.Err() == nil; wait = min(2*wait, slowestRedial) {
 		arrival, dialled := p.nextArrival(), time.Now()
 		// Whatever has ended it, the transport has logged what an operator needs to know.
-		_ = p.engine.Exchange(ctx, with, onTopic(about, func(peer io.ReadWriter) error { return p.talks[about](ctx, with, peer) }))
+		_ = p.replica.Transport.Exchange(ctx, with, onTopic(about, func(peer io.ReadWriter) error { return p.talks[about](ctx, with, peer) }))
 		if time.Since(dialled) > slowestRedial {
 			wait = firstRedial
 		}

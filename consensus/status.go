@@ -45,7 +45,7 @@ func (m *Module) Status() wire.MemberStatus {
 			status.Suspended, status.SuspendedFor = true, status.Waiting
 		}
 	}
-	if doubt := m.engine.Doubt(); doubt != "" {
+	if doubt := m.replica.Members.Doubt(); doubt != "" {
 		status.InDoubt, status.Waiting = true, doubt
 	}
 	status.ClockSkew = m.time.skew()

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // readingInterval is how often a member reads its own wall clock, and each other member's.
@@ -19,7 +19,7 @@ const readingInterval = 250 * time.Millisecond
 // timekeeper is the shell around a clock.Clock: it reads the clocks, here and on the other members.
 type timekeeper struct {
 	member ids.Member
-	roster *roster.Roster
+	roster *members.Roster
 	logger *slog.Logger
 	// wall is the user's, so it is never called under a lock.
 	wall func() time.Time

@@ -9,7 +9,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Dragonboat ties its directory to a place: it keeps snapshots under the host's name, checks that name
@@ -19,19 +22,24 @@ import (
 // snapshotDepth is how many elements a snapshot file's path has below the host's directory.
 const snapshotDepth = 5
 
+// hostDirectory is where, within dragonboat's directory, this host keeps its snapshots.
+type hostDirectory struct {
+	files vfs.FS
+	path  string
+}
+
 // adoptDirectory makes dragonboat's directory this host's. It can be repeated after a crash.
-func (e *Engine) adoptDirectory() error {
-	files, dir := e.config.FS, e.config.Dir
+func adoptDirectory(files vfs.FS, dir string, self ids.Replica) (d hostDirectory, err error) {
 	host, err := os.Hostname()
 	if err != nil {
-		return err
+		return d, err
 	}
-	e.hostDir = files.PathJoin(dir, host)
+	d = hostDirectory{files: files, path: files.PathJoin(dir, host)}
 	names, err := files.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return d, nil
 	} else if err != nil {
-		return err
+		return d, err
 	}
 	for _, name := range names {
 		path := files.PathJoin(dir, name)
@@ -43,21 +51,21 @@ func (e *Engine) adoptDirectory() error {
 		default:
 			// Only a host's directory has one for the deployment.
 			if _, notHosts := files.Stat(files.PathJoin(path, fmt.Sprintf("%020d", deployment))); notHosts == nil {
-				err = files.Rename(path, e.hostDir)
+				err = files.Rename(path, d.path)
 			}
 		}
 		if err != nil {
-			return err
+			return d, err
 		}
 	}
-	return errors.Join(e.removeFlagFiles(), disk.SyncDir(files, dir))
+	return d, errors.Join(d.removeFlagFiles(self), disk.SyncDir(files, dir))
 }
 
 // removeFlagFiles spares dragonboat from reading them, and panicking at a bad one. A flag says that its
 // snapshot may not be in the log yet; without one, dragonboat looks at the log all the same.
-func (e *Engine) removeFlagFiles() error {
-	files := e.config.FS
-	dir := files.PathJoin(e.hostDir, fmt.Sprintf("%020d", deployment), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, e.replica()))
+func (d hostDirectory) removeFlagFiles(self ids.Replica) error {
+	files := d.files
+	dir := files.PathJoin(d.path, fmt.Sprintf("%020d", deployment), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, self))
 	names, err := files.List(dir)
 	for _, name := range names {
 		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
@@ -71,7 +79,7 @@ func (e *Engine) removeFlagFiles() error {
 }
 
 // snapshotPath is where a snapshot file is now, given where it was written.
-func (e *Engine) snapshotPath(recorded string) string {
+func (d hostDirectory) snapshotPath(recorded string) string {
 	parts := strings.Split(filepath.ToSlash(recorded), "/")
-	return filepath.Join(e.hostDir, filepath.Join(parts[max(len(parts)-snapshotDepth, 0):]...))
+	return filepath.Join(d.path, filepath.Join(parts[max(len(parts)-snapshotDepth, 0):]...))
 }

@@ -1,5 +1,5 @@
 // Package engine runs dragonboat on Lockstep's log, images and transport, and hides its quirks from
-// the consensus module.
+// the rest of Lockstep. They are listed in docs/dragonboat.md.
 package engine
 
 import (
@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -18,11 +17,11 @@ import (
 	"github.com/lni/dragonboat/v4"
 	"github.com/lni/dragonboat/v4/client"
 	"github.com/lni/dragonboat/v4/config"
-	"github.com/lni/dragonboat/v4/raftio"
 	"github.com/lni/dragonboat/v4/statemachine"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
@@ -55,87 +54,95 @@ type Observer interface {
 	Failed(err error)
 }
 
+// Guard keeps a member that has lost data from harming the cluster. It is a *members.Members, where the methods are explained.
+type Guard interface {
+	// Begin comes once the membership is known, and before Raft runs. Only MembershipChanged is called earlier.
+	Begin(members.Raft) error
+
+	// These follow the log.
+	MembershipChanged(members.Membership)
+	Appended(log.End) error
+	Committed(members.Point)
+
+	// These judge Raft's messages.
+	InDoubt() bool
+	AskedForPreVote(voter ids.Replica)
+	CountVote(members.Vote) []members.Vote
+	MayFollow(ids.Term) bool
+	Ban(members.Ban)
+}
+
 // Config is what an engine is made of.
 type Config struct {
-	Transport transport.Config
+	Cluster ids.Cluster
+	Replica ids.Replica
 	// Founders are the members with which the cluster was formatted.
 	Founders []ids.Member
-	// Directory is the id of this member's data directory.
-	Directory ids.Directory
-	// Quarantine is passed on to joiners.
-	Quarantine      []batch.Quarantine
+	// Transport is closed by the engine, even if that fails to start.
+	Transport       *transport.Transport
+	Guard           Guard
 	ElectionTimeout time.Duration
-	FS              vfs.FS
-	// Dir is dragonboat's own directory.
+	// Dir, on FS, is dragonboat's own directory.
+	FS     vfs.FS
 	Dir    string
 	Log    *log.Log
 	Images *snapshot.Store
 	Store  *store.Store
 	Logger *slog.Logger
-	// AcksFile, on FS, keeps a doubt.Note. Boot names this run of the kernel.
-	AcksFile string
-	Boot     uint64
-	// History, if set, gives that of a Standing.
-	History func() ids.Incarnation
 	// Fsyncs, if set, gets the time of each append to the log.
 	Fsyncs *measure.Histogram
 }
 
 // Engine is one Raft replica.
 type Engine struct {
-	config    Config
-	observer  Observer
-	transport *transport.Transport
-	host      *dragonboat.NodeHost
-	session   *client.Session
-	roll      roll
-	members   members
-	claims    claims
-	contact   contact
-	backlogs  backlogs
-	acks      acks
-	acksNote  *acksNote
-	doubter   doubter
-	history   history
-	// deliver gives Raft messages.
-	deliver raftio.MessageHandler
-	// hostDir is where, within Dir, dragonboat keeps its snapshots.
-	hostDir string
+	config  Config
+	host    *dragonboat.NodeHost
+	session *client.Session
 
-	// updated is the last entry that dragonboat has given the state machine.
-	updated atomic.Uint64
-	// compacted is the highest entry that dragonboat has promised not to read again.
-	compacted atomic.Uint64
-	// offered is the image inside dragonboat's latest snapshot.
-	offered atomic.Uint64
+	failure    *failure
+	membership *membershipTracker
+	leader     *leaderWatch
+	messenger  *messenger
+	db         *logDB
+	machine    *stateMachine
 
-	// running is set once dragonboat has made its directories.
-	running atomic.Bool
-	failure atomic.Pointer[error]
-	stopped chan struct{}
+	// started is set once dragonboat has made its directories.
+	started atomic.Bool
+	stop    context.CancelFunc
 	closing sync.Once
-
-	serving     context.Context
-	endServing  context.CancelFunc
-	introducing sync.WaitGroup
 }
 
 // Start recovers the replica. On return the log can be replayed from one of the images, and stays so
 // until Serve.
 func Start(c Config, observer Observer) (*Engine, error) {
-	e := &Engine{config: c, observer: observer, stopped: make(chan struct{})}
-	e.contact.started, e.doubter.engine = time.Now(), e
-	c.Transport.Vet, c.Transport.Inquired, c.Transport.BeforeSend = e.roll.vet, e.answerInquiry, e.beforeSend
-	e.transport = transport.New(c.Transport)
-	e.serving, e.endServing = context.WithCancel(context.Background())
+	e := assemble(c, observer)
 	logs.attach(e)
 	if err := e.start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting Raft in %s: %w", c.Dir, err), e.Close())
+		return nil, errors.Join(err, e.Close())
 	}
-	e.running.Store(true)
+	e.started.Store(true)
 	// The agent need not wait while dragonboat reads through what the log knows to be committed.
 	c.Log.Commit(c.Log.State().Commit)
 	return e, nil
+}
+
+// assemble connects the engine's parts. It reads and starts nothing.
+func assemble(c Config, observer Observer) *Engine {
+	ctx, stop := context.WithCancel(context.Background())
+	e := &Engine{
+		config: c, stop: stop, failure: newFailure(c.Transport.Cut, observer.Failed), membership: &membershipTracker{guard: c.Guard},
+		leader: &leaderWatch{self: c.Replica, timeout: c.ElectionTimeout, observer: observer, started: time.Now()},
+	}
+	e.messenger = &messenger{
+		self: c.Replica, electionTimeout: c.ElectionTimeout, dir: c.Dir, transport: c.Transport, log: c.Log,
+		guard: c.Guard, failure: e.failure, leader: e.leader, membership: e.membership, ctx: ctx,
+	}
+	e.db = &logDB{self: c.Replica, log: c.Log, store: c.Store, fsyncs: c.Fsyncs, guard: c.Guard, failure: e.failure, membership: e.membership}
+	e.machine = &stateMachine{
+		clusterID: c.Cluster.Incarnation, log: c.Log, images: c.Images, files: c.FS, dir: c.Dir,
+		observer: observer, failure: e.failure, logger: c.Logger,
+	}
+	return e
 }
 
 func (e *Engine) start() (err error) {
@@ -144,79 +151,71 @@ func (e *Engine) start() (err error) {
 		if value := recover(); value != nil {
 			err = disk.Failedf("%v", value)
 		}
-		if failure := e.failure.Load(); failure != nil {
-			err = *failure
-		}
+		err = cmp.Or(e.Err(), err)
 	}()
-	c := e.config
-	if err := e.roll.open(e); err != nil {
-		return err
-	}
-	if err := e.adoptDirectory(); err != nil {
+	c, latest := e.config, &e.db.snapshot
+	dir, err := adoptDirectory(c.FS, c.Dir, c.Replica)
+	if err != nil {
 		return disk.Failedf("%w", err)
 	}
-	db, err := newLogDB(e)
+	if err := e.db.load(dir); err != nil {
+		return err
+	}
+	if err := checkLogJoins(c.Log, latest.Index); err != nil {
+		return err
+	}
+	membership, err := storedMembership(c.Log, c.Founders, latest)
 	if err != nil {
 		return err
 	}
-	if err := e.checkLogJoins(db.snapshot.Index); err != nil {
+	e.membership.set(membership)
+	if err := c.Guard.Begin(e); err != nil {
 		return err
 	}
-	if err := e.loadMembership(&db.snapshot); err != nil {
+	if err := e.machine.repairSnapshot(latest); err != nil {
 		return err
 	}
-	if err := e.checkStanding(); err != nil {
-		return err
-	}
-	if err := e.beginRun(); err != nil {
-		return err
-	}
-	if err := e.repairSnapshot(&db.snapshot); err != nil {
-		return err
-	}
-	if e.host, err = dragonboat.NewNodeHost(e.hostConfig(db)); e.host == nil {
+	// After some panics, NewNodeHost returns neither a host nor an error.
+	e.host, err = dragonboat.NewNodeHost(e.hostConfig())
+	if e.host == nil {
 		return disk.Failedf("%w", cmp.Or(err, errors.New("dragonboat gave no reason")))
 	}
-	founders, joined := map[uint64]dragonboat.Target{}, !e.replica().IsFounder()
+	founders, joined := map[uint64]dragonboat.Target{}, !c.Replica.IsFounder()
 	for _, member := range c.Founders {
 		if !joined {
-			founders[uint64(member)] = hostID(c.Transport.Cluster, member)
+			founders[uint64(member)] = hostID(c.Cluster, member)
 		}
 	}
 	replica := config.Config{
-		ShardID: shard, ReplicaID: uint64(e.replica()),
+		ShardID: shard, ReplicaID: uint64(c.Replica),
 		ElectionRTT: electionTicks, HeartbeatRTT: heartbeatTicks, CheckQuorum: true, PreVote: true,
 		DisableAutoCompactions: true, WaitReady: true, OrderedConfigChange: true,
 		// A joiner starts each run as it started its first. Its snapshot or its log promotes it again.
 		IsNonVoting: joined,
 	}
 	e.session = e.host.GetNoOPSession(shard)
-	return e.host.StartConcurrentReplica(founders, joined, func(_, _ uint64) statemachine.IConcurrentStateMachine {
-		return stateMachine{e}
-	}, replica)
+	return e.host.StartConcurrentReplica(founders, joined, func(_, _ uint64) statemachine.IConcurrentStateMachine { return e.machine }, replica)
 }
 
-func (e *Engine) replica() ids.Replica { return e.config.Transport.Replica() }
-
-func (e *Engine) hostConfig(db *logDB) config.NodeHostConfig {
+func (e *Engine) hostConfig() config.NodeHostConfig {
 	c := e.config
 	logDB := config.GetTinyMemLogDBConfig()
 	logDB.Shards = 1
 	return config.NodeHostConfig{
-		NodeHostID:          hostID(c.Transport.Cluster, e.replica()),
+		NodeHostID:          hostID(c.Cluster, c.Replica),
 		NodeHostDir:         c.Dir,
-		RaftAddress:         transport.Target(e.replica()),
+		RaftAddress:         transport.Target(c.Replica),
 		RTTMillisecond:      uint64(max(c.ElectionTimeout.Milliseconds()/electionTicks, 1)),
 		MaxSendQueueSize:    sendQueueBytes,
 		MaxReceiveQueueSize: receiveQueueBytes,
-		RaftEventListener:   leaderListener{e},
+		RaftEventListener:   e.leader,
 		Expert: config.ExpertConfig{
 			Engine:              config.EngineConfig{ExecShards: 1, CommitShards: 1, ApplyShards: 1, SnapshotShards: 1, CloseShards: 1},
 			LogDB:               logDB,
-			LogDBFactory:        db,
-			TransportFactory:    guardedTransport{e.transport, e},
+			LogDBFactory:        e.db,
+			TransportFactory:    e.messenger,
 			NodeRegistryFactory: registry{},
-			FS:                  raftFS{FS: c.FS, engine: e, db: db},
+			FS:                  raftFS{FS: c.FS, failure: e.failure, db: e.db, started: &e.started},
 		},
 	}
 }
@@ -227,38 +226,23 @@ func hostID[ID ids.Member | ids.Replica](cluster ids.Cluster, id ID) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
 }
 
-type leaderListener struct{ *Engine }
-
-func (l leaderListener) LeaderUpdated(info raftio.LeaderInfo) {
-	leader := ids.Replica(info.LeaderID)
-	if leader == l.replica() {
-		l.contact.leadsIn.Store(info.Term)
-	} else {
-		l.contact.leadsIn.Store(0)
-	}
-	l.observer.LeaderChanged(ids.Term(info.Term), leader.Member())
-}
-
-// Serve lets peers in, and introduces this member to them.
+// Serve lets peers in.
 func (e *Engine) Serve() {
-	e.transport.Serve()
-	e.introducing.Go(func() { e.roll.remind(e.serving) })
-	e.introducing.Go(func() { e.roll.introduceToAll(e.serving) })
-	e.introducing.Go(func() { e.watchStanding(e.serving) })
-	e.introducing.Go(func() { e.doubter.resolve(e.serving) })
+	g := e.messenger
+	e.config.Transport.Serve()
+	g.running.Go(g.campaignWhenAlone)
+	g.running.Go(func() { peer.ForEach(g.ctx, g.nonVoters, g.sendHeartbeats) })
 }
 
 // HasPeers reports whether any other member is connected.
-func (e *Engine) HasPeers() bool { return e.transport.Inbound() > 0 }
+func (e *Engine) HasPeers() bool { return e.config.Transport.Inbound() > 0 }
 
-// Exchange has a conversation with a member, outside Raft.
-func (e *Engine) Exchange(ctx context.Context, with ids.Member, ask func(peer io.ReadWriter) error) error {
-	return e.transport.Exchange(ctx, with, ask)
-}
+// LeaderInTouch is 0 unless this node leads, or has heard from a leader within the election timeout.
+func (e *Engine) LeaderInTouch() ids.Replica { return e.leader.inTouch() }
 
-// ExchangeAt is Exchange at another address than the roster's.
-func (e *Engine) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(peer io.ReadWriter) error) error {
-	return e.transport.ExchangeAt(ctx, with, address, ask)
+// RaiseTerm returns once the stored term is at least that high.
+func (e *Engine) RaiseTerm(ctx context.Context, term ids.Term) error {
+	return e.messenger.raiseTerm(ctx, term)
 }
 
 // Propose offers an entry, which is copied. Raft's own verdict is of no use, since a proposal that
@@ -269,17 +253,17 @@ func (e *Engine) Propose(entry []byte) {
 
 // TransferLeadership asks a voter to take over. It may come to nothing.
 func (e *Engine) TransferLeadership(to ids.Member) {
-	m := e.membership()
+	m, _ := e.Membership()
 	if replica, _ := m.Of(to); m.Votes[replica] {
 		_ = e.host.RequestLeaderTransfer(shard, uint64(replica))
 	}
 }
 
 // OfferedImage is the position of the image that a lagging follower would be sent, or 0.
-func (e *Engine) OfferedImage() ids.Position { return ids.Position(e.offered.Load()) }
+func (e *Engine) OfferedImage() ids.Position { return ids.Position(e.machine.offered.Load()) }
 
 // Compacted is the position up to which Raft has no more use for the log.
-func (e *Engine) Compacted() ids.Position { return ids.Position(e.compacted.Load()) }
+func (e *Engine) Compacted() ids.Position { return ids.Position(e.db.compacted.Load()) }
 
 // OfferNewestImage has Raft make a snapshot of the newest image, and then give up the log through a
 // position. It waits for the attempt, which may come to nothing; see OfferedImage.
@@ -294,7 +278,7 @@ func (e *Engine) OfferNewestImage(ctx context.Context, compactThrough ids.Positi
 	select {
 	case result := <-request.ResultC():
 		if result.Completed() {
-			raise(&e.offered, image)
+			raise(&e.machine.offered, image)
 		}
 	case <-ctx.Done():
 	}
@@ -306,35 +290,23 @@ func raise[N ~uint64](v *atomic.Uint64, to N) {
 	}
 }
 
-// fail stands in for returning an error to dragonboat, which would panic the embedder's process. From
-// here on nothing is sent and the commit position stands still, so what Raft believes is of no effect.
-func (e *Engine) fail(err error) {
-	e.transport.Cut()
-	if e.failure.CompareAndSwap(nil, &err) {
-		e.observer.Failed(err)
-	}
-}
+// Fail silences the replica for good, and tells the observer. The engine must still be closed.
+func (e *Engine) Fail(err error) { e.failure.set(err) }
 
-// halt fails, and holds Raft's step goroutine until Close, so that it takes no step on a false premise.
-func (e *Engine) halt(err error) {
-	e.fail(err)
-	<-e.stopped
-}
+// Err is the engine's first failure, or nil.
+func (e *Engine) Err() error { return e.failure.err() }
 
-// Close stops the replica. It leaves the log, images and store open.
+// Close stops the replica and its transport. It leaves the log, images and store open.
 func (e *Engine) Close() (err error) {
 	e.closing.Do(func() {
 		defer logs.detach(e)
-		e.endServing()
-		err = e.transport.Close()
-		e.introducing.Wait()
+		e.stop()
+		err = e.config.Transport.Close()
+		e.messenger.running.Wait()
 		if e.host != nil {
 			_ = e.host.StopShard(shard) // it has not started if the error is ErrShardNotFound
-			close(e.stopped)
+			close(e.failure.closed)
 			e.host.Close()
-		}
-		if e.acksNote != nil {
-			err = errors.Join(err, e.acksNote.close(e.failure.Load() == nil))
 		}
 	})
 	return err

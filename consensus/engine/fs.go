@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	raftvfs "github.com/lni/vfs"
@@ -19,18 +20,20 @@ import (
 // engine instead; the log then records no further snapshot, and nothing more is removed.
 type raftFS struct {
 	vfs.FS
-	engine *Engine
-	db     *logDB
+	failure *failure
+	db      *logDB
+	// started is set once dragonboat has made its directories.
+	started *atomic.Bool
 }
 
 func (fs raftFS) divert(doing, name string, err error) {
 	if err != nil {
-		fs.engine.fail(disk.Failedf("%s %s: %w", doing, name, err))
+		fs.failure.set(disk.Failedf("%s %s: %w", doing, name, err))
 	}
 }
 
 func (fs raftFS) remove(name string, remove func(string) error) error {
-	if fs.engine.failure.Load() == nil {
+	if fs.failure.err() == nil {
 		if err := remove(name); !errors.Is(err, os.ErrNotExist) {
 			fs.divert("removing", name, err)
 		}
@@ -129,14 +132,14 @@ func (fs raftFS) Create(name string) (raftvfs.File, error) {
 
 func (fs raftFS) Open(name string, _ ...raftvfs.OpenOption) (raftvfs.File, error) {
 	if strings.HasSuffix(name, snapshotSuffix) {
-		return fs.engine.openSnapshot(name), nil
+		return openSnapshot(fs.FS, name, fs.failure), nil
 	}
 	return wrapFile(fs.FS.Open(name))
 }
 
 func (fs raftFS) OpenDir(name string) (raftvfs.File, error) {
 	f, err := fs.FS.OpenDir(name)
-	if errors.Is(err, os.ErrNotExist) && !fs.engine.running.Load() {
+	if errors.Is(err, os.ErrNotExist) && !fs.started.Load() {
 		return nil, err
 	} else if err != nil {
 		fs.divert("opening", name, err)

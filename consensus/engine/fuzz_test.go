@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
 	"log/slog"
@@ -21,9 +20,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -44,7 +43,7 @@ func (o *onlooker) Failed(err error)                 { o.failures <- err }
 
 // storageInMemory is member 1 of two, which never campaigns.
 func storageInMemory(t testing.TB) Config {
-	c := Config{FS: vfs.NewMem(), Dir: "/raft", AcksFile: "/acks", Directory: 1, Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+	c := Config{FS: vfs.NewMem(), Dir: "/raft", Replica: 1, Guard: &trusting{}, Transport: transport.New(transport.Config{}), Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 	options := log.Options{FS: c.FS, Dir: "/log", SegmentBytes: 16 << 10}
 	require.NoError(t, log.Create(options))
 	var err error
@@ -68,7 +67,7 @@ func FuzzSnapshotStream(f *testing.F) {
 	leader.Log.Commit(last)
 	require.NoError(f, leader.Images.Save(image, func(w io.Writer) error { _, err := io.WriteString(w, "image"); return err }))
 	var written bytes.Buffer
-	require.NoError(f, stateMachine{&Engine{config: leader}}.writeStream(&written, snapshotPlan{image: leader.Images.Newest(), last: last}))
+	require.NoError(f, assemble(leader, newOnlooker()).machine.writeStream(&written, snapshotPlan{image: leader.Images.Newest(), last: last}))
 	sound := written.Bytes()
 	f.Add(sound)
 	// The highest bytes of the image's position, of the last position, and of the first entry's size.
@@ -80,7 +79,7 @@ func FuzzSnapshotStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		c, o := storageInMemory(t), newOnlooker()
 		require.NoError(t, c.Log.Append(log.Step{State: log.State{Term: 1}, Marker: log.Marker{Index: last, Term: 1}, Install: true}))
-		m := stateMachine{&Engine{config: c, observer: o, transport: transport.New(c.Transport)}}
+		m := assemble(c, o).machine
 		testkit.Bounded(t, 4<<20+8*len(stream), func() { require.NoError(t, m.RecoverFromSnapshot(bytes.NewReader(stream), nil, nil)) })
 		commit := c.Log.CommitPosition()
 		if bytes.Equal(stream, sound) {
@@ -142,22 +141,18 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	c, o, refused := storageInMemory(t), newOnlooker(), make(warnings, 100)
-	c.Transport = transport.Config{
-		Member: 1, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: listener.Addr().String()}, 2: {Peer: "nowhere"}}), Listener: listener,
+	roster := members.NewRoster(map[ids.Member]members.Address{1: {Peer: listener.Addr().String()}, 2: {Peer: "nowhere"}})
+	c.Transport = transport.New(transport.Config{
+		Member: 1, Roster: roster, Listener: listener,
 		Dial:   func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed },
 		Logger: slog.New(slog.NewTextHandler(refused, &slog.HandlerOptions{Level: slog.LevelWarn})),
-	}
-	require.NoError(t, NoteNewDirectory(c.FS, c.AcksFile))
+	})
 	e, err := Start(c, o)
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, e.Close()) }()
 	e.Serve()
 	peer := transport.New(transport.Config{
-		Member: 2, Roster: c.Transport.Roster, Logger: c.Logger,
-		Vet: func(conn io.ReadWriter, _ ids.Replica, _ bool) error {
-			mine := card{Directory: 2, Confirmed: true, You: acquaintance{Directory: c.Directory}}
-			return errors.Join(binary.Write(conn, binary.LittleEndian, mine), binary.Read(conn, binary.LittleEndian, new(card)))
-		},
+		Member: 2, Roster: roster, Logger: c.Logger,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},

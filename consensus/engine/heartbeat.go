@@ -2,9 +2,9 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 
-	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
@@ -48,29 +48,28 @@ func (a *acks) latest(r ids.Replica) ack {
 	return a.of[r]
 }
 
-// sendHeartbeats returns once the replica votes or is gone.
-func (e *Engine) sendHeartbeats(ctx context.Context, to ids.Replica) {
-	link, _ := e.transport.GetConnection(ctx, transport.Target(to)) // it fails only for a malformed target
+// nonVoters is a peer.List.
+func (g *messenger) nonVoters() ([]ids.Replica, <-chan struct{}) {
+	membership, changed := g.membership.get()
+	return slices.DeleteFunc(membership.Others(g.self.Member()), func(r ids.Replica) bool { return membership.Votes[r] }), changed
+}
+
+// sendHeartbeats does so whenever this node leads, until the context ends.
+func (g *messenger) sendHeartbeats(ctx context.Context, to ids.Replica) {
+	link, _ := g.transport.GetConnection(ctx, transport.Target(to)) // it fails only for a malformed target
 	defer link.Close()
-	for sleep(ctx, e.config.ElectionTimeout/heartbeatsPerElection) {
-		if m := e.membership(); m.Votes[to] || !m.Has(to) {
-			return
-		}
-		if term := e.contact.leadsIn.Load(); term != 0 && e.hasStored(term, 0) {
-			_ = link.SendMessageBatch(pb.MessageBatch{ // it drops what it cannot send
-				DeploymentId: deployment, BinVer: raftio.TransportBinVersion,
-				Requests: []pb.Message{{
-					Type: pb.Heartbeat, ShardID: shard, From: uint64(e.replica()), To: uint64(to), Term: term, Commit: e.commitFor(to, term),
-				}},
-			})
+	for sleep(ctx, g.electionTimeout/heartbeatsPerElection) {
+		if term := g.leader.leadsIn.Load(); term != 0 && g.hasStored(term, 0) {
+			heartbeat := pb.Message{Type: pb.Heartbeat, From: uint64(g.self), To: uint64(to), Term: term, Commit: g.commitFor(to, term)}
+			_ = link.SendMessageBatch(batchOf(heartbeat)) // it drops what it cannot send
 		}
 	}
 }
 
 // commitFor is right even if this node has ceased to lead: a committed entry of that term is the same
 // one that the replica has acked, and so are all before it.
-func (e *Engine) commitFor(r ids.Replica, term uint64) uint64 {
-	log, acked := e.config.Log, e.acks.latest(r)
+func (g *messenger) commitFor(r ids.Replica, term uint64) uint64 {
+	log, acked := g.log, g.acks.latest(r)
 	// Only the stored index covers a change of members that no batch has followed.
 	commit := min(ids.Position(acked.index), max(log.CommitPosition(), log.State().Commit))
 	if entry, found := log.Header(commit); !found || acked.term != term || uint64(entry.Term) != term {

@@ -5,13 +5,17 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/measure"
+	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
@@ -23,8 +27,16 @@ const (
 
 // logDB is dragonboat's raftio.ILogDB on the segment log, and its own factory.
 type logDB struct {
-	engine *Engine
-	log    *log.Log
+	self       ids.Replica
+	log        *log.Log
+	store      *store.Store
+	fsyncs     *measure.Histogram
+	guard      Guard
+	failure    *failure
+	membership *membershipTracker
+
+	// compacted is the highest entry that dragonboat has promised not to read again.
+	compacted atomic.Uint64
 
 	// mu makes the step goroutine and the snapshot worker take turns at Append.
 	mu sync.Mutex
@@ -37,15 +49,16 @@ type logDB struct {
 	snapshot   pb.Snapshot
 }
 
-func newLogDB(e *Engine) (*logDB, error) {
-	db := &logDB{engine: e, log: e.config.Log, state: e.config.Log.State()}
+// load reads the state, and the latest snapshot, from the log.
+func (db *logDB) load(dir hostDirectory) error {
+	db.state = db.log.State()
 	if marker := db.log.Marker(); marker.Index > 0 {
 		if err := db.snapshot.Unmarshal(marker.Data); err != nil {
-			return nil, err
+			return err
 		}
-		db.snapshot.Filepath = e.snapshotPath(db.snapshot.Filepath)
+		db.snapshot.Filepath = dir.snapshotPath(db.snapshot.Filepath)
 	}
-	return db, nil
+	return nil
 }
 
 func (db *logDB) Create(config.NodeHostConfig, config.LogDBCallback, []string, []string) (raftio.ILogDB, error) {
@@ -57,16 +70,16 @@ func (db *logDB) BinaryFormat() uint32 { return raftio.PlainLogDBBinVersion }
 func (db *logDB) Close() error         { return nil }
 
 func (db *logDB) ListNodeInfo() ([]raftio.NodeInfo, error) {
-	return []raftio.NodeInfo{{ShardID: shard, ReplicaID: uint64(db.engine.replica())}}, nil
+	return []raftio.NodeInfo{{ShardID: shard, ReplicaID: uint64(db.self)}}, nil
 }
 
 func (db *logDB) SaveBootstrapInfo(_, _ uint64, bootstrap pb.Bootstrap) error {
-	return db.engine.config.Store.Put(bootstrapKey, pb.MustMarshal(&bootstrap))
+	return db.store.Put(bootstrapKey, pb.MustMarshal(&bootstrap))
 }
 
 func (db *logDB) GetBootstrapInfo(_, _ uint64) (bootstrap pb.Bootstrap, err error) {
 	var data []byte
-	found, err := db.engine.config.Store.Get(bootstrapKey, &data)
+	found, err := db.store.Get(bootstrapKey, &data)
 	if err != nil {
 		return bootstrap, err
 	}
@@ -80,13 +93,22 @@ func (db *logDB) GetBootstrapInfo(_, _ uint64) (bootstrap pb.Bootstrap, err erro
 func (db *logDB) SaveRaftState(updates []pb.Update, _ uint64) error {
 	for i := range updates {
 		if err := db.saveStep(&updates[i]); err != nil {
-			db.engine.halt(err)
+			db.failure.halt(err)
 		} else {
-			db.engine.followMembership(&updates[i])
-			db.engine.history.follow(updates[i].CommittedEntries)
+			db.membership.follow(&updates[i])
+			db.reportTerms(updates[i].CommittedEntries)
 		}
 	}
 	return nil
+}
+
+// reportTerms gives the guard the first committed entry of each term in a step.
+func (db *logDB) reportTerms(committed []pb.Entry) {
+	for i := range committed {
+		if e := &committed[i]; i == 0 || e.Term != committed[i-1].Term {
+			db.guard.Committed(members.Point{Term: ids.Term(e.Term), Position: ids.Position(e.Index)})
+		}
+	}
 }
 
 func (db *logDB) saveStep(u *pb.Update) error {
@@ -119,14 +141,14 @@ func (db *logDB) saveStep(u *pb.Update) error {
 
 // append names no snapshot after a failure, since its file may not be durable.
 func (db *logDB) append(step log.Step) error {
-	if failure := db.engine.failure.Load(); failure != nil && step.Marker.Index > 0 {
-		return *failure
-	}
-	defer db.engine.config.Fsyncs.Since(time.Now())
-	if err := db.log.Append(step); err != nil || db.engine.acksNote == nil {
+	if err := db.failure.err(); err != nil && step.Marker.Index > 0 {
 		return err
 	}
-	return db.engine.acksNote.write(db.log.End())
+	defer db.fsyncs.Since(time.Now())
+	if err := db.log.Append(step); err != nil {
+		return err
+	}
+	return db.guard.Appended(db.log.End())
 }
 
 func markerOf(s *pb.Snapshot) log.Marker {
@@ -145,7 +167,7 @@ func (db *logDB) SaveSnapshots(updates []pb.Update) error {
 		db.mu.Unlock()
 		if err != nil {
 			// Returning nil would have dragonboat delete the snapshot that the log still names.
-			db.engine.fail(err)
+			db.failure.set(err)
 			return errAborted
 		}
 		db.noteSnapshot(marker)
@@ -199,7 +221,7 @@ func (db *logDB) IterateEntries(into []pb.Entry, size, _, _, low, high, maxSize 
 	}
 	entries, err := db.log.Entries(ids.Position(low), ids.Position(high), limit)
 	if err != nil {
-		db.engine.halt(err)
+		db.failure.halt(err)
 		entries = db.placeholders(low, high)
 	}
 	for _, e := range entries {
@@ -226,7 +248,7 @@ func (db *logDB) placeholders(low, high uint64) (entries []log.Entry) {
 
 // RemoveEntriesTo is only a hint: images and the agent may still need the entries.
 func (db *logDB) RemoveEntriesTo(_, _, index uint64) error {
-	raise(&db.engine.compacted, ids.Position(index))
+	raise(&db.compacted, ids.Position(index))
 	return nil
 }
 

@@ -35,8 +35,8 @@ func openDB(t *testing.T, fs *vfs.MemFS) testDB {
 	}))})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, l.Close()) })
-	db, err := newLogDB(&Engine{config: Config{Log: l}})
-	require.NoError(t, err)
+	db := &logDB{log: l, guard: &trusting{}, failure: unheard()}
+	require.NoError(t, db.load(hostDirectory{}))
 	return testDB{logDB: db, t: t, fs: fs, syncs: syncs}
 }
 

@@ -6,12 +6,13 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func TestAChangeCountsOnlyWhereDragonboatWouldTakeIt(t *testing.T) {
 	joiner, gone := ids.Joiner(2, 77, false), ids.Replica(3)
-	before := Membership{Changed: 10, Votes: map[ids.Replica]bool{1: true, joiner: false}, Removed: map[ids.Replica]bool{gone: true}}
+	before := members.Membership{Changed: 10, Votes: map[ids.Replica]bool{1: true, joiner: false}, Removed: map[ids.Replica]bool{gone: true}}
 	for name, c := range map[string]struct {
 		kind    pb.ConfigChangeType
 		replica ids.Replica
@@ -28,7 +29,7 @@ func TestAChangeCountsOnlyWhereDragonboatWouldTakeIt(t *testing.T) {
 		"a demotion":                 {pb.AddNonVoting, 1, 10, nil},
 		"the last voter's removal":   {pb.RemoveNode, 1, 10, nil},
 	} {
-		after := before.after(20, pb.MustMarshal(&pb.ConfigChange{Type: c.kind, ReplicaID: uint64(c.replica), ConfigChangeId: c.planned}))
+		after := before.After(20, changeOf(pb.MustMarshal(&pb.ConfigChange{Type: c.kind, ReplicaID: uint64(c.replica), ConfigChangeId: c.planned})))
 		if c.want == nil {
 			assert.Equal(t, before, after, name)
 			continue

@@ -19,7 +19,7 @@ func (e *Engine) ReadPosition(ctx context.Context, timeout time.Duration) (ids.P
 	select {
 	case result := <-request.ResultC():
 		// It completes once Update has moved the commit position that far, which after a failure it does not.
-		if !result.Completed() || e.failure.Load() != nil {
+		if !result.Completed() || e.Err() != nil {
 			return 0, errNoReadIndex
 		}
 		return e.config.Log.CommitPosition(), nil

@@ -12,13 +12,14 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 // checkLogJoins notices the loss of the oldest segments, which the log by itself takes for a trim.
-func (e *Engine) checkLogJoins(snapshotIndex uint64) error {
-	first, last := e.config.Log.Range()
-	missing, newest := e.config.Log.Files()
+func checkLogJoins(entries *log.Log, snapshotIndex uint64) error {
+	first, last := entries.Range()
+	missing, newest := entries.Files()
 	switch {
 	case uint64(first) > snapshotIndex+1:
 		return disk.Lostf("segment %s is missing: the log starts at entry %d, and Raft needs it from %d", missing, first, snapshotIndex+1)
@@ -30,20 +31,20 @@ func (e *Engine) checkLogJoins(snapshotIndex uint64) error {
 
 // repairSnapshot makes Raft's snapshot file again if it is bad or gone. It is only an image and the committed
 // entries after it, so any sound image will do that the log joins and that is not beyond the snapshot.
-func (e *Engine) repairSnapshot(s *pb.Snapshot) error {
+func (m *stateMachine) repairSnapshot(s *pb.Snapshot) error {
 	if s.Index == 0 {
 		return nil
 	}
-	fault := e.checkSnapshot(s)
+	fault := m.checkSnapshot(s)
 	if fault == nil || errors.Is(fault, disk.ErrNewer) {
 		return fault
 	}
-	files := e.config.FS
-	first, _ := e.config.Log.Range()
-	e.config.Log.Commit(ids.Position(s.Index))
+	files := m.files
+	first, _ := m.log.Range()
+	m.log.Commit(ids.Position(s.Index))
 	inherited := s.FileSize == 0 && errors.Is(fault, os.ErrNotExist) // see Found
 	// A log that is whole needs no image.
-	for _, image := range append(slices.Clip(e.config.Images.List()), snapshot.Image{}) {
+	for _, image := range append(slices.Clip(m.images.List()), snapshot.Image{}) {
 		if uint64(image.Position) > s.Index || image.Position+1 < first {
 			continue
 		}
@@ -51,7 +52,7 @@ func (e *Engine) repairSnapshot(s *pb.Snapshot) error {
 		if err == nil {
 			err = disk.Replace(files, s.Filepath, func(w io.Writer) error {
 				return writeSnapshotFile(w, func(w io.Writer) error {
-					return stateMachine{e}.writeStream(w, snapshotPlan{image: image, last: ids.Position(s.Index)})
+					return m.writeStream(w, snapshotPlan{image: image, last: ids.Position(s.Index)})
 				})
 			})
 		}
@@ -59,13 +60,13 @@ func (e *Engine) repairSnapshot(s *pb.Snapshot) error {
 			continue
 		}
 		if err == nil {
-			err = e.checkSnapshot(s)
+			err = m.checkSnapshot(s)
 		}
 		if err != nil {
 			return disk.Failedf("making Raft's snapshot %s again: %w", s.Filepath, err)
 		}
 		if !inherited {
-			e.config.Logger.Warn("Raft's snapshot could not be used, and has been made again", "file", s.Filepath, "error", fault)
+			m.logger.Warn("Raft's snapshot could not be used, and has been made again", "file", s.Filepath, "error", fault)
 		}
 		return nil
 	}
@@ -76,8 +77,8 @@ func (e *Engine) repairSnapshot(s *pb.Snapshot) error {
 }
 
 // checkSnapshot reads the whole file. It also notes the size, which is not the log's if the file has been made again.
-func (e *Engine) checkSnapshot(s *pb.Snapshot) error {
-	f, err := openSnapshotFile(e.config.FS, s.Filepath)
+func (m *stateMachine) checkSnapshot(s *pb.Snapshot) error {
+	f, err := openSnapshotFile(m.files, s.Filepath)
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (e *Engine) checkSnapshot(s *pb.Snapshot) error {
 	switch {
 	case header.Version != streamVersion:
 		return disk.Newer(s.Filepath, int(header.Version), streamVersion)
-	case header.Incarnation != e.config.Transport.Cluster.Incarnation || uint64(header.Last) != s.Index:
+	case header.Incarnation != m.clusterID || uint64(header.Last) != s.Index:
 		return fmt.Errorf("it %w: it is another cluster's, or another snapshot's", errBadSnapshot)
 	}
 	for offset := int64(fileHeaderBytes); offset < f.size; offset += fileBlockBytes {

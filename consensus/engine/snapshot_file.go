@@ -69,7 +69,8 @@ func openSnapshotFile(files vfs.FS, path string) (*snapshotFile, error) {
 	f := &snapshotFile{file: file}
 	info, err := file.Stat()
 	if err == nil {
-		if f.size = info.Size(); f.size <= fileHeaderBytes+fileTrailerBytes {
+		f.size = info.Size()
+		if f.size <= fileHeaderBytes+fileTrailerBytes {
 			err = fmt.Errorf("it %w: it has only %d bytes", errBadSnapshot, f.size)
 		} else {
 			err = f.load(f.size - 1)
@@ -132,7 +133,7 @@ func (f *snapshotFile) ReadAt(p []byte, offset int64) (n int, err error) {
 // transport, and dragonboat is given what lets it run to the end of its job.
 type guardedSnapshot struct {
 	raftFile // only for the methods that are never called
-	engine   *Engine
+	failure  *failure
 	path     string
 	// file is nil if it could not be opened.
 	file *snapshotFile
@@ -140,17 +141,17 @@ type guardedSnapshot struct {
 	loading *io.SectionReader
 }
 
-func (e *Engine) openSnapshot(path string) *guardedSnapshot {
-	g := &guardedSnapshot{engine: e, path: path}
+func openSnapshot(files vfs.FS, path string, failure *failure) *guardedSnapshot {
+	g := &guardedSnapshot{failure: failure, path: path}
 	var err error
-	if g.file, err = openSnapshotFile(e.config.FS, path); err != nil {
+	if g.file, err = openSnapshotFile(files, path); err != nil {
 		g.fail(err)
 	}
 	return g
 }
 
 func (g *guardedSnapshot) fail(err error) {
-	g.engine.fail(disk.Failedf("Raft's snapshot %s cannot be used, and the next start will try to make it again: %w", g.path, err))
+	g.failure.set(disk.Failedf("Raft's snapshot %s cannot be used, and the next start will try to make it again: %w", g.path, err))
 }
 
 // ReadAt is how dragonboat gets a chunk to send.

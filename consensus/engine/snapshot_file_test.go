@@ -11,7 +11,6 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
@@ -28,10 +27,10 @@ func snapshotOf(t *testing.T, header streamHeader) []byte {
 	return file.Bytes()
 }
 
-func engineWith(t *testing.T, file []byte) *Engine {
+func machineWith(t *testing.T, file []byte) *stateMachine {
 	fs := vfs.NewMem()
 	require.NoError(t, disk.Replace(fs, testSnapshot, func(w io.Writer) error { _, err := w.Write(slices.Clone(file)); return err }))
-	return &Engine{config: Config{FS: fs}, observer: deaf{}, transport: transport.New(transport.Config{})}
+	return &stateMachine{files: fs, failure: unheard()}
 }
 
 func TestDragonboatGetsTheSoundBytesOfASnapshotOrTheEngineFails(t *testing.T) {
@@ -50,26 +49,26 @@ func TestDragonboatGetsTheSoundBytesOfASnapshotOrTheEngineFails(t *testing.T) {
 		"the trailer": {file: flipped(len(sound) - 12)}, "empty": {}, "only a header": {file: sound[:fileHeaderBytes]},
 		"cut where a trailer could be": {file: sound[:fileHeaderBytes+fileBlockBytes+fileTrailerBytes]},
 	} {
-		e := engineWith(t, c.file)
+		e := machineWith(t, c.file)
 		require.Equal(t, c.usable, e.checkSnapshot(&pb.Snapshot{Filepath: testSnapshot, Index: 7}) == nil, name)
 
 		sent := make([]byte, len(sound))
-		_, err := e.openSnapshot(testSnapshot).ReadAt(sent, 0)
+		_, err := openSnapshot(e.files, testSnapshot, e.failure).ReadAt(sent, 0)
 		require.NoError(t, err, name)
-		require.Equal(t, c.usable, e.failure.Load() == nil, name)
+		require.Equal(t, c.usable, e.failure.err() == nil, name)
 		require.Equal(t, c.usable, bytes.Equal(sound, sent), name)
 
 		// Dragonboat would panic at an error before the end of the first block.
-		e = engineWith(t, c.file)
-		loaded, err := io.ReadAll(e.openSnapshot(testSnapshot))
+		e = machineWith(t, c.file)
+		loaded, err := io.ReadAll(openSnapshot(e.files, testSnapshot, e.failure))
 		require.True(t, err == nil || len(loaded) >= fileHeaderBytes+fileBlockBytes, name)
-		require.Equal(t, c.usable, e.failure.Load() == nil, name)
+		require.Equal(t, c.usable, e.failure.err() == nil, name)
 		require.Equal(t, c.usable, bytes.Equal(sound, loaded), name)
 	}
 }
 
 func TestASnapshotOfANewerBuildIsNotMadeAgain(t *testing.T) {
-	e := engineWith(t, snapshotOf(t, streamHeader{Version: streamVersion + 1}))
+	e := machineWith(t, snapshotOf(t, streamHeader{Version: streamVersion + 1}))
 	err := e.repairSnapshot(&pb.Snapshot{Filepath: testSnapshot, Index: 7})
 	require.ErrorIs(t, err, disk.ErrNewer)
 	require.ErrorContains(t, err, testSnapshot)

@@ -47,18 +47,18 @@ type snapshotPlan struct {
 // PrepareSnapshot runs while no entry is applied. It may not fail, so a plan can be empty.
 //
 // Update never sees Raft's own entries, so A can be above the last that it saw, by an amount that is
-// not to be had. The plan is empty whenever that may be so; the next batch ends the doubt.
-func (m stateMachine) PrepareSnapshot() (any, error) {
-	plan := snapshotPlan{image: m.config.Images.Newest(), last: ids.Position(m.updated.Load())}
-	next, exists := m.config.Log.Header(plan.last + 1)
-	first, _ := m.config.Log.Range()
-	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || m.failure.Load() != nil {
+// not to be had. The plan is empty whenever that may be so; the next batch settles it.
+func (m *stateMachine) PrepareSnapshot() (any, error) {
+	plan := snapshotPlan{image: m.images.Newest(), last: ids.Position(m.updated.Load())}
+	next, exists := m.log.Header(plan.last + 1)
+	first, _ := m.log.Range()
+	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || m.failure.err() != nil {
 		return snapshotPlan{}, nil
 	}
 	return plan, nil
 }
 
-func (m stateMachine) SaveSnapshot(prepared any, w io.Writer, _ statemachine.ISnapshotFileCollection, stop <-chan struct{}) error {
+func (m *stateMachine) SaveSnapshot(prepared any, w io.Writer, _ statemachine.ISnapshotFileCollection, stop <-chan struct{}) error {
 	plan := prepared.(snapshotPlan)
 	if plan.image.Position == 0 {
 		return errAborted
@@ -68,15 +68,15 @@ func (m stateMachine) SaveSnapshot(prepared any, w io.Writer, _ statemachine.ISn
 		return nil
 	}
 	if !errors.Is(err, statemachine.ErrSnapshotStopped) && !errors.Is(err, log.ErrGone) {
-		m.config.Logger.Warn("cannot prepare a snapshot for lagging followers, so the log is not trimmed", "error", err)
+		m.logger.Warn("cannot prepare a snapshot for lagging followers, so the log is not trimmed", "error", err)
 	}
 	return errAborted
 }
 
-func (m stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
+func (m *stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
 	w := bufio.NewWriterSize(to, 64<<10)
 	header := streamHeader{
-		Version: streamVersion, Incarnation: m.config.Transport.Cluster.Incarnation,
+		Version: streamVersion, Incarnation: m.clusterID,
 		Image: plan.image.Position, Last: plan.last, ImageBytes: plan.image.Bytes,
 	}
 	copy(header.Digest[:], plan.image.Digest)
@@ -84,11 +84,11 @@ func (m stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
 		return err
 	}
 	if header.Image > 0 {
-		if err := m.config.Images.Copy(w, plan.image); err != nil {
+		if err := m.images.Copy(w, plan.image); err != nil {
 			return err
 		}
 	}
-	reader := m.config.Log.NewReader()
+	reader := m.log.NewReader()
 	for i := header.Image + 1; i <= header.Last; i++ {
 		e, err := reader.Read(i)
 		if err != nil {
@@ -105,7 +105,7 @@ func (m stateMachine) writeStream(to io.Writer, plan snapshotPlan) error {
 }
 
 // RecoverFromSnapshot runs when a snapshot has come from the leader, and again at every restart.
-func (m stateMachine) RecoverFromSnapshot(r io.Reader, _ []statemachine.SnapshotFile, stop <-chan struct{}) error {
+func (m *stateMachine) RecoverFromSnapshot(r io.Reader, _ []statemachine.SnapshotFile, stop <-chan struct{}) error {
 	err := m.recover(bufio.NewReaderSize(stoppableReader{r, stop}, 64<<10))
 	switch {
 	case errors.Is(err, statemachine.ErrSnapshotStopped):
@@ -113,12 +113,12 @@ func (m stateMachine) RecoverFromSnapshot(r io.Reader, _ []statemachine.Snapshot
 	case errors.Is(err, log.ErrSuperseded):
 		// A later snapshot has been saved, and is recovered next.
 	case err != nil:
-		m.fail(disk.Failedf("recovering from Raft's snapshot in %s: %w", m.config.Dir, err))
+		m.failure.set(disk.Failedf("recovering from Raft's snapshot in %s: %w", m.dir, err))
 	}
 	return nil
 }
 
-func (m stateMachine) recover(r io.Reader) error {
+func (m *stateMachine) recover(r io.Reader) error {
 	var header streamHeader
 	if err := binary.Read(r, binary.LittleEndian, &header); err != nil {
 		return err
@@ -126,12 +126,13 @@ func (m stateMachine) recover(r io.Reader) error {
 	if header.Version != streamVersion {
 		return disk.Newer("it", int(header.Version), streamVersion)
 	}
-	if _, last := m.config.Log.Range(); header.Image > header.Last || header.Last > last {
+	if _, last := m.log.Range(); header.Image > header.Last || header.Last > last {
 		return fmt.Errorf("it has an image at %d and entries up to %d, but the log ends at %d", header.Image, header.Last, last)
 	}
 	start, found, err := m.startingPoint()
 	if err == nil && !found {
-		if err = m.install(header, r); err == nil {
+		err = m.install(header, r)
+		if err == nil {
 			start, found, err = m.startingPoint()
 		}
 	}
@@ -147,20 +148,20 @@ func (m stateMachine) recover(r io.Reader) error {
 	return nil
 }
 
-func (e *Engine) startingPoint() (ids.Position, bool, error) {
-	first, _ := e.config.Log.Range()
-	return e.config.Images.StartingPoint(first)
+func (m *stateMachine) startingPoint() (ids.Position, bool, error) {
+	first, _ := m.log.Range()
+	return m.images.StartingPoint(first)
 }
 
-func (m stateMachine) install(header streamHeader, r io.Reader) error {
+func (m *stateMachine) install(header streamHeader, r io.Reader) error {
 	image := snapshot.Image{Position: header.Image, Bytes: header.ImageBytes, Digest: string(header.Digest[:])}
 	if header.Image > 0 {
-		if err := m.config.Images.Install(image, r); err != nil {
+		if err := m.images.Install(image, r); err != nil {
 			return err
 		}
 	}
 	entry := log.Entry{Index: header.Image}
-	return m.config.Log.Backfill(header.Image+1, func() (log.Entry, error) {
+	return m.log.Backfill(header.Image+1, func() (log.Entry, error) {
 		if entry.Index == header.Last {
 			return entry, log.ErrSuperseded
 		}

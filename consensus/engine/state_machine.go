@@ -2,19 +2,39 @@ package engine
 
 import (
 	"errors"
+	"log/slog"
+	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/lni/dragonboat/v4/statemachine"
 
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 // stateMachine is what dragonboat takes for the application. Its state is the commit position; the
 // real service follows that from the log, at its own pace.
-type stateMachine struct{ *Engine }
+type stateMachine struct {
+	clusterID ids.Incarnation
+	log       *log.Log
+	images    *snapshot.Store
+	// dir, on files, is dragonboat's.
+	files    vfs.FS
+	dir      string
+	observer Observer
+	failure  *failure
+	logger   *slog.Logger
+
+	// updated is the last entry that dragonboat has given to Update.
+	updated atomic.Uint64
+	// offered is the image inside dragonboat's latest snapshot.
+	offered atomic.Uint64
+}
 
 // Update must never block: a follower with an unapplied entry sits out elections.
-func (m stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
-	if last := entries[len(entries)-1]; m.failure.Load() == nil {
+func (m *stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
+	if last := entries[len(entries)-1]; m.failure.err() == nil {
 		m.advance(ids.Position(last.Index))
 		for i := range entries {
 			m.observer.Committed(entries[i].Cmd)
@@ -23,10 +43,10 @@ func (m stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry
 	return entries, nil
 }
 
-func (m stateMachine) advance(to ids.Position) {
+func (m *stateMachine) advance(to ids.Position) {
 	m.updated.Store(uint64(to))
-	m.config.Log.Commit(to)
+	m.log.Commit(to)
 }
 
-func (stateMachine) Lookup(any) (any, error) { return nil, errors.ErrUnsupported }
-func (stateMachine) Close() error            { return nil }
+func (*stateMachine) Lookup(any) (any, error) { return nil, errors.ErrUnsupported }
+func (*stateMachine) Close() error            { return nil }

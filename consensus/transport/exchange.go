@@ -12,12 +12,7 @@ import (
 // Exchange gives ask a connection of its own to a member, whose Config.Answer has the other end. Bulk
 // data on it does not hold up Raft's messages.
 func (t *Transport) Exchange(ctx context.Context, with ids.Member, ask func(peer io.ReadWriter) error) error {
-	return t.ExchangeAt(ctx, with, t.config.Roster.Address(with).Peer, ask)
-}
-
-// ExchangeAt is Exchange at any address. Whoever answers there must still prove to be that member.
-func (t *Transport) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(peer io.ReadWriter) error) error {
-	o, err := t.dialAt(ids.Replica(with), address, exchangeStream)
+	o, err := t.connect(ctx, t.config.Roster.Address(with).Peer, t.hello(ids.Replica(with), exchangeStream))
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
@@ -117,7 +117,7 @@ func (script) RemoteAddr() net.Addr         { return nil }
 // Only a hello of this cluster's, meant for this member, is welcomed.
 func FuzzHandshake(f *testing.F) {
 	member := func(id ids.Member) *Transport {
-		return New(Config{Cluster: testCluster, Member: id, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: "a"}, 2: {Peer: "b"}}), Logger: slog.New(slog.DiscardHandler)})
+		return New(Config{Cluster: testCluster, Member: id, Roster: members.NewRoster(map[ids.Member]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}}), Logger: slog.New(slog.DiscardHandler)})
 	}
 	from, to := member(1), member(2)
 	sound, err := binary.Append(nil, binary.LittleEndian, from.hello(2, messageStream))
@@ -128,7 +128,7 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(welcomed[:1])
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		_, _, err := from.greet(script{says: bytes.NewReader(input)}, 2, messageStream)
+		_, _, err := from.greet(script{says: bytes.NewReader(input)}, from.hello(2, messageStream))
 		require.Equal(t, bytes.HasPrefix(input, welcomed), err == nil)
 		stranger := to.gate.Enter(script{says: bytes.NewReader(input)})
 		_, got, err := to.admit(stranger)
@@ -138,10 +138,11 @@ func FuzzHandshake(f *testing.F) {
 		}
 		if err == nil {
 			want := member(got.From.Member()).hello(2, got.Stream)
-			if want.From = got.From; !got.Stream.isRafts() {
+			want.From, want.Guest = got.From, got.Guest
+			if !got.Stream.isRafts() {
 				want.To = got.To&^ids.Replica(ids.MaxMember) | 2
 			}
-			if got.Stream == inquiryStream && got.Incarnation == 0 {
+			if got.isGuest() && got.Incarnation == 0 {
 				want.Incarnation = 0
 			}
 			require.Equal(t, want, got)

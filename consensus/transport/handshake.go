@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	version          = 2
+	version          = 3
 	handshakeTimeout = time.Second
 )
 
@@ -27,11 +27,11 @@ type stream uint8
 const (
 	messageStream stream = iota + 1
 	snapshotStream
+	callStream
 	exchangeStream
-	inquiryStream
 )
 
-func (s stream) isRafts() bool { return s != exchangeStream && s != inquiryStream }
+func (s stream) isRafts() bool { return s != exchangeStream && s != callStream }
 
 // hello opens a connection. The other end answers with one verdict, and after a welcome with its replica.
 type hello struct {
@@ -41,7 +41,11 @@ type hello struct {
 	Incarnation ids.Incarnation
 	From, To    ids.Replica
 	Stream      stream
+	// Guest asks for a call without being vetted. It means nothing on another stream.
+	Guest bool
 }
+
+func (h hello) isGuest() bool { return h.Guest && h.Stream == callStream }
 
 // verdict must stay below 21, since it may be the first byte that a TLS client hears; see pki.LooksLikeTLS.
 type verdict uint8
@@ -97,7 +101,8 @@ func (t *Transport) hello(to ids.Replica, s stream) hello {
 var errOtherReplica = errors.New("the member has another data directory than the one that is wanted")
 
 // greet returns the connection to use, which is within TLS if there are keys, and the replica that has answered.
-func (t *Transport) greet(conn net.Conn, to ids.Replica, s stream) (_ net.Conn, reached ids.Replica, err error) {
+func (t *Transport) greet(conn net.Conn, opening hello) (_ net.Conn, reached ids.Replica, err error) {
+	to := opening.To
 	if t.config.Keys != nil {
 		secured, err := t.config.Keys.Connect(conn, to.Member())
 		if plain, ok := errors.AsType[*pki.NotTLS](err); ok {
@@ -111,7 +116,7 @@ func (t *Transport) greet(conn net.Conn, to ids.Replica, s stream) (_ net.Conn, 
 		}
 		conn = secured
 	}
-	if err := binary.Write(conn, binary.LittleEndian, t.hello(to, s)); err != nil {
+	if err := binary.Write(conn, binary.LittleEndian, opening); err != nil {
 		return nil, 0, err
 	}
 	if v, err := readVerdict(conn); err != nil {
@@ -120,7 +125,7 @@ func (t *Transport) greet(conn net.Conn, to ids.Replica, s stream) (_ net.Conn, 
 		return nil, 0, refusal{v}
 	}
 	err = binary.Read(conn, binary.LittleEndian, &reached)
-	if err == nil && (reached.Member() != to.Member() || (s.isRafts() && reached != to)) {
+	if err == nil && (reached.Member() != to.Member() || (opening.Stream.isRafts() && reached != to)) {
 		err = errOtherReplica
 	}
 	return conn, reached, err
@@ -138,7 +143,7 @@ func (t *Transport) admit(stranger *accept.Stranger) (conn net.Conn, got hello, 
 	if t.config.Keys != nil {
 		stranger.Compute(func() { secured, err = t.config.Keys.Accept(stranger) })
 		if _, plain := errors.AsType[*pki.NotTLS](err); plain {
-			return nil, got, pronounce(conn, needsTLS)
+			return nil, got, refuse(conn, needsTLS)
 		} else if err != nil {
 			return nil, got, err
 		}
@@ -149,39 +154,40 @@ func (t *Transport) admit(stranger *accept.Stranger) (conn net.Conn, got hello, 
 	}
 	switch {
 	case pki.LooksLikeTLS(got.Magic[0]):
-		return nil, got, pronounce(conn, lacksTLS)
+		return nil, got, refuse(conn, lacksTLS)
 	case got.Magic != magic:
 		return nil, got, errors.New("not a Lockstep peer")
 	case secured != nil:
 		if err := secured.VerifyMember(got.From.Member()); err != nil {
-			_ = pronounce(conn, badCertificate) // err says more
+			_ = refuse(conn, badCertificate) // err says more
 			return nil, got, err
 		}
 	}
 	if v := t.judge(got); v != welcome {
-		return nil, got, pronounce(conn, v)
+		return nil, got, refuse(conn, v)
 	}
 	if err := stranger.Leave(); err != nil {
 		return nil, got, err
 	}
 	self := t.config.Replica()
-	if _, err = conn.Write(binary.LittleEndian.AppendUint64([]byte{byte(welcome)}, uint64(self))); got.Stream.isRafts() && got.To != self {
+	_, err = conn.Write(binary.LittleEndian.AppendUint64([]byte{byte(welcome)}, uint64(self)))
+	if got.Stream.isRafts() && got.To != self {
 		err = errOtherReplica
 	}
 	return conn, got, err
 }
 
 func (t *Transport) judge(got hello) verdict {
-	want, inquires := t.hello(t.config.Replica(), got.Stream), got.Stream == inquiryStream
+	want, guest := t.hello(t.config.Replica(), got.Stream), got.isGuest()
 	// A joiner may have been let in while this member was away. That is for Config.Vet to judge.
 	known, _ := t.config.Roster.Standing(got.From.Member())
-	known = known || inquires || !got.From.IsFounder()
+	known = known || guest || !got.From.IsFounder()
 	switch {
 	case got.Version != version:
 		return otherVersion
 	case got.ClusterName != want.ClusterName:
 		return otherCluster
-	case got.Incarnation != want.Incarnation && (!inquires || got.Incarnation != 0):
+	case got.Incarnation != want.Incarnation && (!guest || got.Incarnation != 0):
 		return otherIncarnation
 	case got.To.Member() != want.To.Member():
 		return otherMember
@@ -191,8 +197,8 @@ func (t *Transport) judge(got hello) verdict {
 	return welcome
 }
 
-// pronounce refuses a connection.
-func pronounce(to io.Writer, v verdict) error {
+// refuse tells the other end why it is refused.
+func refuse(to io.Writer, v verdict) error {
 	_ = binary.Write(to, binary.LittleEndian, v) // the refusal says more
 	return refusal{v}
 }

@@ -36,7 +36,7 @@ func (l *link) SendMessageBatch(batch pb.MessageBatch) error {
 	defer l.mu.Unlock()
 	requests := l.batch.Requests[:0]
 	for i := range batch.Requests {
-		if m, before := &batch.Requests[i], l.transport.config.BeforeSend; before == nil || before(m) {
+		if m, before := &batch.Requests[i], l.transport.raft.BeforeSend; before == nil || before(m) {
 			requests = append(requests, *m)
 		}
 	}

@@ -38,8 +38,8 @@ func (t *Transport) accept() {
 
 func (t *Transport) receive(stranger *accept.Stranger) error {
 	conn, peer, err := t.admit(stranger)
-	if err == nil && peer.Stream == inquiryStream {
-		return t.answerInquiry(conn, peer)
+	if err == nil && peer.isGuest() {
+		return t.serveGuest(conn, peer.From)
 	}
 	if err == nil {
 		err = t.vet(conn, peer.From, false)
@@ -49,6 +49,9 @@ func (t *Transport) receive(stranger *accept.Stranger) error {
 	}
 	t.countConnection(peer.From, 1)
 	defer t.countConnection(peer.From, -1)
+	if peer.Stream == callStream {
+		return t.config.Calls.Serve(t.ctx, conn, peer.From)
+	}
 	if peer.Stream == exchangeStream {
 		return t.config.Answer(impatient{conn}, peer.From)
 	}
@@ -75,7 +78,7 @@ func (t *Transport) receiveMessages(frames *frameReader, peer hello) error {
 			return err
 		}
 	}
-	t.onMessages(batch)
+	t.raft.OnMessages(batch)
 	return nil
 }
 
@@ -84,7 +87,7 @@ func (t *Transport) receiveChunk(frames *frameReader, peer hello) error {
 	if err == nil {
 		err = checkChunk(&chunk, peer)
 	}
-	if err == nil && !t.onChunk(chunk) {
+	if err == nil && !t.raft.OnChunk(chunk) {
 		return errors.New("the snapshot is not wanted")
 	}
 	return err

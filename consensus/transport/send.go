@@ -27,38 +27,11 @@ type outbound struct {
 	frames  frameWriter
 }
 
+// dial opens one of Raft's streams.
 func (t *Transport) dial(to ids.Replica, s stream) (*outbound, error) {
-	return t.dialAt(to, t.config.Roster.Address(to.Member()).Peer, s)
-}
-
-// dialAt takes any replica of the member for a stream that is not Raft's.
-func (t *Transport) dialAt(to ids.Replica, address string, s stream) (*outbound, error) {
-	if address == "" {
-		return nil, fmt.Errorf("member %d has no address", to.Member())
-	}
-	dialing, cancel := context.WithTimeout(t.ctx, handshakeTimeout)
-	defer cancel()
-	conn, err := t.config.Dial(dialing, address)
+	o, err := t.connect(t.ctx, t.config.Roster.Address(to.Member()).Peer, t.hello(to, s))
 	if err != nil {
-		t.logRefusal(to.Member(), address, err)
 		return nil, err
-	}
-	o, reached := &outbound{address: address}, to
-	o.ctx, o.close = context.WithCancel(t.ctx)
-	context.AfterFunc(o.ctx, func() { _ = conn.Close() })
-	if err = conn.SetDeadline(time.Now().Add(handshakeTimeout)); err == nil {
-		o.conn, reached, err = t.greet(conn, to, s)
-	}
-	if err == nil && s != inquiryStream {
-		err = t.vet(o.conn, reached, true)
-	}
-	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
-		o.close()
-		t.logRefusal(to.Member(), address, err)
-		return nil, err
-	}
-	if !s.isRafts() {
-		return o, nil
 	}
 	// The peer never writes again, so a read returns only when it has gone. Without this, the first
 	// message on a quiet link, typically a request for a vote, would vanish into a dead socket.
@@ -67,6 +40,47 @@ func (t *Transport) dialAt(to ids.Replica, address string, s stream) (*outbound,
 		o.close()
 	}()
 	return o, nil
+}
+
+// connect dials, greets and vets. The context bounds all that, and has no effect on the connection afterwards.
+func (t *Transport) connect(ctx context.Context, address string, opening hello) (*outbound, error) {
+	member := opening.To.Member()
+	if address == "" {
+		return nil, fmt.Errorf("member %d has no address", member)
+	}
+	o := &outbound{address: address}
+	o.ctx, o.close = context.WithCancel(t.ctx)
+	detach := context.AfterFunc(ctx, o.close)
+	err := t.establish(o, opening)
+	if !detach() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		o.close()
+		t.logRefusal(member, address, err)
+		return nil, err
+	}
+	return o, nil
+}
+
+// establish sets o.conn. The end of o's context closes it, and so interrupts any step.
+func (t *Transport) establish(o *outbound, opening hello) error {
+	dialing, cancel := context.WithTimeout(o.ctx, handshakeTimeout)
+	defer cancel()
+	conn, err := t.config.Dial(dialing, o.address)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(o.ctx, func() { _ = conn.Close() })
+	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return err
+	}
+	var reached ids.Replica
+	o.conn, reached, err = t.greet(conn, opening)
+	if err == nil && !opening.isGuest() {
+		err = t.vet(o.conn, reached, true)
+	}
+	return errors.Join(err, conn.SetDeadline(time.Time{}))
 }
 
 func (t *Transport) logRefusal(peer ids.Member, address string, err error) {

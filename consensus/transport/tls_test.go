@@ -9,14 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lni/dragonboat/v4/config"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // secureEnd claims to be a member, and shows the certificate of a holder. Whomever it dials, it reaches peer.
@@ -27,12 +26,12 @@ func secureEnd(t *testing.T, dir string, member ids.Member, holder pki.Identity,
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	e := &end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
-		Cluster: testCluster, Member: member, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: "a"}, 2: {Peer: "b"}, 3: {Peer: "c"}}), Listener: listener, Keys: keys, Logger: logger,
+		Cluster: testCluster, Member: member, Roster: members.NewRoster(map[ids.Member]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}, 3: {Peer: "c"}}), Listener: listener, Keys: keys, Logger: logger,
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer.address())
 		},
 	})}
-	e.Create(config.NodeHostConfig{}, func(b pb.MessageBatch) { e.messages <- b }, func(c pb.Chunk) bool { e.chunks <- c; return true })
+	e.Attach(Raft{OnMessages: func(b pb.MessageBatch) { e.messages <- b }, OnChunk: func(c pb.Chunk) bool { e.chunks <- c; return true }})
 	e.Serve()
 	t.Cleanup(func() { assert.NoError(t, e.Close()) })
 	return e
@@ -41,7 +40,8 @@ func secureEnd(t *testing.T, dir string, member ids.Member, holder pki.Identity,
 // patientDial outlasts a machine too busy for a handshake within its timeout.
 func (e *end) patientDial(t *testing.T, s stream) (o *outbound, err error) {
 	for t.Context().Err() == nil {
-		if o, err = e.dial(2, s); !isTimeout(err) {
+		o, err = e.dial(2, s)
+		if !isTimeout(err) {
 			break
 		}
 	}
@@ -74,7 +74,7 @@ func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
 		"a member that is not listed":  {secureEnd(t, dir, 4, member(4), two), refusal{notMember}},
 		"member 3 at the address of 2": {secureEnd(t, dir, 1, member(1), secureEnd(t, dir, 2, member(3), nil)), pki.ErrUntrusted},
 	} {
-		for _, s := range []stream{messageStream, snapshotStream, exchangeStream} {
+		for _, s := range []stream{messageStream, snapshotStream, callStream} {
 			_, err := c.from.patientDial(t, s)
 			assert.ErrorIs(t, err, c.want, name)
 		}

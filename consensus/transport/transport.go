@@ -1,4 +1,4 @@
-// Package transport carries Raft's messages and snapshots between the members of one cluster.
+// Package transport carries Raft's messages, its snapshots, and the calls of package peer between the members of one cluster.
 //
 // Each of Raft's connections goes one way. Sending messages never fails: what cannot be sent is dropped, and Raft
 // sends it again. An error would open dragonboat's circuit breaker for up to 1.5 s, which is longer
@@ -15,14 +15,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // Config describes one member's end.
@@ -32,7 +32,7 @@ type Config struct {
 	// Joined is the member's replica, unless it is a founder.
 	Joined ids.Replica
 	// Roster says who the peers are, and where each listens.
-	Roster *roster.Roster
+	Roster *members.Roster
 	// Listener is nil for a member without peers. The transport closes it.
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
@@ -41,23 +41,20 @@ type Config struct {
 	MaxUnauthenticated int
 	// Answer handles a peer's Exchange, on a goroutine of its own.
 	Answer func(peer io.ReadWriter, from ids.Replica) error
-	// Vet, if set, has each connection to itself once the handshake has passed, and may refuse it.
-	Vet func(conn io.ReadWriter, peer ids.Replica, dialled bool) error
-	// Inquired handles a node's Inquire. The replica is 0 if the node knows no incarnation.
-	Inquired func(conn io.ReadWriter, member ids.Member, replica ids.Replica) error
-	// BeforeSend, if set, may hold up each of Raft's messages, or have it dropped.
-	BeforeSend func(*pb.Message) bool
-	Logger     *slog.Logger
+	// Calls answers the members' calls. Guests answers those of nodes that have not been vetted; see DialAsGuest.
+	Calls, Guests *peer.Server
+	// Vet, if set, has each connection to itself once the greeting has passed, and may refuse it.
+	Vet    func(conn io.ReadWriter, peer ids.Replica, dialled bool) error
+	Logger *slog.Logger
 }
 
 // Replica is this end's id in Raft.
 func (c *Config) Replica() ids.Replica { return cmp.Or(c.Joined, ids.Replica(c.Member)) }
 
-// Transport is dragonboat's raftio.ITransport, and its own factory.
+// Transport is dragonboat's raftio.ITransport.
 type Transport struct {
-	config     Config
-	onMessages raftio.MessageHandler
-	onChunk    raftio.ChunkHandler
+	config Config
+	raft   Raft
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -87,13 +84,18 @@ func parseTarget(target string) (ids.Replica, error) {
 	return ids.Replica(r), err
 }
 
-// Create implements config.TransportFactory.
-func (t *Transport) Create(_ config.NodeHostConfig, onMessages raftio.MessageHandler, onChunk raftio.ChunkHandler) raftio.ITransport {
-	t.onMessages, t.onChunk = onMessages, onChunk
-	return t
+// Raft is the end of the transport at which the engine stands.
+type Raft struct {
+	OnMessages raftio.MessageHandler
+	OnChunk    raftio.ChunkHandler
+	// BeforeSend, if set, may change each of Raft's messages, hold it up, or have it dropped.
+	BeforeSend func(*pb.Message) bool
 }
 
-// Validate implements config.TransportFactory.
+// Attach must come before Serve, and before any message is sent.
+func (t *Transport) Attach(raft Raft) { t.raft = raft }
+
+// Validate reports whether dragonboat's name for a replica is a Target.
 func (t *Transport) Validate(target string) bool {
 	_, err := parseTarget(target)
 	return err == nil

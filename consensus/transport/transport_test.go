@@ -9,13 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lni/dragonboat/v4/config"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 var testCluster = ids.Cluster{Name: "test", Incarnation: 1}
@@ -50,12 +49,12 @@ func newEnd(t *testing.T, cluster ids.Cluster, member ids.Member, peer *string) 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	e := end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
-		Cluster: cluster, Member: member, Roster: roster.New(map[ids.Member]roster.Address{1: {Peer: "peer"}, 2: {Peer: "peer"}}), Listener: listener, Logger: slog.New(slog.DiscardHandler),
+		Cluster: cluster, Member: member, Roster: members.NewRoster(map[ids.Member]members.Address{1: {Peer: "peer"}, 2: {Peer: "peer"}}), Listener: listener, Logger: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer)
 		},
 	})}
-	e.Create(config.NodeHostConfig{}, func(b pb.MessageBatch) { e.messages <- b }, func(c pb.Chunk) bool { e.chunks <- c; return true })
+	e.Attach(Raft{OnMessages: func(b pb.MessageBatch) { e.messages <- b }, OnChunk: func(c pb.Chunk) bool { e.chunks <- c; return true }})
 	e.Serve()
 	t.Cleanup(func() { assert.NoError(t, e.Close()) })
 	return e

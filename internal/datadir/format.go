@@ -10,7 +10,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -127,10 +127,10 @@ func (d *Dir) finishFormat(together map[ids.Member]ids.Directory) error {
 	if len(together) == 1 {
 		together = nil
 	}
-	if err := engine.Acquaint(d.Store, d.Identity.Member, together); err != nil {
+	if err := members.Format(d.Store, d.Identity.Member, together); err != nil {
 		return err
 	}
-	if err := engine.NoteNewDirectory(d.Layout.FS, d.Layout.InStore(AcksFile)); err != nil {
+	if err := members.NoteNewDirectory(d.Layout.FS, d.Layout.InStore(AcksFile)); err != nil {
 		return err
 	}
 	return d.Store.Put(IdentityKey, d.Identity)

@@ -3,7 +3,7 @@ package datadir
 import (
 	"errors"
 
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 )
@@ -39,7 +39,7 @@ func (d *Dir) OpenLog() (*log.Log, error) {
 		d.Logger.Warn("the oldest segments are dropped; Raft's snapshot covers them", "error", fault)
 	}
 	if !l.WasSealed() {
-		if err := engine.NoteCrash(d.Store); err != nil {
+		if err := members.NoteCrash(d.Store); err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
 	}

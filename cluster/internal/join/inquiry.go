@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -45,18 +45,18 @@ func newInquiry(o Options, dir *datadir.Dir, empty bool) *inquiry {
 	if dir == nil {
 		return &inquiry{options: o, empty: empty, unused: true, known: o.Dir.Listed}
 	}
-	confirmed, err := engine.IsConfirmed(dir.Store)
+	confirmed, err := members.IsConfirmed(dir.Store)
 	unused := err == nil && !confirmed && dir.Identity.Joined == 0 && dir.Identity.Inherited == 0
 	return &inquiry{options: o, identity: dir.Identity, formatted: true, unused: unused, known: dir.KnownMembers()}
 }
 
 // awaitInvitation returns the members' last answer. Without an invitation, the directory is to be used as it is.
 // One that is empty waits to be invited, but only if there is a cluster to do that.
-func (q *inquiry) awaitInvitation(ctx context.Context) (_ engine.Standing, invited bool, _ error) {
+func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invited bool, _ error) {
 	o, logger := q.options, q.options.Dir.Logger
 	keys, err := o.LoadKeys()
 	if err != nil {
-		return engine.Standing{}, false, err
+		return members.Standing{}, false, err
 	}
 	self := transport.Config{
 		Cluster: ids.Cluster{Name: q.clusterName()}, Member: o.Dir.Member, Joined: q.identity.Joined,
@@ -73,12 +73,12 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ engine.Standing, invit
 		contacts, seedErr := q.contacts(ctx, seeds)
 		self.Cluster.Name = q.clusterName()
 		asking, cancel := context.WithTimeout(ctx, inquiryTimeout)
-		s, answered := engine.Inquire(asking, self, contacts)
+		s, answered := transport.Inquire(asking, self, contacts)
 		slow := !answered && asking.Err() != nil
 		cancel()
 		latest = max(latest, s.History)
 		if q.unused && s.History < latest {
-			s = engine.Standing{} // only members from before a restore have answered this time
+			s = members.Standing{} // only members from before a restore have answered this time
 		}
 		switch {
 		case s.Invitation != 0 && (s.Removed || q.unused):
@@ -116,9 +116,9 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ engine.Standing, invit
 
 // contacts is every address at which a node that has not started may find a member, since any of the config, the store
 // and the seeds may be the one that is out of date. The error is about the seeds.
-func (q *inquiry) contacts(ctx context.Context, seeds locate.Seeds) (contacts []engine.Contact, _ error) {
+func (q *inquiry) contacts(ctx context.Context, seeds locate.Seeds) (contacts []members.Contact, _ error) {
 	add := func(id ids.Member, address string) {
-		if contact := (engine.Contact{Member: id, Address: address}); id != q.options.Dir.Member && address != "" && !slices.Contains(contacts, contact) {
+		if contact := (members.Contact{Member: id, Address: address}); id != q.options.Dir.Member && address != "" && !slices.Contains(contacts, contact) {
 			contacts = append(contacts, contact)
 		}
 	}

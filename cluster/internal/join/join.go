@@ -8,11 +8,11 @@ import (
 	"net"
 
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 )
 
 // Options say where a node's directory is, and how the node reaches the other members.
@@ -36,7 +36,7 @@ type Options struct {
 // and so true even if a member that lags says it; one that has lost its identity; and one that was formatted and
 // has never taken part. An answer that is out of date can therefore cost no more than a wait.
 // The new directory votes only once the leader has added and promoted it.
-func Open(ctx context.Context, o Options) (*datadir.Dir, map[ids.Member]roster.Address, error) {
+func Open(ctx context.Context, o Options) (*datadir.Dir, map[ids.Member]members.Address, error) {
 	dir, openErr := datadir.Open(o.Dir)
 	empty := errors.Is(openErr, datadir.ErrUnformatted)
 	if o.Dir.Alone || (openErr != nil && !empty && !errors.Is(openErr, disk.ErrLost)) {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"

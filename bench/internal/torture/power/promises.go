@@ -6,7 +6,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
-	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -58,7 +58,7 @@ func (r *rig) audit(l *life) error {
 		return history.Violation{Check: "promises", Text: fmt.Sprintf("member %d: %v", m.config.ID, err)}
 	}
 	for _, conn := range l.dialed {
-		said, err := transport.ReadPromises(conn.written, engine.CardBytes())
+		said, err := transport.ReadPromises(conn.written, members.HandshakeBytes())
 		if err != nil {
 			return fmt.Errorf("decoding what member %d sent: %w", m.config.ID, err)
 		}

@@ -1,6 +1,7 @@
-package engine
+package members
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"log/slog"
@@ -13,19 +14,32 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
-type deaf struct{ Observer }
+// fakeRaft has the founders for its members, and never a leader.
+type fakeRaft struct {
+	Raft
+	membership Membership
+	failure    error
+}
 
-func (deaf) Failed(error) {}
+func (r *fakeRaft) Membership() (Membership, <-chan struct{}) { return r.membership, nil }
+func (*fakeRaft) HoldsChange(ids.Position) bool               { return false }
+func (*fakeRaft) LeaderInTouch() ids.Replica                  { return 0 }
+func (r *fakeRaft) Fail(err error)                            { r.failure = cmp.Or(r.failure, err) }
+func (r *fakeRaft) Err() error                                { return r.failure }
 
-// newDirectory is a freshly formatted member, with nothing but its roll and an empty log.
-func newDirectory(t *testing.T, member ids.Member, founders []ids.Member) *Engine {
+type noNetwork struct{ Network }
+
+func (noNetwork) Cut()                         {}
+func (noNetwork) IsConnected(ids.Replica) bool { return false }
+
+// formatted is a new directory, with an empty log.
+func formatted(t *testing.T, member ids.Member, founders []ids.Member) Config {
 	fs, logger := vfs.NewMem(), slog.New(slog.DiscardHandler)
 	s, err := store.Open(fs, "store", logger)
 	require.NoError(t, err)
@@ -34,21 +48,31 @@ func newDirectory(t *testing.T, member ids.Member, founders []ids.Member) *Engin
 	entries, err := log.Open(options)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, errors.Join(entries.Close(), s.Close())) })
-	return restart(t, &Engine{config: Config{
-		Transport: transport.Config{Member: member, Roster: roster.New(nil)}, Founders: founders, Directory: ids.Directory(rand.Uint64()), FS: fs, Store: s, Log: entries, Logger: logger,
-	}})
+	return Config{
+		Identity: Identity{Replica: ids.Replica(member), Directory: ids.Directory(rand.Uint64()), Founders: founders},
+		Roster:   NewRoster(nil), Network: noNetwork{}, Listens: true, Guests: new(peer.Server),
+		FS: fs, AcksFile: "acks", Boot: 1, Store: s, Log: entries, Logger: logger,
+	}
 }
 
-func restart(t *testing.T, old *Engine) *Engine {
-	e := &Engine{config: old.config, observer: deaf{}, transport: transport.New(old.config.Transport)}
-	e.setMembership(foundedBy(e.config.Founders))
-	require.NoError(t, e.roll.open(e))
-	require.NoError(t, e.roll.begin(""))
-	return e
+func start(t *testing.T, c Config) *Members {
+	m, err := Open(c)
+	require.NoError(t, err)
+	require.NoError(t, m.Begin(&fakeRaft{membership: FoundedBy(c.Founders)}))
+	return m
+}
+
+func newDirectory(t *testing.T, member ids.Member, founders []ids.Member) *Members {
+	return start(t, formatted(t, member, founders))
+}
+
+func restart(t *testing.T, old *Members) *Members {
+	require.NoError(t, old.Close())
+	return start(t, old.config)
 }
 
 // meet reports whether either end would let Raft use the connection. If cut, the answer never arrives.
-func meet(from, to *Engine, cut bool) bool {
+func meet(from, to *Members, cut bool) bool {
 	near, far := net.Pipe()
 	var dialler, acceptor error
 	var both sync.WaitGroup
@@ -58,12 +82,12 @@ func meet(from, to *Engine, cut bool) bool {
 		if cut {
 			answer = io.Discard
 		}
-		acceptor = to.roll.vet(struct {
+		acceptor = to.Vet(struct {
 			io.Reader
 			io.Writer
-		}{far, answer}, from.replica(), false)
+		}{far, answer}, from.config.Replica, false)
 	})
-	dialler = from.roll.vet(near, to.replica(), true)
+	dialler = from.Vet(near, to.config.Replica, true)
 	_ = near.Close()
 	both.Wait()
 	return dialler == nil || acceptor == nil
@@ -78,7 +102,7 @@ func TestNoMemberTakesPartOnTwoDirectoriesAndNoneThatKeptItsOwnIsStopped(t *test
 		founders := []ids.Member{1, 2, 3, 4, 5}[:3+random.IntN(3)]
 		// Of three, even two may be wiped.
 		losable := map[int]int{3: 2, 4: 1, 5: 2}[len(founders)]
-		var members []*Engine
+		var members []*Members
 		for _, id := range founders {
 			members = append(members, newDirectory(t, id, founders))
 		}
@@ -99,8 +123,8 @@ func TestNoMemberTakesPartOnTwoDirectoriesAndNoneThatKeptItsOwnIsStopped(t *test
 				}
 			}
 			for i, e := range members {
-				if failure := e.failure.Load(); failure != nil {
-					require.Less(t, i, losable, "%v", *failure)
+				if failure := e.raft.Err(); failure != nil {
+					require.Less(t, i, losable, "%v", failure)
 					members[i] = restart(t, e)
 					refusals++
 				}
@@ -112,18 +136,18 @@ func TestNoMemberTakesPartOnTwoDirectoriesAndNoneThatKeptItsOwnIsStopped(t *test
 
 func TestACopyIsKnownByItsRunsUntilItHasMadeTooManyAlone(t *testing.T) {
 	founders := []ids.Member{1, 2}
-	peer, original := newDirectory(t, 1, founders), newDirectory(t, 2, founders)
-	backup := original.roll.cardFor(1)
+	other, original := newDirectory(t, 1, founders), newDirectory(t, 2, founders)
+	backup := original.handshakeFor(1)
 	original = restart(t, original)
-	meet(original, peer, false)
-	require.True(t, meet(original, peer, false))
-	known := peer.roll.cardFor(2).You
+	meet(original, other, false)
+	require.True(t, meet(original, other, false))
+	known := other.handshakeFor(2).You
 
 	for starts := range recentRuns + 1 {
 		require.Equal(t, olderCopy, known.judge(backup), "after %d starts", starts)
 		copy(backup.Tags[1:], backup.Tags[:])
 		backup.Run, backup.Tags[0] = backup.Run+1, rand.Uint64()
 		original = restart(t, original)
-		require.Equal(t, genuine, known.judge(original.roll.cardFor(1)))
+		require.Equal(t, genuine, known.judge(original.handshakeFor(1)))
 	}
 }

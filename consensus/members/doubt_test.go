@@ -1,4 +1,4 @@
-package doubt
+package members
 
 import (
 	"math/bits"
@@ -15,7 +15,7 @@ func TestAMemberIsSureOnlyOfTheFilesThatItLeft(t *testing.T) {
 	reboot, stop := func(f *Found) { f.Boot++ }, func(f *Found) { f.Note.Stopped = true }
 	for name, c := range map[string]struct {
 		changes []func(*Found)
-		want    Reason
+		want    DoubtReason
 	}{
 		"its process was killed":               {},
 		"it was killed between write and note": {[]func(*Found){func(f *Found) { f.End.Offset++ }}, ""},
@@ -24,12 +24,12 @@ func TestAMemberIsSureOnlyOfTheFilesThatItLeft(t *testing.T) {
 		"the power failed":                     {[]func(*Found){reboot}, Rebooted},
 		"the power failed early in a run":      {[]func(*Found){stop, reboot, func(f *Found) { f.Run++ }}, Rebooted},
 		"the system names no boot":             {[]func(*Found){func(f *Found) { f.Boot, f.Note.Boot = 0, 0 }}, Rebooted},
-		"its log is short":                     {[]func(*Found){stop, func(f *Found) { f.End.Offset-- }}, Short},
+		"its log is short":                     {[]func(*Found){stop, func(f *Found) { f.End.Offset-- }}, ShortLog},
 		"it was copied":                        {[]func(*Found){stop, func(f *Found) { f.File++ }}, Copied},
 		"a copy was written over it":           {[]func(*Found){func(f *Found) { f.Changed = f.Changed.Add(time.Minute) }}, Copied},
 		"the note is gone":                     {[]func(*Found){func(f *Found) { f.Note = nil }}, NoNote},
 	} {
-		f := Found{Note: &Note{Boot: 1, File: 2, Run: 3, Time: 1e18}, Boot: 1, File: 2, Run: 3, Changed: time.Unix(0, 1e18)}
+		f := Found{Note: &AcksNote{Boot: 1, File: 2, Run: 3, Time: 1e18}, Boot: 1, File: 2, Run: 3, Changed: time.Unix(0, 1e18)}
 		f.End.Offset, f.Note.End.Offset = 64, 64
 		for _, change := range c.changes {
 			change(&f)
@@ -45,10 +45,10 @@ func TestAnElectionIsSafeJustIfNoOneHarmedDiskCouldHideAnEntry(t *testing.T) {
 		majority, sets := voters/2+1, uint(1)<<voters
 		for granting := uint(1); granting < sets; granting += 2 { // the candidate is the first
 			for doubting := range sets {
-				var e Election
+				var e election
 				for voter := 1; voter < voters; voter++ {
 					if granting>>voter&1 == 1 {
-						e.Grant(1, ids.Replica(voter), doubting>>voter&1 == 1)
+						e.grant(1, ids.Replica(voter), doubting>>voter&1 == 1)
 					}
 				}
 				hidden := false
@@ -57,30 +57,31 @@ func TestAnElectionIsSafeJustIfNoOneHarmedDiskCouldHideAnEntry(t *testing.T) {
 					lost := holders == 0 || (bits.OnesCount(holders) == 1 && holders&doubting != 0)
 					hidden = hidden || (bits.OnesCount(acked) >= majority && lost)
 				}
-				require.Equal(t, !hidden, e.IsSafe(voters, doubting&1 == 1), "%d voters, granting %b, in doubt %b", voters, granting, doubting)
+				require.Equal(t, !hidden, e.isSafe(voters, doubting&1 == 1), "%d voters, granting %b, in doubt %b", voters, granting, doubting)
 			}
 		}
 	}
 }
 
 func TestVotesOfDifferentTermsDoNotAddUp(t *testing.T) {
-	var e Election
-	e.Grant(4, 2, true)
-	assert.True(t, e.Grant(5, 3, true))
-	assert.False(t, e.Grant(4, 2, true))
-	assert.False(t, e.IsSafe(3, true))
-	e.Grant(5, 2, true)
-	assert.True(t, e.IsSafe(3, true))
-	e.Forget(3)
-	assert.False(t, e.IsSafe(3, true))
+	var e election
+	e.grant(4, 2, true)
+	e.grant(5, 3, true)
+	e.grant(4, 2, true)
+	assert.EqualValues(t, 5, e.term)
+	assert.False(t, e.isSafe(3, true))
+	e.grant(5, 2, true)
+	assert.True(t, e.isSafe(3, true))
+	e.forget(3)
+	assert.False(t, e.isSafe(3, true))
 }
 
 func TestAMemberInDoubtFollowsNoLeaderThatItMayHaveHelpedToDepose(t *testing.T) {
-	assert.False(t, MayFollow(3, 3, []ids.Term{3}))
-	assert.False(t, MayFollow(3, 3, []ids.Term{3, 4}))
-	assert.True(t, MayFollow(4, 3, []ids.Term{3, 4}))
-	assert.True(t, MayFollow(3, 5, []ids.Term{3, 3, 2}))
-	assert.True(t, MayFollow(3, 2, []ids.Term{3}))
+	assert.False(t, mayFollow(3, 3, []ids.Term{3}))
+	assert.False(t, mayFollow(3, 3, []ids.Term{3, 4}))
+	assert.True(t, mayFollow(4, 3, []ids.Term{3, 4}))
+	assert.True(t, mayFollow(3, 5, []ids.Term{3, 3, 2}))
+	assert.True(t, mayFollow(3, 2, []ids.Term{3}))
 }
 
 func TestAHistoryOverrulesOnlyWhatALaterTermHasReplaced(t *testing.T) {

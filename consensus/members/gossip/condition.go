@@ -3,13 +3,13 @@ package gossip
 import (
 	"cmp"
 	"context"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -22,13 +22,6 @@ const (
 	// A node looks at itself every sampleInterval, and every eagerInterval while it leads and is not yet ready.
 	sampleInterval, eagerInterval = 100 * time.Millisecond, 5 * time.Millisecond
 )
-
-// Node is the running member that a keeper speaks for.
-type Node interface {
-	Condition() Condition
-	// ExchangeAt has a conversation with a member, whose keeper's Answer has the other end.
-	ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(io.ReadWriter) error) error
-}
 
 // Condition is how a member is doing.
 type Condition struct {
@@ -44,8 +37,8 @@ type Condition struct {
 
 // report is what a member has last said of itself.
 type report struct {
-	CaughtUp bool  `json:"caught_up"`
-	Load     int64 `json:"load"`
+	CaughtUp bool
+	Load     int64
 
 	leader ids.Member
 	heard  time.Time
@@ -62,7 +55,7 @@ func (k *Keeper) Wake() {
 }
 
 // Run keeps in touch with the other members until the context ends. A failure of the store is the store's to report.
-func (k *Keeper) Run(ctx context.Context, node Node) {
+func (k *Keeper) Run(ctx context.Context, condition func() Condition, dialAt func(address string) peer.Dialer) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
@@ -70,28 +63,14 @@ func (k *Keeper) Run(ctx context.Context, node Node) {
 			more = pause(ctx, noteInterval, nil)
 		}
 	})
-	links := map[ids.Member]context.CancelFunc{}
+	running.Go(func() {
+		peer.ForEach(ctx, k.listOthers, func(ctx context.Context, other ids.Replica) { k.keepInTouch(ctx, dialAt, other.Member()) })
+	})
 	for ctx.Err() == nil {
-		changed, condition := k.config.Roster.Changed(), node.Condition()
-		k.sample(condition)
-		k.mu.Lock()
-		members := k.members()
-		k.mu.Unlock()
-		for _, peer := range members {
-			if peer != k.self && links[peer] == nil {
-				linkCtx, cancel := context.WithCancel(ctx)
-				links[peer] = cancel
-				running.Go(func() { k.keepInTouch(linkCtx, node, peer) })
-			}
-		}
-		for peer, cancel := range links {
-			if !slices.Contains(members, peer) {
-				cancel()
-				delete(links, peer)
-			}
-		}
+		changed, now := k.config.Roster.Changed(), condition()
+		k.sample(now)
 		interval := sampleInterval
-		if condition.Leader == k.self && !condition.Ready {
+		if now.Leader == k.self && !now.Ready {
 			interval = eagerInterval
 		}
 		select {
@@ -101,6 +80,13 @@ func (k *Keeper) Run(ctx context.Context, node Node) {
 		case <-time.After(interval):
 		}
 	}
+}
+
+// listOthers is a peer.List. Gossip is with members, whichever replica each has.
+func (k *Keeper) listOthers() ([]ids.Replica, <-chan struct{}) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.others, k.othersChanged
 }
 
 // sample acts on the node's condition.
@@ -117,8 +103,18 @@ func (k *Keeper) sample(c Condition) {
 		renew(&k.news)
 	}
 	k.reports[k.self] = own
-	members := k.members()
-	gone := func(id ids.Member) bool { return !slices.Contains(members, id) && !k.reports[id].fresh() }
+	everyone := k.everyone()
+	var others []ids.Replica
+	for _, id := range everyone {
+		if id != k.self {
+			others = append(others, ids.Replica(id))
+		}
+	}
+	if !slices.Equal(others, k.others) {
+		k.others = others
+		renew(&k.othersChanged)
+	}
+	gone := func(id ids.Member) bool { return !slices.Contains(everyone, id) && !k.reports[id].fresh() }
 	maps.DeleteFunc(k.announced, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
 	maps.DeleteFunc(k.suggested, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
 	maps.DeleteFunc(k.reports, func(id ids.Member, _ *report) bool { return gone(id) })
@@ -142,7 +138,7 @@ func (k *Keeper) leader() ids.Member {
 func (k *Keeper) InTouch() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return !slices.ContainsFunc(k.members(), func(id ids.Member) bool { return id != k.self && !k.reports[id].fresh() })
+	return !slices.ContainsFunc(k.everyone(), func(id ids.Member) bool { return id != k.self && !k.reports[id].fresh() })
 }
 
 // Replicas has the members that suit a request and are caught up, the least loaded first. Of equals, the
@@ -151,7 +147,7 @@ func (k *Keeper) Replicas(request wire.ServerRequest) []wire.Replica {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	replicas := []wire.Replica{}
-	for _, id := range k.members() {
+	for _, id := range k.everyone() {
 		place, r := k.place(id), k.reports[id]
 		suits := (request.Zone == "" || request.Zone == place.Zone) && (request.Group == "" || slices.Contains(place.Groups, request.Group))
 		if suits && r.fresh() && r.CaughtUp {

@@ -15,16 +15,18 @@ func TestATimeoutNowIsRepeatedUntilTheMemberStandsOrItIsTooLate(t *testing.T) {
 	// Dragonboat heeds one of the copies, or with 0 none.
 	copies := func(heeded int) (delivered int) {
 		synctest.Test(t, func(t *testing.T) {
-			e := &Engine{config: Config{Log: db.log, ElectionTimeout: 100 * insistInterval}, serving: t.Context()}
-			order, start := pb.Message{Type: pb.TimeoutNow, Term: 4}, time.Now()
-			e.insist(pb.MessageBatch{Requests: []pb.Message{{Type: pb.Replicate}, order}}, order, func(batch pb.MessageBatch) {
+			g := &messenger{log: db.log, electionTimeout: 100 * timeoutNowInterval, ctx: t.Context()}
+			order, start := pb.Message{Type: pb.TimeoutNow, ShardID: shard, Term: 4}, time.Now()
+			g.deliver = func(batch pb.MessageBatch) {
 				assert.Equal(t, []pb.Message{order}, batch.Requests)
-				if delivered++; delivered == heeded {
+				delivered++
+				if delivered == heeded {
 					db.save(pb.Update{State: pb.State{Term: 5, Vote: 1}})
 				}
-			})
-			e.introducing.Wait()
-			assert.Less(t, time.Since(start), e.config.ElectionTimeout, "the leader has given the transfer up")
+			}
+			g.repeatTimeoutNow(order)
+			g.running.Wait()
+			assert.Less(t, time.Since(start), g.electionTimeout, "the leader has given the transfer up")
 		})
 		return delivered
 	}

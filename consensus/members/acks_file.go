@@ -1,4 +1,4 @@
-package engine
+package members
 
 import (
 	"cmp"
@@ -9,31 +9,30 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/lockstep-rsm/lockstep/consensus/doubt"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
-// acksNote is the file of a doubt.Note. Its caller keeps to one write at a time.
-type acksNote struct {
+// acksFile is the file of an AcksNote. Its caller keeps to one write at a time.
+type acksFile struct {
 	file    *disk.Note
-	note    doubt.Note
+	note    AcksNote
 	encoded []byte
 }
 
 // NoteNewDirectory lets the first start tell the directory from a copy of it, which may be put back later.
 func NoteNewDirectory(files vfs.FS, path string) error {
-	n, err := createAcksNote(files, path, doubt.Note{Stopped: true})
+	n, err := createAcksFile(files, path, AcksNote{Stopped: true})
 	if err != nil {
 		return err
 	}
 	return n.file.Close()
 }
 
-// findAcksNote fills in what the file says, and what it is.
-func findAcksNote(files vfs.FS, path string, found *doubt.Found) error {
+// readAcksFile fills in what the file says, and what it is.
+func readAcksFile(files vfs.FS, path string, found *Found) error {
 	content, err := disk.ReadNote(files, path)
-	var note doubt.Note
+	var note AcksNote
 	if _, unreadable := binary.Decode(content, binary.LittleEndian, &note); err != nil || unreadable != nil {
 		return err
 	}
@@ -47,8 +46,8 @@ func findAcksNote(files vfs.FS, path string, found *doubt.Found) error {
 	return nil
 }
 
-// createAcksNote makes a new file, so that no copy from an earlier run can pass for it, even if it is written over it.
-func createAcksNote(files vfs.FS, path string, note doubt.Note) (*acksNote, error) {
+// createAcksFile makes a new file, so that no copy from an earlier run can pass for it, even if it is written over it.
+func createAcksFile(files vfs.FS, path string, note AcksNote) (*acksFile, error) {
 	fresh := path + ".tmp"
 	if err := files.Remove(fresh); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, disk.Failedf("removing %s: %w", fresh, err)
@@ -57,7 +56,7 @@ func createAcksNote(files vfs.FS, path string, note doubt.Note) (*acksNote, erro
 	if err != nil {
 		return nil, err
 	}
-	n := &acksNote{file: file, note: note}
+	n := &acksFile{file: file, note: note}
 	n.note.File = file.Identity()
 	// A rename counts as a change, so the note is written after it too.
 	if err := cmp.Or(n.write(note.End), file.Rename(path), n.write(note.End)); err != nil {
@@ -66,7 +65,7 @@ func createAcksNote(files vfs.FS, path string, note doubt.Note) (*acksNote, erro
 	return n, nil
 }
 
-func (n *acksNote) write(end log.End) error {
+func (n *acksFile) write(end log.End) error {
 	n.note.End, n.note.Time = end, time.Now().UnixNano()
 	le, stopped := binary.LittleEndian, byte(0)
 	if n.note.Stopped {
@@ -82,7 +81,7 @@ func (n *acksNote) write(end log.End) error {
 }
 
 // close marks a stop in good order, if it is one.
-func (n *acksNote) close(orderly bool) error {
+func (n *acksFile) close(orderly bool) error {
 	n.note.Stopped = orderly
 	return cmp.Or(n.write(n.note.End), n.file.Close())
 }

@@ -1,13 +1,11 @@
 package gossip
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -19,8 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -62,6 +61,7 @@ type world struct {
 type member struct {
 	*Keeper
 	world  *world
+	server peer.Server
 	ctx    context.Context
 	stop   func()
 	adjust func(*Condition)
@@ -79,9 +79,9 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) start(id ids.Member, place string, changes ...func(*Config)) *member {
-	addresses, listed := map[ids.Member]roster.Address{}, map[ids.Member]string{}
+	addresses, listed := map[ids.Member]members.Address{}, map[ids.Member]string{}
 	for i := ids.Member(1); i <= 3; i++ {
-		addresses[i] = roster.Address{Client: fmt.Sprintf("home%d:1", i), Peer: fmt.Sprintf("home%d:2", i)}
+		addresses[i] = members.Address{Client: fmt.Sprintf("home%d:1", i), Peer: fmt.Sprintf("home%d:2", i)}
 		listed[i] = addresses[i].Peer
 	}
 	if w.stores[id] == nil {
@@ -89,7 +89,7 @@ func (w *world) start(id ids.Member, place string, changes ...func(*Config)) *me
 	}
 	config := Config{
 		Cluster: testCluster, Self: wire.Announcement{ID: id, Client: place + ":1", Peer: place + ":2"},
-		Roster: roster.New(addresses), Listed: listed, Store: w.stores[id], Logger: slog.New(slog.DiscardHandler),
+		Roster: members.NewRoster(addresses), Listed: listed, Store: w.stores[id], Logger: slog.New(slog.DiscardHandler),
 	}
 	for _, change := range changes {
 		change(&config)
@@ -98,12 +98,13 @@ func (w *world) start(id ids.Member, place string, changes ...func(*Config)) *me
 	require.NoError(w.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	m, done := &member{Keeper: keeper, world: w, ctx: ctx}, make(chan struct{})
+	keeper.Register(&m.server)
 	m.stop = func() { cancel(); <-done }
 	w.t.Cleanup(m.stop)
 	w.locked(func() { w.running[id] = m })
 	go func() {
 		defer close(done)
-		keeper.Run(ctx, m)
+		keeper.Run(ctx, m.Condition, m.dialAt)
 	}()
 	return m
 }
@@ -145,14 +146,19 @@ func (w *world) adjust(id ids.Member, adjust func(*Condition)) {
 func (m *member) Condition() (c Condition) {
 	w := m.world
 	w.locked(func() {
-		if c = (Condition{Term: w.term, Leader: w.leader, Ready: w.leader != 0, Serving: true}); m.adjust != nil {
+		c = Condition{Term: w.term, Leader: w.leader, Ready: w.leader != 0, Serving: true}
+		if m.adjust != nil {
 			m.adjust(&c)
 		}
 	})
 	return c
 }
 
-func (m *member) ExchangeAt(ctx context.Context, with ids.Member, address string, ask func(io.ReadWriter) error) error {
+func (m *member) dialAt(address string) peer.Dialer {
+	return func(_ context.Context, with ids.Member) (net.Conn, error) { return m.dial(with, address) }
+}
+
+func (m *member) dial(with ids.Member, address string) (net.Conn, error) {
 	var other *member
 	w := m.world
 	w.locked(func() {
@@ -161,18 +167,15 @@ func (m *member) ExchangeAt(ctx context.Context, with ids.Member, address string
 		}
 	})
 	if other == nil {
-		return errors.New("refused")
+		return nil, errors.New("refused")
 	}
 	near, far := net.Pipe()
-	hangUp := func() { _, _ = near.Close(), far.Close() }
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)()
-	defer context.AfterFunc(other.ctx, hangUp)()
 	go func() {
-		defer hangUp()
-		_ = other.Answer(far)
+		defer far.Close()
+		defer context.AfterFunc(other.ctx, func() { _ = far.Close() })()
+		_ = other.server.Serve(other.ctx, far, ids.Replica(m.self))
 	}()
-	return ask(near)
+	return near, nil
 }
 
 // view is the one that all running members must have.
@@ -189,7 +192,7 @@ func (w *world) view() (view wire.View) {
 func (w *world) requireAt(id ids.Member, place string) {
 	w.t.Helper()
 	for other, m := range w.running {
-		require.Equal(w.t, roster.Address{Client: place + ":1", Peer: place + ":2"}, m.config.Roster.Address(id), "in the roster of member %d", other)
+		require.Equal(w.t, members.Address{Client: place + ":1", Peer: place + ":2"}, m.config.Roster.Address(id), "in the roster of member %d", other)
 	}
 }
 
@@ -317,7 +320,7 @@ func TestRaftTakesTheConfigsWayToAMemberWhoseOwnAddressCannotBeReached(t *testin
 	inWorld(t, func(w *world) {
 		w.locked(func() { w.tunnels = map[string]string{"home2:2": "inside:2", "inside:2": "nowhere"} })
 		w.move(2, "inside", func(c *Config) { c.Self.Client = "public:1" })
-		assert.Equal(w.t, roster.Address{Client: "public:1", Peer: "home2:2"}, w.running[1].config.Roster.Address(2))
+		assert.Equal(w.t, members.Address{Client: "public:1", Peer: "home2:2"}, w.running[1].config.Roster.Address(2))
 	})
 }
 
@@ -407,21 +410,19 @@ func TestABadNoteIsRefusedWhole(t *testing.T) {
 	inWorld(t, func(w *world) {
 		before := w.view()
 		for name, spoil := range map[string]func(*note){
-			"another cluster":     func(n *note) { n.View.Cluster = "bonds" },
-			"another incarnation": func(n *note) { n.View.Incarnation++ },
-			"its own id":          func(n *note) { n.From = 1 },
-			"no port":             func(n *note) { n.Announcements[0].Peer = "wrong" },
-			"a control character": func(n *note) { n.Announcements[0].Client = "wrong\x1b[2J:1" },
-			"a bad zone":          func(n *note) { n.Announcements[0].Zone = "a\nb" },
-			"too many members":    func(n *note) { n.View.Members = make([]wire.ViewMember, wire.MaxViewMembers+1) },
+			"another cluster":     func(n *note) { n.Known.View.Cluster = "bonds" },
+			"another incarnation": func(n *note) { n.Known.View.Incarnation++ },
+			"no port":             func(n *note) { n.Known.Announcements[0].Peer = "wrong" },
+			"a control character": func(n *note) { n.Known.Announcements[0].Client = "wrong\x1b[2J:1" },
+			"a bad zone":          func(n *note) { n.Known.Announcements[0].Zone = "a\nb" },
+			"too many members":    func(n *note) { n.Known.View.Members = make([]wire.ViewMember, wire.MaxViewMembers+1) },
 		} {
-			n := note{From: 2, knowledge: knowledge{View: before, Announcements: []wire.Announcement{{ID: 2, Generation: 99, Client: "wrong:1"}}}}
-			n.View.Version++
+			n := note{Known: knowledge{View: before, Announcements: []wire.Announcement{{ID: 2, Generation: 99, Client: "wrong:1"}}}}
+			n.Known.View.Version++
 			spoil(&n)
-			body, err := json.Marshal(n)
-			require.NoError(w.t, err)
-			assert.ErrorIs(w.t, w.running[1].Answer(bytes.NewBuffer(new(wire.Encoder).Admin(body))), wire.ErrMalformed, name)
+			assert.ErrorIs(w.t, w.running[1].hear(2, n, nil), wire.ErrMalformed, name)
 		}
+		assert.ErrorIs(w.t, w.running[1].hear(1, note{Known: knowledge{View: before}}, nil), wire.ErrMalformed, "its own id")
 		w.requireAt(2, "home2")
 		assert.Equal(w.t, before, w.view())
 	})

@@ -11,13 +11,14 @@ package gossip
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/roster"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -40,7 +41,7 @@ type Config struct {
 	// Self is this member as it is now, with no generation.
 	Self wire.Announcement
 	// Roster has the addresses of the node's config. The keeper sets them from then on.
-	Roster *roster.Roster
+	Roster *members.Roster
 	// Listed is where the config says that members take peers.
 	Listed map[ids.Member]string
 	Store  Store
@@ -67,12 +68,18 @@ type Keeper struct {
 	// replaced is closed with each new view, and news with whatever peers should hear at once.
 	replaced, news chan struct{}
 	unsaved        bool
+	// others is everyone but this member, as of the last sample. othersChanged is closed when that differs.
+	others        []ids.Replica
+	othersChanged chan struct{}
+	// callRosters has, for each call that is being answered, the roster's Changed channel from when it began.
+	callRosters map[context.Context]<-chan struct{}
 }
 
 // New takes what the store has, and writes this member's announcement there if it has changed.
 func New(c Config) (*Keeper, error) {
 	k := &Keeper{
 		config: c, self: c.Self.ID, wake: make(chan struct{}, 1), replaced: make(chan struct{}), news: make(chan struct{}),
+		othersChanged: make(chan struct{}), callRosters: map[context.Context]<-chan struct{}{},
 		view:      wire.View{Cluster: c.Cluster.Name, Incarnation: c.Cluster.Incarnation},
 		announced: map[ids.Member]wire.Announcement{}, suggested: map[ids.Member]wire.Announcement{}, reports: map[ids.Member]*report{},
 	}
@@ -109,7 +116,7 @@ func samePlace(a, b wire.Announcement) bool {
 
 func (k *Keeper) record(a wire.Announcement) {
 	k.announced[a.ID] = a
-	k.config.Roster.SetAddress(a.ID, roster.Address{Client: a.Client, Peer: a.Peer})
+	k.config.Roster.SetAddress(a.ID, members.Address{Client: a.Client, Peer: a.Peer})
 }
 
 func (k *Keeper) announceAbove(generation uint64) {
@@ -136,15 +143,15 @@ func (k *Keeper) learn(from ids.Member, heard knowledge) {
 	if heard.View.Version > k.view.Version {
 		k.setView(heard.View)
 	}
-	members := k.members()
+	everyone := k.everyone()
 	for _, a := range heard.Announcements {
 		switch known := k.announced[a.ID]; {
 		case a.ID == k.self:
-			// What an earlier directory of this member announced is still about, and must be outbid.
+			// What an earlier directory of this member announced is still about, and must be overtaken.
 			if a.Generation >= known.Generation && (a.Generation > known.Generation || !samePlace(a, known)) {
 				k.announceAbove(a.Generation)
 			}
-		case a.Generation > known.Generation && (a.ID == from || slices.Contains(members, a.ID)):
+		case a.Generation > known.Generation && (a.ID == from || slices.Contains(everyone, a.ID)):
 			if known.Generation > 0 && (a.Client != known.Client || a.Peer != known.Peer) {
 				k.config.Logger.Info("a member has moved", "peer", a.ID, "client_address", a.Client, "peer_address", a.Peer)
 			}
@@ -194,14 +201,14 @@ func (k *Keeper) place(id ids.Member) wire.Announcement {
 	return wire.Announcement{ID: id, Client: cmp.Or(address.Client, k.view.Member(id).Address), Peer: address.Peer}
 }
 
-// members is those whose addresses are worth knowing. A node that lags has yet to apply what the view shows.
-func (k *Keeper) members() []ids.Member {
-	members := k.config.Roster.Members()
+// everyone is the members whose addresses are worth knowing. A node that lags has yet to apply what the view shows.
+func (k *Keeper) everyone() []ids.Member {
+	all := k.config.Roster.Members()
 	for _, m := range k.view.Members {
-		members = append(members, m.ID)
+		all = append(all, m.ID)
 	}
-	slices.Sort(members)
-	return slices.Compact(members)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 func (k *Keeper) known() knowledge {
@@ -235,7 +242,7 @@ func (k *Keeper) View() (wire.View, <-chan struct{}) {
 func (k *Keeper) Places() (places []wire.Announcement) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, id := range k.members() {
+	for _, id := range k.everyone() {
 		places = append(places, k.place(id))
 	}
 	return places
@@ -245,11 +252,11 @@ func (k *Keeper) Places() (places []wire.Announcement) {
 func (k *Keeper) Suggest(from ids.Member, places []wire.Announcement) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	members := k.members()
+	everyone := k.everyone()
 	for _, a := range places {
 		known, last := k.announced[a.ID], k.suggested[a.ID]
 		newer := a.ID == from || a.Generation > max(known.Generation, last.Generation) || (known.Peer == "" && last.Peer == "")
-		if newer && a.Peer != last.Peer && slices.Contains(members, a.ID) {
+		if newer && a.Peer != last.Peer && slices.Contains(everyone, a.ID) {
 			k.suggested[a.ID] = a
 			renew(&k.news)
 		}

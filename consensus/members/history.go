@@ -1,4 +1,4 @@
-package doubt
+package members
 
 import (
 	"cmp"
@@ -41,4 +41,9 @@ func (h *History) Overrules(p Point) (by Point, overruled bool) {
 		}
 	}
 	return by, overruled
+}
+
+// Points leaves out the unused places.
+func (h *History) Points() []Point {
+	return slices.DeleteFunc(slices.Clone(h[:]), func(p Point) bool { return p.Term == 0 })
 }

@@ -1,7 +1,4 @@
-// Package roster is what a running node knows of its cluster's members: who they are, and where.
-//
-// The two are kept apart. Raft alone says who is a member, and an address makes nobody one.
-package roster
+package members
 
 import (
 	"maps"
@@ -17,7 +14,8 @@ type Address struct {
 	Peer   string `json:"peer,omitempty"`
 }
 
-// Roster may be used by any goroutine.
+// Roster is what a running node knows of its cluster's members: who they are, and where. The two are kept apart:
+// Raft alone says who is a member, and an address makes nobody one. Any goroutine may use it.
 type Roster struct {
 	mu sync.Mutex
 	// votes has every member.
@@ -26,8 +24,8 @@ type Roster struct {
 	changed   chan struct{}
 }
 
-// New returns a roster of voters.
-func New(voters map[ids.Member]Address) *Roster {
+// NewRoster returns a roster of voters.
+func NewRoster(voters map[ids.Member]Address) *Roster {
 	r := &Roster{votes: map[ids.Member]bool{}, addresses: map[ids.Member]Address{}, changed: make(chan struct{})}
 	for id, address := range voters {
 		r.votes[id], r.addresses[id] = true, address

@@ -1,49 +1,50 @@
-package engine
+package members
 
 import (
 	"encoding/binary"
 
-	"github.com/lockstep-rsm/lockstep/consensus/doubt"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Raft is safe only if no member forgets a vote or an ack. One that was wiped, or put back from an older
-// copy, has, and cannot know it. So members remember each other: every connection starts with an
-// exchange of cards, and from the two cards both ends reach the same verdicts.
+// copy, has, and cannot know it. So members remember each other: every connection starts with a
+// handshake from each end, and from the two both ends reach the same verdicts.
 
 // recentRuns is how many starts a copy may make alone and still be told from the directory that it was taken of.
 const recentRuns = 16
 
-// card is what a member says of itself, and of the member that it talks to.
-type card struct {
+// Handshake is what a member says of itself, and of the member that it talks to.
+type Handshake struct {
 	Directory ids.Directory
 	// Confirmed says that a majority of the other founders has recorded Directory. Any two such majorities
 	// share a member, who records only one; so no member ever has two confirmed directories.
-	// A joiner needs nobody's word: its replica id is good for this directory alone.
+	// A joiner needs no confirmation, since its replica id is valid for this directory alone.
 	Confirmed bool
 	// Changed is that of the member's Membership.
 	Changed ids.Position
 	// Run counts the starts on this directory. Tags has a random number for each of the latest, newest first.
 	Run  uint64
 	Tags [recentRuns]uint64
-	You  acquaintance
+	// You is the sender's record of the receiver.
+	You PeerRecord
 	// Term is the member's present one, and Committed the last entry that it knows to be. History is not yet durable.
 	Term      ids.Term
-	Committed doubt.Point
-	History   doubt.History
+	Committed Point
+	History   History
 }
 
-// CardBytes is how much each end writes between the transport's handshake and its frames.
-func CardBytes() int { return binary.Size(card{}) }
+// HandshakeBytes is how much each end writes between the transport's greeting and its frames.
+func HandshakeBytes() int { return binary.Size(Handshake{}) }
 
-// acquaintance is what one member remembers of another. It is zero until they have met.
-type acquaintance struct {
+// PeerRecord is what one member remembers of another. It is zero until they have met.
+type PeerRecord struct {
 	Directory ids.Directory `json:"directory"`
 	Confirmed bool          `json:"confirmed"`
 	Run       uint64        `json:"run"`
 	Tag       uint64        `json:"tag"`
 }
 
+// verdict is how a member's handshake compares with a peer's record of it.
 type verdict int
 
 const (
@@ -52,22 +53,22 @@ const (
 	olderCopy
 )
 
-func (a acquaintance) judge(c card) verdict {
+func (p PeerRecord) judge(h Handshake) verdict {
 	switch {
-	case a.Directory == 0:
+	case p.Directory == 0:
 		return genuine
-	case a.Directory != c.Directory && c.Confirmed && !a.Confirmed:
+	case p.Directory != h.Directory && h.Confirmed && !p.Confirmed:
 		// What was recorded first was a wiped directory's attempt, which the others refused.
 		return genuine
-	case a.Directory != c.Directory:
+	case p.Directory != h.Directory:
 		return otherDirectory
-	case c.Run < a.Run, a.Run > 0 && c.Run-a.Run < recentRuns && c.Tags[c.Run-a.Run] != a.Tag:
+	case h.Run < p.Run, p.Run > 0 && h.Run-p.Run < recentRuns && h.Tags[h.Run-p.Run] != p.Tag:
 		return olderCopy
 	}
 	return genuine
 }
 
-// after is what is remembered once a card has been judged genuine.
-func (a acquaintance) after(c card) acquaintance {
-	return acquaintance{Directory: c.Directory, Confirmed: c.Confirmed || a.Confirmed, Run: c.Run, Tag: c.Tags[0]}
+// after is what is remembered once a handshake has been judged genuine.
+func (p PeerRecord) after(h Handshake) PeerRecord {
+	return PeerRecord{Directory: h.Directory, Confirmed: h.Confirmed || p.Confirmed, Run: h.Run, Tag: h.Tags[0]}
 }

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/lni/dragonboat/v4/raftio"
+
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// leaderWatch is what this node has heard of a leader. It is dragonboat's raftio.IRaftEventListener.
+type leaderWatch struct {
+	self     ids.Replica
+	timeout  time.Duration
+	observer Observer
+	started  time.Time
+
+	// leadsIn is the term that this node leads, or 0.
+	leadsIn atomic.Uint64
+	// The latest message that only a leader sends was from leader, at heardAt since started.
+	leader  atomic.Uint64
+	heardAt atomic.Int64
+	// highestTerm is that of any such message. The log may not have it yet.
+	highestTerm atomic.Uint64
+}
+
+func (w *leaderWatch) LeaderUpdated(info raftio.LeaderInfo) {
+	leader := ids.Replica(info.LeaderID)
+	if leader == w.self {
+		w.leadsIn.Store(info.Term)
+	} else {
+		w.leadsIn.Store(0)
+	}
+	w.observer.LeaderChanged(ids.Term(info.Term), leader.Member())
+}
+
+func (w *leaderWatch) heard(leader, term uint64) {
+	raise(&w.highestTerm, term)
+	w.leader.Store(leader)
+	w.heardAt.Store(int64(time.Since(w.started)))
+}
+
+// inTouch does not go by Raft's own belief, since a non-voter never gives its leader up.
+func (w *leaderWatch) inTouch() ids.Replica {
+	switch {
+	case w.leadsIn.Load() != 0:
+		return w.self
+	case time.Since(w.started)-time.Duration(w.heardAt.Load()) < w.timeout:
+		return ids.Replica(w.leader.Load())
+	}
+	return 0
+}

@@ -12,12 +12,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/faults"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/simulator"
 )
 
 func main() {
 	harness.ServeNode(harness.Echo(0), publish(0), exchange())
-	process.Serve()
+	faults.Serve()
+	simulator.Serve()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)

@@ -13,12 +13,14 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/harness"
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 	"github.com/lockstep-rsm/lockstep/bench/internal/scenario"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/faults"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/simulator"
 )
 
 func TestMain(m *testing.M) {
 	harness.ServeNode(harness.Echo(0), exchange())
-	process.Serve()
+	faults.Serve()
+	simulator.Serve()
 	os.Exit(m.Run())
 }
 

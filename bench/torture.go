@@ -15,30 +15,35 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/harness/machine"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/faults"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/power"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/process"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/removal"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/simulator"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
 func tortureCommand() *cobra.Command {
 	var sweep torture.Sweep
-	var options process.Options
+	var options faults.Options
 	var cuts int
-	var removals bool
+	var removals, simulate bool
+	var without string
 	cmd := &cobra.Command{Use: "torture", Short: "Run clusters under faults, and check every guarantee", Args: cobra.NoArgs}
 	flags := cmd.Flags()
 	flags.Uint64Var(&sweep.First, "seed", 1, "the first seed")
 	flags.IntVar(&sweep.Count, "seeds", 1, "how many consecutive seeds to run")
-	flags.IntVar(&sweep.Parallel, "parallel", 6, "how many seeds to run at once")
+	flags.IntVar(&sweep.Parallel, "parallel", 6, "how many seeds to run at once (with --simulate, the default is one for each core)")
 	flags.BoolVar(&sweep.StopAtFirst, "stop-at-first", false, "begin no seed after one has failed")
-	flags.DurationVar(&options.Duration, "duration", 30*time.Second, "how long each seed's faults go on")
-	flags.StringSliceVar(&options.Faults, "faults", nil, "use only these of: "+strings.Join(process.FaultNames(), ", "))
+	flags.DurationVar(&options.Duration, "duration", 30*time.Second, fmt.Sprintf("how long each seed's faults go on (with --simulate, the default is %v)", simulator.Duration))
+	flags.StringSliceVar(&options.Faults, "faults", nil, "use only these of: "+strings.Join(faults.Names(), ", "))
 	flags.DurationVar(&options.Patience, "patience", check.Patience, "how long service may take to resume")
+	flags.BoolVar(&simulate, "simulate", false, "run each seed in one process, on a simulated network, disk and clock")
+	flags.StringVar(&without, "without", "", "with --simulate, remove this `SAFEGUARD`; it needs a build with -tags "+safeguard.BuildTag)
 	flags.IntVar(&cuts, "power-cuts", 0, "instead, recover from at least this many power cuts, in this process")
-	flags.BoolVar(&removals, "removals", false, "instead, build with each of four safeguards removed, and fail unless a check catches it")
+	flags.BoolVar(&removals, "removals", false, "instead, simulate with each of six safeguards removed, and fail unless a check catches it")
 	flags.StringVar(&options.Dir, "dir", "", "put data under `DIR`, and keep it there after a violation (default: a temporary directory on a disk)")
-	for _, processesOnly := range []string{"duration", "faults", "patience"} {
-		cmd.MarkFlagsMutuallyExclusive("power-cuts", "removals", processesOnly)
+	for _, faultsOnly := range []string{"duration", "faults", "patience", "simulate", "without"} {
+		cmd.MarkFlagsMutuallyExclusive("power-cuts", "removals", faultsOnly)
 	}
 	cmd.MarkFlagsMutuallyExclusive("power-cuts", "seeds")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -48,8 +53,20 @@ func tortureCommand() *cobra.Command {
 		}
 		options.Dir = cmp.Or(options.Dir, machine.DataDir())
 		sweep.Output = cmd.OutOrStdout()
+		if without != "" && !simulate {
+			return errors.New("--without needs --simulate")
+		}
+		if (simulate || removals) && !flags.Changed("parallel") {
+			sweep.Parallel = runtime.GOMAXPROCS(0)
+		}
+		if simulate {
+			if !flags.Changed("duration") {
+				options.Duration = simulator.Duration
+			}
+			return simulateSeeds(cmd.Context(), sweep, simulator.Job{Options: options, Without: safeguard.Safeguard(without)})
+		}
 		if removals {
-			return removal.Run(cmd.Context(), removal.Options{Seed: sweep.First, Seeds: sweep.Count, Dir: options.Dir, Output: sweep.Output})
+			return removal.Run(cmd.Context(), removal.Options{Seed: sweep.First, Seeds: sweep.Count, Parallel: sweep.Parallel, Dir: options.Dir, Output: sweep.Output})
 		}
 		if flags.Changed("power-cuts") {
 			return cutPower(cmd.Context(), sweep, cuts, options.Dir)
@@ -59,10 +76,20 @@ func tortureCommand() *cobra.Command {
 		return sweep.Run(cmd.Context(), func(ctx context.Context, seed uint64) (check.Verdict, error) {
 			o := options
 			o.Seed = seed
-			return process.Run(ctx, o)
+			return faults.Run(ctx, o)
 		})
 	}
 	return cmd
+}
+
+func simulateSeeds(ctx context.Context, sweep torture.Sweep, job simulator.Job) error {
+	var workers simulator.Pool
+	defer workers.Close()
+	return sweep.Run(ctx, func(ctx context.Context, seed uint64) (check.Verdict, error) {
+		seeded := job
+		seeded.Options.Seed = seed
+		return workers.Run(ctx, seeded)
+	})
 }
 
 func cutPower(ctx context.Context, sweep torture.Sweep, cuts int, dir string) error {

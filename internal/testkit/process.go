@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,15 +13,18 @@ import (
 )
 
 const (
-	roleVariable = "LOCKSTEP_CHILD_ROLE"
+	// RoleVariable is set in the environment of a child.
+	RoleVariable = "LOCKSTEP_CHILD_ROLE"
 	// The pipes are not standard input and output, which a service may use. The files of ProcessConfig follow them.
 	requestFD, responseFD, firstFileFD = 3, 4, 5
 	// lastOutputBytes is how much of a child's output goes into the error that reports its end.
 	lastOutputBytes = 16 << 10
 )
 
-// ProcessConfig describes a child, which is this executable again.
+// ProcessConfig describes a child.
 type ProcessConfig struct {
+	// Executable is another build of this program, or empty for this one.
+	Executable string
 	// Role is what the child gives to ParentOf.
 	Role string
 	// Env is added to this process's environment.
@@ -46,7 +50,7 @@ type Process struct {
 
 // StartProcess starts a child. The caller must call Kill in the end, which releases the pipes.
 func StartProcess(config ProcessConfig) (*Process, error) {
-	if role := os.Getenv(roleVariable); role != "" {
+	if role := os.Getenv(RoleVariable); role != "" {
 		return nil, fmt.Errorf("this process was started as a %s, and must begin main or TestMain by serving as one", role)
 	}
 	executable, err := os.Executable()
@@ -64,12 +68,12 @@ func StartProcess(config ProcessConfig) (*Process, error) {
 	}
 	defer childResponses.Close()
 
-	cmd := exec.Command(executable)
+	cmd := exec.Command(cmp.Or(config.Executable, executable))
 	p := &Process{
 		cmd: cmd, requests: requests, responses: responses, decoder: json.NewDecoder(responses),
 		output: lastOutput{copy: config.Output}, done: make(chan struct{}),
 	}
-	cmd.Env = append(append(os.Environ(), roleVariable+"="+config.Role, "GORACE=halt_on_error=1 atexit_sleep_ms=0"), config.Env...)
+	cmd.Env = append(append(os.Environ(), RoleVariable+"="+config.Role, "GORACE=halt_on_error=1 atexit_sleep_ms=0"), config.Env...)
 	cmd.ExtraFiles = append([]*os.File{childRequests, childResponses}, config.Files...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.output, &p.output, time.Second
 	cmd.SysProcAttr = childAttributes(config.OutlivesParent)
@@ -160,9 +164,12 @@ type Parent struct {
 	responses *json.Encoder
 }
 
+// IsChild reports whether StartProcess has started this process.
+func IsChild() bool { return os.Getenv(RoleVariable) != "" }
+
 // ParentOf returns nil unless StartProcess has started this process in a role. It may be called once for each role.
 func ParentOf(role string) *Parent {
-	if os.Getenv(roleVariable) != role {
+	if os.Getenv(RoleVariable) != role {
 		return nil
 	}
 	closeOnExec(requestFD)

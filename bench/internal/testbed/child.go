@@ -2,23 +2,20 @@ package testbed
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"syscall"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 const (
-	childVariable = "LOCKSTEP_BENCH_NODE"
-	// The pipes are not standard input and output, which the service may use.
-	requestFD, responseFD = 3, 4
+	childRole = "bench node"
 	// orphanGrace bounds the time that a child without a parent spends on removing files.
 	orphanGrace = time.Second
 )
@@ -40,20 +37,15 @@ type response struct {
 // Serve never returns in a child: it runs the node, with the service that lookup gives for its name.
 // In any other process it does nothing.
 func Serve(lookup func(name string) func() service.ClusteredService) {
-	if os.Getenv(childVariable) == "" {
-		return
+	if parent := testkit.ParentOf(childRole); parent != nil {
+		testkit.ExitWith(serve(parent, lookup))
 	}
-	fmt.Fprintln(os.Stderr, serve(lookup))
-	os.Exit(1)
 }
 
-func serve(lookup func(name string) func() service.ClusteredService) error {
-	syscall.CloseOnExec(requestFD)
-	syscall.CloseOnExec(responseFD)
-	requests := json.NewDecoder(os.NewFile(requestFD, "requests"))
+func serve(parent *testkit.Parent, lookup func(name string) func() service.ClusteredService) error {
 	var spec nodeSpec
-	if err := requests.Decode(&spec); err != nil {
-		return fmt.Errorf("%s is set, but no harness started this process: %w", childVariable, err)
+	if err := parent.Receive(&spec); err != nil {
+		return fmt.Errorf("no harness started this process: %w", err)
 	}
 	factory := lookup(spec.Service)
 	if factory == nil {
@@ -76,7 +68,7 @@ func serve(lookup func(name string) func() service.ClusteredService) error {
 	}()
 	go func() {
 		defer close(orphaned)
-		answer(requests, json.NewEncoder(os.NewFile(responseFD, "responses")), &watch)
+		answer(parent, &watch)
 	}()
 	select {
 	case err := <-stopped:
@@ -87,11 +79,11 @@ func serve(lookup func(name string) func() service.ClusteredService) error {
 	}
 }
 
-func answer(requests *json.Decoder, responses *json.Encoder, watch *stopwatch) {
+func answer(parent *testkit.Parent, watch *stopwatch) {
 	var self Self
 	for {
 		var r request
-		if requests.Decode(&r) != nil {
+		if parent.Receive(&r) != nil {
 			return
 		}
 		var err error
@@ -108,7 +100,7 @@ func answer(requests *json.Decoder, responses *json.Encoder, watch *stopwatch) {
 		if err = errors.Join(err, usageErr); err != nil {
 			reply.Error = err.Error()
 		}
-		if responses.Encode(reply) != nil {
+		if parent.Send(reply) != nil {
 			return
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -52,7 +53,7 @@ type Cluster struct {
 
 // Start returns once every node is ready. The context bounds the cluster's whole life.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	if os.Getenv(childVariable) != "" {
+	if testkit.IsChild() {
 		return nil, errors.New("this process was started as a node: call harness.ServeNode first in main or TestMain")
 	}
 	dir, err := os.MkdirTemp(config.Dir, "lockstep-bench-")
@@ -111,7 +112,8 @@ func (c *Cluster) startInProcess() error {
 		}
 		c.nodes = append(c.nodes, node)
 		go func() {
-			if <-node.Done(); node.Err() != nil {
+			<-node.Done()
+			if node.Err() != nil {
 				c.fail(fmt.Errorf("node %d stopped: %w", id, node.Err()))
 			}
 		}()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -71,7 +72,7 @@ func TestANodeThatDiesEndsTheContext(t *testing.T) {
 	c, err := Start(t.Context(), Config{Dir: t.TempDir(), Nodes: 1})
 	require.NoError(t, err)
 	defer c.Close()
-	require.NoError(t, c.processes[0].cmd.Process.Kill())
+	c.processes[0].child.Signal(os.Kill)
 	<-c.Context().Done()
 	require.ErrorContains(t, context.Cause(c.Context()), "node 1 ended (signal: killed)")
 	_, err = c.processes[0].Usage()
@@ -102,7 +103,7 @@ func TestBallastIsInTheImageAndComesBack(t *testing.T) {
 }
 
 func TestAChildThatWasNotServedStartsNoCluster(t *testing.T) {
-	t.Setenv(childVariable, "1")
+	t.Setenv(testkit.RoleVariable, childRole)
 	_, err := Start(t.Context(), Config{Dir: t.TempDir(), Nodes: 1})
 	require.ErrorContains(t, err, "call harness.ServeNode")
 }

@@ -1,74 +1,39 @@
 package testbed
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"sync/atomic"
-	"syscall"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
-const (
-	answerTimeout = 30 * time.Second
-	// lastWordsBytes is how much of a dead node's output goes in the error.
-	lastWordsBytes = 16 << 10
-)
+const answerTimeout = 30 * time.Second
 
 // Process is a node in a child process. It is for one goroutine at a time.
 type Process struct {
-	cmd                 *exec.Cmd
-	started             time.Time
-	requests, responses *os.File
-	decoder             *json.Decoder
-	killed              atomic.Bool
-	// death is set before ended is closed.
-	death error
-	ended chan struct{}
+	child   *testkit.Process
+	started time.Time
+	killed  atomic.Bool
 }
 
 // startProcess calls died if the child ends other than by Kill.
 func startProcess(spec nodeSpec, log io.Writer, died func(error)) (*Process, error) {
-	executable, err := os.Executable()
+	started := time.Now()
+	child, err := testkit.StartProcess(testkit.ProcessConfig{Role: childRole, Output: log, OutlivesParent: true})
 	if err != nil {
 		return nil, err
 	}
-	childRequests, requests, err := os.Pipe()
-	if err != nil {
+	if err := child.Send(spec); err != nil {
+		child.Kill()
 		return nil, err
 	}
-	defer childRequests.Close()
-	responses, childResponses, err := os.Pipe()
-	if err != nil {
-		return nil, errors.Join(err, requests.Close())
-	}
-	defer childResponses.Close()
-
-	output := &tail{copy: log}
-	cmd := exec.Command(executable)
-	cmd.Env = append(os.Environ(), childVariable+"=1")
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{childRequests, childResponses}
-	// In a group of its own the node misses a Ctrl-C, which would make it seem to have crashed.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.WaitDelay = time.Second
-	p := &Process{
-		cmd: cmd, started: time.Now(), requests: requests, responses: responses,
-		decoder: json.NewDecoder(responses), ended: make(chan struct{}),
-	}
-	if err = json.NewEncoder(requests).Encode(spec); err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return nil, errors.Join(err, requests.Close(), responses.Close())
-	}
+	p := &Process{child: child, started: started}
 	go func() {
-		defer close(p.ended)
-		_ = cmd.Wait() // ProcessState has the outcome
-		if p.death = fmt.Errorf("ended (%s), having written:\n%s", cmd.ProcessState, output.bytes); !p.killed.Load() {
-			died(p.death)
+		if exit := child.Wait(); !p.killed.Load() {
+			died(exit)
 		}
 	}()
 	return p, nil
@@ -77,24 +42,18 @@ func startProcess(spec nodeSpec, log io.Writer, died func(error)) (*Process, err
 // Kill sends SIGKILL and waits for the end. It may be called again.
 func (p *Process) Kill() {
 	p.killed.Store(true)
-	_ = p.cmd.Process.Kill() // it fails only if the process has ended
-	<-p.ended
-	_, _ = p.requests.Close(), p.responses.Close()
+	p.child.Kill()
 }
 
 func (p *Process) ask(r request) (reply response, err error) {
-	err = errors.Join(p.responses.SetReadDeadline(time.Now().Add(answerTimeout)), json.NewEncoder(p.requests).Encode(r))
-	if err == nil {
-		err = p.decoder.Decode(&reply)
+	if err = p.child.Send(r); err == nil {
+		err = p.child.Receive(&reply, answerTimeout)
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) {
-		<-p.ended
-		err = p.death
-	} else if err == nil && reply.Error != "" {
+	if err == nil && reply.Error != "" {
 		err = errors.New(reply.Error)
 	}
 	if err != nil {
-		return reply, fmt.Errorf("node process %d: %w", p.cmd.Process.Pid, err)
+		return reply, fmt.Errorf("node process %d: %w", p.child.Pid(), err)
 	}
 	return reply, nil
 }
@@ -131,19 +90,4 @@ func (p *Process) Timed() (first, last time.Duration, err error) {
 		return 0, 0, err
 	}
 	return time.Unix(0, reply.FirstMessage).Sub(p.started), time.Unix(0, reply.LastMessage).Sub(p.started), nil
-}
-
-// tail keeps the end of what is written to it.
-type tail struct {
-	bytes []byte
-	copy  io.Writer
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	if t.copy != nil {
-		_, _ = t.copy.Write(p) // a broken log must not break the node's pipe
-	}
-	t.bytes = append(t.bytes, p...)
-	t.bytes = t.bytes[max(0, len(t.bytes)-lastWordsBytes):]
-	return len(p), nil
 }

@@ -18,7 +18,8 @@ type timed struct {
 }
 
 func (t *timed) OnSessionMessage(s *service.ClientSession, msg []byte) {
-	if t.seen++; t.seen == 1 {
+	t.seen++
+	if t.seen == 1 {
 		t.watch.first.Store(time.Now().UnixNano())
 	}
 	t.ClusteredService.OnSessionMessage(s, msg)

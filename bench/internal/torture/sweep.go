@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 )
@@ -27,7 +28,8 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 	defer abort(nil)
 	var mu sync.Mutex
 	var failed []uint64
-	begun := 0
+	begun, started := 0, time.Now()
+	var simulated time.Duration
 	next := func() (seed uint64, ok bool) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -47,7 +49,9 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 					return
 				}
 				mu.Lock()
-				if s.print(seed, verdict); len(verdict.Violations) > 0 {
+				simulated += verdict.Simulated
+				s.print(seed, verdict)
+				if len(verdict.Violations) > 0 {
 					failed = append(failed, seed)
 				}
 				mu.Unlock()
@@ -58,8 +62,14 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	fmt.Fprintf(s.Output, "%d of %d seeds passed\n", begun-len(failed), begun)
-	if slices.Sort(failed); len(failed) > 0 {
+	summary := fmt.Sprintf("%d of %d seeds passed", begun-len(failed), begun)
+	if wall := time.Since(started); simulated > 0 {
+		summary += fmt.Sprintf("; %v were simulated in %v, %.1f times as fast as real time",
+			simulated.Round(time.Second), wall.Round(time.Millisecond), float64(simulated)/float64(wall))
+	}
+	fmt.Fprintln(s.Output, summary)
+	slices.Sort(failed)
+	if len(failed) > 0 {
 		return fmt.Errorf("these seeds failed: %v", failed)
 	}
 	return nil
@@ -70,7 +80,7 @@ func (s Sweep) print(seed uint64, verdict check.Verdict) {
 		fmt.Fprintf(s.Output, "seed %d: ok: %s\n", seed, verdict.Summary)
 		return
 	}
-	fmt.Fprintf(s.Output, "seed %d: FAILED: %s; the history and the directories are in %s\n", seed, verdict.Summary, verdict.Kept)
+	fmt.Fprintf(s.Output, "seed %d: FAILED: %s; the evidence is in %s\n", seed, verdict.Summary, verdict.Kept)
 	for _, violation := range verdict.Violations {
 		fmt.Fprintf(s.Output, "  %v\n", violation)
 	}

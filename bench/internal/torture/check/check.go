@@ -5,6 +5,7 @@ package check
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
@@ -28,6 +29,8 @@ type Verdict struct {
 	Violations []history.Violation
 	// Kept is the directory with the evidence of the violations.
 	Kept string
+	// Simulated is the time that a simulated run has covered.
+	Simulated time.Duration
 }
 
 // Judge gives the violations that were recorded during the run, and then those that the checks find.
@@ -46,7 +49,8 @@ func (e *evidence) summary() string {
 	h := e.History
 	var terms, timers, messages, events, changes int
 	for _, call := range e.calls {
-		switch events += len(call.Events); call.Hook {
+		events += len(call.Events)
+		switch call.Hook {
 		case workload.OnTerm:
 			terms++
 		case workload.OnTimer:
@@ -94,7 +98,8 @@ func gather(h *history.History) *evidence {
 	for _, call := range e.calls {
 		if call.Session != 0 {
 			s := e.session(call.Session)
-			if s.calls = append(s.calls, call); call.Hook == workload.OnMessage {
+			s.calls = append(s.calls, call)
+			if call.Hook == workload.OnMessage {
 				s.messages = append(s.messages, call.Request)
 			}
 		}

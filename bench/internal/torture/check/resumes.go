@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // Patience is the usual bound on a wait for a cluster that has no fault. It is far above what a busy machine needs.
-const Patience = time.Minute
+const Patience = testkit.Patience
 
 // Resumes is the one check that is made during a run: it is a violation if something fails, or takes
 // longer than patience. The state, such as the members' status, goes into the text.
@@ -18,7 +19,7 @@ func Resumes(ctx context.Context, patience time.Duration, what string, state fun
 	defer cancel()
 	go func() {
 		defer cancel()
-		outwait(ctx, patience)
+		sleepWhileRunning(ctx, patience)
 	}()
 	if err := do(ctx); err != nil {
 		return history.Violation{Check: "resumes", Text: fmt.Sprintf("waiting up to %v for %s: %v; the members say %+v", patience, what, err, state())}
@@ -26,24 +27,12 @@ func Resumes(ctx context.Context, patience time.Duration, what string, state fun
 	return nil
 }
 
-// outwait counts short sleeps instead of reading a clock. No cluster can keep a leader while this process,
+// sleepWhileRunning counts short sleeps instead of reading a clock. No cluster can keep a leader while this process,
 // which is its network, is starved of processor time, and that time is not held against it.
-func outwait(ctx context.Context, patience time.Duration) {
+func sleepWhileRunning(ctx context.Context, patience time.Duration) {
 	const nap = 10 * time.Millisecond
-	_ = Poll(ctx, nap, func() bool {
+	_ = testkit.Poll(ctx, nap, func() bool {
 		patience -= nap
 		return patience < 0
 	})
-}
-
-// Poll waits for a condition.
-func Poll(ctx context.Context, interval time.Duration, met func() bool) error {
-	for !met() {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(interval):
-		}
-	}
-	return nil
 }

@@ -29,7 +29,8 @@ func streams(e *evidence) error {
 			return fmt.Errorf("%s got %+v, and only %d events were published", got.Client, got, had[key])
 		}
 		want := published[got.Stream][had[key]]
-		if want.Client, want.Cursor.Incarnation = got.Client, got.Cursor.Incarnation; got != want {
+		want.Client, want.Cursor.Incarnation = got.Client, got.Cursor.Incarnation
+		if got != want {
 			return fmt.Errorf("%s got %+v where %+v was next", got.Client, got, want)
 		}
 		had[key]++

@@ -64,7 +64,8 @@ func timers(e *evidence) error {
 			delete(pending, fired.ID)
 		}
 		for _, t := range call.Timers {
-			if pending[t.ID] = (pendingTimer{Timer: t, entry: call.Position.Entry, order: i}); t.Deadline == 0 {
+			pending[t.ID] = (pendingTimer{Timer: t, entry: call.Position.Entry, order: i})
+			if t.Deadline == 0 {
 				delete(pending, t.ID)
 			}
 		}

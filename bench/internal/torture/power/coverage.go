@@ -17,21 +17,21 @@ const (
 	ioError harm = "I/O error"
 )
 
-// blow is one harm that was done.
-type blow struct {
+// injection is one harm that was done.
+type injection struct {
 	harm harm
 	site site
 	torn bool
 }
 
-// Coverage counts blows over many seeds, and steers them to the sites that have had the fewest. The
+// Coverage counts injections over many seeds, and steers them to the sites that have had the fewest. The
 // zero value is ready, and safe for concurrent use.
 type Coverage struct {
 	mu sync.Mutex
-	// tried counts the blows at each site that has been seen, with I/O errors apart.
+	// tried counts the injections at each site that has been seen, with I/O errors apart.
 	tried map[target]map[*stack]int
 	// survived holds those of the seeds that have passed.
-	survived []blow
+	survived []injection
 }
 
 type target struct {
@@ -39,7 +39,7 @@ type target struct {
 	ioError bool
 }
 
-// wants decides whether to strike at a site, and if so counts that. The odds let a blow pass over many
+// wants decides whether to strike at a site, and if so counts that. The odds let an injection pass over many
 // operations, or it would never get beyond the first few of a phase.
 func (c *Coverage) wants(h harm, s site, random *rand.Rand) bool {
 	c.mu.Lock()
@@ -69,10 +69,10 @@ func (c *Coverage) wants(h harm, s site, random *rand.Rand) bool {
 	return true
 }
 
-func (c *Coverage) add(blows []blow) {
+func (c *Coverage) add(injections []injection) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.survived = append(c.survived, blows...)
+	c.survived = append(c.survived, injections...)
 }
 
 // Report is a table of what was survived, and an error if some phase has had no cut.
@@ -90,8 +90,10 @@ func (c *Coverage) Report() (string, error) {
 			if b.site.phase != p {
 				continue
 			}
-			if counts[b.harm]++; b.harm != ioError {
-				if cut[b.site.stack] = true; b.torn {
+			counts[b.harm]++
+			if b.harm != ioError {
+				cut[b.site.stack] = true
+				if b.torn {
 					torn++
 				}
 			}

@@ -6,98 +6,74 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
-// life is one run of a node. Goroutines cannot be stopped dead, so after a cut the node runs on as a
-// ghost until it is closed: it keeps the old disk, and nothing that it says or does is seen.
+// life is one run of a node. Goroutines cannot be stopped dead, so after a cut the node is dead but runs on
+// until it is closed: it keeps the old disk, and nothing that it says or does is seen.
 type life struct {
 	rig    *rig
 	member *member
-	disk   *vfs.MemFS
-	boot   uint64
+	disk   *testkit.Disk
+	host   *testkit.Host
 	// node is nil until the start has succeeded. It belongs to the rig's goroutine.
-	node           *cluster.Node
-	clients, peers *listener
+	node *cluster.Node
 
 	started atomic.Bool
 	// installing is set from the first byte of a leader's snapshot to the step that records it.
 	installing atomic.Bool
 	// ingesting is set from the first byte of a table of events to the batch after it.
 	ingesting atomic.Bool
-	// harmed is set by an I/O error, after which the node may stop. While failing is set, every change fails.
-	harmed, failing atomic.Bool
+	// hadError is set by an I/O error, after which the node may stop. While failing is set, every change fails.
+	hadError, failing atomic.Bool
 
 	mu     sync.Mutex
-	ghost  bool
+	dead   bool
 	dialed []*tappedConn
 }
 
-func (l *life) isGhost() bool {
+func (l *life) isDead() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.ghost
+	return l.dead
 }
 
-// sever makes a ghost. It must come before the disk is copied, or the node could promise more than the copy holds.
-func (l *life) sever() {
+// kill must come before the disk is copied, or the node could promise more than the copy holds.
+func (l *life) kill() {
 	l.mu.Lock()
-	l.ghost = true
-	for _, conn := range l.dialed {
-		_ = conn.Close()
-	}
+	l.dead = true
 	l.mu.Unlock()
-	l.rig.network.Detach(l.member.config.ID)
+	l.host.Kill()
 }
 
 func (l *life) record(event any) {
-	if !l.isGhost() {
+	if !l.isDead() {
 		l.rig.record(event)
 	}
 }
 
 func (l *life) environment() environment.Environment {
-	config := l.member.config
-	env := environment.From(context.Background())
-	env.FS = workload.WatchImages(hookedFS{FS: l.disk, before: l.before, cutting: &l.rig.mu}, config.ID, l.record)
-	env.SegmentBytes = l.rig.segmentBytes
-	env.Boot = l.boot
-	env.DialPeer = l.dial
-	env.Listen = func(address string) (net.Listener, error) {
-		if address == config.Members[config.ID-1].ClientAddress {
-			return l.clients, nil
-		}
-		return l.peers, nil
+	return environment.Environment{
+		FS:     workload.WatchImages(l.disk.Mount(l.before), l.member.config.ID, l.record),
+		Listen: l.host.Listen, DialPeer: l.dial, Boot: l.disk.Boot(), SegmentBytes: l.rig.segmentBytes,
 	}
-	return env
 }
 
-// dial opens no socket: between members, the proxy carries pipes.
-func (l *life) dial(_ context.Context, address string) (net.Conn, error) {
+func (l *life) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := l.host.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, peer := range l.member.config.Members {
-		if peer.PeerAddress == address && !l.ghost {
-			ours, theirs := net.Pipe()
-			go l.rig.network.Carry(network.Link{From: l.member.config.ID, To: peer.ID}, theirs)
-			conn := &tappedConn{Conn: ours, life: l}
-			l.dialed = append(l.dialed, conn)
-			return conn, nil
-		}
+	tapped := &tappedConn{Conn: conn, life: l}
+	if !l.dead {
+		l.dialed = append(l.dialed, tapped)
 	}
-	return nil, net.ErrClosed
-}
-
-func (l *life) accept(forClients bool) (net.Conn, error) {
-	if forClients {
-		return l.clients.connect()
-	}
-	return l.peers.connect()
+	return tapped, nil
 }
 
 // tappedConn keeps what a node has written to a peer, under life.mu.
@@ -109,46 +85,9 @@ type tappedConn struct {
 
 func (c *tappedConn) Write(p []byte) (int, error) {
 	c.life.mu.Lock()
-	if !c.life.ghost {
+	if !c.life.dead {
 		c.written = append(c.written, p...)
 	}
 	c.life.mu.Unlock()
 	return c.Conn.Write(p)
 }
-
-// listener is a node's port, in memory.
-type listener struct {
-	conns   chan net.Conn
-	closed  chan struct{}
-	closing sync.Once
-}
-
-func newListener() *listener {
-	return &listener{conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-func (l *listener) connect() (net.Conn, error) {
-	ours, theirs := net.Pipe()
-	select {
-	case l.conns <- theirs:
-		return ours, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *listener) Close() error {
-	l.closing.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (l *listener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }

@@ -3,8 +3,6 @@ package power
 import (
 	"fmt"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
@@ -50,7 +48,7 @@ func (p *promises) keptBy(state log.State, last ids.Position) error {
 	return nil
 }
 
-// audit compares what a ghost had said with the disk that the member is left with. It opens the log
+// audit compares what a dead node had said with the disk that the member is left with. It opens the log
 // on a copy, so that the node's own recovery still finds the damage.
 func (r *rig) audit(l *life) error {
 	m := l.member
@@ -68,7 +66,7 @@ func (r *rig) audit(l *life) error {
 			}
 		}
 	}
-	copied := m.disk.CrashClone(vfs.CrashCloneCfg{})
+	copied := m.disk.Synced().Mount(nil)
 	found, err := log.Open(log.Options{FS: copied, Dir: copied.PathJoin(m.config.Dir, "log")})
 	if err != nil {
 		return history.Violation{Check: "alive", Text: fmt.Sprintf("member %d: %v", m.config.ID, err)}

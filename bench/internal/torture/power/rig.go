@@ -2,6 +2,7 @@ package power
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -10,16 +11,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const (
@@ -37,24 +36,22 @@ type rig struct {
 	random       *rand.Rand
 	coverage     *Coverage
 	history      *history.History
-	network      *network.Network
+	network      *testkit.Network
 	segmentBytes int64
-	addresses    []string
+	operator     client.Config
 	members      []*member
 	crowd        *workload.Crowd
 	closing      sync.WaitGroup
 
 	// mu is held for the whole of a cut. It also guards each member's disk and life.
-	mu    sync.Mutex
-	trap  *trap
-	blows []blow
+	mu         sync.Mutex
+	trap       *trap
+	injections []injection
 }
 
 type member struct {
-	config cluster.Config
-	disk   *vfs.MemFS
-	// boots counts its power cuts.
-	boots    uint64
+	config   cluster.Config
+	disk     *testkit.Disk
 	life     *life
 	promises promises
 }
@@ -69,24 +66,24 @@ func (r *rig) record(event any) {
 
 func (r *rig) format(nodes int, snapshotBytes int64) error {
 	var members []cluster.Member
+	var addresses []string
 	for id := client.MemberID(1); int(id) <= nodes; id++ {
-		address, err := r.network.Listen(network.Link{From: network.Clients, To: id})
-		if err != nil {
+		clients, clientsErr := r.network.Reserve(id)
+		peers, peersErr := r.network.Reserve(id)
+		if err := errors.Join(clientsErr, peersErr); err != nil {
 			return err
 		}
-		r.addresses = append(r.addresses, address)
-		// The peer address is only a name, which life.dial looks up.
-		members = append(members, cluster.Member{ID: id, ClientAddress: address, PeerAddress: fmt.Sprint("localhost:", id)})
+		members, addresses = append(members, cluster.Member{ID: id, ClientAddress: clients, PeerAddress: peers}), append(addresses, clients)
 	}
+	r.operator = workload.ClientConfig(addresses, r.network.Host(testkit.Clients).Dial)
 	for _, m := range members {
 		config := cluster.Config{
 			Cluster: "torture", ID: m.ID, Dir: fmt.Sprint("/node-", m.ID), Members: members,
 			ElectionTimeout: electionTimeout, SnapshotBytes: snapshotBytes, SessionTimeout: 5 * time.Second,
 			Clock: func() time.Time { return workload.Clock(history.Now()) },
 		}
-		disk, env := vfs.NewCrashableMem(), environment.From(r.ctx)
-		env.FS = disk
-		if err := cluster.Format(environment.With(r.ctx, env), config); err != nil {
+		disk := testkit.NewDisk()
+		if err := cluster.Format(environment.With(r.ctx, environment.Environment{FS: disk.Mount(nil), Boot: disk.Boot()}), config); err != nil {
 			return err
 		}
 		r.members = append(r.members, &member{config: config, disk: disk, promises: promises{votes: map[ids.Term]ids.Member{}}})
@@ -97,15 +94,15 @@ func (r *rig) format(nodes int, snapshotBytes int64) error {
 // living is for a caller that holds mu.
 func (r *rig) living() (lives []*life) {
 	for _, m := range r.members {
-		if m.life != nil && !m.life.isGhost() {
+		if m.life != nil && !m.life.isDead() {
 			lives = append(lives, m.life)
 		}
 	}
 	return lives
 }
 
-// revive starts each member that is down. A trap may fell some of them again.
-func (r *rig) revive() error {
+// startAll starts each member that is down. A trap may cut some of them again.
+func (r *rig) startAll() error {
 	for _, i := range r.random.Perm(len(r.members)) {
 		if err := r.start(r.members[i]); err != nil {
 			return err
@@ -117,25 +114,25 @@ func (r *rig) revive() error {
 func (r *rig) start(m *member) error {
 	r.mu.Lock()
 	old := m.life
-	if old != nil && !old.isGhost() {
+	if old != nil && !old.isDead() {
 		r.mu.Unlock()
 		return nil
 	}
 	m.life = nil
 	r.mu.Unlock()
 	if old != nil {
-		r.bury(old)
+		r.closeDead(old)
 		if err := r.audit(old); err != nil {
 			return err
 		}
 	}
 
 	r.mu.Lock()
-	l := &life{rig: r, member: m, disk: m.disk, boot: 1 + m.boots, clients: newListener(), peers: newListener()}
+	l := &life{rig: r, member: m, disk: m.disk, host: r.network.Host(m.config.ID)}
 	m.life = l
 	r.mu.Unlock()
 	config := m.config
-	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(config.ID, l.record, l.harmed.Load), nil))
+	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(config.ID, l.record, l.hadError.Load), nil))
 	ctx, cancel := context.WithTimeout(r.ctx, check.Patience)
 	defer cancel()
 	node, err := cluster.Start(environment.With(ctx, l.environment()), config, workload.Service(config.ID, l.record, workload.Build{}.MistakeAt))
@@ -150,25 +147,19 @@ func (r *rig) start(m *member) error {
 			r.fail(err)
 		}
 	})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !l.isGhost() {
-		r.network.Attach(config.ID, l.accept)
-	}
 	return nil
 }
 
 // judgeStop excuses a node that has had an I/O error, if it says so.
 func (l *life) judgeStop(what string, err error) error {
-	if l.isGhost() || (l.harmed.Load() && err != nil && strings.Contains(err.Error(), errInjected.Error())) {
+	if l.isDead() || (l.hadError.Load() && err != nil && strings.Contains(err.Error(), errInjected.Error())) {
 		return nil
 	}
 	return history.Violation{Check: "alive", Text: fmt.Sprintf("member %d %s: %v", l.member.config.ID, what, err)}
 }
 
-func (r *rig) bury(ghost *life) {
-	_, _ = ghost.clients.Close(), ghost.peers.Close()
-	if node := ghost.node; node != nil {
+func (r *rig) closeDead(dead *life) {
+	if node := dead.node; node != nil {
 		r.closing.Go(func() { _ = node.Close() })
 	}
 }
@@ -176,7 +167,7 @@ func (r *rig) bury(ghost *life) {
 // statuses are those of the members that run.
 func (r *rig) statuses() (all []client.MemberStatus) {
 	for _, m := range r.members {
-		if l := m.life; l != nil && l.node != nil && !l.isGhost() {
+		if l := m.life; l != nil && l.node != nil && !l.isDead() {
 			all = append(all, l.node.Status())
 		}
 	}
@@ -192,7 +183,7 @@ func (r *rig) within(what string, do func(context.Context) error) error {
 }
 
 func (r *rig) await(what string, met func() bool) error {
-	return r.within(what, func(ctx context.Context) error { return check.Poll(ctx, pollInterval, met) })
+	return r.within(what, func(ctx context.Context) error { return testkit.Poll(ctx, pollInterval, met) })
 }
 
 // stop cuts all power, and keeps the disks as they are.
@@ -200,13 +191,13 @@ func (r *rig) stop() {
 	r.mu.Lock()
 	r.trap = nil
 	for _, l := range r.living() {
-		l.sever()
-		l.member.disk = l.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: r.random})
+		l.kill()
+		l.member.disk = l.disk.Whole()
 	}
 	r.mu.Unlock()
 	for _, m := range r.members {
 		if m.life != nil {
-			r.bury(m.life)
+			r.closeDead(m.life)
 		}
 	}
 	r.closing.Wait()

@@ -16,9 +16,9 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const (
@@ -45,7 +45,7 @@ var errFinished = errors.New("the run has finished")
 
 // Run returns an error only if it could not be carried out.
 func Run(ctx context.Context, o Options) (check.Verdict, error) {
-	r := &rig{random: rand.New(rand.NewPCG(o.Seed, 1)), coverage: o.Coverage, history: history.New(), network: network.New()}
+	r := &rig{random: rand.New(rand.NewPCG(o.Seed, 1)), coverage: o.Coverage, history: history.New(), network: testkit.NewMemoryNetwork(0)}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.fail(r.torture(o))
 	if r.crowd != nil {
@@ -62,14 +62,14 @@ func Run(ctx context.Context, o Options) (check.Verdict, error) {
 	verdict := check.Judge(r.history)
 	verdict.Summary = fmt.Sprintf("%d nodes, %s", len(r.members), verdict.Summary)
 	if len(verdict.Violations) == 0 {
-		o.Coverage.add(r.blows)
+		o.Coverage.add(r.injections)
 		return verdict, nil
 	}
 	if verdict.Kept, err = os.MkdirTemp(o.Dir, fmt.Sprintf("lockstep-power-%d-", o.Seed)); err != nil {
 		return verdict, err
 	}
 	for _, m := range r.members {
-		_, cloneErr := vfs.Clone(m.disk, vfs.Default, m.config.Dir, filepath.Join(verdict.Kept, m.config.Dir))
+		_, cloneErr := vfs.Clone(m.disk.Mount(nil), vfs.Default, m.config.Dir, filepath.Join(verdict.Kept, m.config.Dir))
 		err = errors.Join(err, cloneErr)
 	}
 	return verdict, errors.Join(err, r.history.Save(filepath.Join(verdict.Kept, "history")))
@@ -81,9 +81,9 @@ func (r *rig) torture(o Options) error {
 		return err
 	}
 	r.crowd = workload.StartCrowd(r.ctx, workload.CrowdConfig{
-		Name: "clients", Seed: o.Seed, Size: workload.Kinds(), Addresses: r.addresses, Pace: pace,
+		Name: "clients", Seed: o.Seed, Size: workload.Kinds(), Addresses: r.operator.Addresses, Dial: r.operator.Dial, Pace: pace,
 	}, history.New(), r.record)
-	if err := r.revive(); err != nil {
+	if err := r.startAll(); err != nil {
 		return err
 	}
 	if err := r.await("the first answer", r.crowd.Answered); err != nil {
@@ -96,7 +96,8 @@ func (r *rig) torture(o Options) error {
 	}
 	for left := o.Cuts - 2; left > 0; {
 		struck, err := r.strike([]harm{cutOne, cutAll}[r.random.IntN(2)], cuts.deal())
-		if left -= struck; err == nil && r.random.IntN(cutsPerError) == 0 {
+		left -= struck
+		if err == nil && r.random.IntN(cutsPerError) == 0 {
 			_, err = r.strike(ioError, failures.deal())
 		}
 		if err != nil {
@@ -150,7 +151,7 @@ func (r *rig) recover() error {
 	}
 	var position client.Position
 	if err := r.within("a snapshot", func(ctx context.Context) (err error) {
-		position, err = client.Snapshot(ctx, workload.Reach(r.addresses))
+		position, err = client.Snapshot(ctx, r.operator)
 		return err
 	}); err != nil {
 		return err
@@ -164,9 +165,9 @@ func (r *rig) recover() error {
 // elect mostly keeps the clients waiting meanwhile, since their search for a leader costs as much as the recovery.
 func (r *rig) elect() error {
 	if r.random.IntN(4) > 0 {
-		defer r.network.Impose(network.Rule{Hold: true, Match: func(l network.Link) bool { return l.From == network.Clients }})()
+		defer r.network.Impose(testkit.Rule{Hold: true, Match: func(l testkit.Link) bool { return l.From == testkit.Clients }})()
 	}
-	if err := r.revive(); err != nil {
+	if err := r.startAll(); err != nil {
 		return err
 	}
 	return r.await("a leader", func() bool {

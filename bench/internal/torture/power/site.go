@@ -33,9 +33,9 @@ var phases = []phase{appending, rollover, snapshot, install, trim, catalog, publ
 
 const chunkReceiver = ".receiveChunk"
 
-// landmarks name a phase by a function on the stack. The first that matches counts, and what matches
+// phaseMarkers name a phase by a function on the stack. The first that matches counts, and what matches
 // none is part of a snapshot. If one is renamed its phase is never hit, which fails the run.
-var landmarks = []struct {
+var phaseMarkers = []struct {
 	function string
 	phase    phase
 }{
@@ -83,9 +83,9 @@ func callerStack() *stack {
 	}
 	s := &stack{phase: snapshot, text: strings.Join(calls, " < ")}
 	s.receivesSnapshot = strings.Contains(s.text, chunkReceiver)
-	for _, landmark := range landmarks {
-		if strings.Contains(s.text, landmark.function) {
-			s.phase = landmark.phase
+	for _, marker := range phaseMarkers {
+		if strings.Contains(s.text, marker.function) {
+			s.phase = marker.phase
 			break
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // strike does one harm in a phase, and sees the cluster recover. It returns how many cuts that took,
@@ -15,18 +15,18 @@ import (
 func (r *rig) strike(h harm, p phase) (cuts int, err error) {
 	if p == recovery {
 		before := []phase{appending, rollover, snapshot}[r.random.IntN(3)]
-		if err := r.spring(r.arm([]harm{cutOne, cutAll}[r.random.IntN(2)], before)); err != nil {
+		if err := r.provoke(r.arm([]harm{cutOne, cutAll}[r.random.IntN(2)], before)); err != nil {
 			return 0, err
 		}
 		cuts++
 	}
 	t := r.arm(h, p)
-	if err := r.spring(t); err != nil {
+	if err := r.provoke(t); err != nil {
 		return 0, err
 	}
 	if h != ioError {
 		cuts++
-	} else if err := r.retire(t.victim); err != nil {
+	} else if err := r.endAfterError(t.victim); err != nil {
 		return 0, err
 	}
 	return cuts, r.recover()
@@ -35,15 +35,15 @@ func (r *rig) strike(h harm, p phase) (cuts int, err error) {
 func (r *rig) arm(h harm, p phase) *trap {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trap = &trap{harm: h, phase: p, random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), sprung: make(chan struct{})}
-	r.trap.bare = len(r.blows) == 0
+	r.trap = &trap{harm: h, phase: p, random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), fired: make(chan struct{})}
+	r.trap.bare = len(r.injections) == 0
 	return r.trap
 }
 
-// spring brings a trap's phase about, again and again until it has sprung. The clients' load is enough
+// provoke brings a trap's phase about, again and again until it has fired. The clients' load is enough
 // for most phases.
-func (r *rig) spring(t *trap) (err error) {
-	for deadline := time.Now().Add(maxProvocation); err == nil && !t.hasSprung(); {
+func (r *rig) provoke(t *trap) (err error) {
+	for deadline := time.Now().Add(maxProvocation); err == nil && !t.hasFired(); {
 		switch {
 		case time.Now().After(deadline):
 			return fmt.Errorf("no operation of the phase %q came about within %v", t.phase, maxProvocation)
@@ -52,11 +52,11 @@ func (r *rig) spring(t *trap) (err error) {
 		case t.phase == ingest:
 			err = r.flood(t)
 		case t.phase == recovery:
-			if err = r.revive(); err == nil {
+			if err = r.startAll(); err == nil {
 				r.cutQuietly(r.members[r.random.IntN(len(r.members))].life, t)
 			}
 		default:
-			err = r.await(fmt.Sprintf("an operation of the phase %q", t.phase), t.hasSprung)
+			err = r.await(fmt.Sprintf("an operation of the phase %q", t.phase), t.hasFired)
 		}
 	}
 	return err
@@ -64,14 +64,13 @@ func (r *rig) spring(t *trap) (err error) {
 
 const maxProvocation = 3 * time.Minute
 
-// cutQuietly makes a cut that is not counted, unless a trap has sprung meanwhile.
+// cutQuietly makes a cut that is not counted, unless a trap has fired meanwhile.
 func (r *rig) cutQuietly(l *life, unless *trap) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if unless == nil || !unless.hasSprung() {
-		l.sever()
-		l.member.disk = crash(l.disk, false, r.random)
-		l.member.boots++
+	if unless == nil || !unless.hasFired() {
+		l.kill()
+		l.member.disk = l.disk.AfterPowerCut(false, r.random)
 	}
 }
 
@@ -79,20 +78,21 @@ func (r *rig) cutQuietly(l *life, unless *trap) {
 func (r *rig) leaveBehind(t *trap) error {
 	m := r.members[r.random.IntN(len(r.members))]
 	id, node := m.config.ID, m.life.node
-	lift := r.network.Impose(network.Rule{Refuse: true, Match: func(l network.Link) bool { return l.From == id || l.To == id }})
+	lift := r.network.Impose(testkit.Rule{Refuse: true, Match: func(l testkit.Link) bool { return l.From == id || l.To == id }})
 	var goal client.Position
 	err := r.await("a trim", func() bool {
 		// Its log may hold a few entries beyond those that it knows to be committed.
 		needs := node.Status().CommitPosition + 4
-		return t.hasSprung() || slices.ContainsFunc(r.statuses(), func(s client.MemberStatus) bool {
+		return t.hasFired() || slices.ContainsFunc(r.statuses(), func(s client.MemberStatus) bool {
 			goal = s.CommitPosition
 			return s.Role == client.Leader && s.FirstPosition > needs
 		})
 	})
-	if lift(); err != nil {
+	lift()
+	if err != nil {
 		return err
 	}
-	return r.await("a member to catch up", func() bool { return t.hasSprung() || node.Status().AppliedPosition >= goal })
+	return r.await("a member to catch up", func() bool { return t.hasFired() || node.Status().AppliedPosition >= goal })
 }
 
 // flood goes on in the background, since a cut may leave its client waiting for the recovery.
@@ -102,17 +102,17 @@ func (r *rig) flood(t *trap) error {
 		defer close(applied)
 		r.crowd.Flood(r.ctx)
 	})
-	err := r.await("a flood", func() bool { return t.hasSprung() || isClosed(applied) })
+	err := r.await("a flood", func() bool { return t.hasFired() || isClosed(applied) })
 	select {
-	case <-t.sprung:
+	case <-t.fired:
 	case <-time.After(300 * time.Millisecond):
 	}
 	return err
 }
 
-// retire gives a node that has had an I/O error a while to act on it, and ends its life: by a power
+// endAfterError gives a node that has had an I/O error a while to act on it, and ends its life: by a power
 // cut, or by a stop that leaves its unsynced writes in the cache for the next.
-func (r *rig) retire(l *life) error {
+func (r *rig) endAfterError(l *life) error {
 	if l.node != nil {
 		select {
 		case <-l.node.Done():
@@ -123,7 +123,7 @@ func (r *rig) retire(l *life) error {
 		r.cutQuietly(l, nil)
 		return nil
 	}
-	l.sever()
+	l.kill()
 	if l.node == nil {
 		return nil
 	}

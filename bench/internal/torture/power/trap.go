@@ -6,26 +6,25 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 var errInjected = errors.New("injected I/O error")
 
-// trap waits for an operation of a phase, on any node. It springs once.
+// trap waits for an operation of a phase, on any node. It fires once.
 type trap struct {
 	harm   harm
 	phase  phase
 	random *rand.Rand
 	// bare has a cut keep nothing that was not synced.
 	bare bool
-	// victim is set before sprung is closed.
+	// victim is set before fired is closed.
 	victim *life
-	sprung chan struct{}
+	fired  chan struct{}
 }
 
-func (t *trap) hasSprung() bool { return isClosed(t.sprung) }
+func (t *trap) hasFired() bool { return isClosed(t.fired) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {
@@ -37,7 +36,7 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // before runs on the goroutine that is about to change the disk.
-func (l *life) before(op operation) error {
+func (l *life) before(op testkit.DiskOp) error {
 	if l.failing.Load() {
 		return errInjected
 	}
@@ -45,7 +44,7 @@ func (l *life) before(op operation) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.trap
-	if t == nil || l.isGhost() {
+	if t == nil || l.isDead() {
 		l.installing.Store(false)
 		l.ingesting.Store(false)
 		return nil
@@ -55,18 +54,18 @@ func (l *life) before(op operation) error {
 		return nil
 	}
 	r.trap, t.victim = nil, l
-	defer close(t.sprung)
-	torn := op.tear != nil && !t.bare && t.random.IntN(8) > 0
-	r.blows = append(r.blows, blow{harm: t.harm, site: s, torn: torn})
+	defer close(t.fired)
+	torn := op.Name == "write" && !t.bare && t.random.IntN(8) > 0
+	r.injections = append(r.injections, injection{harm: t.harm, site: s, torn: torn})
 	r.record(history.Fault{
 		At: history.Now(), Name: string(t.harm),
-		Detail: fmt.Sprintf("member %d, in %s, at the %s of %s, from %s", l.member.config.ID, s.phase, op.name, op.path, s.stack.text),
+		Detail: fmt.Sprintf("member %d, in %s, at the %s of %s, from %s", l.member.config.ID, s.phase, op.Name, op.Path, s.stack.text),
 	})
 	if torn {
-		op.tear(t.random)
+		op.Tear(t.random)
 	}
 	if t.harm == ioError {
-		l.harmed.Store(true)
+		l.hadError.Store(true)
 		l.failing.Store(t.random.IntN(3) == 0)
 		return errInjected
 	}
@@ -75,36 +74,35 @@ func (l *life) before(op operation) error {
 		victims = r.living()
 	}
 	for _, v := range victims {
-		v.sever()
+		v.kill()
 	}
 	for _, v := range victims {
 		if t.bare {
-			v.member.disk = v.disk.CrashClone(vfs.CrashCloneCfg{})
+			v.member.disk = v.disk.Synced()
 		} else {
-			v.member.disk = crash(v.disk, torn && v == l, t.random)
+			v.member.disk = v.disk.AfterPowerCut(torn && v == l, t.random)
 		}
-		v.member.boots++
 	}
 	return nil
 }
 
-func (l *life) siteOf(op operation, stack *stack) site {
+func (l *life) siteOf(op testkit.DiskOp, stack *stack) site {
 	s := site{phase: stack.phase, stack: stack}
 	switch {
 	case !l.started.Load():
 		s.phase = recovery
 	case s.phase == ingest:
 		l.ingesting.Store(true)
-	case strings.Contains(op.path, "/streams") && l.ingesting.Load():
+	case strings.Contains(op.Path, "/streams") && l.ingesting.Load():
 		s.phase = ingest
-		l.ingesting.Store(op.name != "sync" || !strings.HasSuffix(op.path, ".log"))
-	case strings.Contains(op.path, "/streams"):
+		l.ingesting.Store(op.Name != "sync" || !strings.HasSuffix(op.Path, ".log"))
+	case strings.Contains(op.Path, "/streams"):
 		s.phase = publish
 	case stack.receivesSnapshot:
 		l.installing.Store(true)
 	case s.phase == appending && l.installing.Load():
 		s.phase = install
-		l.installing.Store(op.name != "sync")
+		l.installing.Store(op.Name != "sync")
 	}
 	return s
 }

@@ -43,7 +43,7 @@ func (r *replica) OnConfigChange(c service.ConfigChange) {
 func init() {
 	addKind(kind{name: "configurer", run: func(ctx context.Context, u *user) error {
 		defer u.pause(ctx, 3)
-		set, config := client.Set{Name: "value", Text: fmt.Sprint(u.name, " ", history.Now())}, Reach(u.config.Addresses)
+		set, config := client.Set{Name: "value", Text: fmt.Sprint(u.name, " ", history.Now())}, u.cluster
 		switch u.random.IntN(8) {
 		case 0:
 			set.Text = Unwelcome + set.Text
@@ -53,10 +53,12 @@ func init() {
 		}
 		read := Consulted{Asked: history.Now(), Name: set.Name}
 		var err error
-		if read.Value, err = client.GetValue(ctx, config, set.Name); err != nil && !errors.Is(err, client.ErrNoValue) {
+		read.Value, err = client.GetValue(ctx, config, set.Name)
+		if err != nil && !errors.Is(err, client.ErrNoValue) {
 			return err
 		}
-		if u.record(read); u.random.IntN(2) == 0 {
+		u.record(read)
+		if u.random.IntN(2) == 0 {
 			set.IfVersion = &read.Value.Version
 		}
 		change, err := client.SetValue(ctx, config, set)

@@ -68,7 +68,7 @@ func (g *gateway) request(number uint64) Request {
 
 // hold takes the session over and uses it for a while. It returns the holder, unless the session has ended.
 func (g *gateway) hold(ctx context.Context, old *client.Session) (*client.Session, error) {
-	config := Reach(g.config.Addresses)
+	config := g.cluster
 	config.Session = client.SessionConfig{Name: g.sessionName(), ManualAcks: true, FirstReply: g.stored + 1}
 	inner, err := client.Dial(ctx, config)
 	if old != nil {
@@ -94,7 +94,8 @@ func (g *gateway) hold(ctx context.Context, old *client.Session) (*client.Sessio
 	stopped := make(chan error, 1)
 	go func() { stopped <- g.store(storing, inner) }()
 	for err == nil && g.random.IntN(40) > 0 && (g.random.IntN(2) > 0 || g.pause(ctx, 1)) {
-		if err = s.send(ctx, g.request(s.sent+1)); err == nil && s.sent%streamWindow == 0 {
+		err = s.send(ctx, g.request(s.sent+1))
+		if err == nil && s.sent%streamWindow == 0 {
 			err = s.flush(ctx)
 		}
 	}

@@ -33,7 +33,7 @@ func (r *replica) OnQuery(q service.Query) (service.Answer, error) {
 // A querier keeps to a replica for a while, whatever befalls that, and then draws another.
 func init() {
 	addKind(kind{name: "querier", run: func(ctx context.Context, u *user) error {
-		reader, err := client.NewReader(Reach(u.config.Addresses))
+		reader, err := client.NewReader(u.cluster)
 		if err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func (c *Crowd) query(ctx context.Context, reader *client.Reader, key int, stale
 
 // Heads asks where the streams end.
 func (c *Crowd) Heads(ctx context.Context) (map[string]client.Cursor, error) {
-	reader, err := client.NewReader(Reach(c.config.Addresses))
+	reader, err := client.NewReader(c.cluster)
 	if err != nil {
 		return nil, err
 	}

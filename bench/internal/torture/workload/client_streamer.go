@@ -10,7 +10,8 @@ func init() {
 	addKind(kind{name: "streamer", run: func(ctx context.Context, u *user) error {
 		return u.withSession(ctx, func(s *session) (err error) {
 			for err == nil && (u.random.IntN(4) > 0 || u.pause(ctx, 1)) {
-				if err = s.send(ctx, anyRequest(u.random)); err == nil && s.sent%streamWindow == 0 {
+				err = s.send(ctx, anyRequest(u.random))
+				if err == nil && s.sent%streamWindow == 0 {
 					err = s.flush(ctx)
 				}
 			}

@@ -47,7 +47,7 @@ func init() {
 
 // follow moves a cursor on to the event of a number.
 func (c *Crowd) follow(ctx context.Context, name, stream string, cursor *client.Cursor, to uint64) error {
-	subscription, err := client.Subscribe(ctx, Reach(c.config.Addresses), stream, *cursor)
+	subscription, err := client.Subscribe(ctx, c.cluster, stream, *cursor)
 	if err != nil {
 		return err
 	}

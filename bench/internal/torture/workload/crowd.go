@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,8 @@ type CrowdConfig struct {
 	Seed      uint64
 	Size      int
 	Addresses []string
+	// Dial is that of client.Config.
+	Dial func(context.Context, string) (net.Conn, error) `json:"-"`
 	// Pace is a client's mean pause between two requests.
 	Pace time.Duration
 }
@@ -40,6 +43,7 @@ type CrowdConfig struct {
 // Crowd is running clients.
 type Crowd struct {
 	config    CrowdConfig
+	cluster   client.Config
 	past      *history.History
 	record    history.Recorder
 	confirmed atomic.Int64
@@ -59,6 +63,7 @@ type user struct {
 // The past is what the killed processes of the same name have recorded.
 func StartCrowd(ctx context.Context, config CrowdConfig, past *history.History, record history.Recorder) *Crowd {
 	c := &Crowd{config: config, past: past, record: record, finishing: make(chan struct{}), done: make(chan struct{})}
+	c.cluster = ClientConfig(config.Addresses, config.Dial)
 	var running sync.WaitGroup
 	for i := range config.Size {
 		k := kinds[i%len(kinds)]
@@ -91,9 +96,9 @@ func (c *Crowd) Finish() { close(c.finishing) }
 // Done is closed when all clients have ended.
 func (c *Crowd) Done() <-chan struct{} { return c.done }
 
-// Reach is a config whose clients outwait any fault.
-func Reach(addresses []string) client.Config {
-	return client.Config{Addresses: addresses, ReconnectTimeout: time.Hour}
+// ClientConfig is for clients that wait out any fault.
+func ClientConfig(addresses []string, dial func(context.Context, string) (net.Conn, error)) client.Config {
+	return client.Config{Addresses: addresses, ReconnectTimeout: time.Hour, Dial: dial, Shared: new(client.Shared)}
 }
 
 // pause waits for some paces on average, and reports whether the client is to go on.

@@ -10,7 +10,8 @@ func init() {
 	addOperation(operation{
 		name: "echo", weight: 150,
 		fill: func(random *rand.Rand, r *Request) {
-			if r.Value, r.Pad = random.Int64N(4), random.IntN(4<<10); random.IntN(100) == 0 {
+			r.Value, r.Pad = random.Int64N(4), random.IntN(4<<10)
+			if random.IntN(100) == 0 {
 				r.Pad = random.IntN(maxPad)
 			}
 		},

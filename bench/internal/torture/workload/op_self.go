@@ -23,7 +23,8 @@ func (s *step) remind(more int64) {
 func (r *replica) OnSelfMessage(msg []byte) {
 	message := decodeRequest(msg)
 	r.run(Call{Hook: OnSelf, Request: message}, nil, func(s *step) {
-		if s.publish(s.anyStream(), 0); message.Value > 0 {
+		s.publish(s.anyStream(), 0)
+		if message.Value > 0 {
 			s.remind(message.Value - 1)
 		}
 	})

@@ -28,7 +28,8 @@ func anyRequest(random *rand.Rand) Request {
 	total := 0
 	var chosen operation
 	for _, o := range operations {
-		if total += o.weight; o.weight > 0 && random.IntN(total) < o.weight {
+		total += o.weight
+		if o.weight > 0 && random.IntN(total) < o.weight {
 			chosen = o
 		}
 	}

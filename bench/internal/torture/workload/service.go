@@ -18,7 +18,8 @@ const imagePad = 6 << 10
 func Service(member service.MemberID, record history.Recorder, mistake func(service.LogPosition) Mistake) func() service.ClusteredService {
 	made := 0
 	return func() service.ClusteredService {
-		if made++; made > 1 {
+		made++
+		if made > 1 {
 			record(Replaced{Member: member})
 		}
 		return &replica{member: member, record: record, mistake: mistake, values: map[string]int64{}}
@@ -44,7 +45,8 @@ type savedState struct {
 }
 
 func (r *replica) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
-	if r.cluster = c; snapshot == nil {
+	r.cluster = c
+	if snapshot == nil {
 		return nil
 	}
 	var saved savedState
@@ -128,7 +130,8 @@ func (s *step) answer(reply Reply) {
 }
 
 func (s *step) offer(to *service.ClientSession, reply Reply) {
-	if reply.Number = uint64(s.values[repliesKey(to)] + 1); to == s.session {
+	reply.Number = uint64(s.values[repliesKey(to)] + 1)
+	if to == s.session {
 		reply.Cause = s.call.Request.Number
 	}
 	if s.misbehave(to, &reply) && to.Offer(reply.encode()) {

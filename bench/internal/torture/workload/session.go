@@ -26,7 +26,7 @@ var errWalkAway = errors.New("the client walks away")
 
 // withSession opens a session for use, receives its replies meanwhile, and closes it.
 func (u *user) withSession(ctx context.Context, use func(*session) error) error {
-	inner, err := client.Dial(ctx, Reach(u.config.Addresses))
+	inner, err := client.Dial(ctx, u.cluster)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,8 @@ func (u *user) withSession(ctx context.Context, use func(*session) error) error 
 
 	closing, abandon := context.WithCancel(ctx)
 	defer abandon()
-	if err = use(s); errors.Is(err, errWalkAway) {
+	err = use(s)
+	if errors.Is(err, errWalkAway) {
 		abandon()
 		err = nil
 	}
@@ -66,7 +67,8 @@ func (s *session) receive() {
 	defer close(s.drained)
 	for {
 		var got client.Reply
-		if got, s.end = s.inner.Receive(context.Background()); s.end != nil {
+		got, s.end = s.inner.Receive(context.Background())
+		if s.end != nil {
 			return
 		}
 		reply := decodeReply(got.Payload)

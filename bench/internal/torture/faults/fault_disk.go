@@ -1,18 +1,20 @@
-package process
+package faults
 
 import (
 	"bytes"
 	"errors"
-	"os"
+	"io"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"syscall"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
 var anyStop = regexp.MustCompile(``)
@@ -20,8 +22,7 @@ var anyStop = regexp.MustCompile(``)
 func init() {
 	// The worst case: a bare majority has the last messages, and all of it but the harmed member is the last to come back.
 	addFault("harmed-disk", func(s *stage) {
-		s.reshaping.Lock()
-		defer s.reshaping.Unlock()
+		defer s.lockMembers()()
 		quorum, absent := s.split(s.majority())
 		i := s.random.IntN(len(quorum))
 		victim, late := quorum[i], slices.Delete(slices.Clone(quorum), i, i+1)
@@ -44,10 +45,12 @@ func (s *stage) copyDirectory(node *slot) string {
 	if s.random.IntN(2) == 0 {
 		return ""
 	}
-	c, dir := node.child.Load(), node.role.Node.Dir
-	c.signal(syscall.SIGSTOP)
-	defer c.signal(syscall.SIGCONT)
-	if errors.Join(os.RemoveAll(dir+".copy"), os.CopyFS(dir+".copy", os.DirFS(dir))) != nil {
+	files, dir := s.files(node.program.Node.ID), node.program.Node.Dir
+	defer freeze(node)()
+	if files.RemoveAll(dir+".copy") != nil {
+		return ""
+	}
+	if copied, err := vfs.Clone(files, files, dir, dir+".copy", vfs.CloneSync); err != nil || !copied {
 		return ""
 	}
 	return dir + ".copy"
@@ -60,12 +63,12 @@ func (s *stage) harm(id client.MemberID, saved string, restart func()) {
 	defer s.tolerate(anyStop, node)()
 	s.history.Record(workload.Harmed{Member: id})
 	s.whileDown(node, func() error {
-		dir := node.role.Node.Dir
-		node.role.Node.Harmed = true
+		files, dir := s.files(id), node.program.Node.Dir
+		node.program.Node.Harmed = true
 		if saved != "" {
-			return errors.Join(os.RemoveAll(dir), os.Rename(saved, dir))
+			return errors.Join(files.RemoveAll(dir), files.Rename(saved, dir), disk.SyncDir(files, filepath.Dir(dir)))
 		}
-		return s.damageLogEnd(dir)
+		return s.damageLogEnd(files, dir)
 	})
 	restart()
 	isSound := func() bool {
@@ -76,7 +79,7 @@ func (s *stage) harm(id client.MemberID, saved string, restart func()) {
 		s.fail(err)
 	}
 	node.mu.Lock()
-	node.role.Node.Harmed = false
+	node.program.Node.Harmed = false
 	node.mu.Unlock()
 	// A copy may be found out at any later time, by a peer that has met it in a later run.
 	if saved != "" || !isSound() {
@@ -87,15 +90,23 @@ func (s *stage) harm(id client.MemberID, saved string, restart func()) {
 }
 
 // damageLogEnd may also take the note of the last ack, as a power cut could.
-func (s *stage) damageLogEnd(dir string) error {
+func (s *stage) damageLogEnd(files vfs.FS, dir string) error {
 	if s.random.IntN(3) == 0 {
-		if err := os.Remove(filepath.Join(dir, datadir.StoreDir, datadir.AcksFile)); err != nil {
+		if err := removeDurably(files, filepath.Join(dir, datadir.StoreDir, datadir.AcksFile)); err != nil {
 			return err
 		}
 	}
-	segments, _ := filepath.Glob(filepath.Join(dir, datadir.LogDir, "*.seg")) // the pattern is valid
-	for _, path := range slices.Backward(segments) {
-		content, err := os.ReadFile(path)
+	names, err := files.List(filepath.Join(dir, datadir.LogDir))
+	if err != nil {
+		return err
+	}
+	slices.Sort(names)
+	for _, name := range slices.Backward(names) {
+		if filepath.Ext(name) != ".seg" {
+			continue
+		}
+		path := filepath.Join(dir, datadir.LogDir, name)
+		content, err := readFile(files, path)
 		if err != nil {
 			return err
 		}
@@ -110,7 +121,30 @@ func (s *stage) damageLogEnd(dir string) error {
 		} else {
 			clear(content[max(last-s.random.IntN(4<<10), headerBytes):])
 		}
-		return os.WriteFile(path, content, 0o600)
+		return overwrite(files, path, content)
 	}
 	return nil
+}
+
+func readFile(files vfs.FS, path string) ([]byte, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+// overwrite is durable, as are the faults' other changes to files, so that no later power cut undoes them.
+func overwrite(files vfs.FS, path string, content []byte) error {
+	file, err := files.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(content, 0)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func removeDurably(files vfs.FS, path string) error {
+	return errors.Join(files.RemoveAll(path), disk.SyncDir(files, filepath.Dir(path)))
 }

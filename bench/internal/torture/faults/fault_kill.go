@@ -1,4 +1,4 @@
-package process
+package faults
 
 import "time"
 
@@ -31,10 +31,12 @@ func (s *stage) killNodes(count int) {
 	nodes := s.slots(victims)
 	s.kill(nodes...)
 	s.last()
-	if s.random.IntN(3) == 0 && s.reshaping.TryLock() {
-		defer s.reshaping.Unlock()
-		s.harm(oneOf(s.random, victims...), "", func() { s.start(nodes...) })
-		return
+	if s.random.IntN(3) == 0 {
+		if unlock := s.tryLockMembers(); unlock != nil {
+			defer unlock()
+			s.harm(oneOf(s.random, victims...), "", func() { s.start(nodes...) })
+			return
+		}
 	}
 	s.start(nodes...)
 	if s.random.IntN(3) == 0 {

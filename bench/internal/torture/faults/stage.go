@@ -1,4 +1,4 @@
-package process
+package faults
 
 import (
 	"context"
@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const longestSpacing = 3 * time.Second
@@ -23,32 +23,35 @@ type fault struct {
 	run  func(*stage)
 	// lone is set if no other may.
 	lone bool
+	// simulatedOnly is set if real processes cannot have it.
+	simulatedOnly bool
 }
 
 var faults []fault
 
-func addFault(name string, run func(*stage)) { faults = append(faults, fault{name: name, run: run}) }
+func register(f fault) { faults = append(faults, f) }
 
-func addLoneFault(name string, run func(*stage)) {
-	faults = append(faults, fault{name: name, run: run, lone: true})
-}
+func addFault(name string, run func(*stage)) { register(fault{name: name, run: run}) }
 
-// FaultNames lists the faults.
-func FaultNames() (names []string) {
+// Names lists the faults.
+func Names() (names []string) {
 	for _, f := range faults {
 		names = append(names, f.name)
 	}
 	return names
 }
 
-func faultsNamed(names []string) (chosen []fault, err error) {
+func faultsNamed(names []string, simulated bool) (chosen []fault, err error) {
 	if len(names) == 0 {
-		return faults, nil
+		return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.simulatedOnly && !simulated }), nil
 	}
 	for _, name := range names {
-		i := slices.Index(FaultNames(), name)
+		i := slices.Index(Names(), name)
 		if i < 0 {
-			return nil, fmt.Errorf("there is no fault %q; there are: %s", name, strings.Join(FaultNames(), ", "))
+			return nil, fmt.Errorf("there is no fault %q; there are: %s", name, strings.Join(Names(), ", "))
+		}
+		if faults[i].simulatedOnly && !simulated {
+			return nil, fmt.Errorf("the fault %q needs a simulation", name)
 		}
 		chosen = append(chosen, faults[i])
 	}
@@ -121,7 +124,7 @@ func (s *stage) last() { s.wait(50*time.Millisecond, 1800*time.Millisecond) }
 func (s *stage) until(limit time.Duration, met func() bool) {
 	ctx, cancel := context.WithTimeout(s.ctx, limit)
 	defer cancel()
-	_ = check.Poll(ctx, pollInterval, met)
+	_ = testkit.Poll(ctx, pollInterval, met)
 }
 
 // split picks some members, more often than not with the leader among them, and gives the others too.

@@ -1,32 +1,34 @@
-// Package process tortures a cluster of real processes. A fault is a file that calls addFault from init.
+// Package faults tortures a cluster with kills, partitions and other faults: [Run] as real processes, and [Simulate] in
+// simulated time. A fault is a file that calls addFault from init.
 //
-// The children are this same executable, which must call [Serve] first.
-package process
+// The children of Run are this same executable, which must call [Serve] first.
+package faults
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const (
 	pollInterval = 20 * time.Millisecond
 
-	clientProcesses = 2
-	// pace keeps a run to a fraction of a core, so that many can share a machine.
-	pace = 160 * time.Millisecond
+	// killedCrowds is how many groups of clients the faults may kill and freeze. One more is left alone.
+	killedCrowds = 2
+	// processPace keeps a run to a fraction of a core, so that many can share a machine. A simulation's cost is mostly
+	// its requests, and it is better spent on more seeds.
+	processPace   = 160 * time.Millisecond
+	simulatedPace = 400 * time.Millisecond
 )
 
 // Options describe one run.
@@ -42,36 +44,28 @@ type Options struct {
 	Faults []string
 }
 
-// Run returns an error only if it could not be carried out.
-func Run(ctx context.Context, o Options) (check.Verdict, error) {
-	if os.Getenv(childVariable) != "" {
-		return check.Verdict{}, errors.New("this process was started by a torture run: call process.Serve first in main or TestMain")
-	}
-	deck, err := faultsNamed(o.Faults)
-	if err != nil {
-		return check.Verdict{}, err
-	}
-	dir, err := os.MkdirTemp(o.Dir, fmt.Sprintf("lockstep-torture-%d-", o.Seed))
-	if err != nil {
-		return check.Verdict{}, err
-	}
-	r := &rig{dir: dir, patience: cmp.Or(o.Patience, check.Patience), history: history.New(), network: network.New(), nodes: map[client.MemberID]*slot{}}
-	r.ctx, r.fail = context.WithCancelCause(ctx)
-	r.fail(r.torture(o, deck))
-	r.close()
+// MakeDir makes the directory for a seed's files.
+func (o Options) MakeDir() (string, error) {
+	return os.MkdirTemp(o.Dir, fmt.Sprintf("lockstep-torture-%d-", o.Seed))
+}
 
-	err = context.Cause(r.ctx)
+// run leaves nothing running, and any violation in the history. It returns an error only if it could not be carried out.
+func (r *rig) run(deck []fault, pace time.Duration) error {
+	r.fail(r.torture(deck, pace))
+	r.close()
+	err := context.Cause(r.ctx)
 	if violation, ok := errors.AsType[history.Violation](err); ok {
 		r.history.Record(violation)
 	} else if !errors.Is(err, errFinished) {
-		return check.Verdict{}, errors.Join(err, os.RemoveAll(dir))
+		return err
 	}
-	return r.judge()
+	return nil
 }
 
 var errFinished = errors.New("the run has finished")
 
-func (r *rig) torture(o Options, deck []fault) error {
+func (r *rig) torture(deck []fault, pace time.Duration) error {
+	o := r.options
 	random := rand.New(rand.NewPCG(o.Seed, 0))
 	err := r.addNodes([]int{3, 3, 5}[o.Seed%3], settings{
 		SnapshotBytes: oneOf[int64](random, 8<<10, 24<<10, 64<<10), SegmentBytes: oneOf[int64](random, 16<<10, 64<<10),
@@ -82,14 +76,16 @@ func (r *rig) torture(o Options, deck []fault) error {
 		return err
 	}
 	crowdNamed := func(name string) workload.CrowdConfig {
-		return workload.CrowdConfig{Name: name, Seed: random.Uint64(), Size: workload.Kinds(), Addresses: r.addresses, Pace: pace}
+		return workload.CrowdConfig{Name: name, Seed: random.Uint64(), Size: workload.Kinds(), Addresses: r.operator.Addresses, Pace: pace}
 	}
-	for i := range clientProcesses {
+	for i := range killedCrowds {
 		name := fmt.Sprint("clients-", i+1)
-		r.crowds = append(r.crowds, &slot{name: name, role: role{Crowd: new(crowdNamed(name))}})
+		r.crowds = append(r.crowds, &slot{name: name, program: program{Crowd: new(crowdNamed(name))}})
 	}
 	r.start(append(r.slots(r.members), r.crowds...)...)
-	crowd := workload.StartCrowd(r.ctx, crowdNamed("parent"), history.New(), r.history.Record)
+	own := crowdNamed("parent")
+	own.Dial = r.operator.Dial
+	crowd := workload.StartCrowd(r.ctx, own, history.New(), r.history.Record)
 	err = r.survive(crowd, func() { r.inflict(deck, random, o.Duration, crowd) })
 	r.fail(err)
 	<-crowd.Done()
@@ -133,7 +129,7 @@ func (r *rig) compareImages() error {
 	}
 	var position client.Position
 	if err := r.within("a snapshot", func(ctx context.Context) (err error) {
-		position, err = client.Snapshot(ctx, workload.Reach(r.addresses))
+		position, err = client.Snapshot(ctx, r.operator)
 		return err
 	}); err != nil {
 		return err
@@ -142,30 +138,17 @@ func (r *rig) compareImages() error {
 }
 
 func (r *rig) within(what string, do func(context.Context) error) error {
-	return check.Resumes(r.ctx, r.patience, what, func() any { return r.statuses() }, do)
+	return check.Resumes(r.ctx, r.options.Patience, what, func() any { return r.statuses() }, do)
 }
 
 func (r *rig) await(what string, met func() bool) error {
-	return r.within(what, func(ctx context.Context) error { return check.Poll(ctx, pollInterval, met) })
+	return r.within(what, func(ctx context.Context) error { return testkit.Poll(ctx, pollInterval, met) })
 }
 
-func (r *rig) judge() (check.Verdict, error) {
-	files, err := os.ReadDir(r.dir)
-	for _, file := range files {
-		if filepath.Ext(file.Name()) == eventsSuffix {
-			err = errors.Join(err, r.history.Load(filepath.Join(r.dir, file.Name())))
-		}
-	}
-	if err != nil {
-		return check.Verdict{}, err
-	}
+func (r *rig) judge() check.Verdict {
 	verdict := check.Judge(r.history)
 	verdict.Summary = fmt.Sprintf("%d nodes, %s", len(r.members), verdict.Summary)
-	if len(verdict.Violations) == 0 {
-		return verdict, os.RemoveAll(r.dir)
-	}
-	verdict.Kept = r.dir
-	return verdict, r.history.Save(filepath.Join(r.dir, "history"))
+	return verdict
 }
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }

@@ -1,10 +1,9 @@
-package process
+package faults
 
 import (
 	"context"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
@@ -27,7 +26,7 @@ func init() {
 // act must succeed, since any fault that runs beside it ends by itself.
 func (s *stage) act(what string, action func(context.Context, client.Config) (client.Position, error)) {
 	if err := s.within(what, func(ctx context.Context) error {
-		_, err := action(ctx, workload.Reach(s.addresses))
+		_, err := action(ctx, s.operator)
 		return err
 	}); err != nil {
 		s.fail(err)

@@ -1,19 +1,19 @@
-package process
+package faults
 
 import (
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
-var clients = []client.MemberID{network.Clients}
+var clients = []client.MemberID{testkit.Clients}
 
 func init() {
 	addFault("partition", func(s *stage) {
 		few, rest := s.split(s.minority())
 		s.note("%v from %v", few, rest)
-		s.block(network.Around(few, rest))
+		s.block(testkit.Around(few, rest))
 	})
 	addFault("one-way", func(s *stage) {
 		from, to := s.split(s.minority())
@@ -21,28 +21,28 @@ func init() {
 			from, to = to, from
 		}
 		s.note("%v cannot reach %v", from, to)
-		s.block(network.Between(from, to))
+		s.block(testkit.Between(from, to))
 	})
 	// Two sides that cannot talk, and one member that can talk to both.
 	addFault("bridge", func(s *stage) {
 		side, rest := s.split(len(s.members) / 2)
 		s.note("%v from %v", side, rest[1:])
-		s.block(network.Around(side, rest[1:]))
+		s.block(testkit.Around(side, rest[1:]))
 	})
 	addFault("partition-clients", func(s *stage) {
 		members, _ := s.split(s.majority())
 		way := s.random.IntN(3)
 		s.note("%s %v", []string{"to", "from", "to and from"}[way], members)
-		s.block([]func(network.Link) bool{
-			network.Between(clients, members), network.Between(members, clients), network.Around(clients, members),
+		s.block([]func(testkit.Link) bool{
+			testkit.Between(clients, members), testkit.Between(members, clients), testkit.Around(clients, members),
 		}[way])
 	})
 	addFault("cut", func(s *stage) {
 		members, _ := s.split(1 + s.random.IntN(len(s.members)))
-		others := oneOf(s.random, clients, s.members, append([]client.MemberID{network.Clients}, s.members...))
+		others := oneOf(s.random, clients, s.members, append([]client.MemberID{testkit.Clients}, s.members...))
 		s.note("%v and %v", members, others)
 		for range 1 + s.random.IntN(8) {
-			s.network.Cut(network.Around(members, others))
+			s.network.Cut(testkit.Around(members, others))
 			s.wait(0, 150*time.Millisecond)
 		}
 	})
@@ -50,10 +50,11 @@ func init() {
 
 // block makes links fail in one of three ways: they refuse, or they hold bytes and in the end either
 // deliver or lose them.
-func (s *stage) block(links func(network.Link) bool) {
+func (s *stage) block(links func(testkit.Link) bool) {
 	way := s.random.IntN(3)
-	defer s.network.Impose(network.Rule{Match: links, Refuse: way == 0, Hold: way > 0})()
-	if s.last(); way == 2 {
+	defer s.network.Impose(testkit.Rule{Match: links, Refuse: way == 0, Hold: way > 0})()
+	s.last()
+	if way == 2 {
 		s.network.Cut(links)
 	}
 }

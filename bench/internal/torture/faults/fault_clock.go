@@ -1,4 +1,4 @@
-package process
+package faults
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ func init() {
 	addFault("clock-forward", func(s *stage) { s.stepMinority(1) })
 	addFault("clock-back", func(s *stage) { s.stepMinority(-1) })
 	// A cluster that starts while all its clocks are wrong has nothing else to go by.
-	addLoneFault("clock-all", func(s *stage) {
+	register(fault{name: "clock-all", lone: true, run: func(s *stage) {
 		if err := s.awaitAllReady(); err != nil {
 			s.fail(err)
 		}
@@ -21,7 +21,7 @@ func init() {
 		s.setClocks(victims, step)
 		s.wait(300*time.Millisecond, 3*time.Second)
 		s.setClocks(nil, 0)
-	})
+	}})
 }
 
 func (s *stage) clockStep(way int) time.Duration {
@@ -34,7 +34,8 @@ func (s *stage) stepMinority(way int) {
 	step := s.clockStep(way)
 	s.note("%v by %v", victims, step)
 	s.setClocks(victims, step)
-	if s.wait(0, 1500*time.Millisecond); s.random.IntN(2) == 0 {
+	s.wait(0, 1500*time.Millisecond)
+	if s.random.IntN(2) == 0 {
 		s.setClocks(nil, 0)
 	}
 }

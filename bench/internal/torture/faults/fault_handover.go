@@ -1,10 +1,9 @@
-package process
+package faults
 
 import (
 	"context"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
@@ -45,7 +44,7 @@ func init() {
 // transfer may be declined, or lose its leader, while another fault runs. But it must get an answer.
 func (s *stage) transfer(to client.MemberID) {
 	if err := s.within("a handover", func(ctx context.Context) error {
-		if handover, err := client.TransferLeader(ctx, workload.Reach(s.addresses), to); err == nil && handover.From != handover.To {
+		if handover, err := client.TransferLeader(ctx, s.operator, to); err == nil && handover.From != handover.To {
 			s.history.Record(handover)
 		}
 		return ctx.Err()

@@ -1,34 +1,32 @@
-package process
+package faults
 
 import (
 	"context"
 	"errors"
-	"os"
 	"regexp"
 	"sync"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
-// hasNoPlace matches the last words of a node that has been removed, or has been wiped and finds no member up.
-var hasNoPlace = regexp.MustCompile(`this member has been removed from the cluster|is not formatted`)
+// isNoMember matches the error of a node that has been removed, or has been wiped and finds no member up.
+var isNoMember = regexp.MustCompile(`this member has been removed from the cluster|is not formatted`)
 
 func init() {
 	addFault("replace", func(s *stage) {
-		s.reshape(func(id client.MemberID) { s.replace(id) })
+		s.changeMember(func(id client.MemberID) { s.replace(id) })
 	})
 	addFault("wipe", func(s *stage) {
-		s.reshape(func(id client.MemberID) {
+		s.changeMember(func(id client.MemberID) {
 			s.wipe(s.nodes[id])
 			s.wait(0, 500*time.Millisecond)
 			s.replace(id)
 		})
 	})
 	addFault("rejoin", func(s *stage) {
-		s.reshape(func(id client.MemberID) {
+		s.changeMember(func(id client.MemberID) {
 			s.change("a removal", client.RemoveMember, client.MemberChange{ID: id})
 			s.wait(0, 500*time.Millisecond)
 			s.change("a non-voter to join", client.AddMember, client.MemberChange{ID: id, NonVoter: true})
@@ -38,23 +36,22 @@ func init() {
 	})
 }
 
-// reshape picks a member for a change that must leave it a voter again.
-func (s *stage) reshape(change func(client.MemberID)) {
-	s.reshaping.Lock()
-	defer s.reshaping.Unlock()
+// changeMember picks a member for a change that must leave it a voter again.
+func (s *stage) changeMember(change func(client.MemberID)) {
+	defer s.lockMembers()()
 	victims, _ := s.split(1)
 	s.note("%v", victims)
 	defer s.supervise(s.nodes[victims[0]])()
 	change(victims[0])
 }
 
-// supervise starts a node whenever it has stopped for want of a place, as a service manager would do, until undo.
+// supervise starts a node whenever it has stopped as no member, as a service manager would do, until undo.
 func (s *stage) supervise(node *slot) (undo func()) {
-	endTolerance := s.tolerate(hasNoPlace, node)
+	endTolerance := s.tolerate(isNoMember, node)
 	ctx, cancel := context.WithCancel(s.ctx)
 	var supervising sync.WaitGroup
 	supervising.Go(func() {
-		_ = check.Poll(ctx, 300*time.Millisecond, func() bool { // it ends with the context
+		_ = testkit.Poll(ctx, 300*time.Millisecond, func() bool { // it ends with the context
 			s.start(node)
 			return false
 		})
@@ -72,15 +69,15 @@ func (s *stage) replace(id client.MemberID) {
 }
 
 func (s *stage) wipe(node *slot) {
-	s.whileDown(node, func() error { return os.RemoveAll(node.role.Node.Dir) })
+	s.whileDown(node, func() error { return removeDurably(s.files(node.program.Node.ID), node.program.Node.Dir) })
 }
 
 // change may be declined while another fault runs, and must succeed once that has ended.
 func (s *stage) change(what string, do func(context.Context, client.Config, client.MemberChange) error, change client.MemberChange) {
 	var last error
 	if err := s.within(what, func(ctx context.Context) error {
-		return check.Poll(ctx, 100*time.Millisecond, func() bool {
-			last = do(ctx, workload.Reach(s.addresses), change)
+		return testkit.Poll(ctx, 100*time.Millisecond, func() bool {
+			last = do(ctx, s.operator, change)
 			return last == nil
 		})
 	}); err != nil {

@@ -1,16 +1,11 @@
-package process
+package faults
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io/fs"
 	"log/slog"
-	"net"
-	"os"
 	"reflect"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -22,9 +17,9 @@ import (
 )
 
 const (
-	// A node inherits its two listeners, so that their ports are never free for anyone else to take.
-	clientsFD, peersFD = 3, 4
-	reportInterval     = 50 * time.Millisecond
+	reportInterval = 50 * time.Millisecond
+	// pendingOrders is far more than the faults give an instance at once.
+	pendingOrders = 64
 )
 
 // settings are what the seed chooses for all nodes.
@@ -36,13 +31,10 @@ type settings struct {
 }
 
 type nodeSpec struct {
-	Settings settings
-	ID       cluster.MemberID
-	Dir      string
-	// Members has the proxy's addresses for clients. A peer address is only a name, which Routes turns into the
-	// proxy's address for the link from this node.
+	Settings    settings
+	ID          cluster.MemberID
+	Dir         string
 	Members     []cluster.Member
-	Routes      map[string]string
 	ClockOffset time.Duration
 	Build       workload.Build
 	// Harmed is set while it may report damage.
@@ -57,37 +49,34 @@ func (spec *nodeSpec) config() cluster.Config {
 	}
 }
 
-func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error {
-	runtime.GOMAXPROCS(spec.Settings.Threads)
+// serve runs a node until it stops, is told to finish, or ctx ends. It reports each change of the node's status.
+func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, orders <-chan order, record history.Recorder, report func(client.MemberStatus)) error {
 	var offset atomic.Int64
 	offset.Store(int64(spec.ClockOffset))
-	env := environment.From(context.Background())
 	env.FS, env.SegmentBytes = workload.WatchImages(env.FS, spec.ID, record), spec.Settings.SegmentBytes
-	env.Listen = func(address string) (net.Listener, error) {
-		if address == spec.Members[spec.ID-1].ClientAddress {
-			return net.FileListener(os.NewFile(clientsFD, "clients"))
-		}
-		return net.FileListener(os.NewFile(peersFD, "peers"))
-	}
-	env.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(spec.Routes[address], address))
-	}
 	config := spec.config()
 	config.Clock = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
 	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return spec.Harmed }), nil))
 	config.Logger.Info("starting")
 	// On an empty directory the start lasts until the node is invited, and the order to finish may come first.
-	ordered, finish := context.WithCancel(context.Background())
+	ordered, finish := context.WithCancel(ctx)
 	defer finish()
 	var mistake atomic.Value
 	mistake.Store(workload.Mistake(""))
 	go func() {
-		defer finish()
-		for o := <-orders; !o.Finish; o = <-orders {
-			if o.ClockOffset != nil {
-				offset.Store(int64(*o.ClockOffset))
-			} else {
-				mistake.Store(o.Mistake)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case o := <-orders:
+				switch {
+				case o.Finish:
+					finish()
+				case o.ClockOffset != nil:
+					offset.Store(int64(*o.ClockOffset))
+				default:
+					mistake.Store(o.Mistake)
+				}
 			}
 		}
 	}()
@@ -100,37 +89,32 @@ func (spec *nodeSpec) serve(orders <-chan order, record history.Recorder) error 
 	} else if err != nil {
 		return err
 	}
-	reports, ticks := json.NewEncoder(os.Stdout), time.Tick(reportInterval)
+	ticks := time.Tick(reportInterval)
 	for reported := (client.MemberStatus{}); ; {
 		select {
 		case <-node.Done():
 			return errors.Join(errors.New("the node has stopped"), node.Err())
 		case <-ordered.Done():
-			return node.Shutdown(context.Background())
+			return node.Shutdown(ctx)
 		case <-ticks:
 			// These change all the time, and would wake the parent for nothing.
 			status := node.Status()
 			status.CommitPosition, status.AppliedPosition, status.ConfirmedPosition, status.ClockSkew = 0, 0, 0, 0
 			if !reflect.DeepEqual(status, reported) {
 				reported = status
-				_ = reports.Encode(status) // without a parent, the process is about to end
+				report(status)
 			}
 		}
 	}
 }
 
-func serveCrowd(config workload.CrowdConfig, files []string, orders <-chan order, record history.Recorder) error {
-	runtime.GOMAXPROCS(1)
-	past := history.New()
-	for _, file := range files {
-		// A process that was killed at once has no file.
-		if err := past.Load(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+// serveCrowd runs clients until they have finished on an order, or ctx ends.
+func serveCrowd(ctx context.Context, config workload.CrowdConfig, past *history.History, orders <-chan order, record history.Recorder) {
+	crowd := workload.StartCrowd(ctx, config, past, record)
+	select {
+	case <-orders:
+		crowd.Finish()
+	case <-ctx.Done():
 	}
-	crowd := workload.StartCrowd(context.Background(), config, past, record)
-	<-orders
-	crowd.Finish()
 	<-crowd.Done()
-	return nil
 }

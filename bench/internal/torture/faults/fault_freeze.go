@@ -1,7 +1,6 @@
-package process
+package faults
 
 import (
-	"syscall"
 	"time"
 )
 
@@ -22,15 +21,13 @@ func init() {
 }
 
 func freeze(slots ...*slot) (thaw func()) {
-	var frozen []*child
+	var thaws []func()
 	for _, s := range slots {
-		c := s.child.Load()
-		c.signal(syscall.SIGSTOP)
-		frozen = append(frozen, c)
+		thaws = append(thaws, s.child.Load().instance.freeze())
 	}
 	return func() {
-		for _, c := range frozen {
-			c.signal(syscall.SIGCONT)
+		for _, thawOne := range thaws {
+			thawOne()
 		}
 	}
 }

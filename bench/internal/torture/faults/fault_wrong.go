@@ -1,13 +1,10 @@
-package process
+package faults
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
@@ -23,21 +20,21 @@ var (
 
 func init() {
 	addFault("wrong-replica", func(s *stage) {
-		s.reshaping.Lock()
-		defer s.reshaping.Unlock()
+		defer s.lockMembers()()
 		victims, _ := s.split(1)
 		node, how := s.nodes[victims[0]], oneOf(s.random, workload.Mistakes...)
 		s.note("%v: %s", victims, how)
 		defer s.tolerate(hasDiverged, node)()
-		node.child.Load().tell(order{Mistake: how})
+		node.child.Load().instance.tell(order{Mistake: how})
 		s.until(5*time.Second, func() bool { return node.child.Load().hasEnded() })
 		// Nothing but the evidence has to be cleared away, since nothing unconfirmed is ever stored.
-		s.whileDown(node, func() error { return os.RemoveAll(filepath.Join(node.role.Node.Dir, "diverged")) })
+		s.whileDown(node, func() error {
+			return removeDurably(s.files(victims[0]), filepath.Join(node.program.Node.Dir, "diverged"))
+		})
 		s.start(node)
 	})
 	addFault("bad-build", func(s *stage) {
-		s.reshaping.Lock()
-		defer s.reshaping.Unlock()
+		defer s.lockMembers()()
 		victims, _ := s.split(oneOf(s.random, 1, s.majority(), len(s.members)))
 		nodes := s.slots(victims)
 		s.end(nodes, oneOf(s.random, (*child).kill, (*child).kill, (*child).finish))
@@ -57,7 +54,7 @@ func init() {
 func (s *stage) install(build workload.Build, nodes []*slot) {
 	for _, node := range nodes {
 		s.whileDown(node, func() error {
-			node.role.Node.Build = build
+			node.program.Node.Build = build
 			return nil
 		})
 	}
@@ -67,15 +64,16 @@ func (s *stage) install(build workload.Build, nodes []*slot) {
 // lastConfirmed is the last entry on which a majority has voted alike, whether or not any member has found that out.
 func (s *stage) lastConfirmed() (last client.Position) {
 	counts := map[[2]uint64]int{}
-	for _, node := range s.nodes {
-		kept, err := consensus.ReadVotes(vfs.Default, filepath.Join(node.role.Node.Dir, datadir.StoreDir, datadir.VotesFile))
+	for id, node := range s.nodes {
+		kept, err := consensus.ReadVotes(s.files(id), filepath.Join(node.program.Node.Dir, datadir.StoreDir, datadir.VotesFile))
 		if err != nil {
 			s.fail(err)
 		}
 		for i, digest := range kept.Votes.Values {
 			position := kept.Votes.First() + client.Position(i)
 			vote := [2]uint64{uint64(position), digest}
-			if counts[vote]++; counts[vote] >= s.majority() {
+			counts[vote]++
+			if counts[vote] >= s.majority() {
 				last = max(last, position)
 			}
 		}

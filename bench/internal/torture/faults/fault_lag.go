@@ -1,13 +1,12 @@
-package process
+package faults
 
 import (
 	"context"
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/network"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func init() { addFault("leave-behind", leaveBehind) }
@@ -17,7 +16,7 @@ func init() { addFault("leave-behind", leaveBehind) }
 func leaveBehind(s *stage) {
 	few, rest := s.split(s.minority())
 	s.note("%v", few)
-	lift := s.network.Impose(network.Rule{Match: network.Around(few, rest), Refuse: true})
+	lift := s.network.Impose(testkit.Rule{Match: testkit.Around(few, rest), Refuse: true})
 	// The first is after all that the minority can have. The others let the log be trimmed past it.
 	mark := s.trySnapshot()
 	for i := 0; i < 2 && mark > 0; i++ {
@@ -27,7 +26,8 @@ func leaveBehind(s *stage) {
 	s.until(time.Second, func() bool {
 		return slices.ContainsFunc(s.statuses(), func(m client.MemberStatus) bool { return m.Role == client.Leader && m.FirstPosition > mark })
 	})
-	if lift(); s.random.IntN(3) == 0 {
+	lift()
+	if s.random.IntN(3) == 0 {
 		s.wait(20*time.Millisecond, 120*time.Millisecond)
 		s.kill(s.slots(few)...)
 		s.start(s.slots(few)...)
@@ -38,6 +38,6 @@ func leaveBehind(s *stage) {
 func (s *stage) trySnapshot() client.Position {
 	ctx, cancel := context.WithTimeout(s.ctx, 1500*time.Millisecond)
 	defer cancel()
-	position, _ := client.Snapshot(ctx, workload.Reach(s.addresses))
+	position, _ := client.Snapshot(ctx, s.operator)
 	return position
 }

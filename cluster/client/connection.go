@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -39,13 +38,18 @@ func (c *connection) wakeWriter() {
 	}
 }
 
-// replyCredit has no bound during Close, so that a client that does not receive can still end.
+// replyCredit is the grant that the leader should have: a window beyond the replies that the application has received.
+// It never shrinks.
 func (c *connection) replyCredit(s *Session) uint64 {
-	if s.closing {
-		return math.MaxInt64
+	window, held := uint64(receiveWindow), uint64(s.inbox.size)
+	switch {
+	case s.closing && s.closed != nil && !s.hasEverything():
+		// Close must end even if nobody receives. What is left is in the outbox, whose size the cluster limits.
+		held = 0
+	case s.closing:
+		window = closeWindow
 	}
-	held := uint64(s.inbox.size)
-	return max(c.arrived+receiveWindow, held+c.granted) - held
+	return max(c.arrived+window, held+c.granted) - held
 }
 
 // owesWord reports whether an ack or a grant is worth a frame of its own.

@@ -19,6 +19,8 @@ const (
 	sendBuffer = 2 << 20
 	// receiveWindow is how many bytes of replies may be unreceived before the leader waits.
 	receiveWindow = 1 << 20
+	// closeWindow takes its place during Close, so that a program may send, close, and only then receive.
+	closeWindow = 64 << 20
 	// slabBytes is the size of the blocks from which Receive cuts the payloads that it gives away.
 	slabBytes = 4 << 10
 )
@@ -201,6 +203,7 @@ func (s *Session) awaitReply(ctx context.Context) error {
 
 // Close waits until every message has been applied, and ends the session. All remaining replies stay
 // available to Receive. It returns nil if no message and no reply was lost, whoever ended the session.
+// It waits for a receive only if 64 MiB of replies pile up before the last message has been applied.
 // With manual acks it also waits until every reply is acked, so go on receiving meanwhile.
 // If the context ends first, the session is abandoned, and expires on the cluster.
 func (s *Session) Close(ctx context.Context) error {

@@ -176,7 +176,7 @@ func TestCloseFlushesAndKeepsEveryReply(t *testing.T) {
 	send(t, s, "a")
 	p.messages(1)
 	closed := inBackground(func() (any, error) { return nil, s.Close(t.Context()) })
-	for p.ingress().Credit != math.MaxInt64 { //nolint:revive // reading is all that there is to do
+	for p.ingress().Credit != closeWindow { //nolint:revive // reading is all that there is to do
 	}
 	p.say(p.Egress(wire.Egress{Applied: 1, LastReply: 1}))
 	p.await(schema.BodyClose)
@@ -193,6 +193,29 @@ func TestCloseFlushesAndKeepsEveryReply(t *testing.T) {
 	assert.ErrorIs(t, err, io.EOF)
 	_, err = s.Send(t.Context(), nil)
 	assert.ErrorIs(t, err, ErrClosed)
+}
+
+func TestAClosingClientThatDoesNotReceiveHoldsABoundedAmount(t *testing.T) {
+	const flood = 100 << 20
+	c := &connection{ackBytes: plenty}
+	s := &Session{connection: c, closing: true}
+	large := replies(1, reply{0, strings.Repeat("x", 1<<20)})
+	// sendGranted plays a leader that sends all that it has credit for, up to a reply.
+	sendGranted := func(last uint64) {
+		for s.nextFrame(c, new(wire.Encoder), true); c.arrived < c.granted && s.received < last; s.nextFrame(c, new(wire.Encoder), true) {
+			large.First = s.received + 1
+			require.NoError(t, s.onEgress(c, wire.Egress{Replies: large, LastReply: last}))
+		}
+	}
+	s.nextFrame(c, new(wire.Encoder), true) // the Close frame
+	sendGranted(flood >> 20)
+	require.Less(t, s.inbox.size, flood, "the service may go on offering for ever")
+
+	// Once the cluster has closed the session, what is left is finite, and Close needs all of it.
+	last := s.received + 5
+	require.NoError(t, s.onClosed(c, wire.Closed{Reason: CloseReason{Cause: ClosedByClient}, LastReply: last}))
+	sendGranted(last)
+	assert.True(t, s.isOver())
 }
 
 func TestAnExpiredSessionNamesTheMessagesOfUnknownOutcome(t *testing.T) {

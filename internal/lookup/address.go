@@ -57,7 +57,8 @@ func tidy(given []string) ([]string, error) {
 		}
 	}
 	slices.Sort(list)
-	switch list = slices.Compact(list); {
+	list = slices.Compact(list)
+	switch {
 	case len(list) == 0:
 		return nil, errors.New("it has no address such as node1.example:7400")
 	case len(list) > MaxAddresses:

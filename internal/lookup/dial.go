@@ -53,12 +53,11 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 	d.mu.Unlock()
 	var lastErr error
 	if time.Since(last.silentAt) < silenceRest {
-		var conn net.Conn
-		if conn, lastErr = d.dialer.DialContext(ctx, network, net.JoinHostPort(last.ip, port)); lastErr == nil {
-			return conn, nil
-		} else if ctx.Err() != nil {
-			return nil, lastErr
+		conn, err := d.dialer.DialContext(ctx, network, net.JoinHostPort(last.ip, port))
+		if err == nil || ctx.Err() != nil {
+			return conn, err
 		}
+		lastErr = err
 	}
 	conn, err := d.dialer.DialContext(ctx, network, address)
 	if err == nil {
@@ -74,7 +73,8 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 		if failure.IsTimeout {
 			d.noteSilence(host)
 		}
-		if conn, lastErr = d.dialer.DialContext(ctx, network, net.JoinHostPort(last.ip, port)); lastErr == nil {
+		conn, lastErr = d.dialer.DialContext(ctx, network, net.JoinHostPort(last.ip, port))
+		if lastErr == nil {
 			return conn, nil
 		}
 	}

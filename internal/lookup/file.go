@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-
 	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
@@ -46,7 +45,8 @@ func (f *memberFile) read(ctx context.Context, before []string) ([]string, error
 		case err == nil && still:
 			return parse(text, before)
 		}
-		if previous = text; !dial.Pause(ctx, settleTime) {
+		previous = text
+		if !dial.Pause(ctx, settleTime) {
 			return nil, errors.New("it is still being written")
 		}
 	}

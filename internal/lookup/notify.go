@@ -42,7 +42,8 @@ func (n *notifier) watch(changed chan struct{}, files []string) (err error) {
 	}
 	n.mu.Lock()
 	old := n.files[changed]
-	if n.files[changed] = files; len(files) == 0 {
+	n.files[changed] = files
+	if len(files) == 0 {
 		delete(n.files, changed)
 	}
 	n.mu.Unlock()
@@ -55,7 +56,8 @@ func (n *notifier) watch(changed chan struct{}, files []string) (err error) {
 	}
 	for _, file := range old {
 		dir := filepath.Dir(file)
-		if n.users[dir]--; n.users[dir] == 0 {
+		n.users[dir]--
+		if n.users[dir] == 0 {
 			delete(n.users, dir)
 			_ = n.watcher.Remove(dir) // it may have gone with its directory
 		}

@@ -65,7 +65,8 @@ func parse(data []byte, before []string) ([]string, error) {
 			}
 		}
 		row, err := addressesOf(line, words, header)
-		if found = append(found, row...); err == nil && i == len(lines)-1 {
+		found = append(found, row...)
+		if err == nil && i == len(lines)-1 {
 			err = checkWhole(lines[i], found, before)
 		}
 		if err != nil {

@@ -42,14 +42,16 @@ func tableOf(line string) *table {
 			t.host = i
 		}
 	}
-	if t.port = slices.Index(names, "clientport"); t.port < 0 {
+	t.port = slices.Index(names, "clientport")
+	if t.port < 0 {
 		t.port = slices.Index(names, "port")
 	}
 	// Words with spaces between are a title, such as "Address list", unless another of them is a column's name too.
 	isColumn := func(name string) bool {
 		return name != "" && name != names[t.host] && (t.delimiter != ' ' || slices.Contains([]string{"id", "name", "port", "clientport", "peer", "peeraddress", "zone"}, name))
 	}
-	if t.single = len(wordsOf(line)) == 1; t.host < 0 || (!t.single && !slices.ContainsFunc(names, isColumn)) {
+	t.single = len(wordsOf(line)) == 1
+	if t.host < 0 || (!t.single && !slices.ContainsFunc(names, isColumn)) {
 		return nil
 	}
 	return t

@@ -164,7 +164,8 @@ func (w *Watcher) await(ctx context.Context, wait time.Duration) bool {
 func (w *Watcher) look(ctx context.Context) (err error) {
 	addresses := w.list
 	for _, s := range w.sources {
-		if w.consult(ctx, s); s.fault != nil {
+		w.consult(ctx, s)
+		if s.fault != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, s.fault))
 		}
 		if s.good != nil {
@@ -174,7 +175,8 @@ func (w *Watcher) look(ctx context.Context) (err error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.err = err; !slices.Equal(addresses, w.addresses) {
+	w.err = err
+	if !slices.Equal(addresses, w.addresses) {
 		w.addresses = addresses
 		close(w.changed)
 		w.changed = make(chan struct{})

@@ -20,7 +20,12 @@ type Loss struct {
 // Confirm, unless it is nil, is asked before anything is changed. The error is ErrDeclined if the cluster has a leader,
 // if no member is in doubt, or if too few answer to elect one.
 func AcceptLoss(ctx context.Context, config Config, confirm func(Loss) error) (loss Loss, err error) {
-	status, err := Status(ctx, config)
+	c, err := newConnector(config)
+	if err != nil {
+		return loss, err
+	}
+	defer c.close()
+	status, err := c.status(ctx)
 	if err != nil {
 		return loss, err
 	}
@@ -52,19 +57,14 @@ func AcceptLoss(ctx context.Context, config Config, confirm func(Loss) error) (l
 			return loss, err
 		}
 	}
-	return loss, tellLoss(ctx, config, present, args)
+	return loss, c.announceLoss(ctx, present, args)
 }
 
-// tellLoss goes round twice, so that whichever member is elected knows of it.
-func tellLoss(ctx context.Context, config Config, members []MemberStatus, args wire.AcceptLoss) error {
-	d, err := newDialer(config)
-	if err != nil {
-		return err
-	}
-	defer d.close()
+// announceLoss goes round twice, so that whichever member is elected knows of it.
+func (c *connector) announceLoss(ctx context.Context, members []MemberStatus, args wire.AcceptLoss) error {
 	for _, args.Final = range []bool{false, true} {
 		for _, m := range members {
-			if err := (request{command: wire.CommandAcceptLoss, args: args}).toMember(ctx, d, config.Cluster, m.Address, new(any)); err != nil {
+			if err := c.call(ctx, m.Address, wire.CommandAcceptLoss, args, new(any)); err != nil {
 				return fmt.Errorf("telling member %d: %w", m.ID, err)
 			}
 		}

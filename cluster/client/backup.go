@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/backup"
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -43,11 +44,11 @@ func Backup(ctx context.Context, config Config, path string, options BackupOptio
 	} else if _, err := os.Lstat(path); err == nil {
 		return info, fmt.Errorf("%s is not overwritten: %w", path, fs.ErrExist)
 	}
-	d, err := newDialer(config)
+	c, err := newConnector(config)
 	if err != nil {
 		return info, err
 	}
-	defer d.close()
+	defer c.close()
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
 	if err != nil {
 		return info, err
@@ -56,7 +57,7 @@ func Backup(ctx context.Context, config Config, path string, options BackupOptio
 	if err := file.Chmod(private.FileMode); err != nil {
 		return info, err
 	}
-	b := &backupTaker{dialer: d, config: config, options: options, file: file}
+	b := &backupTaker{connector: c, options: options, file: file}
 	if info, err = b.search(ctx); err != nil {
 		return BackupInfo{}, err
 	}
@@ -64,15 +65,14 @@ func Backup(ctx context.Context, config Config, path string, options BackupOptio
 }
 
 type backupTaker struct {
-	dialer  *dialer
-	config  Config
-	options BackupOptions
-	file    *os.File
+	connector *connector
+	options   BackupOptions
+	file      *os.File
 	// fileErr is a failure that no other member would mend.
 	fileErr error
 
 	// These are of the attempt that is under way.
-	link   *link
+	conn   *dial.Conn
 	member MemberID
 	unread []byte
 	bytes  int64
@@ -84,40 +84,50 @@ type backupTaker struct {
 
 var errNoLeader = errors.New("it has no leader")
 
-// search asks each member again for as long as that may be all that it takes.
-func (b *backupTaker) search(ctx context.Context) (BackupInfo, error) {
-	timeout := cmp.Or(b.config.ReconnectTimeout, defaultReconnectTimeout)
-	for start := time.Now(); ; {
-		members, err := b.candidates(ctx)
-		if err != nil && (!errors.Is(err, ErrUnavailable) || errors.Is(err, ErrRefused) || isSecurityFault(err)) {
-			return BackupInfo{}, err
-		}
-		failures, hopeful := []error{err}, len(members) == 0
-		for _, m := range members {
-			info, err := b.take(ctx, m)
-			if err == nil || b.fileErr != nil || errors.Is(err, ErrDenied) || ctx.Err() != nil {
-				return info, cmp.Or(b.fileErr, err)
-			}
-			hopeful = hopeful || (b.bytes == 0 && !b.answered)
-			failures = append(failures, fmt.Errorf("member %d: %w", m.ID, err))
-		}
-		if err = errors.Join(failures...); !hopeful {
-			return BackupInfo{}, err
-		} else if time.Since(start) >= timeout {
+// search asks each member again for as long as waiting may help.
+func (b *backupTaker) search(ctx context.Context) (info BackupInfo, _ error) {
+	var members []MemberStatus
+	// mayServeLater is whether a member has failed in this round before it began to answer.
+	var mayServeLater bool
+	search := b.connector.newSearch("member that gives a backup")
+	search.Found = func() bool { return true }
+	search.BeforeRound = func(ctx context.Context) (_ []dial.Failure, err error) {
+		members, err = b.candidates(ctx)
+		mayServeLater = err != nil
+		if errors.Is(err, ErrUnavailable) && dial.Classify(err) != dial.Final {
 			why := strings.TrimPrefix(err.Error(), ErrUnavailable.Error()+": ")
-			return BackupInfo{}, fmt.Errorf("%w: no member gave a backup within %v: %s", ErrUnavailable, timeout, why)
+			return []dial.Failure{{Err: errors.New(why)}}, nil
 		}
-		select {
-		case <-time.After(minBusyPause):
-		case <-ctx.Done():
-			return BackupInfo{}, fmt.Errorf("%w while asking for a backup: %s", context.Cause(ctx), err.Error())
-		}
+		return nil, err
 	}
+	search.Addresses = func(context.Context) (addresses []string) {
+		for _, m := range members {
+			addresses = append(addresses, m.Address)
+		}
+		return addresses
+	}
+	search.Try = func(ctx context.Context, address string) (err error) {
+		m := members[slices.IndexFunc(members, func(m MemberStatus) bool { return m.Address == address })]
+		info, err = b.take(ctx, m)
+		if err == nil || b.fileErr != nil || errors.Is(err, ErrDenied) || ctx.Err() != nil {
+			return dial.Stop(cmp.Or(b.fileErr, err))
+		}
+		mayServeLater = mayServeLater || (b.bytes == 0 && !b.answered)
+		return fmt.Errorf("member %d: %w", m.ID, err)
+	}
+	search.AfterRound = func(failures []dial.Failure) error {
+		if mayServeLater {
+			return nil
+		}
+		return dial.Join(failures)
+	}
+	err := search.Run(ctx)
+	return info, err
 }
 
 // candidates has the leader last.
 func (b *backupTaker) candidates(ctx context.Context) ([]MemberStatus, error) {
-	status, err := Status(ctx, b.config)
+	status, err := b.connector.status(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +135,8 @@ func (b *backupTaker) candidates(ctx context.Context) ([]MemberStatus, error) {
 	if len(members) == 0 {
 		return nil, fmt.Errorf("%w: the cluster has no member %d", ErrDeclined, b.options.Member)
 	}
-	if members = slices.DeleteFunc(members, func(m MemberStatus) bool { return m.Role == Unreachable }); len(members) == 0 {
+	members = slices.DeleteFunc(members, func(m MemberStatus) bool { return m.Role == Unreachable })
+	if len(members) == 0 {
 		return nil, fmt.Errorf("%w: member %d does not answer", ErrUnavailable, b.options.Member)
 	}
 	if i := slices.IndexFunc(members, func(m MemberStatus) bool { return m.ID == status.Leader }); i >= 0 {
@@ -137,20 +148,21 @@ func (b *backupTaker) candidates(ctx context.Context) ([]MemberStatus, error) {
 func (b *backupTaker) take(ctx context.Context, m MemberStatus) (BackupInfo, error) {
 	b.member, b.unread, b.bytes, b.answered, b.end = m.ID, nil, 0, false, nil
 	_, err := b.file.Seek(0, io.SeekStart)
-	if b.fileErr = cmp.Or(err, b.file.Truncate(0)); b.fileErr != nil {
+	b.fileErr = cmp.Or(err, b.file.Truncate(0))
+	if b.fileErr != nil {
 		return BackupInfo{}, b.fileErr
 	}
-	opening, err := request{command: wire.CommandBackup}.frame(b.config.Cluster)
+	opening, err := dial.Request{Cluster: b.connector.cluster, Command: wire.CommandBackup}.Frame()
 	if err != nil {
 		return BackupInfo{}, err
 	}
-	l, first, err := b.dialer.ask(ctx, m.Address, opening)
+	conn, first, err := b.connector.dialer.Open(ctx, m.Address, opening)
 	if err != nil {
 		return BackupInfo{}, err
 	}
-	defer l.conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = l.conn.Close() })()
-	b.link, l.silence = l, backupSilence
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	b.conn, conn.Silence = conn, backupSilence
 	b.receive(first)
 	info, err := backup.Verify(b)
 	return info, cmp.Or(context.Cause(ctx), err)
@@ -160,15 +172,19 @@ func (b *backupTaker) receive(frame wire.Frame) {
 	switch frame.Kind {
 	case schema.BodyBackupPart:
 		b.unread = frame.BackupPart()
-		if _, b.fileErr = b.file.Write(b.unread); b.fileErr != nil {
+		_, b.fileErr = b.file.Write(b.unread)
+		if b.fileErr != nil {
 			b.unread, b.end = nil, b.fileErr
-		} else if b.bytes += int64(len(b.unread)); b.options.Progress != nil {
+			return
+		}
+		b.bytes += int64(len(b.unread))
+		if b.options.Progress != nil {
 			b.options.Progress(b.member, b.bytes)
 		}
 	case schema.BodyRedirect:
 		b.end = errNoLeader
 	default:
-		b.answered, b.end = true, cmp.Or(decodeResult(b.link.address, frame, new(Position)), io.EOF)
+		b.answered, b.end = true, cmp.Or(dial.DecodeResult(b.conn.Address, frame, new(Position)), io.EOF)
 	}
 }
 
@@ -177,7 +193,7 @@ func (b *backupTaker) Read(p []byte) (int, error) {
 	for len(b.unread) == 0 {
 		if b.end != nil {
 			return 0, b.end
-		} else if frame, err := b.link.next(); err != nil {
+		} else if frame, err := b.conn.Next(); err != nil {
 			b.end = fmt.Errorf("the connection ended after %d bytes: %w", b.bytes, err)
 		} else {
 			b.receive(frame)

@@ -24,10 +24,10 @@ type cached struct {
 	// Sources is a digest of where the config looks for members. Two clusters may have one name, and a config
 	// that has been pointed at the other must not fall back on the first.
 	Sources string `json:"sources"`
-	known
+	clusterInfo
 }
 
-// cache keeps a book's knowledge in a file. One goroutine at a time may save.
+// cache keeps a clusterInfo in a file. One goroutine at a time may save.
 type cache struct {
 	path, sources string
 	logger        *slog.Logger
@@ -38,18 +38,19 @@ type cache struct {
 	failing bool
 }
 
-func openCache(key bookKey, logger *slog.Logger) (*cache, known) {
+func openCache(key discoveryKey, logger *slog.Logger) (*cache, clusterInfo) {
 	s := key.lookup
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q", []string{key.list, s.Source, s.File, s.DNS, s.URL, s.DNSServer}))
 	c := &cache{path: key.cacheFile, sources: fmt.Sprintf("%x", digest[:16]), logger: logger, opened: time.Now()}
 	content, err := c.load(key.cluster)
-	if c.loaded = err == nil; c.loaded {
-		return c, content.known
+	if err == nil {
+		c.loaded = true
+		return c, content.clusterInfo
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		logger.Warn("the cache of the view is ignored", "file", c.path, "error", err)
 	}
-	return c, known{Cluster: key.cluster}
+	return c, clusterInfo{Cluster: key.cluster}
 }
 
 func (c *cache) load(cluster string) (content cached, _ error) {
@@ -66,7 +67,7 @@ func (c *cache) load(cluster string) (content cached, _ error) {
 	switch {
 	case !isCache(text):
 		return content, errNoCache
-	case !bytes.Equal(text, sealed(body)) || json.Unmarshal(body, &content) != nil || content.View.Check() != nil || slices.ContainsFunc(content.Told, isBad):
+	case !bytes.Equal(text, sealed(body)) || json.Unmarshal(body, &content) != nil || content.View.Check() != nil || slices.ContainsFunc(content.Addresses, isBad):
 		return content, errors.New("it is damaged")
 	case content.Cluster != cluster:
 		return content, fmt.Errorf("it is of the cluster %.80q, and not %q", content.Cluster, cluster)
@@ -89,10 +90,10 @@ func sealed(body []byte) []byte {
 	return fmt.Appendf(nil, "%s%08x\n%s", cacheMagic, crc32.ChecksumIEEE(body), body)
 }
 
-func (c *cache) save(k known) {
-	body, _ := json.Marshal(cached{Sources: c.sources, known: k}) // these types always encode
+func (c *cache) save(info clusterInfo) {
+	body, _ := json.Marshal(cached{Sources: c.sources, clusterInfo: info}) // these types always encode
 	text := sealed(append(body, '\n'))
-	if len(k.Told) == 0 || bytes.Equal(text, c.written) {
+	if len(info.Addresses) == 0 || bytes.Equal(text, c.written) {
 		return
 	}
 	err := c.write(text)

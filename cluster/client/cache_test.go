@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,8 +36,8 @@ func TestTheCacheIsPrivateAndStandsInForTheSeeds(t *testing.T) {
 func TestAStrangerAtACachedAddressIsOnlyAMemberThatIsDown(t *testing.T) {
 	c, config := cachedCluster(t)
 	stranger := newScripted(t, "other", 1)
-	cache, _ := openCache(bookKey{cluster: "c", list: c.addresses[0], cacheFile: config.CacheFile}, nil)
-	cache.save(known{Cluster: "c", Told: []string{stranger.addresses[0], c.addresses[1]}})
+	cache, _ := openCache(discoveryKey{cluster: "c", list: c.addresses[0], cacheFile: config.CacheFile}, nil)
+	cache.save(clusterInfo{Cluster: "c", Addresses: []string{stranger.addresses[0], c.addresses[1]}})
 	c.dial(config)
 	assert.NotEmpty(t, stranger.visited())
 }
@@ -70,7 +71,7 @@ func TestADamagedOrForeignCacheIsIgnoredWithAWarningAndReplaced(t *testing.T) {
 			config.Logger = log.Logger()
 			c.spoil(t, &config)
 			hasty := config
-			hasty.ReconnectTimeout = 20 * minPause
+			hasty.ReconnectTimeout = 100 * time.Millisecond
 			_, err := Dial(t.Context(), hasty)
 			assert.ErrorIs(t, err, ErrUnavailable)
 			assert.Equal(t, 1, log.Count("WARN", "is ignored", c.want))

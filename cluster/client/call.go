@@ -55,16 +55,16 @@ type call struct {
 	done    chan struct{}
 }
 
-// mark says that all replies to messages up to applied are numbered lastReply or lower.
-type mark struct{ applied, lastReply uint64 }
+// progress says that all replies to messages up to applied are numbered lastReply or lower.
+type progress struct{ applied, lastReply uint64 }
 
 // calls are those that wait, in the order of their messages. The replies to one message are
 // consecutive, so only the first call can be gathering any.
 type calls struct {
 	pending []*call
-	// oldest is a mark not yet reached. Waiting for the latest alone could take for ever under a steady
+	// oldest is a progress report whose replies have not all arrived. Waiting for the latest alone could take for ever under a steady
 	// backlog of replies.
-	oldest mark
+	oldest progress
 }
 
 func (cs *calls) completeThrough(number uint64) {
@@ -74,8 +74,8 @@ func (cs *calls) completeThrough(number uint64) {
 	}
 }
 
-// sort gives each reply to its call, or else to the inbox.
-func (cs *calls) sort(replies run.Run, others *inbox) {
+// dispatch gives each reply to its call, or else to the inbox.
+func (cs *calls) dispatch(replies run.Run, others *inbox) {
 	for replies.Count > 0 && len(cs.pending) > 0 {
 		one := run.Run{First: replies.First, Count: 1, Bytes: replies.Bytes}
 		item := replies.Next()
@@ -97,7 +97,7 @@ func (cs *calls) sort(replies run.Run, others *inbox) {
 	others.add(replies)
 }
 
-func (cs *calls) reach(latest mark, received uint64) {
+func (cs *calls) advance(latest progress, received uint64) {
 	if received >= cs.oldest.lastReply {
 		cs.completeThrough(cs.oldest.applied)
 		cs.oldest = latest

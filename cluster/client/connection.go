@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// connection is a session's state on one link to a leader. Session.mu guards the fields after wake.
+// connection is a session's state on one connection to a leader. Session.mu guards the fields after wake.
 // Credit counts the bytes of runs on this connection.
 type connection struct {
-	*link
+	*dial.Conn
 	heartbeat time.Duration
 	ackBytes  uint64
 	wake      chan struct{}
@@ -24,8 +25,8 @@ type connection struct {
 	sent, credit uint64
 	// arrived counts the bytes of replies, acked those that the leader has been told of.
 	arrived, acked, granted uint64
-	toldAck                 uint64
-	toldClose, toldRelease  bool
+	sentAck                 uint64
+	sentClose, sentRelease  bool
 }
 
 func (c *connection) wakeWriter() {
@@ -52,16 +53,16 @@ func (c *connection) replyCredit(s *Session) uint64 {
 	return max(c.arrived+window, held+c.granted) - held
 }
 
-// owesWord reports whether an ack or a grant is worth a frame of its own.
-func (c *connection) owesWord(s *Session) bool {
+// needsAck reports whether an ack or a grant is worth a frame of its own.
+func (c *connection) needsAck(s *Session) bool {
 	if c.replyCredit(s)-c.granted >= receiveWindow/4 {
 		return true
 	}
-	return s.acked > c.toldAck && (s.manualAcks || c.arrived-c.acked > c.ackBytes)
+	return s.acked > c.sentAck && (s.manualAcks || c.arrived-c.acked > c.ackBytes)
 }
 
 func (c *connection) grant(s *Session) {
-	if c.owesWord(s) {
+	if c.needsAck(s) {
 		c.wakeWriter()
 	}
 }
@@ -69,7 +70,7 @@ func (c *connection) grant(s *Session) {
 // serve reads until the connection fails. It always reads: the leader is held back by credit.
 func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	keepOpen := context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+	keepOpen := context.AfterFunc(ctx, func() { _ = c.Close() })
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -79,7 +80,7 @@ func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 		err = s.readFrame(c)
 	}
 	keepOpen()
-	_ = c.conn.Close()
+	_ = c.Close()
 	cancel()
 	<-stopped
 	return err
@@ -117,18 +118,18 @@ func (s *Session) writeFrame(c *connection, keepalive bool) (wrote bool, err err
 	c.parked = frame == nil
 	s.mu.Unlock()
 	if frame != nil {
-		_, err = c.conn.Write(frame)
+		_, err = c.Write(frame)
 	}
 	return frame != nil, err
 }
 
 func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool) []byte {
 	switch {
-	case s.isOver() && !c.toldRelease:
-		c.toldRelease = true
+	case s.isOver() && !c.sentRelease:
+		c.sentRelease = true
 		return encoder.Release()
-	case s.closing && s.unapplied.Size() == 0 && !c.toldClose:
-		c.toldClose = true
+	case s.closing && s.unapplied.Size() == 0 && !c.sentClose:
+		c.sentClose = true
 		return encoder.Close()
 	}
 	var messages run.Run
@@ -136,18 +137,18 @@ func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool
 		messages = s.unapplied.Read(&c.cursor, int(min(max(c.credit, c.sent)-c.sent, wire.RunBytes)))
 		c.sent, s.written = c.sent+uint64(len(messages.Bytes)), max(s.written, c.cursor.Number)
 	}
-	if messages.Count == 0 && !keepalive && !c.owesWord(s) {
+	if messages.Count == 0 && !keepalive && !c.needsAck(s) {
 		return nil
 	}
 	if keepalive && messages.Count == 0 {
 		s.unapplied.Shrink()
 	}
-	c.granted, c.acked, c.toldAck = c.replyCredit(s), c.arrived, s.acked
+	c.granted, c.acked, c.sentAck = c.replyCredit(s), c.arrived, s.acked
 	return encoder.Ingress(wire.Ingress{Messages: messages, Received: s.acked, Credit: c.granted})
 }
 
 func (s *Session) readFrame(c *connection) error {
-	frame, err := c.next()
+	frame, err := c.Next()
 	if err != nil {
 		return err
 	}
@@ -161,7 +162,7 @@ func (s *Session) readFrame(c *connection) error {
 	case schema.BodyClosed:
 		return s.onClosed(c, frame.Closed())
 	case schema.BodyRedirect:
-		s.finder.hint = frame.Redirect()
+		s.finder.successor = frame.Redirect()
 		return errHandedOver
 	}
 	return frame.Unexpected()
@@ -176,7 +177,8 @@ func (s *Session) onEgress(c *connection, e wire.Egress) error {
 	if err := s.onApplied(e.Applied); err != nil {
 		return err
 	}
-	if s.received += uint64(e.Replies.Count); !s.manualAcks {
+	s.received += uint64(e.Replies.Count)
+	if !s.manualAcks {
 		s.acked = s.received
 	}
 	c.arrived += uint64(len(e.Replies.Bytes))
@@ -187,12 +189,12 @@ func (s *Session) onEgress(c *connection, e wire.Egress) error {
 	if e.MaxMessageBytes != 0 {
 		s.maxMessageBytes, c.ackBytes = e.MaxMessageBytes, uint64(e.AckBytes)
 	}
-	s.calls.sort(e.Replies, &s.inbox)
-	s.calls.reach(mark{applied: e.Applied, lastReply: e.LastReply}, s.received)
+	s.calls.dispatch(e.Replies, &s.inbox)
+	s.calls.advance(progress{applied: e.Applied, lastReply: e.LastReply}, s.received)
 	if s.inbox.size > 0 || s.closed != nil {
 		s.arrived.broadcast()
 	}
-	if c.cursor.Number < s.unapplied.Last() || s.closing || s.closed != nil || c.owesWord(s) {
+	if c.cursor.Number < s.unapplied.Last() || s.closing || s.closed != nil || c.needsAck(s) {
 		c.wakeWriter()
 	}
 	return nil
@@ -219,7 +221,7 @@ func (s *Session) onClosed(c *connection, closed wire.Closed) error {
 	if losesReplies(closed.Reason.Cause) {
 		s.failCallsAfter(0) // any of them may lack a reply
 	}
-	s.calls.reach(mark{applied: closed.Applied, lastReply: closed.LastReply}, s.received)
+	s.calls.advance(progress{applied: closed.Applied, lastReply: closed.LastReply}, s.received)
 	s.failCallsAfter(closed.Applied)
 	s.applied.broadcast()
 	s.arrived.broadcast()

@@ -4,13 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/lockstep-rsm/lockstep/internal/closing"
-	"github.com/lockstep-rsm/lockstep/internal/schema"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
 var (
@@ -18,26 +15,26 @@ var (
 	// reader or a subscription after Close.
 	ErrClosed = errors.New("closed")
 	// ErrUnavailable means that no leader was found within Config.ReconnectTimeout.
-	ErrUnavailable = errors.New("the cluster is unavailable")
+	ErrUnavailable = dial.ErrUnavailable
 	// ErrRefused means that a node turned the client away. The error's text says why.
-	ErrRefused = errors.New("refused")
+	ErrRefused = dial.ErrRefused
 	// ErrDenied is the ErrRefused of a client whose credentials were not accepted, or do not allow the request.
-	ErrDenied = errors.New("denied")
+	ErrDenied = dial.ErrDenied
 	// ErrDeclined means that the cluster judged an operator's request unsafe or impossible, and changed nothing.
-	ErrDeclined = errors.New("declined")
+	ErrDeclined = dial.ErrDeclined
 	// ErrUntrusted means that a node did not prove to be a member of the cluster, so it was sent nothing.
-	ErrUntrusted = errors.New("the node is not trusted")
+	ErrUntrusted = dial.ErrUntrusted
 	// ErrSuperseded means that another Dial has taken the session over.
-	ErrSuperseded = errors.New("the session has been taken over")
+	ErrSuperseded = dial.ErrSuperseded
 	// ErrNoSession means that the session to be resumed or taken over has ended, or never was.
-	ErrNoSession = errors.New("no such session")
+	ErrNoSession = dial.ErrNoSession
 	// ErrRepliesGone means that a session cannot be taken over from SessionConfig.FirstReply. It stays as it was.
-	ErrRepliesGone = errors.New("the session does not have that reply")
+	ErrRepliesGone = dial.ErrRepliesGone
 	// ErrTrimmed matches a *TrimmedError.
 	ErrTrimmed = errors.New("those events have been trimmed")
 	// ErrOtherIncarnation means that a cursor, a watch or a session is of another cluster, or of this one before it was
 	// restored or lost entries. What the client has seen may never have happened here; MemberStatus.History says up to where it has.
-	ErrOtherIncarnation = errors.New("the cluster has another history")
+	ErrOtherIncarnation = dial.ErrOtherIncarnation
 	// ErrQuery means that the service gave no answer to a query. The error's text says why.
 	ErrQuery = errors.New("the query failed")
 	// ErrTooLarge means that a message is above the cluster's limit. It was not sent.
@@ -108,38 +105,3 @@ func (e *ClosedError) Is(target error) bool {
 }
 
 func (e *ClosedError) Unwrap() error { return e.Err }
-
-// refusal is a node's Refused frame.
-type refusal struct {
-	address string
-	wire.Refused
-}
-
-// Error quotes the node's text only if that could act on a terminal, since it mostly has quotes of its own.
-func (r *refusal) Error() string {
-	if utf8.ValidString(r.Text) && !strings.ContainsFunc(r.Text, func(c rune) bool { return !strconv.IsPrint(c) }) {
-		return fmt.Sprintf("refused by %s: %s", r.address, r.Text)
-	}
-	return fmt.Sprintf("refused by %s: %q", r.address, r.Text)
-}
-
-func (r *refusal) Is(target error) bool {
-	switch target {
-	case ErrDenied:
-		return r.Code == schema.RefusalUnauthenticated || r.Code == schema.RefusalForbidden
-	case ErrSuperseded:
-		return r.Code == schema.RefusalSuperseded
-	case ErrNoSession:
-		return r.Code == schema.RefusalUnknownSession
-	case ErrOtherIncarnation:
-		return r.Code == schema.RefusalOtherIncarnation
-	case ErrRepliesGone:
-		return r.Code == schema.RefusalRepliesGone
-	}
-	return target == ErrRefused
-}
-
-func refusedWith(err error, code schema.Refusal) bool {
-	r, ok := errors.AsType[*refusal](err)
-	return ok && r.Code == code
-}

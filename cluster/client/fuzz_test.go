@@ -5,14 +5,26 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
+
+// recording is a connection that can only be read.
+type recording struct {
+	net.Conn
+	*bytes.Reader
+}
+
+func (r recording) Read(p []byte) (int, error)    { return r.Reader.Read(p) }
+func (recording) SetReadDeadline(time.Time) error { return nil }
 
 // Whatever a leader sends in a session, replies come out in order, and nothing unsent counts as applied.
 // There is no socket, so no address in the input is ever dialled.
@@ -26,7 +38,7 @@ func FuzzSession(f *testing.F) {
 	f.Add(slices.Clone(e.Refused(wire.Refused{Text: "no"})))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		const sent = 3
-		c := &connection{link: &link{frames: wire.NewReader(bytes.NewReader(stream))}, credit: 1 << 10}
+		c := &connection{Conn: dial.NewConn(recording{Reader: bytes.NewReader(stream)}, ""), credit: 1 << 10}
 		s := &Session{connection: c, maxMessageBytes: 10}
 		send(t, s, "one", "two", "three")
 		s.nextFrame(c, new(wire.Encoder), false)

@@ -20,15 +20,15 @@ type span struct {
 	count uint32
 }
 
-type shelf struct {
+type replyBuffer struct {
 	bytes []byte
 	spans []span
 }
 
-// inbox holds the replies that have arrived and not been received. New ones go on one shelf while the
+// inbox holds the replies that have arrived and not been received. New ones go in one buffer while the
 // application reads the other, so a borrowed payload stays in place until the next refill.
 type inbox struct {
-	filling, lent shelf
+	filling, lent replyBuffer
 	// current and spans are what is left of lent.
 	current run.Run
 	spans   []span
@@ -49,7 +49,7 @@ func (in *inbox) add(replies run.Run) {
 // refill ends the loan of all that take has returned.
 func (in *inbox) refill() {
 	if len(in.current.Bytes) == 0 {
-		in.lent, in.filling = in.filling, shelf{bytes: in.lent.bytes[:0], spans: in.lent.spans[:0]}
+		in.lent, in.filling = in.filling, replyBuffer{bytes: in.lent.bytes[:0], spans: in.lent.spans[:0]}
 		in.current, in.spans = run.Run{Bytes: in.lent.bytes}, in.lent.spans
 	}
 }

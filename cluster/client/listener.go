@@ -45,10 +45,10 @@ type Notice struct {
 	Missed int
 }
 
-// listener has a goroutine only while there is something to tell. Telling never waits. A nil one hears nothing.
+// listener has a goroutine only while there is a notice to deliver, and notify never waits. A nil listener drops every notice.
 type listener struct {
-	hear    func(Notice)
-	session SessionID
+	callback func(Notice)
+	session  SessionID
 
 	mu    sync.Mutex
 	queue []Notice
@@ -56,14 +56,15 @@ type listener struct {
 	idle chan struct{}
 }
 
-func (l *listener) tell(n Notice) {
+func (l *listener) notify(n Notice) {
 	if l == nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n.Session = l.session
-	if l.queue = append(l.queue, n); len(l.queue) > maxNotices {
+	l.queue = append(l.queue, n)
+	if len(l.queue) > maxNotices {
 		l.dropOne()
 	}
 	if l.idle == nil {
@@ -72,10 +73,10 @@ func (l *listener) tell(n Notice) {
 	}
 }
 
-func (l *listener) tellView(view View, newTerm bool) {
-	l.tell(Notice{Kind: ViewChanged, View: view})
+func (l *listener) notifyView(view View, newTerm bool) {
+	l.notify(Notice{Kind: ViewChanged, View: view})
 	if newTerm {
-		l.tell(Notice{Kind: LeaderChanged, View: view, Address: view.Member(view.Leader).Address})
+		l.notify(Notice{Kind: LeaderChanged, View: view, Address: view.Member(view.Leader).Address})
 	}
 }
 
@@ -96,14 +97,15 @@ func (l *listener) deliver() {
 		for i, m := range n.View.Members {
 			n.View.Members[i].Groups = slices.Clone(m.Groups)
 		}
-		l.hear(n)
+		l.callback(n)
 	}
 }
 
 func (l *listener) next() (n Notice, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if more = len(l.queue) > 0; more {
+	more = len(l.queue) > 0
+	if more {
 		n, l.queue = l.queue[0], l.queue[1:]
 	} else {
 		close(l.idle)
@@ -112,7 +114,7 @@ func (l *listener) next() (n Notice, more bool) {
 	return n, more
 }
 
-// drain waits a little for the listener to have heard everything.
+// drain waits a little for the listener to have been called with every notice.
 func (l *listener) drain(ctx context.Context) {
 	if l == nil {
 		return

@@ -27,7 +27,7 @@ func TestAListenerHearsOfAFailoverInOrder(t *testing.T) {
 	require.Len(t, first.Members, 3)
 	assert.Equal(t, c.addresses[0], nextNotice(t, notices, LeaderChanged).Address)
 	clear(first.Members)
-	assert.Equal(t, c.addresses, s.finder.dialer.book.view().Addresses(), "the listener's view is a copy")
+	assert.Equal(t, c.addresses, s.connector.discovery.view().Addresses(), "the listener's view is a copy")
 
 	c.issue(2, c.addresses...)
 	c.cut()
@@ -46,7 +46,7 @@ func TestAListenerThatHangsStallsNothingAndStillGetsTheLatestOfEachKind(t *testi
 		<-hung
 		notices <- n
 	}})
-	require.Eventually(t, func() bool { return s.finder.dialer.book.view().Version > 0 }, patience, tick)
+	require.Eventually(t, func() bool { return s.connector.discovery.view().Version > 0 }, patience, tick)
 	current := func() *connection {
 		s.mu.Lock()
 		defer s.mu.Unlock()

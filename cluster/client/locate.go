@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -26,80 +24,37 @@ type (
 // It needs no quorum. It tries each known address once, until a node answers, and otherwise returns
 // ErrUnavailable. So a node that fails midway leaves the request to be handled by another as well.
 func Ask(ctx context.Context, config Config, kind string, question, answer any) error {
-	r, err := locatorRequest(kind, question)
+	request, err := dial.LocatorRequest(config.Cluster, wire.LocatorRequest{Kind: kind}, question)
 	if err != nil {
 		return err
 	}
-	frame, err := r.frame(config.Cluster)
+	frame, err := request.Frame()
 	if err != nil {
 		return err
 	}
-	d, err := newDialer(config)
+	c, err := newConnector(config)
 	if err != nil {
 		return err
 	}
-	defer d.close()
+	defer c.close()
 	if answer == nil {
 		answer = new(json.RawMessage)
 	}
-	var failures []error
-	for _, address := range d.addresses(ctx, false) {
-		l, response, err := d.ask(ctx, address, frame)
-		if err == nil {
-			_ = l.conn.Close()
-			return decodeResult(address, response, answer)
-		} else if isFinal(err) || ctx.Err() != nil {
-			return err
-		}
-		failures = append(failures, err)
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, cmp.Or(errors.Join(failures...), d.noAddress()))
-}
-
-func locatorRequest(kind string, body any) (_ request, err error) {
-	args := wire.LocatorRequest{Kind: kind}
-	if body != nil {
-		args.Body, err = json.Marshal(body)
-	}
-	if len(args.Body) > wire.MaxLocatorBody {
-		err = fmt.Errorf("the request has %d bytes of JSON, and may have %d", len(args.Body), wire.MaxLocatorBody)
-	}
-	return request{command: wire.CommandLocate, args: args}, err
-}
-
-// locateServer asks one node, once.
-func (d *dialer) locateServer(ctx context.Context, cluster, address string, wish wire.ServerRequest) (location wire.ServerLocation, _ error) {
-	r, err := locatorRequest(wire.KindServer, wish)
-	if err == nil {
-		err = r.toMember(ctx, d, cluster, address, &location)
-	}
-	if err == nil {
-		err = location.View.Check()
-	}
-	return location, err
-}
-
-func newestView(answers map[MemberID]wire.StatusResult, leader MemberID) (view View) {
-	if leader != 0 {
-		return answers[leader].View
-	}
-	for _, answer := range answers {
-		if answer.View.Version >= view.Version {
-			view = answer.View
-		}
-	}
-	return view
-}
-
-// newestSites goes by the members' clocks, which is good enough for what is only shown.
-func newestSites(answers map[MemberID]wire.StatusResult) []SiteStatus {
-	sites := map[string]SiteStatus{}
-	for _, answer := range answers {
-		for _, site := range answer.Sites {
-			if best, known := sites[site.Name]; !known || site.Heard.After(best.Heard) {
-				sites[site.Name] = site
+	served, failures, err := dial.Search{
+		Addresses: func(ctx context.Context) []string { return c.addresses(ctx, false) },
+		Try: func(ctx context.Context, address string) error {
+			conn, response, err := c.dialer.Open(ctx, address, frame)
+			if err != nil {
+				return err
 			}
-		}
+			defer conn.Close()
+			return dial.Stop(dial.DecodeResult(address, response, answer))
+		},
+	}.Round(ctx)
+	if served {
+		return nil
+	} else if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
 	}
-	return slices.SortedFunc(maps.Values(sites), func(a, b SiteStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return fmt.Errorf("%w: %w", ErrUnavailable, cmp.Or(dial.Join(failures), dial.NoAddress(c.discovery.source)))
 }

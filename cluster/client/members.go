@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -49,7 +50,7 @@ type MemberChange struct {
 
 // Members asks the leader, which asks each member. It takes up to a few seconds if one is away or behind.
 func Members(ctx context.Context, config Config) (members Membership, err error) {
-	err = request{command: wire.CommandMembers}.toLeader(ctx, config, &members)
+	err = leaderRequest{command: wire.CommandMembers}.send(ctx, config, &members)
 	return members, err
 }
 
@@ -113,7 +114,7 @@ func ReplaceMember(ctx context.Context, config Config, change MemberChange) erro
 }
 
 func changeMember(ctx context.Context, config Config, command string, args wire.MemberArgs) error {
-	return request{command: command, args: args}.toLeader(ctx, config, new(wire.Applied))
+	return leaderRequest{command: command, args: args}.send(ctx, config, new(wire.Applied))
 }
 
 func memberOf(members Membership, id MemberID) (MemberInfo, bool) {
@@ -143,10 +144,8 @@ func (c MemberChange) await(ctx context.Context, config Config, done func(Member
 		if done(member) {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !dial.Pause(ctx, memberPoll) {
 			return fmt.Errorf("waiting for member %d, which is %s: %w", c.ID, member.Standing, context.Cause(ctx))
-		case <-time.After(memberPoll):
 		}
 	}
 }

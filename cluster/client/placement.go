@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -57,7 +56,7 @@ func (c ReplicaConfig) rank(caughtUp []wire.Replica, view View) (addresses []str
 	return addresses
 }
 
-// errNoMatch is a locator's word that no member is in the group and the zone.
+// errNoMatch is a locator's answer that no member is in the group and the zone.
 var errNoMatch = errors.New("no member is known to be in")
 
 func (c ReplicaConfig) noMatch() error {
@@ -71,60 +70,50 @@ func (c ReplicaConfig) noMatch() error {
 	return fmt.Errorf("%w %s", errNoMatch, strings.Join(wanted, " and "))
 }
 
-// round is one try of each member.
-type round struct {
-	// ranked is tried first. With a group or a zone, nothing else is.
-	ranked []string
-	// tried and failures are in step.
-	tried    []string
-	failures []error
-}
-
-func (o *round) fail(address string, err error) {
-	o.tried, o.failures = append(o.tried, address), append(o.failures, err)
-}
-
-// place begins a round by asking the first locator that answers. One that is down has had its try.
-func (r *replicas) place(ctx context.Context) (o round) {
+// locate returns the members to try first, from the first locator that answers. With a group or a zone, no others are
+// tried. A locator that is down is among the failures, so that the round does not wait for it a second time.
+func (r *replicaFinder) locate(ctx context.Context) (ranked []string, failures []dial.Failure) {
 	r.mu.Lock()
-	cluster, found, fresh := r.cluster, r.found, time.Since(r.placed) < placementAge
-	o.ranked = r.ranked
+	cluster, found, fresh, previous := r.cluster, r.found, time.Since(r.rankedAt) < placementAge, r.ranked
 	r.mu.Unlock()
 	if fresh || r.anywhere {
-		return o
+		return previous, nil
 	}
-	book, wish := r.dialer.book, wire.ServerRequest{Group: r.wanted.Group, Zone: r.wanted.Zone, Reader: r.wanted.Prefer == 0}
-	o.ranked = nil
+	request := wire.ServerRequest{Group: r.wanted.Group, Zone: r.wanted.Zone, Reader: r.wanted.Prefer == 0}
 	var unmatched string
-	for _, address := range r.order(r.dialer.addresses(ctx, found)) {
-		location, err := r.dialer.locateServer(ctx, cluster, address, wish)
-		if err == nil {
-			book.located(location)
-			// A node that is cut off, has just started or is left over from before a restore may not have heard of
-			// the members that are wanted, or of where they are now.
-			ranked := r.wanted.rank(location.Replicas, location.View)
-			if r.wanted.narrows() && (len(ranked) == 0 || location.Leader == "") {
-				o.ranked, unmatched = append(o.ranked, ranked...), address
-				continue
+	try := func(ctx context.Context, address string) error {
+		location, err := r.connector.locateServer(ctx, cluster, address, request)
+		if err != nil {
+			// A node that will not locate may still serve.
+			if r.wanted.narrows() || isSilence(err) {
+				failures = append(failures, dial.Failure{Address: address, Err: r.ignoreStaleAddress(ctx, address, err)})
 			}
-			o.ranked = ranked
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.ranked, r.placed = o.ranked, time.Now()
-			return o
+			if dial.Classify(err) == dial.Busy && !r.wanted.narrows() {
+				return dial.Stop(err) // to ask the others would add to the load
+			}
+			return err
 		}
-		if r.wanted.narrows() || isSilence(err) {
-			o.fail(address, r.excuse(ctx, address, err))
+		r.connector.discovery.recordLocation(location)
+		offered := r.wanted.rank(location.Replicas, location.View)
+		// A node that is cut off, has just started or is left over from before a restore may not have heard of
+		// the members that are wanted, or of where they are now.
+		if r.wanted.narrows() && (len(offered) == 0 || location.Leader == "") {
+			ranked, unmatched = append(ranked, offered...), address
+			return errNoMatch
 		}
-		// A node that will not locate may still serve, and to ask others for a busy one would add to the crowd.
-		if isFinal(err) || (refusedWith(err, schema.RefusalBusy) && !r.wanted.narrows()) || ctx.Err() != nil {
-			break
-		}
+		ranked = offered
+		return nil
 	}
-	if unmatched != "" && len(o.ranked) == 0 {
-		o.fail(unmatched, r.wanted.noMatch())
+	addresses := r.order(r.connector.addresses(ctx, found))
+	served, _, _ := dial.Search{Addresses: func(context.Context) []string { return addresses }, Try: try}.Round(ctx)
+	if served {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.ranked, r.rankedAt = ranked, time.Now()
+	} else if unmatched != "" && len(ranked) == 0 {
+		failures = append(failures, dial.Failure{Address: unmatched, Err: r.wanted.noMatch()})
 	}
-	return o
+	return ranked, failures
 }
 
 func isSilence(err error) bool {
@@ -132,52 +121,38 @@ func isSilence(err error) bool {
 	return failed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-func (r *replicas) excuse(ctx context.Context, address string, err error) error {
-	r.mu.Lock()
-	found := r.found
-	r.mu.Unlock()
-	if found {
-		return err // it ends no search now
+// candidates returns the ranked members, followed by all others unless a group or a zone is wanted.
+func (r *replicaFinder) candidates(ctx context.Context, ranked []string) []string {
+	if r.wanted.narrows() {
+		return r.order(ranked)
 	}
-	return r.dialer.excuse(ctx, address, err)
+	seeds := r.connector.seeds(ctx)
+	members, _ := r.connector.discovery.members()
+	rest := slices.Concat(seeds, members)
+	// Unranked readers spread by chance. See connector.addresses for why seeds go first.
+	shuffled := rest
+	if !r.hasFound() {
+		shuffled = rest[:len(seeds)]
+	}
+	rand.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
+	return r.order(slices.Concat(ranked, rest))
 }
 
-// next returns the address that a round tries next, or "". It may be one that the round has only just learned.
-func (r *replicas) next(ctx context.Context, o round) string {
-	candidates := o.ranked
-	if !r.wanted.narrows() {
-		r.mu.Lock()
-		found := r.found
-		r.mu.Unlock()
-		seeds := r.dialer.seeds(ctx)
-		members, _ := r.dialer.book.members()
-		rest := slices.Concat(seeds, members)
-		// Unranked readers spread by chance. See dialer.addresses for why seeds go first.
-		shuffled := rest
-		if !found {
-			shuffled = rest[:len(seeds)]
-		}
-		rand.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
-		candidates = slices.Concat(candidates, rest)
-	}
-	return cmp.Or(slices.DeleteFunc(r.order(candidates), func(address string) bool { return slices.Contains(o.tried, address) })...)
-}
-
-func (r *replicas) order(addresses []string) []string {
+func (r *replicaFinder) order(addresses []string) []string {
 	r.mu.Lock()
 	demoted := r.demoted
 	r.mu.Unlock()
-	return moveLast(r.dialer.book.deadLast(addresses), demoted)
+	return moveLast(r.connector.discovery.failedLast(addresses), demoted)
 }
 
 // demote has an address tried last, until another has served.
-func (r *replicas) demote(address string) {
+func (r *replicaFinder) demote(address string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.demoted, r.placed = address, time.Time{}
+	r.demoted, r.rankedAt = address, time.Time{}
 }
 
-func (r *replicas) served() {
+func (r *replicaFinder) clearDemotion() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.demoted = ""

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -20,10 +21,10 @@ const idleConnections = 16
 // it at once; each request that is under way has a connection of its own. A request that a replica cannot
 // serve goes to the next, until Config.ReconnectTimeout.
 type Reader struct {
-	replicas *replicas
+	replicas *replicaFinder
 
 	mu     sync.Mutex
-	idle   []*replica
+	idle   []*replicaConn
 	closed bool
 }
 
@@ -39,11 +40,11 @@ type Answer struct {
 
 // NewReader checks the config. It connects when it is first used, and must be closed.
 func NewReader(config Config) (*Reader, error) {
-	replicas, err := newReplicas(config)
+	replicas, err := newReplicaFinder(config)
 	if err != nil {
 		return nil, err
 	}
-	replicas.dialer.listen()
+	replicas.connector.listen()
 	return &Reader{replicas: replicas}, nil
 }
 
@@ -65,14 +66,14 @@ func (r *Reader) query(ctx context.Context, request []byte, stale bool) (answer 
 	}
 	encoded := new(wire.Encoder).Query(request, stale)
 	var refused error
-	err = r.do(ctx, func(c *replica) error {
+	err = r.do(ctx, func(c *replicaConn) error {
 		frame, err := c.ask(encoded, schema.BodyAnswer)
 		if err != nil {
 			return err
 		}
 		a := frame.Answer()
 		if a.Error != "" {
-			refused = fmt.Errorf("%w: %s answered: %q", ErrQuery, c.address, a.Error)
+			refused = fmt.Errorf("%w: %s answered: %q", ErrQuery, c.Address, a.Error)
 			return nil
 		}
 		answer = Answer{Payload: slices.Clone(a.Payload), Position: a.Position, Time: time.Unix(0, a.Time).UTC(), Cursors: map[string]Cursor{}}
@@ -92,7 +93,7 @@ func (r *Reader) CursorAt(ctx context.Context, name string, at time.Time) (curso
 	}
 	// Sub saturates where UnixNano would wrap.
 	encoded := new(wire.Encoder).Locate(name, int64(at.Sub(time.Unix(0, 0))))
-	err = r.do(ctx, func(c *replica) error {
+	err = r.do(ctx, func(c *replicaConn) error {
 		frame, err := c.ask(encoded, schema.BodyPlace)
 		if err == nil {
 			cursor = Cursor{Incarnation: uint64(c.incarnation), Number: frame.Place().After}
@@ -102,16 +103,16 @@ func (r *Reader) CursorAt(ctx context.Context, name string, at time.Time) (curso
 	return cursor, err
 }
 
-func (r *Reader) do(ctx context.Context, try func(*replica) error) error {
+func (r *Reader) do(ctx context.Context, try func(*replicaConn) error) error {
 	c, err := r.takeIdle()
 	if err != nil {
 		return err
 	}
 	if c != nil {
-		if err := c.attempt(ctx, try); isFinal(err) {
+		if err := c.attempt(ctx, try); dial.Classify(err) == dial.Final {
 			return err
 		} else if err != nil {
-			r.replicas.demote(c.address)
+			r.replicas.demote(c.Address)
 			c = nil
 		}
 	}
@@ -131,7 +132,7 @@ func (r *Reader) do(ctx context.Context, try func(*replica) error) error {
 }
 
 // takeIdle returns nil if no connection is idle.
-func (r *Reader) takeIdle() (c *replica, err error) {
+func (r *Reader) takeIdle() (c *replicaConn, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if n := len(r.idle); n > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -18,32 +19,31 @@ func (s *Session) keepConnected(ctx context.Context, c *connection) {
 	defer s.abandon(nil)
 	for {
 		err := s.serve(ctx, c)
-		// A line that broke is mended. A fault in the protocol would only come again.
+		// A broken connection is replaced. A fault in the protocol would only come again.
 		if !errors.Is(err, ErrRefused) && !errors.Is(err, wire.ErrMalformed) && !s.delivered() {
-			c, err = s.reconnect(ctx, c.address, err)
+			c, err = s.reconnect(ctx, c.Address, err)
 		}
 		if err != nil {
 			s.finish(err)
-			s.finder.dialer.close()
-			s.finder.dialer.listener.tell(Notice{Kind: SessionClosed, Err: s.endError()}) // end no longer changes
+			s.connector.close()
+			s.connector.listener.notify(Notice{Kind: SessionClosed, Err: s.endError()}) // end no longer changes
 			return
 		}
 	}
 }
 
 func (s *Session) reconnect(ctx context.Context, lost string, why error) (*connection, error) {
-	d := s.finder.dialer
 	s.mu.Lock()
 	// A session that is over connects again only to say so.
-	heard := ctx.Err() == nil && !s.hasEverything()
+	notify := ctx.Err() == nil && !s.hasEverything()
 	s.mu.Unlock()
-	if heard {
-		d.listener.tell(Notice{Kind: SessionDisconnected, Address: lost, Err: why})
+	if notify {
+		s.connector.listener.notify(Notice{Kind: SessionDisconnected, Address: lost, Err: why})
 	}
 	c, err := s.connect(ctx)
-	if heard && err == nil {
-		d.listener.tell(Notice{Kind: SessionResumed, Address: c.address})
-		d.book.reconnected()
+	if notify && err == nil {
+		s.connector.listener.notify(Notice{Kind: SessionResumed, Address: c.Address})
+		s.connector.discovery.reconnected()
 	}
 	return c, err
 }
@@ -69,7 +69,7 @@ func (s *Session) connect(ctx context.Context) (*connection, error) {
 		s.hello.Received, s.hello.FirstReply = s.acked, s.received+1
 		s.mu.Unlock()
 	}
-	l, answer, err := s.finder.askLeader(ctx, func() []byte {
+	conn, answer, err := s.finder.open(ctx, func() []byte {
 		s.hello.Connection++
 		return encoder.Connect(s.hello)
 	}, schema.BodyConnected)
@@ -81,13 +81,13 @@ func (s *Session) connect(ctx context.Context) (*connection, error) {
 		err = s.adopt(connected)
 	}
 	if err != nil {
-		_ = l.conn.Close()
+		_ = conn.Close()
 		return nil, err
 	}
 	s.hello.Cluster, s.hello.Session = connected.Cluster, connected.Session
-	s.finder.dialer.book.greeted(greeting{cluster: connected.Cluster.Name, leader: l.address, addresses: connected.Addresses, heartbeat: connected.Keepalive})
-	l.silence = wire.MissedKeepalives * connected.Keepalive
-	c := &connection{link: l, heartbeat: connected.Heartbeat, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
+	s.connector.discovery.recordGreeting(greeting{cluster: connected.Cluster.Name, leader: conn.Address, addresses: connected.Addresses, heartbeat: connected.Keepalive})
+	conn.Silence = wire.MissedKeepalives * connected.Keepalive
+	c := &connection{Conn: conn, heartbeat: connected.Heartbeat, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.connection = c
@@ -122,7 +122,7 @@ func (s *Session) finish(err error) {
 	}
 	switch {
 	case s.hasEverything():
-	case refusedWith(err, schema.RefusalUnknownSession):
+	case dial.RefusedWith(err, schema.RefusalUnknownSession):
 		end.RepliesLost = true
 		if s.closed == nil {
 			end.Reason.Cause = Expired

@@ -2,11 +2,11 @@ package client
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-
-	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -17,86 +17,93 @@ const (
 	minRefreshRest = 100 * time.Millisecond
 )
 
-func (b *book) refreshSoon() {
+func (d *discovery) refreshSoon() {
 	select {
-	case b.wake <- struct{}{}:
+	case d.wake <- struct{}{}:
 	default:
 	}
 }
 
-// reconnected is a sign that the view has changed. A process that has never had a view can wait for its first.
-func (b *book) reconnected() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.live {
-		b.refreshSoon()
+// reconnected is a sign that the view has changed. A client that has never had a view can wait for its first.
+func (d *discovery) reconnected() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.confirmed {
+		d.refreshSoon()
 	}
 }
 
-// keepFresh holds no connection between two refreshes. While the view is unsettled, as just after an
+// refreshLoop holds no connection between two refreshes. While the view is unsettled, as just after an
 // election, it asks again after a pause that doubles up to the usual one.
-func (b *book) keepFresh() {
+func (d *discovery) refreshLoop() {
 	for retry := time.Duration(0); ; {
-		b.mu.Lock()
-		wait := refreshBeats * min(cmp.Or(b.heartbeat, wire.MaxKeepalive), time.Hour)
-		b.mu.Unlock()
+		d.mu.Lock()
+		wait := refreshBeats * min(cmp.Or(d.heartbeat, wire.MaxKeepalive), time.Hour)
+		d.mu.Unlock()
 		if retry > 0 {
 			retry = min(retry, wait)
 			wait = retry
 		}
 		select {
 		case <-time.After(dial.Jitter(wait)):
-		case <-b.wake:
-		case <-b.life.Done():
+		case <-d.wake:
+		case <-d.life.Done():
 			return
 		}
-		if b.refresh() {
+		if d.refresh() {
 			retry = 0
 		} else {
 			retry = max(2*retry, minRefreshRest)
 		}
-		b.save()
-		dial.Pause(b.life, minRefreshRest)
+		d.save()
+		dial.Pause(d.life, minRefreshRest)
 	}
 }
 
-// refresh asks node after node, with any one holder's credentials, until the view is settled.
-func (b *book) refresh() (settled bool) {
-	var d *dialer
-	b.mu.Lock()
-	cluster := b.Cluster
-	for d = range b.dialers {
+// errUnsettled is the failure of a node whose view is not that of the present leader.
+var errUnsettled = errors.New("the node's view is not settled")
+
+// refresh asks node after node, with any one user's credentials. It reports whether the view is settled, or else
+// whether to ask again sooner would not help.
+func (d *discovery) refresh() (done bool) {
+	var c *connector
+	d.mu.Lock()
+	cluster := d.Cluster
+	for c = range d.connectors {
 		break
 	}
-	b.mu.Unlock()
-	if d == nil {
+	d.mu.Unlock()
+	if c == nil {
 		return false
 	}
 	answered := false
-	for _, address := range d.addresses(b.life, true) {
-		location, err := d.locateServer(b.life, cluster, address, wire.ServerRequest{})
-		switch {
-		case err == nil && b.located(location):
-			return true
-		case b.life.Err() != nil, refusedWith(err, schema.RefusalForbidden):
-			return true // to ask sooner would not help
-		case err != nil:
-			b.logger.Debug("cannot refresh the view", "address", address, "error", err)
-		}
-		answered = answered || err == nil
+	settled, _, err := dial.Search{
+		Addresses: func(ctx context.Context) []string { return c.addresses(ctx, true) },
+		Try: func(ctx context.Context, address string) error {
+			location, err := c.locateServer(ctx, cluster, address, wire.ServerRequest{})
+			if err != nil {
+				d.logger.Debug("cannot refresh the view", "address", address, "error", err)
+				return err
+			}
+			answered = true
+			if !d.recordLocation(location) {
+				return errUnsettled
+			}
+			return nil
+		},
+	}.Round(d.life)
+	if !answered && err == nil {
+		d.source.Refresh()
 	}
-	if !answered {
-		b.source.Refresh()
-	}
-	return false
+	return settled || err != nil
 }
 
 // save is called by the refresher, and once more when that has ended.
-func (b *book) save() {
-	if b.cache != nil {
-		b.mu.Lock()
-		now := b.known
-		b.mu.Unlock()
-		b.cache.save(now)
+func (d *discovery) save() {
+	if d.cache != nil {
+		d.mu.Lock()
+		now := d.clusterInfo
+		d.mu.Unlock()
+		d.cache.save(now)
 	}
 }

@@ -67,7 +67,8 @@ func (c *scripted) change(f func()) {
 func (c *scripted) issue(leader MemberID, addresses ...string) {
 	c.change(func() {
 		l := &c.location
-		if l.View.Version++; leader != l.View.Leader {
+		l.View.Version++
+		if leader != l.View.Leader {
 			l.View.Term++
 		}
 		l.View.Leader, l.Leader, l.Locators, l.View.Members, l.Replicas = leader, addresses[leader-1], addresses, nil, nil

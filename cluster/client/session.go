@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
@@ -33,8 +34,9 @@ type Session struct {
 	id          SessionID
 	incarnation Incarnation
 	manualAcks  bool
+	connector   *connector
 	// finder and hello belong to the goroutine that reconnects.
-	finder *finder
+	finder leaderFinder
 	hello  wire.Connect
 	// abandon stops that goroutine, which closes done.
 	abandon context.CancelCauseFunc
@@ -56,7 +58,7 @@ type Session struct {
 
 	connection *connection
 	closing    bool
-	// closed is the cluster's word that the session has ended; replies may still be on their way.
+	// closed is the cluster's notice that the session has ended; replies may still be on their way.
 	closed *wire.Closed
 	// end is set when nothing more will arrive.
 	end *ClosedError
@@ -65,26 +67,26 @@ type Session struct {
 // Dial opens a session, or takes over the one that config.Session names. It waits until the cluster has
 // a leader that has applied that. The context bounds only this wait.
 func Dial(ctx context.Context, config Config) (*Session, error) {
-	finder, err := newFinder(config)
+	connector, err := newConnector(config)
 	if err != nil {
 		return nil, err
 	}
 	wanted := config.Session
-	s := &Session{finder: finder, manualAcks: wanted.ManualAcks, done: make(chan struct{}), hello: wire.Connect{
+	s := &Session{connector: connector, finder: leaderFinder{connector: connector}, manualAcks: wanted.ManualAcks, done: make(chan struct{}), hello: wire.Connect{
 		Cluster: ids.Cluster{Name: config.Cluster, Incarnation: wanted.Incarnation}, Name: wanted.Name, FirstReply: wanted.FirstReply,
 		Timeouts: batch.Timeouts{Disconnect: wanted.DisconnectTimeout, Expiry: wanted.Timeout},
 	}}
 	_, _ = rand.Read(s.hello.Token[:]) // it never fails
 	c, err := s.connect(ctx)
 	if err != nil {
-		finder.dialer.close()
+		connector.close()
 		return nil, err
 	}
 	s.id, s.incarnation = s.hello.Session, s.hello.Cluster.Incarnation
-	if l := finder.dialer.listener; l != nil {
+	if l := connector.listener; l != nil {
 		l.session = s.id
-		l.tell(Notice{Kind: SessionOpened, Address: c.address})
-		finder.dialer.listen()
+		l.notify(Notice{Kind: SessionOpened, Address: c.Address})
+		connector.listen()
 	}
 	life, abandon := context.WithCancelCause(context.Background())
 	s.abandon = abandon
@@ -218,7 +220,7 @@ func (s *Session) Close(ctx context.Context) error {
 		s.abandon(ctx.Err())
 		<-s.done
 	}
-	s.finder.dialer.listener.drain(ctx)
+	s.connector.listener.drain(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.end.RepliesLost || s.end.Applied < s.unapplied.Last() {
@@ -238,3 +240,8 @@ func (s *Session) endError() *ClosedError {
 }
 
 func losesReplies(cause CloseCause) bool { return cause == SlowConsumer || cause == ReplyTooLarge }
+
+// Format prints the session's id, whatever the verb, since its fields hold its token.
+func (s *Session) Format(f fmt.State, _ rune) {
+	_, _ = io.WriteString(f, fmt.Sprint("session ", s.ID()))
+}

@@ -1,6 +1,11 @@
 package client
 
-import "sync"
+import (
+	"log/slog"
+	"sync"
+
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+)
 
 // Shared lets many sessions, readers and watches behave as one client. Those whose configs hold the same Shared open
 // at most 32 connections to one node at a time, so that after a failover their TLS handshakes do not all time out
@@ -9,8 +14,37 @@ import "sync"
 //
 // The zero value is ready to use, from any goroutine. It needs no closing: its work ends with its last user.
 type Shared struct {
-	openings turnstiles
+	limiter dial.Limiter
 
-	mu    sync.Mutex
-	books map[bookKey]*book
+	mu          sync.Mutex
+	discoveries map[discoveryKey]*discovery
+}
+
+// acquire returns the discovery of a config's cluster, and starts it if it has no other user. The caller joins it, and leaves it later.
+func (s *Shared) acquire(config Config, logger *slog.Logger) *discovery {
+	key := keyOf(config)
+	s.mu.Lock()
+	if s.discoveries == nil {
+		s.discoveries = map[discoveryKey]*discovery{}
+	}
+	d := s.discoveries[key]
+	if d == nil {
+		d = newDiscovery(s, key, logger)
+		s.discoveries[key] = d
+	}
+	d.users++
+	s.mu.Unlock()
+	d.starting.Do(func() { d.start(config) }) // outside the lock, since it reads a file
+	return d
+}
+
+// release reports whether that was the discovery's last user.
+func (s *Shared) release(d *discovery) (last bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d.users--
+	if d.users == 0 {
+		delete(s.discoveries, d.key)
+	}
+	return d.users == 0
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -29,18 +30,20 @@ type ShutdownReport struct {
 // nil, is told of each as it does.
 func ShutdownAndWait(ctx context.Context, config Config, patience time.Duration, progress func(stopped MemberID)) (ShutdownReport, error) {
 	report := ShutdownReport{Stopped: []MemberID{}, Running: []MemberID{}, Unreachable: []MemberID{}}
-	d, err := newDialer(config)
+	c, err := newConnector(config)
 	if err != nil {
 		return report, err
 	}
-	defer d.close()
-	before, err := Status(ctx, config)
+	defer c.close()
+	before, err := c.status(ctx)
 	if err != nil {
 		return report, err
 	}
-	if report.Position, err = Shutdown(ctx, config); err != nil {
+	var applied wire.Applied
+	if err := (leaderRequest{command: wire.CommandShutdown, once: true}).sendThrough(ctx, c, &applied); err != nil {
 		return report, err
 	}
+	report.Position = applied.Position
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var (
@@ -53,12 +56,15 @@ func ShutdownAndWait(ctx context.Context, config Config, patience time.Duration,
 			continue
 		}
 		watching.Go(func() {
-			stopped := d.awaitStop(waiting, config.Cluster, m.Address)
+			stopped := c.awaitStop(waiting, m.Address)
 			mu.Lock()
 			defer mu.Unlock()
 			if !stopped {
 				report.Running = append(report.Running, m.ID)
-			} else if report.Stopped = append(report.Stopped, m.ID); progress != nil {
+				return
+			}
+			report.Stopped = append(report.Stopped, m.ID)
+			if progress != nil {
 				progress(m.ID)
 			}
 		})
@@ -71,16 +77,14 @@ func ShutdownAndWait(ctx context.Context, config Config, patience time.Duration,
 
 // awaitStop does not take silence for a stop: the node may be frozen, or cut off. A hang-up is what a proxy
 // makes of a closed port.
-func (d *dialer) awaitStop(ctx context.Context, cluster, address string) bool {
+func (c *connector) awaitStop(ctx context.Context, address string) bool {
 	for {
-		err := request{command: wire.CommandStatus}.toMember(ctx, d, cluster, address, new(wire.StatusResult))
+		err := c.call(ctx, address, wire.CommandStatus, nil, new(wire.StatusResult))
 		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
 			return true
 		}
-		select {
-		case <-ctx.Done():
+		if !dial.Pause(ctx, stopPoll) {
 			return false
-		case <-time.After(stopPoll):
 		}
 	}
 }

@@ -53,12 +53,12 @@ type Subscription struct {
 
 // fetcher is the goroutine behind a subscription.
 type fetcher struct {
-	replicas *replicas
+	replicas *replicaFinder
 	name     string
 	// cursor is after the last event that has arrived, and chunks holds those that have not been passed on.
 	cursor        Cursor
 	chunks, spare []byte
-	// seen is the chunk of that event, without its events. The next replica holds its own against it.
+	// seen is the chunk of that event, without its events. The next replica compares its own with it.
 	seen stream.Chunk
 }
 
@@ -74,7 +74,7 @@ func Subscribe(ctx context.Context, config Config, name string, after Cursor) (*
 	if err := stream.CheckName(name); err != nil {
 		return nil, err
 	}
-	replicas, err := newReplicas(config)
+	replicas, err := newReplicaFinder(config)
 	if err != nil {
 		return nil, err
 	}
@@ -84,21 +84,21 @@ func Subscribe(ctx context.Context, config Config, name string, after Cursor) (*
 		replicas.close()
 		return nil, err
 	}
-	replicas.dialer.listen()
-	s := &Subscription{listener: replicas.dialer.listener, arrived: make(chan []byte), done: make(chan struct{}), cursor: Cursor{Incarnation: f.cursor.Incarnation, Number: after.Number}}
+	replicas.connector.listen()
+	s := &Subscription{listener: replicas.connector.listener, arrived: make(chan []byte), done: make(chan struct{}), cursor: Cursor{Incarnation: f.cursor.Incarnation, Number: after.Number}}
 	var life context.Context
 	life, s.stop = context.WithCancelCause(context.Background())
 	go func() {
 		defer close(s.done)
-		defer replicas.dialer.close()
+		defer replicas.connector.close()
 		s.err = f.run(life, c, s.arrived)
 	}()
 	return s, nil
 }
 
-func (f *fetcher) begin(c *replica) error {
+func (f *fetcher) begin(c *replicaConn) error {
 	if f.cursor.Incarnation != 0 && f.cursor.Incarnation != uint64(c.incarnation) {
-		return fmt.Errorf("%w: the cursor is of %016x, and %s of %016x", ErrOtherIncarnation, f.cursor.Incarnation, c.address, uint64(c.incarnation))
+		return fmt.Errorf("%w: the cursor is of %016x, and %s of %016x", ErrOtherIncarnation, f.cursor.Incarnation, c.Address, uint64(c.incarnation))
 	}
 	request := wire.Subscribe{Stream: f.name, After: f.cursor.Number, SeenPosition: f.seen.Entry, SeenTime: f.seen.Time}
 	err := f.take(c.ask(new(wire.Encoder).Subscribe(request), schema.BodyEvents))
@@ -125,10 +125,10 @@ func (f *fetcher) take(frame wire.Frame, err error) error {
 	return nil
 }
 
-func (f *fetcher) run(ctx context.Context, c *replica, to chan<- []byte) (err error) {
+func (f *fetcher) run(ctx context.Context, c *replicaConn, to chan<- []byte) (err error) {
 	for err == nil {
-		_ = c.attempt(ctx, func(c *replica) error { return f.follow(ctx, c, to) }) // whatever it was, the search meets it again if it lasts
-		f.replicas.demote(c.address)
+		_ = c.attempt(ctx, func(c *replicaConn) error { return f.follow(ctx, c, to) }) // whatever it was, the search meets it again if it lasts
+		f.replicas.demote(c.Address)
 		c, err = f.replicas.search(ctx, f.begin)
 	}
 	if ctx.Err() != nil {
@@ -138,7 +138,7 @@ func (f *fetcher) run(ctx context.Context, c *replica, to chan<- []byte) (err er
 }
 
 // follow reads no further while the receiver has a buffer and another waits, so TCP holds the replica back.
-func (f *fetcher) follow(ctx context.Context, c *replica, to chan<- []byte) error {
+func (f *fetcher) follow(ctx context.Context, c *replicaConn, to chan<- []byte) error {
 	for {
 		if len(f.chunks) > 0 {
 			select {

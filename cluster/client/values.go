@@ -90,7 +90,7 @@ func readConfig(ctx context.Context, config Config, command, name string) (answe
 	if err := batch.CheckConfigName(name); err != nil && name != "" {
 		return answer, err
 	}
-	err = request{command: command, args: wire.ConfigQuery{Name: name}}.toLeader(ctx, config, &answer)
+	err = leaderRequest{command: command, args: wire.ConfigQuery{Name: name}}.send(ctx, config, &answer)
 	return answer, err
 }
 
@@ -117,7 +117,7 @@ func changeValue(ctx context.Context, config Config, change wire.ConfigChange) (
 	change.Since, change.ID = begun.Decided, make([]byte, len(form.ID))
 	_, _ = rand.Read(change.ID) // it never fails
 	var outcome liveconfig.Outcome
-	if err := (request{command: wire.CommandConfigChange, args: change}).toLeader(ctx, config, &outcome); err != nil {
+	if err := (leaderRequest{command: wire.CommandConfigChange, args: change}).send(ctx, config, &outcome); err != nil {
 		// Even a refusal says nothing of the attempts before it.
 		return Change{}, fmt.Errorf("%w; see the history of %s: %w", ErrUnknownOutcome, change.Name, err)
 	}

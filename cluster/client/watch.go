@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
@@ -19,7 +20,7 @@ import (
 // watchHeartbeat is how often a quiet watcher shows that it is alive. A node waits for a minute.
 const watchHeartbeat = 15 * time.Second
 
-var errUnjudged = errors.New("the last update has had neither Ack nor Nack")
+var errUnacknowledged = errors.New("the last update has had neither Ack nor Nack")
 
 // WatchOptions adjust a watch.
 type WatchOptions struct {
@@ -30,7 +31,7 @@ type WatchOptions struct {
 // watcher is what watches of all topics share: a goroutine that keeps a connection to one replica after another,
 // and never waits for the application.
 type watcher struct {
-	replicas *replicas
+	replicas *replicaFinder
 	stop     context.CancelCauseFunc
 	done     chan struct{}
 	// incarnation is the goroutine's, once the watch has begun.
@@ -40,7 +41,7 @@ type watcher struct {
 	// below. It is taken before mu. It is a channel because a write may wait, and simulated time stands still while
 	// any goroutine waits for a mutex.
 	writing chan struct{}
-	current *replica
+	current *replicaConn
 	wroteAt time.Time
 
 	mu      sync.Mutex
@@ -55,7 +56,7 @@ func startWatcher(ctx context.Context, config Config, options WatchOptions, topi
 		return nil, err
 	}
 	config.Replica = ReplicaConfig{} // that is for streams and queries
-	replicas, err := newReplicas(config)
+	replicas, err := newReplicaFinder(config)
 	if err != nil {
 		return nil, err
 	}
@@ -86,9 +87,9 @@ func startWatcher(ctx context.Context, config Config, options WatchOptions, topi
 }
 
 // begin returns once a replica has answered with all that is watched.
-func (w *watcher) begin(c *replica) error {
+func (w *watcher) begin(c *replicaConn) error {
 	if w.incarnation != 0 && w.incarnation != c.incarnation {
-		return fmt.Errorf("%w: the watch is of %016x, and %s of %016x", ErrOtherIncarnation, uint64(w.incarnation), c.address, uint64(c.incarnation))
+		return fmt.Errorf("%w: the watch is of %016x, and %s of %016x", ErrOtherIncarnation, uint64(w.incarnation), c.Address, uint64(c.incarnation))
 	}
 	w.update(func() []byte {
 		w.current = c
@@ -104,7 +105,7 @@ func (w *watcher) begin(c *replica) error {
 	}
 }
 
-func (w *watcher) follow(c *replica) (err error) {
+func (w *watcher) follow(c *replicaConn) (err error) {
 	for err == nil {
 		_, err = w.take(c)
 	}
@@ -112,8 +113,8 @@ func (w *watcher) follow(c *replica) (err error) {
 }
 
 // take handles one frame, and reports whether the last request has had its answer.
-func (w *watcher) take(c *replica) (warm bool, _ error) {
-	frame, err := c.next()
+func (w *watcher) take(c *replicaConn) (warm bool, _ error) {
+	frame, err := c.Next()
 	if err != nil {
 		return false, err
 	}
@@ -126,7 +127,7 @@ func (w *watcher) take(c *replica) (warm bool, _ error) {
 		case schema.BodyPush:
 			reply, err = w.takePush(frame)
 		case schema.BodyPlace:
-			err = &unserved{address: c.address, Place: wire.Place{Outcome: schema.OutcomeBehind}}
+			err = &notServed{address: c.Address, Place: wire.Place{Outcome: schema.OutcomeBehind}}
 		default:
 			err = frame.Unexpected()
 		}
@@ -163,38 +164,43 @@ func (w *watcher) update(change func() (frame []byte)) {
 	}
 	c := w.current
 	w.wroteAt = time.Now()
-	err := c.conn.SetWriteDeadline(w.wroteAt.Add(c.silence))
+	err := c.SetWriteDeadline(w.wroteAt.Add(c.Silence))
 	if err == nil {
-		_, err = c.conn.Write(frame)
+		_, err = c.Write(frame)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		c.close()
 	}
 }
 
-func (w *watcher) run(ctx context.Context, c *replica) error {
+func (w *watcher) run(ctx context.Context, c *replicaConn) error {
 	for {
 		began := time.Now()
 		err := c.attempt(ctx, w.follow)
-		if isFinal(err) {
+		if dial.Classify(err) == dial.Final {
 			return err
 		}
-		w.replicas.demote(c.address)
+		w.replicas.demote(c.Address)
 		// Members that take a watcher only to drop it must not have it spin.
-		select {
-		case <-time.After(minBusyPause - time.Since(began)):
-		case <-ctx.Done():
-		}
-		for c, err = w.replicas.search(ctx, w.begin); errors.Is(err, ErrUnavailable); c, err = w.replicas.search(ctx, w.begin) {
-			w.mu.Lock()
-			w.outage = err
-			w.mirror.Owe()
-			w.changed.broadcast()
-			w.mu.Unlock()
-		}
-		if err != nil {
+		dial.Pause(ctx, dial.MinPause-time.Since(began))
+		if c, err = w.reconnect(ctx); err != nil {
 			return err
 		}
+	}
+}
+
+// reconnect goes on past Config.ReconnectTimeout, and has the next receive report the outage.
+func (w *watcher) reconnect(ctx context.Context) (*replicaConn, error) {
+	for {
+		c, err := w.replicas.search(ctx, w.begin)
+		if !errors.Is(err, ErrUnavailable) {
+			return c, err
+		}
+		w.mu.Lock()
+		w.outage = err
+		w.mirror.Owe()
+		w.changed.broadcast()
+		w.mu.Unlock()
 	}
 }
 
@@ -206,7 +212,7 @@ func (w *watcher) receive(ctx context.Context) (watch.Update, error) {
 		case w.err != nil:
 			return watch.Update{}, w.err
 		case w.mirror.Judging():
-			return watch.Update{}, errUnjudged
+			return watch.Update{}, errUnacknowledged
 		case outage != nil:
 			w.outage = nil
 			return watch.Update{}, outage

@@ -47,21 +47,22 @@ type MemberWatchers struct {
 // Watchers asks each member, once, who watches a topic there. It is for admins, needs no leader, and fails only
 // if no member answers. A watcher that has no connection just then is on no list.
 func Watchers(ctx context.Context, config Config, topic WatchTopic) ([]MemberWatchers, error) {
-	status, err := Status(ctx, config)
+	c, err := newConnector(config)
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDialer(config)
+	defer c.close()
+	status, err := c.status(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer d.close()
 	members, errs := make([]MemberWatchers, len(status.Members)), make([]error, len(status.Members))
 	var asking sync.WaitGroup
 	for i, m := range status.Members {
 		asking.Go(func() {
 			members[i] = MemberWatchers{Member: m.ID, Watchers: []WatcherStatus{}}
-			if errs[i] = d.askWatchers(ctx, config.Cluster, m.Address, topic, &members[i]); errs[i] != nil {
+			errs[i] = c.askWatchers(ctx, m.Address, topic, &members[i])
+			if errs[i] != nil {
 				members[i].Error = errs[i].Error()
 			}
 		})
@@ -76,10 +77,10 @@ func Watchers(ctx context.Context, config Config, topic WatchTopic) ([]MemberWat
 	return nil, fmt.Errorf("%w: %w", ErrUnavailable, errors.Join(errs...))
 }
 
-func (d *dialer) askWatchers(ctx context.Context, cluster, address string, topic WatchTopic, into *MemberWatchers) error {
+func (c *connector) askWatchers(ctx context.Context, address string, topic WatchTopic, into *MemberWatchers) error {
 	for args := (wire.WatchersRequest{Topic: topic}); ; {
 		var page wire.WatchersPage
-		if err := (request{command: wire.CommandWatchers, args: args}).toMember(ctx, d, cluster, address, &page); err != nil {
+		if err := c.call(ctx, address, wire.CommandWatchers, args, &page); err != nil {
 			return err
 		}
 		into.Version, into.Watchers = page.Version, append(into.Watchers, page.Watchers...)

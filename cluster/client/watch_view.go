@@ -36,7 +36,7 @@ func (w *ViewWatch) Receive(ctx context.Context) (View, error) {
 		if err == nil {
 			return view, nil
 		}
-		w.replicas.dialer.logger.Warn("a node has pushed a malformed view", "error", err)
+		w.replicas.connector.logger.Warn("a node has pushed a malformed view", "error", err)
 		w.Nack(err)
 	}
 }

@@ -115,7 +115,8 @@ func TestMembersThatAllMovedAtOnceFindEachOtherThroughASource(t *testing.T) {
 			file := r.write("members.txt", r.address(1)+"\n")
 			for id, config := range r.configs {
 				r.relocate(id)
-				if config.Members, config.Lookup.File = nil, file; security == "tokens" {
+				config.Members, config.Lookup.File = nil, file
+				if security == "tokens" {
 					config.SeedTokenFile = r.write("seed.token", token+"\n")
 					config.Access.Tokens = []cluster.Token{{Principal: "nodes", SHA256: auth.HashToken(token), Admin: true}}
 				}

@@ -1,4 +1,4 @@
-package client
+package dial
 
 import (
 	"os"
@@ -14,20 +14,20 @@ import (
 func TestOpeningsQueueAndAFrozenNodeCostsOneTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var (
-			stiles  turnstiles
+			limiter Limiter
 			running sync.WaitGroup
 			opened  atomic.Int64
 		)
 		start := time.Now()
-		for range 10 * maxOpenings {
+		for range 10 * maxOpening {
 			running.Go(func() {
-				assert.ErrorIs(t, stiles.pass(t.Context(), "frozen", func(func()) error {
+				assert.ErrorIs(t, limiter.do(t.Context(), "frozen", func(func()) error {
 					time.Sleep(time.Second)
 					return os.ErrDeadlineExceeded
 				}), os.ErrDeadlineExceeded)
 			})
 			running.Go(func() {
-				assert.NoError(t, stiles.pass(t.Context(), "sound", func(func()) error {
+				assert.NoError(t, limiter.do(t.Context(), "sound", func(func()) error {
 					opened.Add(1)
 					time.Sleep(time.Millisecond)
 					return nil
@@ -35,10 +35,10 @@ func TestOpeningsQueueAndAFrozenNodeCostsOneTimeout(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		assert.EqualValues(t, maxOpenings, opened.Load())
+		assert.EqualValues(t, maxOpening, opened.Load())
 		running.Wait()
-		assert.EqualValues(t, 10*maxOpenings, opened.Load())
+		assert.EqualValues(t, 10*maxOpening, opened.Load())
 		assert.Equal(t, time.Second, time.Since(start))
-		assert.Empty(t, stiles.all)
+		assert.Empty(t, limiter.queues)
 	})
 }

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/dial"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -31,7 +29,7 @@ func TestTheViewIsRefreshedAtTheClustersPaceAndForgetsWhoHasLeft(t *testing.T) {
 	defer r.Close()
 	_, err = r.QueryStale(t.Context(), nil)
 	require.NoError(t, err)
-	known := func() []string { return r.replicas.dialer.addresses(t.Context(), true) }
+	known := func() []string { return r.replicas.connector.addresses(t.Context(), true) }
 	assert.Contains(t, known(), left)
 
 	c.issue(2, c.addresses[2], joined)
@@ -40,36 +38,36 @@ func TestTheViewIsRefreshedAtTheClustersPaceAndForgetsWhoHasLeft(t *testing.T) {
 }
 
 func TestAnAnswerThatIsBehindOrAStrangersChangesNothing(t *testing.T) {
-	d, err := newDialer(Config{Addresses: []string{"seed:1"}})
+	d, err := newConnector(Config{Addresses: []string{"seed:1"}})
 	require.NoError(t, err)
 	defer d.close()
 	location := func(cluster string, incarnation Incarnation, version uint64, address, leader string) wire.ServerLocation {
 		view := View{Cluster: cluster, Incarnation: incarnation, Version: version, Leader: 1, Members: []ViewMember{{ID: 1, Address: address}}}
 		return wire.ServerLocation{View: view, Leader: leader, Locators: []string{address}}
 	}
-	assert.True(t, d.book.located(location("c", 7, 5, "now:1", "now:1")))
+	assert.True(t, d.discovery.recordLocation(location("c", 7, 5, "now:1", "now:1")))
 	for name, l := range map[string]wire.ServerLocation{
 		"older": location("c", 7, 4, "old:1", "old:1"), "a guess": location("c", 7, 0, "old:1", ""),
 		"another cluster": location("d", 7, 9, "old:1", "old:1"), "left over": location("c", 3, 9, "old:1", ""),
 	} {
-		assert.False(t, d.book.located(l), name)
+		assert.False(t, d.discovery.recordLocation(l), name)
 		assert.Equal(t, []string{"now:1", "seed:1"}, d.addresses(t.Context(), true), name)
 	}
-	assert.True(t, d.book.located(location("c", 2, 1, "restored:1", "restored:1")))
+	assert.True(t, d.discovery.recordLocation(location("c", 2, 1, "restored:1", "restored:1")))
 	assert.Equal(t, []string{"restored:1", "seed:1"}, d.addresses(t.Context(), true))
 }
 
 func TestAnOldClusterThatStillHasALeaderDoesNotDisplaceTheRestoredOne(t *testing.T) {
-	d, err := newDialer(Config{Addresses: []string{"seed:1"}})
+	d, err := newConnector(Config{Addresses: []string{"seed:1"}})
 	require.NoError(t, err)
 	defer d.close()
 	location := func(history Incarnation, address string) wire.ServerLocation {
 		view := View{Cluster: "c", Incarnation: 9 - history, History: history, Version: 5, Leader: 1, Members: []ViewMember{{ID: 1, Address: address}}}
 		return wire.ServerLocation{View: view, Leader: address, Locators: []string{address}}
 	}
-	assert.True(t, d.book.located(location(1, "old:1")))
-	assert.True(t, d.book.located(location(2, "restored:1")))
-	assert.False(t, d.book.located(location(1, "old:1")))
+	assert.True(t, d.discovery.recordLocation(location(1, "old:1")))
+	assert.True(t, d.discovery.recordLocation(location(2, "restored:1")))
+	assert.False(t, d.discovery.recordLocation(location(1, "old:1")))
 	assert.Equal(t, []string{"restored:1", "seed:1"}, d.addresses(t.Context(), true))
 }
 
@@ -111,7 +109,7 @@ func TestAConnectionThatFailsHasItsAddressTriedLast(t *testing.T) {
 }
 
 func TestSessionsShareOneLookupAndLeaveNoGoroutine(t *testing.T) {
-	lookuptest.AwaitNoGoroutine(t, "client.(*book)") // of earlier tests
+	lookuptest.AwaitNoGoroutine(t, "client.(*discovery)") // of earlier tests
 	c := newScripted(t, "c", 1)
 	server := lookuptest.NewAddressServer(t, c.addresses...)
 	config := Config{Cluster: "c", Lookup: Lookup{URL: server.URL, Interval: time.Hour}, CacheFile: filepath.Join(t.TempDir(), "cache"), Shared: new(Shared)}
@@ -120,7 +118,7 @@ func TestSessionsShareOneLookupAndLeaveNoGoroutine(t *testing.T) {
 		config.Token, config.Listener = func(context.Context) (string, error) { return fmt.Sprint("token", i), nil }, func(Notice) {}
 		sessions = append(sessions, c.dial(config))
 	}
-	require.Eventually(t, func() bool { return sessions[0].finder.dialer.book.view().Version > 0 }, patience, tick)
+	require.Eventually(t, func() bool { return sessions[0].connector.discovery.view().Version > 0 }, patience, tick)
 	assert.Equal(t, 1, server.Asked())
 	c.change(func() { assert.LessOrEqual(t, len(c.wishes), 2, "requests to the locator") })
 	for _, s := range sessions {
@@ -128,7 +126,7 @@ func TestSessionsShareOneLookupAndLeaveNoGoroutine(t *testing.T) {
 	}
 	_, err := Dial(t.Context(), Config{Cluster: "other", Lookup: config.Lookup})
 	assert.ErrorIs(t, err, ErrRefused, "a source that has only strangers is a mistake")
-	lookuptest.AwaitNoGoroutine(t, "client.(*book)", "client.(*listener)", "lookup.(*Watcher)")
+	lookuptest.AwaitNoGoroutine(t, "client.(*discovery)", "client.(*listener)", "lookup.(*Watcher)")
 }
 
 func TestADialWithNoAddressNamesTheSourcesFault(t *testing.T) {
@@ -210,34 +208,20 @@ func TestATokenIsNotSentInTheClearToWhatASourceOrTheCacheNames(t *testing.T) {
 	dir := t.TempDir()
 	config := Config{Cluster: "c", Lookup: Lookup{File: filepath.Join(dir, "members")}, CacheFile: filepath.Join(dir, "cache"), Token: fixedToken, ReconnectTimeout: time.Hour}
 	require.NoError(t, os.WriteFile(config.Lookup.File, []byte("sourced.test:1\n"), 0o600))
-	cache, _ := openCache(bookKey{cluster: "c", cacheFile: config.CacheFile, lookup: config.Lookup}, nil)
-	cache.save(known{Cluster: "c", Told: []string{"cached.test:1"}})
+	cache, _ := openCache(discoveryKey{cluster: "c", cacheFile: config.CacheFile, lookup: config.Lookup}, nil)
+	cache.save(clusterInfo{Cluster: "c", Addresses: []string{"cached.test:1"}})
 
-	f, err := newFinder(config)
-	require.NoError(t, err)
-	defer f.dialer.close()
 	heard := map[string]func() ([]byte, error){}
-	f.dialer.dial = func(_ context.Context, _, address string) (net.Conn, error) {
+	config.Dial = func(_ context.Context, address string) (net.Conn, error) {
 		near, far := net.Pipe()
 		heard[address] = inBackground(func() ([]byte, error) { return io.ReadAll(far) })
 		return farPipe{near}, nil
 	}
-	<-f.dialer.book.source.Looked()
-	_, _, err = f.askLeader(t.Context(), func() []byte { return nil }, 0)
+	_, err := Dial(t.Context(), config)
 	assert.ErrorIs(t, err, ErrUntrusted)
 	require.Len(t, heard, 2)
 	for address, all := range heard {
 		text, _ := all()
 		assert.Empty(t, text, address)
 	}
-}
-
-func TestPausesAreJittered(t *testing.T) {
-	seen := map[time.Duration]bool{}
-	for range 100 {
-		pause := dial.Jitter(time.Second)
-		assert.InDelta(t, 0.75, pause.Seconds(), 0.25)
-		seen[pause] = true
-	}
-	assert.Greater(t, len(seen), 50)
 }

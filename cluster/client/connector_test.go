@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -25,13 +26,10 @@ type farPipe struct{ net.Conn }
 func (farPipe) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
 
 func TestATokenIsNeverSentInTheClearBeyondLoopback(t *testing.T) {
-	d, err := newDialer(Config{Addresses: []string{"localhost:7400"}, Token: fixedToken})
-	require.NoError(t, err)
-	defer d.close()
 	near, far := net.Pipe()
-	d.dial = func(context.Context, string, string) (net.Conn, error) { return farPipe{near}, nil }
 	heard := inBackground(func() ([]byte, error) { return io.ReadAll(far) })
-	_, _, err = d.ask(t.Context(), "localhost:7400", nil)
+	connect := func(context.Context, string) (net.Conn, error) { return farPipe{near}, nil }
+	_, err := Dial(t.Context(), Config{Addresses: []string{"localhost:7400"}, Token: fixedToken, Dial: connect})
 	assert.ErrorIs(t, err, ErrUntrusted)
 	text, _ := heard()
 	assert.Empty(t, text)
@@ -52,19 +50,19 @@ func TestARefusalInTheClearCannotEndASessionUnderTLS(t *testing.T) {
 	n, dir := newNode(t), t.TempDir()
 	_, err := pki.NewAuthority(dir, "c")
 	require.NoError(t, err)
-	d, err := newDialer(Config{Cluster: "c", Addresses: []string{n.address()}, TLS: TLS{CAFile: filepath.Join(dir, "ca.pem")}})
+	d, err := newConnector(Config{Cluster: "c", Addresses: []string{n.address()}, TLS: TLS{CAFile: filepath.Join(dir, "ca.pem")}})
 	require.NoError(t, err)
 	defer d.close()
 	for code, heeded := range map[schema.Refusal]bool{schema.RefusalBusy: true, schema.RefusalUnknownSession: false} {
-		asked := inBackground(func() (*link, error) {
-			l, _, err := d.ask(t.Context(), n.address(), nil)
+		asked := inBackground(func() (*dial.Conn, error) {
+			l, _, err := d.dialer.Open(t.Context(), n.address(), nil)
 			return l, err
 		})
 		p := n.answer()
 		p.say(p.Refused(wire.Refused{Code: code}))
 		_, err := asked()
-		assert.Equal(t, heeded, refusedWith(err, code))
-		assert.False(t, (&finder{found: true}).final(err))
+		assert.Equal(t, heeded, dial.RefusedWith(err, code))
+		assert.Contains(t, []dial.Class{dial.Busy, dial.Mismatch}, dial.Classify(err), "neither ends a search for a cluster that has answered")
 	}
 }
 
@@ -91,7 +89,8 @@ func TestOneNodeThatDoesNotKnowTheClientDoesNotStopADial(t *testing.T) {
 	for round := range 3 {
 		p := odd.accept()
 		p.say(p.Refused(wire.Refused{Code: schema.RefusalUnauthenticated}))
-		if p = sound.accept(); round < 2 {
+		p = sound.accept()
+		if round < 2 {
 			p.say(p.Redirect(""))
 		} else {
 			p.welcome(0, 0)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -15,7 +16,7 @@ import (
 
 func TestEventsCountAsTrimmedOnlyIfNoMemberThatAnswersMayHaveThem(t *testing.T) {
 	says := func(outcome schema.Outcome, after uint64) error {
-		return &unserved{Place: wire.Place{Outcome: outcome, After: after}, incarnation: 7}
+		return &notServed{Place: wire.Place{Outcome: outcome, After: after}, incarnation: 7}
 	}
 	trimmedTo := func(number uint64) error { return &TrimmedError{Oldest: Cursor{Incarnation: 7, Number: number}} }
 	for name, c := range map[string]struct{ other, want error }{
@@ -23,9 +24,9 @@ func TestEventsCountAsTrimmedOnlyIfNoMemberThatAnswersMayHaveThem(t *testing.T) 
 		"lacks them":       {says(schema.OutcomeLacking, 20), trimmedTo(9)},
 		"is down":          {io.EOF, trimmedTo(9)},
 		"is behind":        {says(schema.OutcomeBehind, 0), nil},
-		"is busy":          {&refusal{Refused: wire.Refused{Code: schema.RefusalBusy}}, nil},
+		"is busy":          {&dial.Refusal{Refused: wire.Refused{Code: schema.RefusalBusy}}, nil},
 	} {
-		assert.Equal(t, c.want, new(replicas).verdict([]error{says(schema.OutcomeTrimmed, 9), c.other}), "the other member %s", name)
+		assert.Equal(t, c.want, judgeReplicas([]dial.Failure{{Err: says(schema.OutcomeTrimmed, 9)}, {Err: c.other}}), "the other member %s", name)
 	}
 }
 

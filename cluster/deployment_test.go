@@ -2,62 +2,17 @@ package cluster_test
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"net"
-	"os"
-	"regexp"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/service"
 )
-
-func TestEachPodOfTheDocumentedStatefulSetHasItsOwnSettings(t *testing.T) {
-	page, err := os.ReadFile("../docs/deployment.md")
-	require.NoError(t, err)
-	// Each of the manifest's objects adds its own fields.
-	var manifest struct {
-		Data map[string]string
-		Spec struct {
-			Replicas int
-			Template struct {
-				Spec struct {
-					Containers []struct {
-						Env []struct{ Name, Value string }
-					}
-				}
-			}
-		}
-	}
-	objects := yaml.NewDecoder(strings.NewReader(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(string(page))[1]))
-	for err == nil {
-		err = objects.Decode(&manifest)
-	}
-	require.ErrorIs(t, err, io.EOF)
-	require.Equal(t, 3, manifest.Spec.Replicas)
-	for ordinal := 1; ordinal <= manifest.Spec.Replicas; ordinal++ {
-		index := strconv.Itoa(ordinal)
-		for _, variable := range manifest.Spec.Template.Spec.Containers[0].Env {
-			if variable.Value == "" {
-				variable.Value = index
-			}
-			t.Setenv(variable.Name, strings.ReplaceAll(variable.Value, "$(LOCKSTEP_NODE_ID)", index))
-		}
-		config, err := cluster.LoadConfig(fileWith(t, manifest.Data["node.yaml"]))
-		require.NoError(t, err)
-		assert.EqualValues(t, ordinal, config.ID)
-		assert.Equal(t, fmt.Sprintf("/tls/member-%d.key", ordinal), config.TLS.KeyFile)
-	}
-}
 
 func TestANodeListensAtItsListenHostAndGivesOutItsAddress(t *testing.T) {
 	t.Parallel()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,14 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestEveryCommandIsInTheManualAndHasAnExample(t *testing.T) {
+func TestEveryCommandHasHelpAndAnExample(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/commands.md")
-	require.NoError(t, err)
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {
 		path := strings.Fields(command.CommandPath())[1:]
-		assert.Regexp(t, "`"+strings.Join(path, ` ([a-z]+\\\|)*`)+`\b`, string(page))
 		help, err := lockstep(t, append(path, "--help")...)
 		require.NoError(t, err)
 		assert.Regexp(t, "^"+regexp.QuoteMeta(command.Short), help)

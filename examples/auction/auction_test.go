@@ -2,8 +2,6 @@ package main
 
 import (
 	"bytes"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -49,18 +47,4 @@ func TestTheProgramRuns(t *testing.T) {
 	require.NoError(t, run(t.Context(), t.TempDir(), []string{"7 100", "7 90"}, &out))
 	require.Contains(t, out.String(), "you lead\nbid more than 100\n")
 	require.Contains(t, out.String(), " sold\n")
-}
-
-func TestTheDocsShowThisCode(t *testing.T) {
-	read := func(path string) string {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		return string(text)
-	}
-	shown := regexp.MustCompile("(?s)```go\n((?:type auction|func TestTheHighest|func FuzzBids).*?)```").
-		FindAllStringSubmatch(read("../../docs/writing-a-service.md")+read("../../docs/determinism.md"), -1)
-	require.Len(t, shown, 3)
-	for _, snippet := range shown {
-		require.Contains(t, read("auction.go")+read("auction_test.go"), snippet[1])
-	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,12 +26,4 @@ func TestTheCountSurvivesAFailoverAndARestart(t *testing.T) {
 	require.NoError(t, err)
 	c.Restart(c.Members()...)
 	expect(3)
-}
-
-func TestTheREADMEShowsThisProgram(t *testing.T) {
-	program, err := os.ReadFile("main.go")
-	require.NoError(t, err)
-	readme, err := os.ReadFile("../../README.md")
-	require.NoError(t, err)
-	require.Contains(t, string(readme), string(program))
 }

@@ -11,5 +11,5 @@
 // answers and snapshots. A borrowed message is overwritten when its hook returns.
 //
 // The package has no global state, so parallel tests and fuzz targets can each start their own [Cluster].
-// docs/determinism.md is the guide.
+// docs/testing.md is the guide.
 package servicetest

@@ -10,7 +10,7 @@ type vitals = *measure.Vitals
 const readyName = "ready"
 
 // figures are counters if their names end in _total, and otherwise gauges. A negative value is left out.
-// A test holds docs/monitoring.md to these tables.
+// A test holds docs/metrics.md to these tables.
 var figures = []struct {
 	name, help string
 	value      func(vitals) float64

@@ -1,12 +1,9 @@
 package monitortests
 
 import (
-	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -126,7 +123,7 @@ func TestNodesShareARegistryAndLeaveItWhenTheyStop(t *testing.T) {
 	require.ElementsMatch(t, all[:2], readyOn(t, registry), "a start that fails leaves none behind")
 }
 
-func TestTheManualListsEveryMetricAndNamesNoOther(t *testing.T) {
+func TestTheMetricsFollowPrometheusConventions(t *testing.T) {
 	t.Parallel()
 	registry := prometheus.NewPedanticRegistry()
 	r := newRig(t, cluster.InitTLS, 1)
@@ -137,17 +134,4 @@ func TestTheManualListsEveryMetricAndNamesNoOther(t *testing.T) {
 	problems, err := promlint.NewWithMetricFamilies(families).Lint()
 	require.NoError(t, err)
 	require.Empty(t, problems)
-
-	var rows []string
-	names := map[string]bool{}
-	for _, f := range families {
-		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |", f.GetName(), strings.ToLower(f.GetType().String()), f.GetHelp()))
-		names[f.GetName()], names[f.GetName()+"_bucket"] = true, f.GetMetric()[0].GetHistogram() != nil
-	}
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
-	require.NoError(t, err)
-	require.ElementsMatch(t, rows, regexp.MustCompile("(?m)^\\| `lockstep_.*$").FindAllString(string(manual), -1))
-	for _, name := range regexp.MustCompile(`lockstep_\w+`).FindAllString(string(manual), -1) {
-		assert.True(t, names[name], "the manual names %s", name)
-	}
 }

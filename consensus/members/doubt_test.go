@@ -102,3 +102,18 @@ func TestAHistoryOverrulesOnlyWhatALaterTermHasReplaced(t *testing.T) {
 	assert.False(t, h.Add(Point{6, 150}), "it is older than all that are kept")
 	assert.Equal(t, Point{10, 300}, h[keptTerms-1])
 }
+
+func TestAVoteInDoubtIsHeldUntilTheElectionIsSafe(t *testing.T) {
+	var e Elections
+	m := FoundedBy(three)
+	doubtful, sure := Vote{From: 2, Term: 5, PreVote: true, InDoubt: true}, Vote{From: 3, Term: 5, PreVote: true}
+	assert.Empty(t, e.Count(doubtful, m, true))
+	assert.Empty(t, e.Count(Vote{From: 3, Term: 5}, m, true), "a vote does not add to the pre-votes")
+	e.AskedForPreVote(2)
+	assert.Empty(t, e.Count(sure, m, true), "member 2 has yet to answer again")
+	assert.Equal(t, []Vote{sure, doubtful}, e.Count(doubtful, m, true))
+
+	var other Elections
+	assert.Empty(t, other.Count(doubtful, m, false))
+	assert.Equal(t, []Vote{doubtful, sure}, other.Count(sure, m, false))
+}

@@ -3,11 +3,15 @@ package engine
 import (
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/lni/dragonboat/v4/statemachine"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -23,4 +27,21 @@ func TestADroppedSnapshotIsAWarningOnlyIfTheDiskFailed(t *testing.T) {
 
 	raftLogger{}.Errorf("%s: %v", "save", abortive(io.ErrShortWrite))
 	require.Contains(t, lines.String(), `level=WARN msg="save: short write"`)
+}
+
+func TestLinkingDragonboatLeavesTheStandardLoggerAlone(t *testing.T) {
+	assert.IsType(t, os.Stderr, log.Writer())
+	assert.Equal(t, log.LstdFlags, log.Flags())
+}
+
+func TestDragonboatsLinesGoToTheNodesLoggerAndAnElectionIsNoWarning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lines strings.Builder
+		r := newRig(t, 1, 1, 2, 3)
+		r.config.Logger = slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		r.start().lead()
+		r.stop()
+		assert.Contains(t, lines.String(), "component=dragonboat/raft")
+		assert.NotContains(t, lines.String(), "level=WARN")
+	})
 }

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lni/dragonboat/v4/config"
+	"github.com/lni/dragonboat/v4/raftio"
+	pb "github.com/lni/dragonboat/v4/raftpb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// An error from the transport would open dragonboat's circuit breaker for 250 ms at least.
+func TestAPeerIsReachedAsSoonAsItIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1, 1, 2, 3).start().lead()
+		for range 5 {
+			r.roster.SetAddress(3, members.Address{Peer: "nowhere"})
+			r.keepLead(2 * heartbeat)
+			r.sent(3, pb.Heartbeat)
+			r.roster.SetAddress(3, members.Address{Peer: r.addresses[3]})
+			r.keepLead(2 * heartbeat)
+			require.NotEmpty(t, r.sent(3, pb.Heartbeat))
+		}
+	})
+}
+
+// Dragonboat stores each member's address, and panics if a member turns up at another.
+func TestRaftNeverLearnsAnAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1, 1, 2, 3).start().lead()
+		r.stop()
+		r.reserve(1)
+		r.reserve(2)
+		r.start().lead()
+		r.commit("after the move")
+		assert.Equal(t, []string{"after the move"}, r.observer.entries())
+	})
+}
+
+// warnings gets a value for each line logged.
+type warnings chan string
+
+func (w warnings) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
+}
+
+// Most of these, if they reached dragonboat, would panic the process or stop the node.
+func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	c, o, refused := storageInMemory(t), newOnlooker(), make(warnings, 100)
+	roster := members.NewRoster(map[ids.Member]members.Address{1: {Peer: listener.Addr().String()}, 2: {Peer: "nowhere"}})
+	c.Transport = transport.New(transport.Config{
+		Member: 1, Roster: roster, Listener: listener,
+		Dial:   func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed },
+		Logger: slog.New(slog.NewTextHandler(refused, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	})
+	e, err := Start(c, o)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, e.Close()) }()
+	e.Serve()
+	peer := transport.New(transport.Config{
+		Member: 2, Roster: roster, Logger: c.Logger,
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		},
+	})
+	defer peer.Close()
+	deployment := new(config.NodeHostConfig).GetDeploymentID()
+
+	send := func(change func(*pb.Message, *pb.Entry)) {
+		m := pb.Message{Type: pb.Replicate, From: 2, To: 1, ShardID: shard, Term: 2, LogIndex: 2, LogTerm: 1, Commit: 3, Entries: []pb.Entry{
+			{Index: 3, Term: 2, Type: pb.EncodedEntry, Key: 1, ClientID: 1, Cmd: []byte("\x00entry")},
+		}}
+		change(&m, &m.Entries[0])
+		link, err := peer.GetConnection(t.Context(), "1")
+		require.NoError(t, err)
+		defer link.Close()
+		require.NoError(t, link.SendMessageBatch(pb.MessageBatch{DeploymentId: deployment, BinVer: raftio.TransportBinVersion, Requests: []pb.Message{m}}))
+	}
+	requireRefusal := func(name string) {
+		select {
+		case line := <-refused:
+			require.Contains(t, line, "bad frame", name)
+		case err := <-o.failures:
+			t.Fatalf("%s stopped the node: %v", name, err)
+		case <-time.After(time.Minute):
+			t.Fatalf("%s was not refused", name)
+		}
+	}
+	for name, change := range map[string]func(*pb.Message, *pb.Entry){
+		"an unknown type":         func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = 99, nil },
+		"a local type":            func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = pb.Election, nil },
+		"a snapshot with no file": func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = pb.InstallSnapshot, nil },
+		"another group":           func(m *pb.Message, _ *pb.Entry) { m.ShardID++ },
+		"another sender":          func(m *pb.Message, _ *pb.Entry) { m.From = 1 },
+		"no receiver":             func(m *pb.Message, _ *pb.Entry) { m.To = 0 },
+		"no term":                 func(m *pb.Message, _ *pb.Entry) { m.Type, m.Term, m.Entries = pb.RequestPreVote, 0, nil },
+		"a proposal with a term":  func(m *pb.Message, _ *pb.Entry) { m.Type = pb.Propose },
+		"a transfer to nobody":    func(m *pb.Message, _ *pb.Entry) { m.Type, m.Term, m.Entries = pb.LeaderTransfer, 0, nil },
+		"a gap":                   func(_ *pb.Message, e *pb.Entry) { e.Index = 9 },
+		"an entry of no term":     func(_ *pb.Message, e *pb.Entry) { e.Term = 0 },
+		"an unknown entry":        func(_ *pb.Message, e *pb.Entry) { e.Type = 9 },
+		"an unknown encoding":     func(_ *pb.Message, e *pb.Entry) { e.Cmd[0] = 0xF0 },
+		"an empty command":        func(_ *pb.Message, e *pb.Entry) { e.Cmd = nil },
+		"an entry of no client":   func(_ *pb.Message, e *pb.Entry) { e.ClientID = 0 },
+		"an entry with no key":    func(_ *pb.Message, e *pb.Entry) { e.Key = 0 },
+		"a garbled change":        func(_ *pb.Message, e *pb.Entry) { e.Type = pb.ConfigChangeEntry },
+	} {
+		send(change)
+		requireRefusal(name)
+	}
+	for name, change := range map[string]func(*pb.Chunk){
+		"a path upwards":      func(c *pb.Chunk) { c.Filepath = ".." },
+		"an attached file":    func(c *pb.Chunk) { c.HasFileInfo = true },
+		"another group":       func(c *pb.Chunk) { c.ShardID++ },
+		"another receiver":    func(c *pb.Chunk) { c.ReplicaID++ },
+		"endless chunks":      func(c *pb.Chunk) { c.ChunkCount, c.FileChunkCount = 1<<60, 1<<60 },
+		"a file's later part": func(c *pb.Chunk) { c.FileChunkId = 1 },
+		"a short first chunk": func(c *pb.Chunk) { c.ChunkSize, c.Data = 0, nil },
+	} {
+		chunk := pb.Chunk{
+			DeploymentId: deployment, BinVer: raftio.TransportBinVersion, ShardID: shard, From: 2, ReplicaID: 1, Index: 7, Term: 2,
+			Filepath: "snapshot-0000000000000007.gbsnap", ChunkCount: 1, FileChunkCount: 1, ChunkSize: 2048, FileSize: 2048, Data: make([]byte, 2048),
+		}
+		change(&chunk)
+		link, err := peer.GetSnapshotConnection(t.Context(), "1")
+		require.NoError(t, err)
+		require.NoError(t, link.SendChunk(chunk))
+		requireRefusal(name)
+		link.Close()
+	}
+
+	send(func(*pb.Message, *pb.Entry) {})
+	require.Eventually(t, func() bool { return c.Log.CommitPosition() == 3 }, time.Minute, time.Millisecond, "the unchanged message is taken")
+}

@@ -24,7 +24,7 @@ const scriptTimeout = 8 * time.Minute
 
 func TestShell(t *testing.T) {
 	bin := t.TempDir()
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-o", bin, "../cmd/lockstep", "../examples/exchange", "../bench").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/lockstep", "../examples/exchange", "../bench").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
 	t.Run("commands.md lists every command", func(t *testing.T) {

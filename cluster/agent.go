@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -15,12 +16,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-const (
-	// leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
-	leastHookWait = 5 * time.Second
-	// imageStallTimeouts is how many of those timeouts it waits for an image, as a running node would.
-	imageStallTimeouts = 10
-)
+// leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
+const leastHookWait = 5 * time.Second
 
 // startAgent runs the service on a goroutine of its own. That goroutine may outlive the node, so all that it can write
 // to must refuse it from then on: the store, the streams and the votes do once they are closed, and images pass the gate.
@@ -64,7 +61,7 @@ func (n *Node) awaitAgent(cause error) error {
 	defer n.imageGate.Close()
 	limit := max(n.config.StallTimeout, leastHookWait)
 	ended := n.agentEndsWithin(limit)
-	if longer := imageStallTimeouts * n.config.StallTimeout; !ended && longer > limit && n.imageGate.Busy() {
+	if longer := core.Patience(n.config.StallTimeout, true); !ended && longer > limit && n.imageGate.Busy() {
 		ended, limit = n.agentEndsWithin(longer-limit), longer
 	}
 	if !ended {

@@ -73,7 +73,7 @@ func TestABackupTakenUnderLoadRestoresToAnIdenticalImage(t *testing.T) {
 
 // opensImageForBackup tells that from the copies that Raft and the other members take.
 func opensImageForBackup(op errorfs.Op) bool {
-	return op.Kind == errorfs.OpOpen && filepath.Ext(op.Path) == ".image" && bytes.Contains(debug.Stack(), []byte("serveBackup"))
+	return op.Kind == errorfs.OpOpen && filepath.Ext(op.Path) == ".image" && bytes.Contains(debug.Stack(), []byte("(*Backups).serve"))
 }
 
 func TestTheLogIsNotTrimmedUnderABackup(t *testing.T) {

@@ -120,7 +120,7 @@ func TestCloseGivesASnapshotLongerThanOtherHooks(t *testing.T) {
 	dir := t.TempDir()
 	node, s := startPaused(t, Config{Dir: dir, StallTimeout: leastHookWait}, requestSnapshot)
 	go func() {
-		<-node.module.Done()
+		<-node.path.ctx.Done()
 		time.AfterFunc(leastHookWait+time.Second, s.release)
 	}()
 	require.NoError(t, node.Close())

@@ -131,6 +131,6 @@ func (n *Node) startDiscovery(keys *pki.Keys, own members.Address) (err error) {
 
 // View is the newest that this node has heard of, or else the one on its disk. It must not be changed.
 func (n *Node) View() client.View {
-	view, _ := n.module.View()
+	view, _ := n.gossip.View()
 	return view
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/internal/join"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor"
-	"github.com/lockstep-rsm/lockstep/consensus"
+	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -39,7 +40,8 @@ type Node struct {
 	log      *log.Log
 	images   *snapshot.Store
 	streams  *streamstore.Store
-	module   *consensus.Module
+	path     *messagePath
+	features features
 	versions ids.AppVersions
 	roster   *members.Roster
 	gossip   *gossip.Keeper
@@ -98,11 +100,11 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 	}
 	go n.supervise()
 	select {
-	case <-n.module.Started():
+	case <-n.path.module.Started():
 		n.monitor.NoteStarted()
 		return n, nil
 	case <-n.done:
-		return nil, cmp.Or(n.err, consensus.ErrStopped)
+		return nil, cmp.Or(n.err, core.ErrStopped)
 	case <-ctx.Done():
 		return nil, errors.Join(ctx.Err(), n.Close())
 	}
@@ -173,7 +175,7 @@ func (n *Node) openFiles() (err error) {
 
 // snapshotFS is for files that must give way to the log when space is short.
 func (n *Node) snapshotFS() vfs.FS {
-	return disk.Reserving(n.env.FS, consensus.SnapshotReserve(n.config.MinFreeBytes))
+	return disk.Reserving(n.env.FS, housekeeping.SnapshotReserve(n.config.MinFreeBytes))
 }
 
 func (n *Node) evidence() datadir.Evidence {
@@ -190,7 +192,7 @@ func (n *Node) supervise() {
 		select {
 		case <-agentDone:
 			agentDone, running = nil, n.agentErr == nil
-		case <-n.module.Done():
+		case <-n.path.ctx.Done():
 			running = false
 		case <-n.stop:
 			running = false
@@ -199,14 +201,14 @@ func (n *Node) supervise() {
 		}
 	}
 	n.monitor.Withdraw()
-	n.err = n.evidence().SaveFinding(n.module.Close())
+	n.err = n.evidence().SaveFinding(n.path.close())
 	n.err = n.awaitAgent(n.err)
 	if errors.Is(n.err, ErrReplayDiffers) {
-		n.err = errors.Join(n.err, n.module.WithdrawImages())
+		n.err = errors.Join(n.err, n.path.probation.WithdrawImages(n.log.Marker().Index))
 	}
 	n.err = n.closeFiles(n.err)
 	select {
-	case <-n.module.Started():
+	case <-n.path.module.Started():
 		if n.err != nil {
 			n.config.Logger.Error("the node has stopped", "error", n.err)
 		}
@@ -261,12 +263,12 @@ func (n *Node) ClientConfig() client.Config {
 
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must
 // never reach the service's state.
-func (n *Node) Status() client.MemberStatus { return n.module.Status() }
+func (n *Node) Status() client.MemberStatus { return n.features.status.Status() }
 
 // Voters lists the members that vote, as far as this node knows. See client.Members for the leader's word.
 func (n *Node) Voters() []MemberID { return n.roster.Voters() }
 
 // WaitApplied returns once this node's service has applied the log up to a position.
 func (n *Node) WaitApplied(ctx context.Context, position client.Position) error {
-	return n.module.WaitApplied(ctx, position)
+	return n.path.module.Parts().Observed.Await(ctx, func(o *core.Observation) bool { return o.Progress.Applied >= position })
 }

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/consensus"
-	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 )
 
 // Streams says how one node keeps and serves what the service publishes. Members may differ in it.
@@ -39,8 +37,4 @@ func (s Streams) validate() error {
 		within("streams.max_bytes", s.MaxBytes, 1<<10, math.MaxInt64),
 		within("streams.max_readers", s.MaxReaders, 1, math.MaxInt32),
 	)
-}
-
-func (s Streams) forModule(store *streamstore.Store) consensus.StreamsConfig {
-	return consensus.StreamsConfig{Store: store, MaxReaders: s.MaxReaders, MaxAge: s.MaxAge, MaxBytes: s.MaxBytes, Archive: s.Archive}
 }

@@ -5,62 +5,106 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// connection is a client's connection to the leader. It belongs to one term, and closes with it.
+// lastWriteTime is how long a client has to take what is left, once its connection is to end.
+const lastWriteTime = time.Second
+
+// connection is a client's socket to the leader, and what its reader, its writer and the core tell each other.
 type connection struct {
-	conn       net.Conn
-	leadership *leadership
-	connect    batch.Connect
-	seen       wire.Seen
-	// heard reports whether any bytes have come since it was last called.
-	heard func() bool
+	conn   net.Conn
+	frames *wire.Reader
+	// state and successor are under Module.mu.
+	state     *core.Connection
+	successor ids.Member
+	// messageBytes counts those that the reader has read.
+	messageBytes uint64
 
-	// Under Module.mu. The session is nil until the connect has been applied.
-	session *session
-	source  source
-	// arrived counts the bytes of messages read.
-	arrived uint64
+	// The core tells the writer these.
+	answers   chan answer
+	wake      chan struct{}
+	limits    atomic.Pointer[batch.Limits]
+	sequenced atomic.Uint64
+	finishing atomic.Bool
 
-	// These pass from the module and the reader to the writer.
-	answers     chan answer
-	wake        chan struct{}
-	replyCredit atomic.Uint64
-	finishing   atomic.Bool
+	// The core tells the reader these. loans gets a signal when a loan is granted, and when the connection is ended.
+	maxMessage atomic.Int64
+	loans      chan struct{}
+	ended      atomic.Bool
+
+	// replyCredit is what the client has granted, and messageCredit what the writer has, which the reader enforces.
+	replyCredit, messageCredit atomic.Uint64
 	// starved is set by the writer while it may have replies and no credit.
 	starved atomic.Bool
-	// granted is the credit that the writer has given, which the reader enforces.
-	granted atomic.Uint64
 	// torn is set by the writer if it may have left a frame unfinished.
 	torn atomic.Bool
-	// maxMessage is the highest limit that the client may have been told of, which the reader enforces.
-	maxMessage atomic.Int64
 }
 
-// answer is one or the other.
+// answer is to a client's connect: a refusal, or else a greeting and the session's outbox.
 type answer struct {
-	connected *wire.Connected
-	refused   wire.Refused
+	refusal  *core.Refusal
+	greeting *wire.Connected
+	outbox   *outbox.Outbox
 }
 
-// answer is called once at most.
-func (c *connection) answer(a answer) { c.answers <- a }
+func newConnection(conn net.Conn, frames *wire.Reader) *connection {
+	return &connection{conn: conn, frames: frames, answers: make(chan answer, 1), wake: make(chan struct{}, 1), loans: make(chan struct{}, 1)}
+}
 
-func (c *connection) refuse(r wire.Refused) { c.answer(answer{refused: r}) }
+// notify is called under Module.mu, in the order of the core's notices.
+func (c *connection) notify(kind core.NoticeKind) {
+	switch kind {
+	case core.Sequenced:
+		c.sequenced.Store(c.state.SequencedBytes())
+	case core.Accepted:
+		c.takeLimits()
+		// Here and not in the writer, or the writer of a connection that this one has replaced could attach last.
+		c.state.Outbox().Attach(c.wake)
+		c.answers <- answer{greeting: c.state.Greeting, outbox: c.state.Outbox()}
+	case core.Refused:
+		c.answers <- answer{refusal: c.state.Refusal}
+	case core.LimitsChanged:
+		c.takeLimits()
+		signal(c.wake)
+	case core.LoanGranted:
+		signal(c.loans)
+	case core.Finished:
+		_ = c.conn.SetDeadline(time.Now().Add(lastWriteTime))
+		c.finishing.Store(true)
+		signal(c.wake)
+	case core.Redirected:
+		// The writer may finish its frame, so that the redirect can follow it.
+		c.successor = c.state.Successor
+		c.stopReader()
+	case core.Aborted:
+		c.abort()
+	}
+}
 
-// abort makes the reader and the writer return. Unlike Close, a deadline never waits for them.
-func (c *connection) abort() { _ = c.conn.SetDeadline(time.Unix(1, 0)) }
+// takeLimits raises the reader's limit before the writer can tell the client of it.
+func (c *connection) takeLimits() {
+	c.maxMessage.Store(c.state.MaxMessageBytes)
+	c.limits.Store(c.state.Limits)
+}
 
-// stopReading is abort, except that the writer may finish its frame, so that another can follow.
-func (c *connection) stopReading() { _ = c.conn.SetReadDeadline(time.Unix(1, 0)) }
+// longAgo is a deadline that ends a read or a write at once. Unlike Close, setting it never waits for them.
+var longAgo = time.Unix(1, 0)
 
-// finish has the writer send what it can, and then end the connection.
-func (c *connection) finish() {
-	_ = c.conn.SetDeadline(time.Now().Add(sayTimeout))
-	c.finishing.Store(true)
-	signal(c.wake)
+func (c *connection) stopReader() {
+	_ = c.conn.SetReadDeadline(longAgo)
+	c.ended.Store(true)
+	signal(c.loans)
+}
+
+// abort makes the reader and the writer return.
+func (c *connection) abort() {
+	_ = c.conn.SetWriteDeadline(longAgo)
+	c.stopReader()
 }
 
 // grantReplies wakes the writer only if it waits for credit, since nearly every frame brings some.

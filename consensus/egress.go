@@ -1,7 +1,11 @@
 package consensus
 
 import (
+	"sync/atomic"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
 
 	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -12,6 +16,13 @@ import (
 // that does not read blocks this goroutine and nothing else.
 type egress struct {
 	*connection
+	// firstReply is the one that the client has asked to start from.
+	firstReply uint64
+	window     *atomic.Uint64
+	addresses  func() []string
+
+	// outbox is nil until the connection is accepted.
+	outbox *outbox.Outbox
 	// maxMessageBytes and ackBytes are what the client was last told.
 	maxMessageBytes, ackBytes int
 
@@ -27,40 +38,46 @@ type egress struct {
 func (e *egress) run(keepalive time.Duration, stop <-chan struct{}) {
 	ticker := time.NewTicker(keepalive)
 	defer ticker.Stop()
-	attached := false
 	for ok := true; ok; {
 		select {
 		case <-stop:
 			return
 		case a := <-e.answers:
-			if a.connected == nil {
-				e.write(new(wire.Encoder).Refused(a.refused))
+			if a.refusal != nil {
+				e.write(new(wire.Encoder).Refused(wire.Refused(*a.refusal)))
 				return
 			}
-			attached, ok = true, e.attach(a.connected)
+			ok = e.greet(*a.greeting, a.outbox)
 		case <-e.wake:
 		case <-ticker.C:
-			if e.quiet = !e.quiet; !e.quiet {
-				encoder := wire.BorrowEncoder()
-				ok = e.write(encoder.Egress(e.told))
-				encoder.Return()
-			}
+			ok = e.keepAlive()
 		}
-		if attached && ok {
+		if ok && e.outbox != nil {
 			finishing := e.finishing.Load()
 			ok = e.drain() && !finishing
 		}
 	}
 }
 
-func (e *egress) attach(connected *wire.Connected) bool {
-	box := e.source.outbox
-	box.Attach(e.wake)
-	e.cursor = box.Lock().Replies.After(max(e.connect.FirstReply, 1) - 1)
+func (e *egress) greet(greeting wire.Connected, box *outbox.Outbox) bool {
+	e.outbox = box
+	e.cursor = box.Lock().Replies.After(max(e.firstReply, 1) - 1)
 	box.Unlock()
-	connected.FirstReply = e.cursor.Number + 1
-	e.maxMessageBytes, e.ackBytes = connected.MaxMessageBytes, connected.AckBytes
-	return e.write(new(wire.Encoder).Connected(*connected))
+	greeting.FirstReply, greeting.Addresses = e.cursor.Number+1, e.addresses()
+	e.maxMessageBytes, e.ackBytes = greeting.MaxMessageBytes, greeting.AckBytes
+	return e.write(new(wire.Encoder).Connected(greeting))
+}
+
+// keepAlive is called at each tick, and writes at the second in a row that finds the connection quiet.
+func (e *egress) keepAlive() bool {
+	if !e.quiet {
+		e.quiet = true
+		return true
+	}
+	e.quiet = false
+	encoder := wire.BorrowEncoder()
+	defer encoder.Return()
+	return e.write(encoder.Egress(e.told))
 }
 
 func (e *egress) write(frame []byte) bool {
@@ -75,7 +92,8 @@ func (e *egress) drain() bool {
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()
 	for frame := e.nextFrame(encoder); frame != nil; frame = e.nextFrame(encoder) {
-		if e.quiet = false; !e.write(frame) {
+		e.quiet = false
+		if !e.write(frame) {
 			return false
 		}
 	}
@@ -84,9 +102,8 @@ func (e *egress) drain() bool {
 
 // nextFrame returns nil if the client has been told all that it may be.
 func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
-	box := e.source.outbox
-	view := box.Lock()
-	defer box.Unlock()
+	view := e.outbox.Lock()
+	defer e.outbox.Unlock()
 	next := wire.Egress{Applied: view.Applied, LastReply: view.End.Number, Credit: e.told.Credit, Seen: view.Seen}
 	// A slow consumer's replies may be discarded, even after its close. It is then told to wait for none.
 	closed := wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply}
@@ -97,13 +114,13 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 		e.toldClosed = closed
 		return encoder.Closed(closed)
 	}
-	limits := e.leadership.limits()
-	if size, ack := int(limits.MaxMessageBytes), ackBytes(limits); size != e.maxMessageBytes || ack != e.ackBytes {
+	limits := e.limits.Load()
+	if size, ack := int(limits.MaxMessageBytes), core.AckBytes(limits); size != e.maxMessageBytes || ack != e.ackBytes {
 		e.maxMessageBytes, e.ackBytes, next.MaxMessageBytes, next.AckBytes = size, ack, size, ack
 	}
 	if int64(view.Replies.Size()) <= limits.OutboxSoftBytes {
-		next.Credit = max(next.Credit, e.source.sequenced.Load()+e.leadership.window.Load())
-		e.granted.Store(next.Credit)
+		next.Credit = max(next.Credit, e.sequenced.Load()+e.window.Load())
+		e.messageCredit.Store(next.Credit)
 	}
 	// Set before the credit is read, so that a grant either is seen here or wakes this goroutine.
 	e.starved.Store(true)

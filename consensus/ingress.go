@@ -1,136 +1,140 @@
 package consensus
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"net"
-	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// serveSession is a connection's reader. It always reads, unless it waits for an overdraft: a client is
-// held back by credit, so that its acks get through while its messages wait.
-func (m *Module) serveSession(conn net.Conn, frames *wire.Reader, first wire.Frame, who auth.Principal) error {
-	hello, err := first.Connect()
-	if err != nil {
-		return err
-	}
-	if err := m.checkCluster(ids.Cluster{Name: hello.Cluster.Name}); err != nil {
-		return err
-	}
-	m.awaitSuccession(m.ctx)
-	if hello.Session == 0 {
-		if err := m.checkRoom(conn); err != nil {
-			return err
-		}
-	}
-	c := &connection{conn: conn, heard: frames.Heard, answers: make(chan answer, 1), wake: make(chan struct{}, 1)}
-	if err := m.asLeader(func(l *leadership) { l.admit(c, hello, who) }); err != nil {
+// ServeSession runs a session's connection, whose client has been authorised, and returns why it has ended. After a
+// *core.NotLeader or a wire.ErrMalformed the caller may still write a last frame.
+//
+// It is the connection's reader. It always reads, unless it waits for a loan: a client is held back by
+// credit, so that its acks get through while its messages wait.
+func (m *Module) ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, principal string, admin bool) error {
+	c := newConnection(conn, frames)
+	if err := m.connect(c, hello, principal, admin); err != nil {
 		return err
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
 		defer c.abort()
-		(&egress{connection: c}).run(m.keepalive(), stop)
+		e := &egress{connection: c, firstReply: hello.FirstReply, window: &m.window, addresses: m.config.ClientAddresses}
+		e.run(core.Keepalive(m.config.Core.SessionTimeout), stop)
 	}()
+	var err error
 	for err == nil {
-		err = m.readWithinPool(c, frames, stopped)
+		err = m.readWithinCredit(c)
 	}
-	m.mu.Lock()
-	c.leadership.drop(c)
-	successor := c.leadership.successor
-	m.mu.Unlock()
-	// The writer may finish its frame, so that a refusal can follow it.
-	_ = conn.SetWriteDeadline(time.Now().Add(sayTimeout))
+	successor := m.drop(c)
+	// The writer may finish its frame, so that another can follow it.
+	_ = conn.SetWriteDeadline(time.Now().Add(lastWriteTime))
 	close(stop)
 	<-stopped
 	switch {
 	case c.torn.Load():
 		return net.ErrClosed
 	case successor != 0 && !errors.Is(err, wire.ErrMalformed):
-		return &redirection{address: m.roster.Address(successor).Client}
+		return &core.NotLeader{Leader: successor}
 	}
 	return err
 }
 
-func (l *leadership) admit(c *connection, hello wire.Connect, who auth.Principal) {
-	l.lastRequest++
-	c.leadership, c.seen = l, hello.Seen
-	c.connect = batch.Connect{
-		Request: l.lastRequest, Session: hello.Session, TokenHash: sha256.Sum256(hello.Token[:]),
-		Connection: hello.Connection, Received: hello.Received, Incarnation: hello.Cluster.Incarnation,
-		Principal: who.Name, Admin: who.Admin, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
-	}
-	l.connections[l.lastRequest] = c
-	l.sequencer.connects = append(l.sequencer.connects, c.connect)
+func (m *Module) connect(c *connection, hello wire.Connect, principal string, admin bool) (err error) {
+	m.step(func(state *core.Core) {
+		c.state, err = state.Connect(hello, principal, admin)
+		if err == nil {
+			m.connections[c.state] = c
+		}
+	})
+	return err
 }
 
-func (l *leadership) drop(c *connection) {
-	delete(l.connections, c.connect.Request)
-	c.source.abandon()
-	l.sequencer.overdraft.cancel(&c.source)
-	if c.session == nil {
-		l.sequencer.connects = slices.DeleteFunc(l.sequencer.connects, func(other batch.Connect) bool { return other == c.connect })
-	} else if c.session.connection == c {
-		c.session.connection = nil
-	}
+// drop returns the member that the client is to be sent to, if there is one.
+func (m *Module) drop(c *connection) (successor ids.Member) {
+	m.step(func(*core.Core) {
+		c.state.Drop()
+		delete(m.connections, c.state)
+		successor = c.successor
+	})
+	return successor
 }
 
-func (m *Module) readFrame(c *connection, frames *wire.Reader) error {
-	maxMessage := int(c.maxMessage.Load())
-	frame, err := frames.Next(wire.FrameBytes(maxMessage))
+// readWithinCredit is readFrame, with a loan if the frame goes far past the client's credit.
+func (m *Module) readWithinCredit(c *connection) error {
+	// The limit may be raised during the wait for a frame, so it is looked up after that.
+	if _, err := c.frames.Await(math.MaxInt, 0); err != nil {
+		return err
+	}
+	limit := wire.FrameBytes(int(c.maxMessage.Load()))
+	size, err := c.frames.Await(limit, 0)
 	if err != nil {
 		return err
 	}
-	var in wire.Ingress
-	if frame.Kind == schema.BodyIngress {
-		if in, err = frame.Ingress(maxMessage); err != nil {
-			return err
-		}
+	if c.messageBytes+uint64(size) <= max(c.messageCredit.Load(), c.messageBytes)+core.FreeOverdraft {
+		return m.readFrame(c)
 	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	l := c.leadership
-	switch {
-	case l != m.leadership || (c.session != nil && c.session.connection != c):
-		return net.ErrClosed
-	case c.session == nil:
-		err = frame.Unexpected()
-	case frame.Kind == schema.BodyIngress:
-		err = c.onIngress(in)
-	case frame.Kind == schema.BodyClose:
-		l.end(c.session, schema.EndingClient)
-	case frame.Kind == schema.BodyRelease:
-		l.end(c.session, schema.EndingReleased)
-	default:
-		err = frame.Unexpected()
+	if _, err := c.frames.Await(limit, core.FreeOverdraft); err != nil {
+		return err
 	}
-	m.propose(l)
+	m.step(func(*core.Core) {
+		c.state.Arrived(c.frames.Arrived())
+		err = c.state.Borrow(size)
+	})
+	if err != nil {
+		return err
+	}
+	if !c.ended.Load() {
+		<-c.loans
+	}
+	if c.ended.Load() {
+		return core.ErrConnectionEnded
+	}
+	err = m.readFrame(c)
+	m.step(func(*core.Core) { c.state.Settle() })
 	return err
 }
 
-func (c *connection) onIngress(in wire.Ingress) error {
-	if in.Messages.Count > 0 {
-		if next := c.source.messages.Last() + 1; in.Messages.First != next {
-			return fmt.Errorf("%w: a run starts at message %d, where %d is next", wire.ErrMalformed, in.Messages.First, next)
-		}
-		if c.arrived >= c.granted.Load() {
-			return fmt.Errorf("%w: a run was sent without credit", wire.ErrMalformed)
-		}
-		c.arrived += uint64(len(in.Messages.Bytes))
+// readFrame verifies a frame outside the lock, and gives it to the core.
+func (m *Module) readFrame(c *connection) error {
+	maxMessage := int(c.maxMessage.Load())
+	frame, err := c.frames.Next(wire.FrameBytes(maxMessage))
+	if err != nil {
+		return err
 	}
-	c.session.heard(in.Received)
-	c.source.messages.ShrinkTo(4 * int(c.leadership.window.Load()))
-	c.leadership.sequencer.offer(&c.source, in.Messages, in.Received)
-	c.grantReplies(in.Credit)
-	return nil
+	switch frame.Kind {
+	case schema.BodyIngress:
+		in, err := frame.Ingress(maxMessage)
+		if err != nil {
+			return err
+		}
+		return m.ingress(c, in)
+	case schema.BodyClose:
+		m.step(func(*core.Core) { err = c.state.End(schema.EndingClient) })
+	case schema.BodyRelease:
+		m.step(func(*core.Core) { err = c.state.End(schema.EndingReleased) })
+	default:
+		err = frame.Unexpected()
+	}
+	return err
+}
+
+func (m *Module) ingress(c *connection, in wire.Ingress) (err error) {
+	if in.Messages.Count > 0 && c.messageBytes >= c.messageCredit.Load() {
+		return fmt.Errorf("%w: a run was sent without credit", wire.ErrMalformed)
+	}
+	c.messageBytes += uint64(len(in.Messages.Bytes))
+	m.step(func(*core.Core) { err = c.state.Ingress(in) })
+	if err == nil {
+		c.grantReplies(in.Credit)
+	}
+	return err
 }

@@ -3,76 +3,73 @@ package consensus
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 )
 
-// sweepInterval is how often timeouts are judged.
-const sweepInterval = 50 * time.Millisecond
-
-func (m *Module) loop() {
-	sweeps := time.NewTicker(sweepInterval)
+// Run brings the core what comes from Raft, the agent and the clock, until the module's context ends.
+func (m *Module) Run() {
+	link := m.config.Link
+	defer close(link.Closed)
+	sweeps, alarm := time.NewTicker(core.SweepInterval), time.NewTimer(0)
 	defer sweeps.Stop()
-	alarm := time.NewTimer(0)
 	defer alarm.Stop()
-	for {
+	for m.ctx.Err() == nil {
 		var event control.Event
 		sweep := false
 		select {
 		case <-m.ctx.Done():
-			m.mu.Lock()
-			m.resign()
-			m.mu.Unlock()
-			return
-		case event = <-m.link.Events:
-		case <-m.link.Progressed:
-		case <-m.view.changed:
+		case event = <-link.Events:
+		case <-link.Progressed:
+		case <-m.config.View.changed:
 		case <-alarm.C:
 		case <-sweeps.C:
 			sweep = true
-			m.meters.swept()
 		}
-		if wait, ok := m.step(event, sweep); ok && wait < sweepInterval {
+		if wait, due := m.wake(event, sweep); due && wait < core.SweepInterval {
 			alarm.Reset(wait)
 		}
 	}
+	m.wake(nil, false) // the core ends its connections
 }
 
-// step handles one wake-up, and returns how long it is until the service's next timer.
-//
-// Timeouts count sweeps instead of reading a clock. A process that was frozen misses its sweeps, and
-// so does not wake up to find that every session has expired.
-func (m *Module) step(event control.Event, sweep bool) (time.Duration, bool) {
+// wake handles one wake-up of the loop, and returns how long it is until the service's next timer.
+func (m *Module) wake(event control.Event, sweep bool) (time.Duration, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	state := m.view.get()
-	m.followLeader(state)
-	m.agent.progress = m.link.Progress()
-	if event != nil {
-		m.onEvent(event, state)
-	}
-	m.joinAgent(state)
-	if m.diverged() {
-		m.stopAfterDivergence(sweep)
-	} else if sweep {
-		m.watchAgent()
-		m.watchConfirmation()
-	}
-	m.flushCommands()
+	m.stepLocked(func(c *core.Core) {
+		if event != nil {
+			c.Event(event)
+		}
+		if sweep {
+			m.sweep(c)
+		}
+	})
+	m.endWaits()
+	return m.core.UntilTimer()
+}
 
-	l := m.leadership
-	if l == nil {
-		return 0, false
+func (m *Module) sweep(c *core.Core) {
+	observed := c.Observed()
+	m.sweptAt.Store(int64(observed.Now))
+	for state, conn := range m.connections {
+		state.Arrived(conn.frames.Arrived())
 	}
-	if sweep {
-		l.sequencer.applied(m.agent.progress)
-		m.retryBatches(l)
-		m.judgeSessions(l)
-		m.checkImages(l)
-		m.recordIfIdle(l)
-		m.snapshotIfDue(l)
-		l.sequencer.held = m.waitsForTaker(l) || m.lowOnSpace.Load()
+	c.Sweep(core.Sample{Work: m.Work(observed.Progress), HasPeers: m.config.Raft.HasPeers()})
+}
+
+// Work is a number that changes whenever the agent gets anything done, even within an entry or an image.
+func (m *Module) Work(p control.Progress) uint64 {
+	work := uint64(p.Applied) + m.config.Link.Pulse.Load()
+	if p.Imaging {
+		work += m.config.ImageBytesWritten()
 	}
-	m.propose(l)
-	now, _ := m.time.now(0) // until it is known, the term has not started
-	return l.sequencer.untilTick(now)
+	return work
+}
+
+// Live is false once the module stops, and while its loop is stuck. It does not take the lock. A hung
+// service leaves a node live: a restart would most likely hang at the same entry.
+func (m *Module) Live() bool {
+	silent := time.Since(m.begun) - time.Duration(m.sweptAt.Load())
+	return m.ctx.Err() == nil && silent < max(m.config.Core.StallTimeout, core.CatchUpTime)
 }

@@ -4,7 +4,6 @@ import (
 	"io"
 	"math"
 	"runtime"
-	"slices"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -67,10 +66,9 @@ type ClusteredServiceAgent struct {
 	wantsSnapshot   bool
 	publishedConfig *liveconfig.State
 	// leading is whether this node led the term being applied. It decides only what the module is told.
-	leading       bool
-	terminateAt   LogPosition
-	terminated    bool
-	requestedAcks []LogPosition // sorted
+	leading     bool
+	terminateAt LogPosition
+	terminated  bool
 	// stored is the last entry whose events were in the stream store when the replica started.
 	stored LogPosition
 	// query has been taken from the link, and not yet answered.
@@ -120,7 +118,7 @@ func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
 	if work > 0 {
 		a.takeWantedSnapshot()
 		a.reportProgress(false)
-		a.ackReached()
+		a.terminateIfReached()
 	}
 	return work + a.pollQuery(), nil
 }
@@ -170,16 +168,7 @@ func (a *ClusteredServiceAgent) onJoinLog(join control.JoinLog) error {
 	return nil
 }
 
-func (a *ClusteredServiceAgent) onRequestAck(position LogPosition) {
-	i, _ := slices.BinarySearch(a.requestedAcks, position)
-	a.requestedAcks = slices.Insert(a.requestedAcks, i, position)
-}
-
-func (a *ClusteredServiceAgent) ackReached() {
-	if reached, _ := slices.BinarySearch(a.requestedAcks, a.applied()+1); reached > 0 {
-		a.requestedAcks = slices.Delete(a.requestedAcks, 0, reached)
-		a.proxy.ack(control.AckRequested, a.applied(), nil)
-	}
+func (a *ClusteredServiceAgent) terminateIfReached() {
 	if a.applied() >= a.terminateAt && !a.terminated {
 		a.terminated, a.joined = true, false
 		if a.replica != nil {

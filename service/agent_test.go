@@ -111,10 +111,8 @@ func TestEachServiceAck(t *testing.T) {
 	assert.Equal(t, []control.ServiceAck{{ID: 2, Position: 3, Kind: control.AckSnapshot}}, acks())
 	assert.Contains(t, r.images, LogPosition(3))
 
-	r.command(control.RequestAck{Position: 4})
-	assert.Empty(t, acks())
 	r.tick(200)
-	assert.Equal(t, []control.ServiceAck{{ID: 3, Position: 4, Kind: control.AckRequested}}, acks())
+	assert.Empty(t, acks())
 
 	snapshotErr = failure
 	r.command(control.TakeSnapshot{})
@@ -125,14 +123,14 @@ func TestEachServiceAck(t *testing.T) {
 
 	snapshotErr = nil
 	r.command(control.TakeSnapshot{})
-	assert.Equal(t, []control.ServiceAck{{ID: 5, Position: 4, Kind: control.AckSnapshot}}, acks())
+	assert.Equal(t, []control.ServiceAck{{ID: 4, Position: 4, Kind: control.AckSnapshot}}, acks())
 
 	r.calls()
 	r.command(control.TerminationPosition{Position: 5})
 	assert.Empty(t, acks())
 	r.append(connect("in time", 0, 1))
 	r.apply(connect("too late", 0, 1))
-	assert.Equal(t, []control.ServiceAck{{ID: 6, Position: 5, Kind: control.AckTermination}}, acks())
+	assert.Equal(t, []control.ServiceAck{{ID: 5, Position: 5, Kind: control.AckTermination}}, acks())
 	assert.Equal(t, []string{"open 1", "terminate"}, r.calls())
 }
 

@@ -35,8 +35,6 @@ func (s *serviceAdapter) Poll() (int, error) {
 		c.Save(s.agent.writeImage)
 	case control.TerminationPosition:
 		s.agent.terminateAt = min(s.agent.terminateAt, c.Position)
-	case control.RequestAck:
-		s.agent.onRequestAck(c.Position)
 	case control.Describe:
 		return 1, s.agent.replica.describe(c.Visit)
 	default:

@@ -28,10 +28,9 @@ const (
 	messageStream stream = iota + 1
 	snapshotStream
 	callStream
-	exchangeStream
 )
 
-func (s stream) isRafts() bool { return s != exchangeStream && s != callStream }
+func (s stream) isRafts() bool { return s != callStream }
 
 // hello opens a connection. The other end answers with one verdict, and after a welcome with its replica.
 type hello struct {

@@ -52,9 +52,6 @@ func (t *Transport) receive(stranger *accept.Stranger) error {
 	if peer.Stream == callStream {
 		return t.config.Calls.Serve(t.ctx, conn, peer.From)
 	}
-	if peer.Stream == exchangeStream {
-		return t.config.Answer(impatient{conn}, peer.From)
-	}
 	t.inbound.Add(1)
 	defer t.inbound.Add(-1)
 	frames := &frameReader{from: bufio.NewReaderSize(conn, readBuffer)}

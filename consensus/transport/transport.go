@@ -39,8 +39,6 @@ type Config struct {
 	// Keys is nil without TLS. MaxUnauthenticated bounds the listener's strangers.
 	Keys               *pki.Keys
 	MaxUnauthenticated int
-	// Answer handles a peer's Exchange, on a goroutine of its own.
-	Answer func(peer io.ReadWriter, from ids.Replica) error
 	// Calls answers the members' calls. Guests answers those of nodes that have not been vetted; see DialAsGuest.
 	Calls, Guests *peer.Server
 	// Vet, if set, has each connection to itself once the greeting has passed, and may refuse it.

@@ -39,7 +39,7 @@ const (
 
 var errMalformed = errors.New("a report of digests is malformed")
 
-// Append encodes the report.
+// Append encodes the report for the file that keeps it.
 func (r *Report) Append(b []byte) []byte {
 	header := [headerWords]uint64{
 		uint64(r.Votes.Last), uint64(r.Confirmed), uint64(r.Image.Position), r.Image.Digest, r.Round.Number, uint64(r.Round.From),
@@ -68,11 +68,22 @@ func (d *Decoder) Decode(from io.Reader) (Report, error) {
 	last, count := header[0], header[7]
 	r := Report{Votes: Digests{Last: ids.Position(last)}, Confirmed: ids.Position(header[1]), Image: Image{ids.Position(header[2]), header[3]}}
 	r.Round, r.Diverged = Round{Number: header[4], From: ids.Position(header[5])}, ids.Position(header[6])
-	if count > min(MaxDigests, last) || int64(last) < 0 || r.Confirmed > r.Votes.Last {
+	if count > MaxDigests {
 		return Report{}, errMalformed
 	}
-	r.Votes.Values, err = d.words(from, int(count))
-	return r, err
+	if r.Votes.Values, err = d.words(from, int(count)); err != nil {
+		return Report{}, err
+	}
+	return r, r.Validate()
+}
+
+// Validate refuses a report that no member would make.
+func (r *Report) Validate() error {
+	last := uint64(r.Votes.Last)
+	if uint64(len(r.Votes.Values)) > min(MaxDigests, last) || int64(last) < 0 || r.Confirmed > r.Votes.Last {
+		return errMalformed
+	}
+	return nil
 }
 
 func (d *Decoder) words(from io.Reader, count int) ([]uint64, error) {

@@ -30,9 +30,6 @@ type TakeSnapshot struct{}
 // TerminationPosition has the agent stop once it has applied Position.
 type TerminationPosition struct{ Position ids.Position }
 
-// RequestAck has the agent ack once it has applied Position.
-type RequestAck struct{ Position ids.Position }
-
 // KeepEvidence has the agent write an image that goes into no catalog.
 type KeepEvidence struct {
 	Save func(write func(io.Writer) error)
@@ -42,7 +39,6 @@ func (KeepEvidence) command()        {}
 func (JoinLog) command()             {}
 func (TakeSnapshot) command()        {}
 func (TerminationPosition) command() {}
-func (RequestAck) command()          {}
 
 // Event goes from the agent to the consensus module. One that a client may hear of waits until its entry is released.
 type Event interface{ event() }
@@ -56,7 +52,6 @@ const (
 	AckJoin
 	AckSnapshot
 	AckTermination
-	AckRequested
 )
 
 // ServiceAck says that the agent has done something. IDs count from 0 without gaps.

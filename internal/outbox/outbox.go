@@ -152,6 +152,13 @@ func (o *Outbox) Release(mark Mark) {
 	}
 }
 
+// Released is the latest mark that egress may act on.
+func (o *Outbox) Released() Mark {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.published.Mark
+}
+
 // Size is the size of the replies last published.
 func (o *Outbox) Size() int64 { return o.size.Load() }
 

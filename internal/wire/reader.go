@@ -25,11 +25,7 @@ type Reader struct {
 	own      [1 << 10]byte
 	borrowed *[]byte
 	arrived  atomic.Uint64
-	heard    atomic.Bool
 }
-
-// Heard reports whether any bytes have come since the last call, even a part of a frame. Any goroutine may call it.
-func (r *Reader) Heard() bool { return r.heard.Swap(false) }
 
 // Arrived counts the bytes that have come. Any goroutine may call it.
 func (r *Reader) Arrived() uint64 { return r.arrived.Load() }
@@ -75,7 +71,6 @@ func (r *Reader) fill(need int) error {
 		}
 		r.buf = r.buf[:len(r.buf)+n]
 		r.arrived.Add(uint64(n))
-		r.heard.Store(true)
 	}
 	return nil
 }

@@ -123,24 +123,32 @@ func (e *Encoder) Events(chunks []byte) []byte {
 	return e.finish(schema.BodyEvents, schema.EventsEnd(b))
 }
 
-// Events decodes the frame. It checks that the chunks hold the event after a number, if they hold any,
-// and leave no gap from there. It returns them and the number of their last event.
+// Events decodes the frame, and returns its chunks once they have passed CheckEvents.
 func (f Frame) Events(after uint64) (chunks []byte, last uint64, err error) {
 	var t schema.Events
 	t.Init(f.body.Bytes, f.body.Pos)
-	chunks, last = t.ChunksBytes(), after
+	if last, err = CheckEvents(t.ChunksBytes(), after); err != nil {
+		return nil, 0, err
+	}
+	return t.ChunksBytes(), last, nil
+}
+
+// CheckEvents checks that chunks hold the event after a number, if they hold any, and leave no gap from there. It
+// returns the number of their last event.
+func CheckEvents(chunks []byte, after uint64) (last uint64, err error) {
+	last = after
 	for rest := chunks; len(rest) > 0; {
 		var chunk []byte
 		if chunk, rest, err = stream.Cut(rest); err != nil {
-			return nil, 0, fmt.Errorf("%w: %w", ErrMalformed, err)
+			return 0, fmt.Errorf("%w: %w", ErrMalformed, err)
 		}
 		c := stream.Peek(chunk)
 		if c.Last() <= last || c.Events.First-1 > last || (last != after && c.Events.First-1 != last) {
-			return nil, 0, fmt.Errorf("%w: a chunk has events %d to %d, where %d is next", ErrMalformed, c.Events.First, c.Last(), last+1)
+			return 0, fmt.Errorf("%w: a chunk has events %d to %d, where %d is next", ErrMalformed, c.Events.First, c.Last(), last+1)
 		}
 		last = c.Last()
 	}
-	return chunks, last, nil
+	return last, nil
 }
 
 // Locate asks for the place before a stream's first event at or after a time.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
-	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
@@ -43,6 +42,19 @@ type Config struct {
 	Sites  []Site
 	Store  gossip.Store
 	Logger *slog.Logger
+}
+
+// Call is a request whose sender is known, and that has yet to be authorised.
+type Call struct {
+	wire.LocatorRequest
+	Principal auth.Principal
+	// Member is set, in place of Principal, for a node that has shown a member's certificate.
+	Member    ids.Member
+	Heartbeat time.Duration
+	// Authorize returns the error to give if the request is refused.
+	Authorize func(auth.Action) error
+	// Waiting keeps the client from giving up. Like Authorize, it may be called only on Serve's goroutine.
+	Waiting func()
 }
 
 // Locator is one node's. Any goroutine may use it.
@@ -100,7 +112,7 @@ func CheckHandlers(handlers map[string]locator.Handler) error {
 	return nil
 }
 
-// Run implements consensus.Locator.
+// Run asks the seeds and the other sites until the context ends.
 func (l *Locator) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	if l.config.Seeds != nil {
@@ -112,8 +124,8 @@ func (l *Locator) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Serve implements consensus.Locator.
-func (l *Locator) Serve(ctx context.Context, call consensus.LocatorCall) (any, error) {
+// Serve answers one request.
+func (l *Locator) Serve(ctx context.Context, call Call) (any, error) {
 	k, action := l.kinds[call.Kind], auth.Locate
 	if k == nil {
 		return nil, fmt.Errorf("the node has no handler for %.80q", call.Kind)

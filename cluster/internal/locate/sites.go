@@ -54,7 +54,7 @@ func (l *Locator) loadSites() error {
 	return err
 }
 
-// Sites implements consensus.Locator.
+// Sites is what the node has heard of each, for its status.
 func (l *Locator) Sites() []wire.SiteStatus {
 	l.sites.mu.Lock()
 	defer l.sites.mu.Unlock()

@@ -45,7 +45,7 @@ var phaseMarkers = []struct {
 	{"(*node).processSnapshot", install},
 	{"streamstore.(*Store).ingest", ingest},
 	{".prepareAfter", rollover},
-	{"(*housekeeper).trim", trim},
+	{"housekeeping.(*Images).trim", trim},
 	{".SaveRaftState", appending},
 	{"(*confirmer).", appending},
 	{"pebble/v2/record.", catalog},

@@ -1,0 +1,81 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/reads"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// readerPatience is how long a reader may leave its connection idle, or a frame untaken. It then connects again.
+const readerPatience = time.Minute
+
+// Replica is this member's copy of the state, as all that read it need it: queries, subscriptions, watches and backups.
+// Any member serves those.
+type Replica struct {
+	Link   *control.Link
+	Roster *members.Roster
+	Reads  *reads.Reader
+	// Confirmation and Diverged say whether its output can be trusted.
+	Confirmation core.Guarded[core.Confirmation]
+	Diverged     func() bool
+	// ReplayThrough is what was known to be confirmed at the start. No reader is served before the replay has been
+	// checked that far.
+	ReplayThrough ids.Position
+}
+
+// incarnation is the one that cursors and sessions carry, or 0 until the service has reached the present one.
+func (r *Replica) incarnation() ids.Incarnation { return r.Link.Progress().History.Incarnation }
+
+// lagging reports whether subscribers and watchers would do better on another member.
+func (r *Replica) lagging() bool { return core.Get(r.Reads.Lag, (*core.Lag).TooHigh) }
+
+// reading is a connection for queries, subscriptions or a watch. It holds nothing that another needs while it waits
+// for its client.
+type reading struct {
+	*client
+	replica *Replica
+	// incarnation is the one that the client was greeted with.
+	incarnation ids.Incarnation
+}
+
+// greet opens a connection for reading. The caller calls done when it has finished with that.
+func (r *Replica) greet(c *client) (_ *reading, done func() bool, err error) {
+	done = context.AfterFunc(c.ctx, func() { _ = c.conn.Close() })
+	conn := &reading{client: c, replica: r, incarnation: r.incarnation()}
+	if conn.incarnation == 0 || r.Link.Output.Released() < r.ReplayThrough {
+		return nil, done, busy("the node's service has yet to start, or to replay its log")
+	}
+	greeting := wire.Reading{Cluster: ids.Cluster{Name: c.cluster.Name, Incarnation: conn.incarnation}, Addresses: r.Roster.ClientAddresses()}
+	return conn, done, conn.write(new(wire.Encoder).Reading(greeting))
+}
+
+func (r *reading) write(frame []byte) error {
+	if r.replica.Diverged() {
+		return confirm.ErrDiverged
+	}
+	if err := r.conn.SetWriteDeadline(time.Now().Add(readerPatience)); err != nil {
+		return err
+	}
+	_, err := r.conn.Write(frame)
+	return err
+}
+
+func (r *reading) next(maxBytes int) (wire.Frame, error) {
+	if err := r.conn.SetReadDeadline(time.Now().Add(readerPatience)); err != nil {
+		return wire.Frame{}, err
+	}
+	return r.frames.Next(maxBytes)
+}
+
+func (r *reading) sendPlace(place wire.Place) error { return r.write(new(wire.Encoder).Place(place)) }
+
+// sendBehind sends the client to another member.
+func (r *reading) sendBehind() error { return r.sendPlace(wire.Place{Outcome: schema.OutcomeBehind}) }

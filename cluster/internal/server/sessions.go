@@ -1,0 +1,67 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net"
+
+	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// MessagePath is the consensus module, as sessions need it.
+type MessagePath interface {
+	ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, principal string, admin bool) error
+	Connections() (int, error)
+}
+
+// Sessions lets connections onto the message path.
+type Sessions struct {
+	Module MessagePath
+	Link   *control.Link
+	// Max is the limit on sessions until the log has given one.
+	Max int64
+	// AwaitExpectedLead returns at once unless this member is about to be elected.
+	AwaitExpectedLead func(context.Context)
+}
+
+func (s *Sessions) serve(c *client) error {
+	hello, err := c.first.Connect()
+	if err != nil {
+		return err
+	}
+	if err := c.checkCluster(ids.Cluster{Name: hello.Cluster.Name}); err != nil {
+		return err
+	}
+	s.AwaitExpectedLead(c.ctx)
+	if hello.Session == 0 {
+		if err := s.checkRoom(c.conn); err != nil {
+			return err
+		}
+	}
+	return s.Module.ServeSession(c.conn, c.frames, hello, c.who.Name, c.who.Admin)
+}
+
+// checkRoom refuses to open a session when connections run short. Opens wait during a suspension, and
+// must not take the last ones from the operator who would end it, or from sessions that come back.
+func (s *Sessions) checkRoom(conn net.Conn) error {
+	connections, err := s.Module.Connections()
+	switch {
+	case err != nil:
+		return err
+	case !accept.Affordable(conn, accept.NewSession):
+		return refusef(schema.RefusalTooManySessions, "the leader is short of file descriptors; raise its limit on open files")
+	case int64(connections) >= s.room()+spareConnections/2:
+		return refusef(schema.RefusalTooManySessions, "%d sessions are open or wait to be opened", connections)
+	}
+	return nil
+}
+
+// room is how many sessions may need a connection. Those from before a lower limit stay, and must be able to resume.
+func (s *Sessions) room() int64 {
+	config, _ := s.Link.Config()
+	return max(cmp.Or(config.Limits.MaxSessions, s.Max), int64(s.Link.Progress().Sessions))
+}

@@ -1,0 +1,133 @@
+package core
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/clock"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// emptyStorage has entries that take no room, and no image.
+type emptyStorage struct{ commit ids.Position }
+
+func (s *emptyStorage) CommitPosition() ids.Position          { return s.commit }
+func (*emptyStorage) LogBytes(_, _ ids.Position) int64        { return 0 }
+func (*emptyStorage) LastProposal(ids.Position) ids.Position  { return 0 }
+func (*emptyStorage) IsOverruled(ids.Term, ids.Position) bool { return false }
+func (*emptyStorage) AcceptedLoss() (ids.Term, ids.Position)  { return 0, 0 }
+func (*emptyStorage) NewestImage() (ids.Position, int64)      { return 0, 0 }
+func (*emptyStorage) ImageDigest(ids.Position) (uint64, bool) { return 0, false }
+
+// leader is the core of member 1 of three, which has just been elected in term 2. The test is its Raft, its agent
+// and its clock.
+type leader struct {
+	*Core
+	t *testing.T
+
+	storage emptyStorage
+	seen    Observation
+	work    uint64
+	// talking are the connections that bring a byte before each sweep.
+	talking []*Connection
+
+	proposed [][]byte
+	notices  map[*Connection][]NoticeKind
+	lines    []string
+	handOver bool
+}
+
+func newLeader(t *testing.T, sessions ...*outbox.Outbox) *leader {
+	l := &leader{t: t, notices: map[*Connection][]NoticeKind{}}
+	l.Core = New(Config{
+		Tally: confirm.Config{Self: 1}, Storage: &l.storage, Random: func() uint64 { return 1 }, Limits: testLimits,
+		ElectionTimeout: 300 * time.Millisecond, SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
+	})
+	l.SetMembers(map[ids.Replica]bool{1: true, 2: true, 3: true})
+	l.seen.Raft.SetLeader(2, 1)
+	l.Observe(l.seen)
+	l.Clock.Hear(2, clock.Reading{Wall: 1}, 0)
+	l.Clock.Steer(clock.Reading{Wall: 1}, 0)
+	l.step(nil)
+	l.seen.Progress = control.Progress{Term: 2, NextBatch: 1}
+	started := control.LeadershipStarted{Term: 2, Limits: testLimits}
+	for _, box := range sessions {
+		started.Sessions = append(started.Sessions, control.Session{Outbox: box, Epoch: 1})
+	}
+	l.step(started)
+	for _, s := range l.node.leadership.sessions {
+		s.grace = 0
+	}
+	require.Len(t, l.proposed, 1, "the term's first batch")
+	l.proposed, l.lines = nil, nil
+	return l
+}
+
+// step gives the core what the test has set, and an event if there is one.
+func (l *leader) step(event control.Event) {
+	l.Observe(l.seen)
+	if event != nil {
+		l.Event(event)
+	}
+	l.advance()
+}
+
+func (l *leader) advance() {
+	l.Advance()
+	out := l.Output()
+	for _, p := range out.Proposals {
+		l.proposed = append(l.proposed, slices.Clone(p.Entry))
+	}
+	for _, n := range out.Notices {
+		l.notices[n.Connection] = append(l.notices[n.Connection], n.Kind)
+	}
+	for _, line := range out.Lines {
+		l.lines = append(l.lines, line.Message)
+	}
+	l.handOver = l.handOver || out.HandOver
+	out.Reset()
+}
+
+func (l *leader) pass(d time.Duration) {
+	for range d / SweepInterval {
+		l.seen.Now += SweepInterval
+		l.Observe(l.seen)
+		for _, c := range l.talking {
+			c.Arrived(c.arrived + 1)
+		}
+		l.Sweep(Sample{Work: l.work + uint64(l.seen.Progress.Applied), HasPeers: true})
+		l.advance()
+	}
+}
+
+// endings applies what was proposed, and returns the session endings in it.
+func (l *leader) endings() (endings []schema.Ending) {
+	for _, entry := range l.proposed {
+		var b batch.Batch
+		require.NoError(l.t, b.Decode(entry))
+		for _, end := range b.Ends {
+			endings = append(endings, end.Ending)
+		}
+		l.seen.Progress = control.Progress{Term: 2, NextBatch: b.Number + 1}
+	}
+	l.proposed = nil
+	return endings
+}
+
+// connect gives a session a connection, without a batch for the connect.
+func (l *leader) connect(box *outbox.Outbox) *Connection {
+	c, err := l.Connect(wire.Connect{Connection: 1}, "", false)
+	require.NoError(l.t, err)
+	l.node.leadership.sequencer.connects = nil
+	l.step(control.SessionConnected{Term: 2, Request: c.connect.Request, Session: control.Session{Outbox: box, Epoch: 1}})
+	return c
+}

@@ -1,0 +1,48 @@
+package core
+
+import "github.com/lockstep-rsm/lockstep/internal/ids"
+
+// RaftState sums up what Raft has said since the node started. Only the latest matters.
+type RaftState struct {
+	Term ids.Term
+	// Leader is 0 if none is known.
+	Leader ids.Member
+	// Elections counts the terms in which this process has seen a leader.
+	Elections uint64
+	// firstLed and lastLed are the first and the latest of those terms.
+	firstLed, lastLed ids.Term
+
+	// BatchTerm and batchNumber name the batch that was committed last. It need not pass the fence; it only paces
+	// the sequencer.
+	BatchTerm   ids.Term
+	batchNumber uint64
+
+	// installs counts the times that the log was given a new start, the last of them at image.
+	installs uint64
+	image    ids.Position
+}
+
+// SetLeader takes a new term, or a new leader.
+func (s *RaftState) SetLeader(term ids.Term, leader ids.Member) {
+	s.Term, s.Leader = term, leader
+	if leader == 0 || term <= s.lastLed {
+		return
+	}
+	if s.firstLed == 0 {
+		s.firstLed = term
+	}
+	s.Elections, s.lastLed = s.Elections+1, term
+}
+
+// Commit takes the term and the number in a batch that has been committed.
+func (s *RaftState) Commit(term ids.Term, number uint64) {
+	if term >= s.BatchTerm {
+		s.BatchTerm, s.batchNumber = term, number
+	}
+}
+
+// Install says that the log goes on from an image: at the start, and whenever the leader has sent a snapshot.
+func (s *RaftState) Install(image ids.Position) {
+	s.installs++
+	s.image = image
+}

@@ -1,0 +1,150 @@
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/run"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
+)
+
+// Ingress credit: the budget is shared equally between the sessions, within these bounds.
+const (
+	windowBudget = 32 << 20
+	minWindow    = 16 << 10
+	maxWindow    = 1 << 20
+)
+
+// session is what the leader knows of a session beyond the replicated state. Its timeouts start
+// afresh with each term.
+type session struct {
+	control.Session
+	// connection is nil while the client is away.
+	connection *Connection
+	received   uint64
+	// silent is the time since the client was heard; unacking, since it acked while it had to.
+	silent, unacking time.Duration
+	// grace is added to the timeouts until the client has found this leader.
+	grace time.Duration
+	// resuming is set, during a sweep, if a connection waits for the service to apply its resume.
+	resuming bool
+	// ending is the most final that has been sequenced in this epoch.
+	ending schema.Ending
+}
+
+// session takes the agent's word on a session, and adds it if it is new.
+func (l *leadership) session(state control.Session) *session {
+	s := l.sessions[state.Outbox.Session]
+	if s == nil {
+		s = new(session)
+		l.sessions[state.Outbox.Session] = s
+		l.shareWindow()
+	}
+	if s.grace > 0 {
+		l.sinceReturn = 0
+	}
+	s.Session, s.ending, s.grace = state, schema.EndingNone, 0
+	return s
+}
+
+func (l *leadership) removeSession(id ids.Session) {
+	if s := l.sessions[id]; s != nil && s.connection != nil {
+		s.connection.notify(Finished)
+	}
+	delete(l.sessions, id)
+	l.shareWindow()
+}
+
+func (l *leadership) shareWindow() {
+	l.window = min(max(windowBudget/max(len(l.sessions), 1), minWindow), maxWindow)
+	l.node.out.Window = uint64(l.window)
+}
+
+// endSession sequences each ending once at most, however often a client asks.
+func (l *leadership) endSession(s *session, ending schema.Ending) {
+	if ending > s.ending {
+		s.ending = ending
+		l.sequencer.ends = append(l.sequencer.ends, batch.End{Session: s.Outbox.Session, Ending: ending, Epoch: s.Epoch})
+	}
+}
+
+func (s *session) heard(received uint64) {
+	s.silent = 0
+	if received > s.received {
+		s.received, s.unacking = received, 0
+	}
+}
+
+// onSessionConnected answers a connect that the agent has applied. Its connection may be gone by now.
+func (l *leadership) onSessionConnected(e control.SessionConnected) {
+	c, box := l.connections[e.Request], e.Session.Outbox
+	if c != nil {
+		if refusal := l.judgeConnect(c, e); refusal != nil {
+			c.refuse(refusal)
+			c = nil
+		}
+	}
+	if box == nil {
+		return
+	}
+	s := l.session(e.Session)
+	if s.connection != nil {
+		s.connection.notify(Aborted)
+	}
+	s.connection = c
+	if c == nil {
+		return
+	}
+	// Runs from earlier connections are void from this entry on, so Applied stands still until c sends.
+	applied := box.Released().Applied
+	s.heard(c.connect.Received)
+	c.session, c.MaxMessageBytes = s, s.MaxMessageBytes
+	c.setLimits(l.limits)
+	c.source.outbox, c.source.epoch, c.source.messages = box, s.Epoch, run.NewQueue(applied)
+	c.source.received, c.source.logged = c.connect.Received, c.connect.Received
+	config := &l.node.config
+	c.Greeting = &wire.Connected{
+		Cluster: ids.Cluster{Name: config.Cluster.Name, Incarnation: e.Incarnation}, Session: box.Session, Applied: applied,
+		MaxMessageBytes: int(l.limits.MaxMessageBytes), AckBytes: AckBytes(l.limits),
+		Keepalive: Keepalive(config.SessionTimeout), Heartbeat: s.heartbeat(config.SessionTimeout),
+	}
+	c.notify(Accepted)
+}
+
+// judgeConnect returns nil if the connection is to have its session.
+func (l *leadership) judgeConnect(c *Connection, e control.SessionConnected) *Refusal {
+	if e.Refusal != schema.RefusalOtherIncarnation && e.Refusal != schema.RefusalEarlierIncarnation {
+		if fork := l.findFork(c, e.Session.Outbox); fork != nil {
+			return fork
+		}
+	}
+	if e.Session.Outbox == nil {
+		return refusalOfConnect(e.Refusal, *l.limits)
+	}
+	return nil
+}
+
+// findFork holds what a client has been told against this history. The outbox is nil if it has no such session.
+func (l *leadership) findFork(c *Connection, box *outbox.Outbox) *Refusal {
+	config, seen := &l.node.config, c.seen
+	digest, known := l.tally.Digest(seen.Position)
+	switch {
+	case seen.Term == 0:
+	case config.Storage.IsOverruled(seen.Term, seen.Position):
+		return Forked(fmt.Sprintf("the entry at position %d is not the one of term %d", seen.Position, seen.Term))
+	case known && digest != seen.Digest && !config.Tally.Ignore:
+		return Forked(fmt.Sprintf("the output up to position %d is not what it was", seen.Position))
+	}
+	if box == nil || c.connect.Session == 0 {
+		return nil
+	}
+	if last := box.Released().End.Number; c.connect.FirstReply > last+1 {
+		return Forked(fmt.Sprintf("the client has had %d replies, and the session has had %d", c.connect.FirstReply-1, last))
+	}
+	return nil
+}

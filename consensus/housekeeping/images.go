@@ -1,0 +1,134 @@
+// Package housekeeping looks after a running node's files: it copies images between members and gives them to Raft,
+// trims the log and the streams, fetches missing events, and watches the disk. All of that waits for disks or peers,
+// so each part has a goroutine of its own.
+package housekeeping
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/log"
+	"github.com/lockstep-rsm/lockstep/snapshot"
+)
+
+const (
+	// KeptImages is how many a node keeps. Its log goes back to the oldest of them.
+	KeptImages   = 2
+	tidyInterval = 200 * time.Millisecond
+	// Raft's snapshot carries every entry after the image, so it is put off while the agent is this far
+	// behind, but not for ever, or a slow node would never trim its log.
+	maxTailBytes = 32 << 20
+	maxOfferWait = 30 * time.Second
+)
+
+// Raft is the engine's part in snapshots.
+type Raft interface {
+	OfferedImage() ids.Position
+	OfferNewestImage(ctx context.Context, compactThrough ids.Position)
+	Compacted() ids.Position
+}
+
+// Images fetches new images, gives them to Raft, and removes the images and the log that are no longer needed.
+type Images struct {
+	Store     *snapshot.Store
+	Log       *log.Log
+	Raft      Raft
+	Snapshots core.Guarded[core.Snapshots]
+	Progress  func() control.Progress
+	Copier    *Copier
+	Probation *Probation
+	// EndsProbation reports whether the node has caught up, or cannot spare the disk for its old files.
+	EndsProbation func() bool
+	// Wake is signalled when there may be work.
+	Wake <-chan struct{}
+
+	// pins is shared by all who need the files to stay.
+	pins sync.RWMutex
+	// waitingSince is since when Raft has lacked the newest image.
+	waitingSince time.Time
+	// An offer that fails is tried again after ever longer pauses.
+	nextOffer time.Time
+	// retakenAt is the agent's position when it was last asked to replace a lost image.
+	retakenAt ids.Position
+}
+
+// Run returns when the context ends, or with the error of a file that cannot be removed.
+func (k *Images) Run(ctx context.Context) error {
+	ticker := time.NewTicker(tidyInterval)
+	defer ticker.Stop()
+	k.waitingSince = time.Now()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		case <-k.Wake:
+		}
+		k.Copier.fetchWanted(ctx)
+		if k.Probation.keepsFiles(k.EndsProbation(), time.Now()) {
+			continue
+		}
+		k.offerNewest(ctx)
+		if err := k.trim(); err != nil {
+			return err
+		}
+	}
+}
+
+// Pin keeps every image and log entry until unpin is called, which may be called again.
+func (k *Images) Pin() (unpin func()) {
+	k.pins.RLock()
+	return sync.OnceFunc(k.pins.RUnlock)
+}
+
+// oldestKept is the position of the oldest image to keep. Until there are that many, it is the start of the log.
+func oldestKept(images []snapshot.Image) ids.Position {
+	if len(images) < KeptImages {
+		return 0
+	}
+	return images[KeptImages-1].Position
+}
+
+func (k *Images) offerNewest(ctx context.Context) {
+	newest, applied, commit := k.Store.Newest().Position, k.Progress().Applied, k.Log.CommitPosition()
+	if newest <= k.Raft.OfferedImage() || newest > commit {
+		k.waitingSince = time.Now()
+		return
+	}
+	waited := time.Since(k.waitingSince)
+	if (k.Log.Bytes(applied, commit) > maxTailBytes && waited < maxOfferWait) || time.Now().Before(k.nextOffer) {
+		return
+	}
+	k.Raft.OfferNewestImage(ctx, oldestKept(k.Store.List()))
+	if k.Raft.OfferedImage() < newest {
+		k.nextOffer = time.Now().Add(min(waited, maxOfferWait))
+	} else {
+		k.waitingSince = time.Now()
+	}
+	// Copying verifies an image, and drops it if it is damaged.
+	if k.Store.Newest().Position < newest && applied > k.retakenAt {
+		k.retakenAt = applied
+		k.Snapshots.Do((*core.Snapshots).TakeOwn)
+	}
+}
+
+func (k *Images) trim() error {
+	if !k.pins.TryLock() {
+		return nil
+	}
+	defer k.pins.Unlock()
+	images := k.Store.List()
+	for _, image := range images[min(len(images), KeptImages):] {
+		if core.Get(k.Snapshots, func(s *core.Snapshots) bool { return s.InUse(image.Position) }) {
+			continue
+		}
+		if err := k.Store.Remove(image); err != nil {
+			return err
+		}
+	}
+	return k.Log.Trim(min(oldestKept(images), k.Raft.Compacted(), k.Progress().Applied))
+}

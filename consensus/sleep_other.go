@@ -1,8 +1,0 @@
-//go:build !linux
-
-package consensus
-
-import "time"
-
-// timeAsleep is unknown, so a sleep looks like a step of the wall clock.
-func timeAsleep() time.Duration { return 0 }

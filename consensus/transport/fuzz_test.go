@@ -89,7 +89,8 @@ func FuzzChunk(f *testing.F) {
 		var chunk pb.Chunk
 		var err error
 		testkit.Bounded(t, 100*len(meta), func() {
-			if chunk, err = framed(t, meta, make([]byte, size)).readChunk(); err == nil {
+			chunk, err = framed(t, meta, make([]byte, size)).readChunk()
+			if err == nil {
 				err = checkChunk(&chunk, testPeer)
 			}
 		})

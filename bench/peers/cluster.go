@@ -123,12 +123,12 @@ func (c *Cluster) await(ctx context.Context, ch *child, word string) (string, er
 		case gone := <-c.exited:
 			return "", fmt.Errorf("%s ended (%s)\n%s", gone.name, gone.cmd.ProcessState, gone.output.String())
 		case <-ctx.Done():
-			return "", fmt.Errorf("waiting for %q from %s: %w%s", word, ch.name, context.Cause(ctx), c.complaints())
+			return "", fmt.Errorf("waiting for %q from %s: %w%s", word, ch.name, context.Cause(ctx), c.warnings())
 		}
 	}
 }
 
-func (c *Cluster) complaints() (all string) {
+func (c *Cluster) warnings() (all string) {
 	for _, ch := range c.children {
 		if text := ch.output.String(); text != "" {
 			all += "\n" + ch.name + ": " + text

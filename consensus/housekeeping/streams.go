@@ -59,7 +59,7 @@ type Streams struct {
 	Dial         peer.Dialer
 	Logger       *slog.Logger
 
-	complaints accept.Complaints
+	warnings accept.ThrottledLog
 }
 
 // Run returns when the context ends. A failure of the store is the store's to report.
@@ -67,7 +67,7 @@ func (s *Streams) Run(ctx context.Context) {
 	for dial.Pause(ctx, tidyInterval) {
 		s.fillHoles(ctx)
 		if err := s.trim(ctx); err != nil && s.Store.Err() == nil && ctx.Err() == nil {
-			s.complaints.Log(s.Logger, "the archive hook failed, so streams are not trimmed", "error", err)
+			s.warnings.Log(s.Logger, "the archive hook failed, so streams are not trimmed", "error", err)
 		}
 	}
 }
@@ -109,7 +109,7 @@ func (s *Streams) fillHoles(ctx context.Context) {
 	for _, member := range s.Peers() {
 		resumes[member] = map[string]uint64{}
 		if err := s.fetch(ctx, member, holes, resumes[member]); errors.Is(err, wire.ErrMalformed) {
-			s.complaints.Log(s.Logger, "cannot use a member's events", "peer", member, "error", err)
+			s.warnings.Log(s.Logger, "cannot use a member's events", "peer", member, "error", err)
 		}
 	}
 	votersAreCurrent := sync.OnceValue(func() bool {
@@ -125,7 +125,7 @@ func (s *Streams) fillHoles(ctx context.Context) {
 		for _, denied := range resumes {
 			through = min(through, cmp.Or(denied[name], through))
 		}
-		s.complaints.Log(s.Logger, "no member has some events any more, so they count as trimmed", "stream", name, "from", hole.After+1, "to", through)
+		s.warnings.Log(s.Logger, "no member has some events any more, so they count as trimmed", "stream", name, "from", hole.After+1, "to", through)
 		s.Store.GiveUp(name, through)
 	}
 	_ = s.Store.Sync() // a failure stops the node

@@ -14,7 +14,7 @@ import (
 const readBuffer = 16 << 10
 
 func (t *Transport) accept() {
-	accept.Loop(t.ctx, accept.Sparing(t.config.Listener, accept.Peer, t.config.Logger), t.config.Logger, func(conn net.Conn) {
+	accept.Loop(t.ctx, accept.GuardDescriptors(t.config.Listener, accept.Peer, t.config.Logger), t.config.Logger, func(conn net.Conn) {
 		stranger := t.gate.Enter(conn)
 		if stranger == nil || stranger.Displaced {
 			t.complaints.Log(t.config.Logger, "the peer port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())

@@ -63,7 +63,7 @@ type Transport struct {
 	peers   map[ids.Replica]int
 	gate    *accept.Gate
 	// complaints is for refusals, in both directions: a peer tries again many times a second.
-	complaints accept.Complaints
+	complaints accept.ThrottledLog
 }
 
 // New returns a transport that accepts nothing until Serve.

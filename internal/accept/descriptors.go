@@ -24,18 +24,18 @@ const (
 	NewSession
 )
 
-// NetConn lets Affordable see through a stranger, as it does through TLS.
+// NetConn lets CanSpareDescriptor see through a stranger, as it does through TLS.
 func (s *Stranger) NetConn() net.Conn { return s.Conn }
 
-// Affordable reports whether the process can spare a connection's descriptor.
-func Affordable(conn net.Conn, rank Rank) bool {
+// CanSpareDescriptor reports whether the process can spare a connection's descriptor.
+func CanSpareDescriptor(conn net.Conn, rank Rank) bool {
 	number, limit, known := descriptor(unwrap(conn))
 	return !known || number < limit-int64(rank)*min(max(limit/16, 8), 256)
 }
 
-// Plentiful reports whether a connection's descriptor is in the lower half. Connections that keep to it can never,
+// HasLowDescriptor reports whether a connection's descriptor is in the lower half. Connections that keep to it can never,
 // however many they are, take what sessions need.
-func Plentiful(conn net.Conn) bool {
+func HasLowDescriptor(conn net.Conn) bool {
 	number, limit, known := descriptor(unwrap(conn))
 	return !known || number < limit/2
 }
@@ -50,9 +50,9 @@ func unwrap(conn net.Conn) net.Conn {
 	}
 }
 
-// Sparing returns a listener that hangs up on the connections that the process cannot afford. One
+// GuardDescriptors returns a listener that hangs up on the connections that the process cannot afford. One
 // goroutine may call its Accept.
-func Sparing(listener net.Listener, rank Rank, logger *slog.Logger) net.Listener {
+func GuardDescriptors(listener net.Listener, rank Rank, logger *slog.Logger) net.Listener {
 	return &guardedListener{Listener: listener, rank: rank, logger: logger}
 }
 
@@ -66,7 +66,7 @@ type guardedListener struct {
 func (l *guardedListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
-		if err != nil || Affordable(conn, l.rank) {
+		if err != nil || CanSpareDescriptor(conn, l.rank) {
 			return conn, err
 		}
 		_ = conn.Close()

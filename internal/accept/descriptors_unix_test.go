@@ -32,8 +32,8 @@ func (r rawNumber) Control(f func(uintptr)) error {
 func TestWatchersLeaveHalfOfTheDescriptorsToSessions(t *testing.T) {
 	_, limit, known := descriptor(numbered{})
 	require.True(t, known)
-	assert.True(t, Plentiful(&Stranger{Conn: numbered{number: limit/2 - 1}}))
+	assert.True(t, HasLowDescriptor(&Stranger{Conn: numbered{number: limit/2 - 1}}))
 	past := &Stranger{Conn: numbered{number: limit / 2}}
-	assert.False(t, Plentiful(past))
-	assert.True(t, Affordable(past, NewSession))
+	assert.False(t, HasLowDescriptor(past))
+	assert.True(t, CanSpareDescriptor(past, NewSession))
 }

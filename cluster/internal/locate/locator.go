@@ -59,10 +59,10 @@ type Call struct {
 
 // Locator is one node's. Any goroutine may use it.
 type Locator struct {
-	config     Config
-	kinds      map[string]*kind
-	sites      sites
-	complaints accept.Complaints
+	config   Config
+	kinds    map[string]*kind
+	sites    sites
+	warnings accept.ThrottledLog
 }
 
 // request adds what only the built-in handlers need.
@@ -156,7 +156,7 @@ func (l *Locator) Serve(ctx context.Context, call Call) (any, error) {
 			call.Waiting()
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				l.complaints.Log(l.config.Logger, "a locator's handler did not answer in time", "kind", call.Kind)
+				l.warnings.Log(l.config.Logger, "a locator's handler did not answer in time", "kind", call.Kind)
 			}
 			return nil, fmt.Errorf("the handler for %q did not answer within %v, or before the node stopped", call.Kind, callTimeout)
 		}
@@ -173,7 +173,7 @@ func (l *Locator) call(ctx context.Context, name string, r request, done chan<- 
 	k, o := l.kinds[name], outcome{err: fmt.Errorf("the handler for %q panicked", name)}
 	defer func() {
 		if value := recover(); value != nil {
-			l.complaints.Log(l.config.Logger, "a locator's handler panicked", "kind", name, "panic", fmt.Sprintf("%v\n%s", value, debug.Stack()))
+			l.warnings.Log(l.config.Logger, "a locator's handler panicked", "kind", name, "panic", fmt.Sprintf("%v\n%s", value, debug.Stack()))
 		}
 		k.calls.Add(-1)
 		done <- o

@@ -93,7 +93,7 @@ func (l *Locator) askSeeds(ctx context.Context) {
 			seeds.Source.Refresh()
 			answers, err := seeds.Locate(ctx)
 			if errors.Is(err, ErrRefused) {
-				l.complaints.Log(l.config.Logger, "cannot use a seed", "error", err.Error())
+				l.warnings.Log(l.config.Logger, "cannot use a seed", "error", err.Error())
 			}
 			for _, answer := range answers {
 				keeper.Suggest(answer.Member, answer.Peers)

@@ -21,10 +21,10 @@ var errHandshake = errors.New("the TLS handshake failed")
 // client is one connection, and who is at its other end.
 type client struct {
 	// ctx ends with the node.
-	ctx      context.Context
-	cluster  ids.Cluster
-	guard    *auth.Guard
-	complain func(message string, attrs ...any)
+	ctx     context.Context
+	cluster ids.Cluster
+	guard   *auth.Guard
+	warn    func(message string, attrs ...any)
 
 	// conn is within TLS once there has been a handshake.
 	conn   net.Conn
@@ -131,7 +131,7 @@ func (c *client) denied(code schema.Refusal, denial *auth.Denial) error {
 		code, message = schema.RefusalBusy, denial.Text
 	}
 	if denial.Temporary || denial.Detail != "" {
-		c.complain(message, "from", c.conn.RemoteAddr().String(), "detail", denial.Detail)
+		c.warn(message, "from", c.conn.RemoteAddr().String(), "detail", denial.Detail)
 	}
 	return refusef(code, "%s", denial.Text)
 }

@@ -25,7 +25,7 @@ func (s *Server) watchCredentials(ctx context.Context) {
 		}
 		switch expires := s.Keys.Expires(); {
 		case time.Now().After(expires):
-			s.complain("the node's certificate has expired, so no new connection works; renew it", "expired", expires)
+			s.warn("the node's certificate has expired, so no new connection works; renew it", "expired", expires)
 		case time.Until(expires) < expiryNotice && time.Since(warnedAt) > expiryReminder:
 			warnedAt = time.Now()
 			s.Logger.Warn("the node's certificate expires soon; renew it", "expires", expires)

@@ -24,7 +24,7 @@ type Readers struct {
 
 // serve is given the number of readers, with this one.
 func (s *Readers) serve(c *client, count int64) error {
-	if count > s.Max || !accept.Affordable(c.conn, accept.NewSession) {
+	if count > s.Max || !accept.CanSpareDescriptor(c.conn, accept.NewSession) {
 		return busy("the node has as many readers as streams.max_readers, or its limit on open files, allows")
 	}
 	if err := c.checkCluster(ids.Cluster{Name: c.first.Read()}); err != nil {
@@ -91,7 +91,7 @@ func (s *Readers) query(r *reading, frame wire.Frame) error {
 
 func sendAnswer(r *reading, a control.Answer) error {
 	if a.Panic != "" {
-		r.complain("the service panicked in OnQuery", "principal", r.who.Name, "panic", a.Panic)
+		r.warn("the service panicked in OnQuery", "principal", r.who.Name, "panic", a.Panic)
 	}
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()

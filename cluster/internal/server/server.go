@@ -47,7 +47,7 @@ type Server struct {
 	Watchers  *Watchers
 	Operators *Operators
 
-	complaints accept.Complaints
+	warnings accept.ThrottledLog
 }
 
 // Run serves clients until the context ends, and returns once every connection has.
@@ -59,10 +59,10 @@ func (s *Server) Run(ctx context.Context) {
 	running.Go(func() { s.watchCredentials(ctx) })
 	full := wire.Refused{Code: schema.RefusalBusy, Text: "the node has as many connections that are not yet authenticated as max_unauthenticated allows"}
 	gate := accept.NewGate(s.MaxUnauthenticated, new(wire.Encoder).Refused(full))
-	accept.Loop(ctx, accept.Sparing(s.Listener, accept.Client, s.Logger), s.Logger, func(conn net.Conn) {
+	accept.Loop(ctx, accept.GuardDescriptors(s.Listener, accept.Client, s.Logger), s.Logger, func(conn net.Conn) {
 		stranger := gate.Enter(conn)
 		if stranger == nil || stranger.Displaced {
-			s.complain("the client port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
+			s.warn("the client port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
 		}
 		if stranger == nil {
 			return
@@ -75,12 +75,12 @@ func (s *Server) Run(ctx context.Context) {
 	})
 }
 
-func (s *Server) complain(message string, attrs ...any) {
-	s.complaints.Log(s.Logger, message, attrs...)
+func (s *Server) warn(message string, attrs ...any) {
+	s.warnings.Log(s.Logger, message, attrs...)
 }
 
 func (s *Server) serve(ctx context.Context, stranger *accept.Stranger) {
-	c := &client{ctx: ctx, conn: stranger, cluster: s.Cluster, guard: s.Guard, complain: s.complain}
+	c := &client{ctx: ctx, conn: stranger, cluster: s.Cluster, guard: s.Guard, warn: s.warn}
 	detach := context.AfterFunc(ctx, func() { _ = stranger.Close() })
 	err := c.identify(stranger, s.Keys)
 	if !detach() {
@@ -134,7 +134,7 @@ func (s *Server) dismiss(conn net.Conn, err error) {
 		send(conn, encoder.Redirect(s.Roster.Address(notLeader.Leader).Client), writeTimeout)
 	case errors.As(err, &refusal):
 		if code := refusal.Code; code == schema.RefusalTLSMismatch || code == schema.RefusalUnauthenticated || code == schema.RefusalForbidden {
-			s.complain("refused a client: "+code.String(), "from", conn.RemoteAddr().String(), "reason", refusal.Text)
+			s.warn("refused a client: "+code.String(), "from", conn.RemoteAddr().String(), "reason", refusal.Text)
 		}
 		send(conn, encoder.Refused(wire.Refused(*refusal)), writeTimeout)
 	case errors.Is(err, wire.ErrMalformed):

@@ -52,7 +52,7 @@ func (s *Sessions) checkRoom(conn net.Conn) error {
 	switch {
 	case err != nil:
 		return err
-	case !accept.Affordable(conn, accept.NewSession):
+	case !accept.CanSpareDescriptor(conn, accept.NewSession):
 		return refusef(schema.RefusalTooManySessions, "the leader is short of file descriptors; raise its limit on open files")
 	case int64(connections) >= s.room()+spareConnections/2:
 		return refusef(schema.RefusalTooManySessions, "%d sessions are open or wait to be opened", connections)

@@ -58,7 +58,7 @@ func (s *Watchers) serve(c *client) error {
 	w := &watcher{topic: s.topics[opening.Topic], opening: opening, listed: wire.Watcher{
 		ID: s.lastID.Add(1), Name: opening.Label, Principal: c.who.Name, Address: c.conn.RemoteAddr().String(), Since: time.Now().UTC(),
 	}}
-	if !accept.Plentiful(c.conn) || !w.topic.add(w, s.limit) {
+	if !accept.HasLowDescriptor(c.conn) || !w.topic.add(w, s.limit) {
 		return busy("the node has as many watchers as max_watchers, or its limit on open files, allows")
 	}
 	defer w.topic.remove(w)

@@ -46,7 +46,7 @@ type joins struct {
 	changer *Changer
 	// imageAskedAt is when it asked for a first image, or for Raft to be given it.
 	imageAskedAt time.Time
-	complaints   accept.Complaints
+	warnings     accept.ThrottledLog
 }
 
 // advance takes the next step for one member, if there is one to take.
@@ -64,7 +64,7 @@ func (j *joins) advance(ctx context.Context, id ids.Member) {
 	if now, _ := config.Raft.Membership(); err == nil && now.Has(next.replica) == (next.step != members.Remove) && done != "" {
 		config.Logger.Info(done, "peer", id, "position", now.Changed)
 	} else if core.IsDeclined(err) && next.step == members.Remove {
-		j.complaints.Log(config.Logger, "a replacement waits", "peer", id, "reason", err.Error())
+		j.warnings.Log(config.Logger, "a replacement waits", "peer", id, "reason", err.Error())
 	}
 }
 

@@ -44,12 +44,12 @@ func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) 
 	}
 	if denial != nil {
 		if !noCredentials || denial.Temporary {
-			s.complain(conn, denial)
+			s.warn(conn, denial)
 		}
 		return who, refuse(http.StatusUnauthorized, denial).with("WWW-Authenticate", `Basic realm="Lockstep: any name, and a token as the password"`)
 	}
 	if denial := s.authorize(who, auth.Status); denial != nil {
-		s.complain(conn, denial)
+		s.warn(conn, denial)
 		return who, refuse(http.StatusForbidden, denial)
 	}
 	return who, nil
@@ -70,8 +70,8 @@ func (s *Server) authorize(who auth.Principal, action auth.Action) *auth.Denial 
 	return s.config.Guard.Authorize(s.ctx, auth.Request{Principal: who, Action: action}, func() {})
 }
 
-func (s *Server) complain(conn net.Conn, denial *auth.Denial) {
-	s.complaints.Log(s.config.Logger, "refused an HTTP request", "from", conn.RemoteAddr().String(), "reason", denial.Text, "detail", denial.Detail)
+func (s *Server) warn(conn net.Conn, denial *auth.Denial) {
+	s.warnings.Log(s.config.Logger, "refused an HTTP request", "from", conn.RemoteAddr().String(), "reason", denial.Text, "detail", denial.Detail)
 }
 
 func refuse(status int, denial *auth.Denial) *response {

@@ -50,10 +50,10 @@ type Page func(w http.ResponseWriter, r *http.Request, may func(auth.Action) boo
 
 // Server serves until Close.
 type Server struct {
-	config     Config
-	gate       *accept.Gate
-	requests   chan struct{}
-	complaints accept.Complaints
+	config   Config
+	gate     *accept.Gate
+	requests chan struct{}
+	warnings accept.ThrottledLog
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -64,7 +64,9 @@ type Server struct {
 func Serve(c Config) *Server {
 	s := &Server{config: c, gate: accept.NewGate(c.MaxUnauthenticated, []byte(busy)), requests: make(chan struct{}, maxRequests)}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.running.Go(func() { accept.Loop(s.ctx, accept.Sparing(c.Listener, accept.Client, c.Logger), c.Logger, s.accept) })
+	s.running.Go(func() {
+		accept.Loop(s.ctx, accept.GuardDescriptors(c.Listener, accept.Client, c.Logger), c.Logger, s.accept)
+	})
 	return s
 }
 
@@ -78,7 +80,7 @@ func (s *Server) Close() {
 func (s *Server) accept(conn net.Conn) {
 	stranger := s.gate.Enter(conn)
 	if stranger == nil || stranger.Displaced {
-		s.complaints.Log(s.config.Logger, "the HTTP port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
+		s.warnings.Log(s.config.Logger, "the HTTP port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
 	}
 	if stranger == nil {
 		return
@@ -156,7 +158,7 @@ func (s *Server) answerStranger(request *http.Request, conn net.Conn) *response 
 func (s *Server) answer(request *http.Request, who auth.Principal) (answer *response) {
 	defer func() {
 		if value := recover(); value != nil {
-			s.complaints.Log(s.config.Logger, "a page has panicked", "panic", value, "stack", string(debug.Stack()))
+			s.warnings.Log(s.config.Logger, "a page has panicked", "panic", value, "stack", string(debug.Stack()))
 			answer = text(http.StatusInternalServerError, "the page has failed; see the node's log")
 		}
 	}()

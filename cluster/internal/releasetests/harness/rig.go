@@ -110,12 +110,12 @@ func (r *rig) configPath(id client.MemberID) string { return r.dataPath(id) + ".
 func (r *rig) logPath(id client.MemberID) string { return r.dataPath(id) + ".log" }
 
 func (r *rig) output(program string, args ...string) string {
-	var complaints strings.Builder
+	var warnings strings.Builder
 	command := exec.CommandContext(r.ctx, program, args...)
-	command.Stderr = &complaints
+	command.Stderr = &warnings
 	out, err := command.Output()
 	if err != nil {
-		check(fmt.Errorf("%s: %w\n%s%s", command, err, out, &complaints))
+		check(fmt.Errorf("%s: %w\n%s%s", command, err, out, &warnings))
 	}
 	return string(out)
 }

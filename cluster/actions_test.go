@@ -47,115 +47,120 @@ func (r *rig) shutDown() {
 }
 
 func TestSuspensionHoldsMessagesTimersAndExpiryAcrossFailover(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{configure: withShortSessions})
-	s, gone := r.Dial(), r.Dial()
-	r.say(s, "timer 1 1h")
-	r.act(client.Suspend)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{configure: withShortSessions})
+		s, gone := r.Dial(), r.Dial()
+		r.say(s, "timer 1 1h")
+		r.act(client.Suspend)
 
-	r.send(s, "held")
-	r.send(gone, "withdrawn")
-	require.Error(t, abandon(gone))
-	r.advanceClock(2 * time.Hour)
-	r.snapshot()
-	old := r.Leader()
-	r.Stop(old)
-	require.True(t, r.Node(r.Leader()).Status().Suspended)
-	r.Restart(old)
-	r.requireNoOpen(shortSession)
-	r.requireJournal("init", "open 1", "open 2", "timer 1 1h")
+		r.send(s, "held")
+		r.send(gone, "withdrawn")
+		require.Error(t, abandon(gone))
+		r.advanceClock(2 * time.Hour)
+		r.snapshot()
+		old := r.Leader()
+		r.Stop(old)
+		require.True(t, r.Node(r.Leader()).Status().Suspended)
+		r.Restart(old)
+		r.requireNoOpen(shortSession)
+		r.requireJournal("init", "open 1", "open 2", "timer 1 1h")
 
-	r.act(client.Resume)
-	r.expect(s, "fired 1", "held")
-	r.awaitEvent("close 2: expired")
-	r.say(s, "still here")
+		r.act(client.Resume)
+		r.expect(s, "fired 1", "held")
+		r.awaitEvent("close 2: expired")
+		r.say(s, "still here")
+	})
 }
 
 func TestShutdownSnapshotsEveryNodeAndSessionsGoOn(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.say(s, "before")
-	r.Sync()
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.say(s, "before")
+		r.Sync()
 
-	r.shutDown()
-	r.send(s, "after")
-	r.Restart(r.Members()...)
+		r.shutDown()
+		r.send(s, "after")
+		r.Restart(r.Members()...)
 
-	r.expect(s, "after")
-	r.requireJournal("init", "open 1", "before", "after")
-	for id, p := range r.probes {
-		fromImage, handled := p.sinceStart()
-		require.True(t, fromImage, "member %d", id)
-		require.Equal(t, []string{"after"}, handled, "member %d", id)
-		require.EqualValues(t, 1, p.terminated.Load(), "member %d", id)
-	}
+		r.expect(s, "after")
+		r.requireJournal("init", "open 1", "before", "after")
+		for id, p := range r.probes {
+			fromImage, handled := p.sinceStart()
+			require.True(t, fromImage, "member %d", id)
+			require.Equal(t, []string{"after"}, handled, "member %d", id)
+			require.EqualValues(t, 1, p.terminated.Load(), "member %d", id)
+		}
+	})
 }
 
 func TestShutdownNeedsNeitherEveryNodeNorASnapshotAndIsNotReplayed(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.Stop(r.follower())
-	r.say(s, "before")
-	for _, p := range r.probes {
-		p.beforeSnapshot(func() error { return errors.New("no room") })
-	}
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.Stop(r.follower())
+		r.say(s, "before")
+		for _, p := range r.probes {
+			p.beforeSnapshot(func() error { return errors.New("no room") })
+		}
 
-	r.shutDown()
-	r.Restart(r.Members()...)
+		r.shutDown()
+		r.Restart(r.Members()...)
 
-	r.say(s, "after")
-	r.awaitEvent("after")
-	for _, p := range r.probes {
-		fromImage, _ := p.sinceStart()
-		require.False(t, fromImage)
-		p.onSnapshot.Store(nil)
-	}
-	r.requireJournal("init", "open 1", "before", "after")
+		r.say(s, "after")
+		r.awaitEvent("after")
+		for _, p := range r.probes {
+			fromImage, _ := p.sinceStart()
+			require.False(t, fromImage)
+			p.onSnapshot.Store(nil)
+		}
+		r.requireJournal("init", "open 1", "before", "after")
+	})
 }
 
 func TestShutdownStopsTheOthersIfItsLeaderDies(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.Sync()
-	old := r.Leader()
-	gates := map[cluster.MemberID]*gate{}
-	for id, p := range r.probes {
-		g := r.newGate()
-		gates[id] = g
-		p.beforeSnapshot(func() error {
-			if g.pass(); id == old {
-				runtime.Goexit()
-			}
-			return nil
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.Sync()
+		old := r.Leader()
+		gates := map[cluster.MemberID]*gate{}
+		for id, p := range r.probes {
+			g := r.newGate()
+			gates[id] = g
+			p.beforeSnapshot(func() error {
+				g.pass()
+				if id == old {
+					runtime.Goexit()
+				}
+				return nil
+			})
+		}
+		ctx, withdraw := context.WithCancel(r.ctx)
+		answered := make(chan error)
+		go func() {
+			_, err := client.Shutdown(ctx, r.ClientConfig())
+			answered <- err
+		}()
+		for _, g := range gates {
+			r.await("the shutdown's snapshot has begun", g.reached.Load)
+		}
+		withdraw()
+		require.ErrorIs(t, <-answered, context.Canceled)
+
+		gates[old].open()
+		require.ErrorContains(t, r.Wait(old), "a hook ended")
+		r.await("another node leads", func() bool {
+			return slices.ContainsFunc(r.Running(), func(id cluster.MemberID) bool { return r.Node(id).Status().Role == client.Leader })
 		})
-	}
-	ctx, withdraw := context.WithCancel(r.ctx)
-	answered := make(chan error)
-	go func() {
-		_, err := client.Shutdown(ctx, r.ClientConfig())
-		answered <- err
-	}()
-	for _, g := range gates {
-		r.await("the shutdown's snapshot has begun", g.reached.Load)
-	}
-	withdraw()
-	require.ErrorIs(t, <-answered, context.Canceled)
+		for _, id := range r.others(old) {
+			gates[id].open()
+			require.NoError(t, r.Wait(id))
+		}
 
-	gates[old].open()
-	require.ErrorContains(t, r.Wait(old), "a hook ended")
-	r.await("another node leads", func() bool {
-		return slices.ContainsFunc(r.Running(), func(id cluster.MemberID) bool { return r.Node(id).Status().Role == client.Leader })
+		r.probes[old].onSnapshot.Store(nil)
+		r.Restart(r.Members()...)
+		r.say(s, "after")
+		r.requireJournal("init", "open 1", "after")
 	})
-	for _, id := range r.others(old) {
-		gates[id].open()
-		require.NoError(t, r.Wait(id))
-	}
-
-	r.probes[old].onSnapshot.Store(nil)
-	r.Restart(r.Members()...)
-	r.say(s, "after")
-	r.requireJournal("init", "open 1", "after")
 }

@@ -26,7 +26,8 @@ type versioned struct {
 func (v *versioned) AppVersions() (oldest, newest uint32) { return v.supports[0], v.supports[1] }
 
 func (v *versioned) OnStart(c service.Cluster, snapshot *service.Snapshot) (err error) {
-	if v.cluster = c; snapshot != nil {
+	v.cluster = c
+	if snapshot != nil {
 		v.history, err = io.ReadAll(snapshot)
 	}
 	return err
@@ -54,12 +55,11 @@ type builds struct {
 }
 
 func startBuilds(t *testing.T, nodes int, oldest, newest uint32) *builds {
-	t.Parallel()
 	b := &builds{t: t}
 	b.Cluster = clustertest.StartEach(t, func(id cluster.MemberID) service.ClusteredService {
 		supports, _ := b.supports.LoadOrStore(id, [2]uint32{oldest, newest})
 		return &versioned{supports: supports.([2]uint32)}
-	}, clustertest.Options{Nodes: nodes})
+	}, clustertest.Options{Nodes: nodes, Simulate: true})
 	return b
 }
 
@@ -80,63 +80,69 @@ func (b *builds) history(s *client.Session) string {
 }
 
 func TestAVersionIsActivatedOnceEveryVoterSupportsIt(t *testing.T) {
-	b := startBuilds(t, 3, 1, 1)
-	s := b.Dial()
-	assert.Equal(t, "1", b.history(s))
-	require.NoError(t, b.install(1, 1, 3))
-	require.NoError(t, b.install(2, 1, 3))
-	err := b.activate(3)
-	require.ErrorIs(t, err, client.ErrDeclined)
-	require.ErrorContains(t, err, "member 3 supports application version 1, and not 3")
-	b.Stop(3)
-	require.ErrorContains(t, b.activate(3), "member 3 votes, and cannot be asked")
-	assert.Equal(t, "11", b.history(s))
+	simulate(t, func(t *testing.T) {
+		b := startBuilds(t, 3, 1, 1)
+		s := b.Dial()
+		assert.Equal(t, "1", b.history(s))
+		require.NoError(t, b.install(1, 1, 3))
+		require.NoError(t, b.install(2, 1, 3))
+		err := b.activate(3)
+		require.ErrorIs(t, err, client.ErrDeclined)
+		require.ErrorContains(t, err, "member 3 supports application version 1, and not 3")
+		b.Stop(3)
+		require.ErrorContains(t, b.activate(3), "member 3 votes, and cannot be asked")
+		assert.Equal(t, "11", b.history(s))
 
-	require.NoError(t, b.install(3, 1, 3))
-	require.NoError(t, b.activate(3))
-	require.NoError(t, b.activate(3))
-	require.ErrorContains(t, b.activate(2), "version 3 is in force")
-	assert.Equal(t, "11(1>3)3", b.history(s))
+		require.NoError(t, b.install(3, 1, 3))
+		require.NoError(t, b.activate(3))
+		require.NoError(t, b.activate(3))
+		require.ErrorContains(t, b.activate(2), "version 3 is in force")
+		assert.Equal(t, "11(1>3)3", b.history(s))
 
-	b.Restart(b.Members()...)
-	assert.Equal(t, "11(1>3)33", b.history(s), "the old log replays under the old rules")
-	b.Sync()
-	assert.EqualValues(t, 3, b.Node(1).Status().AppVersion)
+		b.Restart(b.Members()...)
+		assert.Equal(t, "11(1>3)33", b.history(s), "the old log replays under the old rules")
+		b.Sync()
+		assert.EqualValues(t, 3, b.Node(1).Status().AppVersion)
+	})
 }
 
 func TestABuildThatCannotRunAVersionDoesNotStart(t *testing.T) {
-	b := startBuilds(t, 1, 1, 1)
-	s := b.Dial()
-	b.history(s)
-	snapshot := func() {
-		_, err := client.Snapshot(t.Context(), b.ClientConfig())
-		require.NoError(t, err)
-	}
-	snapshot()
-	require.NoError(t, b.install(1, 1, 2))
-	require.NoError(t, b.activate(2))
+	simulate(t, func(t *testing.T) {
+		b := startBuilds(t, 1, 1, 1)
+		s := b.Dial()
+		b.history(s)
+		snapshot := func() {
+			_, err := client.Snapshot(t.Context(), b.ClientConfig())
+			require.NoError(t, err)
+		}
+		snapshot()
+		require.NoError(t, b.install(1, 1, 2))
+		require.NoError(t, b.activate(2))
 
-	err := b.install(1, 1, 1)
-	require.ErrorIs(t, err, service.ErrAppVersion, "though its newest image is of version 1")
-	require.ErrorContains(t, err, "run a newer build")
-	err = b.install(1, 2, 3)
-	require.ErrorIs(t, err, service.ErrAppVersion)
-	require.ErrorContains(t, err, "take a snapshot")
-	require.ErrorContains(t, b.install(1, 0, 3), "the oldest must be at least 1")
+		err := b.install(1, 1, 1)
+		require.ErrorIs(t, err, service.ErrAppVersion, "though its newest image is of version 1")
+		require.ErrorContains(t, err, "run a newer build")
+		err = b.install(1, 2, 3)
+		require.ErrorIs(t, err, service.ErrAppVersion)
+		require.ErrorContains(t, err, "take a snapshot")
+		require.ErrorContains(t, b.install(1, 0, 3), "the oldest must be at least 1")
 
-	require.NoError(t, b.install(1, 1, 2))
-	snapshot()
-	require.NoError(t, b.install(1, 2, 3))
-	assert.Equal(t, "1(1>2)2", b.history(s))
+		require.NoError(t, b.install(1, 1, 2))
+		snapshot()
+		require.NoError(t, b.install(1, 2, 3))
+		assert.Equal(t, "1(1>2)2", b.history(s))
+	})
 }
 
 func TestAReplayStopsAtAVersionThatItsBuildLacks(t *testing.T) {
-	b := startBuilds(t, 1, 4, 5)
-	s := b.Dial()
-	assert.Equal(t, "5", b.history(s), "a new cluster starts at the newest version")
-	dir := b.Dir(1)
-	b.Stop(b.Members()...)
-	_, err := cluster.Replay(t.Context(), cluster.ReplayOptions{Dir: dir}, func() service.ClusteredService { return &versioned{supports: [2]uint32{1, 4}} })
-	require.ErrorIs(t, err, service.ErrAppVersion)
-	b.Restart(b.Members()...)
+	simulate(t, func(t *testing.T) {
+		b := startBuilds(t, 1, 4, 5)
+		s := b.Dial()
+		assert.Equal(t, "5", b.history(s), "a new cluster starts at the newest version")
+		dir := b.Dir(1)
+		b.Stop(b.Members()...)
+		_, err := cluster.Replay(t.Context(), cluster.ReplayOptions{Dir: dir}, func() service.ClusteredService { return &versioned{supports: [2]uint32{1, 4}} })
+		require.ErrorIs(t, err, service.ErrAppVersion)
+		b.Restart(b.Members()...)
+	})
 }

@@ -32,74 +32,78 @@ func TestAWrongClockMovesNeitherTimersNorRetention(t *testing.T) {
 		by    time.Duration
 	}{"the leader's is ahead": {leader, year}, "the leader's is behind": {leader, -year}, "all are ahead": {all, year}, "all are behind": {all, -year}} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := startDamageRig(t, rigOptions{})
-			s := r.Dial()
-			r.say(s, "timer 1 1h", "publish s 2 1")
-			r.snapshot()
-			wrong := c.wrong(r.rig)
-			for _, id := range wrong {
-				r.probes[id].skew.Store(int64(c.by))
-			}
-			for _, id := range wrong {
-				r.awaitSkew(id, c.by)
-				r.await("it warns", func() bool { return r.lines.count(id, "clock is far from cluster time") == 1 })
-			}
-			r.requireTimeRuns(s)
-			r.snapshot()
-			r.Restart(r.Leader())
-			r.requireTimeRuns(s)
+			simulate(t, func(t *testing.T) {
+				r := startDamageRig(t, rigOptions{})
+				s := r.Dial()
+				r.say(s, "timer 1 1h", "publish s 2 1")
+				r.snapshot()
+				wrong := c.wrong(r.rig)
+				for _, id := range wrong {
+					r.probes[id].skew.Store(int64(c.by))
+				}
+				for _, id := range wrong {
+					r.awaitSkew(id, c.by)
+					r.await("it warns", func() bool { return r.logged(id, "clock is far from cluster time") == 1 })
+				}
+				r.requireTimeRuns(s)
+				r.snapshot()
+				r.Restart(r.Leader())
+				r.requireTimeRuns(s)
 
-			for _, id := range wrong {
-				r.probes[id].skew.Store(0)
-				r.awaitSkew(id, 0)
-			}
-			r.Restart(r.Members()...)
-			r.requireTimeRuns(s)
-			r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 2)
+				for _, id := range wrong {
+					r.probes[id].skew.Store(0)
+					r.awaitSkew(id, 0)
+				}
+				r.Restart(r.Members()...)
+				r.requireTimeRuns(s)
+				r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 2)
+			})
 		})
 	}
 }
 
 func TestAClusterThatStartsWithOneWrongClockGoesByTheOthers(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = 2 }})
-	s := r.Dial()
-	r.say(s, "timer 1 1h")
-	r.Stop(r.Members()...)
-	r.probes[2].skew.Store(int64(year))
-	r.Restart(2, 3)
-	r.await("the member with the wrong clock leads", func() bool { return r.Leader() == 2 })
-	r.requireTimeRuns(s)
-	r.Restart(1)
-	r.awaitSkew(2, year)
-	r.requireTimeRuns(s)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = 2 }})
+		s := r.Dial()
+		r.say(s, "timer 1 1h")
+		r.Stop(r.Members()...)
+		r.probes[2].skew.Store(int64(year))
+		r.Restart(2, 3)
+		r.await("the member with the wrong clock leads", func() bool { return r.Leader() == 2 })
+		r.requireTimeRuns(s)
+		r.Restart(1)
+		r.awaitSkew(2, year)
+		r.requireTimeRuns(s)
+	})
 }
 
 func TestTimersRunWhenTheStoredTimeIsInTheFuture(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.advanceClock(year)
-	r.say(s, "timer 1 1h")
-	r.snapshot()
-	r.Stop(r.Members()...)
-	r.advanceClock(-year)
-	r.Restart(r.Members()...)
-	r.requireTimeRuns(s)
-	r.awaitSkew(r.Leader(), -year)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.advanceClock(year)
+		r.say(s, "timer 1 1h")
+		r.snapshot()
+		r.Stop(r.Members()...)
+		r.advanceClock(-year)
+		r.Restart(r.Members()...)
+		r.requireTimeRuns(s)
+		r.awaitSkew(r.Leader(), -year)
+	})
 }
 
 func TestAcceptingTheClocksTakesAMajoritysTime(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.say(s, "timer 1 1h", "timer 2 100h")
-	r.probes[r.Leader()].skew.Store(int64(year))
-	r.skew.Store(int64(2 * time.Hour))
-	accepted, err := client.AcceptClock(r.ctx, r.ClientConfig())
-	require.NoError(t, err)
-	assert.WithinDuration(t, time.Now().Add(2*time.Hour), accepted, time.Minute)
-	r.expect(s, "fired 1")
-	r.requireTimeRuns(s)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.say(s, "timer 1 1h", "timer 2 100h")
+		r.probes[r.Leader()].skew.Store(int64(year))
+		r.skew.Store(int64(2 * time.Hour))
+		accepted, err := client.AcceptClock(r.ctx, r.ClientConfig())
+		require.NoError(t, err)
+		assert.WithinDuration(t, time.Now().Add(2*time.Hour), accepted, time.Minute)
+		r.expect(s, "fired 1")
+		r.requireTimeRuns(s)
+	})
 }

@@ -42,8 +42,10 @@ func (f *oneFault) before(op errorfs.Op) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	kind := fmt.Sprint("operation ", op.Kind, " on ", numbers.ReplaceAllString(strings.TrimPrefix(op.Path, f.dir), "N"))
-	if f.counts[kind]++; kind == f.kind && f.counts[kind] == f.n {
-		if f.struck = true; isSync(op) && regexp.MustCompile(`\.(seg|tmp|spare|partial|gbsnap|sst|log)$|MANIFEST`).MatchString(op.Path) {
+	f.counts[kind]++
+	if kind == f.kind && f.counts[kind] == f.n {
+		f.struck = true
+		if isSync(op) && regexp.MustCompile(`\.(seg|tmp|spare|partial|gbsnap|sst|log)$|MANIFEST`).MatchString(op.Path) {
 			f.unsynced = op.Path
 		}
 		return errDiskFailed
@@ -97,75 +99,78 @@ func (r *damageRig) work(fault *oneFault) (session service.SessionID, answered i
 
 // Every kind of operation on every kind of file fails in turn, reads too, and then the power is cut.
 func TestAnyOneFailedOperationLosesNothingAndAFailedSyncIsNeverRepeated(t *testing.T) {
-	t.Parallel()
-	r := startDamageRig(t, rigOptions{nodes: 1})
-	r.giveHistory()
-	r.Stop(1)
-	sound := r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
-	census := &oneFault{dir: r.Dir(1), counts: map[string]int{}}
-	_, _, err := r.work(census)
-	require.NoError(t, err)
-
-	struck, tried := 0, 0
-	for _, kind := range slices.Sorted(maps.Keys(census.counts)) {
-		isOfSync := strings.HasPrefix(kind, fmt.Sprint("operation ", errorfs.OpFileSync, " ")) || strings.HasPrefix(kind, fmt.Sprint("operation ", errorfs.OpFileSyncData, " "))
-		// One run tries every sync, and a sample of the rest.
-		if !isOfSync && r.random.IntN(4) > 0 {
-			continue
-		}
-		fault := &oneFault{dir: r.Dir(1), kind: kind, n: 1 + r.random.IntN(census.counts[kind]), counts: map[string]int{}}
-		t.Logf("number %d of %s fails", fault.n, kind)
-		r.disk = r.copyOfDisk(sound)
-		session, answered, err := r.work(fault)
-		if err != nil {
-			require.True(t, fault.hasStruck(), "%v", err)
-			require.ErrorContains(t, err, r.Dir(1))
-			require.ErrorContains(t, err, "start the node again")
-		}
-		require.False(t, fault.syncedAgain)
-		if tried++; fault.hasStruck() {
-			struck++
-		}
-
-		r.disk = r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
-		r.Restart(1)
-		r.requireEventsOrAStop(false)
-		r.Sync()
-		require.Contains(t, r.probes[1].journal(), "the last word")
-		require.GreaterOrEqual(t, r.probes[1].loads(session), answered)
+	simulate(t, func(t *testing.T) {
+		r := startDamageRig(t, rigOptions{nodes: 1})
+		r.giveHistory()
 		r.Stop(1)
-	}
-	require.Greater(t, struck, tried/2)
+		sound := r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+		census := &oneFault{dir: r.Dir(1), counts: map[string]int{}}
+		_, _, err := r.work(census)
+		require.NoError(t, err)
+
+		struck, tried := 0, 0
+		for _, kind := range slices.Sorted(maps.Keys(census.counts)) {
+			isOfSync := strings.HasPrefix(kind, fmt.Sprint("operation ", errorfs.OpFileSync, " ")) || strings.HasPrefix(kind, fmt.Sprint("operation ", errorfs.OpFileSyncData, " "))
+			// One run tries every sync, and a sample of the rest.
+			if !isOfSync && r.random.IntN(4) > 0 {
+				continue
+			}
+			fault := &oneFault{dir: r.Dir(1), kind: kind, n: 1 + r.random.IntN(census.counts[kind]), counts: map[string]int{}}
+			t.Logf("number %d of %s fails", fault.n, kind)
+			r.disk = r.copyOfDisk(sound)
+			session, answered, err := r.work(fault)
+			if err != nil {
+				require.True(t, fault.hasStruck(), "%v", err)
+				require.ErrorContains(t, err, r.Dir(1))
+				require.ErrorContains(t, err, "start the node again")
+			}
+			require.False(t, fault.syncedAgain)
+			tried++
+			if fault.hasStruck() {
+				struck++
+			}
+
+			r.disk = r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+			r.Restart(1)
+			r.requireEventsOrAStop(false)
+			r.Sync()
+			require.Contains(t, r.probes[1].journal(), "the last word")
+			require.GreaterOrEqual(t, r.probes[1].loads(session), answered)
+			r.Stop(1)
+		}
+		require.Greater(t, struck, tried/2)
+	})
 }
 
 func TestAFailedWriteOfAnInstallLeavesTheSnapshotBeforeIt(t *testing.T) {
-	t.Parallel()
-	r := startDamageRig(t, rigOptions{})
-	r.trimPast(r.Sync(), r.Members()...)
-	behind := r.leaveBehind()
-	var receiving sync.Once
-	received := make(chan struct{})
-	r.beforeDisk(func(op errorfs.Op) error {
-		if r.inDir(op.Path, behind, "raft") && strings.Contains(op.Path, ".receiving") {
-			receiving.Do(func() { close(received) })
-		}
-		select {
-		case <-received:
-			if op.Kind == errorfs.OpFileWriteAt && r.inDir(op.Path, behind, "log") {
-				return errDiskFailed
+	simulate(t, func(t *testing.T) {
+		r := startDamageRig(t, rigOptions{})
+		r.trimPast(r.Sync(), r.Members()...)
+		behind := r.leaveBehind()
+		var receiving sync.Once
+		received := make(chan struct{})
+		r.beforeDisk(func(op errorfs.Op) error {
+			if r.inDir(op.Path, behind, "raft") && strings.Contains(op.Path, ".receiving") {
+				receiving.Do(func() { close(received) })
 			}
-		default:
-		}
-		return nil
+			select {
+			case <-received:
+				if op.Kind == errorfs.OpFileWriteAt && r.inDir(op.Path, behind, "log") {
+					return errDiskFailed
+				}
+			default:
+			}
+			return nil
+		})
+
+		r.Heal()
+		err := r.Wait(behind)
+		require.ErrorIs(t, err, errDiskFailed)
+		require.ErrorContains(t, err, stepStartAgain)
+
+		r.onDisk.Store(nil)
+		r.Restart(behind)
+		r.snapshot()
+		require.Zero(t, r.logged(behind, "made again"))
 	})
-
-	r.Heal()
-	err := r.Wait(behind)
-	require.ErrorIs(t, err, errDiskFailed)
-	require.ErrorContains(t, err, stepStartAgain)
-
-	r.onDisk.Store(nil)
-	r.Restart(behind)
-	r.snapshot()
-	require.Zero(t, r.lines.count(behind, "made again"))
 }

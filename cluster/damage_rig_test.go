@@ -9,13 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // What a node that stops must tell its operator.
@@ -29,37 +29,19 @@ type damageRig struct {
 	*rig
 	random  *rand.Rand
 	configs map[cluster.MemberID]cluster.Config
-	lines   *lines
+	lines   *testkit.Log
 }
 
-type lines struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-// count is how many of a member's lines hold a text.
-func (l *lines) count(id cluster.MemberID, text string) (n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for line := range strings.Lines(l.text.String()) {
-		if strings.Contains(line, text) && strings.Contains(line, fmt.Sprint(" member=", id)) {
-			n++
-		}
-	}
-	return n
+// logged is how many of a member's lines hold a text.
+func (r *damageRig) logged(id cluster.MemberID, text string) int {
+	return r.lines.Count(text, fmt.Sprint(" member=", id))
 }
 
 func startDamageRig(t *testing.T, o rigOptions) *damageRig {
 	t.Helper()
 	seed := rand.Uint64()
 	t.Logf("seed %d", seed)
-	r := &damageRig{random: rand.New(rand.NewPCG(seed, 0)), configs: map[cluster.MemberID]cluster.Config{}, lines: new(lines)}
+	r := &damageRig{random: rand.New(rand.NewPCG(seed, 0)), configs: map[cluster.MemberID]cluster.Config{}, lines: new(testkit.Log)}
 	configure := o.configure
 	o.configure = func(c *cluster.Config) {
 		c.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(r.lines, t.Output()), nil))

@@ -1,12 +1,10 @@
 package cluster
 
 import (
-	"bufio"
-	"fmt"
+	"context"
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -16,41 +14,53 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-func TestOneDirectoryServesOneProcess(t *testing.T) {
-	const variable = "LOCKSTEP_TEST_HELD_DIR"
-	if dir := os.Getenv(variable); dir != "" {
-		startEcho(t, Config{Dir: dir})
-		// Closing any handle of a file drops a process's POSIX locks on it.
-		_, err := os.ReadFile(filepath.Join(dir, datadir.StoreDir, "LOCK"))
-		require.NoError(t, err)
-		fmt.Println("started")
-		_, _ = io.Copy(io.Discard, os.Stdin) // until the parent has gone
-		return
+const holderRole = "holder of a directory"
+
+func init() {
+	if parent := testkit.ParentOf(holderRole); parent != nil {
+		testkit.ExitWith(holdDirectory(parent))
 	}
+}
+
+// holdDirectory runs a node until its parent has gone.
+func holdDirectory(parent *testkit.Parent) error {
+	var dir string
+	if err := parent.Receive(&dir); err != nil {
+		return err
+	}
+	if _, err := Start(context.Background(), Config{Dir: dir}, newEcho); err != nil {
+		return err
+	}
+	// Closing any handle of a file drops a process's POSIX locks on it.
+	if _, err := os.ReadFile(filepath.Join(dir, datadir.StoreDir, "LOCK")); err != nil {
+		return err
+	}
+	if err := parent.Send("started"); err != nil {
+		return err
+	}
+	return parent.Receive(new(string))
+}
+
+func TestOneDirectoryServesOneProcess(t *testing.T) {
 	t.Parallel()
 	config := Config{Dir: t.TempDir()}
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), variable+"="+config.Dir)
-	_, err := child.StdinPipe()
+	child, err := testkit.StartProcess(testkit.ProcessConfig{Role: holderRole})
 	require.NoError(t, err)
-	out, err := child.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, child.Start())
-	line, err := bufio.NewReader(out).ReadString('\n')
-	require.NoError(t, err)
-	require.Equal(t, "started\n", line)
+	defer child.Kill()
+	require.NoError(t, child.Send(config.Dir))
+	require.NoError(t, child.Receive(new(string), 0))
 
 	for _, err := range []error{startError(t, config), Format(t.Context(), config)} {
 		require.ErrorContains(t, err, config.Dir)
 		require.ErrorContains(t, err, "stop that one, or give this node a directory of its own")
 	}
 
-	require.NoError(t, child.Process.Kill())
-	require.Error(t, child.Wait())
+	child.Kill()
 	startEcho(t, config)
 	alias := filepath.Join(t.TempDir(), "alias")
 	require.NoError(t, os.Symlink(config.Dir, alias))

@@ -63,29 +63,30 @@ func (d *delegation) awaitImages(after client.Position, members ...cluster.Membe
 }
 
 func TestOneFollowerTakesTheAutomaticSnapshotAndTheOthersCopyIt(t *testing.T) {
-	t.Parallel()
-	var hold atomic.Pointer[gate]
-	d := startDelegation(t, func(*delegation, cluster.MemberID) error {
-		hold.Load().pass()
-		return nil
+	simulate(t, func(t *testing.T) {
+		var hold atomic.Pointer[gate]
+		d := startDelegation(t, func(*delegation, cluster.MemberID) error {
+			hold.Load().pass()
+			return nil
+		})
+		hold.Store(d.newGate())
+		before := d.grow()
+		d.await("the snapshot has begun", hold.Load().reached.Load)
+		d.say(d.session, "trading goes on")
+
+		hold.Load().open()
+		d.awaitImages(before, d.Members()...)
+		for _, id := range d.followers {
+			assert.Equal(t, d.Node(d.leader).Status().ImageDigest, d.Node(id).Status().ImageDigest)
+		}
+		assert.EqualValues(t, 1, d.taken[1].Load()+d.taken[2].Load()+d.taken[3].Load())
+		assert.Zero(t, d.pauses.Load())
+
+		d.Restart(d.leader)
+		fromImage, _ := d.probes[d.leader].sinceStart()
+		assert.True(t, fromImage)
+		d.requireJournal("init", "open 1", "trading goes on")
 	})
-	hold.Store(d.newGate())
-	before := d.grow()
-	d.await("the snapshot has begun", hold.Load().reached.Load)
-	d.say(d.session, "trading goes on")
-
-	hold.Load().open()
-	d.awaitImages(before, d.Members()...)
-	for _, id := range d.followers {
-		assert.Equal(t, d.Node(d.leader).Status().ImageDigest, d.Node(id).Status().ImageDigest)
-	}
-	assert.EqualValues(t, 1, d.taken[1].Load()+d.taken[2].Load()+d.taken[3].Load())
-	assert.Zero(t, d.pauses.Load())
-
-	d.Restart(d.leader)
-	fromImage, _ := d.probes[d.leader].sinceStart()
-	assert.True(t, fromImage)
-	d.requireJournal("init", "open 1", "trading goes on")
 }
 
 func TestAnotherFollowerStandsInForOneThatGivesNoSnapshot(t *testing.T) {
@@ -97,67 +98,72 @@ func TestAnotherFollowerStandsInForOneThatGivesNoSnapshot(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil })
-			disable(d, d.followers[0])
-			for range 2 {
-				d.awaitImages(d.grow(), d.leader, d.followers[1])
-			}
-			assert.Zero(t, d.pauses.Load())
+			simulate(t, func(t *testing.T) {
+				d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil })
+				disable(d, d.followers[0])
+				for range 2 {
+					d.awaitImages(d.grow(), d.leader, d.followers[1])
+				}
+				assert.Zero(t, d.pauses.Load())
+			})
 		})
 	}
 }
 
 func TestTheLeaderTakesItsOwnSnapshotIfNoFollowerCan(t *testing.T) {
-	t.Parallel()
-	d := startDelegation(t, func(d *delegation, id cluster.MemberID) error {
-		if id != d.leader {
-			return errors.New("no")
-		}
-		return nil
+	simulate(t, func(t *testing.T) {
+		d := startDelegation(t, func(d *delegation, id cluster.MemberID) error {
+			if id != d.leader {
+				return errors.New("no")
+			}
+			return nil
+		})
+		d.awaitImages(d.grow(), d.leader)
+		assert.EqualValues(t, 1, d.taken[d.leader].Load())
 	})
-	d.awaitImages(d.grow(), d.leader)
-	assert.EqualValues(t, 1, d.taken[d.leader].Load())
 }
 
 func patient(c *cluster.Config) { c.StallTimeout = time.Hour }
 
 func TestTheLogDoesNotOutrunAFollowerThatIsPausedForASnapshot(t *testing.T) {
-	t.Parallel()
-	const maxLag = 16 << 20
-	var hold atomic.Pointer[gate]
-	d := startDelegation(t, func(*delegation, cluster.MemberID) error {
-		hold.Load().pass()
-		return nil
-	}, patient, func(c *cluster.Config) { c.MaxLagBytes = maxLag })
-	hold.Store(d.newGate())
-	before := d.grow()
-	d.await("the snapshot has begun", hold.Load().reached.Load)
+	simulate(t, func(t *testing.T) {
+		const maxLag = 16 << 20
+		var hold atomic.Pointer[gate]
+		d := startDelegation(t, func(*delegation, cluster.MemberID) error {
+			hold.Load().pass()
+			return nil
+		}, patient, func(c *cluster.Config) { c.MaxLagBytes = maxLag })
+		hold.Store(d.newGate())
+		before := d.grow()
+		d.await("the snapshot has begun", hold.Load().reached.Load)
 
-	// Being held back has no event to wait for. A slow machine can only end this loop early.
-	message := []byte("load 0 " + strings.Repeat(".", 70<<10))
-	for sent := 0; ; sent += len(message) {
-		require.Less(t, sent, maxLag)
-		ctx, cancel := context.WithTimeout(d.ctx, time.Second)
-		_, err := d.session.Call(ctx, message)
-		if cancel(); err != nil {
-			require.ErrorIs(t, err, client.ErrPending)
-			break
+		// Being held back has no event to wait for. A slow machine can only end this loop early.
+		message := []byte("load 0 " + strings.Repeat(".", 70<<10))
+		for sent := 0; ; sent += len(message) {
+			require.Less(t, sent, maxLag)
+			ctx, cancel := context.WithTimeout(d.ctx, time.Second)
+			_, err := d.session.Call(ctx, message)
+			cancel()
+			if err != nil {
+				require.ErrorIs(t, err, client.ErrPending)
+				break
+			}
 		}
-	}
-	hold.Load().open()
-	require.NoError(t, d.session.Flush(d.ctx))
-	d.awaitImages(before, d.Members()...)
+		hold.Load().open()
+		require.NoError(t, d.session.Flush(d.ctx))
+		d.awaitImages(before, d.Members()...)
+	})
 }
 
 func TestAFollowerThatLagsIsPassedOverForASnapshot(t *testing.T) {
-	t.Parallel()
-	d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil }, patient)
-	d.hang(d.followers[0])
-	before := d.grow()
-	d.await("the leader has an image", func() bool {
-		d.grow()
-		return d.Node(d.leader).Status().ImagePosition > before
+	simulate(t, func(t *testing.T) {
+		d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil }, patient)
+		d.hang(d.followers[0])
+		before := d.grow()
+		d.await("the leader has an image", func() bool {
+			d.grow()
+			return d.Node(d.leader).Status().ImagePosition > before
+		})
+		assert.Zero(t, d.pauses.Load())
 	})
-	assert.Zero(t, d.pauses.Load())
 }

@@ -42,7 +42,8 @@ func (r *rig) collectPowerCuts(l *load, match func(path string) bool) func() []p
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if seen++; len(cuts) < powerCutsTried {
+		seen++
+		if len(cuts) < powerCutsTried {
 			cuts = append(cuts, powerCut{})
 		}
 		slot := seen - 1
@@ -85,17 +86,18 @@ func TestAPowerCutLosesNothingAcknowledged(t *testing.T) {
 	t.Parallel()
 	for name, nodes := range map[string]int{"one node": 1, "three nodes": 3} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := startRig(t, rigOptions{nodes: nodes})
-			l := r.startLoad()
-			l.advance()
-			collected := r.collectPowerCuts(l, func(string) bool { return true })
-			for range 5 {
+			simulate(t, func(t *testing.T) {
+				r := startRig(t, rigOptions{nodes: nodes})
+				l := r.startLoad()
 				l.advance()
-			}
-			cuts := collected()
-			l.finish()
-			r.requireRecovery(l, cuts)
+				collected := r.collectPowerCuts(l, func(string) bool { return true })
+				for range 5 {
+					l.advance()
+				}
+				cuts := collected()
+				l.finish()
+				r.requireRecovery(l, cuts)
+			})
 		})
 	}
 }
@@ -105,33 +107,35 @@ func isOfSnapshots(path string) bool {
 }
 
 func TestAPowerCutAroundSnapshotsLosesNothingAcknowledged(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.SnapshotBytes = 32 << 10 }})
-	l := r.startLoad()
-	collected := r.collectPowerCuts(l, isOfSnapshots)
-	mark := r.Sync()
-	for _, id := range r.Members() {
-		r.await("the log is trimmed", func() bool { return r.Node(id).Status().FirstPosition > mark })
-	}
-	cuts := collected()
-	l.finish()
-	r.requireRecovery(l, cuts)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.SnapshotBytes = 32 << 10 }})
+		l := r.startLoad()
+		collected := r.collectPowerCuts(l, isOfSnapshots)
+		mark := r.Sync()
+		for _, id := range r.Members() {
+			r.await("the log is trimmed", func() bool { return r.Node(id).Status().FirstPosition > mark })
+		}
+		cuts := collected()
+		l.finish()
+		r.requireRecovery(l, cuts)
+	})
 }
 
 func TestAPowerCutAroundAnInstallLosesNothingAcknowledged(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	r.snapshot()
-	behind := r.leaveBehind()
-	l := r.startLoad()
-	l.advance()
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		r.snapshot()
+		behind := r.leaveBehind()
+		l := r.startLoad()
+		l.advance()
 
-	collected := r.collectPowerCuts(l, func(path string) bool { return r.inDir(path, behind, "") && isOfSnapshots(path) })
-	r.Heal()
-	r.await("the follower has a new service", func() bool { return r.probes[behind].instances.Load() > 1 })
-	cuts := collected()
-	l.finish()
-	r.requireRecovery(l, cuts)
+		collected := r.collectPowerCuts(l, func(path string) bool { return r.inDir(path, behind, "") && isOfSnapshots(path) })
+		r.Heal()
+		r.await("the follower has a new service", func() bool { return r.probes[behind].instances.Load() > 1 })
+		cuts := collected()
+		l.finish()
+		r.requireRecovery(l, cuts)
+	})
 }
 
 var errDiskFailed = errors.New("the disk has failed")
@@ -147,51 +151,54 @@ func (r *rig) failWrites(id cluster.MemberID, dir string) {
 }
 
 func TestAFailedLogWriteStopsTheNodeAndNoOther(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	l := r.startLoad()
-	for _, choose := range []func() cluster.MemberID{r.Leader, r.follower} {
-		l.advance()
-		victim := choose()
-		r.failWrites(victim, "log")
-		require.ErrorIs(t, r.Wait(victim), errDiskFailed)
-		l.advance()
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		l := r.startLoad()
+		for _, choose := range []func() cluster.MemberID{r.Leader, r.follower} {
+			l.advance()
+			victim := choose()
+			r.failWrites(victim, "log")
+			require.ErrorIs(t, r.Wait(victim), errDiskFailed)
+			l.advance()
 
-		r.onDisk.Store(nil)
-		r.Restart(victim)
-	}
-	l.finish()
-	r.snapshot()
+			r.onDisk.Store(nil)
+			r.Restart(victim)
+		}
+		l.finish()
+		r.snapshot()
+	})
 }
 
 func TestALoneNodeNeverAnswersWhatItFailedToWrite(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.failWrites(1, "log")
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.failWrites(1, "log")
 
-	r.send(s, "unwritten")
-	require.ErrorIs(t, r.Wait(1), errDiskFailed)
-	require.NotContains(t, r.probes[1].everHandled(), "unwritten")
+		r.send(s, "unwritten")
+		require.ErrorIs(t, r.Wait(1), errDiskFailed)
+		require.NotContains(t, r.probes[1].everHandled(), "unwritten")
 
-	r.onDisk.Store(nil)
-	r.Restart(1)
-	r.expect(s, "unwritten")
-	r.requireJournal("init", "open 1", "unwritten")
+		r.onDisk.Store(nil)
+		r.Restart(1)
+		r.expect(s, "unwritten")
+		r.requireJournal("init", "open 1", "unwritten")
+	})
 }
 
 func TestAFailedImageWriteIsReportedAndTheNodeGoesOn(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.failWrites(1, "images")
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.failWrites(1, "images")
 
-	_, err := client.Snapshot(r.ctx, r.ClientConfig())
-	require.ErrorContains(t, err, errDiskFailed.Error())
-	r.say(s, "after")
+		_, err := client.Snapshot(r.ctx, r.ClientConfig())
+		require.ErrorContains(t, err, errDiskFailed.Error())
+		r.say(s, "after")
 
-	r.onDisk.Store(nil)
-	r.requireJournal("init", "open 1", "after")
+		r.onDisk.Store(nil)
+		r.requireJournal("init", "open 1", "after")
+	})
 }
 
 // failNth fails the nth change to Raft's directory, and reports whether that has come.
@@ -208,61 +215,64 @@ func (r *rig) failNth(id cluster.MemberID, n int64) func() bool {
 }
 
 func TestAFailureAtAnyStepOfRaftsSnapshotCausesNoPanicAndNoLoss(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.trimPast(r.Sync(), 1)
-	const moreThanItsSteps = 30
-	for n := range int64(moreThanItsSteps) {
-		failed := r.failNth(1, n+1)
-		// Snapshots are asked for until the failure, which may leave nobody to answer.
-		ctx, withdraw := context.WithCancel(r.ctx)
-		var asking sync.WaitGroup
-		asking.Go(func() {
-			for ctx.Err() == nil {
-				_, _ = client.Snapshot(ctx, r.ClientConfig())
-			}
-		})
-		r.await("the disk has failed", failed)
-		withdraw()
-		asking.Wait()
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.trimPast(r.Sync(), 1)
+		const moreThanItsSteps = 30
+		for n := range int64(moreThanItsSteps) {
+			failed := r.failNth(1, n+1)
+			// Snapshots are asked for until the failure, which may leave nobody to answer.
+			ctx, withdraw := context.WithCancel(r.ctx)
+			var asking sync.WaitGroup
+			asking.Go(func() {
+				for ctx.Err() == nil {
+					_, _ = client.Snapshot(ctx, r.ClientConfig())
+				}
+			})
+			r.await("the disk has failed", failed)
+			withdraw()
+			asking.Wait()
 
-		_ = r.Node(1).Close()
-		if err := r.Wait(1); err != nil {
-			require.ErrorIs(t, err, errDiskFailed)
+			_ = r.Node(1).Close()
+			if err := r.Wait(1); err != nil {
+				require.ErrorIs(t, err, errDiskFailed)
+			}
+			r.Restart(1)
+			r.say(s, fmt.Sprint("after a failure at step ", n+1))
 		}
-		r.Restart(1)
-		r.say(s, fmt.Sprint("after a failure at step ", n+1))
-	}
-	r.trimPast(r.Sync(), 1)
+		r.trimPast(r.Sync(), 1)
+	})
 }
 
 func TestAFailureToStoreTheLeadersSnapshotStopsTheNodeAndNoOther(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	behind := r.leaveBehind()
-	r.failNth(behind, 3)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		behind := r.leaveBehind()
+		r.failNth(behind, 3)
 
-	r.Heal()
-	require.ErrorContains(t, r.Wait(behind), errDiskFailed.Error())
+		r.Heal()
+		require.ErrorContains(t, r.Wait(behind), errDiskFailed.Error())
 
-	r.Restart(behind)
-	r.snapshot()
+		r.Restart(behind)
+		r.snapshot()
+	})
 }
 
 func TestAPowerCutDuringTheFirstStartIsSurvived(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
-	r.Stop(1)
-	// Dragonboat writes these in place, so a power cut can leave them empty.
-	for _, name := range []string{"dragonboat.ds", "NODEHOST.ID"} {
-		path := r.disk.PathJoin(r.Dir(1), "raft", name)
-		require.NoError(t, r.disk.Remove(path))
-		file, err := r.disk.Create(path, vfs.WriteCategoryUnspecified)
-		require.NoError(t, err)
-		require.NoError(t, file.Close())
-	}
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{nodes: 1})
+		r.Stop(1)
+		// Dragonboat writes these in place, so a power cut can leave them empty.
+		for _, name := range []string{"dragonboat.ds", "NODEHOST.ID"} {
+			path := r.disk.PathJoin(r.Dir(1), "raft", name)
+			require.NoError(t, r.disk.Remove(path))
+			file, err := r.disk.Create(path, vfs.WriteCategoryUnspecified)
+			require.NoError(t, err)
+			require.NoError(t, file.Close())
+		}
 
-	r.Restart(1)
-	r.say(r.Dial(), "started")
+		r.Restart(1)
+		r.say(r.Dial(), "started")
+	})
 }

@@ -69,7 +69,7 @@ func (b *bareMajority) startWithoutKeeper() {
 	b.await("the harmed member says that it waits", func() bool {
 		require.NotEqual(b.t, client.Leader, b.Node(b.absent).Status().Role)
 		require.NotEqual(b.t, client.Leader, b.Node(b.harmed).Status().Role)
-		return b.lines.count(b.harmed, fmt.Sprint("it waits for member ", b.keeper)) > 0
+		return b.logged(b.harmed, fmt.Sprint("it waits for member ", b.keeper)) > 0
 	})
 	status := b.Node(b.harmed).Status()
 	assert.True(b.t, status.InDoubt)
@@ -94,42 +94,45 @@ func TestOneHarmedDiskLosesNoAcknowledgedMessage(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := killBareMajority(t)
-			harm(b)
-			b.startWithoutKeeper()
+			simulate(t, func(t *testing.T) {
+				b := killBareMajority(t)
+				harm(b)
+				b.startWithoutKeeper()
 
-			b.Restart(b.keeper)
-			b.say(b.session, "publish s 1 1")
-			b.expectEvents(b.events, 3, 3)
-			b.requireJournal("init", "open 1", "publish s 1 1", lastMessage, "publish s 1 1")
-			b.await("the doubt is over", func() bool { return !b.Node(b.harmed).Status().InDoubt })
-			b.Stop(b.keeper)
-			b.say(b.session, "its vote counts again")
+				b.Restart(b.keeper)
+				b.say(b.session, "publish s 1 1")
+				b.expectEvents(b.events, 3, 3)
+				b.requireJournal("init", "open 1", "publish s 1 1", lastMessage, "publish s 1 1")
+				b.await("the doubt is over", func() bool { return !b.Node(b.harmed).Status().InDoubt })
+				b.Stop(b.keeper)
+				b.say(b.session, "its vote counts again")
+			})
 		})
 	}
 }
 
 func TestAnyTwoMembersGoOnAfterAPlainCrash(t *testing.T) {
-	t.Parallel()
-	b := killBareMajority(t)
-	b.Restart(b.absent, b.harmed)
-	b.say(b.session, "publish s 1 1")
-	b.expectEvents(b.events, 3, 3)
+	simulate(t, func(t *testing.T) {
+		b := killBareMajority(t)
+		b.Restart(b.absent, b.harmed)
+		b.say(b.session, "publish s 1 1")
+		b.expectEvents(b.events, 3, 3)
+	})
 }
 
 func TestAllMembersGoOnAfterAPowerCut(t *testing.T) {
-	t.Parallel()
-	r := startDamageRig(t, rigOptions{})
-	s := r.Dial()
-	r.say(s, "before")
-	cut := r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
-	r.Stop(r.Members()...)
-	r.disk = cut
-	r.reboots++
-	r.Restart(r.Members()...)
-	r.say(s, "after")
-	r.requireJournal("init", "open 1", "before", "after")
+	simulate(t, func(t *testing.T) {
+		r := startDamageRig(t, rigOptions{})
+		s := r.Dial()
+		r.say(s, "before")
+		cut := r.disk.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+		r.Stop(r.Members()...)
+		r.disk = cut
+		r.reboots++
+		r.Restart(r.Members()...)
+		r.say(s, "after")
+		r.requireJournal("init", "open 1", "before", "after")
+	})
 }
 
 func TestAnOperatorAcceptsALossAndWhoeverHadSeenMoreIsTold(t *testing.T) {
@@ -146,39 +149,41 @@ func TestAnOperatorAcceptsALossAndWhoeverHadSeenMoreIsTold(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := killBareMajority(t)
-			harm(b)
-			b.startWithoutKeeper()
+			simulate(t, func(t *testing.T) {
+				b := killBareMajority(t)
+				harm(b)
+				b.startWithoutKeeper()
 
-			thoughtBetter := errors.New("no")
-			_, err := client.AcceptLoss(b.ctx, b.ClientConfig(), func(client.Loss) error { return thoughtBetter })
-			require.ErrorIs(t, err, thoughtBetter)
-			require.True(t, b.Node(b.harmed).Status().InDoubt)
-			loss, err := client.AcceptLoss(b.ctx, b.ClientConfig(), nil)
-			require.NoError(t, err)
-			assert.Equal(t, client.Loss{InDoubt: []cluster.MemberID{b.harmed}, Absent: []cluster.MemberID{b.keeper}}, loss)
+				thoughtBetter := errors.New("no")
+				_, err := client.AcceptLoss(b.ctx, b.ClientConfig(), func(client.Loss) error { return thoughtBetter })
+				require.ErrorIs(t, err, thoughtBetter)
+				require.True(t, b.Node(b.harmed).Status().InDoubt)
+				loss, err := client.AcceptLoss(b.ctx, b.ClientConfig(), nil)
+				require.NoError(t, err)
+				assert.Equal(t, client.Loss{InDoubt: []cluster.MemberID{b.harmed}, Absent: []cluster.MemberID{b.keeper}}, loss)
 
-			b.Leader()
-			b.say(b.Dial(), "publish s 3 1", "publish s 1 1")
-			b.requireForkIsTold()
-			events := b.subscribe(b.via(b.harmed), client.Cursor{})
-			assert.Len(t, b.expectEvents(events, 1, 2).Payload, 1)
-			b.expectEvents(events, 3, 5)
-			_, err = client.AcceptLoss(b.ctx, b.ClientConfig(), nil)
-			require.ErrorIs(t, err, client.ErrDeclined)
+				b.Leader()
+				b.say(b.Dial(), "publish s 3 1", "publish s 1 1")
+				b.requireForkIsTold()
+				events := b.subscribe(b.via(b.harmed), client.Cursor{})
+				assert.Len(t, b.expectEvents(events, 1, 2).Payload, 1)
+				b.expectEvents(events, 3, 5)
+				_, err = client.AcceptLoss(b.ctx, b.ClientConfig(), nil)
+				require.ErrorIs(t, err, client.ErrDeclined)
+			})
 		})
 	}
 }
 
 // A copy of the whole machine, with its memory, looks like a member that has only been paused.
 func TestHistoriesThatForkUnseenAreNotSpliced(t *testing.T) {
-	t.Parallel()
-	b := killBareMajority(t)
-	b.replace(b.Dir(b.harmed), b.earlier, b.Dir(b.harmed))
-	b.Restart(b.absent, b.harmed)
-	b.say(b.Dial(), "publish s 3 1")
-	b.requireForkIsTold()
+	simulate(t, func(t *testing.T) {
+		b := killBareMajority(t)
+		b.replace(b.Dir(b.harmed), b.earlier, b.Dir(b.harmed))
+		b.Restart(b.absent, b.harmed)
+		b.say(b.Dial(), "publish s 3 1")
+		b.requireForkIsTold()
+	})
 }
 
 func (b *bareMajority) requireForkIsTold() {

@@ -23,7 +23,8 @@ func (r *rig) delayingLine(node string, passed int) (address string, deliver fun
 	go func() {
 		defer close(kept)
 		near, err := listener.Accept()
-		if _ = listener.Close(); err != nil {
+		_ = listener.Close()
+		if err != nil {
 			return
 		}
 		defer near.Close()
@@ -52,7 +53,7 @@ func TestAnAttemptThatItsClientGaveUpDoesNotUndoALaterRequest(t *testing.T) {
 	t.Parallel()
 	for passed := range 2 {
 		t.Run(fmt.Sprint("delayed after ", passed, " writes"), func(t *testing.T) {
-			r := startRig(t, rigOptions{nodes: 1})
+			r := startRig(t, rigOptions{nodes: 1, realTime: true})
 			r.Leader()
 			config := r.ClientConfig()
 			line, deliver := r.delayingLine(config.Addresses[0], passed)

@@ -16,14 +16,15 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const lookupInterval = 100 * time.Millisecond
 
-func (f *family) address(c *child) string { return f.clients.Addresses[c.config.ID-1] }
+func (f *processCluster) address(c *child) string { return f.clients.Addresses[c.config.ID-1] }
 
 // trade has one more message counted, and expects the session's total.
-func (f *family) trade(s *client.Session, total int) {
+func (f *processCluster) trade(s *client.Session, total int) {
 	f.t.Helper()
 	_, err := s.Send(f.ctx, []byte{0})
 	require.NoError(f.t, err)
@@ -33,7 +34,7 @@ func (f *family) trade(s *client.Session, total int) {
 }
 
 // visit is a client's whole life, after which the process remembers nothing of it.
-func (f *family) visit(config client.Config) {
+func (f *processCluster) visit(config client.Config) {
 	f.t.Helper()
 	s, err := client.Dial(f.ctx, config)
 	require.NoError(f.t, err)
@@ -53,7 +54,7 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 		t.Skip("it starts processes")
 	}
 	t.Parallel()
-	f, dns, dir, log := startFamily(t, InitTLS, 0), lookuptest.NewDNS(t), t.TempDir(), new(lookuptest.Log)
+	f, dns, dir, log := startProcessCluster(t, InitTLS, 0), lookuptest.NewDNS(t), t.TempDir(), new(lookuptest.Log)
 	// Each source knows only of the leader, which is later killed.
 	seed := f.address(f.leader)
 	server := lookuptest.NewAddressServer(t, seed)
@@ -66,7 +67,8 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 	} {
 		config := f.clients
 		config.Addresses, config.Lookup, config.CacheFile, config.Logger = nil, source, filepath.Join(dir, name+".view"), log.Logger()
-		if config.Lookup.DNSServer, config.Lookup.Interval = dns.Address, lookupInterval; name == "list" {
+		config.Lookup.DNSServer, config.Lookup.Interval = dns.Address, lookupInterval
+		if name == "list" {
 			config.Addresses = []string{seed}
 		}
 		configs[name] = config
@@ -89,13 +91,13 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 	require.NoError(t, err)
 	defer steady.Detach()
 	dns.SetMode(lookuptest.Failing)
-	eventually(t, "the outage is reported", func() bool { return log.Count("WARN", "last good list") > 0 })
+	testkit.Await(t, "the outage is reported", func() bool { return log.Count("WARN", "last good list") > 0 })
 	f.trade(steady, 1)
 	f.visit(bySRV)
 
 	// The seed dies too. The session goes on, and new clients start from their caches.
 	server.SetMode(lookuptest.Silent)
-	require.NoError(t, f.leader.process.Kill())
+	f.leader.process.Kill()
 	f.trade(steady, 2)
 	for name, config := range configs {
 		config.Logger = new(lookuptest.Log).Logger()
@@ -110,7 +112,7 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 	}
 
 	dns.SetMode(lookuptest.Up)
-	eventually(t, "the recovery is reported", func() bool { return log.Count("has recovered") == 1 })
+	testkit.Await(t, "the recovery is reported", func() bool { return log.Count("has recovered") == 1 })
 	assert.Equal(t, 1, log.Count("WARN"))
 	f.trade(steady, 3)
 }
@@ -122,7 +124,7 @@ func TestNodesThatAreKnownByNameOutliveAFailureOfDNS(t *testing.T) {
 	t.Parallel()
 	dns := lookuptest.NewDNS(t)
 	source := Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address, Interval: lookupInterval}
-	f := startFamily(t, func(dir string, nodes int) (Layout, error) {
+	f := startProcessCluster(t, func(dir string, nodes int) (Layout, error) {
 		layout, err := InitTLS(dir, nodes)
 		require.NoError(t, err)
 		var targets []string
@@ -155,14 +157,14 @@ func TestNodesThatAreKnownByNameOutliveAFailureOfDNS(t *testing.T) {
 	f.trade(s, 2)
 	dns.SetMode(lookuptest.Up)
 	follower = startChild(t, f.paths[follower.config.ID-1], 0)
-	eventually(t, "the follower leads", func() bool {
+	testkit.Await(t, "the follower leads", func() bool {
 		_, err := client.TransferLeader(f.ctx, f.clients, follower.config.ID)
 		return err == nil
 	})
 
 	// It dies in the next outage, so the others must elect a leader, and the clients find it, with no name to go by.
 	dns.SetMode(lookuptest.Failing)
-	require.NoError(t, follower.process.Kill())
+	follower.process.Kill()
 	f.trade(s, 3)
 	f.visit(f.clients)
 }

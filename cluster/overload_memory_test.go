@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -23,26 +24,26 @@ func TestOverloadCostsNeitherMemoryNorAnElection(t *testing.T) {
 		t.Skip("it moves a gigabyte")
 	}
 	t.Parallel()
-	f := startFamily(t, Init, 0)
+	f := startProcessCluster(t, Init, 0)
 	term := f.status(f.leader).Term
 	for _, c := range []struct {
 		name string
-		run  func(*family)
+		run  func(*processCluster)
 	}{
-		{"one session, tiny messages", func(f *family) { f.flood(1, 16, 48*mib) }},
-		{"one session, maximal messages", func(f *family) { f.flood(1, mib, 64*mib) }},
-		{"many sessions, tiny messages", func(f *family) { f.flood(40, 16, 160*mib) }},
-		{"many sessions, maximal messages", func(f *family) { f.flood(200, mib, 160*mib) }},
-		{"a frozen peer", func(f *family) {
+		{"one session, tiny messages", func(f *processCluster) { f.flood(1, 16, 48*mib) }},
+		{"one session, maximal messages", func(f *processCluster) { f.flood(1, mib, 64*mib) }},
+		{"many sessions, tiny messages", func(f *processCluster) { f.flood(40, 16, 160*mib) }},
+		{"many sessions, maximal messages", func(f *processCluster) { f.flood(200, mib, 160*mib) }},
+		{"a frozen peer", func(f *processCluster) {
 			follower := f.follower()
-			require.NoError(f.t, follower.process.Signal(syscall.SIGSTOP))
-			f.outrun(f.leader, func() { require.NoError(f.t, follower.process.Signal(syscall.SIGCONT)) })
+			follower.process.Signal(syscall.SIGSTOP)
+			f.outrun(f.leader, func() { follower.process.Signal(syscall.SIGCONT) })
 		}},
-		{"a peer with a frozen disk", func(f *family) {
+		{"a peer with a frozen disk", func(f *processCluster) {
 			f.follower().order("freeze disk")
 			f.outrun(f.follower(), func() { f.follower().order("thaw disk") })
 		}},
-		{"connections that are opened and abandoned", (*family).churn},
+		{"connections that are opened and abandoned", (*processCluster).churn},
 	} {
 		require.True(t, t.Run(c.name, func(t *testing.T) {
 			own := *f
@@ -56,14 +57,14 @@ func TestOverloadCostsNeitherMemoryNorAnElection(t *testing.T) {
 	f.stop()
 }
 
-func (f *family) requireMemory(c *child, bound int) {
+func (f *processCluster) requireMemory(c *child, bound int) {
 	used := c.order("measure")
 	f.t.Logf("member %d uses %d MiB", c.config.ID, used/mib)
 	require.Less(f.t, used, bound)
 }
 
 // flood offers a slow service messages without limit: each round goes on until every session is pushed back.
-func (f *family) flood(count, size, memory int) {
+func (f *processCluster) flood(count, size, memory int) {
 	f.orderAll("slow")
 	sessions, sent, message := dialAll(f.t, f.clients, count), make([]uint64, count), make([]byte, size)
 	for range 4 {
@@ -103,7 +104,7 @@ func (f *family) flood(count, size, memory int) {
 }
 
 // outrun sends far more than a member may hold for a follower that takes nothing, and then lets that catch up.
-func (f *family) outrun(measured *child, thaw func()) {
+func (f *processCluster) outrun(measured *child, thaw func()) {
 	const messages = 160
 	s, message := dialAll(f.t, f.clients, 1)[0], make([]byte, mib)
 	for range messages {
@@ -115,14 +116,14 @@ func (f *family) outrun(measured *child, thaw func()) {
 	thaw()
 	// The leader sends a follower that is behind about a megabyte with each commit.
 	target := f.status(f.leader).CommitPosition
-	eventually(f.t, "the follower has caught up", func() bool {
+	testkit.Await(f.t, "the follower has caught up", func() bool {
 		requireCount(f.t, s, messages)
 		return f.status(f.follower()).AppliedPosition >= target
 	})
 }
 
 // churn asks for sessions and hangs up, at once or after the answer. Those that were opened stay until they expire.
-func (f *family) churn() {
+func (f *processCluster) churn() {
 	const connections = 1500
 	healthy, before := dialAll(f.t, f.clients, 1)[0], f.leader.order("measure")
 	for i := range connections {
@@ -137,13 +138,13 @@ func (f *family) churn() {
 		}
 		require.NoError(f.t, conn.Close())
 	}
-	eventually(f.t, "each has left 2 KiB at most", func() bool { return f.leader.order("measure") < before+connections*(2<<10) })
+	testkit.Await(f.t, "each has left 2 KiB at most", func() bool { return f.leader.order("measure") < before+connections*(2<<10) })
 }
 
 func TestConnectionsCannotTakeTheDescriptorsThatANodeNeeds(t *testing.T) {
 	t.Parallel()
 	const files = 160
-	f := startFamily(t, InitTLS, files)
+	f := startProcessCluster(t, InitTLS, files)
 
 	var sessions []*client.Session
 	for {
@@ -194,7 +195,7 @@ func TestConnectionsCannotTakeTheDescriptorsThatANodeNeeds(t *testing.T) {
 		}
 	}
 	disperse()
-	eventually(t, "images are taken and the log is trimmed", func() bool {
+	testkit.Await(t, "images are taken and the log is trimmed", func() bool {
 		_, err := client.Snapshot(f.ctx, f.clients)
 		require.NoError(t, err)
 		after := f.status(f.leader)

@@ -3,15 +3,10 @@
 package cluster
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -24,36 +19,39 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
-// The tests of memory and descriptors run each node in a process of its own: this test binary, with the
-// path of a config, and perhaps a limit on open files, in these variables.
-const (
-	childConfig = "LOCKSTEP_TEST_CHILD_CONFIG"
-	childFiles  = "LOCKSTEP_TEST_CHILD_FILES"
-)
+// The tests of memory and descriptors run each node in a process of its own, which is this test binary.
+const nodeRole = "test node"
+
+type nodeSpec struct {
+	ConfigFile string
+	// OpenFiles, unless it is 0, is the process's limit.
+	OpenFiles int
+}
 
 func init() {
-	if path := os.Getenv(childConfig); path != "" {
-		if err := runChild(path); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
-		os.Exit(0)
+	if parent := testkit.ParentOf(nodeRole); parent != nil {
+		testkit.ExitWith(runChild(parent))
 	}
 }
 
-// runChild answers each line of its input with the bytes of memory in use, and stops at the end of it.
-func runChild(path string) error {
-	config, err := LoadConfig(path)
+// runChild answers each order with the bytes of memory in use, and stops when its parent hangs up.
+func runChild(parent *testkit.Parent) error {
+	var spec nodeSpec
+	if err := parent.Receive(&spec); err != nil {
+		return err
+	}
+	config, err := LoadConfig(spec.ConfigFile)
 	if err != nil {
 		return err
 	}
 	// So long that only overload, and no busy machine, causes an election.
 	config.ElectionTimeout, config.SnapshotBytes = 2*time.Second, 1<<30
 	env := config.environment(context.Background())
-	if files, _ := strconv.Atoi(os.Getenv(childFiles)); files > 0 {
+	if files := spec.OpenFiles; files > 0 {
 		var limit syscall.Rlimit
 		_, _ = fmt.Sscan(fmt.Sprint(files, files), &limit.Cur, &limit.Max) // their type depends on the system
 		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
@@ -72,9 +70,9 @@ func runChild(path string) error {
 	if err != nil {
 		return err
 	}
-	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
+	for order := ""; parent.Receive(&order) == nil; {
 		var memory runtime.MemStats
-		switch order := orders.Text(); order {
+		switch order {
 		case "slow", "fast":
 			slow.Store(order == "slow")
 		case "freeze disk":
@@ -86,7 +84,7 @@ func runChild(path string) error {
 			runtime.GC() // empties the pools
 			runtime.ReadMemStats(&memory)
 		}
-		fmt.Println(memory.HeapAlloc + memory.StackInuse)
+		_ = parent.Send(memory.HeapAlloc + memory.StackInuse) // Receive fails too
 	}
 	return node.Close()
 }
@@ -94,40 +92,36 @@ func runChild(path string) error {
 type child struct {
 	t       *testing.T
 	config  Config
-	process *os.Process
-	orders  io.Writer
-	answers io.Reader
-	stop    func()
+	process *testkit.Process
 }
 
 func startChild(t *testing.T, path string, files int) *child {
 	config, err := LoadConfig(path)
 	require.NoError(t, err)
-	command := exec.CommandContext(t.Context(), os.Args[0])
-	command.Env = append(os.Environ(), childConfig+"="+path, fmt.Sprint(childFiles, "=", files))
-	command.Stderr = t.Output()
-	orders, err := command.StdinPipe()
+	process, err := testkit.StartProcess(testkit.ProcessConfig{Role: nodeRole, Output: t.Output()})
 	require.NoError(t, err)
-	answers, err := command.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, command.Start())
-	c := &child{t: t, config: config, process: command.Process, orders: orders, answers: answers}
-	c.stop = sync.OnceFunc(func() { assert.NoError(t, orders.Close()); assert.NoError(t, command.Wait(), "member %d", config.ID) })
-	t.Cleanup(func() { _ = command.Wait() }) // the end of the context has killed it
+	t.Cleanup(process.Kill)
+	require.NoError(t, process.Send(nodeSpec{ConfigFile: path, OpenFiles: files}))
+	c := &child{t: t, config: config, process: process}
 	c.order("start")
 	return c
 }
 
 func (c *child) order(text string) (memory int) {
-	_, err := fmt.Fprintln(c.orders, text)
-	require.NoError(c.t, err)
-	_, err = fmt.Fscanln(c.answers, &memory)
-	require.NoError(c.t, err)
+	require.NoError(c.t, c.process.Send(text))
+	require.NoError(c.t, c.process.Receive(&memory, 0))
 	return memory
 }
 
-// family is a cluster of children.
-type family struct {
+// stop may be called again.
+func (c *child) stop() {
+	c.process.Hangup()
+	exit := c.process.Wait()
+	assert.True(c.t, exit.Success(), "member %d %v", c.config.ID, exit)
+}
+
+// processCluster is a cluster of children.
+type processCluster struct {
 	t        *testing.T
 	ctx      context.Context
 	paths    []string
@@ -136,17 +130,17 @@ type family struct {
 	leader   *child
 }
 
-func startFamily(t *testing.T, format func(dir string, nodes int) (Layout, error), files int) *family {
+func startProcessCluster(t *testing.T, format func(dir string, nodes int) (Layout, error), files int) *processCluster {
 	layout, err := format(t.TempDir(), 3)
 	require.NoError(t, err)
-	f := &family{t: t, ctx: patient(t), paths: layout.Nodes}
+	f := &processCluster{t: t, ctx: patient(t), paths: layout.Nodes}
 	f.clients, err = client.LoadConfig(cmp.Or(layout.Admin, layout.Client))
 	require.NoError(t, err)
 	for _, path := range layout.Nodes {
 		f.children = append(f.children, startChild(t, path, files))
 	}
 	require.NoError(t, dialAll(t, f.clients, 1)[0].Close(f.ctx))
-	eventually(t, "there is a leader", func() bool {
+	testkit.Await(t, "there is a leader", func() bool {
 		status, err := client.Status(f.ctx, f.clients)
 		if err == nil && status.Leader != 0 {
 			f.leader = f.children[status.Leader-1]
@@ -156,10 +150,12 @@ func startFamily(t *testing.T, format func(dir string, nodes int) (Layout, error
 	return f
 }
 
-func (f *family) follower() *child { return f.children[int(f.leader.config.ID)%len(f.children)] }
+func (f *processCluster) follower() *child {
+	return f.children[int(f.leader.config.ID)%len(f.children)]
+}
 
-func (f *family) status(c *child) (member client.MemberStatus) {
-	eventually(f.t, "the member answers", func() bool {
+func (f *processCluster) status(c *child) (member client.MemberStatus) {
+	testkit.Await(f.t, "the member answers", func() bool {
 		status, err := client.Status(f.ctx, f.clients)
 		if err == nil {
 			member = status.Members[c.config.ID-1]
@@ -169,17 +165,17 @@ func (f *family) status(c *child) (member client.MemberStatus) {
 	return member
 }
 
-func (f *family) awaitApplied(c *child, position client.Position) {
-	eventually(f.t, "the member has applied the position", func() bool { return f.status(c).AppliedPosition >= position })
+func (f *processCluster) awaitApplied(c *child, position client.Position) {
+	testkit.Await(f.t, "the member has applied the position", func() bool { return f.status(c).AppliedPosition >= position })
 }
 
-func (f *family) orderAll(text string) {
+func (f *processCluster) orderAll(text string) {
 	for _, c := range f.children {
 		c.order(text)
 	}
 }
 
-func (f *family) stop() {
+func (f *processCluster) stop() {
 	for _, c := range f.children {
 		c.stop()
 	}

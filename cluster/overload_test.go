@@ -65,7 +65,8 @@ func (w *worker) OnTakeSnapshot(to io.Writer) error {
 func (w *worker) OnSessionMessage(s *service.ClientSession, msg []byte) {
 	if msg[0] == 0 {
 		w.counts[s.ID()]++
-		if w.owed += len(msg); w.owed >= 16<<10 {
+		w.owed += len(msg)
+		if w.owed >= 16<<10 {
 			if w.slow.Load() {
 				time.Sleep(time.Duration(w.owed>>14) * time.Millisecond)
 			}
@@ -75,7 +76,8 @@ func (w *worker) OnSessionMessage(s *service.ClientSession, msg []byte) {
 	}
 	var verb string
 	var n uint64
-	switch _, _ = fmt.Sscan(string(msg), &verb, &n); verb {
+	_, _ = fmt.Sscan(string(msg), &verb, &n)
+	switch verb {
 	case "count":
 		s.Offer(fmt.Append(nil, w.counts[s.ID()]))
 	case "reply":
@@ -99,20 +101,14 @@ func patient(t *testing.T) context.Context {
 	return ctx
 }
 
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for ctx := patient(t); !condition(); time.Sleep(5 * time.Millisecond) {
-		require.NoError(t, ctx.Err(), "gave up waiting until %s", what)
-	}
-}
-
 // dialAll opens sessions that are abandoned when the test ends.
 func dialAll(t *testing.T, config client.Config, count int) []*client.Session {
 	ctx, sessions, errs := patient(t), make([]*client.Session, count), make([]error, count)
 	var dialing sync.WaitGroup
 	for i := range sessions {
 		dialing.Go(func() {
-			if sessions[i], errs[i] = client.Dial(ctx, config); errs[i] == nil {
+			sessions[i], errs[i] = client.Dial(ctx, config)
+			if errs[i] == nil {
 				t.Cleanup(func() { _ = sessions[i].Close(ctx) })
 			}
 		})

@@ -31,7 +31,8 @@ type brittle struct {
 func (b *brittle) AppVersions() (oldest, newest uint32) { return 1, b.newest.Load() }
 
 func (b *brittle) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
-	if b.cluster = c; snapshot == nil {
+	b.cluster = c
+	if snapshot == nil {
 		return nil
 	}
 	text, err := io.ReadAll(snapshot)
@@ -46,7 +47,8 @@ func (b *brittle) OnTakeSnapshot(w io.Writer) error {
 
 func (b *brittle) called(name string) {
 	armed := slices.Contains(b.calls, "arm")
-	if b.calls = append(b.calls, name); armed && name == b.panicsIn {
+	b.calls = append(b.calls, name)
+	if armed && name == b.panicsIn {
 		panic("cannot handle it")
 	}
 }
@@ -65,7 +67,8 @@ func (b *brittle) OnSessionClose(s *service.ClientSession, _ service.CloseReason
 }
 
 func (b *brittle) OnSessionMessage(s *service.ClientSession, msg []byte) {
-	switch b.called(string(msg)); string(msg) {
+	b.called(string(msg))
+	switch string(msg) {
 	case "schedule":
 		_ = b.cluster.ScheduleTimer(service.Timer{Kind: 3, ID: 7, Deadline: b.cluster.Time()})
 	case "offer":
@@ -111,68 +114,70 @@ func TestAQuarantineGetsPastAPanicInAnyHook(t *testing.T) {
 		}},
 	} {
 		t.Run(panicsIn, func(t *testing.T) {
-			t.Parallel()
-			var newest atomic.Uint32
-			newest.Store(1)
-			p := startPoisonedWith(t, func(cluster.MemberID) service.ClusteredService { return &brittle{panicsIn: panicsIn, newest: &newest} })
-			p.Sync()
-			newest.Store(2)
-			p.Restart(p.Members()...)
-			s := p.Dial()
-			_, err := s.Call(p.ctx, []byte("arm"))
-			require.NoError(t, err)
-
-			p.provoke(func(ctx context.Context) { c.provoke(ctx, p.Cluster, s) })
-			poison, err := p.quarantine(p.Members()...)
-			require.NoError(t, err)
-			assert.Contains(t, poison.Call(), c.named)
-
-			// The second time, from an image.
-			for range 2 {
+			simulate(t, func(t *testing.T) {
+				var newest atomic.Uint32
+				newest.Store(1)
+				p := startPoisonedWith(t, func(cluster.MemberID) service.ClusteredService { return &brittle{panicsIn: panicsIn, newest: &newest} })
+				p.Sync()
+				newest.Store(2)
 				p.Restart(p.Members()...)
-				replies, err := s.Call(p.ctx, []byte("go on"))
+				s := p.Dial()
+				_, err := s.Call(p.ctx, []byte("arm"))
 				require.NoError(t, err)
-				_, since, _ := strings.Cut(string(replies[len(replies)-1]), "arm")
-				assert.NotContains(t, strings.Split(since, ","), panicsIn)
-				p.snapshot()
-			}
+
+				p.provoke(func(ctx context.Context) { c.provoke(ctx, p.Cluster, s) })
+				poison, err := p.quarantine(p.Members()...)
+				require.NoError(t, err)
+				assert.Contains(t, poison.Call(), c.named)
+
+				// The second time, from an image.
+				for range 2 {
+					p.Restart(p.Members()...)
+					replies, err := s.Call(p.ctx, []byte("go on"))
+					require.NoError(t, err)
+					_, since, _ := strings.Cut(string(replies[len(replies)-1]), "arm")
+					assert.NotContains(t, strings.Split(since, ","), panicsIn)
+					p.snapshot()
+				}
+			})
 		})
 	}
 }
 
 func TestAMemberThatMissedTheQuarantineOfATermCanFollowSuit(t *testing.T) {
-	t.Parallel()
-	var newest atomic.Uint32
-	newest.Store(1)
-	p := startPoisonedWith(t, func(cluster.MemberID) service.ClusteredService { return &brittle{panicsIn: "term", newest: &newest} })
-	s := p.Dial()
-	_, err := s.Call(p.ctx, []byte("arm"))
-	require.NoError(t, err)
-	late := p.follower()
-	others, had := p.others(late), p.Sync()
-	p.Stop(late)
-	transfer := func(ctx context.Context) { _, _ = client.TransferLeader(ctx, p.ClientConfig(), 0) }
-	p.provoke(transfer)
-	_, err = p.quarantine(others...)
-	require.NoError(t, err)
-	p.Restart(others...)
-	p.await("the log is trimmed", func() bool {
-		_, err := s.Call(p.ctx, bytes.Repeat([]byte("x"), 10<<10))
+	simulate(t, func(t *testing.T) {
+		var newest atomic.Uint32
+		newest.Store(1)
+		p := startPoisonedWith(t, func(cluster.MemberID) service.ClusteredService { return &brittle{panicsIn: "term", newest: &newest} })
+		s := p.Dial()
+		_, err := s.Call(p.ctx, []byte("arm"))
 		require.NoError(t, err)
-		p.snapshot()
-		return min(p.Node(others[0]).Status().FirstPosition, p.Node(others[1]).Status().FirstPosition) > had+20
-	})
+		late := p.follower()
+		others, had := p.others(late), p.Sync()
+		p.Stop(late)
+		transfer := func(ctx context.Context) { _, _ = client.TransferLeader(ctx, p.ClientConfig(), 0) }
+		p.provoke(transfer)
+		_, err = p.quarantine(others...)
+		require.NoError(t, err)
+		p.Restart(others...)
+		p.await("the log is trimmed", func() bool {
+			_, err := s.Call(p.ctx, bytes.Repeat([]byte("x"), 10<<10))
+			require.NoError(t, err)
+			p.snapshot()
+			return min(p.Node(others[0]).Status().FirstPosition, p.Node(others[1]).Status().FirstPosition) > had+20
+		})
 
-	// It is sent an image from after that term, and so stops only at the next.
-	p.Restart(late)
-	p.Sync()
-	transfer(p.ctx)
-	require.Equal(t, "OnNewLeadershipTermEvent", p.awaitCrash(late).Hook)
-	p.Sync()
-	_, err = p.quarantine(late)
-	require.NoError(t, err)
-	p.Restart(late)
-	p.snapshot()
+		// It is sent an image from after that term, and so stops only at the next.
+		p.Restart(late)
+		p.Sync()
+		transfer(p.ctx)
+		require.Equal(t, "OnNewLeadershipTermEvent", p.awaitCrash(late).Hook)
+		p.Sync()
+		_, err = p.quarantine(late)
+		require.NoError(t, err)
+		p.Restart(late)
+		p.snapshot()
+	})
 }
 
 // provoke runs something until it has crashed the cluster.

@@ -49,7 +49,7 @@ func (p *poisoned) awaitCrash(id cluster.MemberID) (crash *service.PanicError) {
 }
 
 func (p *poisoned) quarantine(members ...cluster.MemberID) (cluster.Poison, error) {
-	request := cluster.QuarantineRequest{Reason: "a test"}
+	request := cluster.QuarantineRequest{Reason: "a test", Client: client.Config{Dial: p.ClientConfig().Dial}}
 	for _, id := range members {
 		request.Nodes = append(request.Nodes, p.configs[id])
 	}
@@ -74,102 +74,107 @@ func (p *poisoned) crashAll() (crash *service.PanicError) {
 }
 
 func TestAQuarantinedMessageIsSkippedEverywhereAndItsSenderIsTold(t *testing.T) {
-	t.Parallel()
-	p := startPoisoned(t, 1, 2, 3)
-	sender, other := p.Dial(), p.Dial()
-	p.say(sender, "before")
-	p.send(sender, "poison")
-	p.send(sender, "after")
-	crash := p.crashAll()
+	simulate(t, func(t *testing.T) {
+		p := startPoisoned(t, 1, 2, 3)
+		sender, other := p.Dial(), p.Dial()
+		p.say(sender, "before")
+		p.send(sender, "poison")
+		p.send(sender, "after")
+		crash := p.crashAll()
 
-	poison, err := p.quarantine(1, 2, 3)
-	require.NoError(t, err)
-	assert.True(t, poison.Same(cluster.Poison{Position: crash.Position, Session: sender.ID(), Message: 2}))
-	p.Restart(p.Members()...)
+		poison, err := p.quarantine(1, 2, 3)
+		require.NoError(t, err)
+		assert.True(t, poison.Same(cluster.Poison{Position: crash.Position, Session: sender.ID(), Message: 2}))
+		p.Restart(p.Members()...)
 
-	_, err = sender.Receive(p.ctx)
-	var closed *client.ClosedError
-	require.ErrorAs(t, err, &closed)
-	assert.Equal(t, client.ClosedError{Reason: client.CloseReason{Cause: client.Quarantined}, Applied: 1}, *closed)
-	p.say(other, "others go on")
-	p.requireJournal("init", "open 1", "open 2", "before", "close 1: "+client.Quarantined.String(), "others go on")
-	assert.Equal(t, []cluster.Poison{poison}, p.Node(1).Status().Quarantine)
+		_, err = sender.Receive(p.ctx)
+		var closed *client.ClosedError
+		require.ErrorAs(t, err, &closed)
+		assert.Equal(t, client.ClosedError{Reason: client.CloseReason{Cause: client.Quarantined}, Applied: 1}, *closed)
+		p.say(other, "others go on")
+		p.requireJournal("init", "open 1", "open 2", "before", "close 1: "+client.Quarantined.String(), "others go on")
+		assert.Equal(t, []cluster.Poison{poison}, p.Node(1).Status().Quarantine)
+	})
 }
 
 func TestAFixedBuildReplaysPastAPoisonMessage(t *testing.T) {
-	t.Parallel()
-	p := startPoisoned(t, 1, 2, 3)
-	s := p.Dial()
-	p.send(s, "poison")
-	_ = p.crashAll()
-	for _, probe := range p.probes {
-		probe.onMessage.Store(nil)
-	}
-	p.Restart(p.Members()...)
-	p.expect(s, "poison")
+	simulate(t, func(t *testing.T) {
+		p := startPoisoned(t, 1, 2, 3)
+		s := p.Dial()
+		p.send(s, "poison")
+		_ = p.crashAll()
+		for _, probe := range p.probes {
+			probe.onMessage.Store(nil)
+		}
+		p.Restart(p.Members()...)
+		p.expect(s, "poison")
 
-	p.Stop(p.Members()...)
-	_, err := p.quarantine(1, 2, 3)
-	require.ErrorContains(t, err, "nothing to quarantine")
+		p.Stop(p.Members()...)
+		_, err := p.quarantine(1, 2, 3)
+		require.ErrorContains(t, err, "nothing to quarantine")
+	})
 }
 
 func TestAMessageThatAnyReplicaHasAppliedCannotBeQuarantined(t *testing.T) {
-	t.Parallel()
-	p := startPoisoned(t, 3)
-	p.say(p.Dial(), "poison")
-	crash := p.awaitCrash(3)
-	p.Sync()
-	_, err := p.quarantine(3)
-	require.ErrorContains(t, err, "has applied the message")
-	_, err = p.quarantine(1)
-	require.Error(t, err, "it is running")
+	simulate(t, func(t *testing.T) {
+		p := startPoisoned(t, 3)
+		p.say(p.Dial(), "poison")
+		crash := p.awaitCrash(3)
+		p.Sync()
+		_, err := p.quarantine(3)
+		require.ErrorContains(t, err, "has applied the message")
+		_, err = p.quarantine(1)
+		require.Error(t, err, "it is running")
 
-	// With every member down, and their votes lost in a power cut, the log still tells.
-	p.say(p.Dial(), "later")
-	p.Stop(1, 2)
-	for _, id := range p.Members() {
-		require.NoError(t, p.disk.Remove(filepath.Join(p.Dir(id), datadir.StoreDir, datadir.VotesFile)))
-	}
-	_, err = p.quarantine(1, 2, 3)
-	require.ErrorContains(t, err, "shows that a majority has applied the message")
-	assert.NotZero(t, crash.Message)
+		// With every member down, and their votes lost in a power cut, the log still tells.
+		p.say(p.Dial(), "later")
+		p.Stop(1, 2)
+		for _, id := range p.Members() {
+			require.NoError(t, p.disk.Remove(filepath.Join(p.Dir(id), datadir.StoreDir, datadir.VotesFile)))
+		}
+		_, err = p.quarantine(1, 2, 3)
+		require.ErrorContains(t, err, "shows that a majority has applied the message")
+		assert.NotZero(t, crash.Message)
+	})
 }
 
 func TestAMessageThatWasAppliedJustBeforeAStopCannotBeQuarantined(t *testing.T) {
-	t.Parallel()
-	p := startPoisoned(t)
-	p.say(p.Dial(), "poison")
-	p.Sync()
-	p.Stop(p.Members()...)
-	p.spoil(p.Members()...)
-	for _, id := range p.Members() {
-		_ = p.TryRestart(id) // the replay may reach the message before Start returns
-	}
-	if len(p.Running()) == len(p.Members()) {
-		_ = p.crashAll()
-	}
-	for _, id := range p.Running() {
-		_ = p.Node(id).Close()
-		_ = p.Wait(id)
-	}
-	_, err := p.quarantine(1, 2, 3)
-	require.ErrorContains(t, err, "has applied the message")
+	simulate(t, func(t *testing.T) {
+		p := startPoisoned(t)
+		p.say(p.Dial(), "poison")
+		p.Sync()
+		p.Stop(p.Members()...)
+		p.spoil(p.Members()...)
+		for _, id := range p.Members() {
+			_ = p.TryRestart(id) // the replay may reach the message before Start returns
+		}
+		if len(p.Running()) == len(p.Members()) {
+			_ = p.crashAll()
+		}
+		for _, id := range p.Running() {
+			_ = p.Node(id).Close()
+			_ = p.Wait(id)
+		}
+		_, err := p.quarantine(1, 2, 3)
+		require.ErrorContains(t, err, "has applied the message")
+	})
 }
 
 func TestOneMembersQuarantineIsNoLeaveForAMemberThatHasAppliedTheMessage(t *testing.T) {
-	t.Parallel()
-	p := startPoisoned(t)
-	odd := p.follower()
-	others := p.others(odd)
-	p.spoil(odd)
-	p.say(p.Dial(), "poison")
-	_ = p.awaitCrash(odd)
-	p.Sync()
-	p.Stop(others...)
-	// Its own log ends before any record of it, unless the machine is slow.
-	if _, err := p.quarantine(odd); err != nil {
+	simulate(t, func(t *testing.T) {
+		p := startPoisoned(t)
+		odd := p.follower()
+		others := p.others(odd)
+		p.spoil(odd)
+		p.say(p.Dial(), "poison")
+		_ = p.awaitCrash(odd)
+		p.Sync()
+		p.Stop(others...)
+		// Its own log ends before any record of it, unless the machine is slow.
+		if _, err := p.quarantine(odd); err != nil {
+			require.ErrorContains(t, err, "has applied the message")
+		}
+		_, err := p.quarantine(odd, others[0])
 		require.ErrorContains(t, err, "has applied the message")
-	}
-	_, err := p.quarantine(odd, others[0])
-	require.ErrorContains(t, err, "has applied the message")
+	})
 }

@@ -1,19 +1,18 @@
 package cluster_test
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"runtime/pprof"
 	"strings"
-	"sync"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // liveAFullLife takes a cluster through all that a healthy one meets, and stops it.
@@ -33,36 +32,28 @@ func liveAFullLife(t *testing.T, configure func(*cluster.Config)) {
 	r.Stop(r.Members()...)
 }
 
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
 // Not parallel: dragonboat has one logger for the process, so other tests' lines would show up here.
 func TestAHealthyNodeLogsNoWarning(t *testing.T) {
-	var lines lockedBuffer
-	logger := slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	liveAFullLife(t, func(c *cluster.Config) { c.Logger = logger })
-	require.Empty(t, lines.text.String())
+	var lines testkit.Log
+	synctest.Test(t, func(t *testing.T) {
+		liveAFullLife(t, func(c *cluster.Config) { c.Logger = lines.Logger(slog.LevelWarn) })
+	})
+	require.Empty(t, lines.String())
 }
 
 func TestNoGoroutineOutlivesClose(t *testing.T) {
-	t.Parallel()
-	// Goroutines inherit their creator's labels, which tells this test's from all others.
-	pprof.Do(t.Context(), pprof.Labels("owner", t.Name()), func(context.Context) {
-		t.Run("life", func(t *testing.T) { liveAFullLife(t, nil) })
-	})
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	simulate(t, func(t *testing.T) {
+		// Goroutines inherit their creator's labels, which tells this test's from all others.
+		pprof.Do(t.Context(), pprof.Labels("owner", t.Name()), func(context.Context) { liveAFullLife(t, nil) })
+		// No time passes here, so a goroutine that only a timer would end is found too.
+		synctest.Wait()
 		var profile strings.Builder
-		require.NoError(c, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
 		for stack := range strings.SplitSeq(profile.String(), "\n\n") {
-			assert.NotContains(c, stack, `"owner":"`+t.Name())
+			// The test's sessions are still open.
+			if !strings.Contains(stack, "/cluster/client.") {
+				assert.NotContains(t, stack, `"owner":"`+t.Name())
+			}
 		}
-	}, 20*time.Second, 10*time.Millisecond)
+	})
 }

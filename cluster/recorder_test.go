@@ -226,14 +226,16 @@ func (r *recorder) OnSessionDisconnect(s *service.ClientSession) { r.notePresenc
 func (r *recorder) OnSessionResume(s *service.ClientSession)     { r.notePresence("resume", s) }
 
 func (r *recorder) notePresence(event string, s *service.ClientSession) {
-	if r.trace(event); s.Name() != "" {
+	r.trace(event)
+	if s.Name() != "" {
 		r.note("%s %s", event, s.Name())
 	}
 }
 
 func (r *recorder) OnSelfMessage(msg []byte) {
 	left, _ := strconv.Atoi(string(msg))
-	if r.note("count %d", left); left > 0 {
+	r.note("count %d", left)
+	if left > 0 {
 		_ = r.cluster.Offer(fmt.Append(nil, left-1))
 	}
 }

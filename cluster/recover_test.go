@@ -74,146 +74,149 @@ func TestRecoverKeepsAllThatTheSurvivorHadAndLeavesItAlone(t *testing.T) {
 }
 
 func TestRecoverKeepsWhatTheSurvivorDidNotKnowToBeCommitted(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{})
-	// With one member away, whatever is acknowledged is on the survivor's disk.
-	away := r.follower()
-	r.Stop(away)
-	s := r.Dial()
-	survivor := r.others(away)[0]
-	var cut vfs.FS
-	var report cluster.RestoreReport
-	for report.Uncertain == 0 { // a later entry may have brought the commit index with it
-		if cut != nil {
-			r.Restart(r.others(away)...)
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{})
+		// With one member away, whatever is acknowledged is on the survivor's disk.
+		away := r.follower()
+		r.Stop(away)
+		s := r.Dial()
+		survivor := r.others(away)[0]
+		var cut vfs.FS
+		var report cluster.RestoreReport
+		for report.Uncertain == 0 { // a later entry may have brought the commit index with it
+			if cut != nil {
+				r.Restart(r.others(away)...)
+			}
+			r.say(s, "acknowledged")
+			live := r.disk
+			cut = live.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+			configs := r.fresh()
+			r.disk = cut
+			var err error
+			report, err = cluster.Recover(r.files(), r.Dir(survivor), cluster.RestoreOptions{Nodes: configs})
+			require.NoError(t, err)
+			if report.Uncertain == 0 {
+				r.disk = live
+				clear(r.dirs)
+			}
 		}
-		r.say(s, "acknowledged")
-		live := r.disk
-		cut = live.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
-		configs := r.fresh()
-		r.disk = cut
-		var err error
-		report, err = cluster.Recover(r.files(), r.Dir(survivor), cluster.RestoreOptions{Nodes: configs})
+		assert.Greater(t, report.Position, report.Source.Committed)
+		had := r.probes[survivor].journal()
+		// Being recovered once more, before any start, makes those entries no more certain.
+		unstarted := r.dirs[survivor]
+		_, err := cluster.Recover(r.files(), unstarted, cluster.RestoreOptions{Nodes: r.fresh()})
 		require.NoError(t, err)
-		if report.Uncertain == 0 {
-			r.disk = live
-			clear(r.dirs)
+		r.Restart(r.Members()...)
+		r.Sync()
+		assert.Equal(t, report.Source.Committed, r.history().After, "a later leader may have put other entries, with other events, in their place")
+		assert.Subset(t, r.probes[away].journal(), had)
+		count := 0
+		for _, event := range r.probes[away].journal() {
+			if event == "acknowledged" {
+				count++
+			}
 		}
-	}
-	assert.Greater(t, report.Position, report.Source.Committed)
-	had := r.probes[survivor].journal()
-	// Being recovered once more, before any start, makes those entries no more certain.
-	unstarted := r.dirs[survivor]
-	_, err := cluster.Recover(r.files(), unstarted, cluster.RestoreOptions{Nodes: r.fresh()})
-	require.NoError(t, err)
-	r.Restart(r.Members()...)
-	r.Sync()
-	assert.Equal(t, report.Source.Committed, r.history().After, "a later leader may have put other entries, with other events, in their place")
-	assert.Subset(t, r.probes[away].journal(), had)
-	count := 0
-	for _, event := range r.probes[away].journal() {
-		if event == "acknowledged" {
-			count++
-		}
-	}
-	assert.EqualValues(t, s.NextReply()-1, count)
+		assert.EqualValues(t, s.NextReply()-1, count)
+	})
 }
 
 func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.say(s, "publish s 2 1")
-	r.trimPast(r.Sync(), 1)
-	r.say(s, "publish s 1 1", "harmed", "publish s 5 1")
-	s.Detach()
-	newest := r.Node(1).Status().ImagePosition
-	configs, source := r.fresh(), r.Dir(1)
-	sound := r.disk.(*vfs.MemFS)
-	images := r.images(1)
-	attempt := func(to client.Position, harm func()) (cluster.RestoreReport, error) {
-		r.Stop(1)
-		r.disk = sound.CrashClone(vfs.CrashCloneCfg{})
-		harm()
-		report, err := cluster.Recover(r.files(), source, cluster.RestoreOptions{Nodes: configs, To: to})
-		if err == nil {
-			r.Restart(1)
-			r.Sync()
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.say(s, "publish s 2 1")
+		r.trimPast(r.Sync(), 1)
+		r.say(s, "publish s 1 1", "harmed", "publish s 5 1")
+		s.Detach()
+		newest := r.Node(1).Status().ImagePosition
+		configs, source := r.fresh(), r.Dir(1)
+		sound := r.disk.(*vfs.MemFS)
+		images := r.images(1)
+		attempt := func(to client.Position, harm func()) (cluster.RestoreReport, error) {
+			r.Stop(1)
+			r.disk = sound.CrashClone(vfs.CrashCloneCfg{})
+			harm()
+			report, err := cluster.Recover(r.files(), source, cluster.RestoreOptions{Nodes: configs, To: to})
+			if err == nil {
+				r.Restart(1)
+				r.Sync()
+			}
+			return report, err
 		}
-		return report, err
-	}
 
-	report, err := attempt(0, func() { r.damage(images[len(images)-1], 40) })
-	require.NoError(t, err)
-	assert.Len(t, report.Warnings, 1)
-	r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 8)
-
-	harmLog := func() {
-		names, err := r.disk.List(filepath.Join(source, "log"))
+		report, err := attempt(0, func() { r.damage(images[len(images)-1], 40) })
 		require.NoError(t, err)
-		for _, name := range names {
-			file, err := r.disk.Open(filepath.Join(source, "log", name))
+		assert.Len(t, report.Warnings, 1)
+		r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 8)
+
+		harmLog := func() {
+			names, err := r.disk.List(filepath.Join(source, "log"))
 			require.NoError(t, err)
-			data, err := io.ReadAll(file)
-			require.NoError(t, errors.Join(err, file.Close()))
-			if at := bytes.Index(data, []byte("harmed")); at >= 0 {
-				r.damage(filepath.Join(source, "log", name), int64(at))
+			for _, name := range names {
+				file, err := r.disk.Open(filepath.Join(source, "log", name))
+				require.NoError(t, err)
+				data, err := io.ReadAll(file)
+				require.NoError(t, errors.Join(err, file.Close()))
+				if at := bytes.Index(data, []byte("harmed")); at >= 0 {
+					r.damage(filepath.Join(source, "log", name), int64(at))
+				}
 			}
 		}
-	}
-	_, err = attempt(0, harmLog)
-	require.ErrorIs(t, err, disk.ErrLost)
-	var left client.Position
-	_, offer, _ := strings.Cut(err.Error(), "can be recovered up to position ")
-	_, err = fmt.Sscanf(offer, "%d,", &left)
-	require.NoError(t, err)
-	_, err = attempt(left, harmLog)
-	require.NoError(t, err)
-	r.say(r.Dial(), "publish s 1 1")
-	assert.NotContains(t, r.probes[1].journal(), "harmed")
-	assert.Greater(t, r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 4).Cause.Entry, left)
+		_, err = attempt(0, harmLog)
+		require.ErrorIs(t, err, disk.ErrLost)
+		var left client.Position
+		_, offer, _ := strings.Cut(err.Error(), "can be recovered up to position ")
+		_, err = fmt.Sscanf(offer, "%d,", &left)
+		require.NoError(t, err)
+		_, err = attempt(left, harmLog)
+		require.NoError(t, err)
+		r.say(r.Dial(), "publish s 1 1")
+		assert.NotContains(t, r.probes[1].journal(), "harmed")
+		assert.Greater(t, r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 4).Cause.Entry, left)
 
-	loseLog := func() { require.NoError(t, r.disk.RemoveAll(filepath.Join(source, "log"))) }
-	_, err = attempt(0, loseLog)
-	require.ErrorContains(t, err, "if that is asked for")
-	report, err = attempt(newest, loseLog)
-	require.NoError(t, err)
-	assert.Equal(t, report.Source.From, report.Position)
-	r.say(r.Dial(), "publish s 2 1")
-	r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 4)
+		loseLog := func() { require.NoError(t, r.disk.RemoveAll(filepath.Join(source, "log"))) }
+		_, err = attempt(0, loseLog)
+		require.ErrorContains(t, err, "if that is asked for")
+		report, err = attempt(newest, loseLog)
+		require.NoError(t, err)
+		assert.Equal(t, report.Source.From, report.Position)
+		r.say(r.Dial(), "publish s 2 1")
+		r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 4)
 
-	_, err = attempt(0, func() { require.NoError(t, r.disk.RemoveAll(filepath.Join(source, "images"))) })
-	require.ErrorIs(t, err, disk.ErrLost)
-	_, err = attempt(0, func() { require.NoError(t, r.disk.MkdirAll(filepath.Join(source, "diverged"), fs.ModePerm)) })
-	require.ErrorIs(t, err, cluster.ErrDiverged)
-	require.ErrorContains(t, err, "lockstep member replace 1")
+		_, err = attempt(0, func() { require.NoError(t, r.disk.RemoveAll(filepath.Join(source, "images"))) })
+		require.ErrorIs(t, err, disk.ErrLost)
+		_, err = attempt(0, func() { require.NoError(t, r.disk.MkdirAll(filepath.Join(source, "diverged"), fs.ModePerm)) })
+		require.ErrorIs(t, err, cluster.ErrDiverged)
+		require.ErrorContains(t, err, "lockstep member replace 1")
+	})
 }
 
 func TestAStandbyIsRecoveredWithoutTheOldChangesOfMembers(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.say(s, "publish s 2 1")
-	standby := r.AddNonVoter()
-	r.say(s, "publish s 1 1")
-	r.awaitEvent("publish s 1 1")
-	r.await("it has fetched the earlier events", func() bool { return r.Node(standby).Status().StreamHoles == 0 })
-	s.Detach()
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.say(s, "publish s 2 1")
+		standby := r.AddNonVoter()
+		r.say(s, "publish s 1 1")
+		r.awaitEvent("publish s 1 1")
+		r.await("it has fetched the earlier events", func() bool { return r.Node(standby).Status().StreamHoles == 0 })
+		s.Detach()
 
-	// It is now one of two voters, by an id that the old log gives to a replica which does not vote.
-	configs := r.fresh()
-	for i := range configs {
-		configs[i].Members = r.configs[standby].Members
-	}
-	report, err := cluster.Recover(r.files(), r.Dir(standby), cluster.RestoreOptions{Nodes: configs})
-	require.NoError(t, err)
-	require.Empty(t, report.Warnings)
-	r.Restart(r.Members()...)
-	r.say(r.Dial(), "publish s 1 1")
-	assert.Equal(t, r.Members(), r.Node(r.Leader()).Voters())
+		// It is now one of two voters, by an id that the old log gives to a replica which does not vote.
+		configs := r.fresh()
+		for i := range configs {
+			configs[i].Members = r.configs[standby].Members
+		}
+		report, err := cluster.Recover(r.files(), r.Dir(standby), cluster.RestoreOptions{Nodes: configs})
+		require.NoError(t, err)
+		require.Empty(t, report.Warnings)
+		r.Restart(r.Members()...)
+		r.say(r.Dial(), "publish s 1 1")
+		assert.Equal(t, r.Members(), r.Node(r.Leader()).Voters())
 
-	joiner := r.Add()
-	r.awaitEvent("publish s 2 1")
-	r.snapshot()
-	r.requireOwnEvents(joiner, 4)
+		joiner := r.Add()
+		r.awaitEvent("publish s 2 1")
+		r.snapshot()
+		r.requireOwnEvents(joiner, 4)
+	})
 }

@@ -24,76 +24,78 @@ import (
 )
 
 func TestARestoreStopsAtAPositionOrATime(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.say(s, "publish s 2 1")
-	r.trimPast(r.Sync(), 1)
-	r.say(s, "publish s 3 1")
-	mark, moment := r.Sync(), time.Now().Add(time.Second)
-	r.advanceClock(2 * time.Second)
-	r.say(s, "publish s 4 1", "publish later 1 1")
-	path, info := r.backup()
-	require.Positive(t, info.From)
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.say(s, "publish s 2 1")
+		r.trimPast(r.Sync(), 1)
+		r.say(s, "publish s 3 1")
+		mark, moment := r.Sync(), time.Now().Add(time.Second)
+		r.advanceClock(2 * time.Second)
+		r.say(s, "publish s 4 1", "publish later 1 1")
+		path, info := r.backup()
+		require.Positive(t, info.From)
 
-	// What was stored stands, whatever the build that replays it would publish.
-	r.probes[1].rebuilt.Store(true)
-	for _, options := range []cluster.RestoreOptions{{To: mark}, {Until: moment}} {
-		report := r.restore(path, options)
-		assert.GreaterOrEqual(t, report.Position, mark)
-		assert.EqualValues(t, 2, report.Dropped)
-		assert.False(t, report.Time.After(moment))
-		assert.Contains(t, r.probes[1].journal(), "publish s 3 1")
-		assert.NotContains(t, r.probes[1].journal(), "publish s 4 1")
-		last := r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 5)
-		for name, number := range map[string]uint64{"s": 5, "later": 0} {
-			answer, err := r.reader(r.ClientConfig()).Query(r.ctx, []byte(name))
-			require.NoError(t, err)
-			assert.Equal(t, client.Cursor{Incarnation: last.Cursor.Incarnation, Number: number}, answer.Cursors[name])
+		// What was stored stands, whatever the build that replays it would publish.
+		r.probes[1].rebuilt.Store(true)
+		for _, options := range []cluster.RestoreOptions{{To: mark}, {Until: moment}} {
+			report := r.restore(path, options)
+			assert.GreaterOrEqual(t, report.Position, mark)
+			assert.EqualValues(t, 2, report.Dropped)
+			assert.False(t, report.Time.After(moment))
+			assert.Contains(t, r.probes[1].journal(), "publish s 3 1")
+			assert.NotContains(t, r.probes[1].journal(), "publish s 4 1")
+			last := r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 5)
+			for name, number := range map[string]uint64{"s": 5, "later": 0} {
+				answer, err := r.reader(r.ClientConfig()).Query(r.ctx, []byte(name))
+				require.NoError(t, err)
+				assert.Equal(t, client.Cursor{Incarnation: last.Cursor.Incarnation, Number: number}, answer.Cursors[name])
+			}
 		}
-	}
-	r.probes[1].rebuilt.Store(false)
-	r.restore(path, cluster.RestoreOptions{To: info.From})
-	r.say(r.Dial(), "from the image alone")
+		r.probes[1].rebuilt.Store(false)
+		r.restore(path, cluster.RestoreOptions{To: info.From})
+		r.say(r.Dial(), "from the image alone")
 
-	for text, options := range map[string]cluster.RestoreOptions{
-		"is asked for":         {To: info.From - 1},
-		"reaches from":         {To: info.Last + 1},
-		"reaches back only to": {Until: moment.Add(-time.Hour)},
-	} {
-		options.Nodes = r.fresh()
-		_, err := cluster.Restore(r.files(), path, options)
-		require.ErrorContains(t, err, text)
-	}
+		for text, options := range map[string]cluster.RestoreOptions{
+			"is asked for":         {To: info.From - 1},
+			"reaches from":         {To: info.Last + 1},
+			"reaches back only to": {Until: moment.Add(-time.Hour)},
+		} {
+			options.Nodes = r.fresh()
+			_, err := cluster.Restore(r.files(), path, options)
+			require.ErrorContains(t, err, text)
+		}
+	})
 }
 
 func TestEventsThatWereTrimmedAroundTheCutArePublishedAgain(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.Streams.MaxBytes = 1 << 10 }})
-	s := r.Dial()
-	r.say(s, "publish s 2 1")
-	mark := r.Sync()
-	r.say(s, "publish s 3 1000", "publish s 1 1")
-	r.await("the events are trimmed", func() bool {
-		_, err := r.reader(r.ClientConfig()).CursorAt(r.ctx, "s", time.Time{})
-		gone, ok := errors.AsType[*client.TrimmedError](err)
-		return ok && gone.Oldest.Number == 5
-	})
-	path, _ := r.backup()
-	r.restore(path, cluster.RestoreOptions{To: mark})
-	r.say(r.Dial(), "publish s 1 1")
-	r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 3)
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.Streams.MaxBytes = 1 << 10 }})
+		s := r.Dial()
+		r.say(s, "publish s 2 1")
+		mark := r.Sync()
+		r.say(s, "publish s 3 1000", "publish s 1 1")
+		r.await("the events are trimmed", func() bool {
+			_, err := r.reader(r.ClientConfig()).CursorAt(r.ctx, "s", time.Time{})
+			gone, ok := errors.AsType[*client.TrimmedError](err)
+			return ok && gone.Oldest.Number == 5
+		})
+		path, _ := r.backup()
+		r.restore(path, cluster.RestoreOptions{To: mark})
+		r.say(r.Dial(), "publish s 1 1")
+		r.expectEvents(r.subscribe(r.ClientConfig(), client.Cursor{}), 1, 3)
 
-	r.restore(path, cluster.RestoreOptions{})
-	_, err := client.Subscribe(r.ctx, r.ClientConfig(), "s", client.Cursor{})
-	gone, ok := errors.AsType[*client.TrimmedError](err)
-	require.True(t, ok, err)
-	r.expectEvents(r.subscribe(r.ClientConfig(), gone.Oldest), 6, 6)
+		r.restore(path, cluster.RestoreOptions{})
+		_, err := client.Subscribe(r.ctx, r.ClientConfig(), "s", client.Cursor{})
+		gone, ok := errors.AsType[*client.TrimmedError](err)
+		require.True(t, ok, err)
+		r.expectEvents(r.subscribe(r.ClientConfig(), gone.Oldest), 6, 6)
+	})
 }
 
 func TestARestoreKeepsASuspensionButNoOldMembersOrShutdown(t *testing.T) {
 	t.Parallel()
-	r := startRestoreRig(t, rigOptions{configure: func(c *cluster.Config) { c.SnapshotBytes = 64 << 10 }})
+	r := startRestoreRig(t, rigOptions{realTime: true, configure: func(c *cluster.Config) { c.SnapshotBytes = 64 << 10 }})
 	for _, p := range r.probes {
 		// Without images, the new node has to replay every action, and the founders' own entries.
 		p.beforeSnapshot(func() error { return errors.New("none") })
@@ -130,124 +132,127 @@ func TestARestoreKeepsASuspensionButNoOldMembersOrShutdown(t *testing.T) {
 }
 
 func TestDirectoriesThatAreRestoredOneAtATimeAgreeOnlyByTheirID(t *testing.T) {
-	t.Parallel()
-	old := startRestoreRig(t, rigOptions{nodes: 1})
-	s := old.Dial()
-	old.say(s, "first")
-	earlier, _ := old.backup()
-	old.say(s, "second")
-	path, info := old.backup()
-	s.Detach()
+	simulate(t, func(t *testing.T) {
+		old := startRestoreRig(t, rigOptions{nodes: 1})
+		s := old.Dial()
+		old.say(s, "first")
+		earlier, _ := old.backup()
+		old.say(s, "second")
+		path, info := old.backup()
+		s.Detach()
 
-	r := startRestoreRig(t, rigOptions{})
-	r.upload(earlier)
-	r.upload(path)
-	restore := func(path string, o cluster.RestoreOptions, nodes ...cluster.Config) (cluster.RestoreID, error) {
-		o.Nodes = nodes
-		report, err := cluster.Restore(r.files(), path, o)
-		return report.ID, err
-	}
-	other := r.fresh()
-	otherID, err := restore(path, cluster.RestoreOptions{}, other...)
-	require.NoError(t, err)
-	configs := r.fresh()
-	id, err := restore(path, cluster.RestoreOptions{}, configs[0])
-	require.NoError(t, err)
-	require.NotEqual(t, otherID, id)
-
-	renamed, fewer := configs[1], configs[1]
-	renamed.Cluster, fewer.Members = "another", fewer.Members[:2]
-	for what, attempt := range map[string]func() (cluster.RestoreID, error){
-		"source": func() (cluster.RestoreID, error) { return restore(earlier, cluster.RestoreOptions{ID: id}, configs[1]) },
-		"cut-off": func() (cluster.RestoreID, error) {
-			return restore(path, cluster.RestoreOptions{ID: id, To: info.Last - 1}, configs[1])
-		},
-		"name":    func() (cluster.RestoreID, error) { return restore(path, cluster.RestoreOptions{ID: id}, renamed) },
-		"members": func() (cluster.RestoreID, error) { return restore(path, cluster.RestoreOptions{ID: id}, fewer) },
-		"digit": func() (cluster.RestoreID, error) {
-			return restore(path, cluster.RestoreOptions{ID: id ^ 1<<40}, configs[1])
-		},
-	} {
-		_, err := attempt()
-		require.ErrorContains(t, err, "is mistyped, or of a restore with another source", what)
-	}
-	for _, config := range configs[1:] {
-		_, err = restore(path, cluster.RestoreOptions{ID: id}, config)
+		r := startRestoreRig(t, rigOptions{})
+		r.upload(earlier)
+		r.upload(path)
+		restore := func(path string, o cluster.RestoreOptions, nodes ...cluster.Config) (cluster.RestoreID, error) {
+			o.Nodes = nodes
+			report, err := cluster.Restore(r.files(), path, o)
+			return report.ID, err
+		}
+		other := r.fresh()
+		otherID, err := restore(path, cluster.RestoreOptions{}, other...)
 		require.NoError(t, err)
-	}
-	_, err = restore(path, cluster.RestoreOptions{ID: id}, configs[0])
-	require.ErrorIs(t, err, fs.ErrExist)
-	r.Restart(r.Members()...)
-	r.say(r.Dial(), "third")
-	r.awaitEvent("second")
-	history := r.history()
+		configs := r.fresh()
+		id, err := restore(path, cluster.RestoreOptions{}, configs[0])
+		require.NoError(t, err)
+		require.NotEqual(t, otherID, id)
 
-	// A member of the other restore takes no part.
-	r.Stop(3)
-	r.dirs[3] = other[2].Dir
-	r.Restart(3)
-	r.say(r.Dial(), "fourth")
-	assert.False(t, r.Node(3).Status().Ready)
-	assert.NotContains(t, r.probes[3].everHandled(), "fourth")
+		renamed, fewer := configs[1], configs[1]
+		renamed.Cluster, fewer.Members = "another", fewer.Members[:2]
+		for what, attempt := range map[string]func() (cluster.RestoreID, error){
+			"source": func() (cluster.RestoreID, error) { return restore(earlier, cluster.RestoreOptions{ID: id}, configs[1]) },
+			"cut-off": func() (cluster.RestoreID, error) {
+				return restore(path, cluster.RestoreOptions{ID: id, To: info.Last - 1}, configs[1])
+			},
+			"name":    func() (cluster.RestoreID, error) { return restore(path, cluster.RestoreOptions{ID: id}, renamed) },
+			"members": func() (cluster.RestoreID, error) { return restore(path, cluster.RestoreOptions{ID: id}, fewer) },
+			"digit": func() (cluster.RestoreID, error) {
+				return restore(path, cluster.RestoreOptions{ID: id ^ 1<<40}, configs[1])
+			},
+		} {
+			_, err := attempt()
+			require.ErrorContains(t, err, "is mistyped, or of a restore with another source", what)
+		}
+		for _, config := range configs[1:] {
+			_, err = restore(path, cluster.RestoreOptions{ID: id}, config)
+			require.NoError(t, err)
+		}
+		_, err = restore(path, cluster.RestoreOptions{ID: id}, configs[0])
+		require.ErrorIs(t, err, fs.ErrExist)
+		r.Restart(r.Members()...)
+		r.say(r.Dial(), "third")
+		r.awaitEvent("second")
+		history := r.history()
 
-	// Even with the same id, another restore cannot pass for this one.
-	r.restore(path, cluster.RestoreOptions{ID: id})
-	assert.Equal(t, history.Parent, r.history().Parent)
-	assert.NotEqual(t, history.Incarnation, r.history().Incarnation)
+		// A member of the other restore takes no part.
+		r.Stop(3)
+		r.dirs[3] = other[2].Dir
+		r.Restart(3)
+		r.say(r.Dial(), "fourth")
+		assert.False(t, r.Node(3).Status().Ready)
+		assert.NotContains(t, r.probes[3].everHandled(), "fourth")
+
+		// Even with the same id, another restore cannot pass for this one.
+		r.restore(path, cluster.RestoreOptions{ID: id})
+		assert.Equal(t, history.Parent, r.history().Parent)
+		assert.NotEqual(t, history.Incarnation, r.history().Incarnation)
+	})
 }
 
 func TestARestoredClusterBringsALateMemberUpAndIsRestoredAgain(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{})
-	r.say(r.Dial(), "publish s 2 1")
-	path, _ := r.backup()
-	_, err := cluster.Restore(r.files(), path, cluster.RestoreOptions{Nodes: r.fresh()})
-	require.NoError(t, err)
-	r.Restart(1, 2)
-	// Raft's snapshot has the whole old log and no image, and must do as any other does.
-	r.Stop(2)
-	names, err := r.disk.List(filepath.Join(r.dirs[2], "log"))
-	require.NoError(t, err)
-	tail := names[slices.IndexFunc(names, func(name string) bool { return filepath.Ext(name) == ".tail" })]
-	require.NoError(t, r.disk.Remove(filepath.Join(r.dirs[2], "log", tail)))
-	r.Restart(2)
-	r.say(r.Dial(), "publish s 1 1")
-	r.awaitEvent("publish s 2 1")
-	r.trimPast(r.Sync(), 1, 2)
-	r.Restart(3)
-	r.awaitEvent("publish s 1 1")
-	first := r.history()
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{})
+		r.say(r.Dial(), "publish s 2 1")
+		path, _ := r.backup()
+		_, err := cluster.Restore(r.files(), path, cluster.RestoreOptions{Nodes: r.fresh()})
+		require.NoError(t, err)
+		r.Restart(1, 2)
+		// Raft's snapshot has the whole old log and no image, and must do as any other does.
+		r.Stop(2)
+		names, err := r.disk.List(filepath.Join(r.dirs[2], "log"))
+		require.NoError(t, err)
+		tail := names[slices.IndexFunc(names, func(name string) bool { return filepath.Ext(name) == ".tail" })]
+		require.NoError(t, r.disk.Remove(filepath.Join(r.dirs[2], "log", tail)))
+		r.Restart(2)
+		r.say(r.Dial(), "publish s 1 1")
+		r.awaitEvent("publish s 2 1")
+		r.trimPast(r.Sync(), 1, 2)
+		r.Restart(3)
+		r.awaitEvent("publish s 1 1")
+		first := r.history()
 
-	path, _ = r.backup()
-	r.restore(path, cluster.RestoreOptions{})
-	assert.Equal(t, first.Incarnation, r.history().Parent)
-	r.snapshot()
-	r.requireOwnEvents(3, 3)
+		path, _ = r.backup()
+		r.restore(path, cluster.RestoreOptions{})
+		assert.Equal(t, first.Incarnation, r.history().Parent)
+		r.snapshot()
+		r.requireOwnEvents(3, 3)
+	})
 }
 
 func TestAQuarantineIsRestoredOnlyWithItsMessage(t *testing.T) {
-	t.Parallel()
-	r := startRestoreRig(t, rigOptions{nodes: 1})
-	p := &poisoned{rig: r.rig, configs: r.configs}
-	p.spoil(1)
-	s := r.Dial()
-	r.send(s, "poison")
-	crash := p.awaitCrash(1)
-	s.Detach()
-	_, err := p.quarantine(1)
-	require.NoError(t, err)
-	r.Restart(1)
-	path, _ := r.backup()
+	simulate(t, func(t *testing.T) {
+		r := startRestoreRig(t, rigOptions{nodes: 1})
+		p := &poisoned{rig: r.rig, configs: r.configs}
+		p.spoil(1)
+		s := r.Dial()
+		r.send(s, "poison")
+		crash := p.awaitCrash(1)
+		s.Detach()
+		_, err := p.quarantine(1)
+		require.NoError(t, err)
+		r.Restart(1)
+		path, _ := r.backup()
 
-	r.restore(path, cluster.RestoreOptions{})
-	assert.Len(t, r.Node(1).Status().Quarantine, 1)
-	r.restore(path, cluster.RestoreOptions{To: crash.Position - 1})
-	assert.Empty(t, r.Node(1).Status().Quarantine)
+		r.restore(path, cluster.RestoreOptions{})
+		assert.Len(t, r.Node(1).Status().Quarantine, 1)
+		r.restore(path, cluster.RestoreOptions{To: crash.Position - 1})
+		assert.Empty(t, r.Node(1).Status().Quarantine)
+	})
 }
 
 func TestAPowerCutDuringARestoreLeavesNothingThatStarts(t *testing.T) {
 	t.Parallel()
-	r := startRestoreRig(t, rigOptions{nodes: 1})
+	r := startRestoreRig(t, rigOptions{realTime: true, nodes: 1})
 	s := r.Dial()
 	r.say(s, "publish s 2 1")
 	r.snapshot()
@@ -289,7 +294,8 @@ func TestAPowerCutDuringARestoreLeavesNothingThatStarts(t *testing.T) {
 			require.Less(t, i, len(cuts), "a finished restore is durable: %v", err)
 			require.ErrorContains(t, err, "has not finished", "cut %d", i)
 			require.ErrorContains(t, cluster.Format(ctx, config), "has not finished")
-			if refused++; refused%8 != 0 {
+			refused++
+			if refused%8 != 0 {
 				continue
 			}
 			_, err = cluster.Restore(ctx, path, options)

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,11 +19,21 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 // testDeadline ends a test that waits for what will never happen.
 const testDeadline = 90 * time.Second
+
+// simulate runs a test in parallel with others, and in simulated time. It fails if any goroutine is left at the end.
+func simulate(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	t.Parallel()
+	if _, leaked := testkit.Simulate(t, time.Hour, test); leaked != "" {
+		t.Errorf("goroutines were left behind:\n%s", leaked)
+	}
+}
 
 // rig is a cluster of recorders, with a disk and a clock that the test controls.
 type rig struct {
@@ -47,9 +58,10 @@ type rig struct {
 type rigOptions struct {
 	nodes int
 	// joiners is how many members will be added.
-	joiners   int
-	realDisk  bool
-	configure func(*cluster.Config)
+	joiners int
+	// realDisk and realTime are for a test that does not call simulate. Both bring real sockets too.
+	realDisk, realTime bool
+	configure          func(*cluster.Config)
 	// factory, if it is set, makes services in place of the recorders.
 	factory func(cluster.MemberID) service.ClusteredService
 }
@@ -90,7 +102,7 @@ func startRig(t *testing.T, o rigOptions) *rig {
 	if o.factory == nil {
 		o.factory = func(id cluster.MemberID) service.ClusteredService { return &recorder{probe: r.probes[id]} }
 	}
-	r.Cluster = clustertest.StartEach(rigTB{t, r}, o.factory, clustertest.Options{Nodes: o.nodes, Configure: func(c *cluster.Config) {
+	r.Cluster = clustertest.StartEach(rigTB{t, r}, o.factory, clustertest.Options{Nodes: o.nodes, Simulate: !o.realDisk && !o.realTime, Configure: func(c *cluster.Config) {
 		id := c.ID
 		c.Clock = func() time.Time { return time.Now().Add(time.Duration(r.skew.Load() + r.probes[id].skew.Load())) }
 		if !o.realDisk {
@@ -101,6 +113,16 @@ func startRig(t *testing.T, o rigOptions) *rig {
 		}
 	}})
 	return r
+}
+
+// connect opens a connection, as a client would, for a test that speaks the protocol by hand. It needs a simulated rig.
+func (r *rig) connect(address string) net.Conn {
+	r.t.Helper()
+	conn, err := r.ClientConfig().Dial(r.ctx, address)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { _ = conn.Close() })
+	require.NoError(r.t, conn.SetDeadline(time.Now().Add(testDeadline)))
+	return conn
 }
 
 func (r *rig) beforeDisk(f func(errorfs.Op) error) { r.onDisk.Store(&f) }
@@ -117,17 +139,11 @@ func (r *rig) advanceClock(d time.Duration) {
 
 func (r *rig) await(what string, condition func() bool) {
 	r.t.Helper()
-	poll := time.NewTicker(2 * time.Millisecond)
-	defer poll.Stop()
-	for !condition() {
-		select {
-		case <-poll.C:
-		case <-r.ctx.Done():
-			for _, id := range r.Running() {
-				r.t.Logf("%+v, error %v", r.Node(id).Status(), r.Node(id).Err())
-			}
-			r.t.Fatalf("gave up waiting until %s", what)
+	if testkit.Poll(r.ctx, 2*time.Millisecond, condition) != nil {
+		for _, id := range r.Running() {
+			r.t.Logf("%+v, error %v", r.Node(id).Status(), r.Node(id).Err())
 		}
+		r.t.Fatalf("gave up waiting until %s", what)
 	}
 }
 

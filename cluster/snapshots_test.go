@@ -70,39 +70,41 @@ func TestSnapshotsAndTrimmingAreAutomatic(t *testing.T) {
 }
 
 func TestARestartLoadsTheImageAndReplaysOnlyTheRest(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.say(s, "in the image")
-	r.snapshot()
-	r.say(s, "in the log")
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.say(s, "in the image")
+		r.snapshot()
+		r.say(s, "in the log")
 
-	r.Restart(r.Members()...)
-	r.say(s, "live")
-	r.requireJournal("init", "open 1", "in the image", "in the log", "live")
-	for id, p := range r.probes {
-		fromImage, handled := p.sinceStart()
-		require.True(t, fromImage, "member %d", id)
-		require.Equal(t, []string{"in the log", "live"}, handled, "member %d", id)
-	}
+		r.Restart(r.Members()...)
+		r.say(s, "live")
+		r.requireJournal("init", "open 1", "in the image", "in the log", "live")
+		for id, p := range r.probes {
+			fromImage, handled := p.sinceStart()
+			require.True(t, fromImage, "member %d", id)
+			require.Equal(t, []string{"in the log", "live"}, handled, "member %d", id)
+		}
+	})
 }
 
 func TestAFollowerTakesTheSnapshotThatItMissed(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	down := r.follower()
-	r.Stop(down)
-	r.say(s, "before")
-	r.snapshot()
-	r.say(s, "after")
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		down := r.follower()
+		r.Stop(down)
+		r.say(s, "before")
+		r.snapshot()
+		r.say(s, "after")
 
-	r.Restart(down)
-	r.awaitEvent("after")
-	r.await("it has the others' image", func() bool {
-		return r.Node(down).Status().ImageDigest == r.Node(r.others(down)[0]).Status().ImageDigest
+		r.Restart(down)
+		r.awaitEvent("after")
+		r.await("it has the others' image", func() bool {
+			return r.Node(down).Status().ImageDigest == r.Node(r.others(down)[0]).Status().ImageDigest
+		})
+		r.requireJournal("init", "open 1", "before", "after")
 	})
-	r.requireJournal("init", "open 1", "before", "after")
 }
 
 func TestALaggingFollowerIsCaughtUpBySnapshotWhileItRuns(t *testing.T) {
@@ -140,99 +142,104 @@ func TestALaggingFollowerIsCaughtUpBySnapshotWhileItRuns(t *testing.T) {
 }
 
 func TestADamagedNewestImageFallsBackToTheOlder(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.trimPast(r.Sync(), r.Members()...)
-	r.say(s, "between the images")
-	r.Restart(r.Leader())
-	r.snapshot()
-	want := r.probes[1].journal()
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.trimPast(r.Sync(), r.Members()...)
+		r.say(s, "between the images")
+		r.Restart(r.Leader())
+		r.snapshot()
+		want := r.probes[1].journal()
 
-	r.Stop(r.Members()...)
-	for _, id := range r.Members() {
-		r.damage(slices.Max(r.images(id)), 100)
-	}
-	r.Restart(r.Members()...)
+		r.Stop(r.Members()...)
+		for _, id := range r.Members() {
+			r.damage(slices.Max(r.images(id)), 100)
+		}
+		r.Restart(r.Members()...)
 
-	r.say(s, "after")
-	r.requireJournal(append(want, "after")...)
+		r.say(s, "after")
+		r.requireJournal(append(want, "after")...)
+	})
 }
 
 func TestANodeWhoseImagesAreAllDamagedRecoversFromRaftsSnapshot(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	behind := r.leaveBehind()
-	r.Heal()
-	r.say(s, "caught up")
-	r.awaitEvent("caught up")
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		behind := r.leaveBehind()
+		r.Heal()
+		r.say(s, "caught up")
+		r.awaitEvent("caught up")
 
-	for _, id := range []cluster.MemberID{behind, r.others(behind)[0]} {
-		r.Stop(id)
-		for _, path := range r.images(id) {
-			r.damage(path, 100)
+		for _, id := range []cluster.MemberID{behind, r.others(behind)[0]} {
+			r.Stop(id)
+			for _, path := range r.images(id) {
+				r.damage(path, 100)
+			}
+			r.Restart(id)
+			r.say(s, fmt.Sprint("member ", id, " is back"))
 		}
-		r.Restart(id)
-		r.say(s, fmt.Sprint("member ", id, " is back"))
-	}
-	r.snapshot()
+		r.snapshot()
+	})
 }
 
 func TestAnImageThatTheServiceRefusesStopsTheNodeUntilItIsWithdrawn(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 1})
-	s := r.Dial()
-	r.say(s, "before")
-	r.snapshot()
-	image := r.images(1)[0]
-	r.probes[1].refuseImages.Store(true)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{nodes: 1})
+		s := r.Dial()
+		r.say(s, "before")
+		r.snapshot()
+		image := r.images(1)[0]
+		r.probes[1].refuseImages.Store(true)
 
-	err := r.TryRestart(1)
-	require.ErrorContains(t, err, "this image is beyond me")
-	require.ErrorContains(t, err, image)
+		err := r.TryRestart(1)
+		require.ErrorContains(t, err, "this image is beyond me")
+		require.ErrorContains(t, err, image)
 
-	require.NoError(t, r.disk.Remove(image))
-	r.Restart(1)
-	r.say(s, "after")
-	r.requireJournal("init", "open 1", "before", "after")
+		require.NoError(t, r.disk.Remove(image))
+		r.Restart(1)
+		r.say(s, "after")
+		r.requireJournal("init", "open 1", "before", "after")
+	})
 }
 
 func TestAFailedSnapshotIsReportedAndTrafficGoesOn(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.say(s, "before")
-	for _, p := range r.probes {
-		p.beforeSnapshot(func() error { return errors.New("no room") })
-	}
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.say(s, "before")
+		for _, p := range r.probes {
+			p.beforeSnapshot(func() error { return errors.New("no room") })
+		}
 
-	_, err := client.Snapshot(r.ctx, r.ClientConfig())
-	require.ErrorContains(t, err, "no room")
-	r.say(s, "after")
+		_, err := client.Snapshot(r.ctx, r.ClientConfig())
+		require.ErrorContains(t, err, "no room")
+		r.say(s, "after")
 
-	r.Restart(r.Members()...)
-	r.say(s, "restarted")
-	r.awaitEvent("restarted")
-	for id, p := range r.probes {
-		require.Empty(t, r.images(id))
-		require.Equal(t, []string{"init", "open 1", "before", "after", "restarted"}, p.journal())
-	}
+		r.Restart(r.Members()...)
+		r.say(s, "restarted")
+		r.awaitEvent("restarted")
+		for id, p := range r.probes {
+			require.Empty(t, r.images(id))
+			require.Equal(t, []string{"init", "open 1", "before", "after", "restarted"}, p.journal())
+		}
+	})
 }
 
 func TestAPanicInASnapshotFailsItAndLeavesNoImage(t *testing.T) {
-	t.Parallel()
-	r := startDamageRig(t, rigOptions{})
-	id := r.follower()
-	r.probes[id].beforeSnapshot(func() error { panic("out of luck") })
+	simulate(t, func(t *testing.T) {
+		r := startDamageRig(t, rigOptions{})
+		id := r.follower()
+		r.probes[id].beforeSnapshot(func() error { panic("out of luck") })
 
-	r.act(client.Snapshot)
-	r.await("it warns", func() bool { return r.lines.count(id, "out of luck") > 0 })
-	r.say(r.Dial(), "it goes on")
-	r.Sync()
-	names, err := r.disk.List(filepath.Join(r.Dir(id), "images"))
-	require.NoError(t, err)
-	require.Empty(t, names)
+		r.act(client.Snapshot)
+		r.await("it warns", func() bool { return r.logged(id, "out of luck") > 0 })
+		r.say(r.Dial(), "it goes on")
+		r.Sync()
+		names, err := r.disk.List(filepath.Join(r.Dir(id), "images"))
+		require.NoError(t, err)
+		require.Empty(t, names)
+	})
 }
 
 func TestADataDirectoryCanMoveToAnotherPathAndHost(t *testing.T) {
@@ -261,17 +268,18 @@ func TestADataDirectoryCanMoveToAnotherPathAndHost(t *testing.T) {
 }
 
 func TestAnImageOfManyMegabytesReachesALaggingFollower(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	s := r.Dial()
-	r.send(s, "burst 60 100000")
-	require.NoError(t, s.Flush(r.ctx))
-	behind := r.leaveBehind()
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		s := r.Dial()
+		r.send(s, "burst 60 100000")
+		require.NoError(t, s.Flush(r.ctx))
+		behind := r.leaveBehind()
 
-	r.Heal()
-	r.await("the follower has a new service", func() bool { return r.probes[behind].instances.Load() > 1 })
-	r.Restart(r.Members()...)
+		r.Heal()
+		r.await("the follower has a new service", func() bool { return r.probes[behind].instances.Load() > 1 })
+		r.Restart(r.Members()...)
 
-	r.expect(s, slices.Repeat([]string{string(make([]byte, 100000))}, 60)...)
-	r.snapshot()
+		r.expect(s, slices.Repeat([]string{string(make([]byte, 100000))}, 60)...)
+		r.snapshot()
+	})
 }

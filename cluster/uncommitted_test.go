@@ -76,82 +76,86 @@ func (r *rig) requestOnly(action func(context.Context, client.Config) (client.Po
 }
 
 func TestAnIsolatedLeadersMessagesAreNeverApplied(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	r.overrule(func() func(context.Context) { return sendAndLeave(r.Dial(), "doomed") })
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		r.overrule(func() func(context.Context) { return sendAndLeave(r.Dial(), "doomed") })
 
-	r.say(r.Dial(), "after healing")
-	r.Restart(r.Members()...)
-	r.snapshot()
-	for id, p := range r.probes {
-		require.Contains(t, p.everHandled(), "after healing", "member %d", id)
-		require.NotContains(t, p.everHandled(), "doomed", "member %d", id)
-	}
+		r.say(r.Dial(), "after healing")
+		r.Restart(r.Members()...)
+		r.snapshot()
+		for id, p := range r.probes {
+			require.Contains(t, p.everHandled(), "after healing", "member %d", id)
+			require.NotContains(t, p.everHandled(), "doomed", "member %d", id)
+		}
+	})
 }
 
 func TestAnIsolatedLeadersSessionsTakeNoIDs(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	r.overrule(func() func(context.Context) {
-		return func(ctx context.Context) { _, _ = client.Dial(ctx, r.ClientConfig()) }
-	})
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		r.overrule(func() func(context.Context) {
+			return func(ctx context.Context) { _, _ = client.Dial(ctx, r.ClientConfig()) }
+		})
 
-	require.EqualValues(t, 1, r.Dial().ID())
-	r.requireJournal("init", "open 1")
+		require.EqualValues(t, 1, r.Dial().ID())
+		r.requireJournal("init", "open 1")
+	})
 }
 
 func TestAnIsolatedLeadersActionsComeToNothing(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{})
-	requireAll := func(suspended bool) {
-		t.Helper()
-		for _, id := range r.Members() {
-			status := r.Node(id).Status()
-			require.Equal(t, suspended, status.Suspended, "member %d", id)
-			require.Zero(t, status.ImagePosition, "member %d", id)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{})
+		requireAll := func(suspended bool) {
+			t.Helper()
+			for _, id := range r.Members() {
+				status := r.Node(id).Status()
+				require.Equal(t, suspended, status.Suspended, "member %d", id)
+				require.Zero(t, status.ImagePosition, "member %d", id)
+			}
 		}
-	}
 
-	r.overrule(r.requestOnly(client.Suspend))
-	requireAll(false)
-	r.overrule(r.requestOnly(client.Shutdown))
-	requireAll(false)
+		r.overrule(r.requestOnly(client.Suspend))
+		requireAll(false)
+		r.overrule(r.requestOnly(client.Shutdown))
+		requireAll(false)
 
-	r.act(client.Suspend)
-	r.overrule(r.requestOnly(client.Resume))
-	requireAll(true)
-	r.overrule(r.requestOnly(client.Snapshot))
-	requireAll(true)
+		r.act(client.Suspend)
+		r.overrule(r.requestOnly(client.Resume))
+		requireAll(true)
+		r.overrule(r.requestOnly(client.Snapshot))
+		requireAll(true)
+	})
 }
 
 func TestEntriesOfAMinorityWaitForAMajority(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, rigOptions{nodes: 5})
-	var leader cluster.MemberID
-	var text string
-	for attempt, written := 1, false; !written; attempt++ {
-		if attempt > 1 {
-			r.Restart(r.Members()...)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, rigOptions{nodes: 5})
+		var leader cluster.MemberID
+		var text string
+		for attempt, written := 1, false; !written; attempt++ {
+			if attempt > 1 {
+				r.Restart(r.Members()...)
+			}
+			s := r.Dial()
+			r.Sync()
+			leader, text = r.Leader(), fmt.Sprint("held by a minority, attempt ", attempt)
+			written = r.strand(leader, r.others(leader)[1:], sendAndLeave(s, text))
 		}
-		s := r.Dial()
-		r.Sync()
-		leader, text = r.Leader(), fmt.Sprint("held by a minority, attempt ", attempt)
-		written = r.strand(leader, r.others(leader)[1:], sendAndLeave(s, text))
-	}
 
-	r.Restart(leader, r.others(leader)[0])
-	r.await("the log is replayed", func() bool {
-		status := r.Node(leader).Status()
-		return status.AppliedPosition == status.CommitPosition
+		r.Restart(leader, r.others(leader)[0])
+		r.await("the log is replayed", func() bool {
+			status := r.Node(leader).Status()
+			return status.AppliedPosition == status.CommitPosition
+		})
+		for id, p := range r.probes {
+			require.NotContains(t, p.everHandled(), text, "member %d", id)
+		}
+
+		// A majority of three needs the old leader's vote, which goes only to a log that has the entry.
+		r.Restart(r.others(leader)[1])
+		r.awaitEvent(text)
+		r.Restart(r.others(leader)[2:]...)
+		r.awaitEvent(text)
+		r.snapshot()
 	})
-	for id, p := range r.probes {
-		require.NotContains(t, p.everHandled(), text, "member %d", id)
-	}
-
-	// A majority of three needs the old leader's vote, which goes only to a log that has the entry.
-	r.Restart(r.others(leader)[1])
-	r.awaitEvent(text)
-	r.Restart(r.others(leader)[2:]...)
-	r.awaitEvent(text)
-	r.snapshot()
 }

@@ -14,11 +14,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// A network in memory hands out these ports. They are not the machine's, so they may be any.
-const (
-	firstListeningPort = 40000
-	firstDiallingPort  = 50000
-)
+// firstDiallingPort is where the ports of the dialling ends begin. They are not the machine's.
+const firstDiallingPort = 50000
 
 // Network carries the connections that its hosts dial, subject to its rules. It is safe for concurrent use.
 //
@@ -77,13 +74,14 @@ func (n *Network) Reserve(member ids.Member) (string, error) {
 	return address.String(), nil
 }
 
-// freeAddress is for a network in memory. The caller holds the lock.
+// freeAddress is for a network in memory. It is on loopback, as a cluster without TLS demands, and has port 1, so that
+// a client which dials it for real by mistake meets nobody. The caller holds the lock.
 func (n *Network) freeAddress() netip.AddrPort {
-	number := firstListeningPort
-	for n.ports[loopback(number)] != nil {
-		number++
+	host := netip.AddrFrom4([4]byte{127, 255, 0, 1})
+	for n.ports[netip.AddrPortFrom(host, 1)] != nil {
+		host = host.Next()
 	}
-	return loopback(number)
+	return netip.AddrPortFrom(host, 1)
 }
 
 // Close resets all connections, and gives up the ports.

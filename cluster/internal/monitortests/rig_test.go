@@ -58,7 +58,8 @@ func (s *subject) OnTakeSnapshot(io.Writer) error {
 func (s *subject) OnQuery(q service.Query) (service.Answer, error) { panic(string(q.Request)) }
 
 func (s *subject) OnSessionMessage(from *service.ClientSession, msg []byte) {
-	switch s.pass(); {
+	s.pass()
+	switch {
 	case strings.HasPrefix(string(msg), "panic"):
 		panic(string(msg))
 	case string(msg) == "timer":

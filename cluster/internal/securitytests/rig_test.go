@@ -104,7 +104,8 @@ func tokens() []cluster.Token {
 func startRig(t *testing.T, nodes int, configure func(*cluster.Config)) *rig {
 	r := &rig{t: t}
 	r.Cluster = clustertest.Start(t, newWhoami, clustertest.Options{Nodes: nodes, TLS: true, Configure: func(c *cluster.Config) {
-		if c.Logger, c.Access.Tokens = r.log.logger(), tokens(); configure != nil {
+		c.Logger, c.Access.Tokens = r.log.logger(), tokens()
+		if configure != nil {
 			configure(c)
 		}
 	}})

@@ -42,7 +42,8 @@ func openSession(t *testing.T, config client.Config, address string, hello wire.
 	require.NoError(t, err)
 	for frames := wire.NewReader(conn); ; {
 		frame, err := frames.Next(wire.ControlBytes)
-		if require.NoError(t, err); frame.Kind != schema.BodyEgress && frame.Kind != schema.BodyWait {
+		require.NoError(t, err)
+		if frame.Kind != schema.BodyEgress && frame.Kind != schema.BodyWait {
 			return frame
 		}
 	}

@@ -35,7 +35,7 @@ func Simulate(t *testing.T, o Options) (check.Verdict, error) {
 	}
 	var r *rig
 	var sim *simulation
-	elapsed, leaked := inSimulatedTime(t, o.Duration+10*max(o.Patience, check.Patience), func() {
+	elapsed, leaked := testkit.Simulate(t, o.Duration+10*max(o.Patience, check.Patience), func(*testing.T) {
 		network := testkit.NewMemoryNetwork(latencies[o.Seed%uint64(len(latencies))])
 		sim = &simulation{network: network, disks: map[client.MemberID]*testkit.Disk{}, pasts: map[*slot][]any{}}
 		r = newRig(context.Background(), sim, network, o)

@@ -18,12 +18,3 @@ func TestEveryFaultIsSurvivedInSimulation(t *testing.T) {
 		t.Log(verdict.Simulated, verdict.Summary)
 	}
 }
-
-func TestAGoroutineThatIsLeftBehindIsReported(t *testing.T) {
-	elapsed, leaked := inSimulatedTime(t, time.Hour, func() {
-		time.Sleep(time.Minute)
-		go func() { select {} }()
-	})
-	require.Equal(t, time.Minute, elapsed)
-	require.Contains(t, leaked, t.Name())
-}

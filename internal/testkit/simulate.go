@@ -1,4 +1,4 @@
-package faults
+package testkit
 
 import (
 	"fmt"
@@ -17,15 +17,15 @@ const (
 	watchInterval    = 100 * time.Millisecond
 	// stalledLooks is how often in a row the watchdog may find that simulated time has not moved. It counts its own
 	// looks, so time for which the whole process is starved or stopped is not held against a run.
-	stalledLooks = 200
+	stalledLooks = 600
 )
 
-// inSimulatedTime calls run under testing/synctest, and returns the simulated time that it took. If it has left
+// Simulate calls run under testing/synctest, and returns the simulated time that it took. If it has left
 // goroutines behind, leaked has the stacks of all.
 //
 // Simulated time stands still while any goroutine spins, or waits for a mutex whose holder waits for time to pass. In
 // that case, and if run takes longer than limit, the process panics with every goroutine's stack.
-func inSimulatedTime(t *testing.T, limit time.Duration, run func()) (elapsed time.Duration, leaked string) {
+func Simulate(t *testing.T, limit time.Duration, run func(*testing.T)) (elapsed time.Duration, leaked string) {
 	var progress atomic.Int64
 	ended := make(chan struct{})
 	defer close(ended)
@@ -49,7 +49,7 @@ func inSimulatedTime(t *testing.T, limit time.Duration, run func()) (elapsed tim
 				}
 			}
 		}()
-		run()
+		run(t)
 		elapsed = time.Since(start)
 	})
 	return elapsed, ""

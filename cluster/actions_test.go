@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // shortSession is a session timeout that a test can outwait, and that a live client still meets.
@@ -47,7 +48,7 @@ func (r *rig) shutDown() {
 }
 
 func TestSuspensionHoldsMessagesTimersAndExpiryAcrossFailover(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withShortSessions})
 		s, gone := r.Dial(), r.Dial()
 		r.say(s, "timer 1 1h")
@@ -73,7 +74,7 @@ func TestSuspensionHoldsMessagesTimersAndExpiryAcrossFailover(t *testing.T) {
 }
 
 func TestShutdownSnapshotsEveryNodeAndSessionsGoOn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "before")
@@ -95,7 +96,7 @@ func TestShutdownSnapshotsEveryNodeAndSessionsGoOn(t *testing.T) {
 }
 
 func TestShutdownNeedsNeitherEveryNodeNorASnapshotAndIsNotReplayed(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.Stop(r.follower())
@@ -119,7 +120,7 @@ func TestShutdownNeedsNeitherEveryNodeNorASnapshotAndIsNotReplayed(t *testing.T)
 }
 
 func TestShutdownStopsTheOthersIfItsLeaderDies(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.Sync()

@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -80,7 +81,7 @@ func (b *builds) history(s *client.Session) string {
 }
 
 func TestAVersionIsActivatedOnceEveryVoterSupportsIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		b := startBuilds(t, 3, 1, 1)
 		s := b.Dial()
 		assert.Equal(t, "1", b.history(s))
@@ -107,7 +108,7 @@ func TestAVersionIsActivatedOnceEveryVoterSupportsIt(t *testing.T) {
 }
 
 func TestABuildThatCannotRunAVersionDoesNotStart(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		b := startBuilds(t, 1, 1, 1)
 		s := b.Dial()
 		b.history(s)
@@ -135,7 +136,7 @@ func TestABuildThatCannotRunAVersionDoesNotStart(t *testing.T) {
 }
 
 func TestAReplayStopsAtAVersionThatItsBuildLacks(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		b := startBuilds(t, 1, 4, 5)
 		s := b.Dial()
 		assert.Equal(t, "5", b.history(s), "a new cluster starts at the newest version")

@@ -18,11 +18,12 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func TestABackupTakenUnderLoadRestoresToAnIdenticalImage(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "publish s 100 1000", "every 1 1h")
@@ -78,7 +79,7 @@ func opensImageForBackup(op errorfs.Op) bool {
 }
 
 func TestTheLogIsNotTrimmedUnderABackup(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		r.trimPast(r.Sync(), r.Members()...)
 		source, held := r.follower(), r.newGate()
@@ -109,7 +110,7 @@ func TestTheLogIsNotTrimmedUnderABackup(t *testing.T) {
 }
 
 func TestABackupIsPrivateWholeAndForAdmins(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		c := clustertest.Start(t, func() service.ClusteredService { return &recorder{probe: new(probe)} }, clustertest.Options{Simulate: true, Nodes: 1, TLS: true})
 		dir := t.TempDir()
 		path := filepath.Join(dir, "backup")
@@ -142,7 +143,7 @@ func TestABackupIsPrivateWholeAndForAdmins(t *testing.T) {
 }
 
 func TestABackupComesFromAnotherMemberIfOneFailsOnTheWay(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		r.say(r.Dial(), "hello")
 		r.snapshot()
@@ -159,7 +160,7 @@ func TestABackupComesFromAnotherMemberIfOneFailsOnTheWay(t *testing.T) {
 }
 
 func TestBackupsAreBoundedInNumberAndGiveWayToTheDisk(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, disks := startOnSmallDisks(t, 1)
 		r.say(r.Dial(), "hello")
 		r.snapshot()

@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // kill ends all members as kill -9 does: they do nothing more, and what they have written stays, synced or not.
@@ -65,7 +66,7 @@ func TestABuildThatReplaysOtherwiseStartsOnNoMember(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startDamageRig(t, rigOptions{})
 				s := r.Dial()
 				at := r.tellQuirk(s)
@@ -110,7 +111,7 @@ func TestABuildThatReplaysOtherwiseStartsOnNoMember(t *testing.T) {
 }
 
 func TestARollingRestartOnABadBuildEndsAtTheFirstMember(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		s, l := r.Dial(), r.startLoad()
 		at := r.tellQuirk(s)
@@ -126,7 +127,7 @@ func TestARollingRestartOnABadBuildEndsAtTheFirstMember(t *testing.T) {
 }
 
 func TestABadBuildIsRefusedOnEntriesThatItsMemberHadMissed(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		s, behind := r.Dial(), r.follower()
 		r.Stop(behind)
@@ -137,7 +138,7 @@ func TestABadBuildIsRefusedOnEntriesThatItsMemberHadMissed(t *testing.T) {
 }
 
 func TestABadBuildIsRefusedOnTheOnlyMember(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		at := r.tellQuirk(s)
@@ -149,7 +150,7 @@ func TestABadBuildIsRefusedOnTheOnlyMember(t *testing.T) {
 }
 
 func TestABadBuildLeavesNoImageBehind(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		s, behind := r.Dial(), r.follower()
 		r.Stop(behind)
@@ -167,7 +168,7 @@ func TestABadBuildLeavesNoImageBehind(t *testing.T) {
 }
 
 func TestABadBuildThatIsElectedLogsNoBatch(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		r.tellQuirk(r.Dial())
 		r.Stop(1)

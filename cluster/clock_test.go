@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const year = 365 * 24 * time.Hour
@@ -32,7 +33,7 @@ func TestAWrongClockMovesNeitherTimersNorRetention(t *testing.T) {
 		by    time.Duration
 	}{"the leader's is ahead": {leader, year}, "the leader's is behind": {leader, -year}, "all are ahead": {all, year}, "all are behind": {all, -year}} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startDamageRig(t, rigOptions{})
 				s := r.Dial()
 				r.say(s, "timer 1 1h", "publish s 2 1")
@@ -63,7 +64,7 @@ func TestAWrongClockMovesNeitherTimersNorRetention(t *testing.T) {
 }
 
 func TestAClusterThatStartsWithOneWrongClockGoesByTheOthers(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = 2 }})
 		s := r.Dial()
 		r.say(s, "timer 1 1h")
@@ -79,7 +80,7 @@ func TestAClusterThatStartsWithOneWrongClockGoesByTheOthers(t *testing.T) {
 }
 
 func TestTimersRunWhenTheStoredTimeIsInTheFuture(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.advanceClock(year)
@@ -94,7 +95,7 @@ func TestTimersRunWhenTheStoredTimeIsInTheFuture(t *testing.T) {
 }
 
 func TestAcceptingTheClocksTakesAMajoritysTime(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "timer 1 1h", "timer 2 100h")

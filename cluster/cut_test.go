@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // dialCuttable opens a session whose connections the test can cut. The client then makes new ones.
@@ -40,7 +41,7 @@ func (r *rig) dialCuttable() (s *client.Session, cut func()) {
 }
 
 func TestACutLineLeavesNoGapAndNoDuplicate(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s, cut := r.dialCuttable()
 		g := r.hang(1)
@@ -58,7 +59,7 @@ func TestACutLineLeavesNoGapAndNoDuplicate(t *testing.T) {
 }
 
 func TestAClientThatWaitsForABusyServiceToResumeItDoesNotExpire(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1, configure: withShortSessions})
 		s, cut := r.dialCuttable()
 		g := r.hang(1)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // giveHistory leaves files of every kind in the running members' directories, entries after their images,
@@ -75,7 +76,7 @@ func (r *damageRig) requireKinds(paths []string, kinds ...string) {
 
 // Only the log and the streams have no second copy within a directory, so any other damage must end in recovery.
 func TestDamageToAnyFileOfALoneNodeLosesNothingOrStopsItsStart(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		r.giveHistory()
 		r.Stop(1)
@@ -112,7 +113,7 @@ func TestDamageToAnyFileOfALoneNodeLosesNothingOrStopsItsStart(t *testing.T) {
 }
 
 func TestDamageToWhatAFollowerWasSentIsRepairedOrStopsItsStart(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		l := r.startLoad() // so that Raft's snapshot has entries after its image
 		behind := r.follower()
@@ -165,7 +166,7 @@ func (r *damageRig) catchUpDespite(behind cluster.MemberID, harm func(leader clu
 }
 
 func TestDamageToAnyFileOfARunningLeaderNeverReachesAFollower(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		behind := r.follower()
 		r.Stop(behind)
@@ -193,7 +194,7 @@ func TestDamageToAnyFileOfARunningLeaderNeverReachesAFollower(t *testing.T) {
 }
 
 func TestALeaderThatCannotReadRaftsSnapshotStopsAndMakesItAgain(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		behind := r.follower()
 		r.Stop(behind)
@@ -230,7 +231,7 @@ func TestALeaderThatCannotReadRaftsSnapshotStopsAndMakesItAgain(t *testing.T) {
 }
 
 func TestAMissingSegmentIsNamedUnlessNothingNeedsIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		r.fill()
 		s := r.Dial()
@@ -265,7 +266,7 @@ func TestAMissingSegmentIsNamedUnlessNothingNeedsIt(t *testing.T) {
 }
 
 func TestAPartOfAnotherDirectoryIsRefusedOrMadeAgain(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, other := startDamageRig(t, rigOptions{}), startDamageRig(t, rigOptions{})
 		for _, r := range []*damageRig{r, other} {
 			r.giveHistory()

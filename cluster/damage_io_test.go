@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -99,7 +100,7 @@ func (r *damageRig) work(fault *oneFault) (session service.SessionID, answered i
 
 // Every kind of operation on every kind of file fails in turn, reads too, and then the power is cut.
 func TestAnyOneFailedOperationLosesNothingAndAFailedSyncIsNeverRepeated(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		r.giveHistory()
 		r.Stop(1)
@@ -143,7 +144,7 @@ func TestAnyOneFailedOperationLosesNothingAndAFailedSyncIsNeverRepeated(t *testi
 }
 
 func TestAFailedWriteOfAnInstallLeavesTheSnapshotBeforeIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.trimPast(r.Sync(), r.Members()...)
 		behind := r.leaveBehind()

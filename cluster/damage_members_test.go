@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const (
@@ -43,7 +44,7 @@ func TestAWipedMemberCannotHelpToElectOneThatLacksAMessage(t *testing.T) {
 	t.Parallel()
 	for name, apart := range map[string]bool{"formatted together": false, "formatted apart": true} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startDamageRig(t, rigOptions{})
 				if apart {
 					r.formatApart()
@@ -71,7 +72,7 @@ func TestAWipedMemberCannotHelpToElectOneThatLacksAMessage(t *testing.T) {
 }
 
 func TestTwoWipedMembersOfThreeDoNotMakeAClusterOfTheirOwn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.Stop(r.Members()...)
 		r.wipe(1, 2)
@@ -89,7 +90,7 @@ func TestTwoWipedMembersOfThreeDoNotMakeAClusterOfTheirOwn(t *testing.T) {
 }
 
 func TestAPeerThatMetOnlyTheWipedDirectoryStillTakesBackTheRealOne(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 5})
 		r.formatApart()
 		r.Restart(1, 2, 3, 4)
@@ -114,7 +115,7 @@ func TestAPeerThatMetOnlyTheWipedDirectoryStillTakesBackTheRealOne(t *testing.T)
 }
 
 func TestADirectoryFromAClusterOfTheSameNameStopsOnlyItself(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.sayAlone("in the other cluster")
 		r.Stop(r.Members()...)
@@ -131,7 +132,7 @@ func TestADirectoryFromAClusterOfTheSameNameStopsOnlyItself(t *testing.T) {
 }
 
 func TestACopyFromBeforeTheLastStartIsRefusedByAnyPeerAndForGood(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.Stop(r.Members()...)
 		backup := r.copyOfDisk(r.disk)
@@ -157,7 +158,7 @@ func TestACopyFromBeforeTheLastStartIsRefusedByAnyPeerAndForGood(t *testing.T) {
 }
 
 func TestACopyFromTheSameRunIsNoticedByTheLeaderThatHasItsAcks(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		// The leader must outlast its follower's restart, however busy the machine.
 		r := startDamageRig(t, rigOptions{configure: func(c *cluster.Config) { c.ElectionTimeout = time.Second }})
 		r.Sync()
@@ -177,7 +178,7 @@ func TestACopyFromTheSameRunIsNoticedByTheLeaderThatHasItsAcks(t *testing.T) {
 }
 
 func TestAnOlderCopyOfTheLogAloneIsRefusedAtTheStart(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.Sync()
 		backup := r.copyOfDisk(r.disk)
@@ -192,7 +193,7 @@ func TestAnOlderCopyOfTheLogAloneIsRefusedAtTheStart(t *testing.T) {
 }
 
 func TestCopiesOfAllMembersFromOneStopCanBePutBackTogether(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.sayAlone("kept")
 		r.Stop(r.Members()...)
@@ -209,7 +210,7 @@ func TestCopiesOfAllMembersFromOneStopCanBePutBackTogether(t *testing.T) {
 }
 
 func TestAPowerCutWhileDirectoriesAreBeingRecordedIsSurvived(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.formatApart()
 		collected := r.collectPowerCuts(new(load), func(path string) bool { return strings.Contains(path, "/store/") })

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const (
@@ -65,7 +66,7 @@ func startOnSmallDisks(t *testing.T, nodes int) (*damageRig, *smallDisks) {
 }
 
 func TestWhenAllAreLowOnSpaceMessagesWaitAndNobodyStops(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, disks := startOnSmallDisks(t, 3)
 		s, leaving := r.Dial(), r.Dial()
 		disks.resize(minFree*3/4, r.Members()...)
@@ -90,7 +91,7 @@ func TestWhenAllAreLowOnSpaceMessagesWaitAndNobodyStops(t *testing.T) {
 }
 
 func TestSpaceThatTheLogTookComesBackByItself(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, disks := startOnSmallDisks(t, 3)
 		s := r.Dial()
 		disks.resize(minFree+minFree/4, r.Members()...)
@@ -105,7 +106,7 @@ func TestSpaceThatTheLogTookComesBackByItself(t *testing.T) {
 }
 
 func TestALeaderThatIsLowHandsOverToAMemberThatIsNot(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, disks := startOnSmallDisks(t, 3)
 		s, leader := r.Dial(), r.Leader()
 		others := r.others(leader)
@@ -118,7 +119,7 @@ func TestALeaderThatIsLowHandsOverToAMemberThatIsNot(t *testing.T) {
 }
 
 func TestANodeStopsBeforeItsDiskIsFull(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, disks := startOnSmallDisks(t, 3)
 		l, follower := r.startLoad(), r.follower()
 		disks.resize(minFree/8, follower)
@@ -136,7 +137,7 @@ func TestANodeStopsBeforeItsDiskIsFull(t *testing.T) {
 }
 
 func TestAnImageGivesWayToTheLog(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r, disks := startOnSmallDisks(t, 1)
 		s := r.Dial()
 		r.send(s, "burst 15 100000")
@@ -151,7 +152,7 @@ func TestAnImageGivesWayToTheLog(t *testing.T) {
 }
 
 func TestADiskThatFillsWithoutWarningStopsTheNodeAndItsStart(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		l, full := r.startLoad(), r.Leader()
 		r.beforeDisk(func(op errorfs.Op) error {

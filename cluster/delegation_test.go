@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // delegation is a cluster that takes an automatic snapshot at each grow. Its elections are slow, so
@@ -63,7 +64,7 @@ func (d *delegation) awaitImages(after client.Position, members ...cluster.Membe
 }
 
 func TestOneFollowerTakesTheAutomaticSnapshotAndTheOthersCopyIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		var hold atomic.Pointer[gate]
 		d := startDelegation(t, func(*delegation, cluster.MemberID) error {
 			hold.Load().pass()
@@ -98,7 +99,7 @@ func TestAnotherFollowerStandsInForOneThatGivesNoSnapshot(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil })
 				disable(d, d.followers[0])
 				for range 2 {
@@ -111,7 +112,7 @@ func TestAnotherFollowerStandsInForOneThatGivesNoSnapshot(t *testing.T) {
 }
 
 func TestTheLeaderTakesItsOwnSnapshotIfNoFollowerCan(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		d := startDelegation(t, func(d *delegation, id cluster.MemberID) error {
 			if id != d.leader {
 				return errors.New("no")
@@ -126,7 +127,7 @@ func TestTheLeaderTakesItsOwnSnapshotIfNoFollowerCan(t *testing.T) {
 func patient(c *cluster.Config) { c.StallTimeout = time.Hour }
 
 func TestTheLogDoesNotOutrunAFollowerThatIsPausedForASnapshot(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		const maxLag = 16 << 20
 		var hold atomic.Pointer[gate]
 		d := startDelegation(t, func(*delegation, cluster.MemberID) error {
@@ -156,7 +157,7 @@ func TestTheLogDoesNotOutrunAFollowerThatIsPausedForASnapshot(t *testing.T) {
 }
 
 func TestAFollowerThatLagsIsPassedOverForASnapshot(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil }, patient)
 		d.hang(d.followers[0])
 		before := d.grow()

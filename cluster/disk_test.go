@@ -16,6 +16,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // powerCutsTried is how many of the possible moments one run of a test recovers from.
@@ -86,7 +87,7 @@ func TestAPowerCutLosesNothingAcknowledged(t *testing.T) {
 	t.Parallel()
 	for name, nodes := range map[string]int{"one node": 1, "three nodes": 3} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startRig(t, rigOptions{nodes: nodes})
 				l := r.startLoad()
 				l.advance()
@@ -107,7 +108,7 @@ func isOfSnapshots(path string) bool {
 }
 
 func TestAPowerCutAroundSnapshotsLosesNothingAcknowledged(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.SnapshotBytes = 32 << 10 }})
 		l := r.startLoad()
 		collected := r.collectPowerCuts(l, isOfSnapshots)
@@ -122,7 +123,7 @@ func TestAPowerCutAroundSnapshotsLosesNothingAcknowledged(t *testing.T) {
 }
 
 func TestAPowerCutAroundAnInstallLosesNothingAcknowledged(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		r.snapshot()
 		behind := r.leaveBehind()
@@ -151,7 +152,7 @@ func (r *rig) failWrites(id cluster.MemberID, dir string) {
 }
 
 func TestAFailedLogWriteStopsTheNodeAndNoOther(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		l := r.startLoad()
 		for _, choose := range []func() cluster.MemberID{r.Leader, r.follower} {
@@ -170,7 +171,7 @@ func TestAFailedLogWriteStopsTheNodeAndNoOther(t *testing.T) {
 }
 
 func TestALoneNodeNeverAnswersWhatItFailedToWrite(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.failWrites(1, "log")
@@ -187,7 +188,7 @@ func TestALoneNodeNeverAnswersWhatItFailedToWrite(t *testing.T) {
 }
 
 func TestAFailedImageWriteIsReportedAndTheNodeGoesOn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.failWrites(1, "images")
@@ -215,7 +216,7 @@ func (r *rig) failNth(id cluster.MemberID, n int64) func() bool {
 }
 
 func TestAFailureAtAnyStepOfRaftsSnapshotCausesNoPanicAndNoLoss(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.trimPast(r.Sync(), 1)
@@ -246,7 +247,7 @@ func TestAFailureAtAnyStepOfRaftsSnapshotCausesNoPanicAndNoLoss(t *testing.T) {
 }
 
 func TestAFailureToStoreTheLeadersSnapshotStopsTheNodeAndNoOther(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		behind := r.leaveBehind()
 		r.failNth(behind, 3)
@@ -260,7 +261,7 @@ func TestAFailureToStoreTheLeadersSnapshotStopsTheNodeAndNoOther(t *testing.T) {
 }
 
 func TestAPowerCutDuringTheFirstStartIsSurvived(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		r.Stop(1)
 		// Dragonboat writes these in place, so a power cut can leave them empty.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -26,7 +27,7 @@ func (r *rig) sendQuirk(s *client.Session) {
 func TestAReplicaWhoseOutputDiffersIsFencedWhileClientsGoOn(t *testing.T) {
 	for name, choose := range map[string]func(*rig) cluster.MemberID{"a follower": (*rig).follower, "the leader": (*rig).Leader} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startRig(t, rigOptions{})
 				l, s, odd := r.startLoad(), r.Dial(), choose(r)
 				r.awaitReady(odd)
@@ -57,7 +58,7 @@ func TestAReplicaWhoseOutputDiffersIsFencedWhileClientsGoOn(t *testing.T) {
 }
 
 func TestAReplicaWhoseImageDiffersIsFenced(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		odd := r.follower()
 		r.awaitReady(odd)
@@ -81,7 +82,7 @@ func TestNoClientHearsFromALeaderThatGoesWrong(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startRig(t, rigOptions{})
 				l, s, leader := r.startLoad(), r.Dial(), r.Leader()
 				r.say(s, "publish s 1 1")
@@ -117,7 +118,7 @@ func (r *rig) requireSilence(s *client.Session, why string) {
 }
 
 func TestOutputWaitsUntilASecondServiceHasComputedIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s, leader := r.Dial(), r.Leader()
 		followers := r.others(leader)
@@ -143,7 +144,7 @@ func TestOutputWaitsUntilASecondServiceHasComputedIt(t *testing.T) {
 }
 
 func TestIgnoreDivergenceGoesWithoutConfirmation(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.IgnoreDivergence = true }})
 		s := r.Dial()
 		for _, id := range r.others(r.Leader()) {
@@ -163,7 +164,7 @@ func (r *rig) awaitSuspension(want bool) (status client.MemberStatus) {
 }
 
 func TestWithNoMajorityNothingIsToldUntilOneBuildRunsEverywhere(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		for id, p := range r.probes {
@@ -185,7 +186,7 @@ func TestWithNoMajorityNothingIsToldUntilOneBuildRunsEverywhere(t *testing.T) {
 }
 
 func TestAMemberThatComesBackSettlesADisputeBetweenTheOthers(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		followers := r.others(r.Leader())
@@ -202,7 +203,7 @@ func TestAMemberThatComesBackSettlesADisputeBetweenTheOthers(t *testing.T) {
 }
 
 func TestTheImageOfADivergedTakerIsNotCopied(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil }, func(c *cluster.Config) { c.IgnoreDivergence = true })
 		odd := d.followers[0]
 		d.probes[odd].quirk.Store(1)
@@ -214,7 +215,7 @@ func TestTheImageOfADivergedTakerIsNotCopied(t *testing.T) {
 }
 
 func TestAnImageFromAMemberThatThenDivergesIsReplaced(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		d := startDelegation(t, func(*delegation, cluster.MemberID) error { return nil })
 		odd := d.followers[0]
 		d.awaitReady(odd)

@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // bareMajority is a cluster that has been killed when only two members had the last, acknowledged, message.
@@ -94,7 +95,7 @@ func TestOneHarmedDiskLosesNoAcknowledgedMessage(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				b := killBareMajority(t)
 				harm(b)
 				b.startWithoutKeeper()
@@ -112,7 +113,7 @@ func TestOneHarmedDiskLosesNoAcknowledgedMessage(t *testing.T) {
 }
 
 func TestAnyTwoMembersGoOnAfterAPlainCrash(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		b := killBareMajority(t)
 		b.Restart(b.absent, b.harmed)
 		b.say(b.session, "publish s 1 1")
@@ -121,7 +122,7 @@ func TestAnyTwoMembersGoOnAfterAPlainCrash(t *testing.T) {
 }
 
 func TestAllMembersGoOnAfterAPowerCut(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "before")
@@ -149,7 +150,7 @@ func TestAnOperatorAcceptsALossAndWhoeverHadSeenMoreIsTold(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				b := killBareMajority(t)
 				harm(b)
 				b.startWithoutKeeper()
@@ -177,7 +178,7 @@ func TestAnOperatorAcceptsALossAndWhoeverHadSeenMoreIsTold(t *testing.T) {
 
 // A copy of the whole machine, with its memory, looks like a member that has only been paused.
 func TestHistoriesThatForkUnseenAreNotSpliced(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		b := killBareMajority(t)
 		b.replace(b.Dir(b.harmed), b.earlier, b.Dir(b.harmed))
 		b.Restart(b.absent, b.harmed)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestASessionOutlivesItsLeader(t *testing.T) {
@@ -29,7 +30,7 @@ func TestASessionOutlivesItsLeader(t *testing.T) {
 }
 
 func TestAReplyThatTheDeadLeaderNeverSentArrivesOnce(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		old, g := r.Leader(), r.newGate()
@@ -59,7 +60,7 @@ func TestLoadIsExactlyOnceThroughStopsAndPartitions(t *testing.T) {
 	t.Parallel()
 	for name, nodes := range map[string]int{"three nodes": 3, "five nodes": 5} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startRig(t, rigOptions{nodes: nodes, configure: func(c *cluster.Config) { c.SnapshotBytes = 256 << 10 }})
 				loads := []*load{r.startLoad(), r.startLoad(), r.startLoad()}
 				advance := func() {
@@ -95,7 +96,7 @@ func TestLoadIsExactlyOnceThroughStopsAndPartitions(t *testing.T) {
 }
 
 func TestALeaderWithoutAQuorumStepsDownAndTheClientCarriesOn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		leader := r.Leader()
@@ -144,7 +145,7 @@ func TestAClientWaitsOutAFullRestart(t *testing.T) {
 }
 
 func TestALeaderWhoseServiceHangsHandsOver(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.StallTimeout = 200 * time.Millisecond }})
 		s := r.Dial()
 		hung := r.Leader()
@@ -159,7 +160,7 @@ func TestALeaderWhoseServiceHangsHandsOver(t *testing.T) {
 }
 
 func TestAFollowerWhoseServiceHangsHoldsUpNothing(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.StallTimeout = time.Second }})
 		l := r.startLoad()
 		followers := r.others(r.Leader())
@@ -178,7 +179,7 @@ func TestAFollowerWhoseServiceHangsHoldsUpNothing(t *testing.T) {
 }
 
 func TestANodeWhoseServiceLagsTooFarStops(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) {
 			c.StallTimeout = time.Second
 			if c.ID == 3 {
@@ -201,7 +202,7 @@ func TestANodeWhoseServiceLagsTooFarStops(t *testing.T) {
 }
 
 func TestAJumpOfTheClockEndsNeitherTermNorSession(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "timer 1 1h")
@@ -219,7 +220,7 @@ func TestAJumpOfTheClockEndsNeitherTermNorSession(t *testing.T) {
 }
 
 func TestCloseWaitsForAHookThatOutlastsAShortStallTimeout(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		const stall = 100 * time.Millisecond
 		r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.StallTimeout = stall }})
 		g, node := r.hang(1), r.Node(1)

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/service"
 )
@@ -33,7 +34,7 @@ func (r *rig) requireLeader(id cluster.MemberID, before client.MemberStatus, ele
 }
 
 func TestHandoversUnderLoadLoseNothingAndTakeOneTermEach(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withSteadyLeader})
 		loads := []*load{r.startLoad(), r.startLoad()}
 		for i := range 8 {
@@ -61,7 +62,7 @@ func TestHandoversUnderLoadLoseNothingAndTakeOneTermEach(t *testing.T) {
 }
 
 func TestTheLeadGoesOnlyToAMemberThatIsFit(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.ElectionTimeout = 500 * time.Millisecond }})
 		s, before := r.Dial(), r.Node(r.Leader()).Status()
 		hung, down := r.others(before.ID)[0], r.others(before.ID)[1]
@@ -95,7 +96,7 @@ func TestTheLeadGoesOnlyToAMemberThatIsFit(t *testing.T) {
 }
 
 func TestAMemberThatIsTakingASnapshotIsPassedOver(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withSteadyLeader})
 		others, g := r.others(r.Leader()), r.newGate()
 		r.probes[others[0]].beforeSnapshot(func() error { g.pass(); return nil })
@@ -110,7 +111,7 @@ func TestAMemberThatIsTakingASnapshotIsPassedOver(t *testing.T) {
 
 // The successor passes the interview, and then cannot store its vote.
 func TestTheLeaderServesOnIfItsSuccessorDoesNotStand(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withSteadyLeader})
 		s, before := r.Dial(), r.Node(r.Leader()).Status()
 		successor, g := r.follower(), r.newGate()
@@ -137,7 +138,7 @@ func TestTheLeaderServesOnIfItsSuccessorDoesNotStand(t *testing.T) {
 }
 
 func TestALeaderEndsAConnectionWithItsSuccessorsAddress(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withSteadyLeader})
 		conn := r.connect(r.Node(r.Leader()).Status().Address)
 		hello := wire.Connect{Connection: 1, Timeouts: batch.Timeouts{Disconnect: time.Hour}}
@@ -164,7 +165,7 @@ func TestALeaderEndsAConnectionWithItsSuccessorsAddress(t *testing.T) {
 }
 
 func TestANonVoterIsNeverGivenTheLead(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		c := clustertest.Start(t, func() service.ClusteredService { return &recorder{probe: new(probe)} }, clustertest.Options{Simulate: true, Nodes: 1})
 		standby := c.AddNonVoter()
 		for to, reason := range map[cluster.MemberID]string{standby: "does not vote", 0: "there is no other voter"} {
@@ -176,7 +177,7 @@ func TestANonVoterIsNeverGivenTheLead(t *testing.T) {
 }
 
 func TestASuspensionOutlastsAHandover(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.act(client.Suspend)
@@ -190,7 +191,7 @@ func TestASuspensionOutlastsAHandover(t *testing.T) {
 }
 
 func TestALeaderHasASuccessorByTheTimeThatShutdownReturns(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withSteadyLeader})
 		l := r.startLoad()
 		for range 3 {
@@ -209,7 +210,7 @@ func TestALeaderHasASuccessorByTheTimeThatShutdownReturns(t *testing.T) {
 }
 
 func TestMembersThatAreShutDownTogetherAllStopAndLoseNothing(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		for range 3 {
@@ -229,7 +230,7 @@ func TestMembersThatAreShutDownTogetherAllStopAndLoseNothing(t *testing.T) {
 }
 
 func TestShutdownStopsALeaderThatFindsNoSuccessorInTime(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s, leader := r.Dial(), r.Leader()
 		for _, id := range r.others(leader) {
@@ -261,7 +262,7 @@ func (r *rig) requireSteadyLeader(s *client.Session, during time.Duration) {
 }
 
 func TestThePreferredMemberGetsTheLeadOnceItHasCaughtUp(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = 2 }})
 		leads := func() bool { return r.Node(2).Status().Role == client.Leader }
 		r.await("member 2 leads", leads)
@@ -285,7 +286,7 @@ func TestThePreferredMemberGetsTheLeadOnceItHasCaughtUp(t *testing.T) {
 }
 
 func TestConfigsThatPreferEachOtherDoNotFight(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{configure: func(c *cluster.Config) { c.PreferredLeader = c.ID%3 + 1 }})
 		r.requireSteadyLeader(r.Dial(), 10*time.Second)
 		require.Positive(t, r.logged(r.Leader(), "does not want the lead"), "the leader tells its operator")

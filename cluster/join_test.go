@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -37,7 +38,7 @@ func TestOneReplaceBringsBackAMemberWhateverHasHappenedToIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startDamageRig(t, rigOptions{})
 				r.sayAlone("before")
 				r.Sync()
@@ -57,7 +58,7 @@ func TestOneReplaceBringsBackAMemberWhateverHasHappenedToIt(t *testing.T) {
 }
 
 func TestAnEmptyNodeWaitsUntilItIsInvited(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		r.sayAlone("before")
 		id := r.follower()
@@ -75,7 +76,7 @@ func TestAnEmptyNodeWaitsUntilItIsInvited(t *testing.T) {
 }
 
 func TestAReplacementOutlivesItsCommandAndEveryLeader(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		id := r.follower()
 		r.Stop(id)
@@ -90,7 +91,7 @@ func TestAReplacementOutlivesItsCommandAndEveryLeader(t *testing.T) {
 }
 
 func TestAWithdrawnInvitationLetsNobodyIn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{joiners: 1})
 		id := r.Reserve()
 		require.NoError(t, r.change(client.AddMember, client.MemberChange{ID: id, NoWait: true}))
@@ -104,7 +105,7 @@ func TestAWithdrawnInvitationLetsNobodyIn(t *testing.T) {
 }
 
 func TestAJoinerSkipsWhatTheOthersHaveQuarantined(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t, 1, 2, 3)
 		s := p.Dial()
 		p.snapshot()
@@ -121,7 +122,7 @@ func TestAJoinerSkipsWhatTheOthersHaveQuarantined(t *testing.T) {
 }
 
 func TestOnlyAnAdminChangesMembersAndAJoinerKeepsItsCertificate(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		c := clustertest.Start(t, func() service.ClusteredService { return &recorder{probe: new(probe)} }, clustertest.Options{Simulate: true, TLS: true})
 		for _, do := range []memberCommand{client.AddMember, client.RemoveMember, client.PromoteMember, client.ReplaceMember} {
 			require.ErrorIs(t, do(t.Context(), c.ConfigAs("trader"), client.MemberChange{ID: 2}), client.ErrDenied)
@@ -131,7 +132,7 @@ func TestOnlyAnAdminChangesMembersAndAJoinerKeepsItsCertificate(t *testing.T) {
 }
 
 func TestAFounderThatTakesItselfForAloneAgainIsStopped(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		r.Sync()
 		alone, first := r.copyOfDisk(r.disk), r.configs[1]
@@ -150,7 +151,7 @@ func TestAFounderThatTakesItselfForAloneAgainIsStopped(t *testing.T) {
 }
 
 func TestANodeWithOnlyASeedJoins(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 1, configure: func(c *cluster.Config) {
 			if c.ID == 4 {
 				c.ClientAddress, c.PeerAddress = c.Members[3].ClientAddress, c.Members[3].PeerAddress
@@ -165,7 +166,7 @@ func TestANodeWithOnlyASeedJoins(t *testing.T) {
 }
 
 func TestANewMemberThatWasFormattedByMistakeJoins(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{joiners: 1})
 		id := r.Reserve()
 		config := r.configs[1]

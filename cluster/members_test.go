@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 type memberCommand func(context.Context, client.Config, client.MemberChange) error
@@ -42,7 +43,7 @@ func (r *rig) requireVoters(want ...cluster.MemberID) {
 }
 
 func TestEveryMemberIsReplacedInTurnUnderLoad(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.SnapshotBytes = 64 << 10 }})
 		r.say(r.Dial(), "publish s 50 100")
 		r.snapshot()
@@ -65,7 +66,7 @@ func TestEveryMemberIsReplacedInTurnUnderLoad(t *testing.T) {
 }
 
 func TestAClusterOfOneGrowsAndShrinks(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "alone")
@@ -86,7 +87,7 @@ func TestAClusterOfOneGrowsAndShrinks(t *testing.T) {
 }
 
 func TestAJoinerVotesOnlyOnceItsServiceHasCaughtUpWhoeverLeadsByThen(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 1})
 		s := r.Dial()
 		r.snapshot()
@@ -109,7 +110,7 @@ func TestAJoinerVotesOnlyOnceItsServiceHasCaughtUpWhoeverLeadsByThen(t *testing.
 }
 
 func TestAChangeThatWouldLoseTheQuorumIsDeclined(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 1})
 		leader := r.Leader()
 		down, up := r.others(leader)[0], r.others(leader)[1]
@@ -138,7 +139,7 @@ func TestAChangeThatWouldLoseTheQuorumIsDeclined(t *testing.T) {
 }
 
 func TestANonVoterServesReadersAndCountsForNothing(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 1})
 		s := r.Dial()
 		r.say(s, "publish s 20 10")
@@ -166,7 +167,7 @@ func TestANonVoterServesReadersAndCountsForNothing(t *testing.T) {
 }
 
 func TestANonVoterHearsOfNothingBeforeTheOnlyVoterHasSyncedIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		id, s := r.AddNonVoter(), r.Dial()
 		r.Sync()
@@ -196,7 +197,7 @@ func (r *rig) writtenTo(path, text string) bool {
 }
 
 func TestAMemberThatWasAwayMeetsOnlyPeersThatItHasNeverHeardOf(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 2})
 		r.Sync()
 		r.Stop(3)
@@ -214,7 +215,7 @@ func TestAMemberThatWasAwayMeetsOnlyPeersThatItHasNeverHeardOf(t *testing.T) {
 }
 
 func TestAMemberThatIsRemovedWhileCutOffStopsOnceItIsBack(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 1})
 		id := r.AddNonVoter()
 		r.Partition(id)

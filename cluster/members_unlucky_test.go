@@ -17,11 +17,12 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // A read that waits for the second voter as that is removed stays unconfirmed for the rest of the term.
 func TestANonVoterHearsFromALeaderThatHasReadsWaiting(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 2})
 		standby, leader := r.AddNonVoter(), r.Leader()
 		ctx, stop := context.WithCancel(r.ctx)
@@ -51,7 +52,7 @@ func TestANonVoterHearsFromALeaderThatHasReadsWaiting(t *testing.T) {
 }
 
 func TestAJoinerGivesNoEventsUpOnTheWordOfPastVoters(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{nodes: 1})
 		r.say(r.Dial(), "publish s 20 10")
 		r.Add()
@@ -80,7 +81,7 @@ func TestAJoinerGivesNoEventsUpOnTheWordOfPastVoters(t *testing.T) {
 }
 
 func TestASoundVoterIsNotReplacedWhileTooManyOthersAre(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		require.NoError(t, r.change(client.ReplaceMember, client.MemberChange{ID: 1, NoWait: true}))
 		require.ErrorIs(t, r.Wait(1), cluster.ErrRemoved)
@@ -99,7 +100,7 @@ func TestAJoinerUsesNothingThatIsLeftOfAnEarlierDirectory(t *testing.T) {
 	t.Parallel()
 	for _, left := range []string{"log", "streams"} {
 		t.Run(left, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startDamageRig(t, rigOptions{})
 				r.say(r.Dial(), "publish s 20 10")
 				r.Sync()
@@ -121,7 +122,7 @@ func TestAJoinerUsesNothingThatIsLeftOfAnEarlierDirectory(t *testing.T) {
 }
 
 func TestAReplacedNodeFindsMembersThatHaveMovedByItsConfig(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) {
 			if len(c.Members) == 5 {
 				c.Members = c.Members[2:]

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // tryGateway dials a session named "gw" with manual acks, which a busy machine does not disconnect.
@@ -37,7 +38,7 @@ func (r *rig) gateway(firstReply uint64, adjust ...func(*client.SessionConfig)) 
 }
 
 func TestANamedSessionOutlivesItsHolderAndTheWholeCluster(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		first := r.gateway(0)
 		r.say(first, "a", "b", "c")
@@ -64,7 +65,7 @@ func TestANamedSessionOutlivesItsHolderAndTheWholeCluster(t *testing.T) {
 }
 
 func TestUnackedRepliesAreNotRepeatedAfterAFailoverButAreAfterATakeover(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		first := r.gateway(0)
 		r.say(first, "a", "b")
@@ -84,7 +85,7 @@ func TestUnackedRepliesAreNotRepeatedAfterAFailoverButAreAfterATakeover(t *testi
 }
 
 func TestWithManualAcksASessionEndsOnlyWhenAllIsAcked(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		first := r.gateway(0)
 		_, err := first.Call(r.ctx, []byte("unsent"))
@@ -110,7 +111,7 @@ func TestWithManualAcksASessionEndsOnlyWhenAllIsAcked(t *testing.T) {
 }
 
 func TestASilentGatewayIsDisconnectedThenResumedAndInTheEndExpires(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		r.gateway(0, func(c *client.SessionConfig) { c.DisconnectTimeout = 100 * time.Millisecond }).Detach()
 		r.awaitEvent("disconnect gw")
@@ -128,7 +129,7 @@ func TestASilentGatewayIsDisconnectedThenResumedAndInTheEndExpires(t *testing.T)
 }
 
 func TestMessagesToItselfArriveOnceAcrossSuspensionSnapshotAndRestart(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		const count = 200
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
@@ -149,7 +150,7 @@ func TestMessagesToItselfArriveOnceAcrossSuspensionSnapshotAndRestart(t *testing
 }
 
 func TestPastTheTotalOfAllOutboxesTheFullestIsDroppedAndNoOther(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) {
 			c.Limits = cluster.Limits{MaxMessageBytes: 1 << 10, OutboxSoftBytes: 1 << 20, OutboxHardBytes: 4 << 20, OutboxTotalBytes: 5 << 20}
 		}})
@@ -173,7 +174,7 @@ func TestPastTheTotalOfAllOutboxesTheFullestIsDroppedAndNoOther(t *testing.T) {
 }
 
 func TestACallWhoseReplyWasRefusedFails(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		_, err := r.Dial().Call(r.ctx, []byte("burst 1 2000000"))
 		var closed *client.ClosedError

@@ -15,11 +15,12 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func TestACopyOfTheLeaderDoesNotSettleADispute(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 2, joiners: 1})
 		leader, other := r.Leader(), r.follower()
 		s, id := r.Dial(), r.AddNonVoter()
@@ -55,7 +56,7 @@ func (s *slowToJoin) OnSessionMessage(session *service.ClientSession, message []
 }
 
 func TestAVersionIsNotActivatedThatAJoiningMemberLacks(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		released, newest := make(chan struct{}), uint32(1)
 		defer close(released)
 		b := &builds{t: t, Cluster: clustertest.StartEach(t, func(id cluster.MemberID) service.ClusteredService {
@@ -83,7 +84,7 @@ func TestAVersionIsNotActivatedThatAJoiningMemberLacks(t *testing.T) {
 }
 
 func TestASlowCommandIsNotStarvedByRequestsOfAnotherKind(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		r.Leader()
 		ctx, stop := context.WithTimeout(r.ctx, 20*time.Second)
@@ -102,7 +103,7 @@ func TestASlowCommandIsNotStarvedByRequestsOfAnotherKind(t *testing.T) {
 }
 
 func TestABlankNodeTakesNoInvitationFromBeforeARecovery(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		// The node does not know where the new leader is, so it cannot be lucky and hear that first.
 		var leader cluster.MemberID
 		r := startRestoreRig(t, rigOptions{joiners: 1, configure: func(c *cluster.Config) {

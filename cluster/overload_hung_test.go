@@ -8,13 +8,14 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func withShortStalls(c *cluster.Config) { c.StallTimeout = 100 * time.Millisecond }
 
 // The stall timeout is below the election timeout, so that the handover meets batches that are still being proposed.
 func TestALeaderThatHangsUnderLoadHandsOver(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withShortStalls})
 		loads := []*load{r.startLoad(), r.startLoad(), r.startLoad(), r.startLoad()}
 		for range 3 {
@@ -38,7 +39,7 @@ func TestALeaderThatHangsUnderLoadHandsOver(t *testing.T) {
 }
 
 func TestTwoHungServicesDoNotPassTheLeadBackAndForth(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withShortStalls})
 		// Member 3 is down at first, so one of the two that will hang leads.
 		r.Stop(3)
@@ -58,7 +59,7 @@ func TestTwoHungServicesDoNotPassTheLeadBackAndForth(t *testing.T) {
 }
 
 func TestOperatorsRequestsDoNotPileUpBehindABusyService(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		const limit, requests = 16, 20
 		r := startRig(t, rigOptions{nodes: 1})
 		g := r.hang(1)

@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -30,7 +31,7 @@ func (s signer) OnQuery(service.Query) (service.Answer, error) {
 }
 
 func TestReadsGoToTheLeastLoadedCaughtUpMemberOfTheirGroupOrZone(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		c := clustertest.StartEach(t, func(id cluster.MemberID) service.ClusteredService { return signer{id: id} }, clustertest.Options{Simulate: true, Configure: func(c *cluster.Config) {
 			c.SessionTimeout = time.Second // for a quick heartbeat
 			c.Zone = fmt.Sprint("zone-", c.ID)

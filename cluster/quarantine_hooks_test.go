@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -114,7 +115,7 @@ func TestAQuarantineGetsPastAPanicInAnyHook(t *testing.T) {
 		}},
 	} {
 		t.Run(panicsIn, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				var newest atomic.Uint32
 				newest.Store(1)
 				p := startPoisonedWith(t, func(cluster.MemberID) service.ClusteredService { return &brittle{panicsIn: panicsIn, newest: &newest} })
@@ -145,7 +146,7 @@ func TestAQuarantineGetsPastAPanicInAnyHook(t *testing.T) {
 }
 
 func TestAMemberThatMissedTheQuarantineOfATermCanFollowSuit(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		var newest atomic.Uint32
 		newest.Store(1)
 		p := startPoisonedWith(t, func(cluster.MemberID) service.ClusteredService { return &brittle{panicsIn: "term", newest: &newest} })

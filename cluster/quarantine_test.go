@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -74,7 +75,7 @@ func (p *poisoned) crashAll() (crash *service.PanicError) {
 }
 
 func TestAQuarantinedMessageIsSkippedEverywhereAndItsSenderIsTold(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t, 1, 2, 3)
 		sender, other := p.Dial(), p.Dial()
 		p.say(sender, "before")
@@ -98,7 +99,7 @@ func TestAQuarantinedMessageIsSkippedEverywhereAndItsSenderIsTold(t *testing.T) 
 }
 
 func TestAFixedBuildReplaysPastAPoisonMessage(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t, 1, 2, 3)
 		s := p.Dial()
 		p.send(s, "poison")
@@ -116,7 +117,7 @@ func TestAFixedBuildReplaysPastAPoisonMessage(t *testing.T) {
 }
 
 func TestAMessageThatAnyReplicaHasAppliedCannotBeQuarantined(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t, 3)
 		p.say(p.Dial(), "poison")
 		crash := p.awaitCrash(3)
@@ -139,7 +140,7 @@ func TestAMessageThatAnyReplicaHasAppliedCannotBeQuarantined(t *testing.T) {
 }
 
 func TestAMessageThatWasAppliedJustBeforeAStopCannotBeQuarantined(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t)
 		p.say(p.Dial(), "poison")
 		p.Sync()
@@ -161,7 +162,7 @@ func TestAMessageThatWasAppliedJustBeforeAStopCannotBeQuarantined(t *testing.T) 
 }
 
 func TestOneMembersQuarantineIsNoLeaveForAMemberThatHasAppliedTheMessage(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t)
 		odd := p.follower()
 		others := p.others(odd)

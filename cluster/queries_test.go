@@ -11,11 +11,12 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func TestAQueryOnAnyReplicaSeesEveryWriteBeforeItAndNamesItsCursor(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		var answer client.Answer
@@ -37,7 +38,7 @@ func TestAQueryOnAnyReplicaSeesEveryWriteBeforeItAndNamesItsCursor(t *testing.T)
 }
 
 func TestWithoutAMajorityOnlyAStaleQueryIsAnswered(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		r.say(r.Dial(), "publish s 1 1")
 		r.Sync()
@@ -54,7 +55,7 @@ func TestWithoutAMajorityOnlyAStaleQueryIsAnswered(t *testing.T) {
 }
 
 func TestAQueryThatFailsOrTriesToWriteHarmsNoNode(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		reader := r.reader(r.ClientConfig())
 		for request, want := range map[string]string{"refuse": "not today", "write": "panicked"} {
@@ -71,7 +72,7 @@ func TestAQueryThatFailsOrTriesToWriteHarmsNoNode(t *testing.T) {
 }
 
 func TestStreamsAreAuthorisedOneByOneAndNamesBelongToTheirPrincipals(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		c := clustertest.Start(t, func() service.ClusteredService { return &recorder{probe: new(probe)} }, clustertest.Options{
 			Simulate: true,
 			Nodes:    1, TLS: true, Configure: func(c *cluster.Config) {

@@ -42,7 +42,7 @@ func TestAHealthyNodeLogsNoWarning(t *testing.T) {
 }
 
 func TestNoGoroutineOutlivesClose(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		// Goroutines inherit their creator's labels, which tells this test's from all others.
 		pprof.Do(t.Context(), pprof.Labels("owner", t.Name()), func(context.Context) { liveAFullLife(t, nil) })
 		// No time passes here, so a goroutine that only a timer would end is found too.

@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestRecoverKeepsAllThatTheSurvivorHadAndLeavesItAlone(t *testing.T) {
@@ -74,7 +75,7 @@ func TestRecoverKeepsAllThatTheSurvivorHadAndLeavesItAlone(t *testing.T) {
 }
 
 func TestRecoverKeepsWhatTheSurvivorDidNotKnowToBeCommitted(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		// With one member away, whatever is acknowledged is on the survivor's disk.
 		away := r.follower()
@@ -121,7 +122,7 @@ func TestRecoverKeepsWhatTheSurvivorDidNotKnowToBeCommitted(t *testing.T) {
 }
 
 func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "publish s 2 1")
@@ -192,7 +193,7 @@ func TestRecoverDoesWithoutWhatIsDamagedOnlyIfNothingIsLostOrItIsAsked(t *testin
 }
 
 func TestAStandbyIsRecoveredWithoutTheOldChangesOfMembers(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "publish s 2 1")

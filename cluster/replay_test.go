@@ -19,6 +19,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -88,7 +89,7 @@ func (r *rig) awaitRecord(id cluster.MemberID, message string) (result cluster.R
 }
 
 func TestAReplayMatchesTheBuildThatRanAndFindsWhereAnotherDiffers(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "first", "publish trades 3 10", "countdown 2", "timer 1 1h")
@@ -150,7 +151,7 @@ func TestAReplayMatchesTheBuildThatRanAndFindsWhereAnotherDiffers(t *testing.T) 
 }
 
 func TestAReplayCallsNoStretchAMatchThatHasNoRecord(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		for i := 0; ; i++ { // until the disk is copied before the next checkpoint
@@ -168,7 +169,7 @@ func TestAReplayCallsNoStretchAMatchThatHasNoRecord(t *testing.T) {
 }
 
 func TestAReplayAppliesNothingThatIsNotKnownToBeCommitted(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		for i := 0; ; i++ {
 			s, committed, stranded := r.Dial(), fmt.Sprint("committed ", i), fmt.Sprint("stranded ", i)
@@ -189,7 +190,7 @@ func TestAReplayAppliesNothingThatIsNotKnownToBeCommitted(t *testing.T) {
 }
 
 func TestAReplayReachesThePanicThatStoppedTheNodeAndHonoursAQuarantine(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		p := startPoisoned(t, 1, 2, 3)
 		sender := p.Dial()
 		p.say(sender, "before")
@@ -219,7 +220,7 @@ func TestAReplayReachesThePanicThatStoppedTheNodeAndHonoursAQuarantine(t *testin
 }
 
 func TestAReplayHoldsADivergedMembersDirectoryAgainstTheMajority(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.IgnoreDivergence = true }})
 		odd := r.follower()
 		r.probes[odd].rebuilt.Store(true)
@@ -241,7 +242,7 @@ func TestAReplayHoldsADivergedMembersDirectoryAgainstTheMajority(t *testing.T) {
 }
 
 func TestAReplayOfAMemberThatWasSentASnapshot(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s, late := r.Dial(), r.follower()
 		r.Sync()

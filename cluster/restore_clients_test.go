@@ -9,10 +9,11 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestClientsAreToldThatHistoryHasChangedAndCanGoOn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		running, named := r.Dial(), r.gateway(0)
 		r.say(named, "publish s 2 1", "unacked")
@@ -67,7 +68,7 @@ func TestClientsAreToldThatHistoryHasChangedAndCanGoOn(t *testing.T) {
 }
 
 func TestOldMembersBesideTheNewClusterNeitherJoinNorMisleadIt(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		r.say(r.Dial(), "publish s 1 1")
 		r.Sync()

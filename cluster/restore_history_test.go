@@ -15,10 +15,11 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestARestoreToJustBeforeAnEarlierOneClaimsNoMoreOfTheirParent(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{nodes: 1})
 		r.say(r.Dial(), "publish s 1 1")
 		path, _ := r.backup()
@@ -35,7 +36,7 @@ func TestARestoreToJustBeforeAnEarlierOneClaimsNoMoreOfTheirParent(t *testing.T)
 }
 
 func TestEventsThatASnapshotHasJustSkippedAreNotLostInSilence(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		s, behind := r.Dial(), r.follower()
 		r.say(s, "publish s 2 1")

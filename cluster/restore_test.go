@@ -20,11 +20,12 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func TestARestoreStopsAtAPositionOrATime(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "publish s 2 1")
@@ -69,7 +70,7 @@ func TestARestoreStopsAtAPositionOrATime(t *testing.T) {
 }
 
 func TestEventsThatWereTrimmedAroundTheCutArePublishedAgain(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.Streams.MaxBytes = 1 << 10 }})
 		s := r.Dial()
 		r.say(s, "publish s 2 1")
@@ -132,7 +133,7 @@ func TestARestoreKeepsASuspensionButNoOldMembersOrShutdown(t *testing.T) {
 }
 
 func TestDirectoriesThatAreRestoredOneAtATimeAgreeOnlyByTheirID(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		old := startRestoreRig(t, rigOptions{nodes: 1})
 		s := old.Dial()
 		old.say(s, "first")
@@ -200,7 +201,7 @@ func TestDirectoriesThatAreRestoredOneAtATimeAgreeOnlyByTheirID(t *testing.T) {
 }
 
 func TestARestoredClusterBringsALateMemberUpAndIsRestoredAgain(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{})
 		r.say(r.Dial(), "publish s 2 1")
 		path, _ := r.backup()
@@ -230,7 +231,7 @@ func TestARestoredClusterBringsALateMemberUpAndIsRestoredAgain(t *testing.T) {
 }
 
 func TestAQuarantineIsRestoredOnlyWithItsMessage(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRestoreRig(t, rigOptions{nodes: 1})
 		p := &poisoned{rig: r.rig, configs: r.configs}
 		p.spoil(1)

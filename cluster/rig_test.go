@@ -26,15 +26,6 @@ import (
 // testDeadline ends a test that waits for what will never happen.
 const testDeadline = 90 * time.Second
 
-// simulate runs a test in parallel with others, and in simulated time. It fails if any goroutine is left at the end.
-func simulate(t *testing.T, test func(*testing.T)) {
-	t.Helper()
-	t.Parallel()
-	if _, leaked := testkit.Simulate(t, time.Hour, test); leaked != "" {
-		t.Errorf("goroutines were left behind:\n%s", leaked)
-	}
-}
-
 // rig is a cluster of recorders, with a disk and a clock that the test controls.
 type rig struct {
 	*clustertest.Cluster
@@ -59,7 +50,7 @@ type rigOptions struct {
 	nodes int
 	// joiners is how many members will be added.
 	joiners int
-	// realDisk and realTime are for a test that does not call simulate. Both bring real sockets too.
+	// realDisk and realTime are for a test that is not run by testkit.RunSimulated. Both bring real sockets too.
 	realDisk, realTime bool
 	configure          func(*cluster.Config)
 	// factory, if it is set, makes services in place of the recorders.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // drain receives until the session ends, and returns how many replies came.
@@ -27,7 +28,7 @@ func (r *rig) drain(s *client.Session) (replies int, end *client.ClosedError) {
 }
 
 func TestAClientThatKnowsOnlyAFollowerFindsEveryLeader(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		known, config := r.follower(), r.ClientConfig()
 		config.Addresses = config.Addresses[known-1 : known]
@@ -43,7 +44,7 @@ func TestAClientThatKnowsOnlyAFollowerFindsEveryLeader(t *testing.T) {
 }
 
 func TestAClientGivesUpOnALostClusterAndItsSessionExpires(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1, configure: withShortSessions})
 		r.Leader()
 		config := r.ClientConfig()
@@ -67,7 +68,7 @@ func TestAClientGivesUpOnALostClusterAndItsSessionExpires(t *testing.T) {
 }
 
 func TestAnIdleClientDoesNotExpire(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: withShortSessions})
 		idle, gone := r.Dial(), r.Dial()
 		r.act(client.Suspend)
@@ -83,7 +84,7 @@ func TestAnIdleClientDoesNotExpire(t *testing.T) {
 }
 
 func TestASlowConsumerIsClosedAndToldWhy(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) {
 			c.SessionTimeout, c.Limits.OutboxSoftBytes = shortSession, 64<<10
 		}})
@@ -102,7 +103,7 @@ func TestASlowConsumerIsClosedAndToldWhy(t *testing.T) {
 }
 
 func TestABurstFarPastTheSoftLimitClosesNoClientThatReceives(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.Limits.OutboxSoftBytes = 64 << 10 }})
 		s := r.Dial()
 		r.send(s, "burst 200 10000")
@@ -115,7 +116,7 @@ func TestABurstFarPastTheSoftLimitClosesNoClientThatReceives(t *testing.T) {
 }
 
 func TestAnOutboxPastItsHardLimitClosesTheSession(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) {
 			c.Limits = cluster.Limits{MaxMessageBytes: 1 << 10, OutboxSoftBytes: 4 << 10, OutboxHardBytes: 10 << 10}
 		}})
@@ -131,7 +132,7 @@ func TestAnOutboxPastItsHardLimitClosesTheSession(t *testing.T) {
 }
 
 func TestACloseByTheServiceFollowsItsRepliesAcrossFailover(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.act(client.Suspend)
@@ -156,7 +157,7 @@ func TestACloseByTheServiceFollowsItsRepliesAcrossFailover(t *testing.T) {
 }
 
 func TestARefusedSessionTakesNoID(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.Limits.MaxSessions, c.SessionTimeout = 2, 5*time.Second }})
 		first, _ := r.Dial(), r.Dial()
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // images lists the paths of a member's images, oldest first.
@@ -70,7 +71,7 @@ func TestSnapshotsAndTrimmingAreAutomatic(t *testing.T) {
 }
 
 func TestARestartLoadsTheImageAndReplaysOnlyTheRest(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "in the image")
@@ -89,7 +90,7 @@ func TestARestartLoadsTheImageAndReplaysOnlyTheRest(t *testing.T) {
 }
 
 func TestAFollowerTakesTheSnapshotThatItMissed(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		down := r.follower()
@@ -142,7 +143,7 @@ func TestALaggingFollowerIsCaughtUpBySnapshotWhileItRuns(t *testing.T) {
 }
 
 func TestADamagedNewestImageFallsBackToTheOlder(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.trimPast(r.Sync(), r.Members()...)
@@ -163,7 +164,7 @@ func TestADamagedNewestImageFallsBackToTheOlder(t *testing.T) {
 }
 
 func TestANodeWhoseImagesAreAllDamagedRecoversFromRaftsSnapshot(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		behind := r.leaveBehind()
@@ -184,7 +185,7 @@ func TestANodeWhoseImagesAreAllDamagedRecoversFromRaftsSnapshot(t *testing.T) {
 }
 
 func TestAnImageThatTheServiceRefusesStopsTheNodeUntilItIsWithdrawn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "before")
@@ -204,7 +205,7 @@ func TestAnImageThatTheServiceRefusesStopsTheNodeUntilItIsWithdrawn(t *testing.T
 }
 
 func TestAFailedSnapshotIsReportedAndTrafficGoesOn(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "before")
@@ -227,7 +228,7 @@ func TestAFailedSnapshotIsReportedAndTrafficGoesOn(t *testing.T) {
 }
 
 func TestAPanicInASnapshotFailsItAndLeavesNoImage(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		id := r.follower()
 		r.probes[id].beforeSnapshot(func() error { panic("out of luck") })
@@ -268,7 +269,7 @@ func TestADataDirectoryCanMoveToAnotherPathAndHost(t *testing.T) {
 }
 
 func TestAnImageOfManyMegabytesReachesALaggingFollower(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.send(s, "burst 60 100000")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // via is a config whose readers start with one member.
@@ -55,7 +56,7 @@ func (r *rig) reader(config client.Config) *client.Reader {
 }
 
 func TestEventsCarryTheirCauseAndAreReadFromAnyCursor(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		early, s := r.subscribe(r.ClientConfig(), client.Cursor{}), r.Dial()
 		r.say(s, "publish s 300 1000", "publish other 5 1", "publish s 1 1")
@@ -83,7 +84,7 @@ func TestASubscriberLeavesAReplicaThatStopsIsCutOffOrHangs(t *testing.T) {
 		"hung":    func(r *rig, id cluster.MemberID) { r.hang(id) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startRig(t, rigOptions{})
 				s, follower := r.Dial(), r.follower()
 				r.say(s, "publish s 2 1")
@@ -105,7 +106,7 @@ func TestASubscriberLeavesAReplicaThatStopsIsCutOffOrHangs(t *testing.T) {
 }
 
 func TestWhatASubscriberHasHadSurvivesAPowerCutAndANewBuild(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.IgnoreDivergence = true }})
 		s := r.Dial()
 		r.say(s, "publish s 2 1", "publish s 1 1")
@@ -135,7 +136,7 @@ func (r *rig) requireOwnEvents(id cluster.MemberID, last int) {
 }
 
 func TestAReplicaFetchesTheEventsThatASnapshotMadeItSkip(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s, behind := r.Dial(), r.follower()
 		r.say(s, "publish s 2 1")
@@ -151,7 +152,7 @@ func TestAReplicaFetchesTheEventsThatASnapshotMadeItSkip(t *testing.T) {
 }
 
 func TestStreamsThatAreMovedAwayComeBackFromTheOthersOrCountAsTrimmed(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "publish s 5 1")
@@ -176,7 +177,7 @@ func TestStreamsThatAreMovedAwayComeBackFromTheOthersOrCountAsTrimmed(t *testing
 }
 
 func TestOldEventsAreArchivedAndThenTrimmed(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		var mu sync.Mutex
 		var archived []string
 		var attempts atomic.Int64
@@ -219,7 +220,7 @@ func TestOldEventsAreArchivedAndThenTrimmed(t *testing.T) {
 }
 
 func TestASubscriberThatNeverReceivesHoldsNobodyUp(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		idle, busy, s := r.subscribe(r.ClientConfig(), client.Cursor{}), r.subscribe(r.ClientConfig(), client.Cursor{}), r.Dial()
 		for round := range 8 {
@@ -231,7 +232,7 @@ func TestASubscriberThatNeverReceivesHoldsNobodyUp(t *testing.T) {
 }
 
 func TestReadersPastTheirLimitAreRefusedAndSessionsAreNot(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.Streams.MaxReaders = 1 }})
 		r.subscribe(r.ClientConfig(), client.Cursor{})
 		config := r.ClientConfig()
@@ -243,7 +244,7 @@ func TestReadersPastTheirLimitAreRefusedAndSessionsAreNot(t *testing.T) {
 }
 
 func TestAClusterThatIsFormattedAgainUnderItsNameDoesNotPassForTheOldOne(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		var node cluster.Config
 		r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { node = *c }})
 		r.say(r.Dial(), "publish s 1 1")

@@ -3,10 +3,12 @@ package cluster_test
 import (
 	"testing"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestTimersFireOnceAcrossSnapshotAndFailover(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s := r.Dial()
 		r.say(s, "timer 1 1h", "timer 2 3h", "timer 3 100h", "timer 4 5h")
@@ -30,7 +32,7 @@ func TestTimersFireOnceAcrossSnapshotAndFailover(t *testing.T) {
 }
 
 func TestATimerThatRearmsItselfOutlivesRestarts(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		s := r.Dial()
 		r.say(s, "every 1 1h")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // strand stops a majority, has the leader take a request, and then withdraws whoever asked. It reports
@@ -76,7 +77,7 @@ func (r *rig) requestOnly(action func(context.Context, client.Config) (client.Po
 }
 
 func TestAnIsolatedLeadersMessagesAreNeverApplied(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		r.overrule(func() func(context.Context) { return sendAndLeave(r.Dial(), "doomed") })
 
@@ -91,7 +92,7 @@ func TestAnIsolatedLeadersMessagesAreNeverApplied(t *testing.T) {
 }
 
 func TestAnIsolatedLeadersSessionsTakeNoIDs(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		r.overrule(func() func(context.Context) {
 			return func(ctx context.Context) { _, _ = client.Dial(ctx, r.ClientConfig()) }
@@ -103,7 +104,7 @@ func TestAnIsolatedLeadersSessionsTakeNoIDs(t *testing.T) {
 }
 
 func TestAnIsolatedLeadersActionsComeToNothing(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		requireAll := func(suspended bool) {
 			t.Helper()
@@ -128,7 +129,7 @@ func TestAnIsolatedLeadersActionsComeToNothing(t *testing.T) {
 }
 
 func TestEntriesOfAMinorityWaitForAMajority(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 5})
 		var leader cluster.MemberID
 		var text string

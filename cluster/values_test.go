@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -38,7 +39,7 @@ func (r *rig) onlyAt(members ...cluster.MemberID) client.Config {
 
 // The change commits, and its leader is deposed before it can answer.
 func TestASetThatIsRetriedAcrossAFailoverTakesEffectOnce(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		s, leader := r.Dial(), r.Leader()
 		hung := r.hang(leader)
@@ -84,7 +85,7 @@ func TestASetThatIsRetriedAcrossAFailoverTakesEffectOnce(t *testing.T) {
 }
 
 func TestRacingSetsNeverLoseAnUpdate(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		r.setLive("count", "")
 		config := r.ClientConfig()
@@ -110,7 +111,7 @@ func TestRacingSetsNeverLoseAnUpdate(t *testing.T) {
 }
 
 func TestAReadWaitsForAMemberThatIsBehind(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		r.setLive("limit", "old")
 		r.Sync()
@@ -127,7 +128,7 @@ func TestAReadWaitsForAMemberThatIsBehind(t *testing.T) {
 }
 
 func TestTheLimitOnMessagesMovesUnderALiveSession(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.Limits.MaxMessageBytes = 100 }})
 		s, large := r.Dial(), strings.Repeat("x", 200<<10)
 		r.setLive("lockstep.max_message_bytes", "256KiB")
@@ -166,7 +167,7 @@ func TestTheLimitOnMessagesMovesUnderALiveSession(t *testing.T) {
 }
 
 func TestSessionsOutlastALowerLimitOnTheirNumber(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		sessions := []*client.Session{r.Dial(), r.Dial(), r.Dial()}
 		r.setLive("lockstep.max_sessions", "1")
@@ -182,7 +183,7 @@ func TestSessionsOutlastALowerLimitOnTheirNumber(t *testing.T) {
 }
 
 func TestWhoMayReadAndChangeValues(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		c := clustertest.Start(t, func() service.ClusteredService { return &recorder{probe: new(probe)} }, clustertest.Options{
 			Simulate: true,
 			Nodes:    1, TLS: true,

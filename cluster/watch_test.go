@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -69,7 +70,7 @@ func (r *rig) awaitWatcher(what string, met func(client.WatcherStatus) bool) (fo
 func hasRejected(w client.WatcherStatus) bool { return w.Standing == client.WatcherRejected }
 
 func TestAWatchFromWarmingUpToItsClose(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{})
 		w := r.watchValues(r.ClientConfig(), "band")
 		r.expectUpdate(w, "-band")
@@ -117,7 +118,7 @@ func TestAWatcherLeavesAMemberThatIsCutOffOrHangs(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.StallTimeout = time.Second }})
 				r.setWatched("a", "old")
 				w := r.watchValues(r.ClientConfig(), "a")
@@ -139,7 +140,7 @@ func TestAWatcherLeavesAMemberThatIsCutOffOrHangs(t *testing.T) {
 }
 
 func TestAWatcherIsToldOfAnOutageAndOfItsEndAndOfANewHistory(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		var node cluster.Config
 		r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { node = *c }})
 		r.setWatched("a", "1")
@@ -177,7 +178,7 @@ func TestAWatcherIsToldOfAnOutageAndOfItsEndAndOfANewHistory(t *testing.T) {
 }
 
 func TestAViewWatcherHearsOfNewLeadersAndMembers(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{joiners: 1})
 		w, err := client.WatchView(r.ctx, r.ClientConfig(), client.WatchOptions{})
 		require.NoError(t, err)
@@ -250,7 +251,7 @@ func (w rawWatcher) push() watch.Push {
 }
 
 func TestANodeRetriesASilentWatcherAndRefusesWhatItCannotServe(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		r.setWatched("a", "1")
 		w := r.rawWatcher(1, watch.Want{Names: []string{"a"}, After: 1})
@@ -267,7 +268,7 @@ func TestANodeRetriesASilentWatcherAndRefusesWhatItCannotServe(t *testing.T) {
 }
 
 func TestAWatcherThatDoesNotReadHoldsUpNobody(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{nodes: 1})
 		var all []string
 		for i := range 100 {
@@ -291,7 +292,7 @@ func TestAWatcherThatDoesNotReadHoldsUpNobody(t *testing.T) {
 }
 
 func TestWatchersPastTheirLimitAreRefusedAndNobodyElseIs(t *testing.T) {
-	simulate(t, func(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
 		const limit = 501 // more than a page of the list
 		r := startRig(t, rigOptions{nodes: 1, configure: func(c *cluster.Config) { c.MaxWatchers, c.Limits.MaxSessions, c.Streams.MaxReaders = limit, 1, 1 }})
 		r.Leader()

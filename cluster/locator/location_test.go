@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -25,81 +26,84 @@ func replicaIDs(location wire.ServerLocation) (members []cluster.MemberID) {
 }
 
 func TestAnyMemberLocatesTheLeaderAndTheLeastLoadedReplica(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "equities", 3, false)
-	r.configs[1].Zone, r.configs[2].Zone, r.configs[3].Zone = "a", "b", "b"
-	r.configs[3].Groups = []string{"risk"}
-	r.start(1, 2, 3)
-	r.call(r.dial(r.as(pki.Client, 1)))
-	r.await("a follower knows of the leader's session", func() bool {
-		view := r.agreed()
-		location := r.locate(view.Leader%3+1, wire.ServerRequest{})
-		if len(location.Replicas) < 3 || location.Replicas[2].Load != 1 || location.View.Version != view.Version || location.Leader == "" {
-			return false
-		}
-		assert.Equal(t, view.Leader, location.Replicas[2].ID)
-		assert.Equal(t, r.address(view.Leader), location.Leader)
-		assert.Equal(t, []string{r.address(1), r.address(2), r.address(3)}, location.Locators)
-		assert.Equal(t, wire.MaxKeepalive, location.Heartbeat)
-		return true
+	testkit.RunSimulated(t, func(t *testing.T) {
+		r := newRig(t, "equities", 3, false)
+		r.Configs[1].Zone, r.Configs[2].Zone, r.Configs[3].Zone = "a", "b", "b"
+		r.Configs[3].Groups = []string{"risk"}
+		r.Start(1, 2, 3)
+		r.call(r.Dial(r.as(pki.Client, 1)))
+		r.Await("a follower knows of the leader's session", func() bool {
+			view := r.agreed()
+			location := r.locate(view.Leader%3+1, wire.ServerRequest{})
+			if len(location.Replicas) < 3 || location.Replicas[2].Load != 1 || location.View.Version != view.Version || location.Leader == "" {
+				return false
+			}
+			assert.Equal(t, view.Leader, location.Replicas[2].ID)
+			assert.Equal(t, r.address(view.Leader), location.Leader)
+			assert.Equal(t, []string{r.address(1), r.address(2), r.address(3)}, location.Locators)
+			assert.Equal(t, wire.MaxKeepalive, location.Heartbeat)
+			return true
+		})
+		r.Await("zone b has both its members", func() bool {
+			return slices.Equal([]cluster.MemberID{2, 3}, slices.Sorted(slices.Values(replicaIDs(r.locate(1, wire.ServerRequest{Zone: "b"})))))
+		})
+		r.Await("the group has its member", func() bool {
+			return slices.Equal([]cluster.MemberID{3}, replicaIDs(r.locate(1, wire.ServerRequest{Group: "risk"})))
+		})
+		r.Stop(3)
+		r.Await("a stopped member is offered no more", func() bool { return len(r.locate(1, wire.ServerRequest{Group: "risk"}).Replicas) == 0 })
 	})
-	r.await("zone b has both its members", func() bool {
-		return slices.Equal([]cluster.MemberID{2, 3}, slices.Sorted(slices.Values(replicaIDs(r.locate(1, wire.ServerRequest{Zone: "b"})))))
-	})
-	r.await("the group has its member", func() bool {
-		return slices.Equal([]cluster.MemberID{3}, replicaIDs(r.locate(1, wire.ServerRequest{Group: "risk"})))
-	})
-	r.stop(3)
-	r.await("a stopped member is offered no more", func() bool { return len(r.locate(1, wire.ServerRequest{Group: "risk"}).Replicas) == 0 })
 }
 
 func TestALocatorAnswersWithoutAQuorumFromItsDiskAndItsPeers(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "equities", 5, false)
-	r.relocate(2)
-	r.start(1, 2, 3)
-	before := r.agreed()
-	r.stop(1, 2, 3)
+	testkit.RunSimulated(t, func(t *testing.T) {
+		r := newRig(t, "equities", 5, false)
+		r.relocate(2)
+		r.Start(1, 2, 3)
+		before := r.agreed()
+		r.Stop(1, 2, 3)
 
-	r.start(1)
-	location := r.locate(1, wire.ServerRequest{})
-	assert.GreaterOrEqual(t, location.View.Version, before.Version)
-	assert.Equal(t, r.address(2), location.View.Member(2).Address, "the config has the old address")
-	assert.Empty(t, location.Leader)
-	assert.Empty(t, location.Replicas)
+		r.Start(1)
+		location := r.locate(1, wire.ServerRequest{})
+		assert.GreaterOrEqual(t, location.View.Version, before.Version)
+		assert.Equal(t, r.address(2), location.View.Member(2).Address, "the config has the old address")
+		assert.Empty(t, location.Leader)
+		assert.Empty(t, location.Replicas)
 
-	// This one has never run, and is not where the others' configs say.
-	r.relocate(4)
-	r.start(4)
-	r.await("it has the view from its peer", func() bool { return r.nodes[4].View().Version == location.View.Version })
-	r.await("its peer has followed it", func() bool { return slices.Contains(r.locate(1, wire.ServerRequest{}).Locators, r.address(4)) })
+		// This one has never run, and is not where the others' configs say.
+		r.relocate(4)
+		r.Start(4)
+		r.Await("it has the view from its peer", func() bool { return r.Nodes[4].View().Version == location.View.Version })
+		r.Await("its peer has followed it", func() bool { return slices.Contains(r.locate(1, wire.ServerRequest{}).Locators, r.address(4)) })
 
-	var peers wire.PeerLocation
-	require.NoError(t, client.Ask(r.ctx, r.as(pki.Admin, 1), wire.KindPeer, nil, &peers))
-	assert.Equal(t, []cluster.MemberID{1, 2, 3, 4, 5}, peers.Founders)
-	assert.Equal(t, r.configs[4].PeerAddress, peers.Peers[3].Peer)
-	assert.Equal(t, 300*time.Millisecond, peers.Settings.ElectionTimeout)
-	assert.Zero(t, peers.Leader)
+		var peers wire.PeerLocation
+		require.NoError(t, client.Ask(r.Ctx, r.as(pki.Admin, 1), wire.KindPeer, nil, &peers))
+		assert.Equal(t, []cluster.MemberID{1, 2, 3, 4, 5}, peers.Founders)
+		assert.Equal(t, r.Configs[4].PeerAddress, peers.Peers[3].Peer)
+		assert.Equal(t, 300*time.Millisecond, peers.Settings.ElectionTimeout)
+		assert.Zero(t, peers.Leader)
+	})
 }
 
 func TestEveryMemberMovesInTurnUnderTLSWhileASessionGoesOn(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "equities", 3, true)
-	r.start(1, 2, 3)
-	last, s := r.agreed(), r.dial(r.as(pki.Client, 1))
-	for id := cluster.MemberID(1); id <= 3; id++ {
-		require.NoError(t, r.nodes[id].Shutdown(r.ctx))
-		r.relocate(id)
-		r.start(id)
-		view := r.agreed()
-		require.Greater(t, view.Version, last.Version)
-		last = view
-		r.call(s)
-	}
-	// Each config still has the others' first addresses.
-	r.stop(1, 2, 3)
-	r.start(1, 2, 3)
-	assert.Equal(t, last.Members, r.agreed().Members)
+	testkit.RunSimulated(t, func(t *testing.T) {
+		r := newRig(t, "equities", 3, true)
+		r.Start(1, 2, 3)
+		last, s := r.agreed(), r.Dial(r.as(pki.Client, 1))
+		for id := cluster.MemberID(1); id <= 3; id++ {
+			require.NoError(t, r.Nodes[id].Shutdown(r.Ctx))
+			r.relocate(id)
+			r.Start(id)
+			view := r.agreed()
+			require.Greater(t, view.Version, last.Version)
+			last = view
+			r.call(s)
+		}
+		// Each config still has the others' first addresses.
+		r.Stop(1, 2, 3)
+		r.Start(1, 2, 3)
+		assert.Equal(t, last.Members, r.agreed().Members)
+	})
 }
 
 func TestMembersThatAllMovedAtOnceFindEachOtherThroughASource(t *testing.T) {
@@ -109,11 +113,11 @@ func TestMembersThatAllMovedAtOnceFindEachOtherThroughASource(t *testing.T) {
 		t.Run(security, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, "equities", 3, security == "tls")
-			r.start(1, 2, 3)
+			r.Start(1, 2, 3)
 			r.agreed()
-			r.stop(1, 2, 3)
+			r.Stop(1, 2, 3)
 			file := r.write("members.txt", r.address(1)+"\n")
-			for id, config := range r.configs {
+			for id, config := range r.Configs {
 				r.relocate(id)
 				config.Members, config.Lookup.File = nil, file
 				if security == "tokens" {
@@ -121,7 +125,7 @@ func TestMembersThatAllMovedAtOnceFindEachOtherThroughASource(t *testing.T) {
 					config.Access.Tokens = []cluster.Token{{Principal: "nodes", SHA256: auth.HashToken(token), Admin: true}}
 				}
 			}
-			r.start(1, 2, 3)
+			r.Start(1, 2, 3)
 			r.write("members.txt", r.address(2)+"\n")
 			assert.Len(t, r.agreed().Members, 3)
 		})
@@ -132,28 +136,30 @@ func TestASeedOfAnotherClusterOrIncarnationFeedsNothing(t *testing.T) {
 	t.Parallel()
 	for name, complaint := range map[string]string{"bonds": "the node belongs to cluster", "equities": "another incarnation"} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			// Other founders make another incarnation.
-			r, other := newRig(t, "equities", 2, false), newRig(t, name, 1, false)
-			other.start(1)
-			other.agreed()
-			r.configs[2].Seeds, r.configs[2].Site = []string{other.address(1)}, "slough"
-			r.configs[2].Sites = []cluster.Site{{Name: "london", Addresses: []string{other.address(1)}}}
-			r.start(2)
-			r.awaitLog("cannot use a seed")
-			r.awaitLog("cannot reach a site")
-			assert.Contains(t, r.log.String(), complaint)
-			assert.Equal(t, []string{r.address(1), r.address(2)}, r.locate(2, wire.ServerRequest{}).Locators)
-			assert.Zero(t, r.nodes[2].View().Version)
-			assert.Empty(t, other.status(1).Sites)
+			testkit.RunSimulated(t, func(t *testing.T) {
+				// Other founders make another incarnation.
+				r := newRig(t, "equities", 2, false)
+				other := r.another(name, 1, false)
+				other.Start(1)
+				other.agreed()
+				r.Configs[2].Seeds, r.Configs[2].Site = []string{other.address(1)}, "slough"
+				r.Configs[2].Sites = []cluster.Site{{Name: "london", Addresses: []string{other.address(1)}}}
+				r.Start(2)
+				r.awaitLog("cannot use a seed")
+				r.awaitLog("cannot reach a site")
+				assert.Contains(t, r.Log.String(), complaint)
+				assert.Equal(t, []string{r.address(1), r.address(2)}, r.locate(2, wire.ServerRequest{}).Locators)
+				assert.Zero(t, r.Nodes[2].View().Version)
+				assert.Empty(t, other.status(1).Sites)
+			})
 		})
 	}
 }
 
 func TestANodeThatExpectsPeersNeverFormatsItself(t *testing.T) {
 	t.Parallel()
-	own := cluster.Member{ID: 4, ClientAddress: freeAddress(t), PeerAddress: freeAddress(t)}
-	nobody := []string{freeAddress(t)}
+	own := cluster.Member{ID: 4, ClientAddress: "127.0.0.1:1", PeerAddress: "127.0.0.1:2"}
+	nobody := []string{"127.0.0.1:3"}
 	for name, hint := range map[string]func(*cluster.Config){
 		"a seed":             func(c *cluster.Config) { c.Seeds = nobody },
 		"itself as its seed": func(c *cluster.Config) { c.Seeds = []string{own.ClientAddress} },

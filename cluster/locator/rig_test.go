@@ -1,18 +1,12 @@
 package locator_test
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io"
 	"log/slog"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,107 +15,58 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/testrig"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
-const patience = time.Minute
+func newEcho() service.ClusteredService { return testrig.Echo(0) }
 
-type echo struct{ service.Base }
-
-func (echo) OnStart(service.Cluster, *service.Snapshot) error      { return nil }
-func (echo) OnTakeSnapshot(io.Writer) error                        { return nil }
-func (echo) OnSessionMessage(s *service.ClientSession, msg []byte) { s.Offer(msg) }
-
-func newEcho() service.ClusteredService { return echo{} }
-
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *transcript) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-// rig is a cluster on ports of its own, which a test may change between two starts of a node.
+// rig is a cluster on a network in memory, whose addresses a test may change between two starts of a node.
 type rig struct {
-	*testing.T
-	ctx     context.Context
+	*testrig.Rig
+	network *testkit.Network
 	name    string
 	dir     string
-	log     transcript
-	configs map[cluster.MemberID]*cluster.Config
-	nodes   map[cluster.MemberID]*cluster.Node
 	// authority is nil without TLS.
 	authority *pki.Authority
 }
 
-var handedOut sync.Map
-
-// freeAddress is below the ports of outgoing connections, and those that cluster.Init takes.
-func freeAddress(t *testing.T) string {
-	for range 500 {
-		address := fmt.Sprint("127.0.0.1:", 10000+rand.N(9000))
-		if _, taken := handedOut.LoadOrStore(address, true); taken {
-			continue
-		}
-		if listener, err := net.Listen("tcp", address); err == nil {
-			require.NoError(t, listener.Close())
-			return address
-		}
-	}
-	require.FailNow(t, "no free port")
-	return ""
-}
-
 // newRig formats the nodes, and starts none.
 func newRig(t *testing.T, name string, nodes int, secure bool) *rig {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
-	r := &rig{T: t, ctx: ctx, name: name, dir: t.TempDir(), configs: map[cluster.MemberID]*cluster.Config{}, nodes: map[cluster.MemberID]*cluster.Node{}}
-	t.Cleanup(func() {
-		cancel()
-		for id := range r.nodes {
-			r.stop(id)
-		}
-		if t.Failed() {
-			t.Log(r.log.String())
-		}
-	})
+	network := testkit.NewMemoryNetwork(time.Millisecond)
+	t.Cleanup(network.Close)
+	return newRigOn(t, network, name, nodes, secure)
+}
+
+// another is a second cluster on the same network.
+func (r *rig) another(name string, nodes int, secure bool) *rig {
+	return newRigOn(r.T, r.network, name, nodes, secure)
+}
+
+func newRigOn(t *testing.T, network *testkit.Network, name string, nodes int, secure bool) *rig {
+	r := &rig{network: network, name: name, dir: t.TempDir()}
+	r.Rig = testrig.OnNetwork(t, network, name, r.dir, nodes, testrig.Echo)
 	if secure {
 		var err error
 		r.authority, err = pki.NewAuthority(filepath.Join(r.dir, "certs"), name)
 		require.NoError(t, err)
 	}
-	var members []cluster.Member
-	for id := range cluster.MemberID(nodes) {
-		members = append(members, cluster.Member{ID: id + 1, ClientAddress: freeAddress(t), PeerAddress: freeAddress(t)})
+	for id, config := range r.Configs {
+		own := config.Members[id-1]
+		config.ClientAddress, config.PeerAddress, config.TLS = own.ClientAddress, own.PeerAddress, r.files(pki.MemberIdentity(name, id))
 	}
-	var configs []cluster.Config
-	for _, m := range members {
-		config := r.configure(m.ID)
-		config.Members, config.ClientAddress, config.PeerAddress = members, m.ClientAddress, m.PeerAddress
-		configs = append(configs, *config)
-	}
-	require.NoError(t, cluster.Format(ctx, configs...))
+	require.NoError(t, cluster.Format(r.Ctx, r.AllConfigs()...))
 	return r
 }
 
 func (r *rig) configure(id cluster.MemberID) *cluster.Config {
-	r.configs[id] = &cluster.Config{
-		Cluster: r.name, ID: id, Dir: filepath.Join(r.dir, fmt.Sprint("node-", id)), TLS: r.files(pki.MemberIdentity(r.name, id)),
-		Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
-	}
-	return r.configs[id]
+	config := r.Configure(id, r.name, r.dir)
+	config.TLS = r.files(pki.MemberIdentity(r.name, id))
+	return config
 }
 
 func (r *rig) files(id pki.Identity) cluster.TLS {
@@ -130,59 +75,38 @@ func (r *rig) files(id pki.Identity) cluster.TLS {
 	}
 	if !r.authority.Has(id) {
 		_, err := r.authority.Issue(id, time.Hour)
-		require.NoError(r, err)
+		require.NoError(r.T, err)
 	}
 	return pki.FilesIn(filepath.Join(r.dir, "certs"), id)
 }
 
-func (r *rig) start(members ...cluster.MemberID) {
-	r.Helper()
-	for _, id := range members {
-		node, err := cluster.Start(r.ctx, *r.configs[id], newEcho)
-		require.NoError(r, err)
-		r.nodes[id] = node
-	}
-}
-
-func (r *rig) stop(members ...cluster.MemberID) {
-	for _, id := range members {
-		assert.NoError(r, r.nodes[id].Close())
-		delete(r.nodes, id)
-	}
-}
-
 // relocate changes only that member's own config.
 func (r *rig) relocate(id cluster.MemberID) {
-	r.configs[id].ClientAddress, r.configs[id].PeerAddress = freeAddress(r.T), freeAddress(r.T)
+	r.Configs[id].ClientAddress, r.Configs[id].PeerAddress = r.NewAddress(id), r.NewAddress(id)
 }
 
-func (r *rig) address(id cluster.MemberID) string { return r.configs[id].ClientAddress }
+func (r *rig) address(id cluster.MemberID) string { return r.Configs[id].ClientAddress }
 
 // as is the config of a principal that is named for its role, and knows one member.
 func (r *rig) as(role pki.Role, seed cluster.MemberID) client.Config {
-	return client.Config{Cluster: r.name, Addresses: []string{r.address(seed)}, TLS: r.files(pki.Identity{Cluster: r.name, Role: role, Name: string(role)})}
-}
-
-func (r *rig) await(what string, condition func() bool) {
-	r.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
-		require.True(r, time.Now().Before(deadline), "gave up waiting until %s", what)
-	}
+	config := r.Clients
+	config.Addresses, config.TLS = []string{r.address(seed)}, r.files(pki.Identity{Cluster: r.name, Role: role, Name: string(role)})
+	return config
 }
 
 func (r *rig) awaitLog(text string) {
-	r.Helper()
-	r.await("the log says "+text, func() bool { return strings.Contains(r.log.String(), text) })
+	r.T.Helper()
+	r.Await("the log says "+text, func() bool { return strings.Contains(r.Log.String(), text) })
 }
 
 // agreed waits until the running members have one view, from a leader that runs, with their present addresses.
 func (r *rig) agreed() (view client.View) {
-	r.Helper()
-	r.await("the members agree on a view", func() bool {
+	r.T.Helper()
+	r.Await("the members agree on a view", func() bool {
 		var versions []uint64
-		for id, node := range r.nodes {
+		for id, node := range r.Nodes {
 			view = node.View()
-			leader := r.nodes[view.Leader]
+			leader := r.Nodes[view.Leader]
 			if leader == nil || leader.Status().Role != client.Leader || leader.Status().Term != view.Term || view.Member(id).Address != r.address(id) {
 				return false
 			}
@@ -194,37 +118,29 @@ func (r *rig) agreed() (view client.View) {
 }
 
 func (r *rig) locate(at cluster.MemberID, wish wire.ServerRequest) (location wire.ServerLocation) {
-	r.Helper()
-	require.NoError(r, client.Ask(r.ctx, r.as(pki.Client, at), wire.KindServer, wish, &location))
+	r.T.Helper()
+	require.NoError(r.T, client.Ask(r.Ctx, r.as(pki.Client, at), wire.KindServer, wish, &location))
 	return location
 }
 
 func (r *rig) write(name, text string) string {
 	path := filepath.Join(r.dir, name)
-	require.NoError(r, os.WriteFile(path+".new", []byte(text), 0o600))
-	require.NoError(r, os.Rename(path+".new", path))
+	require.NoError(r.T, os.WriteFile(path+".new", []byte(text), 0o600))
+	require.NoError(r.T, os.Rename(path+".new", path))
 	return path
 }
 
-func (r *rig) dial(config client.Config) *client.Session {
-	r.Helper()
-	s, err := client.Dial(r.ctx, config)
-	require.NoError(r, err)
-	r.Cleanup(func() { _ = s.Close(r.ctx) })
-	return s
-}
-
 func (r *rig) call(s *client.Session) {
-	r.Helper()
-	replies, err := s.Call(r.ctx, []byte("ping"))
-	require.NoError(r, err)
-	require.Equal(r, [][]byte{[]byte("ping")}, replies)
+	r.T.Helper()
+	replies, err := s.Call(r.Ctx, []byte("ping"))
+	require.NoError(r.T, err)
+	require.Equal(r.T, [][]byte{[]byte("ping")}, replies)
 }
 
 func (r *rig) status(seed cluster.MemberID) client.ClusterStatus {
-	r.Helper()
-	status, err := client.Status(r.ctx, r.as(pki.Client, seed))
-	require.NoError(r, err)
+	r.T.Helper()
+	status, err := client.Status(r.Ctx, r.as(pki.Client, seed))
+	require.NoError(r.T, err)
 	return status
 }
 
@@ -233,7 +149,11 @@ func startBriefly(t *testing.T, config cluster.Config) error {
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	config.Logger = slog.New(slog.DiscardHandler)
-	node, err := cluster.Start(ctx, config, newEcho)
+	network := testkit.NewMemoryNetwork(time.Millisecond)
+	defer network.Close()
+	env, host := environment.From(ctx), network.Host(config.ID)
+	env.Listen, env.DialPeer = host.Listen, host.Dial
+	node, err := cluster.Start(environment.With(ctx, env), config, newEcho)
 	if err == nil {
 		assert.NoError(t, node.Close())
 	}

@@ -10,7 +10,7 @@ const (
 	// Patience bounds a wait for something that must happen. It is far above what a busy machine needs.
 	Patience = time.Minute
 
-	pollInterval = 5 * time.Millisecond
+	pollInterval = 10 * time.Millisecond
 )
 
 // Await fails the test unless a condition comes to hold within Patience.

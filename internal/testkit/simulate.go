@@ -20,6 +20,15 @@ const (
 	stalledLooks = 600
 )
 
+// RunSimulated runs a test in parallel with others, and in simulated time. It fails if any goroutine is left at the end.
+func RunSimulated(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	t.Parallel()
+	if _, leaked := Simulate(t, time.Hour, test); leaked != "" {
+		t.Errorf("goroutines were left behind:\n%s", leaked)
+	}
+}
+
 // Simulate calls run under testing/synctest, and returns the simulated time that it took. If it has left
 // goroutines behind, leaked has the stacks of all.
 //

@@ -26,8 +26,8 @@ var (
 
 // load sends a burst every few milliseconds, until stop.
 func (r *rig) load() (stop func()) {
-	s := r.dial()
-	ctx, cancel := context.WithCancel(r.ctx)
+	s := r.Dial(r.Clients)
+	ctx, cancel := context.WithCancel(r.Ctx)
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		for ticks := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-ticks {
@@ -66,20 +66,20 @@ func (c *chromium) requireSound(name string) {
 
 func TestThePageInABrowser(t *testing.T) {
 	c, r := startChromium(t), newRig(t, cluster.Init, 3)
-	for i := range r.configs {
-		r.configs[i].ElectionTimeout = time.Second
+	for i := range r.Configs {
+		r.Configs[i].ElectionTimeout = time.Second
 	}
 	defer r.start().load()()
-	_, err := client.Snapshot(r.ctx, r.clients)
+	_, err := client.Snapshot(r.Ctx, r.Clients)
 	require.NoError(t, err)
 
-	var leader, follower int
+	var leader, follower cluster.MemberID
 	shows := func(what string, condition func() bool) {
 		t.Helper()
-		r.await("the page shows "+what, func() bool {
+		r.Await("the page shows "+what, func() bool {
 			time.Sleep(time.Second / 2) // each look costs a browser's work
 			leader, follower = r.roles()
-			c.open(r.layout.Pages[leader] + "?paused")
+			c.open(r.page(leader) + "?paused")
 			return condition()
 		})
 	}
@@ -89,26 +89,26 @@ func TestThePageInABrowser(t *testing.T) {
 			slices.Equal(slices.Sorted(slices.Values(c.texts("#members .role"))), []string{"follower", "follower", "leader"}) &&
 			len(c.texts(".notice")) == 0 && len(lengths) == 9 && slices.Min(lengths) >= 10*float64(*chartSpan)
 	})
-	assert.Equal(t, []string{r.clients.Cluster}, c.texts("h1"))
+	assert.Equal(t, []string{r.Clients.Cluster}, c.texts("h1"))
 	assert.Len(t, c.texts("#snapshots tbody tr"), 1)
 	assert.Contains(t, strings.Join(c.texts("#events li"), "\n"), "a leader was elected")
 	c.requireSound("loaded")
 
 	c.awaitLoad(func() { evaluate[any](c, `document.querySelector("#members a").click()`) })
-	other := fmt.Sprint("Member ", map[bool]int{true: 2, false: 1}[leader == 0])
+	other := fmt.Sprint("Member ", map[bool]int{true: 2, false: 1}[leader == 1])
 	assert.Contains(t, evaluate[string](c, "document.title"), strings.ToLower(other))
 	c.awaitLoad(func() {}) // it reloads by itself
 	c.open("about:blank")
 
-	down, notice := follower, fmt.Sprintf("Member %d does not answer this node. The cluster cannot lose another voter.", follower+1)
-	require.NoError(t, r.nodes[down].Close())
+	down, notice := follower, fmt.Sprintf("Member %d does not answer this node. The cluster cannot lose another voter.", follower)
+	require.NoError(t, r.Nodes[down].Close())
 	shows("a member down", func() bool { return slices.Contains(c.texts(".notice"), notice) })
-	assert.Equal(t, "no answer", c.texts("#members .state")[down])
+	assert.Equal(t, "no answer", c.texts("#members .state")[down-1])
 	c.requireSound("down")
 
 	lone := named(t, hostile)
-	lone.complain(0, hostile+strings.Repeat("w", 300))
-	c.open(lone.layout.Pages[0] + "?paused")
+	lone.complain(1, hostile+strings.Repeat("w", 300))
+	c.open(lone.page(1) + "?paused")
 	assert.Equal(t, []string{`<script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e`}, c.texts("h1"))
 	assert.Contains(t, strings.Join(c.texts("#events li"), "\n"), "<img src=x onerror=alert(1)>")
 	c.requireSound("hostile")

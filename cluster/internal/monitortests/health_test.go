@@ -19,30 +19,30 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
-func (r *rig) requireLiveAndNotReady(i int) {
-	r.t.Helper()
-	require.Equal(r.t, http.StatusOK, r.get(i, "livez").status, "livez")
-	require.Equal(r.t, http.StatusServiceUnavailable, r.get(i, "readyz").status, "readyz")
+func (r *rig) requireLiveAndNotReady(id cluster.MemberID) {
+	r.T.Helper()
+	require.Equal(r.T, http.StatusOK, r.get(id, "livez").status, "livez")
+	require.Equal(r.T, http.StatusServiceUnavailable, r.get(id, "readyz").status, "readyz")
 }
 
-func (r *rig) awaitStatus(i int, path string, status int) {
-	r.t.Helper()
-	r.await(path+" changes", func() bool { return r.get(i, path).status == status })
+func (r *rig) awaitStatus(id cluster.MemberID, path string, status int) {
+	r.T.Helper()
+	r.Await(path+" changes", func() bool { return r.get(id, path).status == status })
 }
 
 func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3)
-	for i := range r.configs {
-		r.configs[i].ElectionTimeout = time.Second // so that a busy machine is unlikely to change the term for it
+	for i := range r.Configs {
+		r.Configs[i].ElectionTimeout = time.Second // so that a busy machine is unlikely to change the term for it
 	}
 	leader, follower := r.start().roles()
-	s := r.dial()
+	s := r.Dial(r.Clients)
 	release := r.hold(follower)
 	r.call(s, "one", "two")
-	committed := r.nodes[leader].Status().CommitPosition
-	r.await("the follower knows that it is far behind", func() bool { return r.scrape(follower)["lockstep_lag_seconds"] > 5 })
-	require.False(t, r.nodes[follower].Status().Ready)
+	committed := r.Nodes[leader].Status().CommitPosition
+	r.Await("the follower knows that it is far behind", func() bool { return r.scrape(follower)["lockstep_lag_seconds"] > 5 })
+	require.False(t, r.Nodes[follower].Status().Ready)
 	r.requireLiveAndNotReady(follower)
 	require.Positive(t, r.scrape(follower)["lockstep_lag_bytes"])
 	r.awaitPage(follower, "This node is not caught up.")
@@ -50,25 +50,25 @@ func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T)
 
 	release()
 	r.awaitStatus(follower, "readyz", http.StatusOK)
-	require.GreaterOrEqual(t, r.nodes[follower].Status().AppliedPosition, committed)
+	require.GreaterOrEqual(t, r.Nodes[follower].Status().AppliedPosition, committed)
 }
 
 func TestANodeThatIsCutOffIsNotReadyThoughItHasAppliedAllThatItKnows(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3).start()
-	require.NoError(t, r.nodes[1].Close())
-	require.NoError(t, r.nodes[2].Close())
-	r.await("the node is not ready, with nothing to apply", func() bool {
-		m := r.scrape(0)
+	require.NoError(t, r.Nodes[2].Close())
+	require.NoError(t, r.Nodes[3].Close())
+	r.Await("the node is not ready, with nothing to apply", func() bool {
+		m := r.scrape(1)
 		return m["lockstep_lag_seconds"] > 1 && m["lockstep_has_leader"] == 0 && m["lockstep_lag_bytes"] == 0
 	})
-	r.requireLiveAndNotReady(0)
-	page := r.get(0, "").body
+	r.requireLiveAndNotReady(1)
+	page := r.get(1, "").body
 	require.Contains(t, page, "This node knows no leader.")
 	require.Contains(t, page, "Members 2, 3 do not answer this node, which leaves it without a majority.")
 
-	require.NoError(t, r.tryStart(1))
-	r.awaitStatus(0, "readyz", http.StatusOK)
+	require.NoError(t, r.TryStart(2))
+	r.awaitStatus(1, "readyz", http.StatusOK)
 }
 
 func TestANodeAnswersWhileItOpensItsLogAndWhileItsServiceStarts(t *testing.T) {
@@ -76,7 +76,7 @@ func TestANodeAnswersWhileItOpensItsLogAndWhileItsServiceStarts(t *testing.T) {
 	r := newRig(t, cluster.Init, 1)
 	opening, opened := make(chan struct{}), make(chan struct{})
 	reach, open := sync.OnceFunc(func() { close(opening) }), sync.OnceFunc(func() { close(opened) })
-	env := environment.From(r.ctx)
+	env := environment.From(r.Ctx)
 	env.FS = errorfs.Wrap(env.FS, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if strings.HasSuffix(op.Path, ".seg") {
 			reach()
@@ -84,86 +84,86 @@ func TestANodeAnswersWhileItOpensItsLogAndWhileItsServiceStarts(t *testing.T) {
 		}
 		return nil
 	}))
-	r.ctx = environment.With(r.ctx, env)
+	r.Ctx = environment.With(r.Ctx, env)
 	var starting sync.WaitGroup
-	release := r.hold(0)
+	release := r.hold(1)
 	defer starting.Wait()
 	defer release()
 	defer open()
-	starting.Go(func() { assert.NoError(t, r.tryStart(0)) })
+	starting.Go(func() { assert.NoError(t, r.TryStart(1)) })
 
 	<-opening
-	r.requireLiveAndNotReady(0)
-	require.Contains(t, r.get(0, "").body, "This node is starting")
-	require.Equal(t, map[string]float64{"lockstep_ready": 0}, r.scrape(0))
-	require.Equal(t, cluster.RunStarting, r.describe(0).State)
+	r.requireLiveAndNotReady(1)
+	require.Contains(t, r.get(1, "").body, "This node is starting")
+	require.Equal(t, map[string]float64{"lockstep_ready": 0}, r.scrape(1))
+	require.Equal(t, cluster.RunStarting, r.describe(1).State)
 
 	open()
-	r.await("the module runs", func() bool { return r.scrape(0)["lockstep_has_leader"] == 1 })
-	r.requireLiveAndNotReady(0)
+	r.Await("the module runs", func() bool { return r.scrape(1)["lockstep_has_leader"] == 1 })
+	r.requireLiveAndNotReady(1)
 	release()
-	r.awaitStatus(0, "readyz", http.StatusOK)
+	r.awaitStatus(1, "readyz", http.StatusOK)
 }
 
 func TestANodeThatWaitsToBeInvitedIsLiveAndIsThenShownAsANonVoter(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3)
-	require.NoError(t, r.tryStart(0))
-	require.NoError(t, r.tryStart(1))
-	require.NoError(t, client.RemoveMember(r.ctx, r.clients, client.MemberChange{ID: 3}))
-	r.configs[2].Dir = t.TempDir()
-	ctx, giveUp := context.WithCancel(r.ctx)
+	require.NoError(t, r.TryStart(1))
+	require.NoError(t, r.TryStart(2))
+	require.NoError(t, client.RemoveMember(r.Ctx, r.Clients, client.MemberChange{ID: 3}))
+	r.Configs[3].Dir = t.TempDir()
+	ctx, giveUp := context.WithCancel(r.Ctx)
 	var starting sync.WaitGroup
 	defer starting.Wait()
 	defer giveUp()
-	r.ctx = ctx
-	starting.Go(func() { assert.NoError(t, r.tryStart(2)) })
-	r.await("the node says what it waits for", func() bool {
-		conn, err := net.Dial("tcp", r.configs[2].HTTPAddress)
-		return err == nil && conn.Close() == nil && strings.Contains(r.get(2, "").body, "lockstep member add 3")
+	r.Ctx = ctx
+	starting.Go(func() { assert.NoError(t, r.TryStart(3)) })
+	r.Await("the node says what it waits for", func() bool {
+		conn, err := net.Dial("tcp", r.Configs[3].HTTPAddress)
+		return err == nil && conn.Close() == nil && strings.Contains(r.get(3, "").body, "lockstep member add 3")
 	})
-	r.requireLiveAndNotReady(2)
+	r.requireLiveAndNotReady(3)
 
-	require.NoError(t, client.AddMember(r.ctx, r.clients, client.MemberChange{ID: 3, NonVoter: true}))
+	require.NoError(t, client.AddMember(r.Ctx, r.Clients, client.MemberChange{ID: 3, NonVoter: true}))
 	starting.Wait()
-	r.awaitStatus(2, "readyz", http.StatusOK)
-	r.await("both ends show a non-voter", func() bool {
-		m := r.scrape(2)
-		return m["lockstep_members"] == 3 && m["lockstep_voters"] == 2 && strings.Contains(r.get(0, "").body, ">non-voter<")
+	r.awaitStatus(3, "readyz", http.StatusOK)
+	r.Await("both ends show a non-voter", func() bool {
+		m := r.scrape(3)
+		return m["lockstep_members"] == 3 && m["lockstep_voters"] == 2 && strings.Contains(r.get(1, "").body, ">non-voter<")
 	})
-	require.Equal(t, r.clients.Cluster, r.describe(2).Cluster)
+	require.Equal(t, r.Clients.Cluster, r.describe(3).Cluster)
 
 	// A non-voter never stands for election, so it goes on believing in its leader.
-	require.NoError(t, r.nodes[0].Close())
-	require.NoError(t, r.nodes[1].Close())
-	r.awaitStatus(2, "readyz", http.StatusServiceUnavailable)
+	require.NoError(t, r.Nodes[1].Close())
+	require.NoError(t, r.Nodes[2].Close())
+	r.awaitStatus(3, "readyz", http.StatusServiceUnavailable)
 }
 
 func TestAJoinerWithOnlyASeedIsLiveWhileThatIsDownAndLabelsItsMetricsWithTheCluster(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3)
-	joiner := &r.configs[2]
+	joiner := r.Configs[3]
 	own, seed := joiner.Members[2], joiner.Members[0]
 	joiner.Cluster, joiner.Members, joiner.Dir, joiner.Seeds = "", nil, t.TempDir(), []string{seed.ClientAddress}
 	joiner.ClientAddress, joiner.PeerAddress = own.ClientAddress, own.PeerAddress
-	ctx, giveUp := context.WithCancel(r.ctx)
+	ctx, giveUp := context.WithCancel(r.Ctx)
 	var starting sync.WaitGroup
 	defer starting.Wait()
 	defer giveUp()
-	r.ctx = ctx
-	starting.Go(func() { assert.NoError(t, r.tryStart(2)) })
-	r.await("its port is open", func() bool {
+	r.Ctx = ctx
+	starting.Go(func() { assert.NoError(t, r.TryStart(3)) })
+	r.Await("its port is open", func() bool {
 		conn, err := net.Dial("tcp", joiner.HTTPAddress)
 		return err == nil && conn.Close() == nil
 	})
-	r.requireLiveAndNotReady(2)
+	r.requireLiveAndNotReady(3)
 
-	require.NoError(t, r.tryStart(0))
-	require.NoError(t, r.tryStart(1))
-	require.NoError(t, client.RemoveMember(r.ctx, r.clients, client.MemberChange{ID: 3}))
-	require.NoError(t, client.AddMember(r.ctx, r.clients, client.MemberChange{ID: 3, NonVoter: true}))
+	require.NoError(t, r.TryStart(1))
+	require.NoError(t, r.TryStart(2))
+	require.NoError(t, client.RemoveMember(r.Ctx, r.Clients, client.MemberChange{ID: 3}))
+	require.NoError(t, client.AddMember(r.Ctx, r.Clients, client.MemberChange{ID: 3, NonVoter: true}))
 	starting.Wait()
-	require.Contains(t, r.get(2, "metrics").body, `lockstep_ready{cluster="`+r.clients.Cluster+`",member="3"}`)
+	require.Contains(t, r.get(3, "metrics").body, `lockstep_ready{cluster="`+r.Clients.Cluster+`",member="3"}`)
 }
 
 // stuckLog is a pipe that nobody reads, from the line with some text on.
@@ -182,27 +182,27 @@ func (l stuckLog) Write(line []byte) (int, error) {
 func TestANodeWhoseLoopIsStuckIsNotLive(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 2)
-	stuck, release := context.WithCancel(r.ctx)
+	stuck, release := context.WithCancel(r.Ctx)
 	defer release()
-	r.configs[0].Logger = slog.New(slog.NewTextHandler(stuckLog{"a leader was elected", stuck}, nil))
-	r.configs[0].StallTimeout = time.Second
-	require.NoError(t, r.tryStart(0))
-	r.awaitStatus(0, "livez", http.StatusOK)
-	require.NoError(t, r.tryStart(1))
-	r.await("the node has met a leader, and is not live", func() bool {
-		return r.scrape(0)["lockstep_elections_total"] > 0 && r.get(0, "livez").status == http.StatusServiceUnavailable
+	r.Configs[1].Logger = slog.New(slog.NewTextHandler(stuckLog{"a leader was elected", stuck}, nil))
+	r.Configs[1].StallTimeout = time.Second
+	require.NoError(t, r.TryStart(1))
+	r.awaitStatus(1, "livez", http.StatusOK)
+	require.NoError(t, r.TryStart(2))
+	r.Await("the node has met a leader, and is not live", func() bool {
+		return r.scrape(1)["lockstep_elections_total"] > 0 && r.get(1, "livez").status == http.StatusServiceUnavailable
 	})
-	r.awaitPage(0, "a leader was elected") // it needs neither the loop nor the log
+	r.awaitPage(1, "a leader was elected") // it needs neither the loop nor the log
 	release()
-	r.awaitStatus(0, "livez", http.StatusOK)
+	r.awaitStatus(1, "livez", http.StatusOK)
 }
 
 func TestAPortThatIsTakenFailsTheStartAndIsNamed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 1)
-	taken, err := net.Listen("tcp", r.configs[0].HTTPAddress)
+	taken, err := net.Listen("tcp", r.Configs[1].HTTPAddress)
 	require.NoError(t, err)
-	require.ErrorContains(t, r.tryStart(0), "http_address: listen tcp "+r.configs[0].HTTPAddress)
+	require.ErrorContains(t, r.TryStart(1), "http_address: listen tcp "+r.Configs[1].HTTPAddress)
 	require.NoError(t, taken.Close())
 	r.start()
 }

@@ -19,13 +19,13 @@ import (
 var sampleLine = regexp.MustCompile(`(?m)^(lockstep_\w+)\{.*\} (\S+)$`)
 
 // scrape has the last bucket of each histogram.
-func (r *rig) scrape(i int) map[string]float64 {
-	r.t.Helper()
-	a, values := r.get(i, "metrics"), map[string]float64{}
-	require.Equal(r.t, http.StatusOK, a.status)
+func (r *rig) scrape(id cluster.MemberID) map[string]float64 {
+	r.T.Helper()
+	a, values := r.get(id, "metrics"), map[string]float64{}
+	require.Equal(r.T, http.StatusOK, a.status)
 	for _, match := range sampleLine.FindAllStringSubmatch(a.body, -1) {
 		value, err := strconv.ParseFloat(match[2], 64)
-		require.NoError(r.t, err)
+		require.NoError(r.T, err)
 		values[match[1]] = value
 	}
 	return values
@@ -34,28 +34,28 @@ func (r *rig) scrape(i int) map[string]float64 {
 func TestMetricsFollowWhatANodeDoes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 1).start()
-	r.clients.Session.DisconnectTimeout = patience
-	s := r.dial()
+	r.Clients.Session.DisconnectTimeout = patience
+	s := r.Dial(r.Clients)
 	r.call(s, "one", "two", "timer")
 	r.query("anything")
-	image, err := client.Snapshot(r.ctx, r.clients)
+	image, err := client.Snapshot(r.Ctx, r.Clients)
 	require.NoError(t, err)
-	r.quirks[0].noImages.Store(true)
-	_, err = client.Snapshot(r.ctx, r.clients)
+	r.quirks[1].noImages.Store(true)
+	_, err = client.Snapshot(r.Ctx, r.Clients)
 	require.Error(t, err)
 
 	const held = 50 * time.Millisecond
-	before, arrivals, release := r.scrape(0), r.quirks[0].arrivals.Load(), r.hold(0)
-	_, err = s.Send(r.ctx, make([]byte, 5000)) // its reply is never received, and so never acked
+	before, arrivals, release := r.scrape(1), r.quirks[1].arrivals.Load(), r.hold(1)
+	_, err = s.Send(r.Ctx, make([]byte, 5000)) // its reply is never received, and so never acked
 	require.NoError(t, err)
-	r.await("the hook has begun", func() bool { return r.quirks[0].arrivals.Load() > arrivals })
+	r.Await("the hook has begun", func() bool { return r.quirks[1].arrivals.Load() > arrivals })
 	begun := time.Now()
-	r.await("it has taken some time", func() bool { return time.Since(begun) > held })
+	r.Await("it has taken some time", func() bool { return time.Since(begun) > held })
 	release()
-	require.NoError(t, s.Flush(r.ctx))
-	r.await("the outbox holds the reply", func() bool { m := r.scrape(0); return m["lockstep_outbox_bytes"] >= 5000 && m["lockstep_ready"] == 1 })
+	require.NoError(t, s.Flush(r.Ctx))
+	r.Await("the outbox holds the reply", func() bool { m := r.scrape(1); return m["lockstep_outbox_bytes"] >= 5000 && m["lockstep_ready"] == 1 })
 
-	m := r.scrape(0)
+	m := r.scrape(1)
 	for name, want := range map[string]float64{
 		"is_leader": 1, "has_leader": 1, "suspended": 0, "members": 1, "voters": 1, "elections_total": 1, "first_position": 1,
 		"messages_total": 4, "sessions": 1, "timers": 1, "query_seconds_count": 1, "disk_low": 0, "disk_min_free_bytes": 512 << 20,
@@ -95,31 +95,31 @@ func TestNodesShareARegistryAndLeaveItWhenTheyStop(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "profit", Help: "The embedder's own"}))
 	pair, lone := newRig(t, cluster.Init, 2), newRig(t, cluster.Init, 1)
-	pair.configs[0].Metrics, pair.configs[1].Metrics, lone.configs[0].Metrics = registry, registry, registry
-	lone.configs[0].HTTPAddress = ""
+	pair.Configs[1].Metrics, pair.Configs[2].Metrics, lone.Configs[1].Metrics = registry, registry, registry
+	lone.Configs[1].HTTPAddress = ""
 	pair.start()
 	lone.start()
-	all := []string{pair.clients.Cluster + "/1", pair.clients.Cluster + "/2", lone.clients.Cluster + "/1"}
+	all := []string{pair.Clients.Cluster + "/1", pair.Clients.Cluster + "/2", lone.Clients.Cluster + "/1"}
 	require.ElementsMatch(t, all, readyOn(t, registry))
 
-	own := pair.get(0, "metrics").body
+	own := pair.get(1, "metrics").body
 	require.Contains(t, own, "go_goroutines")
 	require.NotContains(t, own, "profit")
 	require.NotContains(t, own, `member="2"`)
 
-	require.NoError(t, pair.nodes[1].Close())
+	require.NoError(t, pair.Nodes[2].Close())
 	require.ElementsMatch(t, []string{all[0], all[2]}, readyOn(t, registry))
-	require.NoError(t, pair.tryStart(1))
+	require.NoError(t, pair.TryStart(2))
 	require.ElementsMatch(t, all, readyOn(t, registry))
 
 	twin := newRig(t, cluster.Init, 1)
-	twin.configs[0] = cluster.Config{Cluster: lone.clients.Cluster, Dir: t.TempDir(), Metrics: registry}
-	require.ErrorContains(t, twin.tryStart(0), "no other node on the registry")
+	*twin.Configs[1] = cluster.Config{Cluster: lone.Clients.Cluster, Dir: t.TempDir(), Metrics: registry}
+	require.ErrorContains(t, twin.TryStart(1), "no other node on the registry")
 	require.ElementsMatch(t, all, readyOn(t, registry), "a node that is refused takes nobody's metrics away")
 
-	require.NoError(t, lone.nodes[0].Close())
-	lone.configs[0].HTTPAddress = pair.configs[0].HTTPAddress
-	require.ErrorContains(t, lone.tryStart(0), "http_address")
+	require.NoError(t, lone.Nodes[1].Close())
+	lone.Configs[1].HTTPAddress = pair.Configs[1].HTTPAddress
+	require.ErrorContains(t, lone.TryStart(1), "http_address")
 	require.ElementsMatch(t, all[:2], readyOn(t, registry), "a start that fails leaves none behind")
 }
 
@@ -127,7 +127,7 @@ func TestTheMetricsFollowPrometheusConventions(t *testing.T) {
 	t.Parallel()
 	registry := prometheus.NewPedanticRegistry()
 	r := newRig(t, cluster.InitTLS, 1)
-	r.configs[0].Metrics = registry
+	r.Configs[1].Metrics = registry
 	r.start()
 	families, err := registry.Gather()
 	require.NoError(t, err)

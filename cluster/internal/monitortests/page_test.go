@@ -13,10 +13,10 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-func (r *rig) awaitPage(i int, texts ...string) {
-	r.t.Helper()
-	r.await("the page shows "+strings.Join(texts, ", "), func() bool {
-		page := r.get(i, "").body
+func (r *rig) awaitPage(id cluster.MemberID, texts ...string) {
+	r.T.Helper()
+	r.Await("the page shows "+strings.Join(texts, ", "), func() bool {
+		page := r.get(id, "").body
 		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
 	})
 }
@@ -24,24 +24,24 @@ func (r *rig) awaitPage(i int, texts ...string) {
 func TestThePageShowsTheMembersAndWhatHappens(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3).start()
-	r.awaitPage(0, ">leader<", ">follower<", `href="`+r.layout.Pages[1]+`"`, `href="`+r.layout.Pages[2]+`"`, "a leader was elected", "the node is ready")
-	_, err := client.Snapshot(r.ctx, r.clients)
+	r.awaitPage(1, ">leader<", ">follower<", `href="`+r.page(2)+`"`, `href="`+r.page(3)+`"`, "a leader was elected", "the node is ready")
+	_, err := client.Snapshot(r.Ctx, r.Clients)
 	require.NoError(t, err)
-	r.awaitPage(0, "stored a snapshot")
-	r.awaitPage(0, r.nodes[0].Status().ImageDigest)
-	require.NoError(t, r.nodes[2].Close())
-	r.awaitPage(0, "no answer", "Member 3 does not answer this node. The cluster cannot lose another voter.")
+	r.awaitPage(1, "stored a snapshot")
+	r.awaitPage(1, r.Nodes[1].Status().ImageDigest)
+	require.NoError(t, r.Nodes[3].Close())
+	r.awaitPage(1, "no answer", "Member 3 does not answer this node. The cluster cannot lose another voter.")
 }
 
 func TestUsersTextStaysTextOnThePage(t *testing.T) {
 	t.Parallel()
 	r := named(t, hostile)
-	r.complain(0, hostile)
-	a := r.get(0, "")
+	r.complain(1, hostile)
+	a := r.get(1, "")
 	for _, markup := range []string{"<script", "<img", "\x1b", "\u202e"} {
 		assert.NotContains(t, a.body, markup)
 	}
 	assert.Contains(t, html.UnescapeString(a.body), `<h1><script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e</h1>`)
 	assert.Regexp(t, `^default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; style-src 'sha256-[^']+'$`, a.header.Get("Content-Security-Policy"))
-	assert.Contains(t, r.scrape(0), "lockstep_term")
+	assert.Contains(t, r.scrape(1), "lockstep_term")
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -29,14 +28,14 @@ const bobsToken, evesToken = "bob-0123456789-abcdefghij", "eve-0123456789-abcdef
 
 // holding checks the node's certificate as Prometheus would, by the name that the manual gives.
 func (r *rig) holding(files client.TLS) *http.Client {
-	r.t.Helper()
-	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: r.clients.Cluster + ".lockstep.invalid"}
-	authorities, err := os.ReadFile(r.clients.TLS.CAFile)
-	require.NoError(r.t, err)
-	require.True(r.t, config.RootCAs.AppendCertsFromPEM(authorities))
+	r.T.Helper()
+	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: r.Clients.Cluster + ".lockstep.invalid"}
+	authorities, err := os.ReadFile(r.Clients.TLS.CAFile)
+	require.NoError(r.T, err)
+	require.True(r.T, config.RootCAs.AppendCertsFromPEM(authorities))
 	if files.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
-		require.NoError(r.t, err)
+		require.NoError(r.T, err)
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return &http.Client{Transport: &http.Transport{TLSClientConfig: config}}
@@ -53,20 +52,21 @@ func (noEve) Authorize(_ context.Context, r cluster.Request) error {
 
 func TestWithTLSOnlyTheProbesAnswerAStrangerAndOnlyAdminsSeeEvents(t *testing.T) {
 	t.Parallel()
-	r, leaks := newRig(t, cluster.InitTLS, 1), &lineCounter{text: "0123456789-abcdefghij"}
-	c := &r.configs[0]
-	c.AccessFile, c.Authorizer, c.Logger = "", noEve{}, slog.New(slog.NewTextHandler(leaks, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	const secret = "0123456789-abcdefghij"
+	r := newRig(t, cluster.InitTLS, 1)
+	c := r.Configs[1]
+	c.AccessFile, c.Authorizer = "", noEve{}
 	c.Access.Tokens = []cluster.Token{{Principal: "bob", SHA256: auth.HashToken(bobsToken)}, {Principal: "eve", SHA256: auth.HashToken(evesToken)}}
 	r.start()
-	ordinary, err := client.LoadConfig(r.layout.Client)
+	ordinary, err := client.LoadConfig(r.Layout.Client)
 	require.NoError(t, err)
 	nobody := r.holding(client.TLS{})
 
 	for _, path := range []string{"livez", "readyz"} {
-		r.await(path+" is well", func() bool { return r.ask(nobody, r.request(0, path)).status == http.StatusOK })
-		a := r.ask(nobody, r.request(0, path+"?verbose"))
+		r.Await(path+" is well", func() bool { return r.ask(nobody, r.request(1, path)).status == http.StatusOK })
+		a := r.ask(nobody, r.request(1, path+"?verbose"))
 		assert.Contains(t, []string{"ok\n", "no\n"}, a.body)
-		assert.NotContains(t, fmt.Sprint(a.header), r.clients.Cluster)
+		assert.NotContains(t, fmt.Sprint(a.header), r.Clients.Cluster)
 	}
 	for name, c := range map[string]struct {
 		with          *http.Client
@@ -76,14 +76,14 @@ func TestWithTLSOnlyTheProbesAnswerAStrangerAndOnlyAdminsSeeEvents(t *testing.T)
 		"nothing":                   {nobody, "", http.StatusUnauthorized},
 		"an unknown token":          {nobody, "Bearer mal-0123456789-abcdefghij", http.StatusUnauthorized},
 		"a token that is too long":  {nobody, "Bearer " + strings.Repeat("x", 9000), http.StatusUnauthorized},
-		"a member's certificate":    {r.holding(r.configs[0].TLS), "", http.StatusUnauthorized},
-		"another CA's certificate":  {r.holding(newRig(t, cluster.InitTLS, 1).clients.TLS), "", http.StatusUnauthorized},
+		"a member's certificate":    {r.holding(r.Configs[1].TLS), "", http.StatusUnauthorized},
+		"another CA's certificate":  {r.holding(newRig(t, cluster.InitTLS, 1).Clients.TLS), "", http.StatusUnauthorized},
 		"one whom the hook refuses": {nobody, "Bearer " + evesToken, http.StatusForbidden},
 		"a token":                   {nobody, "bearer " + bobsToken, http.StatusOK},
 		"a client's certificate":    {r.holding(ordinary.TLS), "", http.StatusOK},
 	} {
 		for _, path := range []string{"", "metrics"} {
-			request := r.request(0, path)
+			request := r.request(1, path)
 			request.Header.Set("Authorization", c.authorization)
 			a := r.ask(c.with, request)
 			assert.Equal(t, c.status, a.status, name)
@@ -91,24 +91,24 @@ func TestWithTLSOnlyTheProbesAnswerAStrangerAndOnlyAdminsSeeEvents(t *testing.T)
 			assert.NotContains(t, a.body, "refused an HTTP request", name)
 		}
 	}
-	assert.Equal(t, http.StatusUnauthorized, r.ask(nobody, r.request(0, "livez/../metrics")).status)
-	browser := r.request(0, "")
+	assert.Equal(t, http.StatusUnauthorized, r.ask(nobody, r.request(1, "livez/../metrics")).status)
+	browser := r.request(1, "")
 	assert.Contains(t, r.ask(nobody, browser).header.Get("WWW-Authenticate"), "Basic ")
 	browser.SetBasicAuth("anyone", bobsToken)
 	assert.Contains(t, r.ask(nobody, browser).body, "Events are shown only to admins.")
-	page := r.ask(r.holding(r.clients.TLS), r.request(0, "")).body
+	page := r.ask(r.holding(r.Clients.TLS), r.request(1, "")).body
 	assert.Contains(t, page, "refused an HTTP request")
 
-	plain := r.request(0, "metrics")
+	plain := r.request(1, "metrics")
 	plain.URL.Scheme = "http"
 	assert.Equal(t, "this port takes only HTTPS\n", r.ask(http.DefaultClient, plain).body)
 
-	require.NoError(t, r.nodes[0].Close())
+	require.NoError(t, r.Nodes[1].Close())
 	mark, err := os.ReadFile(filepath.Join(c.Dir, "mark"))
 	require.NoError(t, err)
 	assert.Contains(t, string(mark), "refused an HTTP request")
-	assert.NotContains(t, page+string(mark), leaks.text)
-	assert.Zero(t, leaks.count.Load())
+	assert.NotContains(t, page+string(mark), secret)
+	assert.Zero(t, r.Log.Count(secret))
 }
 
 func TestOnLoopbackOnlyTheNodesOwnNamesAreAnsweredAndNothingCanBeChanged(t *testing.T) {
@@ -119,28 +119,28 @@ func TestOnLoopbackOnlyTheNodesOwnNamesAreAnsweredAndNothingCanBeChanged(t *test
 		"rebound.example": false, "rebound.example:80": false, "localhost.rebound.example": false, "127.0.0.1.rebound.example:80": false,
 	} {
 		for _, path := range []string{"", "metrics"} {
-			request := r.request(0, path)
+			request := r.request(1, path)
 			request.Host = host // only the header: the connection goes to the node
 			a := r.ask(http.DefaultClient, request)
 			assert.Equal(t, map[bool]int{true: http.StatusOK, false: http.StatusMisdirectedRequest}[answered], a.status, host)
-			assert.Equal(t, answered, strings.Contains(a.body, r.clients.Cluster), host)
+			assert.Equal(t, answered, strings.Contains(a.body, r.Clients.Cluster), host)
 		}
 	}
 	for method, status := range map[string]int{http.MethodHead: http.StatusOK, http.MethodPost: http.StatusMethodNotAllowed, http.MethodDelete: http.StatusMethodNotAllowed} {
-		request := r.request(0, "")
+		request := r.request(1, "")
 		request.Method = method
 		assert.Equal(t, status, r.ask(http.DefaultClient, request).status, method)
 	}
-	assert.Equal(t, http.StatusNotFound, r.get(0, "debug/pprof/").status)
+	assert.Equal(t, http.StatusNotFound, r.get(1, "debug/pprof/").status)
 }
 
 func TestStrangersAreBoundedInNumberTimeAndBytes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 1)
-	r.configs[0].MaxUnauthenticated = 16
+	r.Configs[1].MaxUnauthenticated = 16
 	r.start()
 	connect := func(says string) net.Conn {
-		conn, err := net.Dial("tcp", r.configs[0].HTTPAddress)
+		conn, err := net.Dial("tcp", r.Configs[1].HTTPAddress)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
 		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
@@ -160,11 +160,11 @@ func TestStrangersAreBoundedInNumberTimeAndBytes(t *testing.T) {
 	for range 40 {
 		idle = append(idle, connect(probe))
 	}
-	r.await("a probe gets past them", func() bool { return strings.Contains(outcome(connect(probe+"\r\n")), " 200 ") })
+	r.Await("a probe gets past them", func() bool { return strings.Contains(outcome(connect(probe+"\r\n")), " 200 ") })
 	for _, conn := range idle {
 		assert.NotContains(t, outcome(conn), " 200 ")
 	}
-	assert.Contains(t, r.get(0, "").body, "the HTTP port turns connections away")
+	assert.Contains(t, r.get(1, "").body, "the HTTP port turns connections away")
 }
 
 // elsewhere is a listener on loopback that claims not to be.
@@ -196,11 +196,11 @@ func TestThePortLeavesLoopbackOnlyAsTheOthersMay(t *testing.T) {
 	}
 
 	r := newRig(t, cluster.Init, 1)
-	env := environment.From(r.ctx)
+	env := environment.From(r.Ctx)
 	env.Listen = func(string) (net.Listener, error) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		return elsewhere{listener}, err
 	}
-	r.ctx = environment.With(r.ctx, env)
-	assert.ErrorContains(t, r.tryStart(0), `http_address: "`+r.configs[0].HTTPAddress+`" is 192.0.2.1:7600 here, which is beyond loopback`)
+	r.Ctx = environment.With(r.Ctx, env)
+	assert.ErrorContains(t, r.TryStart(1), `http_address: "`+r.Configs[1].HTTPAddress+`" is 192.0.2.1:7600 here, which is beyond loopback`)
 }

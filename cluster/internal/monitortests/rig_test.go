@@ -1,10 +1,8 @@
 package monitortests
 
 import (
-	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,10 +14,12 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/testrig"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
-const patience = time.Minute
+const patience = testkit.Patience
 
 // subject echoes messages. It panics at one that starts with "panic", and sets a timer at "timer".
 type subject struct {
@@ -68,103 +68,58 @@ func (s *subject) OnSessionMessage(from *service.ClientSession, msg []byte) {
 	from.Offer(msg)
 }
 
-// rig is a cluster as "lockstep init" makes it. Its members are indexed from 0.
+// rig is a cluster as "lockstep init" makes it, with requests to its HTTP ports.
 type rig struct {
-	t       *testing.T
-	ctx     context.Context
-	layout  cluster.Layout
-	configs []cluster.Config
-	clients client.Config
-	quirks  []quirks
-	nodes   []*cluster.Node
+	*testrig.Rig
+	quirks map[cluster.MemberID]*quirks
 }
 
 func newRig(t *testing.T, initialize func(string, int) (cluster.Layout, error), nodes int) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
-	t.Cleanup(cancel)
-	layout, err := initialize(t.TempDir(), nodes)
-	require.NoError(t, err)
-	r := &rig{t: t, ctx: ctx, layout: layout, quirks: make([]quirks, nodes), nodes: make([]*cluster.Node, nodes)}
-	for _, path := range layout.Nodes {
-		config, err := cluster.LoadConfig(path)
-		require.NoError(t, err)
-		config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
-		r.configs = append(r.configs, config)
+	r := &rig{quirks: map[cluster.MemberID]*quirks{}}
+	r.Rig = testrig.FromInit(t, initialize, nodes, func(id cluster.MemberID) service.ClusteredService { return &subject{quirks: r.quirks[id]} })
+	for id := range r.Configs {
+		r.quirks[id] = new(quirks)
 	}
-	r.clients, err = client.LoadConfig(layout.Admin)
-	require.NoError(t, err)
 	return r
-}
-
-func (r *rig) tryStart(i int) error {
-	node, err := cluster.Start(r.ctx, r.configs[i], func() service.ClusteredService { return &subject{quirks: &r.quirks[i]} })
-	if err == nil {
-		r.nodes[i] = node
-		r.t.Cleanup(func() { _ = node.Close() }) // tests that care ask for the error
-	}
-	return err
 }
 
 func (r *rig) start() *rig {
-	r.t.Helper()
-	for i := range r.configs {
-		require.NoError(r.t, r.tryStart(i))
-	}
-	for i := range r.configs {
-		r.awaitReady(i)
-	}
+	r.T.Helper()
+	r.StartAll()
 	return r
 }
 
-func (r *rig) awaitReady(i int) {
-	r.t.Helper()
-	r.await("a node is ready", func() bool { return r.nodes[i].Status().Ready })
-}
+func (r *rig) page(id cluster.MemberID) string { return r.Layout.Pages[id-1] }
 
 // hold returns what lets the service go on.
-func (r *rig) hold(i int) func() {
-	r.quirks[i].hold.Lock()
-	release := sync.OnceFunc(r.quirks[i].hold.Unlock)
-	r.t.Cleanup(release)
+func (r *rig) hold(id cluster.MemberID) func() {
+	r.quirks[id].hold.Lock()
+	release := sync.OnceFunc(r.quirks[id].hold.Unlock)
+	r.T.Cleanup(release)
 	return release
 }
 
-func (r *rig) await(what string, condition func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
-		require.True(r.t, time.Now().Before(deadline), "gave up waiting until %s", what)
-	}
-}
-
 // roles returns a ready leader, and the member after it.
-func (r *rig) roles() (leader, follower int) {
-	r.t.Helper()
-	r.await("there is a leader", func() bool {
-		for i, node := range r.nodes {
+func (r *rig) roles() (leader, follower cluster.MemberID) {
+	r.T.Helper()
+	r.Await("there is a leader", func() bool {
+		for id, node := range r.Nodes {
 			if s := node.Status(); s.Role == client.Leader && s.Ready {
-				leader = i
+				leader = id
 				return true
 			}
 		}
 		return false
 	})
-	return leader, (leader + 1) % len(r.nodes)
-}
-
-func (r *rig) dial() *client.Session {
-	r.t.Helper()
-	s, err := client.Dial(r.ctx, r.clients)
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { _ = s.Close(r.ctx) }) // the context is over by then
-	return s
+	return leader, leader%cluster.MemberID(len(r.Nodes)) + 1
 }
 
 func (r *rig) call(s *client.Session, texts ...string) {
-	r.t.Helper()
+	r.T.Helper()
 	for _, text := range texts {
-		_, err := s.Call(r.ctx, []byte(text))
-		require.NoError(r.t, err)
+		_, err := s.Call(r.Ctx, []byte(text))
+		require.NoError(r.T, err)
 	}
 }
 
@@ -174,44 +129,44 @@ type answer struct {
 	body   string
 }
 
-func (r *rig) get(i int, path string) answer {
-	r.t.Helper()
-	return r.ask(http.DefaultClient, r.request(i, path))
+func (r *rig) get(id cluster.MemberID, path string) answer {
+	r.T.Helper()
+	return r.ask(http.DefaultClient, r.request(id, path))
 }
 
-func (r *rig) request(i int, path string) *http.Request {
-	r.t.Helper()
-	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, r.layout.Pages[i]+path, nil)
-	require.NoError(r.t, err)
+func (r *rig) request(id cluster.MemberID, path string) *http.Request {
+	r.T.Helper()
+	request, err := http.NewRequestWithContext(r.Ctx, http.MethodGet, r.page(id)+path, nil)
+	require.NoError(r.T, err)
 	return request
 }
 
 func (r *rig) ask(with *http.Client, request *http.Request) answer {
-	r.t.Helper()
+	r.T.Helper()
 	response, err := with.Do(request)
-	require.NoError(r.t, err)
+	require.NoError(r.T, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	require.NoError(r.t, err)
+	require.NoError(r.T, err)
 	return answer{response.StatusCode, response.Header, string(body)}
 }
 
 func (r *rig) query(text string) {
-	r.t.Helper()
-	reader, err := client.NewReader(r.clients)
-	require.NoError(r.t, err)
+	r.T.Helper()
+	reader, err := client.NewReader(r.Clients)
+	require.NoError(r.T, err)
 	defer reader.Close()
-	_, err = reader.Query(r.ctx, []byte(text))
-	require.ErrorIs(r.t, err, client.ErrQuery)
+	_, err = reader.Query(r.Ctx, []byte(text))
+	require.ErrorIs(r.T, err, client.ErrQuery)
 }
 
 // named is a node by itself, in a cluster of any name.
 func named(t *testing.T, name string) *rig {
 	t.Helper()
 	r := newRig(t, cluster.Init, 1)
-	c := &r.configs[0]
+	c := r.Configs[1]
 	c.Cluster, c.Dir, c.Members = name, t.TempDir(), nil
-	r.clients = r.start().nodes[0].ClientConfig()
+	r.Clients = r.start().Nodes[1].ClientConfig()
 	return r
 }
 
@@ -219,10 +174,10 @@ func named(t *testing.T, name string) *rig {
 const hostile = `<script>document.title="x"</script><img src=x onerror=alert(1)>` + "\x1b[2J\u202e"
 
 // complain has a node log a warning that quotes a client.
-func (r *rig) complain(i int, text string) {
-	r.t.Helper()
-	r.await("a node has logged a client's text", func() bool {
+func (r *rig) complain(id cluster.MemberID, text string) {
+	r.T.Helper()
+	r.Await("a node has logged a client's text", func() bool {
 		r.query(text)
-		return strings.Contains(r.get(i, "").body, "panicked in OnQuery")
+		return strings.Contains(r.get(id, "").body, "panicked in OnQuery")
 	})
 }

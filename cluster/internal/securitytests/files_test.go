@@ -4,6 +4,7 @@ package securitytests
 
 import (
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // modes returns the mode of everything below root.
@@ -47,23 +49,23 @@ func TestEveryFileIsPrivateWhateverTheUmask(t *testing.T) {
 	require.NoError(t, err)
 	env := environment.From(t.Context())
 	env.SegmentBytes = 16 << 10
-	var log transcript
+	var log testkit.Log
 	start := func(path string) *cluster.Node {
 		config, err := cluster.LoadConfig(path)
 		require.NoError(t, err)
-		config.SnapshotBytes, config.Logger = 16<<10, log.logger()
+		config.SnapshotBytes, config.Logger = 16<<10, log.Logger(slog.LevelDebug)
 		return startNode(environment.With(t.Context(), env), t, config)
 	}
 	nodes := []*cluster.Node{start(layout.Nodes[0]), start(layout.Nodes[1])}
 	clients, err := client.LoadConfig(layout.Client)
 	require.NoError(t, err)
 	s := dial(t, clients)
-	await(t, "both logs are trimmed", func() bool {
+	testkit.Await(t, "both logs are trimmed", func() bool {
 		call(t, s, strings.Repeat("x", 8<<10))
 		return min(nodes[0].Status().FirstPosition, nodes[1].Status().FirstPosition) > 10
 	})
 	nodes = append(nodes, start(layout.Nodes[2]))
-	await(t, "the third has an image", func() bool { return nodes[2].Status().ImagePosition > 0 && nodes[2].Status().Ready })
+	testkit.Await(t, "the third has an image", func() bool { return nodes[2].Status().ImagePosition > 0 && nodes[2].Status().Ready })
 	for _, node := range nodes {
 		require.NoError(t, node.Close())
 	}
@@ -81,8 +83,8 @@ func TestEveryFileIsPrivateWhateverTheUmask(t *testing.T) {
 
 func TestADirectoryThatWasOpenedUpIsMadePrivateAgain(t *testing.T) {
 	t.Parallel()
-	var log transcript
-	config := cluster.Config{Dir: t.TempDir(), Logger: log.logger()}
+	var log testkit.Log
+	config := cluster.Config{Dir: t.TempDir(), Logger: log.Logger(slog.LevelDebug)}
 	require.NoError(t, startError(t.Context(), t, config))
 	users := filepath.Join(config.Dir, "notes.txt")
 	write(t, users, "")
@@ -90,7 +92,7 @@ func TestADirectoryThatWasOpenedUpIsMadePrivateAgain(t *testing.T) {
 		require.NoError(t, os.Chmod(path, mode|0o064))
 	}
 	require.NoError(t, startError(t.Context(), t, config))
-	log.await(t, "other users had access", nil)
+	awaitWarning(t, &log, "other users had access", nil)
 	assert.EqualValues(t, 0o664, modes(t, config.Dir)[users], "what is not the node's is left alone")
 	require.NoError(t, os.Remove(users))
 	assertPrivate(t, config.Dir)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 type authenticator func(context.Context, cluster.Credentials) (cluster.Principal, error)
@@ -53,15 +54,15 @@ func TestAnAuthenticatorThatHangsOrPanicsHoldsUpNobodyElse(t *testing.T) {
 			errs <- err
 		}()
 	}
-	await(t, "more calls hang than the gate has places", func() bool { return hung.Load() >= crowd })
+	testkit.Await(t, "more calls hang than the gate has places", func() bool { return hung.Load() >= crowd })
 
 	assert.Equal(t, "alice", principalOf(t, r.DialAs("alice")))
 	assert.Equal(t, "second try", principalOf(t, dial(t, withToken(t, r.anonymous(), "panic"))))
-	r.log.await(t, "the directory is on fire", nil)
+	awaitWarning(t, &r.log, "the directory is on fire", nil)
 	err := dialError(t, withToken(t, r.anonymous(), "wrong"))
 	assert.ErrorIs(t, err, client.ErrDenied)
 	assert.NotContains(t, err.Error(), "ldap.internal")
-	r.log.await(t, "ldap.internal", nil)
+	awaitWarning(t, &r.log, "ldap.internal", nil)
 	assert.ErrorIs(t, dialError(t, r.anonymous()), client.ErrDenied, "a principal without a name is nobody")
 
 	close(release)

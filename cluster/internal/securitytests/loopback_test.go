@@ -80,7 +80,7 @@ func TestANodeSendsNothingInTheClearToAPeerThatTurnsOutToBeFar(t *testing.T) {
 	for _, config := range configs {
 		startNode(environment.With(t.Context(), env), t, config)
 	}
-	log.await(t, "is 192.0.2.1:7400 here, which is beyond loopback", nil)
+	awaitWarning(t, log, "is 192.0.2.1:7400 here, which is beyond loopback", nil)
 	assert.Zero(t, written.Load())
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestTheServiceSeesEachPrincipalThroughAFailover(t *testing.T) {
@@ -110,21 +112,21 @@ func TestTheAccessFileTakesEffectWithoutARestart(t *testing.T) {
 	require.NoError(t, err)
 	rules := fmt.Sprintf("tokens:\n  - principal: bob\n    sha256: %s\nrevoked: [%X]\n", auth.HashToken(bobsToken), pair.Leaf.SerialNumber)
 	write(t, path, rules)
-	await(t, "bob gets in", func() bool { return dialError(t, bob) == nil })
+	testkit.Await(t, "bob gets in", func() bool { return dialError(t, bob) == nil })
 	assert.ErrorContains(t, dialError(t, alice), "is revoked")
 
 	write(t, path, rules[:50])
-	r.log.await(t, "access.yaml: line 3: tokens[0].sha256", func() { assert.NoError(t, dialError(t, bob)) })
+	awaitWarning(t, &r.log, "access.yaml: line 3: tokens[0].sha256", func() { assert.NoError(t, dialError(t, bob)) })
 	assert.ErrorContains(t, dialError(t, alice), "is revoked")
 }
 
 func TestTokensWorkWithoutTLSOnLoopback(t *testing.T) {
 	t.Parallel()
-	guarded := startNode(t.Context(), t, cluster.Config{Dir: t.TempDir(), Access: cluster.Access{Tokens: tokens()}, Logger: new(transcript).logger()}).ClientConfig()
+	guarded := startNode(t.Context(), t, cluster.Config{Dir: t.TempDir(), Access: cluster.Access{Tokens: tokens()}, Logger: new(testkit.Log).Logger(slog.LevelDebug)}).ClientConfig()
 	assert.ErrorIs(t, dialError(t, guarded), client.ErrDenied)
 	assert.Equal(t, "bob", principalOf(t, dial(t, withToken(t, guarded, bobsToken))))
 
-	open := startNode(t.Context(), t, cluster.Config{Dir: t.TempDir(), Logger: new(transcript).logger()}).ClientConfig()
+	open := startNode(t.Context(), t, cluster.Config{Dir: t.TempDir(), Logger: new(testkit.Log).Logger(slog.LevelDebug)}).ClientConfig()
 	assert.Empty(t, principalOf(t, dial(t, open)))
 	assert.ErrorContains(t, dialError(t, withToken(t, open, bobsToken)), "not set up for authentication")
 }

@@ -1,14 +1,11 @@
 package securitytests
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,13 +15,15 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/testrig"
 	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 const (
-	patience = time.Minute
+	patience = testkit.Patience
 
 	bobsToken  = "bob-0123456789-abcdefghij"
 	rootsToken = "root-0123456789-abcdefghij"
@@ -45,56 +44,22 @@ func (whoami) OnSessionMessage(s *service.ClientSession, msg []byte) {
 
 func newWhoami() service.ClusteredService { return whoami{} }
 
-// transcript is all that some loggers have written, down to debug level.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *transcript) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *transcript) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
-}
-
-// await waits for a warning with some text, and calls prompt, if it is set, meanwhile.
-func (l *transcript) await(t *testing.T, text string, prompt func()) {
+// awaitWarning waits for one with some text, and calls prompt, if it is set, meanwhile.
+func awaitWarning(t *testing.T, log *testkit.Log, text string, prompt func()) {
 	t.Helper()
-	await(t, "a warning says "+text, func() bool {
+	testkit.Await(t, "a warning says "+text, func() bool {
 		if prompt != nil {
 			prompt()
 		}
-		for line := range strings.Lines(l.String()) {
-			if strings.Contains(line, "level=WARN") && strings.Contains(line, text) {
-				return true
-			}
-		}
-		return false
+		return log.Count("level=WARN", text) > 0
 	})
-}
-
-func await(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "gave up waiting until %s", what)
-	}
 }
 
 // rig is a cluster with TLS that also takes the tokens of bob, and of the admin root.
 type rig struct {
 	*clustertest.Cluster
 	t   *testing.T
-	log transcript
+	log testkit.Log
 }
 
 func tokens() []cluster.Token {
@@ -104,7 +69,7 @@ func tokens() []cluster.Token {
 func startRig(t *testing.T, nodes int, configure func(*cluster.Config)) *rig {
 	r := &rig{t: t}
 	r.Cluster = clustertest.Start(t, newWhoami, clustertest.Options{Nodes: nodes, TLS: true, Configure: func(c *cluster.Config) {
-		c.Logger, c.Access.Tokens = r.log.logger(), tokens()
+		c.Logger, c.Access.Tokens = r.log.Logger(slog.LevelDebug), tokens()
 		if configure != nil {
 			configure(c)
 		}
@@ -214,18 +179,10 @@ func startError(ctx context.Context, t *testing.T, config cluster.Config) error 
 	return err
 }
 
-// initialized is the configs of a new cluster, which log to one transcript.
-func initialized(t *testing.T, initialize func(string, int) (cluster.Layout, error), nodes int) (configs []cluster.Config, clients client.Config, log *transcript) {
-	layout, err := initialize(t.TempDir(), nodes)
+// initialized is the configs of a new cluster, which write to one log, and that of an ordinary client.
+func initialized(t *testing.T, initialize func(string, int) (cluster.Layout, error), nodes int) (configs []cluster.Config, clients client.Config, log *testkit.Log) {
+	r := testrig.FromInit(t, initialize, nodes, nil)
+	clients, err := client.LoadConfig(r.Layout.Client)
 	require.NoError(t, err)
-	log = new(transcript)
-	for _, path := range layout.Nodes {
-		config, err := cluster.LoadConfig(path)
-		require.NoError(t, err)
-		config.Logger = log.logger()
-		configs = append(configs, config)
-	}
-	clients, err = client.LoadConfig(layout.Client)
-	require.NoError(t, err)
-	return configs, clients, log
+	return r.AllConfigs(), clients, &r.Log
 }

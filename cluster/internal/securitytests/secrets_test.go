@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -31,7 +33,7 @@ func spellings(secret []byte) []string {
 
 // openSession speaks the protocol by hand, so that the test knows the session's token.
 func openSession(t *testing.T, config client.Config, address string, hello wire.Connect) wire.Frame {
-	keys, err := pki.Load(config.TLS, pki.Identity{Cluster: config.Cluster}, new(transcript).logger())
+	keys, err := pki.Load(config.TLS, pki.Identity{Cluster: config.Cluster}, new(testkit.Log).Logger(slog.LevelDebug))
 	require.NoError(t, err)
 	raw, err := net.Dial("tcp", address)
 	require.NoError(t, err)
@@ -53,11 +55,11 @@ func TestNoSecretReachesAFileOrALogLine(t *testing.T) {
 	t.Parallel()
 	const refused, panicky, careless = "refused-\"0123456789\"-abcdef", "panicky-0123456789-abcdef", "careless-0123456789-abcdef"
 	var nodeConfig cluster.Config
-	var printed transcript
+	var printed testkit.Log
 	r := startRig(t, 1, func(c *cluster.Config) {
 		c.Authenticator = authenticator(func(_ context.Context, c cluster.Credentials) (cluster.Principal, error) {
 			fmt.Fprintf(&printed, "%v %+v %#v %s %q %x", c, c, c.Token, c.Token, c.Token, c.Token)
-			printed.logger().Info("", "token", c.Token, "credentials", c)
+			printed.Logger(slog.LevelDebug).Info("", "token", c.Token, "credentials", c)
 			assert.NoError(t, json.NewEncoder(&printed).Encode(c.Token))
 			switch c.Token {
 			case refused:
@@ -77,7 +79,7 @@ func TestNoSecretReachesAFileOrALogLine(t *testing.T) {
 		fmt.Fprintln(&printed, err)
 	}
 	bob := withToken(t, r.anonymous(), bobsToken)
-	bob.Logger = r.log.logger()
+	bob.Logger = r.log.Logger(slog.LevelDebug)
 	s := dial(t, bob)
 	call(t, s, "a message of bob's")
 	hello := wire.Connect{Token: [wire.TokenBytes]byte([]byte("the token of one of our sessions")), Connection: 1}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // besiege keeps strangers on one of the test's own ports until the context ends. Half are silent, and half
@@ -58,10 +59,10 @@ func TestStrangersKeepOutNeitherClientsNorPeers(t *testing.T) {
 		besiege(ctx, &running, m.PeerAddress, 2*limit, &dropped[2*i+1])
 	}
 	for i := range dropped {
-		await(t, "the port is full, and says so", func() bool { return dropped[i].Load() > limit })
+		testkit.Await(t, "the port is full, and says so", func() bool { return dropped[i].Load() > limit })
 	}
-	r.log.await(t, "the client port turns connections away", nil)
-	r.log.await(t, "the peer port turns connections away", nil)
+	awaitWarning(t, &r.log, "the client port turns connections away", nil)
+	awaitWarning(t, &r.log, "the peer port turns connections away", nil)
 
 	assert.Equal(t, "old", principalOf(t, old))
 	assert.Equal(t, "new", principalOf(t, r.DialAs("new")))

@@ -2,6 +2,7 @@ package securitytests
 
 import (
 	"crypto/tls"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/private"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 func TestTLSOnOneSideOnlyIsSaidAtOnce(t *testing.T) {
@@ -33,7 +35,7 @@ func TestTLSOnOneSideOnlyIsSaidAtOnce(t *testing.T) {
 	assert.ErrorContains(t, err, "does not speak TLS")
 
 	for _, line := range []string{`cannot connect to member 1" member=2`, `cannot connect to member 2" member=1`, "the accepting end requires TLS", "the dialling end speaks TLS"} {
-		log.await(t, line, nil)
+		awaitWarning(t, log, line, nil)
 	}
 }
 
@@ -105,9 +107,9 @@ func TestMembersThatMoveKeepTheirCertificates(t *testing.T) {
 func TestTheAuthorityIsReplacedWithoutARestart(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, 3, nil)
-	var clientLog transcript
+	var clientLog testkit.Log
 	config := r.ConfigAs("alice")
-	config.Logger = clientLog.logger()
+	config.Logger = clientLog.Logger(slog.LevelDebug)
 	s := dial(t, config)
 
 	holders, fresh := []pki.Identity{r.identity(pki.Client, "alice")}, t.TempDir()
@@ -127,12 +129,12 @@ func TestTheAuthorityIsReplacedWithoutARestart(t *testing.T) {
 	for _, holder := range holders {
 		replace(pki.FilesIn(r.certsDir(), holder).KeyFile, read(t, issue(t, fresh, holder, time.Hour).KeyFile))
 	}
-	r.log.await(t, "member-3.key are no pair", everyoneAnswers)
+	awaitWarning(t, &r.log, "member-3.key are no pair", everyoneAnswers)
 	for _, holder := range holders {
 		replace(pki.FilesIn(r.certsDir(), holder).CertFile, read(t, pki.FilesIn(fresh, holder).CertFile))
 	}
 	replace(config.TLS.CAFile, newCA)
-	await(t, "no node takes the old authority's certificate", func() bool {
+	testkit.Await(t, "no node takes the old authority's certificate", func() bool {
 		_, err := client.Status(t.Context(), outdated)
 		return err != nil && strings.Count(err.Error(), "refused by") == len(r.Members())
 	})
@@ -145,13 +147,13 @@ func TestTheAuthorityIsReplacedWithoutARestart(t *testing.T) {
 func TestASessionOutlastsBadCredentialsAndSaysSo(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, 1, nil)
-	var log transcript
+	var log testkit.Log
 	config := withToken(t, r.anonymous(), bobsToken)
-	config.Logger = log.logger()
+	config.Logger = log.Logger(slog.LevelDebug)
 	s := dial(t, config)
 	write(t, config.TokenFile, bobsToken+" of last year")
 	r.Restart(1)
-	log.await(t, "the token is not known", nil)
+	awaitWarning(t, &log, "the token is not known", nil)
 	write(t, config.TokenFile, bobsToken)
 	assert.Equal(t, "bob", principalOf(t, s))
 }
@@ -161,9 +163,9 @@ func TestAReaderSaysSoToo(t *testing.T) {
 	r := startRig(t, 1, func(c *cluster.Config) {
 		c.Access.Streams = []cluster.StreamRule{{Principals: []string{"*"}, Read: []string{"fills/{principal}"}}}
 	})
-	var log transcript
+	var log testkit.Log
 	config := withToken(t, r.anonymous(), bobsToken)
-	config.Logger = log.logger()
+	config.Logger = log.Logger(slog.LevelDebug)
 	reader, err := client.NewReader(config)
 	require.NoError(t, err)
 	defer reader.Close()
@@ -177,7 +179,7 @@ func TestAReaderSaysSoToo(t *testing.T) {
 		_, err := reader.CursorAt(t.Context(), "fills/alice", time.Now())
 		result <- err
 	}()
-	log.await(t, "the token is not known", nil)
+	awaitWarning(t, &log, "the token is not known", nil)
 	write(t, config.TokenFile, bobsToken)
 	assert.ErrorContains(t, <-result, "may not read the stream")
 }
@@ -203,8 +205,8 @@ func TestACertificateThatExpiresIsNamedOnEverySide(t *testing.T) {
 	err = dialError(t, clients)
 	assert.ErrorIs(t, err, client.ErrUntrusted)
 	assert.ErrorContains(t, err, `member/1" expired at`)
-	log.await(t, "the node's certificate has expired", nil)
+	awaitWarning(t, log, "the node's certificate has expired", nil)
 
 	renew(time.Hour)
-	await(t, "the renewal is in use", func() bool { return dialError(t, clients) == nil })
+	testkit.Await(t, "the renewal is in use", func() bool { return dialError(t, clients) == nil })
 }

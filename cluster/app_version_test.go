@@ -55,12 +55,12 @@ type builds struct {
 	supports sync.Map
 }
 
-func startBuilds(t *testing.T, nodes int, oldest, newest uint32) *builds {
+func startBuilds(t *testing.T, options clustertest.Options, oldest, newest uint32) *builds {
 	b := &builds{t: t}
 	b.Cluster = clustertest.StartEach(t, func(id cluster.MemberID) service.ClusteredService {
 		supports, _ := b.supports.LoadOrStore(id, [2]uint32{oldest, newest})
 		return &versioned{supports: supports.([2]uint32)}
-	}, clustertest.Options{Nodes: nodes, Simulate: true})
+	}, options)
 	return b
 }
 
@@ -82,7 +82,7 @@ func (b *builds) history(s *client.Session) string {
 
 func TestAVersionIsActivatedOnceEveryVoterSupportsIt(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		b := startBuilds(t, 3, 1, 1)
+		b := startBuilds(t, clustertest.Options{Nodes: 3, Simulate: true}, 1, 1)
 		s := b.Dial()
 		assert.Equal(t, "1", b.history(s))
 		require.NoError(t, b.install(1, 1, 3))
@@ -109,7 +109,7 @@ func TestAVersionIsActivatedOnceEveryVoterSupportsIt(t *testing.T) {
 
 func TestABuildThatCannotRunAVersionDoesNotStart(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		b := startBuilds(t, 1, 1, 1)
+		b := startBuilds(t, clustertest.Options{Nodes: 1, Simulate: true}, 1, 1)
 		s := b.Dial()
 		b.history(s)
 		snapshot := func() {
@@ -136,14 +136,13 @@ func TestABuildThatCannotRunAVersionDoesNotStart(t *testing.T) {
 }
 
 func TestAReplayStopsAtAVersionThatItsBuildLacks(t *testing.T) {
-	testkit.RunSimulated(t, func(t *testing.T) {
-		b := startBuilds(t, 1, 4, 5)
-		s := b.Dial()
-		assert.Equal(t, "5", b.history(s), "a new cluster starts at the newest version")
-		dir := b.Dir(1)
-		b.Stop(b.Members()...)
-		_, err := cluster.Replay(t.Context(), cluster.ReplayOptions{Dir: dir}, func() service.ClusteredService { return &versioned{supports: [2]uint32{1, 4}} })
-		require.ErrorIs(t, err, service.ErrAppVersion)
-		b.Restart(b.Members()...)
-	})
+	t.Parallel()
+	b := startBuilds(t, clustertest.Options{Nodes: 1}, 4, 5)
+	s := b.Dial()
+	assert.Equal(t, "5", b.history(s), "a new cluster starts at the newest version")
+	dir := b.Dir(1)
+	b.Stop(b.Members()...)
+	_, err := cluster.Replay(t.Context(), cluster.ReplayOptions{Dir: dir}, func() service.ClusteredService { return &versioned{supports: [2]uint32{1, 4}} })
+	require.ErrorIs(t, err, service.ErrAppVersion)
+	b.Restart(b.Members()...)
 }

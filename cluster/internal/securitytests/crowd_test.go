@@ -1,15 +1,11 @@
 package securitytests
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"sync"
 	"testing"
@@ -20,12 +16,13 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 var fullCrowd = flag.Bool("full-crowd", false, "also reconnect 5,000 sessions, with and without TLS, which needs an idle machine")
 
 const (
-	crowdVariable = "LOCKSTEP_TEST_CROWD"
+	crowdRole     = "crowd"
 	crowdPatience = 3 * time.Minute
 )
 
@@ -36,18 +33,19 @@ type crowd struct {
 }
 
 func TestMain(m *testing.M) {
-	if spec := os.Getenv(crowdVariable); spec != "" {
+	if parent := testkit.ParentOf(crowdRole); parent != nil {
 		var c crowd
-		if err := json.Unmarshal([]byte(spec), &c); err == nil {
-			c.run()
+		err := parent.Receive(&c)
+		if err == nil {
+			c.run(parent)
 		}
-		return
+		testkit.ExitWith(err)
 	}
-	m.Run()
+	testkit.Main(m)
 }
 
-// run opens the sessions, and has each make a call for every line of its input. It reports each step in a line.
-func (c crowd) run() {
+// run opens the sessions, and has each make a call at every order. It reports each step.
+func (c crowd) run(parent *testkit.Parent) {
 	ctx, cancel := context.WithTimeout(context.Background(), crowdPatience)
 	defer cancel()
 	c.Config.Shared = new(client.Shared)
@@ -59,14 +57,14 @@ func (c crowd) run() {
 			running.Go(func() { errs[i] = do(i) })
 		}
 		running.Wait()
-		fmt.Println(cmp.Or(cmp.Or(errs...), errors.New("done")))
-		return cmp.Or(errs...) == nil
+		err := cmp.Or(errs...)
+		return parent.Send(cmp.Or(err, errors.New("done")).Error()) == nil && err == nil
 	}
 	ok := together(func(i int) (err error) {
 		sessions[i], err = client.Dial(ctx, c.Config)
 		return err
 	})
-	for input := bufio.NewScanner(os.Stdin); ok && input.Scan(); {
+	for ok && parent.Receive(new(string)) == nil {
 		ok = together(func(i int) error {
 			_, err := sessions[i].Call(ctx, nil)
 			return err
@@ -92,25 +90,20 @@ func TestACrowdGetsBackInAfterAFailover(t *testing.T) {
 			config := c.ClientConfig()
 			config.ReconnectTimeout, config.Session.DisconnectTimeout = crowdPatience, crowdPatience
 			config.Addresses = slices.Insert(config.Addresses, 0, config.Addresses[c.Leader()-1])
-			spec, err := json.Marshal(crowd{Config: config, Sessions: size.sessions})
+			child, err := testkit.StartProcess(testkit.ProcessConfig{Role: crowdRole, Output: t.Output()})
 			require.NoError(t, err)
-			child := exec.CommandContext(t.Context(), os.Args[0])
-			child.Env, child.Stderr = append(os.Environ(), crowdVariable+"="+string(spec)), t.Output()
-			orders, inErr := child.StdinPipe()
-			output, outErr := child.StdoutPipe()
-			require.NoError(t, errors.Join(inErr, outErr, child.Start()))
-			t.Cleanup(func() { _ = child.Wait() })
-			reports := bufio.NewScanner(output)
+			t.Cleanup(child.Kill)
+			require.NoError(t, child.Send(crowd{Config: config, Sessions: size.sessions}))
 			step := func(what string) {
 				start := time.Now()
-				reports.Scan()
-				require.Equal(t, "done", reports.Text())
+				var report string
+				require.NoError(t, child.Receive(&report, 0))
+				require.Equal(t, "done", report)
 				t.Logf("%s in %v, by term %d", what, time.Since(start), c.Node(c.Leader()).Status().Term)
 			}
 			step("opened")
 			c.Stop(c.Leader())
-			_, err = fmt.Fprintln(orders)
-			require.NoError(t, err)
+			require.NoError(t, child.Send("call"))
 			step("back")
 		})
 	}

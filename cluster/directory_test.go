@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -38,8 +39,19 @@ func startError(t *testing.T, config Config) error {
 	return err
 }
 
+// onOwnLoopback wraps Init or InitTLS.
+func onOwnLoopback(initialize func(string, int) (Layout, error)) func(string, int) (Layout, error) {
+	return func(dir string, nodes int) (Layout, error) {
+		layout, err := initialize(dir, nodes)
+		if err == nil {
+			_, err = testkit.MoveToOwnLoopback(append([]string{layout.Client, layout.Admin}, layout.Nodes...)...)
+		}
+		return layout, err
+	}
+}
+
 func initConfigs(t testing.TB) (configs []Config) {
-	layout, err := Init(t.TempDir(), 3)
+	layout, err := onOwnLoopback(Init)(t.TempDir(), 3)
 	require.NoError(t, err)
 	for _, path := range layout.Nodes {
 		config, err := LoadConfig(path)

@@ -54,7 +54,7 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 		t.Skip("it starts processes")
 	}
 	t.Parallel()
-	f, dns, dir, log := startProcessCluster(t, InitTLS, 0), lookuptest.NewDNS(t), t.TempDir(), new(lookuptest.Log)
+	f, dns, dir, log := startProcessCluster(t, onOwnLoopback(InitTLS), 0), lookuptest.NewDNS(t), t.TempDir(), new(lookuptest.Log)
 	// Each source knows only of the leader, which is later killed.
 	seed := f.address(f.leader)
 	server := lookuptest.NewAddressServer(t, seed)
@@ -125,7 +125,7 @@ func TestNodesThatAreKnownByNameOutliveAFailureOfDNS(t *testing.T) {
 	dns := lookuptest.NewDNS(t)
 	source := Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address, Interval: lookupInterval}
 	f := startProcessCluster(t, func(dir string, nodes int) (Layout, error) {
-		layout, err := InitTLS(dir, nodes)
+		layout, err := onOwnLoopback(InitTLS)(dir, nodes)
 		require.NoError(t, err)
 		var targets []string
 		for _, path := range layout.Nodes {

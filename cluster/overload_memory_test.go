@@ -24,7 +24,7 @@ func TestOverloadCostsNeitherMemoryNorAnElection(t *testing.T) {
 		t.Skip("it moves a gigabyte")
 	}
 	t.Parallel()
-	f := startProcessCluster(t, Init, 0)
+	f := startProcessCluster(t, onOwnLoopback(Init), 0)
 	term := f.status(f.leader).Term
 	for _, c := range []struct {
 		name string
@@ -144,7 +144,7 @@ func (f *processCluster) churn() {
 func TestConnectionsCannotTakeTheDescriptorsThatANodeNeeds(t *testing.T) {
 	t.Parallel()
 	const files = 160
-	f := startProcessCluster(t, InitTLS, files)
+	f := startProcessCluster(t, onOwnLoopback(InitTLS), files)
 
 	var sessions []*client.Session
 	for {

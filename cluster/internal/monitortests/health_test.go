@@ -179,22 +179,19 @@ func (l stuckLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func TestANodeWhoseLoopIsStuckIsNotLive(t *testing.T) {
+func TestANodeWhoseLogIsStuckStaysLiveAndServes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 2)
 	stuck, release := context.WithCancel(r.Ctx)
 	defer release()
 	r.Configs[1].Logger = slog.New(slog.NewTextHandler(stuckLog{"a leader was elected", stuck}, nil))
-	r.Configs[1].StallTimeout = time.Second
 	require.NoError(t, r.TryStart(1))
 	r.awaitStatus(1, "livez", http.StatusOK)
 	require.NoError(t, r.TryStart(2))
-	r.Await("the node has met a leader, and is not live", func() bool {
-		return r.scrape(1)["lockstep_elections_total"] > 0 && r.get(1, "livez").status == http.StatusServiceUnavailable
-	})
-	r.awaitPage(1, "a leader was elected") // it needs neither the loop nor the log
-	release()
-	r.awaitStatus(1, "livez", http.StatusOK)
+	r.awaitPage(1, "a leader was elected") // it does not need the log
+	r.call(r.Dial(r.Clients), "one")
+	r.awaitStatus(1, "readyz", http.StatusOK)
+	require.Equal(t, http.StatusOK, r.get(1, "livez").status)
 }
 
 func TestAPortThatIsTakenFailsTheStartAndIsNamed(t *testing.T) {

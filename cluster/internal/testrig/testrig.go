@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -57,6 +58,11 @@ func FromInit(t *testing.T, initialize func(string, int) (cluster.Layout, error)
 	var err error
 	r.Layout, err = initialize(t.TempDir(), nodes)
 	require.NoError(t, err)
+	host, err := testkit.MoveToOwnLoopback(append([]string{r.Layout.Client, r.Layout.Admin}, r.Layout.Nodes...)...)
+	require.NoError(t, err)
+	for i, page := range r.Layout.Pages {
+		r.Layout.Pages[i] = strings.Replace(page, "127.0.0.1", host, 1)
+	}
 	for _, path := range r.Layout.Nodes {
 		config, err := cluster.LoadConfig(path)
 		require.NoError(t, err)

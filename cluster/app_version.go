@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 // askAppVersions makes the first instance, to ask it. The factory that it returns begins with that instance.
-func askAppVersions(factory func() service.ClusteredService) (supported ids.AppVersions, _ func() service.ClusteredService, _ error) {
+func askAppVersions(factory func() service.ClusteredService) (supported lockstep.AppVersions, _ func() service.ClusteredService, _ error) {
 	if factory == nil {
 		return supported, nil, errors.New("a service factory is required")
 	}

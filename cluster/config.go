@@ -8,16 +8,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
-// MemberID names a node within its cluster. Ids start at 1.
-type MemberID = ids.Member
+// MemberID names a member within its cluster. See [lockstep.MemberID].
+type MemberID = lockstep.MemberID
 
 // Config describes one node. Only Dir is required; a zero value stands for the default.
 type Config struct {
@@ -116,31 +116,16 @@ type Config struct {
 
 // Member says where a node listens, each address as host:port.
 type Member struct {
-	ID            MemberID `yaml:"id"`
-	ClientAddress string   `yaml:"client_address"`
+	// ID is the member's id.
+	ID MemberID `yaml:"id"`
+	// ClientAddress is for clients.
+	ClientAddress string `yaml:"client_address"`
 	// PeerAddress is for the other members. A cluster of one needs none.
 	PeerAddress string `yaml:"peer_address,omitempty"`
 }
 
-// Limits take effect through the log: each leader writes its own at the start of its term, and every replica
-// applies those, but for any that the live configuration sets. Zero is the default.
-type Limits struct {
-	// MaxMessageBytes bounds a message, and a reply. The default is 1 MiB, and the most is 16 MiB.
-	MaxMessageBytes int64 `yaml:"max_message_bytes,omitempty"`
-	// MaxSessions bounds the sessions. The default is 10,000.
-	MaxSessions int64 `yaml:"max_sessions,omitempty"`
-	// MaxTimers bounds the pending timers. The default is 10 million.
-	MaxTimers int64 `yaml:"max_timers,omitempty"`
-	// OutboxSoftBytes is the size of a session's unacked replies above which its messages wait. The default is 8 MiB.
-	OutboxSoftBytes int64 `yaml:"outbox_soft_bytes,omitempty"`
-	// OutboxHardBytes is the size at which the session is closed. The default is 256 MiB, and the most is 1 GiB.
-	OutboxHardBytes int64 `yaml:"outbox_hard_bytes,omitempty"`
-	// OutboxTotalBytes bounds all outboxes together. Past it, the session with the fullest is closed, and its
-	// replies are dropped. The default is 1 GiB.
-	OutboxTotalBytes int64 `yaml:"outbox_total_bytes,omitempty"`
-	// MaxStreams bounds the streams that have ever been published to. The default is 100,000.
-	MaxStreams int64 `yaml:"max_streams,omitempty"`
-}
+// Limits bound the replicated state. See [lockstep.Limits].
+type Limits = lockstep.Limits
 
 // LoadConfig reads a YAML file, unless the path is empty, and then the environment: LOCKSTEP_NODE_TLS_CA_FILE
 // stands in for tls.ca_file, and so on. An unknown key or a bad value is an error that names its line or variable.
@@ -173,12 +158,10 @@ func (c Config) withDefaults() Config {
 	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, 512<<20)
 	c.MaxWatchers = cmp.Or(c.MaxWatchers, 10_000)
 	c.Streams = c.Streams.withDefaults()
-	c.Limits = Limits(c.Limits.logged().WithDefaults())
+	c.Limits = batch.WithDefaults(c.Limits)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Clock == nil {
 		c.Clock = time.Now
 	}
 	return c
 }
-
-func (l Limits) logged() batch.Limits { return batch.Limits(l) }

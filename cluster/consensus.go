@@ -8,12 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -39,12 +40,12 @@ type messagePath struct {
 	disk      *housekeeping.Disk
 	probation *housekeeping.Probation
 	// replayThrough is what was known to be confirmed at the start.
-	replayThrough ids.Position
+	replayThrough lockstep.Position
 }
 
 // startConsensus starts Raft, the consensus module and the features around them on the node's open files. They take
 // over the ports.
-func (n *Node) startConsensus(link *control.Link, ports listeners, keys *pki.Keys, guard *auth.Guard) error {
+func (n *Node) startConsensus(link *control.Link, ports listeners, keys *pki.Keys, guard *access.Guard) error {
 	p := &messagePath{link: link}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.view, link.Meter = consensus.NewRaftView(link, p.stop, n.gossip.Wake), &p.counters.Agent
@@ -72,14 +73,14 @@ func (n *Node) openReplica(p *messagePath, ports listeners, keys *pki.Keys) (err
 		Founders: id.Founders, Directory: id.Directory, Quarantine: n.dir.Records().Quarantine(), ElectionTimeout: c.ElectionTimeout,
 		FS: n.snapshotFS(), Dir: layout.Path(datadir.RaftDir), Log: n.log, Images: n.images, Store: n.dir.Store, Logger: c.Logger,
 		AcksFile: layout.InStore(datadir.AcksFile), Boot: n.env.Boot, Fsyncs: &p.counters.Fsyncs,
-		History: func() ids.Incarnation { return p.link.Progress().History.Incarnation },
+		History: func() lockstep.Incarnation { return p.link.Progress().History.Incarnation },
 	}, p.view)
 	return err
 }
 
 // openModule is given the end of the log from before Raft started. No peer is connected yet, so the log has only
 // grown since, and only if this is the one voter.
-func (n *Node) openModule(p *messagePath, logEnd ids.Position) error {
+func (n *Node) openModule(p *messagePath, logEnd lockstep.Position) error {
 	c, id, layout := n.config, n.dir.Identity, n.dir.Layout
 	storage := consensus.Storage{Log: n.log, Images: n.images, Members: p.replica.Members}
 	start, err := storage.StartingPoint()
@@ -112,7 +113,7 @@ func (n *Node) openModule(p *messagePath, logEnd ids.Position) error {
 		Core: core.Config{
 			Cluster: id.ClusterID(), Storage: storage, Random: rand.Uint64, LogEnd: logEnd,
 			Tally:  confirm.Config{Self: cmp.Or(id.Joined, ids.Replica(c.ID)), Earlier: earlier.Report, Recorded: earlier.Recorded, Ignore: c.IgnoreDivergence},
-			Limits: c.Limits.logged(), AppVersion: n.versions.Newest, Inherited: id.Inherited,
+			Limits: c.Limits, AppVersion: n.versions.Newest, Inherited: id.Inherited,
 			ElectionTimeout: c.ElectionTimeout, SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout,
 			SnapshotBytes: c.SnapshotBytes, MaxLagBytes: c.MaxLagBytes,
 		},
@@ -140,13 +141,13 @@ func (p *messagePath) start() {
 		}
 	})
 	p.module.ReceiveReports(p.replica.Calls)
-	p.callEachPeer(func(ctx context.Context, member ids.Member) error {
+	p.callEachPeer(func(ctx context.Context, member lockstep.MemberID) error {
 		return p.module.SendReports(ctx, p.replica.Transport.Dial, member)
 	})
 }
 
 // callEachPeer keeps a lasting call going to every other member.
-func (p *messagePath) callEachPeer(call func(context.Context, ids.Member) error) {
+func (p *messagePath) callEachPeer(call func(context.Context, lockstep.MemberID) error) {
 	p.running.Go(func() {
 		peer.ForEach(p.ctx, p.replica.Members.Peers, func(ctx context.Context, replica ids.Replica) {
 			p.replica.Calls.Redial(ctx, func() error { return call(ctx, replica.Member()) })

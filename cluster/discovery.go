@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
@@ -20,11 +21,12 @@ import (
 
 const dialTimeout = time.Second
 
-// Lookup names a source of seeds: a File that is watched, a DNS name, or a URL that is polled.
-type Lookup = lookup.Settings
+// Lookup names a file, a DNS name or a URL that gives members' addresses. See [lockstep.Lookup].
+type Lookup = lockstep.Lookup
 
 // Site is another place, whose locators a node exchanges views with.
 type Site struct {
+	// Name is what the nodes there have as their Config.Site.
 	Name string `yaml:"name"`
 	// Addresses are client addresses there. One that is running is enough.
 	Addresses []string `yaml:"addresses"`
@@ -46,8 +48,8 @@ func (c Config) self() Member {
 	return self
 }
 
-func (c Config) labels() wire.Labels {
-	return wire.Labels{Site: c.Site, Zone: c.Zone, Groups: c.Groups}
+func (c Config) labels() lockstep.Labels {
+	return lockstep.Labels{Site: c.Site, Zone: c.Zone, Groups: c.Groups}
 }
 
 func (c Config) isOwnCluster(site Site) bool { return site.Cluster == "" || site.Cluster == c.Cluster }
@@ -63,7 +65,7 @@ func (c Config) otherSiteAddresses() (addresses []string) {
 }
 
 func (c Config) hasSeeds() bool {
-	return len(c.Seeds) > 0 || c.Lookup.HasSource() || len(c.otherSiteAddresses()) > 0
+	return len(c.Seeds) > 0 || lookup.HasSource(c.Lookup) || len(c.otherSiteAddresses()) > 0
 }
 
 // alone reports whether nothing in the config hints at other members.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/image"
@@ -17,11 +17,10 @@ var ErrRemoved = members.ErrRemoved
 
 // ErrDiverged matches the error of a node that has stopped, or refuses to start, because a majority of the
 // replicas agrees against it. The error is a *Divergence.
-var ErrDiverged = confirm.ErrDiverged
+var ErrDiverged = lockstep.ErrDiverged
 
-// Divergence says that the output, or an Image, was alike up to position After, and differs from that of the
-// Majority by position By. If it showed in a Replay, before the node had caught up, it also matches ErrReplayDiffers.
-type Divergence = confirm.Divergence
+// Divergence is the error of a node that a majority of the replicas agrees against. See [lockstep.Divergence].
+type Divergence = lockstep.Divergence
 
 // advise adds the next step to trouble with storage. None of these steps can lose what was acknowledged,
 // unless it says so.

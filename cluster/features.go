@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/server"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/status"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
@@ -14,8 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/members/changes"
 	"github.com/lockstep-rsm/lockstep/consensus/reads"
 	"github.com/lockstep-rsm/lockstep/consensus/timesync"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/backup"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
@@ -30,7 +30,7 @@ type features struct {
 	images   *housekeeping.Images
 }
 
-func (n *Node) startFeatures(clients net.Listener, keys *pki.Keys, guard *auth.Guard) {
+func (n *Node) startFeatures(clients net.Listener, keys *pki.Keys, guard *access.Guard) {
 	c, p, f := n.config, n.path, &n.features
 	parts, engine, dial := p.module.Parts(), p.replica.Engine, p.replica.Transport.Dial
 
@@ -122,7 +122,7 @@ func (n *Node) startHousekeeping() {
 	p.running.Go(func() { p.disk.FreeWhenLow(p.ctx, c.ElectionTimeout, f.handover.TryOnce, parts.Snapshots) })
 }
 
-func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *auth.Guard) *server.Server {
+func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *access.Guard) *server.Server {
 	c, p, f, id := n.config, n.path, &n.features, n.dir.Identity
 	replica := &server.Replica{
 		Link: p.link, Roster: n.roster, Reads: f.reads, Confirmation: p.module.Parts().Confirmation, Diverged: p.module.Diverged,
@@ -131,9 +131,9 @@ func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *auth.Guar
 	watchers := server.NewWatchers(replica, n.gossip.View, c.MaxWatchers)
 	backups := &server.Backups{
 		Replica: replica, Log: n.log, Images: n.images, Streams: n.streams, Pin: f.images.Pin, LowOnSpace: p.disk.Low, Logger: c.Logger,
-		Manifest: func() backup.Manifest {
+		Manifest: func() lockstep.Manifest {
 			membership, _ := p.replica.Engine.Membership()
-			return backup.Manifest{
+			return lockstep.Manifest{
 				Cluster: id.Cluster, Incarnation: id.Incarnation, Member: c.ID, Voters: membership.Voters(),
 				Inherited: id.Inherited, Quarantine: f.status.Quarantine, Taken: c.Clock().UTC(),
 			}
@@ -142,7 +142,7 @@ func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *auth.Guar
 	return &server.Server{
 		Cluster: id.ClusterID(), Listener: listener, Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
 		Roster: n.roster, Counters: &p.counters, Logger: c.Logger,
-		Sessions: &server.Sessions{Module: p.module, Link: p.link, Max: c.Limits.logged().MaxSessions, AwaitExpectedLead: f.handover.AwaitExpectedLead},
+		Sessions: &server.Sessions{Module: p.module, Link: p.link, Max: c.Limits.MaxSessions, AwaitExpectedLead: f.handover.AwaitExpectedLead},
 		Readers:  &server.Readers{Replica: replica, Streams: n.streams, Max: c.Streams.MaxReaders},
 		Watchers: watchers,
 		Operators: server.NewOperators(&server.Commands{

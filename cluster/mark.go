@@ -8,29 +8,29 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/mark"
 )
 
 type (
-	// Mark is what a node has last written of itself: its State, its Cluster and Member, its Host and PID, its last
-	// Heartbeat with its Role and positions then, and the last Errors and Warnings of this run and earlier ones.
-	Mark = mark.Mark
-	// RunState is what has become of a node's latest run.
-	RunState = mark.State
-	// Trouble is the Text of an error or a warning, which came Count times from First to Last.
-	Trouble = mark.Trouble
+	// Mark is what a node has last written of itself. See [lockstep.Mark].
+	Mark = lockstep.Mark
+	// RunState is what has become of a node's latest run. See [lockstep.RunState].
+	RunState = lockstep.RunState
+	// Trouble is an error or a warning in a Mark. See [lockstep.Trouble].
+	Trouble = lockstep.Trouble
 )
 
 // The states of a run. One that has Crashed did not record its end. One that is Silent is frozen, or its disk hangs.
 const (
-	RunStarting = mark.Starting
-	RunRunning  = mark.Running
-	RunStopped  = mark.Stopped
-	RunFailed   = mark.Failed
-	RunCrashed  = mark.Crashed
-	RunSilent   = mark.Silent
+	RunStarting = lockstep.RunStarting
+	RunRunning  = lockstep.RunRunning
+	RunStopped  = lockstep.RunStopped
+	RunFailed   = lockstep.RunFailed
+	RunCrashed  = lockstep.RunCrashed
+	RunSilent   = lockstep.RunSilent
 )
 
 // Describe reads the mark in a data directory. It works after a crash and beside a running node, takes no

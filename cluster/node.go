@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/join"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
@@ -21,7 +22,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
@@ -42,7 +42,7 @@ type Node struct {
 	streams  *streamstore.Store
 	path     *messagePath
 	features features
-	versions ids.AppVersions
+	versions lockstep.AppVersions
 	roster   *members.Roster
 	gossip   *gossip.Keeper
 	locator  *locate.Locator

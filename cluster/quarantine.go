@@ -3,17 +3,15 @@ package cluster
 import (
 	"context"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/offline"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
-// Poison names a call of a hook that made the service panic: by its Position, and the Session and Message number of a
-// message, or else the Hook and its Subject. It has the text of the Panic. Once it is quarantined, it also has the
-// operator's Reason and the Time. Its methods Call and Effect say in words what is skipped, and what that does.
-type Poison = batch.Quarantine
+// Poison names a call of a hook that made the service panic. See [lockstep.Poison].
+type Poison = lockstep.Poison
 
 // QuarantineRequest is for Quarantine.
 type QuarantineRequest struct {
@@ -21,6 +19,7 @@ type QuarantineRequest struct {
 	Nodes []Config
 	// Client has the credentials with which to ask the other members, if the cluster needs any.
 	Client client.Config
+	// Reason is the operator's, for the record.
 	Reason string
 	// Confirm, if set, is asked last. Nothing is changed if it returns an error.
 	Confirm func(Poison) error

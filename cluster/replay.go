@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/offline"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
 // ErrReplayDiffers means that a replay has run, and that the service's output or one of its images is not what
 // was recorded. It also matches the error of a node that has found that as it started.
-var ErrReplayDiffers = confirm.ErrReplayDiffers
+var ErrReplayDiffers = lockstep.ErrReplayDiffers
 
 // ReplayOptions say what to replay. Only Dir is required.
 type ReplayOptions struct {

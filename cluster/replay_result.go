@@ -35,14 +35,17 @@ type ReplayResult struct {
 // ReplayDifference places the first entry whose output differs: it is one of First to Last. They are equal,
 // unless the record is coarser there than one entry.
 type ReplayDifference struct {
+	// First and Last are both included.
 	First service.LogPosition `json:"first"`
 	Last  service.LogPosition `json:"last"`
 }
 
 // ReplayedImage compares this build's image at a position with the record.
 type ReplayedImage struct {
+	// Position is the last entry that the image reflects.
 	Position service.LogPosition `json:"position"`
-	Differs  bool                `json:"differs"`
+	// Differs says that this build's image is not the recorded one.
+	Differs bool `json:"differs"`
 	// Error is why this build wrote none, which counts as a difference.
 	Error string `json:"error,omitempty"`
 	// Recorded is the file of the recorded image, if the directory holds it. Saved is that of this build's,
@@ -53,6 +56,7 @@ type ReplayedImage struct {
 
 // ReplayPanic is a panic in a hook.
 type ReplayPanic struct {
+	// Position is the entry that was being applied.
 	Position service.LogPosition `json:"position"`
 	// Session and Message, its number, are 0 if the hook was not called for one.
 	Session service.SessionID `json:"session,omitempty"`

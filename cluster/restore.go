@@ -4,18 +4,18 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/offline"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // ErrBackupDamaged matches the error for a backup whose bytes are not those that were written.
 var ErrBackupDamaged = backup.ErrDamaged
 
-// RestoreID names one restore or recovery. It has a text form.
-type RestoreID = ids.Incarnation
+// RestoreID names one restore or recovery. It is the cluster id of the new cluster, and has a text form. See [lockstep.Incarnation].
+type RestoreID = lockstep.Incarnation
 
 // RestoreOptions are for Restore and Recover. Only Nodes is required.
 type RestoreOptions struct {
@@ -37,6 +37,7 @@ type RestoreOptions struct {
 
 // RestoreReport says what a new cluster has of the old. Whatever that did after Position is not in it.
 type RestoreReport struct {
+	// Source describes the backup, or the data directory as if it were one.
 	Source client.BackupInfo `json:"source"`
 	// Position is the last entry kept, and Time is cluster time after it.
 	Position client.Position `json:"position"`
@@ -46,10 +47,11 @@ type RestoreReport struct {
 	Uncertain uint64 `json:"uncertain_messages"`
 	Dropped   uint64 `json:"dropped_messages"`
 	// Suspended says that the new cluster starts so, until client.Resume.
-	Suspended bool     `json:"suspended"`
-	Warnings  []string `json:"warnings,omitempty"`
+	Suspended bool `json:"suspended"`
+	// Warnings are for the operator to read.
+	Warnings []string `json:"warnings,omitempty"`
 
-	// These are the new cluster's.
+	// Cluster, Members and ID are the new cluster's name, founders and cluster id.
 	Cluster string     `json:"cluster,omitempty"`
 	Members []MemberID `json:"members,omitempty"`
 	ID      RestoreID  `json:"id,omitzero"`

@@ -3,76 +3,70 @@ package cluster
 import (
 	"cmp"
 
-	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
 type (
-	// TLS names the PEM files CAFile, CertFile and KeyFile.
-	TLS = client.TLS
-	// Access is the built-in rules: the Tokens that are taken, who may read which Streams, and the serial
-	// numbers of Revoked certificates.
+	// TLS names the PEM files of the authorities, and of this end's certificate and key. See [lockstep.TLS].
+	TLS = lockstep.TLS
+	// Access is the built-in rules for who may do what. See [auth.Access].
 	Access = auth.Access
-	// Token gives the Principal that holds a token, the token's SHA256 in hex, and whether it is an Admin's.
+	// Token names the holder of a token. See [auth.Token].
 	Token = auth.Token
-	// StreamRule lets Principals, or "*" for all, Read some streams. A "*" may end a stream's name, and
-	// "{principal}" between its slashes stands for the reader.
+	// StreamRule lets some principals read some streams or values. See [auth.StreamRule].
 	StreamRule = auth.StreamRule
 
-	// Authenticator says who a connection is from. Its Authenticate is called concurrently, once for each
-	// connection, and has 5 s. An error refuses the client, and goes only to the node's log. After
-	// ErrTryAgain, a panic or a timeout, the client tries again.
+	// Authenticator says who a connection is from. See [auth.Authenticator].
 	Authenticator = auth.Authenticator
-	// Credentials are a connection's verified Certificate, its Token and the address that it is From.
-	// Known is who the built-in rules take it for, and has no name if they would refuse it.
+	// Credentials are what a connection has shown. See [auth.Credentials].
 	Credentials = auth.Credentials
-	// Secret is text that hides itself from fmt, slog and JSON. Convert it to a string to use it.
+	// Secret is text that hides itself from fmt, slog and JSON. See [auth.Secret].
 	Secret = auth.Secret
-	// Principal is a client's Name, which the service sees, and whether it is an Admin.
+	// Principal is who a client is. See [auth.Principal].
 	Principal = auth.Principal
 
-	// Authorizer says what a principal may do. Its Authorize returns nil to allow a request, and is called
-	// as Authenticate is. It cannot open an admin's action to a principal that is no admin.
+	// Authorizer says what a principal may do. See [auth.Authorizer].
 	Authorizer = auth.Authorizer
-	// Request is a Principal's wish for an Action, with the Stream of a subscription. Granted is the
-	// verdict of the built-in rules.
+	// Request is what a principal asks to do. See [auth.Request].
 	Request = auth.Request
-	// Action is something that a client asks for.
+	// Action is something that a client asks for. See [auth.Action].
 	Action = auth.Action
 )
 
 // The actions that any principal may be granted.
 const (
-	ActionSession    = auth.Session
-	ActionQuery      = auth.Query
-	ActionSubscribe  = auth.Subscribe
-	ActionStatus     = auth.Status
-	ActionReadConfig = auth.ReadConfig
+	ActionSession    = auth.ActionSession
+	ActionQuery      = auth.ActionQuery
+	ActionSubscribe  = auth.ActionSubscribe
+	ActionStatus     = auth.ActionStatus
+	ActionReadConfig = auth.ActionReadConfig
 )
 
 // The actions that are for admins only.
 const (
-	ActionSnapshot      = auth.Snapshot
-	ActionTransfer      = auth.Transfer
-	ActionSuspend       = auth.Suspend
-	ActionResume        = auth.Resume
-	ActionShutdown      = auth.Shutdown
-	ActionActivate      = auth.Activate
-	ActionEvents        = auth.Events
-	ActionChangeMembers = auth.ChangeMembers
-	ActionChangeConfig  = auth.ChangeConfig
-	ActionWatchers      = auth.Watchers
-	ActionBackup        = auth.Backup
-	ActionAcceptClock   = auth.AcceptClock
-	ActionAcceptLoss    = auth.AcceptLoss
+	ActionSnapshot      = auth.ActionSnapshot
+	ActionTransfer      = auth.ActionTransfer
+	ActionSuspend       = auth.ActionSuspend
+	ActionResume        = auth.ActionResume
+	ActionShutdown      = auth.ActionShutdown
+	ActionActivate      = auth.ActionActivate
+	ActionEvents        = auth.ActionEvents
+	ActionChangeMembers = auth.ActionChangeMembers
+	ActionChangeConfig  = auth.ActionChangeConfig
+	ActionWatchers      = auth.ActionWatchers
+	ActionBackup        = auth.ActionBackup
+	ActionAcceptClock   = auth.ActionAcceptClock
+	ActionAcceptLoss    = auth.ActionAcceptLoss
 )
 
 // The actions of a locator's requests, whose Kind is in the Request. The second is for admins only.
 const (
-	ActionLocate      = auth.Locate
-	ActionAdminLocate = auth.AdminLocate
+	ActionLocate      = auth.ActionLocate
+	ActionAdminLocate = auth.ActionAdminLocate
 )
 
 // ErrTryAgain is for an Authenticator or an Authorizer that cannot decide now.
@@ -97,7 +91,7 @@ func (c Config) validateSecurity() error {
 	case !c.Access.IsZero() && !c.authenticates():
 		return settings.Bad("access", "these rules would have no effect, since nobody is authenticated; add a tls section, or tokens")
 	}
-	return cmp.Or(pki.Validate(c.TLS, c.Cluster, true), auth.Validate(c.Access, "access."))
+	return cmp.Or(pki.Validate(c.TLS, c.Cluster, true), access.Validate(c.Access, "access."))
 }
 
 // loadKeys returns nil without TLS.
@@ -106,12 +100,12 @@ func (c Config) loadKeys() (*pki.Keys, error) {
 }
 
 // loadSecurity reads the files that the config names.
-func (c Config) loadSecurity() (*pki.Keys, *auth.Guard, error) {
+func (c Config) loadSecurity() (*pki.Keys, *access.Guard, error) {
 	keys, err := c.loadKeys()
 	if err != nil {
 		return nil, nil, err
 	}
-	guard, err := auth.NewGuard(auth.Config{
+	guard, err := access.NewGuard(access.Config{
 		Cluster: c.Cluster, Required: c.authenticates(), Access: c.Access, AccessFile: c.AccessFile,
 		Authenticator: c.Authenticator, Authorizer: c.Authorizer, Logger: c.Logger,
 	})

@@ -11,7 +11,7 @@ import (
 func (c Config) shared() wire.SharedSettings {
 	return wire.SharedSettings{
 		ElectionTimeout: c.ElectionTimeout, SessionTimeout: c.SessionTimeout, StallTimeout: c.StallTimeout,
-		SnapshotBytes: c.SnapshotBytes, PreferredLeader: c.PreferredLeader, Limits: batch.Limits(c.Limits),
+		SnapshotBytes: c.SnapshotBytes, PreferredLeader: c.PreferredLeader, Limits: c.Limits,
 	}
 }
 
@@ -26,11 +26,11 @@ func (n *Node) adoptSettings(own wire.SharedSettings) error {
 	c.ElectionTimeout, c.SessionTimeout = cmp.Or(own.ElectionTimeout, theirs.ElectionTimeout), cmp.Or(own.SessionTimeout, theirs.SessionTimeout)
 	c.StallTimeout, c.SnapshotBytes = cmp.Or(own.StallTimeout, theirs.StallTimeout), cmp.Or(own.SnapshotBytes, theirs.SnapshotBytes)
 	c.PreferredLeader = cmp.Or(own.PreferredLeader, theirs.PreferredLeader)
-	others := theirs.Limits.All()
-	for i, limit := range own.Limits.All() {
+	others := batch.AllLimits(&theirs.Limits)
+	for i, limit := range batch.AllLimits(&own.Limits) {
 		*limit.Value = cmp.Or(*limit.Value, *others[i].Value)
 	}
-	c.Limits = Limits(own.Limits)
+	c.Limits = own.Limits
 	c = c.withDefaults()
 	if err := c.validate(); err != nil {
 		return fmt.Errorf("with the settings that the node took from the cluster when it joined: %w; set that key in its config", err)

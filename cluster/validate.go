@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -43,12 +44,12 @@ func (c Config) validate() error {
 		within("snapshot_bytes", c.SnapshotBytes, 1<<10, math.MaxInt64),
 		within("max_lag_bytes", c.MaxLagBytes, 1<<20, math.MaxInt64),
 		within("min_free_bytes", c.MinFreeBytes, 1<<20, 1<<50),
-		c.Limits.validate(),
+		validateLimits(c.Limits),
 	)
 }
 
-func (l Limits) validate() (err error) {
-	for _, limit := range new(l.logged()).All() {
+func validateLimits(l Limits) (err error) {
+	for _, limit := range batch.AllLimits(&l) {
 		err = cmp.Or(err, within("limits."+limit.Key, *limit.Value, limit.Least, limit.Most))
 	}
 	return err

@@ -15,7 +15,7 @@ import (
 
 func (c Config) validateDiscovery() error {
 	return cmp.Or(
-		c.validateSelf(), c.validateSeeds(), c.Lookup.Validate("seeds", c.Seeds), c.labels().Check(), c.validateSites(),
+		c.validateSelf(), c.validateSeeds(), lookup.Validate(c.Lookup, "seeds", c.Seeds), wire.CheckLabels(c.labels()), c.validateSites(),
 		locate.CheckHandlers(c.Handlers),
 	)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -86,7 +87,7 @@ func TestAWatchFromWarmingUpToItsClose(t *testing.T) {
 		r.expectUpdate(w, "tick=1", "band=bad")
 		w.Nack(errors.New("too wide"))
 		status, member := r.awaitWatcher("the nack shows", hasRejected)
-		assert.Equal(t, watch.Progress{Standing: watch.Rejected, Version: 2, Pushed: 3, Rejected: 3, Reason: "too wide"}, status.Progress)
+		assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherRejected, Version: 2, Pushed: 3, Rejected: 3, Reason: "too wide"}, status.Progress)
 		assert.Equal(t, "tested", status.Name)
 
 		r.Stop(member)
@@ -223,7 +224,7 @@ type rawWatcher struct {
 func (r *rig) rawWatcher(member cluster.MemberID, want watch.Want) rawWatcher {
 	conn := r.connect(r.ClientConfig().Addresses[member-1])
 	w := rawWatcher{t: r.t, conn: conn, frames: wire.NewReader(conn)}
-	w.say(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, new(wire.Encoder).Watch(wire.Watch{Topic: watch.Config, Label: "raw"}), new(wire.Encoder).Want(want)))
+	w.say(slices.Concat([]byte(wire.Magic), []byte{wire.Version}, new(wire.Encoder).Watch(wire.Watch{Topic: lockstep.ConfigTopic, Label: "raw"}), new(wire.Encoder).Want(want)))
 	return w
 }
 

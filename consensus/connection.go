@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -28,7 +28,7 @@ type connection struct {
 	// The core tells the writer these.
 	answers   chan answer
 	wake      chan struct{}
-	limits    atomic.Pointer[batch.Limits]
+	limits    atomic.Pointer[lockstep.Limits]
 	sequenced atomic.Uint64
 	finishing atomic.Bool
 

@@ -7,7 +7,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 
-	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -107,7 +107,7 @@ func (e *egress) nextFrame(encoder *wire.Encoder) []byte {
 	next := wire.Egress{Applied: view.Applied, LastReply: view.End.Number, Credit: e.told.Credit, Seen: view.Seen}
 	// A slow consumer's replies may be discarded, even after its close. It is then told to wait for none.
 	closed := wire.Closed{Reason: view.Close, Applied: next.Applied, LastReply: next.LastReply}
-	if view.Close.Cause == closing.SlowConsumer && view.Empty {
+	if view.Close.Cause == lockstep.SlowConsumer && view.Empty {
 		closed.LastReply = 0
 	}
 	if view.Close.Cause != 0 && closed != e.toldClosed {

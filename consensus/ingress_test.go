@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -38,7 +39,7 @@ func (l *leader) connectReading(box *outbox.Outbox, credit uint64, stream []byte
 	return c
 }
 
-func (l *leader) setLimits(limits batch.Limits) {
+func (l *leader) setLimits(limits lockstep.Limits) {
 	l.wake(control.ActionApplied{
 		Term: 2, Request: batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: new(batch.ConfigChange)}, Config: control.ConfigDecided{Limits: limits},
 	}, false)

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -61,7 +61,7 @@ type Module struct {
 	started   chan struct{}
 	// window is the core's latest Output.Window, for the connections' writers.
 	window   atomic.Uint64
-	diverged atomic.Pointer[confirm.Divergence]
+	diverged atomic.Pointer[lockstep.Divergence]
 	// sweptAt is the time from begun to the loop's latest sweep.
 	sweptAt atomic.Int64
 

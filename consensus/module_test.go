@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
@@ -24,7 +25,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-var testLimits = batch.Limits{MaxMessageBytes: 1 << 10, MaxSessions: 10, MaxTimers: 10, OutboxSoftBytes: 1 << 10, OutboxHardBytes: 1 << 20}
+var testLimits = lockstep.Limits{MaxMessageBytes: 1 << 10, MaxSessions: 10, MaxTimers: 10, OutboxSoftBytes: 1 << 10, OutboxHardBytes: 1 << 20}
 
 // leader is a module whose loop does not run, and that has just been elected in term 2. The test is its Raft and its agent.
 type leader struct {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -33,7 +33,7 @@ type ReplicaConfig struct {
 	// Directory is the id of this member's data directory.
 	Directory ids.Directory
 	// Quarantine is passed on to joiners.
-	Quarantine      []batch.Quarantine
+	Quarantine      []lockstep.Poison
 	ElectionTimeout time.Duration
 	// Dir, on FS, is the engine's own directory, within the data directory.
 	FS     vfs.FS

@@ -5,7 +5,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
@@ -30,7 +30,7 @@ type ImageStore interface {
 	Open(position LogPosition) (io.ReadCloser, error)
 }
 
-// AgentConfig holds an agent's dependencies.
+// AgentConfig holds an agent's dependencies. It is not for users.
 type AgentConfig struct {
 	Cluster ids.Cluster
 	Member  MemberID
@@ -40,7 +40,7 @@ type AgentConfig struct {
 	Streams StreamStore
 	Link    *control.Link
 	// Quarantine lists the calls of hooks to skip.
-	Quarantine []batch.Quarantine
+	Quarantine []lockstep.Poison
 	// NoteAppVersion, if set, is told of a version before anything is done under it. An error stops the agent.
 	NoteAppVersion func(uint32) error
 	// Spin has an idle agent poll instead of parking.
@@ -50,7 +50,7 @@ type AgentConfig struct {
 // noTermination is a termination position that is never reached.
 const noTermination = math.MaxUint64
 
-// ClusteredServiceAgent runs one service. It owns all replicated state, on one goroutine.
+// ClusteredServiceAgent runs one service. It owns all replicated state, on one goroutine. It is not for users.
 type ClusteredServiceAgent struct {
 	config         AgentConfig
 	serviceAdapter serviceAdapter

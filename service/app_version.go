@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -29,7 +29,7 @@ func (a *ClusteredServiceAgent) checkVersionOf(b *batch.Batch, firstTerm bool) e
 }
 
 func (a *ClusteredServiceAgent) checkVersion(version uint32) error {
-	var supported ids.AppVersions
+	var supported lockstep.AppVersions
 	supported.Oldest, supported.Newest = a.replica.service.AppVersions()
 	switch {
 	case version == 0: // an image from before the first term

@@ -7,23 +7,28 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
 
-// Limits has the fields of cluster.Limits.
-type Limits = batch.Limits
+// Limits bound the replicated state. See [lockstep.Limits].
+type Limits = lockstep.Limits
 
-// ConfigValue is a value of the live configuration. Its Version is the number of the change that set it.
+// ConfigValue is a value of the live configuration.
 type ConfigValue struct {
+	// Name is the value's name, and Text is what it is set to.
 	Name, Text string
-	Version    uint64
+	// Version is the number of the change that set it.
+	Version uint64
 }
 
-// ConfigChange sets a value or, if Deleted is set, deletes it. The service may keep it.
+// ConfigChange sets or deletes a value. The service may keep it.
 type ConfigChange struct {
+	// ConfigValue is the value as the change would leave it.
 	ConfigValue
+	// Deleted says that the change deletes the value.
 	Deleted bool
 	// DependsOn names values that exist, and cannot be deleted before this one.
 	DependsOn []string
@@ -52,18 +57,18 @@ func (r *replica) ConfigValues(prefix string) iter.Seq[ConfigValue] {
 	}
 }
 
-func configValue(v *liveconfig.Value) ConfigValue {
+func configValue(v *lockstep.Value) ConfigValue {
 	return ConfigValue{Name: v.Name, Text: v.Text, Version: v.Version}
 }
 
-func configChange(c liveconfig.Change, limits Limits) ConfigChange {
+func configChange(c lockstep.Change, limits Limits) ConfigChange {
 	return ConfigChange{ConfigValue: configValue(&c.Value), Deleted: c.Deleted, DependsOn: slices.Clone(c.DependsOn), Principal: c.By, Limits: limits}
 }
 
 // configure applies or refuses a change to the live configuration. A repeated request gets its earlier outcome, and changes nothing.
 func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigDecided) {
 	before := r.config
-	next, outcome := before.Decide(request, liveconfig.Stamp{Position: r.position.Entry, Time: r.Time()}, func(c liveconfig.Change, limits Limits) error {
+	next, outcome := before.Decide(request, liveconfig.Stamp{Position: r.position.Entry, Time: r.Time()}, func(c lockstep.Change, limits Limits) error {
 		if err := r.checkLowering(limits); err != nil {
 			return err
 		}

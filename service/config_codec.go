@@ -8,7 +8,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
@@ -17,7 +17,7 @@ import (
 // change in the history, and then by a decisionRecord for each refusal.
 type configRecord struct {
 	Version, Trimmed, Decided, Forgotten uint64
-	Base                                 batch.Limits
+	Base                                 lockstep.Limits
 	Values, History, Refusals            uint32
 }
 
@@ -42,7 +42,7 @@ func recordOfConfig(c liveconfig.Saved) configRecord {
 	}
 }
 
-func recordOfValue(v *liveconfig.Value) valueRecord {
+func recordOfValue(v *lockstep.Value) valueRecord {
 	return valueRecord{Version: v.Version, Position: v.Position, Time: v.Time.UnixNano()}
 }
 
@@ -64,7 +64,7 @@ func writeConfig(w io.Writer, saved liveconfig.Saved) error {
 	return err
 }
 
-func writeValue(w io.Writer, v *liveconfig.Value) error {
+func writeValue(w io.Writer, v *lockstep.Value) error {
 	return cmp.Or(binary.Write(w, binary.LittleEndian, recordOfValue(v)),
 		writeText(w, v.Name), writeText(w, v.Text), writeText(w, v.By), writeText(w, strings.Join(v.DependsOn, " ")))
 }
@@ -79,7 +79,7 @@ func readConfig(from io.Reader) (_ *liveconfig.State, err error) {
 	}
 	saved := liveconfig.Saved{Version: record.Version, Trimmed: record.Trimmed, Decided: record.Decided, Forgotten: record.Forgotten, Base: record.Base}
 	for range record.Values {
-		v := new(liveconfig.Value)
+		v := new(lockstep.Value)
 		if err := readValue(from, v); err != nil {
 			return nil, err
 		}
@@ -118,7 +118,7 @@ func readDecisions(from io.Reader, count uint32, applied bool) (decisions []*liv
 	return decisions, nil
 }
 
-func readValue(from io.Reader, v *liveconfig.Value) error {
+func readValue(from io.Reader, v *lockstep.Value) error {
 	var record valueRecord
 	var dependencies string
 	err := binary.Read(from, binary.LittleEndian, &record)
@@ -139,7 +139,7 @@ func describeConfig(saved liveconfig.Saved, visit func(kind, key string, record 
 		valueRecord
 		Name, Text, By, DependsOn string
 	}
-	describe := func(v *liveconfig.Value) described {
+	describe := func(v *lockstep.Value) described {
 		return described{recordOfValue(v), v.Name, v.Text, v.By, strings.Join(v.DependsOn, " ")}
 	}
 	visit(control.PartConfig, "", recordOfConfig(saved))

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
@@ -57,7 +58,7 @@ func (r *rig) set(name, text string) liveconfig.Outcome {
 // roomyRig has limits that a node would accept, as a change to one requires.
 func roomyRig(t *testing.T) *rig {
 	r := newRig(t, script{onMessage: echo})
-	r.limits = Limits{MaxMessageBytes: 4000, OutboxSoftBytes: 1024, OutboxHardBytes: 40_000, OutboxTotalBytes: 50_000}.WithDefaults()
+	r.limits = batch.WithDefaults(Limits{MaxMessageBytes: 4000, OutboxSoftBytes: 1024, OutboxHardBytes: 40_000, OutboxTotalBytes: 50_000})
 	r.command(control.JoinLog{})
 	r.elect(1)
 	r.apply(connect("a", 0, 1))
@@ -73,7 +74,7 @@ func TestAChangeComesOnceAndSurvivesAnImage(t *testing.T) {
 	<-replaced
 	request := r.request("a", "2", "b")
 	applied := r.decide(request).Outcome
-	assert.Equal(t, liveconfig.Value{Name: "a", Text: "2", DependsOn: []string{"b"}, Version: 2, Position: r.log.commit, Time: fromNanos(100), By: "root"}, applied.Change.Value)
+	assert.Equal(t, lockstep.Value{Name: "a", Text: "2", DependsOn: []string{"b"}, Version: 2, Position: r.log.commit, Time: fromNanos(100), By: "root"}, applied.Change.Value)
 	refusal := r.request("a", "bad")
 	assert.Equal(t, "the service refused it: it is bad", r.decide(refusal).Outcome.Reason)
 	assert.Equal(t, []string{`config b: "1" at version 1`, `config a: "2" at version 2`}, r.calls())

@@ -3,8 +3,8 @@ package service
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -17,9 +17,9 @@ const randomBits = 22
 // The random bits come from that term's leader, so two restores of one backup get different incarnations.
 func (r *replica) beginIncarnation(b *batch.Batch) {
 	l, parent := b.Leadership, r.history.Incarnation
-	millis := max(ids.Incarnation(max(b.Time, 0)/int64(time.Millisecond)), parent>>randomBits+1)
+	millis := max(lockstep.Incarnation(max(b.Time, 0)/int64(time.Millisecond)), parent>>randomBits+1)
 	draw := uint64(digest(l.Seed).with(tagRandom))
-	r.history = ids.History{Incarnation: millis<<randomBits | ids.Incarnation(draw>>(64-randomBits))}
+	r.history = lockstep.History{Incarnation: millis<<randomBits | lockstep.Incarnation(draw>>(64-randomBits))}
 	r.formatted = l.Incarnation
 	// Reseed, or the service would get the same random numbers again as in the entries that were lost.
 	r.random.Seed(l.Seed, ^l.Seed)
@@ -37,7 +37,7 @@ func (r *replica) beginIncarnation(b *batch.Batch) {
 
 // checkIncarnation refuses a client whose message and reply numbers may belong to an incarnation other than the current one.
 // s is the existing session that the client would get, or nil.
-func checkIncarnation(current ids.Incarnation, c *batch.Connect, s *ClientSession) schema.Refusal {
+func checkIncarnation(current lockstep.Incarnation, c *batch.Connect, s *ClientSession) schema.Refusal {
 	inherited := s != nil && s.inherited
 	switch {
 	case c.Incarnation > current:

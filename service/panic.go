@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
@@ -31,7 +32,7 @@ func (e *PanicError) Error() string {
 		where += fmt.Sprintf(", on message %d", e.Message)
 	}
 	if e.Hook != "" && e.Message == 0 {
-		where += ", in " + batch.Quarantine{Hook: e.Hook, Subject: e.Subject}.Call()
+		where += ", in " + lockstep.Poison{Hook: e.Hook, Subject: e.Subject}.Call()
 	}
 	return fmt.Sprintf("the service panicked %s: %q\n%s", where, e.Value, e.Stack)
 }

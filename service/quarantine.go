@@ -3,16 +3,17 @@ package service
 import (
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
 // quarantineList holds the calls of hooks that an operator has told the node to skip, because they make the service panic.
-type quarantineList []batch.Quarantine
+type quarantineList []lockstep.Poison
 
 // skips reports whether one call of a hook is quarantined.
 func (l quarantineList) skips(hook string, call Position, appVersion uint32) bool {
 	for i := range l {
-		if l[i].Skips(hook, call, appVersion) {
+		if batch.Skips(&l[i], hook, call, appVersion) {
 			return true
 		}
 	}
@@ -21,7 +22,7 @@ func (l quarantineList) skips(hook string, call Position, appVersion uint32) boo
 
 // skipsActivation needs only the entry's position, since an entry activates one application version at most.
 func (l quarantineList) skipsActivation(position LogPosition) bool {
-	return slices.ContainsFunc(l, func(q batch.Quarantine) bool { return q.Hook == batch.HookAppVersion && q.Position == position })
+	return slices.ContainsFunc(l, func(q lockstep.Poison) bool { return q.Hook == batch.HookAppVersion && q.Position == position })
 }
 
 // skippedMessage returns the number of the session's message that must be skipped in an entry, or 0.

@@ -23,6 +23,7 @@ type Query struct {
 
 // Answer is the service's answer to a query. It is copied when the hook returns.
 type Answer struct {
+	// Payload is what the client is sent.
 	Payload []byte
 	// Streams names up to 1,024 streams. The client is given, for each, the cursor after the last event that
 	// the answer reflects, from which it can subscribe without a gap or an overlap.

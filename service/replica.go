@@ -4,8 +4,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
@@ -16,8 +16,8 @@ type replica struct {
 	service ClusteredService
 
 	// These are in the image.
-	history      ids.History
-	formatted    ids.Incarnation // the cluster id under which history began
+	history      lockstep.History
+	formatted    lockstep.Incarnation // the cluster id under which history began
 	position     Position
 	appVersion   uint32
 	fence        batch.Fence
@@ -26,7 +26,7 @@ type replica struct {
 	dispute      batch.Check
 	digest       digest
 	config       *liveconfig.State
-	limits       batch.Limits // those of config
+	limits       lockstep.Limits // those of config
 	random       rand.PCG
 	lastSession  SessionID
 	sessions     sessionTable

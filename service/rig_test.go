@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -201,7 +202,7 @@ type rig struct {
 	streams *fakeStreams
 	service *script
 
-	limits batch.Limits
+	limits lockstep.Limits
 	term   Term
 	number uint64
 	time   int64
@@ -211,7 +212,7 @@ var testCluster = ids.Cluster{Name: "test", Incarnation: 7}
 
 func newRig(t testing.TB, template script) *rig {
 	r := &rig{t: t, link: control.NewLink(), log: &fakeLog{}, images: fakeImages{}, streams: new(fakeStreams), time: 100}
-	r.limits = batch.Limits{MaxMessageBytes: 100, MaxSessions: 4, MaxTimers: 50, OutboxSoftBytes: 500, OutboxHardBytes: 1000, OutboxTotalBytes: 2000, MaxStreams: 3}
+	r.limits = lockstep.Limits{MaxMessageBytes: 100, MaxSessions: 4, MaxTimers: 50, OutboxSoftBytes: 500, OutboxHardBytes: 1000, OutboxTotalBytes: 2000, MaxStreams: 3}
 	r.agent = NewAgent(AgentConfig{Cluster: testCluster, Member: 1, Log: r.log, Images: r.images, Streams: r.streams, Link: r.link,
 		Factory: func() ClusteredService {
 			r.service = new(template)

@@ -5,8 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/closing"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // ClusteredService is a deterministic state machine. Every replica calls the same hooks with the same
@@ -110,35 +109,39 @@ func (Base) OnTerminate() {}
 
 // Snapshot reads what OnTakeSnapshot wrote.
 type Snapshot struct {
+	// Reader gives the bytes that OnTakeSnapshot wrote.
 	io.Reader
 	// AppVersion is the application version that was in force.
 	AppVersion uint32
 }
 
 type (
-	// SessionID names a session. Ids start at 1 and are never given out twice.
-	SessionID = ids.Session
-	// MemberID names a node.
-	MemberID = ids.Member
-	// Term numbers the leaders' terms of office.
-	Term = ids.Term
-	// LogPosition is the index of an entry in the log.
-	LogPosition = ids.Position
-	// Position names one call of a hook, in all of the cluster's history: its Entry, and its Index among
-	// the hooks that the entry has called, from 1.
-	Position = ids.Call
+	// SessionID names a session. See [lockstep.SessionID].
+	SessionID = lockstep.SessionID
+	// MemberID names a member within its cluster. See [lockstep.MemberID].
+	MemberID = lockstep.MemberID
+	// Term numbers the leaders' terms of office. See [lockstep.Term].
+	Term = lockstep.Term
+	// LogPosition is the index of an entry in the log. See [lockstep.Position].
+	LogPosition = lockstep.Position
+	// Position names one call of a hook. The index of a log entry alone is a LogPosition. See [lockstep.CallPosition].
+	Position = lockstep.CallPosition
 )
 
-// Timer is a deadline in cluster time. Kind and ID are the service's to choose, and together name it.
+// Timer is a deadline in cluster time.
 type Timer struct {
-	Kind     uint32
-	ID       uint64
+	// Kind and ID are the service's to choose, and together name the timer.
+	Kind uint32
+	ID   uint64
+	// Deadline is when it comes due.
 	Deadline time.Time
 }
 
 // Leadership describes a new term.
 type Leadership struct {
-	Term   Term
+	// Term is the one that begins.
+	Term Term
+	// Leader is the member that leads in it.
 	Leader MemberID
 	// PreviousTime is cluster time before the term, and zero in the first. No entry was made between
 	// it and Cluster.Time, because of an outage or because the cluster was idle.
@@ -146,23 +149,23 @@ type Leadership struct {
 }
 
 type (
-	// CloseReason is why a session ended: a Cause, and the Code and Text given to ClientSession.Close.
-	CloseReason = closing.Reason
-	// CloseCause is who or what ended a session.
-	CloseCause = closing.Cause
+	// CloseReason is why a session ended. See [lockstep.CloseReason].
+	CloseReason = lockstep.CloseReason
+	// CloseCause is who or what ended a session. See [lockstep.CloseCause].
+	CloseCause = lockstep.CloseCause
 )
 
 // The causes of a close.
 const (
-	ClosedByClient  = closing.ByClient
-	ClosedByService = closing.ByService
+	ClosedByClient  = lockstep.ClosedByClient
+	ClosedByService = lockstep.ClosedByService
 	// Expired means that the leader heard nothing from the client for the session timeout.
-	Expired = closing.Expired
+	Expired = lockstep.Expired
 	// SlowConsumer means that the client left too many replies unreceived.
-	SlowConsumer = closing.SlowConsumer
+	SlowConsumer = lockstep.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
-	ReplyTooLarge = closing.ReplyTooLarge
+	ReplyTooLarge = lockstep.ReplyTooLarge
 	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
 	// the service panic, and was skipped.
-	Quarantined = closing.Quarantined
+	Quarantined = lockstep.Quarantined
 )

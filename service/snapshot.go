@@ -96,8 +96,10 @@ func (a *ClusteredServiceAgent) start(position LogPosition) error {
 
 // ImageError is a failure to start the service from an image.
 type ImageError struct {
+	// Position is that of the image.
 	Position LogPosition
-	Err      error
+	// Err is what went wrong.
+	Err error
 }
 
 func (e *ImageError) Error() string {

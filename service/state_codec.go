@@ -10,8 +10,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -23,13 +23,13 @@ import (
 // order, and a configRecord, all packed little-endian. A change to any of them is a new image format version.
 
 type stateRecord struct {
-	History        ids.History
-	Formatted      ids.Incarnation
+	History        lockstep.History
+	Formatted      lockstep.Incarnation
 	Fence          batch.Fence
 	Time           int64
 	Suspended      bool
 	Dispute        batch.Check
-	Limits         batch.Limits
+	Limits         lockstep.Limits
 	Random         [20]byte
 	LastSession    SessionID
 	NextTimerOrder uint64

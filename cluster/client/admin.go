@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -37,9 +38,8 @@ func act(ctx context.Context, config Config, command string) (Position, error) {
 	return applied.Position, err
 }
 
-// Handover says that the lead went From one member To another, which leads in Term. The two are the same if
-// the member that was asked for led already.
-type Handover = wire.Handover
+// Handover is a change of leader that was asked for. See [lockstep.Handover].
+type Handover = lockstep.Handover
 
 // TransferLeader has the leader hand over to a voter or, if to is 0, to any that is fit: one whose service has
 // caught up, and that is neither taking a snapshot nor low on disk space. Sessions go on, after a short pause.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/private"
@@ -31,9 +32,8 @@ type BackupOptions struct {
 	Progress func(from MemberID, bytes int64)
 }
 
-// BackupInfo describes a backup: the Cluster and the Member that it was Taken of; its Images; its entries, after
-// position From and through Last; its Streams and their Events; and its size in Bytes and its Checksum.
-type BackupInfo = backup.Summary
+// BackupInfo describes a backup. See [lockstep.BackupInfo].
+type BackupInfo = lockstep.BackupInfo
 
 // Backup copies a running cluster to a new file, private to its owner, for cluster.Restore. It has all that was
 // committed before the call, so it needs a leader, but it pauses nothing. The file appears only once it is whole,

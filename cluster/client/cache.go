@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // A cache file is a line of cacheMagic and the checksum of the rest, and then a cached in JSON.
@@ -67,7 +68,7 @@ func (c *cache) load(cluster string) (content cached, _ error) {
 	switch {
 	case !isCache(text):
 		return content, errNoCache
-	case !bytes.Equal(text, sealed(body)) || json.Unmarshal(body, &content) != nil || content.View.Check() != nil || slices.ContainsFunc(content.Addresses, isBad):
+	case !bytes.Equal(text, sealed(body)) || json.Unmarshal(body, &content) != nil || wire.CheckView(content.View) != nil || slices.ContainsFunc(content.Addresses, isBad):
 		return content, errors.New("it is damaged")
 	case content.Cluster != cluster:
 		return content, fmt.Errorf("it is of the cluster %.80q, and not %q", content.Cluster, cluster)

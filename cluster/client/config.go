@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/lookup"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
@@ -15,13 +16,11 @@ import (
 
 const defaultReconnectTimeout = time.Minute
 
-// TLS names PEM files: CAFile, with the authorities that are trusted; and CertFile and KeyFile, with this
-// end's certificate and its key. They are read again whenever they change.
-type TLS = pki.Files
+// TLS names the PEM files of the authorities, and of this end's certificate and key. See [lockstep.TLS].
+type TLS = lockstep.TLS
 
-// Lookup names sources of addresses: a File that is watched, a DNS name, or the URL of an address server.
-// Source picks one; otherwise the first of these that has given any is used, and then Config.Addresses.
-type Lookup = lookup.Settings
+// Lookup names a file, a DNS name or a URL that gives members' addresses. See [lockstep.Lookup].
+type Lookup = lockstep.Lookup
 
 // Config says where a cluster is, and who the client is. It holds no secret itself.
 type Config struct {
@@ -73,7 +72,7 @@ func LoadConfig(path string) (Config, error) {
 }
 
 func (c Config) validate() error {
-	if len(c.Addresses) == 0 && !c.Lookup.HasSource() {
+	if len(c.Addresses) == 0 && !lookup.HasSource(c.Lookup) {
 		return settings.Bad("addresses", "at least one is needed, or else a file, dns or url under lookup")
 	}
 	if c.CacheFile != "" && c.Cluster == "" {
@@ -90,5 +89,5 @@ func (c Config) validate() error {
 	if c.TokenFile != "" && c.Token != nil {
 		return settings.Bad("token_file", "give either this or Token, not both")
 	}
-	return cmp.Or(c.Lookup.Validate("addresses", c.Addresses), c.Replica.validate(), c.Session.validate(), pki.Validate(c.TLS, c.Cluster, false))
+	return cmp.Or(lookup.Validate(c.Lookup, "addresses", c.Addresses), c.Replica.validate(), c.Session.validate(), pki.Validate(c.TLS, c.Cluster, false))
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/dial"
+	"github.com/lockstep-rsm/lockstep/internal/lookup"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -88,7 +89,7 @@ func (c *connector) newSearch(goal string) dial.Search {
 
 // seeds are the config's own addresses, or its source's. Nobody may change them.
 func (c *connector) seeds(ctx context.Context) []string {
-	if !c.discovery.key.lookup.HasSource() {
+	if !lookup.HasSource(c.discovery.key.lookup) {
 		return c.listed // in this config's order, which another that shares the discovery may not have
 	}
 	c.discovery.awaitSource(ctx)
@@ -127,7 +128,7 @@ func (c *connector) locateServer(ctx context.Context, cluster, address string, w
 		err = c.dialer.Call(ctx, address, request, &location)
 	}
 	if err == nil {
-		err = location.View.Check()
+		err = wire.CheckView(location.View)
 	}
 	return location, err
 }

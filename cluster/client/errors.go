@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
@@ -46,25 +46,25 @@ var (
 )
 
 type (
-	// CloseReason is why the cluster ended a session: a Cause, and the service's Code and Text.
-	CloseReason = closing.Reason
-	// CloseCause is who or what ended a session.
-	CloseCause = closing.Cause
+	// CloseReason is why a session ended. See [lockstep.CloseReason].
+	CloseReason = lockstep.CloseReason
+	// CloseCause is who or what ended a session. See [lockstep.CloseCause].
+	CloseCause = lockstep.CloseCause
 )
 
 // The causes of a close.
 const (
-	ClosedByClient  = closing.ByClient
-	ClosedByService = closing.ByService
+	ClosedByClient  = lockstep.ClosedByClient
+	ClosedByService = lockstep.ClosedByService
 	// Expired means that the leader heard nothing from the client for the session timeout.
-	Expired = closing.Expired
+	Expired = lockstep.Expired
 	// SlowConsumer means that the client left too many replies unreceived.
-	SlowConsumer = closing.SlowConsumer
+	SlowConsumer = lockstep.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
-	ReplyTooLarge = closing.ReplyTooLarge
+	ReplyTooLarge = lockstep.ReplyTooLarge
 	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
 	// the service panic, and was skipped.
-	Quarantined = closing.Quarantined
+	Quarantined = lockstep.Quarantined
 )
 
 // ClosedError is the end of a session. It matches ErrClosed, and Err if there is one.

@@ -10,7 +10,8 @@ type Reply struct {
 	// Number counts the session's replies from 1.
 	Number uint64
 	// Cause is the number of this session's message in whose hook the reply was offered, or else 0.
-	Cause   uint64
+	Cause uint64
+	// Payload is the reply's bytes.
 	Payload []byte
 }
 

@@ -35,9 +35,11 @@ const (
 
 // Notice is what Config.Listener is told. The listener owns it.
 type Notice struct {
+	// Kind is what the notice is about.
 	Kind NoticeKind
 	// Session is 0 for a reader or a subscription.
 	Session SessionID
+	// Address is a node's client address. The Kind says which of Address, View and Err are set, and what they mean.
 	Address string
 	View    View
 	Err     error

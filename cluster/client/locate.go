@@ -6,16 +6,16 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type (
-	// View is a cluster's Members, each a ViewMember, and the Leader that issued it in its Term. Of two views of
-	// the SameHistory, that with the higher Version is the newer.
-	View = wire.View
-	// ViewMember is a member's ID and Address, whether it is a Voter, and its Site, Zone and Groups.
-	ViewMember = wire.ViewMember
+	// View is who a cluster's members are, where, and who leads. See [lockstep.View].
+	View = lockstep.View
+	// ViewMember is one member in a View. See [lockstep.ViewMember].
+	ViewMember = lockstep.ViewMember
 )
 
 // Ask puts a request to a node's locator, whose handler for that kind answers it: see package locator. Question

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -14,21 +16,20 @@ import (
 const memberPoll = 100 * time.Millisecond
 
 type (
-	// Membership is the Members as the Leader finds them, and its CommitPosition.
-	Membership = wire.Membership
-	// MemberInfo is a member's ID, Standing and addresses, and whether a node is Invited for it. It says whether the
-	// member is Reachable, whether its log Follows the leader's, and whether its service is CaughtUp.
-	MemberInfo = wire.MemberInfo
-	// Standing is a member's part in the cluster.
-	Standing = wire.Standing
+	// Membership is the members as the leader finds them. See [lockstep.Membership].
+	Membership = lockstep.Membership
+	// MemberInfo is one member in a Membership. See [lockstep.MemberInfo].
+	MemberInfo = lockstep.MemberInfo
+	// Standing is a member's part in the cluster. See [lockstep.Standing].
+	Standing = lockstep.Standing
 )
 
 // The standings. A member is invited until its node has come, and then joining until the leader has promoted it.
 const (
-	StandingInvited  = wire.StandingInvited
-	StandingJoining  = wire.StandingJoining
-	StandingNonVoter = wire.StandingNonVoter
-	StandingVoter    = wire.StandingVoter
+	StandingInvited  = lockstep.StandingInvited
+	StandingJoining  = lockstep.StandingJoining
+	StandingNonVoter = lockstep.StandingNonVoter
+	StandingVoter    = lockstep.StandingVoter
 )
 
 // MemberChange describes a change of one member.
@@ -37,6 +38,7 @@ const (
 // would not be a majority after it. Once a node has been invited, the cluster carries on by itself: if the
 // context ends, only the waiting does. RemoveMember withdraws an invitation.
 type MemberChange struct {
+	// ID is the member to add, remove, promote or replace.
 	ID MemberID
 	// NonVoter is for AddMember. The member then stays a non-voter until PromoteMember.
 	NonVoter bool
@@ -105,7 +107,7 @@ func ReplaceMember(ctx context.Context, config Config, change MemberChange) erro
 		return RemoveMember(ctx, config, change)
 	}
 	if underWay := old.Invited || (old.Standing == StandingJoining && old.Reachable); !underWay {
-		err = changeMember(ctx, config, wire.CommandReplaceMember, wire.MemberArgs{ID: change.ID, Replica: old.Replica})
+		err = changeMember(ctx, config, wire.CommandReplaceMember, wire.MemberArgs{ID: change.ID, Replica: ids.Replica(old.Replica)})
 	}
 	if err != nil || change.NoWait {
 		return err

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type (
-	// Incarnation names one history of a cluster. Each restore begins another, with a higher number.
-	Incarnation = ids.Incarnation
-	// History is a cluster's Incarnation. If it was restored, it has what Parent had up to position After.
-	History = ids.History
+	// Incarnation is the id of a cluster's history. A restore begins a new one. See [lockstep.Incarnation].
+	Incarnation = lockstep.Incarnation
+	// History says which history a cluster is in, and what it was restored from. See [lockstep.History].
+	History = lockstep.History
 )
 
 // SessionConfig adjusts a session. The zero value gives one that ends with its process.

@@ -30,6 +30,7 @@ type Reader struct {
 
 // Answer is the service's answer to a query. The caller owns it.
 type Answer struct {
+	// Payload is the answer's bytes.
 	Payload []byte
 	// Position and Time are those of the last entry that the answer reflects.
 	Position Position

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -32,20 +32,20 @@ type replicaFinder struct {
 	// found is whether the cluster has answered before.
 	found bool
 	// latest is the highest incarnation that has answered. A member of a lower one is left over from before a restore.
-	latest ids.Incarnation
+	latest lockstep.Incarnation
 }
 
 // replicaConn is a reader's connection.
 type replicaConn struct {
 	*dial.Conn
-	incarnation ids.Incarnation
+	incarnation lockstep.Incarnation
 }
 
 // notServed is a member's answer that another must be tried.
 type notServed struct {
 	address string
 	wire.Place
-	incarnation ids.Incarnation
+	incarnation lockstep.Incarnation
 }
 
 func (u *notServed) Error() string {

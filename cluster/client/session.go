@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -26,8 +27,8 @@ const (
 	slabBytes = 4 << 10
 )
 
-// SessionID names a session.
-type SessionID = ids.Session
+// SessionID names a session. See [lockstep.SessionID].
+type SessionID = lockstep.SessionID
 
 // Session is an ordered, exactly-once stream of messages to the service, and of its replies.
 type Session struct {

@@ -17,6 +17,7 @@ const stopPoll = 50 * time.Millisecond
 
 // ShutdownReport says what became of the members. Each list is in id order.
 type ShutdownReport struct {
+	// Position is the entry at which the cluster shut down.
 	Position Position `json:"position"`
 	// Stopped answered before the shutdown, and have since closed their ports.
 	Stopped []MemberID `json:"stopped"`

@@ -9,32 +9,30 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type (
-	// MemberID names a node.
-	MemberID = ids.Member
-	// Position is the index of an entry in the log.
-	Position = ids.Position
-	// MemberStatus is what a node says of itself: its ID, Role, Address and Term; its CommitPosition,
-	// AppliedPosition and FirstPosition; the ImagePosition and ImageDigest of its newest snapshot; and
-	// whether it is Ready and Suspended.
-	MemberStatus = wire.MemberStatus
-	// SiteStatus is another site's Name, its View, when that was Heard, and the Error of a site that cannot be reached.
-	SiteStatus = wire.SiteStatus
-	// Role is what a member does in the present term.
-	Role = wire.Role
+	// MemberID names a member within its cluster. See [lockstep.MemberID].
+	MemberID = lockstep.MemberID
+	// Position is the index of an entry in the log. See [lockstep.Position].
+	Position = lockstep.Position
+	// MemberStatus is what a node says of itself. See [lockstep.MemberStatus].
+	MemberStatus = lockstep.MemberStatus
+	// SiteStatus is what a node knows of another site. See [lockstep.SiteStatus].
+	SiteStatus = lockstep.SiteStatus
+	// Role is what a member does in the present term. See [lockstep.Role].
+	Role = lockstep.Role
 )
 
 // The roles.
 const (
-	Leader      = wire.Leader
-	Follower    = wire.Follower
-	NonVoter    = wire.NonVoter
-	Unreachable = wire.Unreachable
+	Leader      = lockstep.Leader
+	Follower    = lockstep.Follower
+	NonVoter    = lockstep.NonVoter
+	Unreachable = lockstep.Unreachable
 )
 
 // ClusterStatus is what the members say of themselves.

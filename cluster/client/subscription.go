@@ -6,19 +6,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type (
-	// Cursor is a place in a stream: after the event of that Number, in the history of that Incarnation of the
-	// cluster. The zero value is the stream's start. It has a text form, for storing.
-	Cursor = stream.Cursor
-	// Event is a published message: its Payload; its Cursor, from which to go on after it; the cluster Time and
-	// the Cause, a call of a hook, at which it was published; and whether it is that cause's Last in this stream.
-	Event = stream.Event
+	// Cursor is a place in a stream. See [lockstep.Cursor].
+	Cursor = lockstep.Cursor
+	// Event is one message that the service has published. See [lockstep.Event].
+	Event = lockstep.Event
 )
 
 // TrimmedError means that no replica that could be reached has the next event any more. It matches ErrTrimmed.
@@ -184,7 +182,7 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, into []Event) ([]Event,
 			s.chunk = stream.Peek(chunk)
 		}
 		// The first chunk from a replica may start before the cursor.
-		if e := s.chunk.Next(ids.Incarnation(s.cursor.Incarnation)); e.Cursor.Number > s.cursor.Number {
+		if e := s.chunk.Next(lockstep.Incarnation(s.cursor.Incarnation)); e.Cursor.Number > s.cursor.Number {
 			into, s.cursor = append(into, e), e.Cursor
 		}
 	}

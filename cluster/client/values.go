@@ -6,17 +6,17 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type (
-	// Value is a value of the live configuration: its Name, Text and DependsOn, and the Version, Position, Time and
-	// principal (By) of the change that set it. Versions count the changes to all values together, from 1.
-	Value = liveconfig.Value
-	// Change is a Value as a change left it, or its Name if it was Deleted.
-	Change = liveconfig.Change
+	// Value is a value of the live configuration. See [lockstep.Value].
+	Value = lockstep.Value
+	// Change is an item in the live configuration's history. See [lockstep.Change].
+	Change = lockstep.Change
 )
 
 var (
@@ -42,6 +42,7 @@ type Set struct {
 
 // Values is a part of the live configuration, all at one Version.
 type Values struct {
+	// Version is that of the whole configuration.
 	Version uint64 `json:"version"`
 	// Values is in the order of the names.
 	Values []Value `json:"values"`
@@ -49,8 +50,9 @@ type Values struct {
 	Limits map[string]int64 `json:"limits,omitempty"`
 }
 
-// ChangeLog is the changes that the cluster still keeps, oldest first.
+// ChangeLog is the changes that the cluster still keeps.
 type ChangeLog struct {
+	// Changes is oldest first.
 	Changes []Change `json:"changes"`
 	// Trimmed is the version up to which changes have been dropped.
 	Trimmed uint64 `json:"trimmed"`

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -35,7 +35,7 @@ type watcher struct {
 	stop     context.CancelCauseFunc
 	done     chan struct{}
 	// incarnation is the goroutine's, once the watch has begun.
-	incarnation ids.Incarnation
+	incarnation lockstep.Incarnation
 
 	// writing is a lock that keeps the frames in the order in which the mirror made them, and guards the two fields
 	// below. It is taken before mu. It is a channel because a write may wait, and simulated time stands still while
@@ -51,7 +51,7 @@ type watcher struct {
 	outage, err error
 }
 
-func startWatcher(ctx context.Context, config Config, options WatchOptions, topic watch.Topic, names []string) (*watcher, error) {
+func startWatcher(ctx context.Context, config Config, options WatchOptions, topic lockstep.WatchTopic, names []string) (*watcher, error) {
 	if err := watch.CheckLabel(options.Name); err != nil {
 		return nil, err
 	}
@@ -204,24 +204,24 @@ func (w *watcher) reconnect(ctx context.Context) (*replicaConn, error) {
 	}
 }
 
-func (w *watcher) receive(ctx context.Context) (watch.Update, error) {
+func (w *watcher) receive(ctx context.Context) (lockstep.ConfigUpdate, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for {
 		switch outage := w.outage; {
 		case w.err != nil:
-			return watch.Update{}, w.err
+			return lockstep.ConfigUpdate{}, w.err
 		case w.mirror.Judging():
-			return watch.Update{}, errUnacknowledged
+			return lockstep.ConfigUpdate{}, errUnacknowledged
 		case outage != nil:
 			w.outage = nil
-			return watch.Update{}, outage
+			return lockstep.ConfigUpdate{}, outage
 		}
 		if update, due := w.mirror.Take(); due {
 			return update, nil
 		}
 		if err := w.changed.wait(ctx, &w.mu); err != nil {
-			return watch.Update{}, err
+			return lockstep.ConfigUpdate{}, err
 		}
 	}
 }

@@ -5,16 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
 
-// ConfigUpdate is all that a watch covers, at one Version of the configuration.
-//
-// Values has the values watched and all that they depend on, each after its dependencies. Later updates share
-// them, so do not change them. Absent has the names asked for that do not exist. Changed names the values that
-// differ from the last update acked, in the same order, and then those that have left Values since.
-type ConfigUpdate = watch.Update
+// ConfigUpdate is all that a watch covers, at one version of the configuration. See [lockstep.ConfigUpdate].
+type ConfigUpdate = lockstep.ConfigUpdate
 
 // ConfigWatch follows values of the live configuration. One goroutine may receive and answer, and any may call
 // Ask and Close.
@@ -27,7 +24,7 @@ func WatchConfig(ctx context.Context, config Config, options WatchOptions, names
 	if err != nil {
 		return nil, err
 	}
-	w, err := startWatcher(ctx, config, options, watch.Config, names)
+	w, err := startWatcher(ctx, config, options, lockstep.ConfigTopic, names)
 	if err != nil {
 		return nil, err
 	}

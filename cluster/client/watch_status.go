@@ -7,40 +7,39 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lockstep-rsm/lockstep/internal/watch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type (
-	// WatchTopic is what a watch is on.
-	WatchTopic = watch.Topic
-	// WatcherStatus is what a member knows of one watcher: its Name, Principal and Address, and Since when it has been
-	// there; the first few Names that it watches, of NameCount; its Standing; the Version that it last acked, and the
-	// last Pushed; the Retries of a push that it has not answered; and, until its next ack, the version that it last
-	// Rejected, with its Reason. Name and Reason are the watcher's own text.
-	WatcherStatus = wire.Watcher
+	// WatchTopic is what a watch is on. See [lockstep.WatchTopic].
+	WatchTopic = lockstep.WatchTopic
+	// WatcherStatus is what a member knows of one watcher. See [lockstep.WatcherStatus].
+	WatcherStatus = lockstep.WatcherStatus
 )
 
 // The topics.
 const (
-	ConfigTopic = watch.Config
-	ViewTopic   = watch.View
+	ConfigTopic = lockstep.ConfigTopic
+	ViewTopic   = lockstep.ViewTopic
 )
 
 // The standings of a watcher. One is pending until it has answered for its member's latest change to what it watches.
 const (
-	WatcherPending  = watch.Pending
-	WatcherAccepted = watch.Accepted
-	WatcherRejected = watch.Rejected
+	WatcherPending  = lockstep.WatcherPending
+	WatcherAccepted = lockstep.WatcherAccepted
+	WatcherRejected = lockstep.WatcherRejected
 )
 
 // MemberWatchers is one member's part of a topic's watchers.
 type MemberWatchers struct {
+	// Member is the one that was asked.
 	Member MemberID `json:"member"`
 	// Error says why the member has not answered, if it has not.
 	Error string `json:"error,omitempty"`
 	// Version is the topic's, on that member.
-	Version  uint64          `json:"version"`
+	Version uint64 `json:"version"`
+	// Watchers are those that are connected to it.
 	Watchers []WatcherStatus `json:"watchers"`
 }
 

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/internal/watch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-var viewNames = []string{string(watch.View)}
+var viewNames = []string{string(lockstep.ViewTopic)}
 
 // ViewWatch follows the view. One goroutine may receive and answer, and any may call Ask and Close.
 type ViewWatch struct{ *watcher }
@@ -17,7 +17,7 @@ type ViewWatch struct{ *watcher }
 // WatchView returns once a member has sent its view, and the context bounds only that. Like any watch, it needs a
 // member that is in touch with a leader.
 func WatchView(ctx context.Context, config Config, options WatchOptions) (*ViewWatch, error) {
-	w, err := startWatcher(ctx, config, options, watch.View, viewNames)
+	w, err := startWatcher(ctx, config, options, lockstep.ViewTopic, viewNames)
 	if err != nil {
 		return nil, err
 	}
@@ -41,14 +41,14 @@ func (w *ViewWatch) Receive(ctx context.Context) (View, error) {
 	}
 }
 
-func decodeView(value *watch.Value) (view View, _ error) {
+func decodeView(value *lockstep.Value) (view View, _ error) {
 	if value == nil {
 		return view, fmt.Errorf("%w: a push has no view", wire.ErrMalformed)
 	}
 	if err := json.Unmarshal([]byte(value.Text), &view); err != nil {
 		return view, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-	return view, view.Check()
+	return view, wire.CheckView(view)
 }
 
 // Ask has the view sent again, even if it has not changed.

@@ -50,6 +50,7 @@ const (
 
 // Options adjust a cluster. The zero value gives three nodes with default settings.
 type Options struct {
+	// Nodes is the number of founders. The default is 3.
 	Nodes int
 	// TLS turns on TLS and authentication. ClientConfig and Dial are then those of an admin named "admin";
 	// see ConfigAs and DialAs for other principals.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -122,7 +122,7 @@ func TestMembersThatAllMovedAtOnceFindEachOtherThroughASource(t *testing.T) {
 				config.Members, config.Lookup.File = nil, file
 				if security == "tokens" {
 					config.SeedTokenFile = r.write("seed.token", token+"\n")
-					config.Access.Tokens = []cluster.Token{{Principal: "nodes", SHA256: auth.HashToken(token), Admin: true}}
+					config.Access.Tokens = []cluster.Token{{Principal: "nodes", SHA256: access.HashToken(token), Admin: true}}
 				}
 			}
 			r.Start(1, 2, 3)

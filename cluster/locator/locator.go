@@ -10,9 +10,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 )
 
 // Handler answers one kind of request.
@@ -29,11 +28,11 @@ type Request struct {
 	// Principal is who asks. It is zero if Member is set.
 	Principal auth.Principal
 	// Member is set for a node that has shown a member's certificate.
-	Member ids.Member
+	Member lockstep.MemberID
 	// Body is up to 3 KiB of JSON, and empty if the client sent none.
 	Body json.RawMessage
-	// View is the newest that this node has heard of, a client.View. It must not be changed.
-	View wire.View
+	// View is the newest that this node has heard of. It must not be changed.
+	View lockstep.View
 }
 
 // Decode reads the Body, if there is one.

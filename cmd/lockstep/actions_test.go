@@ -44,7 +44,7 @@ func TestTransferSuspendResumeAndShutdown(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte("addresses: ["+strings.Join(c.ClientConfig().Addresses, ", ")+"]"), 0o600))
 	config := "--config=" + path
 	succeed := func(args ...string) string {
-		out, err := lockstep(t, append(args, config)...)
+		out, err := execute(t, append(args, config)...)
 		require.NoError(t, err)
 		return out
 	}
@@ -54,12 +54,12 @@ func TestTransferSuspendResumeAndShutdown(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(succeed("leader", "transfer", "--json")), &handover))
 	require.NotEqual(t, handover.From, handover.To)
 	assert.Contains(t, succeed("leader", "transfer", "--to", fmt.Sprint(handover.From)), fmt.Sprintf("to member %d, which leads", handover.From))
-	offered, err := lockstep(t, "__complete", "leader", "transfer", config, "--to", "")
+	offered, err := execute(t, "__complete", "leader", "transfer", config, "--to", "")
 	require.NoError(t, err)
 	assert.Regexp(t, `^([123]\n){2,3}:4\n`, offered)
-	_, err = lockstep(t, "leader", "transfer", config, "--to=7")
+	_, err = execute(t, "leader", "transfer", config, "--to=7")
 	assert.Equal(t, exitDeclined, exitStatus(err))
-	_, err = lockstep(t, "leader", "transfer", config, "--to=0")
+	_, err = execute(t, "leader", "transfer", config, "--to=0")
 	assert.ErrorContains(t, err, "ids start at 1")
 
 	assert.Regexp(t, `^Suspended at position \d+\.\n$`, succeed("suspend"))
@@ -78,7 +78,7 @@ func TestTransferSuspendResumeAndShutdown(t *testing.T) {
 	slow := c.Leader()%3 + 1
 	held.Store(uint64(slow))
 	defer close(release)
-	out, err := lockstep(t, "shutdown", config, "--json", "--wait=500ms")
+	out, err := execute(t, "shutdown", config, "--json", "--wait=500ms")
 	require.ErrorContains(t, err, "did not stop within 500ms")
 	var report client.ShutdownReport
 	require.NoError(t, json.Unmarshal([]byte(out), &report))

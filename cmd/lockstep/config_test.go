@@ -31,13 +31,13 @@ func TestConfigFromTheCommandLine(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "client.yaml")
 	require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, "addresses: [%q]", c.ClientConfig().Addresses[0]), 0o600))
 	succeed := func(args ...string) string {
-		out, err := lockstep(t, args...)
+		out, err := execute(t, args...)
 		require.NoError(t, err)
 		return out
 	}
 	config := func(args ...string) string { return succeed(append([]string{"config", "--config", path}, args...)...) }
 	fail := func(status int, want string, args ...string) {
-		_, err := lockstep(t, append([]string{"config", "--config", path}, args...)...)
+		_, err := execute(t, append([]string{"config", "--config", path}, args...)...)
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, status, exitStatus(err), "%v", err)
 	}
@@ -73,7 +73,7 @@ func TestConfigFromTheCommandLine(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, images, 2)
 	assert.Regexp(t, `value b: Version 5;.* Text "free"`, succeed("snapshot", "inspect", "--all", images[1]))
-	out, err := lockstep(t, "snapshot", "diff", images[0], images[1], "--limit", "100")
+	out, err := execute(t, "snapshot", "diff", images[0], images[1], "--limit", "100")
 	assert.Equal(t, exitFinding, exitStatus(err))
 	assert.Regexp(t, `value b: Text\n +a: "two"\n +b: "free"`, out)
 }

@@ -40,7 +40,7 @@ func TestConfigWatchAndStatusKeepUsersTextFromTheTerminal(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "version 0\n  a is absent\nversion 1\n  a = "+quoted+"\n", first+string(rest))
 
-	text, err := lockstep(t, "config", "watch", "--config", clients, "--count", "1", "--json")
+	text, err := execute(t, "config", "watch", "--config", clients, "--count", "1", "--json")
 	require.NoError(t, err)
 	var update client.ConfigUpdate
 	require.NoError(t, json.Unmarshal([]byte(text), &update))
@@ -53,13 +53,13 @@ func TestConfigWatchAndStatusKeepUsersTextFromTheTerminal(t *testing.T) {
 	require.NoError(t, err)
 	w.Nack(errors.New(hostile))
 	for !strings.Contains(text, "1 rejected") {
-		text, err = lockstep(t, "config", "status", "--config", clients)
+		text, err = execute(t, "config", "status", "--config", clients)
 		require.NoError(t, err)
 	}
 	assert.Regexp(t, `\n"risk\\u202e" +- +127\.0\.0\.1:\d+ +1 +"a" "b" "c" "d" and 1 more +0 +rejected 1: `, text)
 	assert.Contains(t, text, quoted+"\nThe latest version is 1.")
 
-	text, err = lockstep(t, "config", "status", "--config", clients, "--check", "--json")
+	text, err = execute(t, "config", "status", "--config", clients, "--check", "--json")
 	assert.Equal(t, exitFinding, exitStatus(err))
 	assert.Contains(t, text, `"state":"rejected","version":0,"pushed":1,"rejected":1,"reason":"\u001b[2J\u009b\u202e\n\tx"`)
 	require.NoError(t, w.Ask("a"))
@@ -67,7 +67,7 @@ func TestConfigWatchAndStatusKeepUsersTextFromTheTerminal(t *testing.T) {
 	require.NoError(t, err)
 	w.Ack()
 	for err = errAlreadyPrinted; err != nil; {
-		_, err = lockstep(t, "config", "status", "--config", clients, "--check")
+		_, err = execute(t, "config", "status", "--config", clients, "--check")
 		require.True(t, err == nil || exitStatus(err) == exitFinding, err)
 	}
 }

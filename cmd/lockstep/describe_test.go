@@ -42,7 +42,7 @@ func TestDescribeTellsARunningNodeFromOneThatWasKilled(t *testing.T) {
 
 	var running cluster.Mark
 	require.Eventually(t, func() bool {
-		out, err := lockstep(t, "describe", dir, "--json")
+		out, err := execute(t, "describe", dir, "--json")
 		return err == nil && json.Unmarshal([]byte(out), &running) == nil && running.Ready
 	}, time.Minute, 20*time.Millisecond)
 	assert.Equal(t, child.Process.Pid, running.PID)
@@ -51,7 +51,7 @@ func TestDescribeTellsARunningNodeFromOneThatWasKilled(t *testing.T) {
 
 	require.NoError(t, child.Process.Kill())
 	require.Error(t, child.Wait())
-	out, err := lockstep(t, "describe", dir)
+	out, err := execute(t, "describe", dir)
 	require.ErrorContains(t, err, "ended without a word")
 	assert.Equal(t, exitFinding, exitStatus(err))
 	assert.Regexp(t, `(?s)^State: +crashed\nMember: +1 of cluster "equities".*leader in term \d+; committed [1-9]`, out)
@@ -60,27 +60,27 @@ func TestDescribeTellsARunningNodeFromOneThatWasKilled(t *testing.T) {
 	node, err := start(dir)
 	require.NoError(t, err)
 	require.NoError(t, node.Close())
-	out, err = lockstep(t, "describe", dir)
+	out, err = execute(t, "describe", dir)
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)^State: +stopped\n.*Last errors.*ended without a word`, out)
 }
 
 func TestDescribeLeavesTextAsTextAndNamesWhatItCannotRead(t *testing.T) {
 	dir := t.TempDir()
-	_, err := lockstep(t, "describe", dir)
+	_, err := execute(t, "describe", dir)
 	require.ErrorContains(t, err, "is no node's data directory")
 	assert.Equal(t, exitFailure, exitStatus(err))
 
 	require.NoError(t, mark.NewWriter(vfs.Default, dir).Close(errors.New("\x1b[2J\u009b\nState: running")))
 	for _, args := range [][]string{{"describe", dir}, {"describe", dir, "--json"}} {
-		out, err := lockstep(t, args...)
+		out, err := execute(t, args...)
 		assert.Equal(t, exitFinding, exitStatus(err))
 		assert.Contains(t, out, `[2J\u009b`)
 		assert.NotRegexp(t, "\x1b|\nState: running", out)
 	}
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, mark.Name), []byte("LSMARK"), 0o600))
-	_, err = lockstep(t, "describe", dir)
+	_, err = execute(t, "describe", dir)
 	require.ErrorIs(t, err, mark.ErrDamaged)
 	assert.Equal(t, exitFinding, exitStatus(err))
 }

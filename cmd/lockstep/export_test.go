@@ -41,7 +41,7 @@ func TestExportWritesTheEventsBetweenTwoTimes(t *testing.T) {
 		require.NoError(t, err)
 	}
 	run := func(args ...string) (lines []exported) {
-		out, err := lockstep(t, append([]string{"export", "--config", config, "--stream", "audit"}, args...)...)
+		out, err := execute(t, append([]string{"export", "--config", config, "--stream", "audit"}, args...)...)
 		require.NoError(t, err)
 		require.NotContains(t, out, "\x1b")
 		for text := range strings.Lines(out) {
@@ -70,7 +70,7 @@ func TestExportWritesTheEventsBetweenTwoTimes(t *testing.T) {
 		"is not a cursor": {"--after", "17"},
 		"another history": {"--after", "00c0ffee00c0ffee-17"},
 	} {
-		_, err := lockstep(t, append([]string{"export", "--config", config, "--stream", "audit"}, args...)...)
+		_, err := execute(t, append([]string{"export", "--config", config, "--stream", "audit"}, args...)...)
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -15,7 +15,7 @@ func TestEveryCommandHasHelpAndAnExample(t *testing.T) {
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {
 		path := strings.Fields(command.CommandPath())[1:]
-		help, err := lockstep(t, append(path, "--help")...)
+		help, err := execute(t, append(path, "--help")...)
 		require.NoError(t, err)
 		assert.Regexp(t, "^"+regexp.QuoteMeta(command.Short), help)
 		assert.Contains(t, command.Example, command.CommandPath())
@@ -37,7 +37,7 @@ func TestAWrongArgumentFailsWithTheUsage(t *testing.T) {
 		"member add":        "lockstep member add ID",
 		"status --conifg c": "lockstep status",
 	} {
-		_, err := lockstep(t, strings.Fields(args)...)
+		_, err := execute(t, strings.Fields(args)...)
 		assert.ErrorContains(t, err, "usage: "+usage, args)
 	}
 }

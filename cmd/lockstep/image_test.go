@@ -52,7 +52,7 @@ func TestImagesAreInspectedVerifiedAndCompared(t *testing.T) {
 	position, err := client.Snapshot(t.Context(), c.ClientConfig())
 	require.NoError(t, err)
 	for _, command := range [][]string{{"log", "dump"}, {"log", "verify"}, {"snapshot", "verify"}, {"snapshot", "inspect"}} {
-		_, err = lockstep(t, append(command, dir)...)
+		_, err = execute(t, append(command, dir)...)
 		require.ErrorContains(t, err, "a node is running on it")
 		assert.Equal(t, 1, exitStatus(err))
 	}
@@ -61,16 +61,16 @@ func TestImagesAreInspectedVerifiedAndCompared(t *testing.T) {
 	require.ErrorIs(t, err, cluster.ErrReplayDiffers)
 	recorded, replayed := result.Images[0].Recorded, result.Images[0].Saved
 
-	out, err := lockstep(t, "snapshot", "inspect", dir, "--all")
+	out, err := execute(t, "snapshot", "inspect", dir, "--all")
 	require.NoError(t, err)
 	for _, want := range []string{recorded, fmt.Sprintf("Position %d\n", position), `stream "stream0": Last 1`, "session 1: ID 1; TokenHash (not shown);", "timer 1/2:", "131074 the service's"} {
 		assert.Contains(t, out, want)
 	}
-	out, err = lockstep(t, "snapshot", "diff", recorded, recorded)
+	out, err = execute(t, "snapshot", "diff", recorded, recorded)
 	require.NoError(t, err)
 	assert.Equal(t, "The images are the same.\n", out)
 
-	out, err = lockstep(t, "snapshot", "diff", recorded, replayed)
+	out, err = execute(t, "snapshot", "diff", recorded, replayed)
 	assert.Equal(t, exitFinding, exitStatus(err))
 	for _, want := range []string{
 		"header: Digest\n",
@@ -82,14 +82,14 @@ func TestImagesAreInspectedVerifiedAndCompared(t *testing.T) {
 	} {
 		assert.Contains(t, out, want)
 	}
-	out, _ = lockstep(t, "snapshot", "diff", recorded, replayed, "--limit", "1", "--json")
+	out, _ = execute(t, "snapshot", "diff", recorded, replayed, "--limit", "1", "--json")
 	assert.Contains(t, out, `"more":3`)
 
 	sound, err := os.ReadFile(recorded)
 	require.NoError(t, err)
 	another, err := os.ReadFile(replayed)
 	require.NoError(t, err)
-	_, err = lockstep(t, "snapshot", "verify", dir, replayed)
+	_, err = execute(t, "snapshot", "verify", dir, replayed)
 	require.NoError(t, err)
 	for want, content := range map[string][]byte{
 		"fails its checksum":        bytes.Replace(sound, []byte("..."), []byte(".x."), 1),
@@ -98,14 +98,14 @@ func TestImagesAreInspectedVerifiedAndCompared(t *testing.T) {
 		"does not match its digest": another,
 	} {
 		require.NoError(t, os.WriteFile(recorded, content, 0o600))
-		out, err = lockstep(t, "snapshot", "verify", dir)
+		out, err = execute(t, "snapshot", "verify", dir)
 		assert.Equal(t, exitFinding, exitStatus(err), want)
 		assert.Contains(t, out, want)
 	}
 	require.NoError(t, os.Remove(recorded))
-	_, err = lockstep(t, "snapshot", "verify", dir)
+	_, err = execute(t, "snapshot", "verify", dir)
 	assert.Equal(t, exitFinding, exitStatus(err))
-	_, err = lockstep(t, "snapshot", "verify", filepath.Join(dir, "none"))
+	_, err = execute(t, "snapshot", "verify", filepath.Join(dir, "none"))
 	require.ErrorIs(t, err, os.ErrNotExist)
 	assert.Equal(t, 1, exitStatus(err))
 }

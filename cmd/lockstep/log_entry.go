@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -131,7 +132,7 @@ func (e *dumpedEntry) setReport(data []byte) error {
 }
 
 // setBatch borrows the payloads. Unless only is 0, it keeps just the parts that name that session.
-func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, quarantine []batch.Quarantine) {
+func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, quarantine []lockstep.Poison) {
 	wanted := func(s ids.Session) bool { return only == 0 || s == only }
 	e.Kind = "batch"
 	e.Batch = &dumpedBatch{Term: b.Term, Number: b.Number, Time: time.Unix(0, b.Time).UTC(), Fence: fence, Checkpoint: b.Checkpoint}
@@ -167,7 +168,7 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, q
 		for messages := in.Messages; messages.Count > 0; {
 			m := dumpedMessage{Number: messages.First}
 			m.Payload = messages.Next()
-			m.Quarantined = slices.ContainsFunc(quarantine, func(q batch.Quarantine) bool {
+			m.Quarantined = slices.ContainsFunc(quarantine, func(q lockstep.Poison) bool {
 				return q.Position == e.Position && q.Session == in.Session && q.Message == m.Number
 			})
 			run.Messages = append(run.Messages, m)
@@ -181,7 +182,7 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, q
 	}
 }
 
-func (e *dumpedEntry) setPanics(last batch.Quarantine, quarantine []batch.Quarantine) {
+func (e *dumpedEntry) setPanics(last lockstep.Poison, quarantine []lockstep.Poison) {
 	for _, q := range quarantine {
 		if q.Position == e.Position && q.Message == 0 {
 			e.Skipped = append(e.Skipped, q.Call())

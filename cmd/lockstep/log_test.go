@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
@@ -40,7 +41,7 @@ func writtenLog(t *testing.T) (dir, segment string) {
 		copy(q.Append(len(text)), text)
 		return []batch.Run{{Session: 1, Epoch: 1, Messages: q.Take(1 << 10)}}
 	}
-	limits := batch.Limits{MaxMessageBytes: 100, MaxSessions: 1, OutboxSoftBytes: 100, OutboxHardBytes: 100, OutboxTotalBytes: 100}
+	limits := lockstep.Limits{MaxMessageBytes: 100, MaxSessions: 1, OutboxSoftBytes: 100, OutboxHardBytes: 100, OutboxTotalBytes: 100}
 	confirmed := confirm.Record{Output: confirm.Digests{Last: 7, Values: []uint64{0xabc}}}
 	// A report as logs of version 1 have it: the identifier, member 2, position 1, not of an image, and a digest of 0.
 	oldReport := slices.Concat([]byte("\x00\x00\x00\x00LSR1"), []byte{0: 2, 7: 0}, []byte{0: 1, 7: 0}, []byte{0}, make([]byte, 8))
@@ -71,10 +72,10 @@ func writtenLog(t *testing.T) (dir, segment string) {
 	require.NoError(t, err)
 	require.NoError(t, records.Put(datadir.IdentityKey, datadir.Identity{Format: 1, Cluster: "c", Member: 1, Founders: []ids.Member{1, 2, 3}, Directory: 1}))
 	require.NoError(t, records.Put(datadir.LogNoteKey, datadir.LogNote{End: l.End()}))
-	require.NoError(t, records.Put(datadir.QuarantineKey, []batch.Quarantine{
+	require.NoError(t, records.Put(datadir.QuarantineKey, []lockstep.Poison{
 		{Position: 7, Session: 1, Message: 2}, {Position: 7, Hook: batch.HookTimer, Index: 1, Subject: "the timer of kind 1 and id 2"},
 	}))
-	require.NoError(t, records.Put(datadir.PoisonKey, batch.Quarantine{Position: 7, Hook: batch.HookClose, Index: 2, Session: 1}))
+	require.NoError(t, records.Put(datadir.PoisonKey, lockstep.Poison{Position: 7, Hook: batch.HookClose, Index: 2, Session: 1}))
 	require.NoError(t, records.Close())
 	return dir, filepath.Join(o.Dir, "0000000000000001.seg")
 }
@@ -82,7 +83,7 @@ func writtenLog(t *testing.T) (dir, segment string) {
 func TestDumpShowsEveryKindOfEntry(t *testing.T) {
 	t.Parallel()
 	dir, _ := writtenLog(t)
-	out, err := lockstep(t, "log", "dump", dir)
+	out, err := execute(t, "log", "dump", dir)
 	require.NoError(t, err)
 	assert.Equal(t, `1 term 2 Raft's own
 2 term 2 batch 2.0 1970-01-01T00:00:01Z fence passed
@@ -106,11 +107,11 @@ func TestDumpShowsEveryKindOfEntry(t *testing.T) {
   snapshot by member 2
 `, out)
 
-	out, err = lockstep(t, "log", "dump", dir, "--from", "5", "--to", "6", "--session", "1", "--hex")
+	out, err = execute(t, "log", "dump", dir, "--from", "5", "--to", "6", "--session", "1", "--hex")
 	require.NoError(t, err)
 	assert.Regexp(t, `^5 .* fence passed.*\n.*\n    message 1 1b5b324ac29b7f0a\n$`, out)
 
-	out, err = lockstep(t, "log", "dump", dir, "--json")
+	out, err = execute(t, "log", "dump", dir, "--json")
 	require.NoError(t, err)
 	assert.Regexp(t, `^([ -~]+\n){8}$`, out)
 	assert.Contains(t, out, `"payload":"1b5b324ac29b7f0a"`)
@@ -118,7 +119,7 @@ func TestDumpShowsEveryKindOfEntry(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(strings.Split(out, "\n")[2]), &open))
 	assert.Equal(t, hostile, open.Connects[0].Name)
 
-	_, err = lockstep(t, "log", "dump", dir, "--from", "9")
+	_, err = execute(t, "log", "dump", dir, "--from", "9")
 	require.ErrorContains(t, err, "holds only entries 1 to 8")
 	assert.Equal(t, 1, exitStatus(err))
 }
@@ -134,7 +135,7 @@ func TestAnImageShowsThatItsPositionIsCommitted(t *testing.T) {
 	require.NoError(t, images.Save(8, func(io.Writer) error { return nil }))
 	require.NoError(t, records.Close())
 
-	out, err := lockstep(t, "log", "dump", dir)
+	out, err := execute(t, "log", "dump", dir)
 	require.NoError(t, err)
 	assert.Contains(t, out, "8 term 2 batch 2.4 1970-01-01T00:00:09Z fence passed, confirms 0000000000000abc at 7\n")
 }
@@ -155,7 +156,7 @@ func TestADamagedLogIsReadUpToTheDamageAndLeftAsItIs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir, segment := writtenLog(t)
-			out, err := lockstep(t, "log", "verify", dir)
+			out, err := execute(t, "log", "verify", dir)
 			require.NoError(t, err)
 			assert.Contains(t, out, "Entries 1 to 8, known to be committed up to 7: 6 batches with 3 messages.\nThe log is sound.")
 
@@ -163,10 +164,10 @@ func TestADamagedLogIsReadUpToTheDamageAndLeftAsItIs(t *testing.T) {
 			require.NoError(t, err)
 			data = harm(data, bytes.Index(data, []byte("early")))
 			require.NoError(t, os.WriteFile(segment, data, 0o600))
-			out, err = lockstep(t, "log", "verify", dir, "--json")
+			out, err = execute(t, "log", "verify", dir, "--json")
 			assert.Equal(t, exitFinding, exitStatus(err))
 			assert.Contains(t, out, `"sound":false,"damage":["log: `+segment+" is damaged at offset")
-			out, err = lockstep(t, "log", "dump", dir)
+			out, err = execute(t, "log", "dump", dir)
 			assert.Equal(t, exitFinding, exitStatus(err))
 			assert.Regexp(t, `\n3 term 2 .*not known to be committed.\n  open.*\n$`, out)
 

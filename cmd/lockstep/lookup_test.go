@@ -24,7 +24,7 @@ func TestCommandsNeedNoAddressesBesideALookup(t *testing.T) {
 		"wait", "status", "member list", "snapshot", "suspend", "resume", "version", "config set note/a b", "config get note/a", "config list", "config status", "config watch --count 1",
 		"export --stream audit", "backup --out " + filepath.Join(dir, "backup"), "leader transfer", "shutdown",
 	} {
-		_, err := lockstep(t, append(strings.Fields(command), "--config", config)...)
+		_, err := execute(t, append(strings.Fields(command), "--config", config)...)
 		require.NoError(t, err, command)
 	}
 }

@@ -33,7 +33,7 @@ func (f fixed) OnTakeSnapshot(w io.Writer) error {
 	return errors.Join(err, f.err)
 }
 
-func lockstep(t *testing.T, args ...string) (string, error) {
+func execute(t *testing.T, args ...string) (string, error) {
 	var out strings.Builder
 	root := rootCommand()
 	root.SetArgs(args)
@@ -46,20 +46,20 @@ func TestFromInitToASnapshot(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	clients := filepath.Join(dir, "client.yaml")
-	out, err := lockstep(t, "init", "--dir", dir, "--nodes", "3")
+	out, err := execute(t, "init", "--dir", dir, "--nodes", "3")
 	require.NoError(t, err)
 	assert.Contains(t, out, clients)
-	_, err = lockstep(t, "status", "--config", clients)
+	_, err = execute(t, "status", "--config", clients)
 	require.ErrorIs(t, err, client.ErrUnavailable)
 
 	third := filepath.Join(dir, "node-3.yaml")
-	_, err = lockstep(t, "format", "--config", third)
+	_, err = execute(t, "format", "--config", third)
 	require.ErrorContains(t, err, "already formatted")
-	out, err = lockstep(t, "format", "--if-empty", "--config", third)
+	out, err = execute(t, "format", "--if-empty", "--config", third)
 	require.NoError(t, err)
 	assert.Contains(t, out, "is formatted already")
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "node-3")))
-	_, err = lockstep(t, "format", "--if-empty", "--config", third)
+	_, err = execute(t, "format", "--if-empty", "--config", third)
 	require.NoError(t, err)
 
 	for id := 1; id <= 2; id++ {
@@ -70,7 +70,7 @@ func TestFromInitToASnapshot(t *testing.T) {
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, node.Close()) })
 	}
-	out, err = lockstep(t, "snapshot", "--config", clients)
+	out, err = execute(t, "snapshot", "--config", clients)
 	require.NoError(t, err)
 	assert.Regexp(t, `^Snapshot at position \d+\.\nMEMBER +ROLE`, out)
 
@@ -84,7 +84,7 @@ func TestFromInitToASnapshot(t *testing.T) {
 		} `json:"members"`
 	}
 	for status.Leader == 0 {
-		out, err = lockstep(t, "status", "--config", clients, "--json")
+		out, err = execute(t, "status", "--config", clients, "--json")
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal([]byte(out), &status))
 	}
@@ -107,7 +107,7 @@ func TestSnapshotFailsUnlessEveryMemberHasTheSameImage(t *testing.T) {
 			c.Sync()
 			clients := filepath.Join(t.TempDir(), "client.yaml")
 			require.NoError(t, os.WriteFile(clients, []byte("addresses: ["+c.ClientConfig().Addresses[0]+"]"), 0o600))
-			_, err := lockstep(t, "snapshot", "--config", clients, "--wait", map[bool]string{true: "1m", false: "0s"}[odd.err == nil])
+			_, err := execute(t, "snapshot", "--config", clients, "--wait", map[bool]string{true: "1m", false: "0s"}[odd.err == nil])
 			require.Error(t, err)
 			assert.Regexp(t, want, err.Error())
 		})

@@ -45,7 +45,7 @@ func TestMemberCommands(t *testing.T) {
 	out, _, err := member("", "add 4 --non-voter --no-wait")
 	require.NoError(t, err)
 	assert.Regexp(t, `(?m)^4 +invited .* start its node$`, out)
-	_, err = lockstep(t, "wait", "--config", path, "--timeout", "0s")
+	_, err = execute(t, "wait", "--config", path, "--timeout", "0s")
 	require.ErrorIs(t, err, client.ErrUnavailable, "a member that is invited is not up")
 	c.Restart(c.Reserve())
 	_, progress, err := member("", "add 4 --non-voter")

@@ -21,7 +21,7 @@ func (allergic) OnSessionMessage(*service.ClientSession, []byte) { panic("bad\x1
 func TestQuarantineChangesNothingWithoutAYes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	_, err := lockstep(t, "init", "--dir", dir, "--nodes", "1")
+	_, err := execute(t, "init", "--dir", dir, "--nodes", "1")
 	require.NoError(t, err)
 	path := filepath.Join(dir, "node-1.yaml")
 	config, err := cluster.LoadConfig(path)

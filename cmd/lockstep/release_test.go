@@ -30,7 +30,7 @@ func TestTheFileCommandsReadWhatAReleaseStored(t *testing.T) {
 				for _, verb := range []string{"dump", "verify"} {
 					released, err := os.ReadFile(filepath.Join(root, "printed", name+".log-"+verb))
 					require.NoError(t, err)
-					out, err := lockstep(t, "log", verb, source, "--json")
+					out, err := execute(t, "log", verb, source, "--json")
 					require.NoError(t, err)
 					want, got := jsonValues(t, string(released)), jsonValues(t, out)
 					require.NotEmpty(t, want)
@@ -40,9 +40,9 @@ func TestTheFileCommandsReadWhatAReleaseStored(t *testing.T) {
 						require.Equal(t, want[i], got[i])
 					}
 				}
-				out, err := lockstep(t, "snapshot", "verify", source)
+				out, err := execute(t, "snapshot", "verify", source)
 				require.NoError(t, err, out)
-				out, err = lockstep(t, "snapshot", "inspect", source, "--all")
+				out, err = execute(t, "snapshot", "inspect", source, "--all")
 				require.NoError(t, err)
 				assert.Contains(t, out, "gateway")
 			})

@@ -33,19 +33,19 @@ func contents(t *testing.T, dir string) map[string]string {
 func TestFromInitWithTLSToASnapshot(t *testing.T) {
 	t.Parallel()
 	first, dir := filepath.Join(t.TempDir(), "first"), filepath.Join(t.TempDir(), "moved")
-	out, err := lockstep(t, "init", "--dir", first, "--nodes", "1", "--tls")
+	out, err := execute(t, "init", "--dir", first, "--nodes", "1", "--tls")
 	require.NoError(t, err)
 	assert.Contains(t, out, "admin.yaml")
 	require.NoError(t, os.Rename(first, dir))
 	in := func(name string) string { return filepath.Join(dir, name) }
 
-	_, err = lockstep(t, "certs", "--dir", in("certs"), "--renew", "--member", "1", "--client", "client")
+	_, err = execute(t, "certs", "--dir", in("certs"), "--renew", "--member", "1", "--client", "client")
 	require.NoError(t, err)
-	entry, err := lockstep(t, "token", "--principal", "Ops: night shift", "--admin", "--out", in("ops.token"))
+	entry, err := execute(t, "token", "--principal", "Ops: night shift", "--admin", "--out", in("ops.token"))
 	require.NoError(t, err)
 	files := contents(t, dir)
 	assert.NotContains(t, entry, strings.TrimSpace(files["ops.token"]))
-	_, err = lockstep(t, "token", "--principal", "other", "--out", in("ops.token"))
+	_, err = execute(t, "token", "--principal", "other", "--out", in("ops.token"))
 	require.ErrorIs(t, err, os.ErrExist)
 	require.NoError(t, os.WriteFile(in("access.yaml"), []byte(files["access.yaml"]+entry), 0o600))
 	common, _, _ := strings.Cut(files["client.yaml"], "  cert_file")
@@ -58,16 +58,16 @@ func TestFromInitWithTLSToASnapshot(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, node.Close()) })
 	for _, admin := range []string{"admin.yaml", "ops.yaml"} {
-		_, err = lockstep(t, "snapshot", "--config", in(admin))
+		_, err = execute(t, "snapshot", "--config", in(admin))
 		require.NoError(t, err)
 	}
-	_, err = lockstep(t, "status", "--config", in("client.yaml"))
+	_, err = execute(t, "status", "--config", in("client.yaml"))
 	require.NoError(t, err)
-	_, err = lockstep(t, "snapshot", "--config", in("client.yaml"))
+	_, err = execute(t, "snapshot", "--config", in("client.yaml"))
 	assert.ErrorIs(t, err, client.ErrDenied)
 
 	require.NoError(t, os.WriteFile(in("plain.yaml"), []byte("addresses: ["+node.Status().Address+"]\n"), 0o600))
-	_, err = lockstep(t, "wait", "--config", in("plain.yaml"), "--timeout", "2s")
+	_, err = execute(t, "wait", "--config", in("plain.yaml"), "--timeout", "2s")
 	require.ErrorContains(t, err, "the node requires TLS")
 	assert.NotErrorIs(t, err, client.ErrUnavailable, "no wait mends it")
 }
@@ -76,7 +76,7 @@ func TestCertsAddsAndRenewsAndOverwritesNoKey(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "certs")
 	certs := func(args string) (string, error) {
-		return lockstep(t, append([]string{"certs", "--dir", dir}, strings.Fields(args)...)...)
+		return execute(t, append([]string{"certs", "--dir", dir}, strings.Fields(args)...)...)
 	}
 	_, err := certs("--member 1")
 	require.ErrorContains(t, err, "has no CA; to make one, give --cluster")

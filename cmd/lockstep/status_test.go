@@ -7,14 +7,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 func TestTheStatusShowsBothSites(t *testing.T) {
-	own := client.View{Cluster: "equities-dr", Members: []client.ViewMember{{ID: 1, Labels: wire.Labels{Site: "slough", Zone: "a"}}}}
+	own := client.View{Cluster: "equities-dr", Members: []client.ViewMember{{ID: 1, Labels: lockstep.Labels{Site: "slough", Zone: "a"}}}}
 	primary := client.View{Cluster: "equities", Leader: 2, Members: []client.ViewMember{
-		{ID: 1, Address: "l1:7400", Voter: true}, {ID: 2, Address: "l2:7400", Voter: true}, {ID: 3, Address: "l3:7400", Labels: wire.Labels{Zone: "c"}},
+		{ID: 1, Address: "l1:7400", Voter: true}, {ID: 2, Address: "l2:7400", Voter: true}, {ID: 3, Address: "l3:7400", Labels: lockstep.Labels{Zone: "c"}},
 	}}
 	table := statusTable(client.ClusterStatus{
 		Leader: 1, Members: []client.MemberStatus{{ID: 1, Role: client.Leader, Address: "s1:7400"}}, View: own,

@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
@@ -24,7 +25,7 @@ func tokenCommand() *cobra.Command {
 	path := requiredFlag(command, "out", "the file for the token")
 	admin := command.Flags().Bool("admin", false, "the holder is an admin")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if err := auth.CheckName(*principal); err != nil {
+		if err := access.CheckName(*principal); err != nil {
 			return fmt.Errorf("--principal: %w", err)
 		}
 		token := rand.Text() + rand.Text()
@@ -33,7 +34,7 @@ func tokenCommand() *cobra.Command {
 		}
 		encoder := yaml.NewEncoder(command.OutOrStdout())
 		encoder.SetIndent(2)
-		return encoder.Encode(auth.Access{Tokens: []auth.Token{{Principal: *principal, SHA256: auth.HashToken(token), Admin: *admin}}})
+		return encoder.Encode(auth.Access{Tokens: []auth.Token{{Principal: *principal, SHA256: access.HashToken(token), Admin: *admin}}})
 	}
 	return command
 }

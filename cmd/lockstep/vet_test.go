@@ -28,13 +28,13 @@ func printedFindings(output string) (findings []string) {
 func TestVetFailsOnlyOnAFinding(t *testing.T) {
 	dir := vettest.Module(t)
 	t.Chdir(dir)
-	output, err := lockstep(t, "vet")
+	output, err := execute(t, "vet")
 	assert.ErrorContains(t, err, "findings in faulty.Shop, ")
 	assert.Equal(t, exitFinding, exitStatus(err))
 	assert.ElementsMatch(t, vettest.Wanted(t, dir), printedFindings(output))
 	assert.Contains(t, output, "\nledger/ledger.go:")
 
-	output, err = lockstep(t, "vet", "./sound")
+	output, err = execute(t, "vet", "./sound")
 	require.NoError(t, err)
 	assert.Equal(t, "no findings in sound.shop\n", output)
 }

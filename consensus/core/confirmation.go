@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -73,7 +74,7 @@ func (c *Confirmation) Ballot(into *confirm.Report) bool {
 	return due
 }
 
-func (c *Confirmation) onDivergence(d *confirm.Divergence) {
+func (c *Confirmation) onDivergence(d *lockstep.Divergence) {
 	switch n := c.node; {
 	case n.config.Tally.Ignore && !c.warned:
 		c.warned = true

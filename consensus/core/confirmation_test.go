@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -60,5 +61,5 @@ func TestALeaderThatIsOutvotedServesNobodyAndStopsAfterItsHandover(t *testing.T)
 	l.seen.Raft.SetLeader(3, 2)
 	l.Observe(l.seen)
 	l.Sweep(Sample{})
-	require.ErrorIs(t, l.Output().Stop, confirm.ErrDiverged)
+	require.ErrorIs(t, l.Output().Stop, lockstep.ErrDiverged)
 }

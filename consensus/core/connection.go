@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -20,7 +21,7 @@ type Connection struct {
 	Refusal  *Refusal
 	// Limits are those in force. MaxMessageBytes is the highest limit that the client may have been told of, which is
 	// the one to enforce: a client cannot take back a message that its Send has accepted.
-	Limits          *batch.Limits
+	Limits          *lockstep.Limits
 	MaxMessageBytes int64
 	Successor       ids.Member
 
@@ -125,9 +126,9 @@ func (c *Connection) refuse(r *Refusal) {
 	c.notify(Refused)
 }
 
-func (c *Connection) setLimits(limits *batch.Limits) {
+func (c *Connection) setLimits(limits *lockstep.Limits) {
 	c.Limits, c.MaxMessageBytes = limits, max(c.MaxMessageBytes, limits.MaxMessageBytes)
 }
 
 // AckBytes is how much a client may receive before it owes an ack.
-func AckBytes(limits *batch.Limits) int { return int(limits.OutboxSoftBytes / 4) }
+func AckBytes(limits *lockstep.Limits) int { return int(limits.OutboxSoftBytes / 4) }

@@ -14,6 +14,7 @@ package core
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -35,7 +36,7 @@ type Config struct {
 	// LogEnd is the last entry in the log at the start.
 	LogEnd ids.Position
 	// Limits, AppVersion and Inherited go into the first batch of each term that this member leads.
-	Limits     batch.Limits
+	Limits     lockstep.Limits
 	AppVersion uint32
 	Inherited  ids.Position
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -49,7 +49,7 @@ func Forked(proof string) *Refusal {
 }
 
 // refusalOfConnect words the agent's answer to an open or a resume.
-func refusalOfConnect(code schema.Refusal, limits batch.Limits) *Refusal {
+func refusalOfConnect(code schema.Refusal, limits lockstep.Limits) *Refusal {
 	r := &Refusal{Code: code, Text: "a later connection owns the session"}
 	switch code {
 	case schema.RefusalTooManySessions:

@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -74,7 +74,7 @@ func (h *Handover) sweep() {
 func (h *Handover) Reason() (why string, among []ids.Member) {
 	switch n := h.node; {
 	case n.diverged != nil:
-		return confirm.ErrDiverged.Error(), n.diverged.Majority
+		return lockstep.ErrDiverged.Error(), n.diverged.Majority
 	case n.leadership != nil:
 		return n.leadership.stuck, nil
 	}

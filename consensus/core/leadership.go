@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -24,7 +25,7 @@ type leadership struct {
 	lastRequest uint64
 	// limits are those in force. They come from the agent's events, in the order of the log, so a client is never
 	// told of a limit before its session's replicated state allows for it.
-	limits *batch.Limits
+	limits *lockstep.Limits
 	// window is how many unsequenced bytes each connection may send.
 	window  int
 	actions []*Action
@@ -89,7 +90,7 @@ func (l *leadership) end(successor ids.Member) {
 	}
 }
 
-func (l *leadership) setLimits(limits batch.Limits) {
+func (l *leadership) setLimits(limits lockstep.Limits) {
 	if l.limits != nil && *l.limits == limits {
 		return
 	}

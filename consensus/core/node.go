@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -28,7 +28,7 @@ type node struct {
 	// successor is set while Raft transfers the lead to it.
 	successor ids.Member
 	// diverged is set once a majority agrees against this replica. It serves nobody from then on.
-	diverged *confirm.Divergence
+	diverged *lockstep.Divergence
 	stopped  bool
 }
 

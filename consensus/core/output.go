@@ -3,7 +3,7 @@ package core
 import (
 	"log/slog"
 
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -32,7 +32,7 @@ type Output struct {
 	// HandOver says that this member should give up the lead. Handover.Reason says why.
 	HandOver bool
 	// Diverged is set once, when this replica is outvoted.
-	Diverged *confirm.Divergence
+	Diverged *lockstep.Divergence
 	// Stop is why the node must stop. It is ErrStopped after a cluster shutdown.
 	Stop error
 }

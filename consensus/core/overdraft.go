@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -62,11 +62,11 @@ func (c *Connection) Settle() {
 	c.leadership.sequencer.overdraft.repay(&c.source, c.source.debt.owed-c.source.messages.Size())
 }
 
-func poolSize(limits batch.Limits) int {
+func poolSize(limits lockstep.Limits) int {
 	return overdraftFrames * wire.FrameBytes(int(limits.MaxMessageBytes))
 }
 
-func (o *overdraft) resize(limits batch.Limits) {
+func (o *overdraft) resize(limits lockstep.Limits) {
 	o.size = poolSize(limits)
 	o.lend()
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -56,7 +57,7 @@ type proposal struct {
 // Invariant: inFlight holds the batches numbered from nextNumber-len(inFlight), in order.
 type sequencer struct {
 	term   ids.Term
-	limits batch.Limits
+	limits lockstep.Limits
 	out    *Output
 	// opening is batch 0 until it has been made. Nothing else is sequenced until started.
 	opening                      *batch.NewLeadershipTerm

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -17,7 +18,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
-var testLimits = batch.Limits{MaxMessageBytes: 1 << 10, MaxSessions: 10, MaxTimers: 10, OutboxSoftBytes: 1 << 10, OutboxHardBytes: 1 << 20}
+var testLimits = lockstep.Limits{MaxMessageBytes: 1 << 10, MaxSessions: 10, MaxTimers: 10, OutboxSoftBytes: 1 << 10, OutboxHardBytes: 1 << 20}
 
 func startedSequencer() *sequencer {
 	s := newSequencer(3, batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}, new(Output))

@@ -8,9 +8,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
@@ -152,7 +152,7 @@ func (r *partReader) Read(p []byte) (int, error) {
 func (c *Copier) Serve(server *peer.Server) {
 	imageCall.HandleStream(server, func(_ context.Context, _ ids.Replica, position ids.Position, send func(imageAnswer) error) error {
 		if c.Diverged() {
-			return confirm.ErrDiverged
+			return lockstep.ErrDiverged
 		}
 		return c.send(position, send)
 	})

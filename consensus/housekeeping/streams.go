@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -47,7 +47,7 @@ type Streams struct {
 	MaxAge   time.Duration
 	MaxBytes int64
 	// Archive is the embedder's, and may be nil.
-	Archive func(ctx context.Context, name string, events []stream.Event) error
+	Archive func(ctx context.Context, name string, events []lockstep.Event) error
 
 	Clock    core.Guarded[core.Clock]
 	Progress func() control.Progress
@@ -82,7 +82,7 @@ func (s *Streams) trim(ctx context.Context) (err error) {
 	}
 	retention := streamstore.Retention{Incarnation: incarnation, Before: now - int64(s.MaxAge), MaxBytes: s.MaxBytes}
 	if s.Archive != nil {
-		retention.Archive = func(name string, events []stream.Event) (err error) {
+		retention.Archive = func(name string, events []lockstep.Event) (err error) {
 			defer func() {
 				if value := recover(); value != nil {
 					err = fmt.Errorf("it panicked: %v", value)
@@ -166,7 +166,7 @@ func (s *Streams) fetch(ctx context.Context, from ids.Member, holes map[string]s
 func (s *Streams) Serve(server *peer.Server) {
 	eventsCall.Handle(server, func(_ context.Context, _ ids.Replica, r eventsRequest) (eventsAnswer, error) {
 		if s.Diverged() {
-			return eventsAnswer{}, confirm.ErrDiverged
+			return eventsAnswer{}, lockstep.ErrDiverged
 		}
 		chunks, place, err := s.Store.Read(r.Stream, r.After, nil)
 		return eventsAnswer{Chunks: chunks, ResumesAfter: place.After}, err

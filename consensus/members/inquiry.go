@@ -5,8 +5,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -40,7 +40,7 @@ type Standing struct {
 	// The rest is what a joiner needs. It is left out unless the asker is invited, or is in.
 	Incarnation ids.Incarnation
 	Founders    []ids.Member
-	Quarantine  []batch.Quarantine
+	Quarantine  []lockstep.Poison
 	Addresses   map[ids.Member]Address
 }
 

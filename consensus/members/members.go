@@ -12,8 +12,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
@@ -61,7 +61,7 @@ type Config struct {
 	// Calls is the server of the members' calls, and Guests that of the nodes which have shown no handshake.
 	Calls, Guests *peer.Server
 	// Quarantine is passed on to joiners.
-	Quarantine []batch.Quarantine
+	Quarantine []lockstep.Poison
 	// History, if set, gives that of a Standing.
 	History         func() ids.Incarnation
 	ElectionTimeout time.Duration

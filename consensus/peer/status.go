@@ -3,9 +3,9 @@ package peer
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // StatusCall is the one way to ask a member how it is: for the status page, before a handover, before a change of
@@ -28,7 +28,7 @@ type StatusRequest struct {
 // Status is a member's answer.
 type Status struct {
 	// MemberStatus lacks the Quarantine, which has no bound.
-	wire.MemberStatus
+	lockstep.MemberStatus
 	Lag time.Duration
 	// Page is the URL of its status page, if it has one.
 	Page string
@@ -38,5 +38,5 @@ type Status struct {
 	WantsLead bool
 
 	// Health is zero unless the request asked for a probe.
-	Health wire.Health
+	Health lockstep.Health
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/engine"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/localcluster"
-	"github.com/lockstep-rsm/lockstep/service"
 )
 
 func nodeCommand() *cobra.Command {
@@ -41,7 +40,7 @@ func runNode(ctx context.Context, configPath string, newest uint32) error {
 	if err != nil {
 		return err
 	}
-	if err := engine.CheckLimits(service.Limits(config.Limits)); err != nil {
+	if err := engine.CheckLimits(config.Limits); err != nil {
 		return fmt.Errorf("%s: limits.%w", configPath, err)
 	}
 	node, err := cluster.Start(ctx, config, engine.UpTo(newest))

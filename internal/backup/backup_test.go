@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -22,7 +23,7 @@ import (
 
 // contents is a backup in memory.
 type contents struct {
-	manifest Manifest
+	manifest lockstep.Manifest
 	images   [][]byte
 	entries  []control.Entry
 	// streams has a stream.Extent or a chunk for each record.
@@ -47,13 +48,13 @@ func chunkOf(number uint64, entry ids.Position) []byte {
 
 func sample(imageBytes int) contents {
 	c := contents{
-		manifest: Manifest{Cluster: "c", Incarnation: 9, Member: 1, Voters: 1, Term: 3, From: 4, Committed: 6, Last: 7, Published: 6},
+		manifest: lockstep.Manifest{Cluster: "c", Incarnation: 9, Member: 1, Voters: 1, Term: 3, From: 4, Committed: 6, Last: 7, Published: 6},
 		images:   [][]byte{bytes.Repeat([]byte("i"), imageBytes), []byte("newer")},
 		entries:  []control.Entry{{Term: 2, Data: []byte("five")}, {Term: 3, Data: []byte{}}, {Term: 3, Data: []byte("seven")}},
 		streams:  []any{stream.Extent{Name: "a", Last: 4, Gone: 2, GoneTime: 1}, chunkOf(3, 5), chunkOf(4, 6), stream.Extent{Name: "b", Last: 1, Gone: 1}},
 	}
 	for i, image := range c.images {
-		c.manifest.Images = append(c.manifest.Images, Image{Position: ids.Position(4 + i), Bytes: int64(len(image)), Digest: fmt.Sprintf("%x", sha256.Sum256(image))})
+		c.manifest.Images = append(c.manifest.Images, lockstep.BackupImage{Position: ids.Position(4 + i), Bytes: int64(len(image)), Digest: fmt.Sprintf("%x", sha256.Sum256(image))})
 	}
 	return c
 }
@@ -62,7 +63,7 @@ func (c *contents) encode(t testing.TB) []byte {
 	var file bytes.Buffer
 	require.NoError(t, Write(&file, Source{
 		Manifest: c.manifest,
-		Image: func(image Image, to io.Writer) error {
+		Image: func(image lockstep.BackupImage, to io.Writer) error {
 			_, err := to.Write(c.images[slices.Index(c.manifest.Images, image)])
 			return err
 		},
@@ -87,7 +88,7 @@ func decode(file []byte) (c contents, err error) {
 		return c, err
 	}
 	c.manifest = r.Manifest
-	err = r.Images(func(_ Image, from io.Reader) error {
+	err = r.Images(func(_ lockstep.BackupImage, from io.Reader) error {
 		image, err := io.ReadAll(from)
 		c.images = append(c.images, image)
 		return err
@@ -145,7 +146,7 @@ func TestABackupReadsBackAsItWasWritten(t *testing.T) {
 	summary, err := Verify(iotest.HalfReader(bytes.NewReader(file)))
 	require.NoError(t, err)
 	sum := sha256.Sum256(file[:len(file)-recordHeader-sha256.Size])
-	assert.Equal(t, Summary{Manifest: want.manifest, Bytes: int64(len(file)), Checksum: fmt.Sprintf("%x", sum), Streams: 2, Events: 2}, summary)
+	assert.Equal(t, lockstep.BackupInfo{Manifest: want.manifest, Bytes: int64(len(file)), Checksum: fmt.Sprintf("%x", sum), Streams: 2, Events: 2}, summary)
 }
 
 func TestEveryChangedByteAndEveryCutIsRefused(t *testing.T) {

@@ -15,9 +15,8 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
-	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -45,50 +44,7 @@ const (
 // ErrDamaged matches the error for a backup whose bytes are not those that were written.
 var ErrDamaged = errors.New("the backup is damaged")
 
-// Manifest says what follows it. It names no path, so that copies of one directory give the same backup.
-type Manifest struct {
-	Cluster string `json:"cluster"`
-	// Incarnation is that of the directory, and so of the images.
-	Incarnation ids.Incarnation `json:"incarnation"`
-	// Member is the one that it was taken of, and Term was that member's.
-	Member ids.Member `json:"member"`
-	Term   ids.Term   `json:"term"`
-	// Voters counts the cluster's, for a replay that weighs their reports.
-	Voters int `json:"voters"`
-	// The entries are those after From, through Last. From is the position of the first image, or 0.
-	From ids.Position `json:"from"`
-	Last ids.Position `json:"last"`
-	// Committed is the last that is known to be.
-	Committed ids.Position `json:"committed"`
-	// Inherited is that of a restored directory, which may have yet to begin its first term.
-	Inherited ids.Position `json:"inherited,omitempty"`
-	// Images is oldest first.
-	Images []Image `json:"images"`
-	// Published is the last entry whose events are in the streams.
-	Published  ids.Position       `json:"published"`
-	Quarantine []batch.Quarantine `json:"quarantine,omitempty"`
-	// Taken is zero for a stopped node's.
-	Taken time.Time `json:"taken,omitzero"`
-}
-
-// Image is as in a node's catalog.
-type Image struct {
-	Position ids.Position `json:"position"`
-	Bytes    int64        `json:"bytes"`
-	Digest   string       `json:"digest"`
-}
-
-// Summary is what is known of a backup that has been read to its end.
-type Summary struct {
-	Manifest
-	Bytes int64 `json:"bytes"`
-	// Checksum is the SHA-256 at its end, in hex.
-	Checksum string `json:"checksum"`
-	Streams  int    `json:"streams"`
-	Events   uint64 `json:"events"`
-}
-
-func (m *Manifest) check() error {
+func checkManifest(m *lockstep.Manifest) error {
 	switch {
 	case m.Last == 0 || m.From > m.Committed || m.Committed > m.Last || max(uint64(m.Last), uint64(m.Term)) > maxCounter:
 		return fmt.Errorf("it has entries after %d, committed through %d, and held through %d, in term %d", m.From, m.Committed, m.Last, m.Term)

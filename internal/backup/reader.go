@@ -13,6 +13,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -21,7 +22,7 @@ import (
 // Reader reads a backup from front to back: Images, Entry for as many as are wanted, and Finish. Each record has
 // passed its own checksum, but only Finish shows that the whole is as it was written.
 type Reader struct {
-	Manifest
+	lockstep.Manifest
 	records records
 	// hash has all before the record in hand.
 	hash hash.Hash
@@ -54,7 +55,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 	}
 	err = json.Unmarshal(manifest, &r.Manifest)
 	if err == nil {
-		err = r.check()
+		err = checkManifest(&r.Manifest)
 	}
 	if err != nil {
 		return nil, r.records.damaged("the manifest: %v", err)
@@ -72,7 +73,7 @@ func (r *Reader) next(what string, tags ...byte) ([]byte, error) {
 func (r *Reader) Offset() int64 { return r.records.offset }
 
 // Images gives each image to use, which need not read it, and may be nil.
-func (r *Reader) Images(use func(Image, io.Reader) error) error {
+func (r *Reader) Images(use func(lockstep.BackupImage, io.Reader) error) error {
 	for _, image := range r.Manifest.Images {
 		sum := sha256.New()
 		from := &imageReader{records: &r.records, next: r.next, image: image}
@@ -94,7 +95,7 @@ func (r *Reader) Images(use func(Image, io.Reader) error) error {
 }
 
 // ImageAt reads the image that starts at an offset.
-func ImageAt(file io.ReaderAt, offset int64, image Image) io.Reader {
+func ImageAt(file io.ReaderAt, offset int64, image lockstep.BackupImage) io.Reader {
 	r := recordsAt(file, offset)
 	return &imageReader{records: r, next: r.next, image: image}
 }
@@ -106,7 +107,7 @@ func recordsAt(file io.ReaderAt, offset int64) *records {
 type imageReader struct {
 	records *records
 	next    func(what string, tags ...byte) ([]byte, error)
-	image   Image
+	image   lockstep.BackupImage
 	loaded  int64
 	unread  []byte
 	err     error
@@ -159,33 +160,33 @@ func (r *records) entry(position ids.Position) (control.Entry, error) {
 }
 
 // Finish passes over the entries that are left, gives the streams to a sink unless that is nil, and checks the end.
-func (r *Reader) Finish(sink stream.Sink) (Summary, error) {
+func (r *Reader) Finish(sink stream.Sink) (lockstep.BackupInfo, error) {
 	for r.position < r.Last {
 		if _, err := r.Entry(); err != nil {
-			return Summary{}, err
+			return lockstep.BackupInfo{}, err
 		}
 	}
 	s := streamCheck{published: r.Published}
 	for {
 		body, err := r.next("a stream, its events or the end", streamTag, chunkTag, endTag)
 		if err != nil {
-			return Summary{}, err
+			return lockstep.BackupInfo{}, err
 		}
 		tag := r.records.record[0]
 		switch err := s.take(tag, body); {
 		case err != nil:
-			return Summary{}, r.records.damaged("stream %+q: %v", s.extent.Name, err)
+			return lockstep.BackupInfo{}, r.records.damaged("stream %+q: %v", s.extent.Name, err)
 		case tag == endTag:
-			summary := Summary{Manifest: r.Manifest, Bytes: r.Offset(), Checksum: hex.EncodeToString(body), Streams: s.streams, Events: s.events}
+			summary := lockstep.BackupInfo{Manifest: r.Manifest, Bytes: r.Offset(), Checksum: hex.EncodeToString(body), Streams: s.streams, Events: s.events}
 			return summary, r.checkEnd(body)
 		case sink == nil:
 		case tag == streamTag:
 			if err := sink.Stream(s.extent); err != nil {
-				return Summary{}, err
+				return lockstep.BackupInfo{}, err
 			}
 		default:
 			if err := sink.Chunk(body); err != nil {
-				return Summary{}, err
+				return lockstep.BackupInfo{}, err
 			}
 		}
 	}
@@ -253,13 +254,13 @@ func (s *streamCheck) skipTo(number uint64) error {
 }
 
 // Verify reads a whole backup.
-func Verify(from io.Reader) (Summary, error) {
+func Verify(from io.Reader) (lockstep.BackupInfo, error) {
 	r, err := NewReader(from)
 	if err == nil {
 		err = r.Images(nil)
 	}
 	if err != nil {
-		return Summary{}, err
+		return lockstep.BackupInfo{}, err
 	}
 	return r.Finish(nil)
 }

@@ -8,6 +8,7 @@ import (
 	"hash"
 	"io"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -15,9 +16,9 @@ import (
 
 // Source is a node's data, running or stopped.
 type Source struct {
-	Manifest
+	lockstep.Manifest
 	// Image writes one of the manifest's.
-	Image func(Image, io.Writer) error
+	Image func(lockstep.BackupImage, io.Writer) error
 	// Entry is called for each position in turn.
 	Entry func(ids.Position) (control.Entry, error)
 	// Streams is called last.
@@ -26,7 +27,7 @@ type Source struct {
 
 // Write makes a backup, with one Write for each record.
 func Write(to io.Writer, s Source) error {
-	if err := s.check(); err != nil {
+	if err := checkManifest(&s.Manifest); err != nil {
 		return fmt.Errorf("no backup can be made of it: %w", err)
 	}
 	manifest, err := json.Marshal(s.Manifest)

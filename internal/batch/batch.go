@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -45,24 +46,12 @@ func (b *Batch) Reset() {
 	b.Confirmed.Output.Values = digests
 }
 
-// Limits bound the replicated state. They come through the log so that every replica, and every
-// replay, applies the same ones.
-type Limits struct {
-	MaxMessageBytes  int64
-	MaxSessions      int64
-	MaxTimers        int64
-	OutboxSoftBytes  int64
-	OutboxHardBytes  int64
-	OutboxTotalBytes int64
-	MaxStreams       int64
-}
-
 // NewLeadershipTerm opens a term.
 type NewLeadershipTerm struct {
 	Leader ids.Member
 	// Seed starts the service's random source, if this is the first term of an incarnation.
 	Seed   uint64
-	Limits Limits
+	Limits lockstep.Limits
 	// Incarnation is that of the leader's directory, and Inherited the last entry that it is sure to share with the cluster
 	// from which it was restored.
 	Incarnation ids.Incarnation

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -19,8 +20,10 @@ import (
 func full() Batch {
 	return Batch{
 		Term: 1, Time: -3,
-		Confirmed:  confirm.Record{Output: confirm.Digests{Last: 60, Values: []uint64{61, 62}}, Image: confirm.Image{Position: 63, Digest: 64}},
-		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Incarnation: 41, Inherited: 42, AbandonsTerm: 43, Limits: Limits{6, 7, 8, 9, 10, 31, 32}},
+		Confirmed: confirm.Record{Output: confirm.Digests{Last: 60, Values: []uint64{61, 62}}, Image: confirm.Image{Position: 63, Digest: 64}},
+		Leadership: &NewLeadershipTerm{Leader: 4, Seed: 5, Incarnation: 41, Inherited: 42, AbandonsTerm: 43, Limits: lockstep.Limits{
+			MaxMessageBytes: 6, MaxSessions: 7, MaxTimers: 8, OutboxSoftBytes: 9, OutboxHardBytes: 10, OutboxTotalBytes: 31, MaxStreams: 32,
+		}},
 		Action: ClusterActionRequest{Action: schema.ActionConfigure, Taker: 11, Dispute: Check{Position: 34, Image: true}, Change: &ConfigChange{
 			ID: [16]byte{50}, Since: 51, Name: "a", Text: "t", DependsOn: []string{"b", "c"}, Compare: true, IfVersion: 52, Principal: "q",
 		}},

@@ -8,6 +8,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -85,7 +86,7 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 		Leader:     ids.Member(l.Leader()),
 		Seed:       l.Seed(),
 		AppVersion: l.AppVersion(),
-		Limits: Limits{
+		Limits: lockstep.Limits{
 			MaxMessageBytes:  int64(l.MaxMessageBytes()),
 			MaxSessions:      int64(l.MaxSessions()),
 			MaxTimers:        int64(l.MaxTimers()),

@@ -3,11 +3,13 @@ package batch
 import (
 	"cmp"
 	"math"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // WithDefaults fills in the limits that are zero.
-func (l Limits) WithDefaults() Limits {
-	return Limits{
+func WithDefaults(l lockstep.Limits) lockstep.Limits {
+	return lockstep.Limits{
 		MaxMessageBytes:  cmp.Or(l.MaxMessageBytes, 1<<20),
 		MaxSessions:      cmp.Or(l.MaxSessions, 10_000),
 		MaxTimers:        cmp.Or(l.MaxTimers, 10_000_000),
@@ -35,8 +37,8 @@ type Limit struct {
 	Why string
 }
 
-// All lists the limits. Each Value points into l.
-func (l *Limits) All() []Limit {
+// AllLimits lists the limits. Each Value points into l.
+func AllLimits(l *lockstep.Limits) []Limit {
 	return []Limit{
 		{"max_message_bytes", &l.MaxMessageBytes, 1, MaxMessageBytes, ""},
 		{"max_sessions", &l.MaxSessions, 1, math.MaxInt32, ""},

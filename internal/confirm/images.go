@@ -1,6 +1,9 @@
 package confirm
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
 
 // State that has not yet shown in any output shows in an image. So images are voted on too. Nothing waits for that.
 
@@ -19,7 +22,7 @@ func (t *Tally) adoptImage(confirmed Image) {
 		t.confirmedImage = confirmed
 	}
 	if confirmed.Position != 0 && confirmed.Position == t.image.Position && confirmed != t.image && t.divergence == nil {
-		t.diverge(&Divergence{Image: true, By: confirmed.Position}, func(r Report) bool { return r.Image == t.image })
+		t.diverge(&lockstep.Divergence{Image: true, By: confirmed.Position}, func(r Report) bool { return r.Image == t.image })
 	}
 }
 

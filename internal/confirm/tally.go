@@ -3,6 +3,7 @@ package confirm
 import (
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
@@ -48,7 +49,7 @@ type Tally struct {
 	// logged is what the log has on record, and proposed that and what this leader has put in batches since.
 	logged, proposed recordedThrough
 
-	divergence *Divergence
+	divergence *lockstep.Divergence
 	scratch    []ids.Position
 }
 
@@ -160,7 +161,7 @@ func (t *Tally) Report() Report {
 func (t *Tally) Released() ids.Position { return t.released }
 
 // Divergence is nil unless a majority agrees against this replica.
-func (t *Tally) Divergence() *Divergence { return t.divergence }
+func (t *Tally) Divergence() *lockstep.Divergence { return t.divergence }
 
 // Digest returns this replica's after a recent entry.
 func (t *Tally) Digest(position ids.Position) (digest uint64, found bool) {
@@ -264,14 +265,14 @@ func (t *Tally) adopt(confirmed Digests) {
 	alike := min(max(t.confirmed, t.output.First()), differ-1)
 	// Where the first difference may lie before these digests, the records in the next entries will name it.
 	if differ != 0 && t.divergence == nil && (alike == differ-1 || t.output.Last >= confirmed.Last) {
-		t.diverge(&Divergence{After: alike, By: differ}, func(r Report) bool {
+		t.diverge(&lockstep.Divergence{After: alike, By: differ}, func(r Report) bool {
 			agree, _ := t.output.compare(r.Votes)
 			return agree >= differ
 		})
 	}
 }
 
-func (t *Tally) diverge(d *Divergence, sidesWithSelf func(Report) bool) {
+func (t *Tally) diverge(d *lockstep.Divergence, sidesWithSelf func(Report) bool) {
 	for _, voter := range t.voters {
 		if voter != t.self && !sidesWithSelf(t.reportOf(voter)) {
 			d.Majority = append(d.Majority, voter.Member())

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -118,7 +119,7 @@ func TestAReplicaThatDiffersReleasesNothingOfThatAndIsToldWhere(t *testing.T) {
 	m[2].apply(11, 12, 13, 14)
 	m[0].hear(m[2])
 	assert.EqualValues(t, 2, m[0].Released())
-	assert.Equal(t, &Divergence{After: 2, By: 3, Majority: []ids.Member{2, 3}}, m[0].Divergence())
+	assert.Equal(t, &lockstep.Divergence{After: 2, By: 3, Majority: []ids.Member{2, 3}}, m[0].Divergence())
 	assert.EqualError(t, m[0].Divergence(), "this replica has diverged: its output first differs from that of a majority of the voters at position 3")
 }
 
@@ -153,7 +154,7 @@ func TestVotesFromBeforeAKillKeepANewBuildFromOverrulingThem(t *testing.T) {
 	for _, each := range m {
 		each.hear(m...)
 		assert.Zero(t, each.Released())
-		assert.ErrorIs(t, each.Divergence(), ErrDiverged)
+		assert.ErrorIs(t, each.Divergence(), lockstep.ErrDiverged)
 	}
 }
 
@@ -196,7 +197,7 @@ func TestImagesAreVotedOnToo(t *testing.T) {
 		m[i].TookImage(Image{Position: 6, Digest: digest})
 	}
 	m[0].hear(m[1], m[2])
-	assert.Equal(t, &Divergence{Image: true, By: 6, Majority: []ids.Member{2, 3}}, m[0].Divergence())
+	assert.Equal(t, &lockstep.Divergence{Image: true, By: 6, Majority: []ids.Member{2, 3}}, m[0].Divergence())
 	var r Record
 	m[1].hear(m[2])
 	m[1].NextRecord(&r)
@@ -309,5 +310,5 @@ func TestAReplayNamesTheFirstDifferenceThoughItsRecordComesLate(t *testing.T) {
 	tally.Applied(3, 31)
 	require.EqualValues(t, 1, tally.Released())
 	tally.Recorded(Record{Output: Digests{Last: 2, Values: []uint64{20}}})
-	require.Equal(t, &Divergence{After: 1, By: 2, Majority: []ids.Member{2, 3}}, tally.Divergence())
+	require.Equal(t, &lockstep.Divergence{After: 1, By: 2, Majority: []ids.Member{2, 3}}, tally.Divergence())
 }

@@ -1,7 +1,7 @@
 package control
 
 import (
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
 
@@ -9,7 +9,7 @@ import (
 type ConfigDecided struct {
 	Outcome liveconfig.Outcome
 	// Limits are those in force after it.
-	Limits batch.Limits
+	Limits lockstep.Limits
 	// Panic is for the node's log.
 	Panic string
 }

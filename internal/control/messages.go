@@ -5,6 +5,7 @@ package control
 import (
 	"io"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
@@ -68,7 +69,7 @@ type LeadershipStarted struct {
 	Term      ids.Term
 	Suspended bool
 	// Limits are those in force. Unless Unfit is nil, it is why this node's own were not taken.
-	Limits batch.Limits
+	Limits lockstep.Limits
 	Unfit  error
 	// Sessions is every session, closed ones too, in id order.
 	Sessions []Session

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
@@ -20,7 +21,7 @@ import (
 type backupFile struct {
 	file     vfs.File
 	path     string
-	manifest backup.Manifest
+	manifest lockstep.Manifest
 	images   []int64
 	entries  []int64
 }
@@ -64,7 +65,7 @@ func (b *backupFile) index() error {
 		return err
 	}
 	b.manifest = r.Manifest
-	err = r.Images(func(backup.Image, io.Reader) error {
+	err = r.Images(func(lockstep.BackupImage, io.Reader) error {
 		b.images = append(b.images, r.Offset())
 		return nil
 	})
@@ -97,7 +98,7 @@ func (b *backupFile) Path(position ids.Position) string {
 }
 
 func (b *backupFile) Open(position ids.Position) (io.ReadCloser, error) {
-	i := slices.IndexFunc(b.manifest.Images, func(image backup.Image) bool { return image.Position == position })
+	i := slices.IndexFunc(b.manifest.Images, func(image lockstep.BackupImage) bool { return image.Position == position })
 	if i < 0 {
 		return nil, fmt.Errorf("%s: %w", b.Path(position), fs.ErrNotExist)
 	}

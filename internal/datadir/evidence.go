@@ -7,7 +7,7 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -32,7 +32,7 @@ func (e Evidence) SaveImage(write func(io.Writer) error) error { return e.save(e
 // SaveFinding keeps the divergence, if that is what has stopped the node, and adds the next step to the error. It
 // passes on any other error unchanged. A difference in a replay is the build's fault, and leaves no evidence.
 func (e Evidence) SaveFinding(err error) error {
-	finding, ok := errors.AsType[*confirm.Divergence](err)
+	finding, ok := errors.AsType[*lockstep.Divergence](err)
 	if !ok {
 		return err
 	}
@@ -51,10 +51,10 @@ func (e Evidence) Check() error {
 	if !e.Layout.exists(evidenceDir) {
 		return nil
 	}
-	finding := new(confirm.Divergence)
+	finding := new(lockstep.Divergence)
 	file, err := e.Layout.FS.Open(e.path(evidenceFinding))
 	if err != nil || errors.Join(json.NewDecoder(file).Decode(finding), file.Close()) != nil {
-		return e.explain(confirm.ErrDiverged)
+		return e.explain(lockstep.ErrDiverged)
 	}
 	return e.explain(finding)
 }

@@ -10,8 +10,8 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -49,7 +49,7 @@ type Invitation struct {
 	Cluster    ids.Cluster
 	Founders   []ids.Member
 	Standby    bool
-	Quarantine []batch.Quarantine
+	Quarantine []lockstep.Poison
 	// Settings is nil unless a seed has answered.
 	Settings *wire.SharedSettings
 }

@@ -12,8 +12,9 @@ const IdentityKey = "identity"
 
 // Identity says whose a data directory is. It is written last by a format, and never changed.
 type Identity struct {
-	Format      int             `json:"format"`
-	Cluster     string          `json:"cluster"`
+	Format  int    `json:"format"`
+	Cluster string `json:"cluster"`
+	// Incarnation holds the cluster id, and not the incarnation that sessions and cursors carry.
 	Incarnation ids.Incarnation `json:"incarnation"`
 	Member      ids.Member      `json:"member"`
 	Founders    []ids.Member    `json:"founders"`

@@ -3,6 +3,7 @@ package datadir
 import (
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -32,25 +33,25 @@ type Records struct {
 }
 
 // Quarantine lists the calls of hooks that this member skips.
-func (r Records) Quarantine() (list []batch.Quarantine) {
+func (r Records) Quarantine() (list []lockstep.Poison) {
 	_, _ = r.store.Get(QuarantineKey, &list) // the store has verified what SetQuarantine wrote
 	return list
 }
 
 // SetQuarantine replaces that list.
-func (r Records) SetQuarantine(list []batch.Quarantine) error {
+func (r Records) SetQuarantine(list []lockstep.Poison) error {
 	return r.store.Put(QuarantineKey, list)
 }
 
 // Poison is the call in which the last run panicked. Its Position is 0 if there is none.
-func (r Records) Poison() (poison batch.Quarantine, err error) {
+func (r Records) Poison() (poison lockstep.Poison, err error) {
 	_, err = r.store.Get(PoisonKey, &poison)
 	return poison, err
 }
 
 // NotePoison records the call of a hook that has panicked.
 func (r Records) NotePoison(p *service.PanicError) error {
-	poison := batch.Quarantine{Position: p.Position, Session: p.Session, Message: p.Message, Panic: fmt.Sprintf("%.200s", p.Value)}
+	poison := lockstep.Poison{Position: p.Position, Session: p.Session, Message: p.Message, Panic: fmt.Sprintf("%.200s", p.Value)}
 	if p.Message == 0 {
 		poison.Hook, poison.Index, poison.Subject = p.Hook, p.Index, p.Subject
 	}
@@ -65,7 +66,7 @@ func (r Records) ForgetPoison() error {
 	if last, err := r.Poison(); err != nil || last.Position == 0 {
 		return err
 	}
-	return r.store.Put(PoisonKey, batch.Quarantine{})
+	return r.store.Put(PoisonKey, lockstep.Poison{})
 }
 
 func (r Records) appVersion() (uint32, error) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
@@ -23,7 +24,7 @@ func (v *View) Salvage() (backup.Source, error) {
 	}
 	id := v.Identity
 	s := backup.Source{
-		Manifest: backup.Manifest{Cluster: id.Cluster, Incarnation: id.Incarnation, Member: id.Member, Inherited: id.Inherited, Quarantine: v.Quarantine},
+		Manifest: lockstep.Manifest{Cluster: id.Cluster, Incarnation: id.Incarnation, Member: id.Member, Inherited: id.Inherited, Quarantine: v.Quarantine},
 		Image:    v.copyImage, Entry: v.Read,
 	}
 	if err := v.OpenLog(); errors.Is(err, disk.ErrLost) {
@@ -50,7 +51,7 @@ func (v *View) Salvage() (backup.Source, error) {
 	return s, nil
 }
 
-func (v *View) chooseRange(m *backup.Manifest) error {
+func (v *View) chooseRange(m *lockstep.Manifest) error {
 	m.Last, m.Committed = v.Last, v.Committed
 	for _, image := range slices.Backward(v.Images.List()) {
 		switch err := v.Images.Verify(image); {
@@ -59,12 +60,12 @@ func (v *View) chooseRange(m *backup.Manifest) error {
 		case err != nil:
 			return err
 		case image.Position > v.Last:
-			m.Images, m.From, m.Last, m.Committed = []backup.Image{backup.Image(image)}, image.Position, image.Position, image.Position
+			m.Images, m.From, m.Last, m.Committed = []lockstep.BackupImage{lockstep.BackupImage(image)}, image.Position, image.Position, image.Position
 		case image.Position+1 >= v.First:
 			if len(m.Images) == 0 && v.First > 1 {
 				m.From = image.Position
 			}
-			m.Images, m.Committed = append(m.Images, backup.Image(image)), max(m.Committed, image.Position)
+			m.Images, m.Committed = append(m.Images, lockstep.BackupImage(image)), max(m.Committed, image.Position)
 		}
 	}
 	switch {
@@ -77,7 +78,7 @@ func (v *View) chooseRange(m *backup.Manifest) error {
 	return nil
 }
 
-func (v *View) copyImage(image backup.Image, to io.Writer) error {
+func (v *View) copyImage(image lockstep.BackupImage, to io.Writer) error {
 	file, err := v.Images.Open(image.Position)
 	if err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
@@ -37,9 +37,9 @@ type View struct {
 	// Path is absolute.
 	Path       string
 	Identity   Identity
-	Quarantine []batch.Quarantine
+	Quarantine []lockstep.Poison
 	// Poison is the call in which the last run panicked, or zero.
-	Poison batch.Quarantine
+	Poison lockstep.Poison
 	Images Images
 	// Mendable is the damage, found so far, that a start would repair or do without.
 	Mendable []error

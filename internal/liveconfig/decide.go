@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -46,7 +47,7 @@ const (
 type Outcome struct {
 	Verdict Verdict `json:"verdict"`
 	// Change is set if it was applied.
-	Change Change `json:"change,omitzero"`
+	Change lockstep.Change `json:"change,omitzero"`
 	// Reason is not replicated: an error whose text differs between replicas, or between builds, splits nothing.
 	Reason string `json:"reason,omitempty"`
 }
@@ -66,7 +67,7 @@ type Stamp struct {
 
 // Decide returns the state after a request, which must have passed its Check. That is s itself if the request
 // has been decided before. Once the rules here allow the change, approve is asked, with the limits that would follow.
-func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, batch.Limits) error) (*State, Outcome) {
+func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(lockstep.Change, lockstep.Limits) error) (*State, Outcome) {
 	for _, kept := range [][]*Decision{s.history, s.refusals} {
 		if i := slices.IndexFunc(kept, func(d *Decision) bool { return d.ID == c.ID }); i >= 0 {
 			return s, kept[i].Outcome
@@ -78,7 +79,7 @@ func (s *State) Decide(c *batch.ConfigChange, at Stamp, approve func(Change, bat
 	if verdict, reason := s.compare(c); verdict != Applied {
 		return s.refuse(c, verdict, reason)
 	}
-	change := Change{Deleted: c.Delete, Value: Value{
+	change := lockstep.Change{Deleted: c.Delete, Value: lockstep.Value{
 		Name: c.Name, Text: c.Text, DependsOn: slices.Clone(c.DependsOn),
 		Version: s.Version + 1, Position: at.Position, Time: at.Time, By: c.Principal,
 	}}
@@ -144,17 +145,17 @@ func (s *State) remember(kept []*Decision, c *batch.ConfigChange, outcome Outcom
 	kept = append(slices.Clip(kept), &Decision{ID: c.ID, Serial: s.Decided, Outcome: outcome})
 	bytes := 0
 	for _, d := range kept {
-		bytes += d.Change.size()
+		bytes += sizeOf(&d.Change.Value)
 	}
 	for ; len(kept) > most || bytes > MaxBytes; kept = kept[1:] {
-		s.Forgotten, bytes = max(s.Forgotten, kept[0].Serial), bytes-kept[0].Change.size()
+		s.Forgotten, bytes = max(s.Forgotten, kept[0].Serial), bytes-sizeOf(&kept[0].Change.Value)
 		s.trimmed = max(s.trimmed, kept[0].Change.Version)
 	}
 	return kept
 }
 
 // with returns a copy that has a change in its values and limits, or the rule that the change breaks.
-func (s *State) with(change Change) (next *State, err error) {
+func (s *State) with(change lockstep.Change) (next *State, err error) {
 	if err := cmp.Or(checkReserved(change), s.checkDependencies(change)); err != nil {
 		return nil, err
 	}
@@ -163,11 +164,11 @@ func (s *State) with(change Change) (next *State, err error) {
 	i, found := s.find(change.Name)
 	rest := s.values[i:]
 	if found {
-		next.bytes, rest = next.bytes-rest[0].size(), rest[1:]
+		next.bytes, rest = next.bytes-sizeOf(rest[0]), rest[1:]
 	}
-	var added []*Value
+	var added []*lockstep.Value
 	if !change.Deleted {
-		added, next.bytes = []*Value{&change.Value}, next.bytes+change.size()
+		added, next.bytes = []*lockstep.Value{&change.Value}, next.bytes+sizeOf(&change.Value)
 	}
 	next.values = slices.Concat(s.values[:i], added, rest)
 	switch {
@@ -181,9 +182,9 @@ func (s *State) with(change Change) (next *State, err error) {
 	return next, err
 }
 
-func (s *State) checkDependencies(change Change) error {
+func (s *State) checkDependencies(change lockstep.Change) error {
 	if change.Deleted {
-		if i := slices.IndexFunc(s.values, func(v *Value) bool { return slices.Contains(v.DependsOn, change.Name) }); i >= 0 {
+		if i := slices.IndexFunc(s.values, func(v *lockstep.Value) bool { return slices.Contains(v.DependsOn, change.Name) }); i >= 0 {
 			return fmt.Errorf("%s depends on %s; delete that first", s.values[i].Name, change.Name)
 		}
 		return nil
@@ -194,7 +195,7 @@ func (s *State) checkDependencies(change Change) error {
 			return fmt.Errorf("%s cannot depend on itself", name)
 		case v == nil:
 			return fmt.Errorf("the dependency %s does not exist; set that first", name)
-		case slices.Contains(s.Closure([]*Value{v}), s.Get(change.Name)):
+		case slices.Contains(s.Closure([]*lockstep.Value{v}), s.Get(change.Name)):
 			return fmt.Errorf("%s already depends on %s, so this would make a cycle", name, change.Name)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
@@ -22,7 +23,7 @@ type table struct {
 }
 
 func newTable(t *testing.T) *table {
-	s, err := new(State).WithBase(batch.Limits{}.WithDefaults())
+	s, err := new(State).WithBase(batch.WithDefaults(lockstep.Limits{}))
 	require.NoError(t, err)
 	return &table{State: s}
 }
@@ -36,7 +37,7 @@ func (t *table) begin(c batch.ConfigChange) *batch.ConfigChange {
 }
 
 func (t *table) attempt(c *batch.ConfigChange) (outcome Outcome) {
-	t.State, outcome = t.Decide(c, Stamp{}, func(Change, batch.Limits) error { return t.approve })
+	t.State, outcome = t.Decide(c, Stamp{}, func(lockstep.Change, lockstep.Limits) error { return t.approve })
 	return outcome
 }
 
@@ -48,7 +49,7 @@ func (t *table) delete(name string) Outcome {
 	return t.attempt(t.begin(batch.ConfigChange{Name: name, Delete: true}))
 }
 
-func names(values []*Value) (all []string) {
+func names(values []*lockstep.Value) (all []string) {
 	for _, v := range values {
 		all = append(all, v.Name)
 	}
@@ -189,7 +190,7 @@ func TestBounds(t *testing.T) {
 
 	var saved Saved
 	for i := range MaxValues {
-		saved.Values = append(saved.Values, &Value{Name: fmt.Sprintf("%04d", i)})
+		saved.Values = append(saved.Values, &lockstep.Value{Name: fmt.Sprintf("%04d", i)})
 	}
 	full, err := Restore(saved)
 	require.NoError(t, err)
@@ -215,12 +216,12 @@ func TestLimits(t *testing.T) {
 		}
 	}
 	c.set("lockstep.outbox_hard_bytes", "32 MiB")
-	other := batch.Limits{MaxSessions: 7, OutboxHardBytes: 64 << 20}.WithDefaults()
+	other := batch.WithDefaults(lockstep.Limits{MaxSessions: 7, OutboxHardBytes: 64 << 20})
 	next, err := c.WithBase(other)
 	require.NoError(t, err)
-	assert.Equal(t, batch.Limits{MaxSessions: 7, OutboxHardBytes: 32 << 20}.WithDefaults(), next.Limits)
+	assert.Equal(t, batch.WithDefaults(lockstep.Limits{MaxSessions: 7, OutboxHardBytes: 32 << 20}), next.Limits)
 
-	unfit, err := next.WithBase(batch.Limits{OutboxSoftBytes: 32 << 20}.WithDefaults())
+	unfit, err := next.WithBase(batch.WithDefaults(lockstep.Limits{OutboxSoftBytes: 32 << 20}))
 	require.ErrorContains(t, err, "outbox_hard_bytes")
 	assert.Same(t, next, unfit)
 	c.State = next
@@ -229,7 +230,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestRestoreRefusesABrokenState(t *testing.T) {
-	for want, values := range map[string][]*Value{
+	for want, values := range map[string][]*lockstep.Value{
 		"does not exist": {{Name: "a", DependsOn: []string{"b"}}},
 		"cycle":          {{Name: "a", DependsOn: []string{"b"}}, {Name: "b", DependsOn: []string{"a"}}},
 		"a follows b":    {{Name: "b"}, {Name: "a"}},

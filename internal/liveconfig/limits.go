@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
@@ -21,14 +22,14 @@ func IsLimit(name string) bool { return strings.HasPrefix(name, Reserved) }
 
 // LimitNames lists the reserved names.
 func LimitNames() (names []string) {
-	for _, limit := range new(batch.Limits).All() {
+	for _, limit := range batch.AllLimits(new(lockstep.Limits)) {
 		names = append(names, Reserved+limit.Key)
 	}
 	return names
 }
 
 // checkReserved also refuses the prefix in another letter case, which would be stored and limit nothing.
-func checkReserved(change Change) error {
+func checkReserved(change lockstep.Change) error {
 	switch {
 	case !IsLimit(strings.ToLower(change.Name)):
 	case !slices.Contains(LimitNames(), change.Name):
@@ -41,7 +42,7 @@ func checkReserved(change Change) error {
 
 // WithBase returns the state under a new leader's limits. If those do not fit the ones that have been set,
 // it returns s and the reason.
-func (s *State) WithBase(base batch.Limits) (*State, error) {
+func (s *State) WithBase(base lockstep.Limits) (*State, error) {
 	if base == s.Base {
 		return s, nil
 	}
@@ -55,15 +56,15 @@ func (s *State) WithBase(base batch.Limits) (*State, error) {
 }
 
 // overlay returns base with the reserved values on top, and the first fault of that.
-func (s *State) overlay(base batch.Limits) (_ batch.Limits, err error) {
-	for _, limit := range base.All() {
+func (s *State) overlay(base lockstep.Limits) (_ lockstep.Limits, err error) {
+	for _, limit := range batch.AllLimits(&base) {
 		if v := s.Get(Reserved + limit.Key); v != nil {
 			if *limit.Value, err = parseLimit(v); err != nil {
 				return base, err
 			}
 		}
 	}
-	for _, limit := range base.All() {
+	for _, limit := range batch.AllLimits(&base) {
 		switch value := *limit.Value; {
 		case value < limit.Least && limit.Why != "":
 			return base, fmt.Errorf("%s would be %d, and must be at least %d, which is %s", limit.Key, value, limit.Least, limit.Why)
@@ -75,7 +76,7 @@ func (s *State) overlay(base batch.Limits) (_ batch.Limits, err error) {
 }
 
 // parseLimit takes what a node's file does.
-func parseLimit(v *Value) (int64, error) {
+func parseLimit(v *lockstep.Value) (int64, error) {
 	if !strings.HasSuffix(v.Name, "_bytes") {
 		n, err := strconv.ParseUint(v.Text, 10, 63)
 		if err != nil {

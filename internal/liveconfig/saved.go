@@ -4,14 +4,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
 // Saved is all of a State that an image holds.
 type Saved struct {
 	Version, Trimmed, Decided, Forgotten uint64
-	Base                                 batch.Limits
-	Values                               []*Value
+	Base                                 lockstep.Limits
+	Values                               []*lockstep.Value
 	History, Refusals                    []*Decision
 }
 
@@ -33,18 +34,18 @@ func Restore(saved Saved) (s *State, err error) {
 		return nil, errors.New("a counter is out of range")
 	}
 	for _, d := range s.history {
-		if err := d.Change.check(); err != nil {
+		if err := checkValue(&d.Change.Value); err != nil {
 			return nil, err
 		}
 	}
 	for i, v := range s.values {
-		if err := v.check(); err != nil {
+		if err := checkValue(v); err != nil {
 			return nil, err
 		}
 		if i > 0 && s.values[i-1].Name >= v.Name {
 			return nil, fmt.Errorf("%s follows %s", v.Name, s.values[i-1].Name)
 		}
-		s.bytes += v.size()
+		s.bytes += sizeOf(v)
 	}
 	if err := s.checkGraph(); err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func Restore(saved Saved) (s *State, err error) {
 	return s, nil
 }
 
-func (v *Value) check() error {
+func checkValue(v *lockstep.Value) error {
 	return (&batch.ConfigChange{Name: v.Name, Text: v.Text, DependsOn: v.DependsOn, Principal: v.By}).Check()
 }
 

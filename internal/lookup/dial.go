@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
@@ -36,10 +37,10 @@ type knownName struct {
 }
 
 // NewDialer takes the time allowed for one attempt.
-func NewDialer(s Settings, timeout time.Duration) *Dialer {
+func NewDialer(s lockstep.Lookup, timeout time.Duration) *Dialer {
 	d := &Dialer{dialer: net.Dialer{Timeout: timeout}, names: map[string]knownName{}}
 	if s.DNSServer != "" {
-		d.dialer.Resolver = s.resolver()
+		d.dialer.Resolver = resolver(s)
 	}
 	return d
 }

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
-func (s Settings) resolver() *net.Resolver {
+func resolver(s lockstep.Lookup) *net.Resolver {
 	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, system string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(s.server(), system))
+		conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(dnsServer(s), system))
 		if err == nil {
 			// The resolver heeds a context's deadline, but would sit out its cancellation.
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -22,10 +24,10 @@ func (s Settings) resolver() *net.Resolver {
 
 // readDNS leaves the targets of SRV records as names, to be resolved at each dial. Their priorities and weights
 // mean nothing here, where any member will do.
-func (s Settings) readDNS(ctx context.Context, _ []string) ([]string, error) {
+func readDNS(ctx context.Context, s lockstep.Lookup) ([]string, error) {
 	var found []string
 	if name, port, err := net.SplitHostPort(s.DNS); err == nil {
-		hosts, err := s.resolver().LookupHost(ctx, name)
+		hosts, err := resolver(s).LookupHost(ctx, name)
 		if err != nil {
 			return nil, dnsFailure(err, "A or AAAA")
 		}
@@ -34,7 +36,7 @@ func (s Settings) readDNS(ctx context.Context, _ []string) ([]string, error) {
 		}
 		return tidy(found)
 	}
-	_, records, err := s.resolver().LookupSRV(ctx, "", "", s.DNS)
+	_, records, err := resolver(s).LookupSRV(ctx, "", "", s.DNS)
 	if err != nil {
 		return nil, dnsFailure(err, "SRV")
 	}

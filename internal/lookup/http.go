@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // addressServer is asked directly, on a connection that lasts for one answer.
@@ -16,7 +18,7 @@ type addressServer struct {
 	client http.Client
 }
 
-func newAddressServer(s Settings, connect func(context.Context, string) (net.Conn, error)) *addressServer {
+func newAddressServer(s lockstep.Lookup, connect func(context.Context, string) (net.Conn, error)) *addressServer {
 	dialContext := NewDialer(s, readTimeout/2).DialContext
 	if connect != nil {
 		dialContext = func(ctx context.Context, _, address string) (net.Conn, error) {

@@ -4,7 +4,6 @@
 package lookup
 
 import (
-	"cmp"
 	"net"
 	"net/netip"
 	"net/url"
@@ -12,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -24,28 +24,11 @@ const (
 // kinds is in order of precedence.
 var kinds = []string{"file", "dns", "url", "list"}
 
-// Settings is the "lookup" section of a config. The list is not in it: that is the config's own.
-type Settings struct {
-	// Source is "file", "dns", "url" or "list", and only that one is used. Without it, the first in that order
-	// that has ever given addresses is.
-	Source string `yaml:"source,omitempty"`
-	// File holds addresses, and is watched.
-	File string `yaml:"file,omitempty"`
-	// DNS is "name:port" for the name's A and AAAA records, or a name alone for its SRV records.
-	DNS string `yaml:"dns,omitempty"`
-	// URL is polled with GET, and answers with what a File would hold.
-	URL string `yaml:"url,omitempty"`
-	// DNSServer, an IP address with or without a port, resolves every name in place of the system's servers.
-	DNSServer string `yaml:"dns_server,omitempty"`
-	// Interval is the longest time between two looks at the source. The default is 10 s.
-	Interval time.Duration `yaml:"interval,omitempty"`
-}
-
 // HasSource reports whether addresses can come from anywhere but the list.
-func (s Settings) HasSource() bool { return s.File != "" || s.DNS != "" || s.URL != "" }
+func HasSource(s lockstep.Lookup) bool { return s.File != "" || s.DNS != "" || s.URL != "" }
 
 // Validate returns the first fault. The list's key is for messages, and its addresses are the caller's to check.
-func (s Settings) Validate(listKey string, list []string) error {
+func Validate(s lockstep.Lookup, listKey string, list []string) error {
 	given := map[string]bool{"file": s.File != "", "dns": s.DNS != "", "url": s.URL != "", "list": len(list) > 0}
 	switch source := strings.ToLower(s.Source); {
 	case source == "" || given[source]:
@@ -63,7 +46,7 @@ func (s Settings) Validate(listKey string, list []string) error {
 	if u, err := url.Parse(s.URL); s.URL != "" && (err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https")) {
 		return settings.Bad("lookup.url", "it is not a URL such as https://registry.example/equities")
 	}
-	if server, err := netip.ParseAddrPort(s.server()); s.DNSServer != "" && (err != nil || server.Port() == 0) {
+	if server, err := netip.ParseAddrPort(dnsServer(s)); s.DNSServer != "" && (err != nil || server.Port() == 0) {
 		return settings.Bad("lookup.dns_server", "%q is not an IP address such as 10.0.0.2 or 10.0.0.2:53", s.DNSServer)
 	}
 	if s.Interval != 0 && (s.Interval < minInterval || s.Interval > maxInterval) {
@@ -72,13 +55,13 @@ func (s Settings) Validate(listKey string, list []string) error {
 	return nil
 }
 
-func (s Settings) server() string {
+func dnsServer(s lockstep.Lookup) string {
 	if _, err := netip.ParseAddr(s.DNSServer); err == nil {
 		return net.JoinHostPort(s.DNSServer, "53")
 	}
 	return s.DNSServer
 }
 
-func (s Settings) interval() time.Duration { return cmp.Or(s.Interval, defaultInterval) }
-
-func (s Settings) uses(kind string) bool { return s.Source == "" || strings.EqualFold(s.Source, kind) }
+func uses(s lockstep.Lookup, kind string) bool {
+	return s.Source == "" || strings.EqualFold(s.Source, kind)
+}

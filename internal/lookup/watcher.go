@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
@@ -52,28 +54,29 @@ type Watcher struct {
 }
 
 // Watch starts to follow valid settings, and does not wait. A list alone takes no goroutine.
-func Watch(s Settings, list []string, logger *slog.Logger) *Watcher {
+func Watch(s lockstep.Lookup, list []string, logger *slog.Logger) *Watcher {
 	return WatchThrough(nil, s, list, logger)
 }
 
 // WatchThrough is Watch, but reaches the address server through connect, unless that is nil.
-func WatchThrough(connect func(context.Context, string) (net.Conn, error), s Settings, list []string, logger *slog.Logger) *Watcher {
+func WatchThrough(connect func(context.Context, string) (net.Conn, error), s lockstep.Lookup, list []string, logger *slog.Logger) *Watcher {
 	w := &Watcher{
-		interval: s.interval(), logger: logger, fileChanged: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
+		interval: cmp.Or(s.Interval, defaultInterval), logger: logger, fileChanged: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
 		looked: make(chan struct{}), done: make(chan struct{}), changed: make(chan struct{}), stop: func() {},
 	}
-	if s.File != "" && s.uses("file") {
+	if s.File != "" && uses(s, "file") {
 		file := &memberFile{path: s.File, changed: w.fileChanged, logger: logger}
 		w.sources = append(w.sources, &source{name: "the member file " + s.File, read: file.read, eachFault: true})
 	}
-	if s.DNS != "" && s.uses("dns") {
-		w.sources = append(w.sources, &source{name: "the DNS name " + s.DNS, read: s.readDNS})
+	if s.DNS != "" && uses(s, "dns") {
+		read := func(ctx context.Context, _ []string) ([]string, error) { return readDNS(ctx, s) }
+		w.sources = append(w.sources, &source{name: "the DNS name " + s.DNS, read: read})
 	}
-	if s.URL != "" && s.uses("url") {
+	if s.URL != "" && uses(s, "url") {
 		server := newAddressServer(s, connect)
 		w.sources = append(w.sources, &source{name: "the address server " + server.name(), read: server.read})
 	}
-	if s.uses("list") {
+	if uses(s, "list") {
 		w.list = slices.Clone(list)
 	}
 	if len(w.sources) == 0 {

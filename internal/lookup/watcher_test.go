@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
 )
 
@@ -28,8 +29,8 @@ const (
 	recovery       = "has recovered"
 )
 
-func watch(t *testing.T, s Settings, list ...string) (*Watcher, *lookuptest.Log) {
-	require.NoError(t, s.Validate("addresses", list))
+func watch(t *testing.T, s lockstep.Lookup, list ...string) (*Watcher, *lookuptest.Log) {
+	require.NoError(t, Validate(s, "addresses", list))
 	log := new(lookuptest.Log)
 	w := Watch(s, list, log.Logger())
 	t.Cleanup(w.Close)
@@ -87,7 +88,7 @@ func TestAFileIsFollowedHoweverItIsReplaced(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
 			save(t, dir, "node1:7400\n", 1)
-			w, _ := watch(t, Settings{File: dir + "/members", Interval: maxInterval})
+			w, _ := watch(t, lockstep.Lookup{File: dir + "/members", Interval: maxInterval})
 			assert.Equal(t, []string{"node1:7400"}, w.Addresses())
 			for version := 2; version <= 4; version++ {
 				address := fmt.Sprintf("node%d:7400", version)
@@ -102,7 +103,7 @@ func TestAFileThatGoesBadKeepsItsLastGoodList(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "conf", "members")
 	write(t, path, "node1:7400\nnode2:7400\n")
-	w, log := watch(t, Settings{File: path, Interval: maxInterval}, "listed:7400")
+	w, log := watch(t, lockstep.Lookup{File: path, Interval: maxInterval}, "listed:7400")
 	for _, c := range []struct{ text, fault string }{{"node1:7400\nnode2:74", "half-written"}, {"", "no address"}} {
 		write(t, path, c.text)
 		awaitFault(t, w, c.fault)
@@ -136,7 +137,7 @@ func TestAThousandWatchersShareOneInotifyInstanceAndLeaveNothing(t *testing.T) {
 	write(t, path, "node1:7400\n")
 	var all []*Watcher
 	for range 1000 {
-		all = append(all, Watch(Settings{File: path, Interval: maxInterval}, nil, log.Logger()))
+		all = append(all, Watch(lockstep.Lookup{File: path, Interval: maxInterval}, nil, log.Logger()))
 	}
 	for _, w := range all {
 		await(t, w, "node1:7400")
@@ -158,8 +159,8 @@ func TestDNSGivesAddressesAndSRVTargets(t *testing.T) {
 	dns := lookuptest.NewDNS(t)
 	dns.Set("nodes.test", "127.0.0.2", "::1")
 	dns.Set("_lockstep._tcp.test", "two.test:7402", "one.test:7401")
-	hosts, _ := watch(t, Settings{DNS: "Nodes.test:7400", DNSServer: dns.Address, Interval: minInterval})
-	services, _ := watch(t, Settings{DNS: "_lockstep._tcp.test", DNSServer: dns.Address, Interval: maxInterval})
+	hosts, _ := watch(t, lockstep.Lookup{DNS: "Nodes.test:7400", DNSServer: dns.Address, Interval: minInterval})
+	services, _ := watch(t, lockstep.Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address, Interval: maxInterval})
 	assert.Equal(t, []string{"127.0.0.2:7400", "[::1]:7400"}, hosts.Addresses())
 	assert.Equal(t, []string{"one.test.:7401", "two.test.:7402"}, services.Addresses())
 
@@ -174,7 +175,7 @@ func TestAnOutageOfAServerIsReportedOnceAndSoIsItsEnd(t *testing.T) {
 	t.Parallel()
 	dns, server := lookuptest.NewDNS(t), lookuptest.NewAddressServer(t, "127.0.0.2:7400")
 	dns.Set("nodes.test", "127.0.0.2")
-	for s, source := range map[Settings]interface {
+	for s, source := range map[lockstep.Lookup]interface {
 		SetMode(lookuptest.Mode)
 		Asked() int
 	}{{DNS: "nodes.test:7400", DNSServer: dns.Address}: dns, {URL: server.URL}: server} {
@@ -215,7 +216,7 @@ func TestAnAddressServersAnswerIsBounded(t *testing.T) {
 			t.Parallel()
 			server := httptest.NewServer(handler)
 			t.Cleanup(server.Close)
-			w, log := watch(t, Settings{URL: strings.Replace(server.URL, "//", "//me:secret@", 1) + "/?key=secret"})
+			w, log := watch(t, lockstep.Lookup{URL: strings.Replace(server.URL, "//", "//me:secret@", 1) + "/?key=secret"})
 			assert.ErrorContains(t, w.Err(), want)
 			assert.Empty(t, w.Addresses())
 			assert.Equal(t, 1, log.Count(warning))
@@ -229,8 +230,8 @@ func TestCloseEndsALookAtASilentServer(t *testing.T) {
 	dns.SetMode(lookuptest.Silent)
 	server.SetMode(lookuptest.Silent)
 	log := new(lookuptest.Log)
-	names := Watch(Settings{DNS: "_lockstep._tcp.test", DNSServer: dns.Address}, nil, log.Logger())
-	polled := Watch(Settings{URL: server.URL}, nil, log.Logger())
+	names := Watch(lockstep.Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address}, nil, log.Logger())
+	polled := Watch(lockstep.Lookup{URL: server.URL}, nil, log.Logger())
 	require.Eventually(t, func() bool { return dns.Asked() > 0 && server.Asked() > 0 }, patience, tick)
 	names.Close()
 	polled.Close()
@@ -241,7 +242,7 @@ func TestCloseEndsALookAtASilentServer(t *testing.T) {
 func TestAnExplicitChoiceWinsThenTheFileThenTheRest(t *testing.T) {
 	t.Parallel()
 	dns, server := lookuptest.NewDNS(t), lookuptest.NewAddressServer(t, "served:1")
-	all := Settings{File: filepath.Join(t.TempDir(), "members"), DNS: "nodes.test:1", DNSServer: dns.Address, URL: server.URL, Interval: minInterval}
+	all := lockstep.Lookup{File: filepath.Join(t.TempDir(), "members"), DNS: "nodes.test:1", DNSServer: dns.Address, URL: server.URL, Interval: minInterval}
 	server.SetMode(lookuptest.Failing)
 	w, _ := watch(t, all, "listed:1")
 	assert.Equal(t, []string{"listed:1"}, w.Addresses())
@@ -270,7 +271,7 @@ func TestANameThatFailsToResolveLeadsWhereItLedLast(t *testing.T) {
 	dns := lookuptest.NewDNS(t)
 	dns.Set("one.test", "127.0.0.1")
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	d := NewDialer(Settings{DNSServer: dns.Address}, 2*time.Second)
+	d := NewDialer(lockstep.Lookup{DNSServer: dns.Address}, 2*time.Second)
 	for _, mode := range []lookuptest.Mode{lookuptest.Up, lookuptest.Failing, lookuptest.Empty, lookuptest.Silent} {
 		dns.SetMode(mode)
 		conn, err := d.DialContext(context.Background(), "tcp", "one.test:"+port)
@@ -290,7 +291,7 @@ func TestASilentServerDoesNotUseUpTheTimeOfEveryDial(t *testing.T) {
 	dns := lookuptest.NewDNS(t)
 	dns.Set("one.test", "127.0.0.1")
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	d := NewDialer(Settings{DNSServer: dns.Address}, time.Second)
+	d := NewDialer(lockstep.Lookup{DNSServer: dns.Address}, time.Second)
 	// Like a node that dials its peer, it allows no more time than the dialer does.
 	reaches := func() bool {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -312,7 +313,7 @@ func TestASilentServerDoesNotUseUpTheTimeOfEveryDial(t *testing.T) {
 func TestListenWaitsForItsOwnNameToResolve(t *testing.T) {
 	t.Parallel()
 	dns := lookuptest.NewDNS(t)
-	d := NewDialer(Settings{DNSServer: dns.Address}, time.Second)
+	d := NewDialer(lockstep.Lookup{DNSServer: dns.Address}, time.Second)
 	impatient, cancel := context.WithTimeout(t.Context(), minRetry)
 	defer cancel()
 	_, err := d.Listen(impatient, "own.test.:0")
@@ -330,7 +331,7 @@ func TestListenWaitsForItsOwnNameToResolve(t *testing.T) {
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
-	for s, want := range map[Settings]string{
+	for s, want := range map[lockstep.Lookup]string{
 		{Source: "consul"}:           `lookup.source: "consul" is not one of file, dns, url, list`,
 		{Source: "dns"}:              "lookup.dns is not set",
 		{Source: "list", File: "f"}:  "seeds is empty",
@@ -341,8 +342,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		{DNSServer: "dns.test:53"}:   "lookup.dns_server:",
 		{Interval: time.Millisecond}: "lookup.interval:",
 	} {
-		assert.ErrorContains(t, s.Validate("seeds", nil), want)
+		assert.ErrorContains(t, Validate(s, "seeds", nil), want)
 	}
-	assert.Equal(t, "[::1]:53", Settings{DNSServer: "::1"}.server())
-	assert.Equal(t, []string{"a:1"}, Watch(Settings{}, []string{"a:1"}, slog.Default()).Addresses())
+	assert.Equal(t, "[::1]:53", dnsServer(lockstep.Lookup{DNSServer: "::1"}))
+	assert.Equal(t, []string{"a:1"}, Watch(lockstep.Lookup{}, []string{"a:1"}, slog.Default()).Addresses())
 }

@@ -13,8 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Name is the file's, in a data directory.
@@ -23,59 +22,7 @@ const Name = "mark"
 // Heartbeat is how often a running node writes its mark.
 const Heartbeat = time.Second
 
-// State is what has become of a node's latest run.
-type State string
-
-// The states. A node writes the first four, and Read finds the others.
-const (
-	Starting State = "starting"
-	Running  State = "running"
-	Stopped  State = "stopped"
-	Failed   State = "failed"
-	// Crashed is a run that ended without recording its end.
-	Crashed State = "crashed"
-	// Silent is one whose process is there, and no longer writes heartbeats.
-	Silent State = "silent"
-)
-
-func (s State) underWay() bool { return s == Starting || s == Running }
-
-// Mark describes a node's latest run, with the troubles of earlier ones too.
-type Mark struct {
-	State State `json:"state"`
-	// These are zero if no start has got as far as reading them.
-	Cluster     string          `json:"cluster"`
-	Incarnation ids.Incarnation `json:"incarnation"`
-	Member      ids.Member      `json:"member"`
-
-	Host string `json:"host"`
-	PID  int    `json:"pid"`
-	// Build names the program, and its version if it has one.
-	Build     string    `json:"build"`
-	Started   time.Time `json:"started"`
-	Heartbeat time.Time `json:"heartbeat"`
-	Page      string    `json:"page,omitempty"`
-
-	// These are as of the heartbeat. The role is empty until the node has opened its files.
-	Address         string       `json:"address"`
-	Role            wire.Role    `json:"role"`
-	Ready           bool         `json:"ready"`
-	Term            ids.Term     `json:"term"`
-	CommitPosition  ids.Position `json:"commit_position"`
-	AppliedPosition ids.Position `json:"applied_position"`
-
-	// Both are newest first. They are kept apart so that no flood of warnings pushes out an error.
-	Errors   []Trouble `json:"errors"`
-	Warnings []Trouble `json:"warnings"`
-}
-
-// Trouble is something that went wrong Count times, from First to Last.
-type Trouble struct {
-	First time.Time `json:"first"`
-	Last  time.Time `json:"last"`
-	Count int       `json:"count"`
-	Text  string    `json:"text"`
-}
+func underWay(s lockstep.RunState) bool { return s == lockstep.RunStarting || s == lockstep.RunRunning }
 
 const (
 	maxErrors, maxErrorBytes     = 5, 4 << 10
@@ -83,18 +30,18 @@ const (
 )
 
 // AddError counts a repeated error once, so that a node which fails at each start does not push out the first cause.
-func (m *Mark) AddError(at time.Time, text string) {
+func AddError(m *lockstep.Mark, at time.Time, text string) {
 	m.Errors = add(m.Errors, at, Clip(text, maxErrorBytes), maxErrors)
 }
 
 // AddWarning does the same for a warning.
-func (m *Mark) AddWarning(at time.Time, text string) {
+func AddWarning(m *lockstep.Mark, at time.Time, text string) {
 	m.Warnings = add(m.Warnings, at, Clip(text, maxWarningBytes), maxWarnings)
 }
 
 // add leaves its argument unchanged, since a copy of the mark may be on its way to the disk.
-func add(troubles []Trouble, at time.Time, text string, limit int) []Trouble {
-	added := []Trouble{{First: at.UTC(), Last: at.UTC(), Count: 1, Text: text}}
+func add(troubles []lockstep.Trouble, at time.Time, text string, limit int) []lockstep.Trouble {
+	added := []lockstep.Trouble{{First: at.UTC(), Last: at.UTC(), Count: 1, Text: text}}
 	for _, old := range troubles {
 		if withoutStack(old.Text) == withoutStack(text) {
 			added[0].First, added[0].Count = old.First, old.Count+1

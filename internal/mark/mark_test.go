@@ -12,18 +12,19 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-func read(t *testing.T, fs vfs.FS, dir string) Mark {
+func read(t *testing.T, fs vfs.FS, dir string) lockstep.Mark {
 	t.Helper()
 	m, err := Read(fs, dir, time.Now())
 	require.NoError(t, err)
 	return m
 }
 
-func texts(troubles []Trouble) (all []string) {
+func texts(troubles []lockstep.Trouble) (all []string) {
 	for _, t := range troubles {
 		all = append(all, t.Text)
 	}
@@ -34,20 +35,20 @@ func TestARunThatIsUnderWayIsJudgedByItsLockAndItsHeartbeat(t *testing.T) {
 	for name, c := range map[string]struct {
 		fs            vfs.FS
 		dir           string
-		quiet, killed State
+		quiet, killed lockstep.RunState
 	}{
-		"with locks": {disk.Private(), t.TempDir(), Silent, Crashed},
-		"without":    {vfs.NewMem(), "/", Crashed, Starting},
+		"with locks": {disk.Private(), t.TempDir(), lockstep.RunSilent, lockstep.RunCrashed},
+		"without":    {vfs.NewMem(), "/", lockstep.RunCrashed, lockstep.RunStarting},
 	} {
-		stateAfter := func(d time.Duration) State {
+		stateAfter := func(d time.Duration) lockstep.RunState {
 			m, err := Read(c.fs, c.dir, read(t, c.fs, c.dir).Heartbeat.Add(d))
 			require.NoError(t, err)
 			return m.State
 		}
 		w := NewWriter(c.fs, c.dir)
-		w.Change(func(m *Mark) { m.Incarnation, m.AppliedPosition = math.MaxUint64, 7 })
+		w.Change(func(m *lockstep.Mark) { m.Incarnation, m.AppliedPosition = math.MaxUint64, 7 })
 		require.NoError(t, w.Save(false))
-		require.Equal(t, Starting, stateAfter(silence), name)
+		require.Equal(t, lockstep.RunStarting, stateAfter(silence), name)
 		require.Equal(t, c.quiet, stateAfter(silence+time.Second), name)
 		disk.Release(w.file)
 		require.NoError(t, w.file.Close())
@@ -56,7 +57,7 @@ func TestARunThatIsUnderWayIsJudgedByItsLockAndItsHeartbeat(t *testing.T) {
 		next := NewWriter(c.fs, c.dir)
 		require.NoError(t, next.Close(nil))
 		require.NoError(t, next.Save(true), "which does nothing")
-		require.Equal(t, Stopped, stateAfter(time.Hour), name)
+		require.Equal(t, lockstep.RunStopped, stateAfter(time.Hour), name)
 		m := read(t, c.fs, c.dir)
 		require.Equal(t, ids.Incarnation(math.MaxUint64), m.Incarnation)
 		require.Len(t, m.Errors, 1)
@@ -101,14 +102,14 @@ func TestAPowerCutInAnyWriteKeepsTheLastError(t *testing.T) {
 			text := fmt.Sprint(i, strings.Repeat(".", 3000))
 			switch choice := random.IntN(6); {
 			case i == 0 || choice == 0:
-				w.Change(func(m *Mark) { m.AddError(time.Now(), text) })
+				w.Change(func(m *lockstep.Mark) { AddError(m, time.Now(), text) })
 				if w.Save(true) == nil {
 					durable = text
 				}
 			case choice == 1:
 				w = NewWriter(d, "/") // after a kill
 			default:
-				w.Change(func(m *Mark) { m.AddWarning(time.Now(), text) })
+				w.Change(func(m *lockstep.Mark) { AddWarning(m, time.Now(), text) })
 				_ = w.Save(false)
 			}
 		}
@@ -126,7 +127,7 @@ func TestDamageLeavesAnEarlierMarkOrIsReportedAndThenMended(t *testing.T) {
 	}
 	w := NewWriter(fs, "/")
 	for term := range ids.Term(5) {
-		w.Change(func(m *Mark) { m.Term = term })
+		w.Change(func(m *lockstep.Mark) { m.Term = term })
 		require.NoError(t, w.Save(false))
 	}
 	require.EqualValues(t, 4, read(t, fs, "/").Term)
@@ -144,10 +145,10 @@ func TestDamageLeavesAnEarlierMarkOrIsReportedAndThenMended(t *testing.T) {
 
 func TestTroublesAreBoundedAndRepeatsAreCounted(t *testing.T) {
 	fs := vfs.NewMem()
-	run := func(cause string, warnings ...string) Mark {
+	run := func(cause string, warnings ...string) lockstep.Mark {
 		w := NewWriter(fs, "/")
 		for _, warning := range warnings {
-			w.Change(func(m *Mark) { m.AddWarning(time.Now(), warning) })
+			w.Change(func(m *lockstep.Mark) { AddWarning(m, time.Now(), warning) })
 		}
 		require.NoError(t, w.Close(errors.New(cause)))
 		return read(t, fs, "/")

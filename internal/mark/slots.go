@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
@@ -33,7 +34,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // record is what a slot holds.
 type record struct {
-	Mark
+	lockstep.Mark
 	// Held says that the node has a lock on the file for as long as it runs.
 	Held bool `json:"held"`
 
@@ -109,30 +110,30 @@ func load(fs vfs.FS, path string) (record, error) {
 }
 
 // Read returns the mark of a data directory, whether or not a node runs on it. It changes nothing.
-func Read(fs vfs.FS, dir string, now time.Time) (Mark, error) {
+func Read(fs vfs.FS, dir string, now time.Time) (lockstep.Mark, error) {
 	path := fs.PathJoin(dir, Name)
 	r, err := load(fs, path)
 	if err != nil {
-		return Mark{}, err
+		return lockstep.Mark{}, err
 	}
 	held := disk.IsHeld(fs, path)
 	// A node that has stopped since the first look has not crashed.
 	if again, err := load(fs, path); err == nil && again.sequence != r.sequence {
 		r, held = again, true
 	}
-	if r.State.underWay() {
+	if underWay(r.State) {
 		switch silent := now.Sub(r.Heartbeat) > silence; {
 		case !held && (r.Held || silent):
-			r.State, r.Ready = Crashed, false
+			r.State, r.Ready = lockstep.RunCrashed, false
 		case silent:
-			r.State, r.Ready = Silent, false
+			r.State, r.Ready = lockstep.RunSilent, false
 		}
 	}
-	r.Errors, r.Warnings = append([]Trouble{}, r.Errors...), append([]Trouble{}, r.Warnings...) // JSON's null is no list
+	r.Errors, r.Warnings = append([]lockstep.Trouble{}, r.Errors...), append([]lockstep.Trouble{}, r.Warnings...) // JSON's null is no list
 	return r.Mark, nil
 }
 
-func describeCrash(m Mark) string {
+func describeCrash(m lockstep.Mark) string {
 	return fmt.Sprintf("process %d on %s ended without a word, by a kill, a crash or a power cut; at its last heartbeat it had applied position %d",
 		m.PID, Clip(m.Host, 255), m.AppliedPosition)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
@@ -22,7 +23,7 @@ type Writer struct {
 
 	// mu is never held during I/O, so that a log line does not wait for the disk.
 	mu   sync.Mutex
-	mark Mark
+	mark lockstep.Mark
 
 	writing sync.Mutex
 	file    vfs.File
@@ -36,7 +37,7 @@ type Writer struct {
 // NewWriter touches no file until the first Save.
 func NewWriter(fs vfs.FS, dir string) *Writer {
 	host, _ := os.Hostname() // it is only for show
-	return &Writer{fs: fs, dir: dir, mark: Mark{State: Starting, Host: host, PID: os.Getpid(), Build: build(), Started: time.Now().UTC()}}
+	return &Writer{fs: fs, dir: dir, mark: lockstep.Mark{State: lockstep.RunStarting, Host: host, PID: os.Getpid(), Build: build(), Started: time.Now().UTC()}}
 }
 
 func build() string {
@@ -49,7 +50,7 @@ func build() string {
 }
 
 // Change edits what the next Save writes.
-func (w *Writer) Change(edit func(*Mark)) {
+func (w *Writer) Change(edit func(*lockstep.Mark)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	edit(&w.mark)
@@ -76,7 +77,7 @@ func (w *Writer) save(durable bool) error {
 	for r.slot == w.written || r.slot == w.synced {
 		r.slot++
 	}
-	w.Change(func(m *Mark) { m.Heartbeat = time.Now().UTC(); r.Mark = *m })
+	w.Change(func(m *lockstep.Mark) { m.Heartbeat = time.Now().UTC(); r.Mark = *m })
 	slot, err := r.encode()
 	if err == nil {
 		_, err = w.file.WriteAt(slot, int64(r.slot)*slotBytes)
@@ -117,22 +118,22 @@ func (w *Writer) open() error {
 	}
 	if last, err := newest(content); err == nil {
 		w.sequence, w.written, w.synced = last.sequence, last.slot, last.slot
-		w.Change(func(m *Mark) { m.inherit(last.Mark) })
+		w.Change(func(m *lockstep.Mark) { inherit(m, last.Mark) })
 	}
 	disk.Hold(file)
 	w.file, w.held = file, disk.IsHeld(w.fs, path)
 	return nil
 }
 
-func (m *Mark) inherit(last Mark) {
-	if last.State.underWay() {
-		last.AddError(last.Heartbeat, describeCrash(last))
+func inherit(m *lockstep.Mark, last lockstep.Mark) {
+	if underWay(last.State) {
+		AddError(&last, last.Heartbeat, describeCrash(last))
 	}
 	for i := len(m.Errors) - 1; i >= 0; i-- {
-		last.AddError(m.Errors[i].Last, m.Errors[i].Text)
+		AddError(&last, m.Errors[i].Last, m.Errors[i].Text)
 	}
 	for i := len(m.Warnings) - 1; i >= 0; i-- {
-		last.AddWarning(m.Warnings[i].Last, m.Warnings[i].Text)
+		AddWarning(&last, m.Warnings[i].Last, m.Warnings[i].Text)
 	}
 	m.Errors, m.Warnings = last.Errors, last.Warnings
 	m.Cluster, m.Incarnation, m.Member = cmp.Or(m.Cluster, last.Cluster), cmp.Or(m.Incarnation, last.Incarnation), cmp.Or(m.Member, last.Member)
@@ -142,11 +143,11 @@ func (m *Mark) inherit(last Mark) {
 func (w *Writer) Close(cause error) error {
 	w.writing.Lock()
 	defer w.writing.Unlock()
-	w.Change(func(m *Mark) {
-		m.State, m.Ready = Stopped, false
+	w.Change(func(m *lockstep.Mark) {
+		m.State, m.Ready = lockstep.RunStopped, false
 		if cause != nil {
-			m.State = Failed
-			m.AddError(time.Now(), cause.Error())
+			m.State = lockstep.RunFailed
+			AddError(m, time.Now(), cause.Error())
 		}
 	})
 	err := w.save(true)

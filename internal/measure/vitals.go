@@ -3,13 +3,13 @@ package measure
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // Vitals is all that a node measures, at one moment. Counts and times are since its start.
 type Vitals struct {
-	wire.MemberStatus
+	lockstep.MemberStatus
 	// Leader is 0 if the node knows none.
 	Leader          ids.Member
 	Elections       uint64
@@ -38,7 +38,7 @@ type Vitals struct {
 
 // Member is what a node tells another of itself. The Role of one that does not answer is Unreachable.
 type Member struct {
-	wire.MemberStatus
+	lockstep.MemberStatus
 	Lag time.Duration `json:"lag"`
 	// Page is the URL of its status page, if it has one.
 	Page string `json:"page,omitempty"`

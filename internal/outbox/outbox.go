@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/lockstep-rsm/lockstep/internal/closing"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -45,7 +45,7 @@ type Mark struct {
 	// Applied is the session's last message applied.
 	Applied uint64
 	// Close follows the last reply. Its Cause is 0 while the session is open.
-	Close closing.Reason
+	Close lockstep.CloseReason
 	// Empty says that no reply is held.
 	Empty bool
 }
@@ -117,7 +117,7 @@ func (o *Outbox) Span() (dropped, last uint64) { return o.replies.Head().Number,
 type Update struct {
 	Seen    wire.Seen
 	Applied uint64
-	Close   closing.Reason
+	Close   lockstep.CloseReason
 	// Idle lets an empty outbox give up its memory.
 	Idle bool
 	// Keep is the memory that a busy outbox may keep beyond four times what it holds.

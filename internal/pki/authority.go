@@ -20,6 +20,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
@@ -32,9 +33,9 @@ const (
 )
 
 // FilesIn is where an authority in dir puts an identity's files.
-func FilesIn(dir string, id Identity) Files {
+func FilesIn(dir string, id Identity) lockstep.TLS {
 	base := filepath.Join(dir, string(id.Role)+"-"+id.Name)
-	return Files{CAFile: filepath.Join(dir, "ca.pem"), CertFile: base + ".pem", KeyFile: base + ".key"}
+	return lockstep.TLS{CAFile: filepath.Join(dir, "ca.pem"), CertFile: base + ".pem", KeyFile: base + ".key"}
 }
 
 func authorityFiles(dir string) (certificate, key string) {

@@ -11,24 +11,15 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
-// Files names PEM files. In a config file, a relative path starts from that file's directory.
-type Files struct {
-	// CAFile holds the certificates of the authorities that are trusted. The system's are not.
-	CAFile string `yaml:"ca_file,omitempty"`
-	// CertFile holds this end's certificate, and then any intermediate ones.
-	CertFile string `yaml:"cert_file,omitempty"`
-	// KeyFile holds that certificate's key. Other users must have no access to it.
-	KeyFile string `yaml:"key_file,omitempty"`
-}
-
 // Validate checks the "tls" section of a config, if it has one.
-func Validate(f Files, cluster string, needsCertificate bool) error {
+func Validate(f lockstep.TLS, cluster string, needsCertificate bool) error {
 	switch {
-	case f == Files{}:
+	case f == lockstep.TLS{}:
 		return nil
 	case f.CAFile == "":
 		return settings.Bad("tls.ca_file", "it is required with TLS")
@@ -60,7 +51,7 @@ func Resolve(configFile string, paths ...*string) (err error) {
 
 // Keys is one end's certificate, and whom it trusts. Each handshake uses the files as they are then.
 type Keys struct {
-	files Files
+	files lockstep.TLS
 	// self is what a node's certificate must say. A client's has only the cluster.
 	self  Identity
 	value *private.Reloader[material]
@@ -74,8 +65,8 @@ type material struct {
 }
 
 // Load returns nil if no files are named.
-func Load(files Files, self Identity, logger *slog.Logger) (*Keys, error) {
-	if files == (Files{}) {
+func Load(files lockstep.TLS, self Identity, logger *slog.Logger) (*Keys, error) {
+	if files == (lockstep.TLS{}) {
 		return nil, nil
 	}
 	k := &Keys{files: files, self: self}

@@ -24,6 +24,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -42,14 +43,14 @@ func newAuthority(t *testing.T) *Authority {
 	return a
 }
 
-func (a *Authority) files(t *testing.T, id Identity, life time.Duration) Files {
+func (a *Authority) files(t *testing.T, id Identity, life time.Duration) lockstep.TLS {
 	_, err := a.Issue(id, life)
 	require.NoError(t, err)
 	return FilesIn(a.dir, id)
 }
 
 // load takes any certificate, as a client does, so that it can be shown where it does not belong.
-func load(t *testing.T, files Files) *Keys {
+func load(t *testing.T, files lockstep.TLS) *Keys {
 	k, err := Load(files, Identity{Cluster: testCluster}, discard)
 	require.NoError(t, err)
 	return k
@@ -87,7 +88,7 @@ func TestEachEndChecksWhoTheOtherIs(t *testing.T) {
 	foreign := load(t, a.files(t, MemberIdentity("other", 3), time.Hour))
 	forgedFiles := newAuthority(t).files(t, member(1), time.Hour)
 	forgedFiles.CAFile = one.files.CAFile
-	forged, anonymous := load(t, forgedFiles), load(t, Files{CAFile: one.files.CAFile})
+	forged, anonymous := load(t, forgedFiles), load(t, lockstep.TLS{CAFile: one.files.CAFile})
 
 	for name, c := range map[string]struct {
 		keys *Keys
@@ -177,7 +178,7 @@ func TestCertificatesFromAnotherPKIWork(t *testing.T) {
 	}
 	root, rootKey := sign(&x509.Certificate{Subject: pkix.Name{CommonName: "root"}, IsCA: true}, nil, nil)
 	issuer, issuerKey := sign(&x509.Certificate{Subject: pkix.Name{CommonName: "issuer"}, IsCA: true, PermittedDNSDomains: []string{"example"}}, root, rootKey)
-	issue := func(usage []x509.ExtKeyUsage, names ...string) Files {
+	issue := func(usage []x509.ExtKeyUsage, names ...string) lockstep.TLS {
 		template := &x509.Certificate{DNSNames: []string{"node1.example"}, ExtKeyUsage: usage}
 		for _, name := range names {
 			uri, err := url.Parse(name)
@@ -204,7 +205,7 @@ func TestCertificatesFromAnotherPKIWork(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Identity{Cluster: testCluster, Role: Client, Name: "Zoë B"}, id)
 
-	for want, files := range map[string]Files{
+	for want, files := range map[string]lockstep.TLS{
 		"needs serverAuth and clientAuth": issue(both[:1], "lockstep://equities/member/1"),
 		"has two names":                   issue(both, "lockstep://equities/member/1", "lockstep://equities/admin/root"),
 		"does not name one member":        issue(both, "lockstep://equities/member/1?x"),

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
@@ -64,12 +65,12 @@ func Split(chunks []byte) (chunk, rest []byte) {
 }
 
 // Next removes the first event. The chunk must not be empty.
-func (c *Chunk) Next(incarnation ids.Incarnation) Event {
+func (c *Chunk) Next(incarnation ids.Incarnation) lockstep.Event {
 	number := c.Events.First
 	item := c.Events.Next()
 	mark := binary.LittleEndian.Uint32(item)
-	return Event{
-		Cursor: Cursor{Incarnation: uint64(incarnation), Number: number}, Time: time.Unix(0, c.Time).UTC(),
+	return lockstep.Event{
+		Cursor: lockstep.Cursor{Incarnation: uint64(incarnation), Number: number}, Time: time.Unix(0, c.Time).UTC(),
 		Cause: ids.Call{Entry: c.Entry, Index: mark >> 1}, Last: mark&1 == 1, Payload: item[markBytes:],
 	}
 }

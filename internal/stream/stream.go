@@ -4,13 +4,8 @@ package stream
 
 import (
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // MaxNameBytes bounds a stream's name.
@@ -25,41 +20,6 @@ func CheckName(name string) error {
 		return ErrBadName
 	}
 	return nil
-}
-
-// Cursor is a place in a stream: after the event of that Number. The zero value is the start.
-type Cursor struct {
-	Incarnation uint64
-	Number      uint64
-}
-
-func (c Cursor) String() string { return fmt.Sprintf("%016x-%d", c.Incarnation, c.Number) }
-
-// MarshalText returns what String does.
-func (c Cursor) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
-
-// UnmarshalText reads what String returned.
-func (c *Cursor) UnmarshalText(text []byte) error {
-	before, after, _ := strings.Cut(string(text), "-")
-	incarnation, incarnationErr := strconv.ParseUint(before, 16, 64)
-	number, numberErr := strconv.ParseUint(after, 10, 64)
-	if len(before) != 16 || incarnationErr != nil || numberErr != nil {
-		return fmt.Errorf("%q is not a cursor, such as 00c0ffee00c0ffee-17", text)
-	}
-	*c = Cursor{Incarnation: incarnation, Number: number}
-	return nil
-}
-
-// Event is one message that the service has published.
-type Event struct {
-	// Cursor is the place after this event. Events are numbered from 1 in each stream.
-	Cursor Cursor
-	// Time is cluster time, and Cause the call of a hook, at which it was published.
-	Time  time.Time
-	Cause ids.Call
-	// Last marks the last event that its cause has published to this stream.
-	Last    bool
-	Payload []byte
 }
 
 // Output is a chunk on its way from the agent to the store.

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -132,7 +133,7 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 						require.NoError(t, s.Sync())
 					}
 				case 3:
-					_, err := s.Trim(Retention{Before: int64(10*applied - random.IntN(200)), MaxBytes: 200 << 10, Archive: func(name string, events []stream.Event) error {
+					_, err := s.Trim(Retention{Before: int64(10*applied - random.IntN(200)), MaxBytes: 200 << 10, Archive: func(name string, events []lockstep.Event) error {
 						for _, e := range events {
 							archived[fmt.Sprint(name, e.Cursor.Number)] = true
 						}

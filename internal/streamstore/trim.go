@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
@@ -23,7 +24,7 @@ type Retention struct {
 	Before   int64
 	MaxBytes int64
 	// Archive, if set, is given each stream's events before they go, in order. After an error they stay.
-	Archive func(name string, events []stream.Event) error
+	Archive func(name string, events []lockstep.Event) error
 	// Incarnation is for their cursors.
 	Incarnation ids.Incarnation
 }
@@ -79,7 +80,7 @@ func (s *Store) due(r Retention) (due []expired, err error) {
 func (s *Store) archive(due []expired, r Retention) error {
 	byStream := slices.Clone(due)
 	slices.SortStableFunc(byStream, func(a, b expired) int { return cmp.Compare(a.name, b.name) })
-	var events []stream.Event
+	var events []lockstep.Event
 	for i, e := range byStream {
 		chunk, closer, err := s.db.handle.Load().Get(chunkKey(nil, e.name, e.last))
 		if err != nil {

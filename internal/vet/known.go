@@ -26,7 +26,7 @@ func oneOf(patterns ...string) *regexp.Regexp {
 // judgedPackages are treated like the standard library. They are Lockstep itself; loggers and metrics, which give the
 // service nothing back; and encoders, whose order hangs on options that a walk of their code cannot follow.
 var judgedPackages = oneOf(
-	modulePath+`/(service|cluster|consensus|log|snapshot|internal)(/.*)?`,
+	modulePath, modulePath+`/(service|cluster|consensus|log|snapshot|internal)(/.*)?`,
 	loggersAndMetrics, cborPath, eitherProtobuf+`/.*`, `golang.org/x/sys/.*`)
 
 // hasSummary is asked of packages outside the standard library. Lockstep's canonical is read like any library, since

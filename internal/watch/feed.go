@@ -3,6 +3,8 @@ package watch
 import (
 	"slices"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // A push that has no verdict is replaced after firstRetry, and then after twice as long each time, up to lastRetry.
@@ -10,29 +12,6 @@ const (
 	firstRetry = time.Second
 	lastRetry  = 30 * time.Second
 )
-
-// Standing says whether a watcher has accepted the last push, has rejected it, or has yet to answer.
-type Standing string
-
-// The standings.
-const (
-	Pending  Standing = "pending"
-	Accepted Standing = "accepted"
-	Rejected Standing = "rejected"
-)
-
-// Progress is what a node knows of how far a watcher has come.
-type Progress struct {
-	Standing Standing `json:"state"`
-	// Version is the last that it has accepted, and Pushed the last that it was sent.
-	Version uint64 `json:"version"`
-	Pushed  uint64 `json:"pushed"`
-	// Retries counts the pushes in a row that were replaced because no verdict came.
-	Retries int `json:"retries,omitempty"`
-	// Rejected is the version of its last nack, and Reason the watcher's own text. An ack clears both.
-	Rejected uint64 `json:"rejected,omitempty"`
-	Reason   string `json:"reason,omitempty"`
-}
 
 // Feed decides what one connection is pushed, and when. It queues nothing: a push is the difference between
 // what was sent last and the state of the moment. The zero value has not been asked for anything.
@@ -49,7 +28,7 @@ type Feed struct {
 	pushedAt time.Time
 	patience time.Duration
 
-	progress Progress
+	progress lockstep.Progress
 }
 
 // Ask has everything in a Want pushed, even if the watcher has it already or owes a verdict.
@@ -64,9 +43,9 @@ func (f *Feed) Answer(v Verdict) bool {
 	}
 	f.awaited = false
 	pushed := f.progress.Pushed
-	f.progress = Progress{Version: pushed, Pushed: pushed}
+	f.progress = lockstep.Progress{Version: pushed, Pushed: pushed}
 	if v.Rejected {
-		f.progress = Progress{Standing: Rejected, Version: v.Accepted, Pushed: pushed, Rejected: pushed, Reason: v.Reason}
+		f.progress = lockstep.Progress{Standing: lockstep.WatcherRejected, Version: v.Accepted, Pushed: pushed, Rejected: pushed, Reason: v.Reason}
 	}
 	return true
 }
@@ -112,13 +91,13 @@ func (f *Feed) Next(current *State, now time.Time) (Push, bool) {
 func (f *Feed) Names() []string { return f.want.Names }
 
 // Progress describes the watcher. It is pending as soon as a value that it watches has changed, even before the push.
-func (f *Feed) Progress(current *State) Progress {
+func (f *Feed) Progress(current *State) lockstep.Progress {
 	p := f.progress
 	switch {
 	case f.asked || f.awaited || f.nonce == 0 || f.hasChanges(current):
-		p.Standing = Pending
-	case p.Standing != Rejected:
-		p.Standing = Accepted
+		p.Standing = lockstep.WatcherPending
+	case p.Standing != lockstep.WatcherRejected:
+		p.Standing = lockstep.WatcherAccepted
 	}
 	return p
 }

@@ -10,18 +10,20 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // store makes states as the agent does.
 type store struct {
-	values map[string]*Value
+	values map[string]*lockstep.Value
 	state  *State
 }
 
-func newStore() *store { return &store{values: map[string]*Value{}, state: NewState(0, nil)} }
+func newStore() *store { return &store{values: map[string]*lockstep.Value{}, state: NewState(0, nil)} }
 
 func (s *store) set(name, text string, dependsOn ...string) {
-	s.values[name] = &Value{Name: name, Text: text, DependsOn: dependsOn, Version: s.state.Version + 1}
+	s.values[name] = &lockstep.Value{Name: name, Text: text, DependsOn: dependsOn, Version: s.state.Version + 1}
 	s.publish()
 }
 
@@ -31,10 +33,10 @@ func (s *store) remove(name string) {
 }
 
 func (s *store) publish() {
-	s.state = NewState(s.state.Version+1, slices.SortedFunc(maps.Values(s.values), func(a, b *Value) int { return strings.Compare(a.Name, b.Name) }))
+	s.state = NewState(s.state.Version+1, slices.SortedFunc(maps.Values(s.values), func(a, b *lockstep.Value) int { return strings.Compare(a.Name, b.Name) }))
 }
 
-func describe(values []*Value, absent []string) string {
+func describe(values []*lockstep.Value, absent []string) string {
 	var words []string
 	for _, v := range values {
 		words = append(words, v.Name+"="+v.Text)
@@ -86,7 +88,7 @@ func TestNothingIsPushedUnasked(t *testing.T) {
 	n.set("a", "1")
 	n.isSilent()
 	assert.False(t, n.Answer(Verdict{}))
-	assert.Equal(t, Pending, n.Progress(n.state).Standing)
+	assert.Equal(t, lockstep.WatcherPending, n.Progress(n.state).Standing)
 }
 
 func TestOnlyWhatHasChangedFollowsAnAck(t *testing.T) {
@@ -96,14 +98,14 @@ func TestOnlyWhatHasChangedFollowsAnAck(t *testing.T) {
 	first := n.pushes("band/a=1 band/b=1")
 	n.ack(first)
 	n.set("bands", "unwatched")
-	assert.Equal(t, Progress{Standing: Accepted, Version: 2, Pushed: 2}, n.Progress(n.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherAccepted, Version: 2, Pushed: 2}, n.Progress(n.state))
 	n.isSilent()
 
 	n.set("band/b", "2")
-	assert.Equal(t, Pending, n.Progress(n.state).Standing, "even before the push")
+	assert.Equal(t, lockstep.WatcherPending, n.Progress(n.state).Standing, "even before the push")
 	second := n.pushes("band/b=2")
 	assert.NotEqual(t, first.Nonce, second.Nonce)
-	assert.Equal(t, Progress{Standing: Pending, Version: 2, Pushed: 4}, n.Progress(n.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherPending, Version: 2, Pushed: 4}, n.Progress(n.state))
 	n.ack(second)
 	n.remove("band/a")
 	n.pushes("-band/a")
@@ -120,7 +122,7 @@ func TestAStaleNonceIsIgnored(t *testing.T) {
 	}
 	n.set("a", "1")
 	n.isSilent()
-	assert.Equal(t, Progress{Standing: Pending, Retries: 1}, n.Progress(n.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherPending, Retries: 1}, n.Progress(n.state))
 	n.ack(second)
 	assert.False(t, n.Answer(Verdict{Nonce: second.Nonce, Rejected: true}), "a nonce is good for one verdict")
 }
@@ -136,11 +138,11 @@ func TestANackCausesNoResend(t *testing.T) {
 		n.isSilent()
 		n.set("unwatched", "x")
 	}
-	assert.Equal(t, Progress{Standing: Rejected, Version: 1, Pushed: 2, Rejected: 2, Reason: "why"}, n.Progress(n.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherRejected, Version: 1, Pushed: 2, Rejected: 2, Reason: "why"}, n.Progress(n.state))
 
 	n.set("a", "better")
 	n.ack(n.pushes("a=better"))
-	assert.Equal(t, Progress{Standing: Accepted, Version: 6, Pushed: 6}, n.Progress(n.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherAccepted, Version: 6, Pushed: 6}, n.Progress(n.state))
 }
 
 func TestAWatcherThatDoesNotAnswerIsRetriedWithBackOffAndOnlyTheLatest(t *testing.T) {
@@ -227,7 +229,7 @@ func TestALargePushIsCutIntoPartsInOrder(t *testing.T) {
 	whole := Push{Request: 1, Version: 2, Nonce: 3}
 	assert.Equal(t, []Push{whole}, whole.Parts())
 	for i := range 2000 {
-		whole.Values = append(whole.Values, &Value{Name: fmt.Sprint(i), Text: strings.Repeat("x", 100)})
+		whole.Values = append(whole.Values, &lockstep.Value{Name: fmt.Sprint(i), Text: strings.Repeat("x", 100)})
 		whole.Absent = append(whole.Absent, fmt.Sprintf("%100d", i))
 	}
 	joined, parts := Push{Request: 1, Version: 2, Nonce: 3}, whole.Parts()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
@@ -26,15 +27,6 @@ const (
 	partBytes = 64 << 10
 )
 
-// Topic is what a connection watches.
-type Topic string
-
-// The topics. The view is one value, named as its topic is.
-const (
-	Config Topic = "config"
-	View   Topic = "view"
-)
-
 // Want replaces any before it on its connection.
 type Want struct {
 	// Request is echoed in pushes, so that those which were on their way can be told from its answer.
@@ -49,7 +41,7 @@ type Push struct {
 	Request, Version, Nonce uint64
 	// Values are all that is wanted, in the first push for a request, and afterwards what has changed since the
 	// push before, whatever its verdict. Each follows those that it depends on.
-	Values []*Value
+	Values []*lockstep.Value
 	// Absent names what is wanted, or was sent, and does not exist.
 	Absent []string
 	// More is set in all parts of a push but the last.

@@ -5,29 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // maxPushBytes is far above any state that a cluster allows. It only bounds what a faulty node can cost.
 const maxPushBytes = 256 << 20
-
-// Update is what the application is asked to accept.
-type Update struct {
-	Version uint64 `json:"version"`
-	// Values is all that is watched, and all that it depends on, with each value after those that it depends on.
-	Values []*Value `json:"values"`
-	// Absent is the names asked for that do not exist.
-	Absent []string `json:"absent,omitempty"`
-	// Changed names the values that differ from the last update accepted, and then those that have gone since.
-	Changed []string `json:"changed,omitempty"`
-}
-
-// Get returns nil if the update has no such value.
-func (u Update) Get(name string) *Value {
-	if i := slices.IndexFunc(u.Values, func(v *Value) bool { return v.Name == name }); i >= 0 {
-		return u.Values[i]
-	}
-	return nil
-}
 
 // Mirror is a watcher's state, over all its connections. It stands between the node and the application, which
 // sees whole states only, only the latest, and none twice unless it asks.
@@ -35,7 +18,7 @@ type Mirror struct {
 	want Want
 	// fresh is set until the request has had its first push. arriving is a push of which parts have come.
 	fresh         bool
-	arriving      map[string]*Value
+	arriving      map[string]*lockstep.Value
 	arrivingBytes int
 
 	// held is the last push, and nonce is that to answer it with, or 0.
@@ -82,7 +65,7 @@ func (m *Mirror) Push(p Push) (_ Verdict, send bool, _ error) {
 	if err := m.gather(p); err != nil || p.More {
 		return Verdict{}, false, err
 	}
-	values := slices.SortedFunc(maps.Values(m.arriving), func(a, b *Value) int { return strings.Compare(a.Name, b.Name) })
+	values := slices.SortedFunc(maps.Values(m.arriving), func(a, b *lockstep.Value) int { return strings.Compare(a.Name, b.Name) })
 	m.held = NewState(p.Version, values).pick(m.want.Names)
 	m.want.After, m.nonce, m.fresh, m.arriving = p.Version, p.Nonce, false, nil
 	changed, gone := m.held.since(m.offered)
@@ -100,7 +83,7 @@ func (m *Mirror) Push(p Push) (_ Verdict, send bool, _ error) {
 
 func (m *Mirror) gather(p Push) error {
 	if m.arriving == nil {
-		m.arriving, m.arrivingBytes = map[string]*Value{}, 0
+		m.arriving, m.arrivingBytes = map[string]*lockstep.Value{}, 0
 		if !m.fresh {
 			for _, v := range m.held.values() {
 				m.arriving[v.Name] = v
@@ -124,12 +107,12 @@ func (m *Mirror) gather(p Push) error {
 func (m *Mirror) Judging() bool { return m.judging }
 
 // Take returns the update that is due, if any. Answer must follow before the next.
-func (m *Mirror) Take() (Update, bool) {
+func (m *Mirror) Take() (lockstep.ConfigUpdate, bool) {
 	if !m.due || m.judging {
-		return Update{}, false
+		return lockstep.ConfigUpdate{}, false
 	}
 	m.offered, m.judging, m.due, m.forced = m.held, true, false, false
-	u := Update{Version: m.held.version(), Values: m.held.values(), Absent: slices.Clone(m.held.absent)}
+	u := lockstep.ConfigUpdate{Version: m.held.version(), Values: m.held.values(), Absent: slices.Clone(m.held.absent)}
 	changed, gone := m.held.since(m.accepted)
 	for _, v := range changed {
 		u.Changed = append(u.Changed, v.Name)

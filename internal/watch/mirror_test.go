@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // pair joins a mirror to a node, with nothing on the way.
@@ -41,7 +43,7 @@ func (p *pair) deliver() {
 	}
 }
 
-func (p *pair) offers(want string) Update {
+func (p *pair) offers(want string) lockstep.ConfigUpdate {
 	p.t.Helper()
 	p.deliver()
 	u, due := p.mirror.Take()
@@ -88,14 +90,14 @@ func TestANewMemberIsToldTheVerdictWithoutTheApplication(t *testing.T) {
 	p.judge("")
 	p.reconnect()
 	p.offersNothing()
-	assert.Equal(t, Progress{Standing: Accepted, Version: 1, Pushed: 1}, p.Progress(p.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherAccepted, Version: 1, Pushed: 1}, p.Progress(p.state))
 
 	p.set("a", "bad")
 	p.offers("a=bad")
 	p.judge("why")
 	p.reconnect()
 	p.offersNothing()
-	assert.Equal(t, Progress{Standing: Rejected, Version: 1, Pushed: 2, Rejected: 2, Reason: "why"}, p.Progress(p.state))
+	assert.Equal(t, lockstep.Progress{Standing: lockstep.WatcherRejected, Version: 1, Pushed: 2, Rejected: 2, Reason: "why"}, p.Progress(p.state))
 }
 
 func TestASlowVerdictCountsForTheRetry(t *testing.T) {
@@ -104,7 +106,7 @@ func TestASlowVerdictCountsForTheRetry(t *testing.T) {
 	p.now = p.now.Add(time.Hour)
 	p.offersNothing()
 	p.judge("")
-	assert.Equal(t, Accepted, p.Progress(p.state).Standing)
+	assert.Equal(t, lockstep.WatcherAccepted, p.Progress(p.state).Standing)
 }
 
 func TestAVerdictIsNotTakenForALaterPush(t *testing.T) {
@@ -116,7 +118,7 @@ func TestAVerdictIsNotTakenForALaterPush(t *testing.T) {
 		p.offersNothing()
 	}
 	p.judge("")
-	assert.Equal(t, Pending, p.Progress(p.state).Standing)
+	assert.Equal(t, lockstep.WatcherPending, p.Progress(p.state).Standing)
 	p.offers("a=2")
 }
 
@@ -151,7 +153,7 @@ func TestAMirrorRefusesAnOlderVersion(t *testing.T) {
 
 func TestAPushThatIsCutShortLeavesNothing(t *testing.T) {
 	p := newPair(t, "*")
-	_, _, err := p.mirror.Push(Push{Request: p.want.Request, Nonce: 1, Values: []*Value{{Name: "half"}}, More: true})
+	_, _, err := p.mirror.Push(Push{Request: p.want.Request, Nonce: 1, Values: []*lockstep.Value{{Name: "half"}}, More: true})
 	require.NoError(t, err)
 	_, due := p.mirror.Take()
 	assert.False(t, due)
@@ -182,7 +184,7 @@ func simulate(t *testing.T, r *rand.Rand) {
 	states, at := []*State{p.state}, 0
 	var down []Push
 	var up []func()
-	var last Update
+	var last lockstep.ConfigUpdate
 	say := func(v Verdict, send bool) {
 		if send {
 			up = append(up, func() { p.Answer(v) })
@@ -225,7 +227,7 @@ func simulate(t *testing.T, r *rand.Rand) {
 			p.set(all[i], fmt.Sprint(r.IntN(3)), slices.DeleteFunc(slices.Clone(all[:i]), func(name string) bool { return p.values[name] == nil || r.IntN(3) > 0 })...)
 			states = append(states, p.state)
 		case 2:
-			if !slices.ContainsFunc(p.state.values, func(v *Value) bool { return slices.Contains(v.DependsOn, all[i]) }) {
+			if !slices.ContainsFunc(p.state.values, func(v *lockstep.Value) bool { return slices.Contains(v.DependsOn, all[i]) }) {
 				p.remove(all[i])
 				states = append(states, p.state)
 			}
@@ -248,13 +250,13 @@ func simulate(t *testing.T, r *rand.Rand) {
 		}
 	}
 	requireClosure(t, p.state, names, last.Values)
-	require.NotEqual(t, Pending, p.Progress(p.state).Standing)
+	require.NotEqual(t, lockstep.WatcherPending, p.Progress(p.state).Standing)
 }
 
 // requireClosure works the answer out by other means than pick.
-func requireClosure(t *testing.T, state *State, names []string, got []*Value) {
+func requireClosure(t *testing.T, state *State, names []string, got []*lockstep.Value) {
 	needed := map[string]bool{}
-	var want []*Value
+	var want []*lockstep.Value
 	for range len(state.values) {
 		for _, v := range state.values {
 			if (needed[v.Name] || slices.ContainsFunc(names, func(name string) bool { return Covers(name, v.Name) })) && !slices.Contains(want, v) {
@@ -269,7 +271,7 @@ func requireClosure(t *testing.T, state *State, names []string, got []*Value) {
 	for i, v := range got {
 		require.True(t, slices.Contains(want, v), "%+v", v)
 		for _, name := range v.DependsOn {
-			require.NotNil(t, Update{Values: got[:i]}.Get(name), "%s comes before %s", v.Name, name)
+			require.NotNil(t, lockstep.ConfigUpdate{Values: got[:i]}.Get(name), "%s comes before %s", v.Name, name)
 		}
 	}
 }

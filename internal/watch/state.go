@@ -4,20 +4,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // itemBytes is roughly what a frame adds to a name or a value.
 const itemBytes = 32
 
-// Value is one named thing. It is shared, and never changed.
-type Value = liveconfig.Value
-
-func sameValue(a, b *Value) bool {
+func sameValue(a, b *lockstep.Value) bool {
 	return a == b || (a.Version == b.Version && a.Text == b.Text)
 }
 
-func sizeOf(v *Value) int {
+func sizeOf(v *lockstep.Value) int {
 	size := len(v.Name) + len(v.Text) + len(v.By) + itemBytes
 	for _, name := range v.DependsOn {
 		size += len(name) + itemBytes
@@ -29,16 +26,16 @@ func sizeOf(v *Value) int {
 type State struct {
 	Version uint64
 	// values is in the order of their names.
-	values []*Value
+	values []*lockstep.Value
 }
 
 // NewState keeps values, which must be in the order of their names.
-func NewState(version uint64, values []*Value) *State {
+func NewState(version uint64, values []*lockstep.Value) *State {
 	return &State{Version: version, values: values}
 }
 
 func (s *State) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(s.values, name, func(v *Value, name string) int { return strings.Compare(v.Name, name) })
+	return slices.BinarySearchFunc(s.values, name, func(v *lockstep.Value, name string) int { return strings.Compare(v.Name, name) })
 }
 
 // Covers reports whether a name in a Want stands for a value's.
@@ -96,7 +93,7 @@ func (s selection) version() uint64 {
 }
 
 // get returns nil if the name is not selected. It looks at a guess of the index first, and returns the true one.
-func (s selection) get(name string, guess int) (*Value, int) {
+func (s selection) get(name string, guess int) (*lockstep.Value, int) {
 	if s.state == nil {
 		return nil, 0
 	}
@@ -111,7 +108,7 @@ func (s selection) get(name string, guess int) (*Value, int) {
 }
 
 // since returns the values that an earlier selection lacks or has otherwise, and the names that only it has.
-func (s selection) since(old selection) (changed []*Value, gone []string) {
+func (s selection) since(old selection) (changed []*lockstep.Value, gone []string) {
 	// Two states mostly list the same names, so one shift between their indexes holds for long stretches.
 	kept, shift := 0, 0
 	for _, i := range s.order {
@@ -137,7 +134,7 @@ func (s selection) since(old selection) (changed []*Value, gone []string) {
 	return changed, gone
 }
 
-func (s selection) values() []*Value {
+func (s selection) values() []*lockstep.Value {
 	all, _ := s.since(selection{})
 	return all
 }

@@ -1,6 +1,8 @@
 package wire
 
-import "github.com/lockstep-rsm/lockstep/internal/liveconfig"
+import (
+	"github.com/lockstep-rsm/lockstep"
+)
 
 // The commands on the live configuration. Any member that is in touch with a leader answers those that read.
 const (
@@ -21,12 +23,12 @@ type ConfigQuery struct {
 type ConfigAnswer struct {
 	Version uint64 `json:"version"`
 	// Decided is the Since of a change that begins now.
-	Decided uint64             `json:"decided"`
-	Values  []liveconfig.Value `json:"values,omitempty"`
+	Decided uint64           `json:"decided"`
+	Values  []lockstep.Value `json:"values,omitempty"`
 	// Limits has each reserved name that was asked for, with the limit in force.
-	Limits  map[string]int64    `json:"limits,omitempty"`
-	Changes []liveconfig.Change `json:"changes,omitempty"`
-	Trimmed uint64              `json:"trimmed,omitempty"`
+	Limits  map[string]int64  `json:"limits,omitempty"`
+	Changes []lockstep.Change `json:"changes,omitempty"`
+	Trimmed uint64            `json:"trimmed,omitempty"`
 }
 
 // ConfigChange is the arguments of CommandConfigChange, whose result is a liveconfig.Outcome. The Text is in

@@ -7,8 +7,8 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
@@ -196,7 +196,7 @@ func (f Frame) Closed() Closed {
 	var t schema.Closed
 	t.Init(f.body.Bytes, f.body.Pos)
 	return Closed{
-		Reason:    closing.Reason{Cause: closing.Cause(t.Cause()), Code: t.Code(), Text: string(t.Text())},
+		Reason:    lockstep.CloseReason{Cause: lockstep.CloseCause(t.Cause()), Code: t.Code(), Text: string(t.Text())},
 		Applied:   t.Applied(),
 		LastReply: t.LastReply(),
 	}

@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -116,7 +116,7 @@ type Egress struct {
 
 // Closed says that the session has ended. Replies up to LastReply may still follow.
 type Closed struct {
-	Reason    closing.Reason
+	Reason    lockstep.CloseReason
 	Applied   uint64
 	LastReply uint64
 }

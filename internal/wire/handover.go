@@ -9,10 +9,3 @@ const CommandTransfer = "transfer"
 type TransferArgs struct {
 	To ids.Member `json:"to,omitempty"`
 }
-
-// Handover is a change of leader.
-type Handover struct {
-	From ids.Member `json:"from"`
-	To   ids.Member `json:"to"`
-	Term ids.Term   `json:"term"`
-}

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -49,7 +49,7 @@ type ServerRequest struct {
 // ServerLocation answers a ServerRequest. All but the View is as the node knows it now, which without a
 // leader can be newer than any view.
 type ServerLocation struct {
-	View View `json:"view"`
+	View lockstep.View `json:"view"`
 	// Leader is an address, or empty if the node knows of no leader.
 	Leader string `json:"leader"`
 	// Locators has every member's address.
@@ -70,7 +70,7 @@ type Replica struct {
 
 // PeerLocation is what a node needs to know of a cluster before it has reached any member's peer port.
 type PeerLocation struct {
-	View View `json:"view"`
+	View lockstep.View `json:"view"`
 	// Member has answered. Leader is 0 if that knows of none.
 	Member   ids.Member   `json:"member"`
 	Leader   ids.Member   `json:"leader"`
@@ -82,28 +82,17 @@ type PeerLocation struct {
 
 // SharedSettings are those of a node's config that should be alike on all members.
 type SharedSettings struct {
-	ElectionTimeout time.Duration `json:"election_timeout_ns"`
-	SessionTimeout  time.Duration `json:"session_timeout_ns"`
-	StallTimeout    time.Duration `json:"stall_timeout_ns"`
-	SnapshotBytes   int64         `json:"snapshot_bytes"`
-	PreferredLeader ids.Member    `json:"preferred_leader"`
-	Limits          batch.Limits  `json:"limits"`
+	ElectionTimeout time.Duration   `json:"election_timeout_ns"`
+	SessionTimeout  time.Duration   `json:"session_timeout_ns"`
+	StallTimeout    time.Duration   `json:"stall_timeout_ns"`
+	SnapshotBytes   int64           `json:"snapshot_bytes"`
+	PreferredLeader ids.Member      `json:"preferred_leader"`
+	Limits          lockstep.Limits `json:"limits"`
 }
 
 // SiteView is what two sites tell each other.
 type SiteView struct {
 	// Site is where the node that speaks stands.
-	Site string `json:"site"`
-	View View   `json:"view"`
-}
-
-// SiteStatus is what a node knows of another site.
-type SiteStatus struct {
-	Name string `json:"name"`
-	// View is the latest that the site has given. It has no members until the site has been heard from.
-	View View `json:"view"`
-	// Heard is when that was, by the node's clock.
-	Heard time.Time `json:"heard,omitzero"`
-	// Error is why the latest attempt to reach the site failed, if it did.
-	Error string `json:"error,omitempty"`
+	Site string        `json:"site"`
+	View lockstep.View `json:"view"`
 }

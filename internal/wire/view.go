@@ -3,9 +3,9 @@ package wire
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
@@ -18,40 +18,6 @@ const (
 	maxAddressBytes = 300
 )
 
-// View is who a cluster's members are, where, and who leads. Only a leader issues one. It holds nothing that
-// changes while the cluster just runs, and is never changed in place.
-type View struct {
-	Cluster string `json:"cluster"`
-	// Incarnation is that of the data directories. A cluster that is formatted again has the same one, but not the
-	// same History, which is the incarnation that sessions and cursors carry.
-	Incarnation ids.Incarnation `json:"incarnation"`
-	History     ids.Incarnation `json:"history"`
-	// Version orders the views of one history, from whichever nodes they come, and two of one version are
-	// the same. The exception is 0, which is a node's guess before it has heard of any.
-	Version uint64   `json:"version"`
-	Term    ids.Term `json:"term"`
-	// Leader issued the view. It may have failed since.
-	Leader ids.Member `json:"leader"`
-	// Members is in id order.
-	Members []ViewMember `json:"members"`
-}
-
-// ViewMember is one member in a View.
-type ViewMember struct {
-	ID ids.Member `json:"id"`
-	// Address is for clients. It is empty if none is known.
-	Address string `json:"address"`
-	Voter   bool   `json:"voter"`
-	Labels
-}
-
-// Labels say where a member stands, and which readers it is meant for.
-type Labels struct {
-	Site   string   `json:"site,omitempty"`
-	Zone   string   `json:"zone,omitempty"`
-	Groups []string `json:"groups,omitempty"`
-}
-
 // Announcement is where a member says that it listens. Of two by one member, that of the higher Generation holds.
 type Announcement struct {
 	ID ids.Member `json:"id"`
@@ -59,35 +25,7 @@ type Announcement struct {
 	Generation uint64 `json:"generation"`
 	Client     string `json:"client_address"`
 	Peer       string `json:"peer_address,omitempty"`
-	Labels
-}
-
-// SameHistory reports whether the versions of two views can be compared.
-func (v View) SameHistory(other View) bool {
-	return v.Cluster == other.Cluster && v.Incarnation == other.Incarnation && v.History == other.History
-}
-
-// Member is zero for an id that is no member's.
-func (v View) Member(id ids.Member) ViewMember {
-	if i := slices.IndexFunc(v.Members, func(m ViewMember) bool { return m.ID == id }); i >= 0 {
-		return v.Members[i]
-	}
-	return ViewMember{}
-}
-
-// Addresses has every member's that is known.
-func (v View) Addresses() (addresses []string) {
-	for _, m := range v.Members {
-		if m.Address != "" {
-			addresses = append(addresses, m.Address)
-		}
-	}
-	return addresses
-}
-
-// Equal compares all fields.
-func (l Labels) Equal(other Labels) bool {
-	return l.Site == other.Site && l.Zone == other.Zone && slices.Equal(l.Groups, other.Groups)
+	lockstep.Labels
 }
 
 var labelForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
@@ -106,8 +44,8 @@ func IsAddress(address string) bool {
 	return err == nil && len(address) <= maxAddressBytes && !strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
-// Check names a fault by the key that it has in a node's config.
-func (l Labels) Check() error {
+// CheckLabels names a fault by the key that it has in a node's config.
+func CheckLabels(l lockstep.Labels) error {
 	if len(l.Groups) > MaxGroups {
 		return settings.Bad("groups", "a node may be in %d at most", MaxGroups)
 	}
@@ -124,8 +62,8 @@ func (l Labels) Check() error {
 	return nil
 }
 
-// Check is for a view that has come from elsewhere.
-func (v View) Check() error {
+// CheckView is for a view that has come from elsewhere.
+func CheckView(v lockstep.View) error {
 	if len(v.Members) > MaxViewMembers || len(v.Cluster) > maxAddressBytes {
 		return fmt.Errorf("%w: a view has %d members and a name of %d bytes", ErrMalformed, len(v.Members), len(v.Cluster))
 	}
@@ -147,7 +85,7 @@ func (a Announcement) Check() error {
 			return fmt.Errorf("%w: member %d has the address %.80q", ErrMalformed, a.ID, address)
 		}
 	}
-	if err := a.Labels.Check(); err != nil {
+	if err := CheckLabels(a.Labels); err != nil {
 		return fmt.Errorf("%w: member %d: %w", ErrMalformed, a.ID, err)
 	}
 	return nil

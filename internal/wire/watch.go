@@ -7,6 +7,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -24,7 +25,7 @@ var pushedValue = flat.Layout{flat.Bytes, flat.U64, flat.Bytes, flat.Strings, fl
 type Watch struct {
 	// Cluster is checked if it is given.
 	Cluster string
-	Topic   watch.Topic
+	Topic   lockstep.WatchTopic
 	Label   string
 }
 
@@ -43,9 +44,9 @@ func (e *Encoder) Watch(f Watch) []byte {
 func (f Frame) Watch() (Watch, error) {
 	var t schema.Watch
 	t.Init(f.body.Bytes, f.body.Pos)
-	w := Watch{Cluster: string(t.Cluster()), Topic: watch.Topic(t.Topic()), Label: string(t.Name())}
-	if w.Topic != watch.Config && w.Topic != watch.View {
-		return Watch{}, fmt.Errorf("%w: the topic is %q or %q, not %.64q", ErrMalformed, watch.Config, watch.View, w.Topic)
+	w := Watch{Cluster: string(t.Cluster()), Topic: lockstep.WatchTopic(t.Topic()), Label: string(t.Name())}
+	if w.Topic != lockstep.ConfigTopic && w.Topic != lockstep.ViewTopic {
+		return Watch{}, fmt.Errorf("%w: the topic is %q or %q, not %.64q", ErrMalformed, lockstep.ConfigTopic, lockstep.ViewTopic, w.Topic)
 	}
 	if err := watch.CheckLabel(w.Label); err != nil {
 		return Watch{}, fmt.Errorf("%w: %w", ErrMalformed, err)
@@ -124,7 +125,7 @@ func (f Frame) Push() (watch.Push, error) {
 	var v schema.PushedValue
 	for i := range t.ValuesLength() {
 		t.Values(&v, i)
-		p.Values = append(p.Values, &watch.Value{
+		p.Values = append(p.Values, &lockstep.Value{
 			Name: string(v.Name()), Version: v.Version(), Text: string(v.Text()), DependsOn: texts(v.DependsOnLength(), v.DependsOn),
 			Position: ids.Position(v.Position()), Time: time.Unix(0, v.Time()).UTC(), By: string(v.By()),
 		})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
@@ -15,14 +16,14 @@ import (
 // FuzzFrame covers each frame by itself. Here any run of them reaches both ends of a watch, which must not panic,
 // go back in version, or say what the other end would refuse.
 func FuzzWatch(f *testing.F) {
-	values := []*watch.Value{{Name: "a", Version: 1, DependsOn: []string{"b/1"}}, {Name: "b/1", Version: 2}}
+	values := []*lockstep.Value{{Name: "a", Version: 1, DependsOn: []string{"b/1"}}, {Name: "b/1", Version: 2}}
 	f.Add(slices.Concat(
 		new(Encoder).Want(watch.Want{Request: 1, Names: []string{"a", "c"}}),
 		new(Encoder).Verdict(watch.Verdict{Nonce: 1, Rejected: true, Reason: "no"}),
 		new(Encoder).Want(watch.Want{Request: 2, Names: []string{"b/*"}, After: 3}),
 		new(Encoder).Push(watch.Push{Request: 2, Version: 2, Nonce: 1, Values: values, More: true}),
 		new(Encoder).Push(watch.Push{Request: 2, Version: 2, Nonce: 1, Absent: []string{"c"}}),
-		new(Encoder).Push(watch.Push{Request: 2, Version: 3, Nonce: 2, Values: []*watch.Value{{Name: "b/1", Version: 3, DependsOn: []string{"a", "c"}}}}),
+		new(Encoder).Push(watch.Push{Request: 2, Version: 3, Nonce: 2, Values: []*lockstep.Value{{Name: "b/1", Version: 3, DependsOn: []string{"a", "c"}}}}),
 	))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var feed watch.Feed

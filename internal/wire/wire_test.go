@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/closing"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -77,7 +77,7 @@ func samples() []sample {
 	refused := Refused{Code: schema.RefusalMalformed, Text: "no"}
 	ingress := Ingress{Messages: runOf(0, 3), Received: 1, Credit: 2}
 	egress := Egress{Replies: runOf(8, 11), Applied: 1, LastReply: 2, Credit: 3, Seen: Seen{4, 5, 6}}
-	closed := Closed{Reason: closing.Reason{Cause: closing.ByService, Code: 1, Text: "bye"}, Applied: 2, LastReply: 3}
+	closed := Closed{Reason: lockstep.CloseReason{Cause: lockstep.ClosedByService, Code: 1, Text: "bye"}, Applied: 2, LastReply: 3}
 	reading := Reading{Cluster: cluster, Addresses: []string{"a:1", "b:2"}}
 	place := Place{Outcome: schema.OutcomeBehind, After: 1}
 	answer := Answer{Error: "no", Payload: []byte("p"), Position: 1, Time: 2, Cursors: map[string]uint64{"a": 3, "b": 4}}
@@ -85,10 +85,10 @@ func samples() []sample {
 	builder.Add(1, ids.Call{Entry: 2, Index: 3}, 4, []byte("one"))
 	builder.Add(2, ids.Call{Entry: 2, Index: 3}, 4, nil)
 	chunk := builder.Finish(nil, "s")[0].Chunk
-	opening := Watch{Cluster: "c", Topic: watch.Config, Label: "l"}
+	opening := Watch{Cluster: "c", Topic: lockstep.ConfigTopic, Label: "l"}
 	want := watch.Want{Request: 1, Names: []string{"a", "b*"}, After: 2}
 	push := watch.Push{Request: 1, Version: 2, Nonce: 3, Absent: []string{"c"}, More: true,
-		Values: []*watch.Value{{Name: "a", Version: 4, Text: "d", DependsOn: []string{"b"}, Position: 5, Time: time.Unix(6, 7).UTC(), By: "e"}}}
+		Values: []*lockstep.Value{{Name: "a", Version: 4, Text: "d", DependsOn: []string{"b"}, Position: 5, Time: time.Unix(6, 7).UTC(), By: "e"}}}
 	verdict := watch.Verdict{Nonce: 1, Accepted: 2, Rejected: true, Reason: "no"}
 	return []sample{
 		{new(Encoder).Connect(connect), connect},

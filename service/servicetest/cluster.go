@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
-	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -36,14 +36,15 @@ type Options struct {
 }
 
 type (
-	// Limits has the fields of cluster.Limits.
-	Limits = batch.Limits
-	// Event is a message that the service has published, as a subscriber gets it.
-	Event = stream.Event
+	// Limits bound the replicated state. See [lockstep.Limits].
+	Limits = lockstep.Limits
+	// Event is one message that the service has published. See [lockstep.Event].
+	Event = lockstep.Event
 )
 
 // Answer is what a query returns.
 type Answer struct {
+	// Payload is the answer's bytes.
 	Payload []byte
 	// Cursors has, for each stream that the service named, how many of its events the answer reflects.
 	Cursors map[string]uint64
@@ -190,7 +191,7 @@ func (c *Cluster) after(d time.Duration) int64 {
 func (c *Cluster) elect() error {
 	c.term, c.number = c.term+1, 0
 	return c.commit(batch.Batch{Leadership: &batch.NewLeadershipTerm{
-		Leader: service.MemberID(c.term-1)%members + 1, Seed: c.options.Seed, Limits: c.options.Limits.WithDefaults(),
+		Leader: service.MemberID(c.term-1)%members + 1, Seed: c.options.Seed, Limits: batch.WithDefaults(c.options.Limits),
 		AppVersion: c.options.AppVersion,
 	}})
 }

@@ -15,8 +15,10 @@ import (
 
 // Client is who opens a session. The zero value is an anonymous client.
 type Client struct {
+	// Name is the session's name, if it has one, and Principal is who the client is taken to be.
 	Name, Principal string
-	Admin           bool
+	// Admin makes the principal an admin.
+	Admin bool
 }
 
 // Session is a client's end of a session. While it is connected, it acks its replies with the next entry.

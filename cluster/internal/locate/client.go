@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
@@ -79,9 +80,9 @@ func (e *askError) Is(target error) bool {
 }
 
 // checkView does not count on the other end to have checked whom it was asked for.
-func (c Client) checkView(view wire.View) error {
+func (c Client) checkView(view lockstep.View) error {
 	if want := c.Cluster; (want.Name != "" && want.Name != view.Cluster) || (want.Incarnation != 0 && want.Incarnation != view.Incarnation) {
 		return fmt.Errorf("%w: the view is of another cluster or incarnation", ErrRefused)
 	}
-	return view.Check()
+	return wire.CheckView(view)
 }

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -126,11 +126,11 @@ func (l *Locator) Run(ctx context.Context) {
 
 // Serve answers one request.
 func (l *Locator) Serve(ctx context.Context, call Call) (any, error) {
-	k, action := l.kinds[call.Kind], auth.Locate
+	k, action := l.kinds[call.Kind], auth.ActionLocate
 	if k == nil {
 		return nil, fmt.Errorf("the node has no handler for %.80q", call.Kind)
 	} else if !k.public {
-		action = auth.AdminLocate
+		action = auth.ActionAdminLocate
 	}
 	if err := call.Authorize(action); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -36,16 +37,16 @@ type Site struct {
 type sites struct {
 	mu sync.Mutex
 	// configured has the sites of the config, and introduced those that have introduced themselves.
-	configured, introduced map[string]wire.SiteStatus
+	configured, introduced map[string]lockstep.SiteStatus
 }
 
 // loadSites has a site found again after all its members have left the addresses in the config.
 func (l *Locator) loadSites() error {
-	var stored map[string]wire.SiteStatus
+	var stored map[string]lockstep.SiteStatus
 	_, err := l.config.Store.Get(sitesKey, &stored)
-	l.sites.configured, l.sites.introduced = map[string]wire.SiteStatus{}, map[string]wire.SiteStatus{}
+	l.sites.configured, l.sites.introduced = map[string]lockstep.SiteStatus{}, map[string]lockstep.SiteStatus{}
 	for _, site := range l.config.Sites {
-		status := wire.SiteStatus{Name: site.Name}
+		status := lockstep.SiteStatus{Name: site.Name}
 		if last := stored[site.Name]; site.Client.checkView(last.View) == nil {
 			status.View, status.Heard = last.View, last.Heard
 		}
@@ -55,21 +56,21 @@ func (l *Locator) loadSites() error {
 }
 
 // Sites is what the node has heard of each, for its status.
-func (l *Locator) Sites() []wire.SiteStatus {
+func (l *Locator) Sites() []lockstep.SiteStatus {
 	l.sites.mu.Lock()
 	defer l.sites.mu.Unlock()
 	l.sites.forgetSilent()
 	all := slices.AppendSeq(slices.Collect(maps.Values(l.sites.configured)), maps.Values(l.sites.introduced))
-	slices.SortFunc(all, func(a, b wire.SiteStatus) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(all, func(a, b lockstep.SiteStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
 func (s *sites) forgetSilent() {
-	maps.DeleteFunc(s.introduced, func(_ string, site wire.SiteStatus) bool { return time.Since(site.Heard) > introducedLife })
+	maps.DeleteFunc(s.introduced, func(_ string, site lockstep.SiteStatus) bool { return time.Since(site.Heard) > introducedLife })
 }
 
 // withView keeps the newer view, since a site's locators need not all have its latest.
-func withView(status wire.SiteStatus, view wire.View) wire.SiteStatus {
+func withView(status lockstep.SiteStatus, view lockstep.View) lockstep.SiteStatus {
 	if last := status.View; last.Version <= view.Version || (view.Version > 0 && !view.SameHistory(last)) {
 		status.View = view
 	}
@@ -90,7 +91,7 @@ func (l *Locator) exchangeViews(_ context.Context, r request) (any, error) {
 	if theirs.Site == "" || theirs.Site == ours.Site || (r.Member == 0 && !r.Principal.Admin) {
 		return ours, nil
 	}
-	if err := cmp.Or(wire.CheckLabel("site", theirs.Site), theirs.View.Check()); err != nil {
+	if err := cmp.Or(wire.CheckLabel("site", theirs.Site), wire.CheckView(theirs.View)); err != nil {
 		return nil, err
 	}
 	l.sites.mu.Lock()
@@ -177,7 +178,7 @@ func introduction(ours wire.SiteView) (question any) {
 	}
 	ours.View.Members = slices.Clone(ours.View.Members)
 	for i := range ours.View.Members {
-		ours.View.Members[i].Labels = wire.Labels{}
+		ours.View.Members[i].Labels = lockstep.Labels{}
 	}
 	if fits() {
 		return ours
@@ -196,7 +197,7 @@ func (l *Locator) recordFailure(name string, failure error) {
 	l.sites.configured[name] = status
 }
 
-func (l *Locator) recordAnswer(name string, view wire.View) {
+func (l *Locator) recordAnswer(name string, view lockstep.View) {
 	l.sites.mu.Lock()
 	defer l.sites.mu.Unlock()
 	last := l.sites.configured[name]

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 )
 
 func TestLinesAreKeptWhateverTheLoggersLevelAndStillReachIt(t *testing.T) {

@@ -5,16 +5,17 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor/statuspage"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor/web"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
-	"github.com/lockstep-rsm/lockstep/internal/mark"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 // Expose puts the node on its registry and its HTTP port, if it has them and is not there yet. The cluster's name is
 // in the label of every metric, so a joiner that was exposed before a seed had told it the name is exposed anew.
-func (m *Monitor) Expose(cluster string, keys *pki.Keys, guard *auth.Guard) error {
+func (m *Monitor) Expose(cluster string, keys *pki.Keys, guard *access.Guard) error {
 	c := m.config
 	if cluster != m.exposedAs {
 		m.Withdraw()
@@ -37,7 +38,7 @@ func (m *Monitor) Expose(cluster string, keys *pki.Keys, guard *auth.Guard) erro
 	if err != nil {
 		return fmt.Errorf("http_address: %w", err)
 	}
-	m.mark.Change(func(k *mark.Mark) { k.Page = c.PageURL })
+	m.mark.Change(func(k *lockstep.Mark) { k.Page = c.PageURL })
 	scrapes := metrics.handler()
 	m.server = web.Serve(web.Config{
 		Listener: listener, Address: c.HTTPAddress, Keys: keys, Guard: guard, MaxUnauthenticated: c.MaxUnauthenticated, Logger: m.logger,
@@ -71,7 +72,7 @@ func (m *Monitor) statusPage(cluster string) web.Page {
 		page := statuspage.Page{
 			Cluster: cluster, Started: m.started, History: &m.history, Paused: r.URL.Query().Has("paused"), Starting: node == nil,
 			// A log line may name other principals, or quote the service.
-			EventsWithheld: !may(auth.Events),
+			EventsWithheld: !may(auth.ActionEvents),
 		}
 		if !page.EventsWithheld {
 			page.Events = m.events.list()

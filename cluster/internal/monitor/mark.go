@@ -4,8 +4,8 @@ import (
 	"errors"
 	"syscall"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/mark"
 )
 
 // noteStatus copies the node's status into the mark. A node that is stopping keeps the role that it had.
@@ -15,7 +15,7 @@ func (m *Monitor) noteStatus() {
 		return
 	}
 	s := node.Status()
-	m.mark.Change(func(k *mark.Mark) {
+	m.mark.Change(func(k *lockstep.Mark) {
 		k.Address, k.Ready, k.Term, k.CommitPosition, k.AppliedPosition = s.Address, s.Ready, s.Term, s.CommitPosition, s.AppliedPosition
 		select {
 		case <-node.Done():
@@ -27,9 +27,9 @@ func (m *Monitor) noteStatus() {
 
 // NoteStarted is called once the service has started.
 func (m *Monitor) NoteStarted() {
-	m.mark.Change(func(k *mark.Mark) {
-		if k.State == mark.Starting {
-			k.State = mark.Running
+	m.mark.Change(func(k *lockstep.Mark) {
+		if k.State == lockstep.RunStarting {
+			k.State = lockstep.RunRunning
 		}
 	})
 	m.noteStatus()

@@ -1,8 +1,8 @@
 package monitor
 
 import (
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 type vitals = *measure.Vitals
@@ -16,7 +16,7 @@ var figures = []struct {
 	value      func(vitals) float64
 }{
 	{readyName, "1 if the node is caught up with a leader, or is one", func(v vitals) float64 { return one(v.Ready) }},
-	{"is_leader", "1 if the node leads", func(v vitals) float64 { return one(v.Role == wire.Leader) }},
+	{"is_leader", "1 if the node leads", func(v vitals) float64 { return one(v.Role == lockstep.Leader) }},
 	{"has_leader", "1 if the node knows a leader", func(v vitals) float64 { return one(v.Leader != 0) }},
 	{"suspended", "1 if the cluster is suspended", func(v vitals) float64 { return one(v.Suspended) }},
 	{"in_doubt", "1 while the node may have lost its last writes, and has not caught up with a leader", func(v vitals) float64 { return one(v.InDoubt) }},

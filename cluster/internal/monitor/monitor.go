@@ -15,12 +15,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor/statuspage"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor/web"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/mark"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // Node is what the monitor reads of a running node, on any goroutine. Vitals and Status may still be called once
@@ -29,7 +29,7 @@ type Node interface {
 	// Vitals is all that the node measures.
 	Vitals() measure.Vitals
 	// Status is the node's role, readiness and positions.
-	Status() wire.MemberStatus
+	Status() lockstep.MemberStatus
 	// Images lists the images that the node keeps.
 	Images() []measure.Image
 	// Survey asks every member for its status.
@@ -96,16 +96,16 @@ func (m *Monitor) keep(e statuspage.Event) {
 	switch {
 	case e.Level >= slog.LevelError:
 		// The process may be about to end: dragonboat logs what it then panics with.
-		m.mark.Change(func(k *mark.Mark) { k.AddError(e.Time, e.String()) })
+		m.mark.Change(func(k *lockstep.Mark) { mark.AddError(k, e.Time, e.String()) })
 		m.saveMark(true)
 	case e.Level >= slog.LevelWarn:
-		m.mark.Change(func(k *mark.Mark) { k.AddWarning(e.Time, e.String()) })
+		m.mark.Change(func(k *lockstep.Mark) { mark.AddWarning(k, e.Time, e.String()) })
 	}
 }
 
 // Begin starts the mark's heartbeat. Call it once the directory is locked, and End before it is unlocked.
 func (m *Monitor) Begin(cluster ids.Cluster) {
-	m.mark.Change(func(k *mark.Mark) {
+	m.mark.Change(func(k *lockstep.Mark) {
 		k.Cluster, k.Incarnation, k.Member = cluster.Name, cluster.Incarnation, m.config.Member
 	})
 	m.locked.Store(true)

@@ -20,7 +20,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
@@ -56,7 +56,7 @@ func TestWithTLSOnlyTheProbesAnswerAStrangerAndOnlyAdminsSeeEvents(t *testing.T)
 	r := newRig(t, cluster.InitTLS, 1)
 	c := r.Configs[1]
 	c.AccessFile, c.Authorizer = "", noEve{}
-	c.Access.Tokens = []cluster.Token{{Principal: "bob", SHA256: auth.HashToken(bobsToken)}, {Principal: "eve", SHA256: auth.HashToken(evesToken)}}
+	c.Access.Tokens = []cluster.Token{{Principal: "bob", SHA256: access.HashToken(bobsToken)}, {Principal: "eve", SHA256: access.HashToken(evesToken)}}
 	r.start()
 	ordinary, err := client.LoadConfig(r.Layout.Client)
 	require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -19,11 +20,11 @@ type QuarantineRequest struct {
 	Nodes   []datadir.Options
 	Client  client.Config
 	Reason  string
-	Confirm func(batch.Quarantine) error
+	Confirm func(lockstep.Poison) error
 }
 
 // Quarantine has stopped members skip the call of a hook in which they panicked, unless any member has applied it.
-func Quarantine(ctx context.Context, request QuarantineRequest) (poison batch.Quarantine, err error) {
+func Quarantine(ctx context.Context, request QuarantineRequest) (poison lockstep.Poison, err error) {
 	var dirs []*datadir.Dir
 	defer func() {
 		for _, d := range dirs {
@@ -33,15 +34,15 @@ func Quarantine(ctx context.Context, request QuarantineRequest) (poison batch.Qu
 	for _, node := range request.Nodes {
 		d, err := openExisting(node)
 		if err != nil {
-			return batch.Quarantine{}, err
+			return lockstep.Poison{}, err
 		}
 		dirs = append(dirs, d)
 		if d.Identity.Incarnation != dirs[0].Identity.Incarnation {
-			return batch.Quarantine{}, fmt.Errorf("%s and %s belong to different clusters", dirs[0].Layout.Root, d.Layout.Root)
+			return lockstep.Poison{}, fmt.Errorf("%s and %s belong to different clusters", dirs[0].Layout.Root, d.Layout.Root)
 		}
 	}
 	if poison, err = commonPoison(dirs); err != nil {
-		return batch.Quarantine{}, err
+		return lockstep.Poison{}, err
 	}
 	poison.Reason, poison.Time = request.Reason, time.Now().UTC()
 	request.Client.Cluster = cmp.Or(request.Client.Cluster, request.Nodes[0].Cluster)
@@ -79,7 +80,7 @@ func openExisting(o datadir.Options) (*datadir.Dir, error) {
 }
 
 // skip adds the call to a member's list. If it is an activation, older builds may start again.
-func skip(records datadir.Records, poison batch.Quarantine) error {
+func skip(records datadir.Records, poison lockstep.Poison) error {
 	if err := records.SetQuarantine(append(records.Quarantine(), poison)); err != nil || poison.Hook != batch.HookAppVersion {
 		return err
 	}
@@ -87,30 +88,30 @@ func skip(records datadir.Records, poison batch.Quarantine) error {
 }
 
 // commonPoison needs one of the members to have stopped in a call, and none in another.
-func commonPoison(dirs []*datadir.Dir) (poison batch.Quarantine, err error) {
+func commonPoison(dirs []*datadir.Dir) (poison lockstep.Poison, err error) {
 	for _, d := range dirs {
 		own, err := d.Records().Poison()
 		if err != nil {
-			return batch.Quarantine{}, err
+			return lockstep.Poison{}, err
 		}
 		switch {
 		case own.Position == 0:
 		case poison.Position != 0 && !own.Same(poison):
-			return batch.Quarantine{}, fmt.Errorf("the members have stopped in different calls, at positions %d and %d, so the service is not deterministic",
+			return lockstep.Poison{}, fmt.Errorf("the members have stopped in different calls, at positions %d and %d, so the service is not deterministic",
 				poison.Position, own.Position)
 		default:
 			poison = own
 		}
 	}
 	if poison.Position == 0 {
-		return batch.Quarantine{}, errors.New("there is nothing to quarantine: no given member's last run ended with a panic in a hook that changes state")
+		return lockstep.Poison{}, errors.New("there is nothing to quarantine: no given member's last run ended with a panic in a hook that changes state")
 	}
 	return poison, nil
 }
 
 // askMembers reports whether any member skips the call already. One that answers with a refusal is up, and
 // may have applied it.
-func askMembers(ctx context.Context, members []datadir.Member, with client.Config, poison batch.Quarantine) (skipped bool, err error) {
+func askMembers(ctx context.Context, members []datadir.Member, with client.Config, poison lockstep.Poison) (skipped bool, err error) {
 	with.Lookup.Source, with.CacheFile = "list", ""
 	for _, m := range members {
 		with.Addresses = []string{m.ClientAddress}
@@ -119,7 +120,7 @@ func askMembers(ctx context.Context, members []datadir.Member, with client.Confi
 			return false, fmt.Errorf("cannot ask member %d whether it has applied the entry; give a client's config that it accepts: %w", m.ID, err)
 		}
 		for _, s := range status.Members {
-			if slices.ContainsFunc(s.Quarantine, func(q batch.Quarantine) bool { return q.Covers(poison) }) {
+			if slices.ContainsFunc(s.Quarantine, func(q lockstep.Poison) bool { return batch.Covers(q, poison) }) {
 				skipped = true
 			} else if s.AppliedPosition >= poison.Position {
 				return false, fmt.Errorf("member %d has applied the %s, so it cannot be skipped; run that member's build on the others", s.ID, entryOf(poison))
@@ -129,7 +130,7 @@ func askMembers(ctx context.Context, members []datadir.Member, with client.Confi
 	return skipped, ctx.Err()
 }
 
-func entryOf(poison batch.Quarantine) string {
+func entryOf(poison lockstep.Poison) string {
 	if poison.Message != 0 {
 		return fmt.Sprintf("message at position %d", poison.Position)
 	}
@@ -138,7 +139,7 @@ func entryOf(poison batch.Quarantine) string {
 
 // checkNotApplied catches a new build that panics, in its replay, where clients have seen the old one go on.
 // Once the call is skipped elsewhere, only this member's own votes show that.
-func checkNotApplied(d *datadir.Dir, poison batch.Quarantine, skipped bool) (err error) {
+func checkNotApplied(d *datadir.Dir, poison lockstep.Poison, skipped bool) (err error) {
 	const step = ", so it cannot be skipped; run the build that applied it"
 	own, err := consensus.ReadVotes(d.Layout.FS, d.Layout.InStore(datadir.VotesFile))
 	switch {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/service"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -73,7 +73,7 @@ func Replay(ctx context.Context, files vfs.FS, options ReplayOptions, factory fu
 		return result, err
 	}
 	if result.Difference != nil || slices.ContainsFunc(result.Images, func(i ReplayedImage) bool { return i.Differs }) {
-		return result, confirm.ErrReplayDiffers
+		return result, lockstep.ErrReplayDiffers
 	}
 	return result, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -158,7 +159,7 @@ func (r *replayer) notePanic(err error) {
 	}
 	p := &ReplayPanic{Position: crash.Position, Session: crash.Session, Message: crash.Message, Value: crash.Value}
 	if crash.Message == 0 && crash.Hook != "" {
-		p.Call = batch.Quarantine{Session: crash.Session, Hook: crash.Hook, Subject: crash.Subject}.Call()
+		p.Call = lockstep.Poison{Session: crash.Session, Hook: crash.Hook, Subject: crash.Subject}.Call()
 	}
 	r.result.Panic = p
 	if entry, err := r.dir.Read(p.Position); p.Message == 0 || err != nil || !r.decode(entry) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -35,7 +36,7 @@ type imageState struct {
 // survey reads the whole source, and decides what is kept.
 func (r *restorer) survey(in *backup.Reader) error {
 	images := []imageState{{}}
-	err := in.Images(func(image backup.Image, content io.Reader) error {
+	err := in.Images(func(image lockstep.BackupImage, content io.Reader) error {
 		agent, err := datadir.LoadAgent(content)
 		if err != nil {
 			return fmt.Errorf("its image at position %d: %w", image.Position, err)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -32,7 +33,7 @@ func (r *restorer) fill(d *datadir.Dir, in *backup.Reader) error {
 		}
 	}
 	// A later call would come at a position that is dropped.
-	kept := slices.DeleteFunc(slices.Clone(in.Quarantine), func(q batch.Quarantine) bool { return q.Position > r.report.Position })
+	kept := slices.DeleteFunc(slices.Clone(in.Quarantine), func(q lockstep.Poison) bool { return q.Position > r.report.Position })
 	return d.Records().SetQuarantine(kept)
 }
 
@@ -41,7 +42,7 @@ func (r *restorer) fillImages(d *datadir.Dir, in *backup.Reader) error {
 	if err != nil {
 		return err
 	}
-	return in.Images(func(held backup.Image, content io.Reader) error {
+	return in.Images(func(held lockstep.BackupImage, content io.Reader) error {
 		if held.Position > r.report.Position {
 			return nil
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
@@ -44,7 +44,7 @@ func TestAStrangerIsToldWhyAndLeavesNoTrace(t *testing.T) {
 	for want, config := range map[string]client.Config{
 		"a client certificate or a token is required": r.anonymous(),
 		"the token is not known":                      withToken(t, r.anonymous(), bobsToken+"x"),
-		": the token is not known":                    withToken(t, r.anonymous(), auth.HashToken(bobsToken)),
+		": the token is not known":                    withToken(t, r.anonymous(), access.HashToken(bobsToken)),
 		"a token has at least 16 bytes":               withToken(t, r.anonymous(), "short"),
 		"is not signed by an authority in ca_file":    r.holding(t.TempDir(), alice),
 		"names no client or admin of cluster":         r.holding(r.certsDir(), foreigner),
@@ -110,7 +110,7 @@ func TestTheAccessFileTakesEffectWithoutARestart(t *testing.T) {
 
 	pair, err := tls.LoadX509KeyPair(alice.TLS.CertFile, alice.TLS.KeyFile)
 	require.NoError(t, err)
-	rules := fmt.Sprintf("tokens:\n  - principal: bob\n    sha256: %s\nrevoked: [%X]\n", auth.HashToken(bobsToken), pair.Leaf.SerialNumber)
+	rules := fmt.Sprintf("tokens:\n  - principal: bob\n    sha256: %s\nrevoked: [%X]\n", access.HashToken(bobsToken), pair.Leaf.SerialNumber)
 	write(t, path, rules)
 	testkit.Await(t, "bob gets in", func() bool { return dialError(t, bob) == nil })
 	assert.ErrorContains(t, dialError(t, alice), "is revoked")

@@ -12,11 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/cluster/clustertest"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/testrig"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/service"
@@ -63,7 +64,7 @@ type rig struct {
 }
 
 func tokens() []cluster.Token {
-	return []cluster.Token{{Principal: "bob", SHA256: auth.HashToken(bobsToken)}, {Principal: "root", SHA256: auth.HashToken(rootsToken), Admin: true}}
+	return []cluster.Token{{Principal: "bob", SHA256: access.HashToken(bobsToken)}, {Principal: "root", SHA256: access.HashToken(rootsToken), Admin: true}}
 }
 
 func startRig(t *testing.T, nodes int, configure func(*cluster.Config)) *rig {
@@ -92,7 +93,7 @@ func (r *rig) holding(dir string, id pki.Identity) client.Config {
 }
 
 // issue makes the authority, and the certificate, if there is none.
-func issue(t *testing.T, dir string, id pki.Identity, life time.Duration) pki.Files {
+func issue(t *testing.T, dir string, id pki.Identity, life time.Duration) lockstep.TLS {
 	if !pki.HasAuthority(dir) {
 		_, err := pki.NewAuthority(dir, id.Cluster)
 		require.NoError(t, err)

@@ -17,9 +17,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
 	"github.com/lockstep-rsm/lockstep/log"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -42,7 +42,7 @@ type Backups struct {
 	Pin        func() (unpin func())
 	LowOnSpace func() bool
 	// Manifest gives one with all that says whose backup it is, and when it is taken.
-	Manifest func() backup.Manifest
+	Manifest func() lockstep.Manifest
 	Logger   *slog.Logger
 
 	count atomic.Int64
@@ -105,7 +105,7 @@ func (b *Backups) source(images []snapshot.Image, last ids.Position) backup.Sour
 	manifest.Term, manifest.From, manifest.Last, manifest.Committed = b.Log.State().Term, first-1, last, last
 	s := backup.Source{
 		Manifest: manifest,
-		Image:    func(image backup.Image, to io.Writer) error { return b.Images.Copy(to, snapshot.Image(image)) },
+		Image:    func(image lockstep.BackupImage, to io.Writer) error { return b.Images.Copy(to, snapshot.Image(image)) },
 		Entry: func(position ids.Position) (control.Entry, error) {
 			entry, held, err := reader.Read(position)
 			if err == nil && !held {
@@ -116,7 +116,7 @@ func (b *Backups) source(images []snapshot.Image, last ids.Position) backup.Sour
 	}
 	for _, image := range slices.Backward(images) {
 		if image.Position+1 >= first && image.Position <= last {
-			s.Images = append(s.Images, backup.Image(image))
+			s.Images = append(s.Images, lockstep.BackupImage(image))
 		}
 	}
 	if first > 1 && len(s.Images) > 0 {
@@ -139,7 +139,7 @@ func (w *backupWriter) harm() error {
 	case w.request.ctx.Err() != nil:
 		return core.ErrStopped
 	case b.Replica.Diverged():
-		return confirm.ErrDiverged
+		return lockstep.ErrDiverged
 	case b.LowOnSpace() && (!w.wasLow || len(b.Images.List()) > housekeeping.KeptImages):
 		return errors.New("the node is low on disk space, and a backup keeps it from trimming")
 	}

@@ -8,8 +8,9 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -23,7 +24,7 @@ type client struct {
 	// ctx ends with the node.
 	ctx     context.Context
 	cluster ids.Cluster
-	guard   *auth.Guard
+	guard   *access.Guard
 	warn    func(message string, attrs ...any)
 
 	// conn is within TLS once there has been a handshake.
@@ -64,7 +65,7 @@ func (c *client) identify(stranger *accept.Stranger, keys *pki.Keys) (err error)
 	} else if c.member != 0 {
 		return notClient
 	}
-	var denial *auth.Denial
+	var denial *access.Denial
 	c.who, denial = c.guard.Authenticate(c.ctx, credentials, c.sendWait)
 	return c.denied(schema.RefusalUnauthenticated, denial)
 }
@@ -122,7 +123,7 @@ func (c *client) sendWait() {
 
 var waitFrame = new(wire.Encoder).Wait()
 
-func (c *client) denied(code schema.Refusal, denial *auth.Denial) error {
+func (c *client) denied(code schema.Refusal, denial *access.Denial) error {
 	if denial == nil {
 		return nil
 	}

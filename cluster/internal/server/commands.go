@@ -7,11 +7,12 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/members/changes"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -23,8 +24,8 @@ type Commands struct {
 	Self    ids.Member
 	Leader  Leader
 	Replica *Replica
-	Status  func() wire.MemberStatus
-	View    func() (wire.View, <-chan struct{})
+	Status  func() lockstep.MemberStatus
+	View    func() (lockstep.View, <-chan struct{})
 	// Transfer gives the lead to a member, or with 0 to any.
 	Transfer    func(ctx context.Context, to ids.Member) (ids.Member, error)
 	AcceptClock func(context.Context) (time.Time, error)
@@ -56,31 +57,31 @@ func NewOperators(c *Commands) *Operators {
 		turns: &c.turns, link: c.Replica.Link, keepalive: c.Keepalive, logger: c.Logger,
 		changing: limit{max: maxChanges, full: fmt.Errorf("%d requests already wait for the service", maxChanges)},
 		commands: map[string]command{
-			wire.CommandStatus:   {action: auth.Status, serve: c.status},
-			wire.CommandWatchers: {action: auth.Watchers, serve: withArgs(c.watchers)},
+			wire.CommandStatus:   {action: auth.ActionStatus, serve: c.status},
+			wire.CommandWatchers: {action: auth.ActionWatchers, serve: withArgs(c.watchers)},
 			wire.CommandLocate:   {serve: withArgs(c.locate)},
-			wire.CommandBackup:   {action: auth.Backup, serve: c.Backups.serve},
-			wire.CommandSnapshot: {action: auth.Snapshot, changes: true, serve: c.action(schema.ActionSnapshot)},
-			wire.CommandSuspend:  {action: auth.Suspend, changes: true, serve: c.action(schema.ActionSuspend)},
-			wire.CommandResume:   {action: auth.Resume, changes: true, serve: c.action(schema.ActionResume)},
-			wire.CommandShutdown: {action: auth.Shutdown, changes: true, serve: c.action(schema.ActionShutdown)},
-			wire.CommandTransfer: {action: auth.Transfer, changes: true, serve: withArgs(c.transfer)},
-			wire.CommandActivate: {action: auth.Activate, changes: true, serve: withArgs(c.activate)},
+			wire.CommandBackup:   {action: auth.ActionBackup, serve: c.Backups.serve},
+			wire.CommandSnapshot: {action: auth.ActionSnapshot, changes: true, serve: c.action(schema.ActionSnapshot)},
+			wire.CommandSuspend:  {action: auth.ActionSuspend, changes: true, serve: c.action(schema.ActionSuspend)},
+			wire.CommandResume:   {action: auth.ActionResume, changes: true, serve: c.action(schema.ActionResume)},
+			wire.CommandShutdown: {action: auth.ActionShutdown, changes: true, serve: c.action(schema.ActionShutdown)},
+			wire.CommandTransfer: {action: auth.ActionTransfer, changes: true, serve: withArgs(c.transfer)},
+			wire.CommandActivate: {action: auth.ActionActivate, changes: true, serve: withArgs(c.activate)},
 
-			wire.CommandAcceptClock: {action: auth.AcceptClock, changes: true, serve: c.acceptClock},
-			wire.CommandAcceptLoss:  {action: auth.AcceptLoss, serve: withArgs(c.acceptLoss)},
+			wire.CommandAcceptClock: {action: auth.ActionAcceptClock, changes: true, serve: c.acceptClock},
+			wire.CommandAcceptLoss:  {action: auth.ActionAcceptLoss, serve: withArgs(c.acceptLoss)},
 
-			wire.CommandConfigGet:     {action: auth.ReadConfig, subject: oneValue, limit: configReads, serve: c.readConfig(getValue)},
-			wire.CommandConfigList:    {action: auth.ReadConfig, subject: valuesByPrefix, limit: configReads, serve: c.readConfig(listValues)},
-			wire.CommandConfigHistory: {action: auth.ReadConfig, subject: oneValue, limit: configReads, serve: c.readConfig(listChanges)},
-			wire.CommandConfigBegin:   {action: auth.ChangeConfig, subject: oneValue, serve: c.readConfig(readNothing)},
-			wire.CommandConfigChange:  {action: auth.ChangeConfig, subject: oneValue, changes: true, repeatable: true, serve: withArgs(c.changeConfig)},
+			wire.CommandConfigGet:     {action: auth.ActionReadConfig, subject: oneValue, limit: configReads, serve: c.readConfig(getValue)},
+			wire.CommandConfigList:    {action: auth.ActionReadConfig, subject: valuesByPrefix, limit: configReads, serve: c.readConfig(listValues)},
+			wire.CommandConfigHistory: {action: auth.ActionReadConfig, subject: oneValue, limit: configReads, serve: c.readConfig(listChanges)},
+			wire.CommandConfigBegin:   {action: auth.ActionChangeConfig, subject: oneValue, serve: c.readConfig(readNothing)},
+			wire.CommandConfigChange:  {action: auth.ActionChangeConfig, subject: oneValue, changes: true, repeatable: true, serve: withArgs(c.changeConfig)},
 
-			wire.CommandMembers:       {action: auth.Status, serve: c.listMembers()},
-			wire.CommandAddMember:     {action: auth.ChangeMembers, changes: true, serve: c.changeMembers(changes.Add)},
-			wire.CommandRemoveMember:  {action: auth.ChangeMembers, changes: true, serve: c.changeMembers(changes.Remove)},
-			wire.CommandPromoteMember: {action: auth.ChangeMembers, changes: true, serve: c.changeMembers(changes.Promote)},
-			wire.CommandReplaceMember: {action: auth.ChangeMembers, changes: true, serve: c.changeMembers(changes.Replace)},
+			wire.CommandMembers:       {action: auth.ActionStatus, serve: c.listMembers()},
+			wire.CommandAddMember:     {action: auth.ActionChangeMembers, changes: true, serve: c.changeMembers(changes.Add)},
+			wire.CommandRemoveMember:  {action: auth.ActionChangeMembers, changes: true, serve: c.changeMembers(changes.Remove)},
+			wire.CommandPromoteMember: {action: auth.ActionChangeMembers, changes: true, serve: c.changeMembers(changes.Promote)},
+			wire.CommandReplaceMember: {action: auth.ActionChangeMembers, changes: true, serve: c.changeMembers(changes.Replace)},
 		},
 	}
 }
@@ -108,9 +109,9 @@ func (c *Commands) action(kind schema.Action) func(*request) (any, error) {
 	}
 }
 
-func (c *Commands) transfer(r *request, args wire.TransferArgs) (wire.Handover, error) {
+func (c *Commands) transfer(r *request, args wire.TransferArgs) (lockstep.Handover, error) {
 	leader, err := c.Transfer(r.ctx, args.To)
-	return wire.Handover{From: c.Self, To: leader, Term: c.Status().Term}, err
+	return lockstep.Handover{From: c.Self, To: leader, Term: c.Status().Term}, err
 }
 
 func (c *Commands) activate(r *request, args wire.Activation) (result wire.Applied, _ error) {

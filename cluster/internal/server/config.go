@@ -6,7 +6,8 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -62,8 +63,8 @@ func listValues(state *liveconfig.State, prefix string, answer *wire.ConfigAnswe
 	addLimits(state.Limits, answer, func(limit string) bool { return strings.HasPrefix(limit, prefix) })
 }
 
-func addLimits(limits batch.Limits, answer *wire.ConfigAnswer, wanted func(name string) bool) {
-	for _, limit := range limits.All() {
+func addLimits(limits lockstep.Limits, answer *wire.ConfigAnswer, wanted func(name string) bool) {
+	for _, limit := range batch.AllLimits(&limits) {
 		if name := liveconfig.Reserved + limit.Key; wanted(name) {
 			answer.Limits[name] = *limit.Value
 		}

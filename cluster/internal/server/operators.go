@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"

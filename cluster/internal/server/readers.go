@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -54,7 +54,7 @@ func (s *Readers) serveRequest(r *reading) error {
 }
 
 func (s *Readers) query(r *reading, frame wire.Frame) error {
-	if err := r.authorize(auth.Request{Action: auth.Query}); err != nil {
+	if err := r.authorize(auth.Request{Action: auth.ActionQuery}); err != nil {
 		return err
 	}
 	request, stale := frame.Query()

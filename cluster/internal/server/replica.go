@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/reads"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -59,7 +59,7 @@ func (r *Replica) greet(c *client) (_ *reading, done func() bool, err error) {
 
 func (r *reading) write(frame []byte) error {
 	if r.replica.Diverged() {
-		return confirm.ErrDiverged
+		return lockstep.ErrDiverged
 	}
 	if err := r.conn.SetWriteDeadline(time.Now().Add(readerPatience)); err != nil {
 		return err

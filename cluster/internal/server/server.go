@@ -11,10 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
@@ -36,7 +37,7 @@ type Server struct {
 	Listener net.Listener
 	// Keys is nil without TLS. MaxUnauthenticated bounds the connections that have not yet said who they are.
 	Keys               *pki.Keys
-	Guard              *auth.Guard
+	Guard              *access.Guard
 	MaxUnauthenticated int
 	Roster             *members.Roster
 	Counters           *measure.Counters
@@ -110,7 +111,7 @@ func (s *Server) dispatch(c *client) error {
 	}
 	switch c.first.Kind {
 	case schema.BodyConnect:
-		if err := c.authorize(auth.Request{Action: auth.Session}); err != nil {
+		if err := c.authorize(auth.Request{Action: auth.ActionSession}); err != nil {
 			return err
 		}
 		s.Counters.SessionConnections.Add(1)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -16,7 +16,7 @@ func (s *Readers) locate(r *reading, frame wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if err := r.authorize(auth.Request{Action: auth.Subscribe, Stream: name}); err != nil {
+	if err := r.authorize(auth.Request{Action: auth.ActionSubscribe, Stream: name}); err != nil {
 		return err
 	}
 	if !s.Replica.Reads.CatchUp(r.ctx) {
@@ -39,7 +39,7 @@ func (s *Readers) subscribe(r *reading, frame wire.Frame) error {
 		return err
 	}
 	name, after := request.Stream, request.After
-	if err := r.authorize(auth.Request{Action: auth.Subscribe, Stream: name}); err != nil {
+	if err := r.authorize(auth.Request{Action: auth.ActionSubscribe, Stream: name}); err != nil {
 		return err
 	}
 	if s.Streams.Last(name) < after && !s.Replica.Reads.CatchUp(r.ctx) {

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -46,8 +46,8 @@ type turn struct {
 
 // confirm gives a request its turn. It returns nil if this node leads, and the client still wants what it has asked for.
 func (t *turns) confirm(r *request, kind auth.Action) error {
-	if kind == auth.Resume {
-		kind = auth.Suspend
+	if kind == auth.ActionResume {
+		kind = auth.ActionSuspend
 	}
 	term, err := t.leader.Leading()
 	if err != nil {

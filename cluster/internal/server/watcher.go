@@ -8,7 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -24,7 +25,7 @@ type watcher struct {
 	opening    wire.Watch
 	keepalives *time.Ticker
 	// listed is what the list of watchers shows that never changes.
-	listed wire.Watcher
+	listed lockstep.WatcherStatus
 
 	// mu is for those who list the watchers. It is never held during a write.
 	mu   sync.Mutex
@@ -136,7 +137,7 @@ func (w *watcher) want(want watch.Want) error {
 	if w.replica.incarnation() != w.incarnation {
 		return errBehind // it has caught up past a restore, and versions compare only within one history
 	}
-	if w.opening.Topic == watch.View {
+	if w.opening.Topic == lockstep.ViewTopic {
 		want.After = max(want.After, 1) // no leader has issued version 0
 	}
 	w.mu.Lock()
@@ -176,9 +177,9 @@ func (w *watcher) mayWatch(name string) error {
 		}
 	default:
 	}
-	request := auth.Request{Action: auth.Status}
-	if w.opening.Topic == watch.Config {
-		request.Action = auth.ReadConfig
+	request := auth.Request{Action: auth.ActionStatus}
+	if w.opening.Topic == lockstep.ConfigTopic {
+		request.Action = auth.ActionReadConfig
 		request.Value, request.Prefix = strings.CutSuffix(name, watch.Wildcard)
 	}
 	return w.authorize(request)
@@ -204,7 +205,7 @@ func (w *watcher) push(push watch.Push) error {
 	return nil
 }
 
-func (w *watcher) describe(current *watch.State) wire.Watcher {
+func (w *watcher) describe(current *watch.State) lockstep.WatcherStatus {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	described, names := w.listed, w.feed.Names()

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -26,12 +27,12 @@ type Watchers struct {
 	replica *Replica
 	// limit is for each topic by itself, so that the clients' watches on the view keep out none on the configuration.
 	limit  int64
-	topics map[watch.Topic]*topic
+	topics map[lockstep.WatchTopic]*topic
 	lastID atomic.Uint64
 }
 
 // NewWatchers is given a function that returns the newest view, and a channel that is closed at the next.
-func NewWatchers(replica *Replica, view func() (wire.View, <-chan struct{}), limit int64) *Watchers {
+func NewWatchers(replica *Replica, view func() (lockstep.View, <-chan struct{}), limit int64) *Watchers {
 	configState := func() (*watch.State, <-chan struct{}) {
 		config, replaced := replica.Link.Config()
 		return watch.NewState(config.Version, config.List("")), replaced
@@ -39,11 +40,11 @@ func NewWatchers(replica *Replica, view func() (wire.View, <-chan struct{}), lim
 	viewState := func() (*watch.State, <-chan struct{}) {
 		v, replaced := view()
 		text, _ := json.Marshal(v) // it has only strings and numbers
-		return watch.NewState(v.Version, []*watch.Value{{Name: string(watch.View), Version: v.Version, Text: string(text)}}), replaced
+		return watch.NewState(v.Version, []*lockstep.Value{{Name: string(lockstep.ViewTopic), Version: v.Version, Text: string(text)}}), replaced
 	}
-	return &Watchers{replica: replica, limit: limit, topics: map[watch.Topic]*topic{
-		watch.Config: {load: configState, watchers: map[uint64]*watcher{}},
-		watch.View:   {load: viewState, watchers: map[uint64]*watcher{}},
+	return &Watchers{replica: replica, limit: limit, topics: map[lockstep.WatchTopic]*topic{
+		lockstep.ConfigTopic: {load: configState, watchers: map[uint64]*watcher{}},
+		lockstep.ViewTopic:   {load: viewState, watchers: map[uint64]*watcher{}},
 	}}
 }
 
@@ -55,7 +56,7 @@ func (s *Watchers) serve(c *client) error {
 	if err := c.checkCluster(ids.Cluster{Name: opening.Cluster}); err != nil {
 		return err
 	}
-	w := &watcher{topic: s.topics[opening.Topic], opening: opening, listed: wire.Watcher{
+	w := &watcher{topic: s.topics[opening.Topic], opening: opening, listed: lockstep.WatcherStatus{
 		ID: s.lastID.Add(1), Name: opening.Label, Principal: c.who.Name, Address: c.conn.RemoteAddr().String(), Since: time.Now().UTC(),
 	}}
 	if !accept.HasLowDescriptor(c.conn) || !w.topic.add(w, s.limit) {
@@ -75,7 +76,7 @@ func (s *Watchers) serve(c *client) error {
 func (s *Watchers) list(request wire.WatchersRequest) (wire.WatchersPage, error) {
 	t := s.topics[request.Topic]
 	if t == nil {
-		return wire.WatchersPage{}, core.Declinef("the topic is %q or %q, not %.64q", watch.Config, watch.View, request.Topic)
+		return wire.WatchersPage{}, core.Declinef("the topic is %q or %q, not %.64q", lockstep.ConfigTopic, lockstep.ViewTopic, request.Topic)
 	}
 	t.mu.Lock()
 	all := maps.Clone(t.watchers)

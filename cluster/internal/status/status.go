@@ -5,15 +5,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/reads"
-	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -23,7 +21,7 @@ import (
 type Reporter struct {
 	Self        ids.Member
 	AppVersions ids.AppVersions
-	Quarantine  []batch.Quarantine
+	Quarantine  []lockstep.Poison
 	// Page is the URL of the node's status page, for the others' to link to. It may be empty.
 	Page string
 
@@ -56,12 +54,12 @@ func (r *Reporter) lag() (caughtUp bool, lag time.Duration) {
 }
 
 // Status describes this member.
-func (r *Reporter) Status() wire.MemberStatus {
+func (r *Reporter) Status() lockstep.MemberStatus {
 	o, image := r.observed(), r.Images.Newest()
 	progress := o.Progress
 	first, _ := r.Log.Range()
-	status := wire.MemberStatus{
-		ID: r.Self, Role: wire.Follower, Address: r.Roster.Address(r.Self).Client, Term: o.Raft.Term,
+	status := lockstep.MemberStatus{
+		ID: r.Self, Role: lockstep.Follower, Address: r.Roster.Address(r.Self).Client, Term: o.Raft.Term,
 		// After a restart from an image, the agent is ahead of what Raft has told this process.
 		CommitPosition: max(r.Log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied,
 		ConfirmedPosition: min(o.Released, progress.Applied), FirstPosition: first,
@@ -70,7 +68,7 @@ func (r *Reporter) Status() wire.MemberStatus {
 		History: progress.History, StreamHoles: r.Streams.Incomplete(), ClockSkew: core.Get(r.Clock, (*core.Clock).Skew),
 	}
 	if _, votes := r.Roster.Standing(r.Self); !votes {
-		status.Role = wire.NonVoter
+		status.Role = lockstep.NonVoter
 	}
 	if progress.Dispute.Position != 0 {
 		status.SuspendedFor = core.DisputeText(progress.Dispute)
@@ -88,7 +86,7 @@ func (r *Reporter) Status() wire.MemberStatus {
 		caughtUp, _ := r.lag()
 		status.Ready = caughtUp && o.InTerm()
 		if o.Raft.Leader == r.Self {
-			status.Role = wire.Leader
+			status.Role = lockstep.Leader
 		}
 	}
 	return status
@@ -98,7 +96,7 @@ func (r *Reporter) Status() wire.MemberStatus {
 func (r *Reporter) Serve(server *peer.Server) {
 	peer.StatusCall.Handle(server, func(ctx context.Context, _ ids.Replica, request peer.StatusRequest) (peer.Status, error) {
 		if core.Get(r.Confirmation, (*core.Confirmation).Verdict).Diverged {
-			return peer.Status{}, confirm.ErrDiverged
+			return peer.Status{}, lockstep.ErrDiverged
 		}
 		return r.answer(ctx, request), nil
 	})
@@ -129,8 +127,8 @@ func (r *Reporter) answer(ctx context.Context, request peer.StatusRequest) peer.
 }
 
 // probe goes through Raft's read index, which proves the way to the leader and back.
-func (r *Reporter) probe(ctx context.Context) wire.Health {
-	health := wire.Health{Reachable: true}
+func (r *Reporter) probe(ctx context.Context) lockstep.Health {
+	health := lockstep.Health{Reachable: true}
 	_, health.Follows = r.Reads.Position(ctx)
 	health.CaughtUp = health.Follows && r.Reads.CatchUp(ctx)
 	progress := r.observed().Progress

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // surveyTime is how long a member has to answer.
@@ -51,7 +51,7 @@ func (r *Reporter) askAll(ctx context.Context) []measure.Member {
 	ask := func(i int) {
 		status, err := r.Ask(ctx, all[i], peer.StatusRequest{})
 		if err != nil {
-			status.MemberStatus = wire.MemberStatus{Role: wire.Unreachable, Address: r.Roster.Address(all[i]).Client}
+			status.MemberStatus = lockstep.MemberStatus{Role: lockstep.Unreachable, Address: r.Roster.Address(all[i]).Client}
 		}
 		status.ID = all[i]
 		_, votes := r.Roster.Standing(all[i])

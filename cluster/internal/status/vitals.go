@@ -6,12 +6,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // Gauges is a running node as its monitor and its gossip see it: the status, and all that is measured.
@@ -32,7 +32,7 @@ type Gauges struct {
 }
 
 // Status describes this member.
-func (g *Gauges) Status() wire.MemberStatus { return g.Reporter.Status() }
+func (g *Gauges) Status() lockstep.MemberStatus { return g.Reporter.Status() }
 
 // Live reports whether the node is running, and not hung.
 func (g *Gauges) Live() bool { return g.IsLive() }

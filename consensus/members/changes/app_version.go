@@ -3,9 +3,9 @@ package changes
 import (
 	"context"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // Activate calls activate if every voter supports an application version, and lets no voter be added meanwhile.
@@ -55,9 +55,9 @@ func (c *Changer) checkVotersSupport(ctx context.Context, version uint32) error 
 		// A promotion that was given up for lost may yet be committed, ahead of the activation.
 		replica, _ := membership.Of(voter)
 		standing, does := standingOf(membership, replica), "votes"
-		if standing == wire.StandingInvited || (standing == wire.StandingNonVoter && replica != c.promoted) {
+		if standing == lockstep.StandingInvited || (standing == lockstep.StandingNonVoter && replica != c.promoted) {
 			continue
-		} else if standing != wire.StandingVoter {
+		} else if standing != lockstep.StandingVoter {
 			does = "is about to vote"
 		}
 		status, err := c.config.AskStatus(ctx, voter, peer.StatusRequest{})

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
@@ -175,20 +176,20 @@ func (c *Changer) take(ctx context.Context, membership members.Membership, next 
 }
 
 // List is the leader's word on the members, and on their health.
-func (c *Changer) List(ctx context.Context) (wire.Membership, error) {
+func (c *Changer) List(ctx context.Context) (lockstep.Membership, error) {
 	membership, err := c.leadersMembership(ctx)
 	if err != nil {
-		return wire.Membership{}, err
+		return lockstep.Membership{}, err
 	}
 	s := c.checkUp(ctx, membership)
 	// A leader that cannot read its own index may have been deposed, and not know of later changes.
 	if !s.health[c.config.Self].Follows {
-		return wire.Membership{}, core.ErrDeposed
+		return lockstep.Membership{}, core.ErrDeposed
 	}
-	result := wire.Membership{Leader: c.config.Self, CommitPosition: c.config.CommitPosition()}
+	result := lockstep.Membership{Leader: c.config.Self, CommitPosition: c.config.CommitPosition()}
 	for _, id := range listed(membership) {
 		replica, invitation := membership.Of(id)
-		info := wire.MemberInfo{ID: id, Standing: standingOf(membership, replica), Invited: invitation != 0, Replica: replica, Health: s.health[id]}
+		info := lockstep.MemberInfo{ID: id, Standing: standingOf(membership, replica), Invited: invitation != 0, Replica: uint64(replica), Health: s.health[id]}
 		if address := c.config.Roster.Address(id); replica != 0 {
 			info.Address, info.PeerAddress = address.Client, address.Peer
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // checkupTimeout leaves a member time for both waits of its probe.
@@ -21,14 +21,14 @@ const checkupTimeout = 3 * core.CatchUpTime
 // checkup is a membership, and how its members were just after it was read. Its methods judge changes.
 type checkup struct {
 	members.Membership
-	health map[ids.Member]wire.Health
+	health map[ids.Member]lockstep.Health
 }
 
 // checkUp is for the leader.
 func (c *Changer) checkUp(ctx context.Context, membership members.Membership) checkup {
 	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
-	s := checkup{Membership: membership, health: map[ids.Member]wire.Health{}}
+	s := checkup{Membership: membership, health: map[ids.Member]lockstep.Health{}}
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	for replica := range membership.Votes {
@@ -55,16 +55,16 @@ func listed(membership members.Membership) []ids.Member {
 	return slices.Sorted(maps.Keys(all))
 }
 
-func standingOf(membership members.Membership, replica ids.Replica) wire.Standing {
+func standingOf(membership members.Membership, replica ids.Replica) lockstep.Standing {
 	switch {
 	case replica == 0:
-		return wire.StandingInvited
+		return lockstep.StandingInvited
 	case membership.Votes[replica]:
-		return wire.StandingVoter
+		return lockstep.StandingVoter
 	case replica.IsStandby():
-		return wire.StandingNonVoter
+		return lockstep.StandingNonVoter
 	}
-	return wire.StandingJoining
+	return lockstep.StandingJoining
 }
 
 // keepsQuorum declines unless a majority of the voters would follow the leader, once a replica does or does not vote.
@@ -136,7 +136,7 @@ func (s checkup) mayReplace(replica ids.Replica) error {
 	var awaited []ids.Member
 	for _, member := range listed(s.Membership) {
 		r, invitation := s.Of(member)
-		if standingOf(s.Membership, r) == wire.StandingJoining || (r == 0 && !invitation.IsStandby()) {
+		if standingOf(s.Membership, r) == lockstep.StandingJoining || (r == 0 && !invitation.IsStandby()) {
 			awaited = append(awaited, member)
 		}
 	}

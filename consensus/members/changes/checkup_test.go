@@ -5,14 +5,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // Each letter is a member, from 1, and a capital votes: Well, Down, Lagging in its log, Slow in its service, or with Holes.
 func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
-	healths := map[rune]wire.Health{
+	healths := map[rune]lockstep.Health{
 		'w': {Reachable: true, Follows: true, CaughtUp: true}, 'd': {}, 'l': {Reachable: true}, 's': {Reachable: true, Follows: true},
 		'h': {Reachable: true, Follows: true, CaughtUp: true, StreamHoles: 1},
 	}
@@ -50,7 +50,7 @@ func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
 		{"WWWd", promote, "cannot be reached"},
 		{"WLLw", promote, "members [2 3] are unreachable"},
 	} {
-		s := checkup{Membership: members.Membership{Votes: map[ids.Replica]bool{}}, health: map[ids.Member]wire.Health{}}
+		s := checkup{Membership: members.Membership{Votes: map[ids.Replica]bool{}}, health: map[ids.Member]lockstep.Health{}}
 		for i, letter := range c.members {
 			s.Votes[ids.Replica(i+1)], s.health[ids.Member(i+1)] = letter < 'a', healths[letter|0x20]
 		}

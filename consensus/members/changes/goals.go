@@ -6,6 +6,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -40,7 +41,7 @@ type Goal func(membership members.Membership, args wire.MemberArgs) (Move, error
 // Add invites a member.
 func Add(membership members.Membership, args wire.MemberArgs) (Move, error) {
 	replica, invitation := membership.Of(args.ID)
-	staysOut := standingOf(membership, replica) == wire.StandingNonVoter
+	staysOut := standingOf(membership, replica) == lockstep.StandingNonVoter
 	if invitation != 0 {
 		staysOut = invitation.IsStandby()
 	}
@@ -95,7 +96,7 @@ func Replace(membership members.Membership, args wire.MemberArgs) (Move, error) 
 	case invitation != 0 || replica != args.Replica:
 		return Move{}, nil
 	}
-	next := Move{step: members.AddNonVoter, replica: replica.Invitation(standingOf(membership, replica) == wire.StandingNonVoter)}
+	next := Move{step: members.AddNonVoter, replica: replica.Invitation(standingOf(membership, replica) == lockstep.StandingNonVoter)}
 	if membership.Votes[replica] {
 		next.judge = replacement(replica).judge
 	}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // imageWait is how long a joiner is kept waiting for the cluster's first image. It is then sent the log instead.
@@ -28,7 +28,7 @@ func (c *Changer) Run(ctx context.Context) {
 		membership, changed := c.config.Raft.Membership()
 		var again <-chan time.Time
 		for _, id := range listed(membership) {
-			if replica, invitation := membership.Of(id); invitation != 0 || standingOf(membership, replica) == wire.StandingJoining {
+			if replica, invitation := membership.Of(id); invitation != 0 || standingOf(membership, replica) == lockstep.StandingJoining {
 				joins.advance(ctx, id)
 				again = time.After(stepPause)
 			}
@@ -76,7 +76,7 @@ func (j *joins) plan(membership members.Membership, id ids.Member) (_ Move, done
 		return replacement(replica), "a member is removed, for a node to take its place"
 	case replica != 0 && invitation != 0:
 		return Move{step: members.Remove, replica: invitation}, ""
-	case standingOf(membership, replica) == wire.StandingJoining:
+	case standingOf(membership, replica) == lockstep.StandingJoining:
 		return promotion(replica), "a new member has caught up, and votes"
 	}
 	claim, claimed := j.changer.config.ClaimOf(invitation)

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -179,7 +180,7 @@ func (m *member) dial(with ids.Member, address string) (net.Conn, error) {
 }
 
 // view is the one that all running members must have.
-func (w *world) view() (view wire.View) {
+func (w *world) view() (view lockstep.View) {
 	w.t.Helper()
 	view, _ = w.running[w.leader].View()
 	for id, m := range w.running {
@@ -230,7 +231,7 @@ func TestOnlyAChangeOfLeaderMembersOrPlacesMakesANewView(t *testing.T) {
 			require.Greater(w.t, w.view().Version, last.Version)
 			last = w.view()
 		}
-		assert.Equal(w.t, wire.ViewMember{ID: 2, Address: "away:1", Voter: true, Labels: wire.Labels{Zone: "b"}}, last.Member(2))
+		assert.Equal(w.t, lockstep.ViewMember{ID: 2, Address: "away:1", Voter: true, Labels: lockstep.Labels{Zone: "b"}}, last.Member(2))
 	})
 }
 
@@ -342,8 +343,8 @@ func TestAReplacementOutbidsItsPredecessorEvenIfThatStillRuns(t *testing.T) {
 
 func TestReplicasAreCaughtUpWithinTheWishAndLeastLoadedFirst(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.move(2, "home2", func(c *Config) { c.Self.Labels = wire.Labels{Zone: "a", Groups: []string{"risk", "feed"}} })
-		w.move(3, "home3", func(c *Config) { c.Self.Labels = wire.Labels{Zone: "b", Groups: []string{"feed"}} })
+		w.move(2, "home2", func(c *Config) { c.Self.Labels = lockstep.Labels{Zone: "a", Groups: []string{"risk", "feed"}} })
+		w.move(3, "home3", func(c *Config) { c.Self.Labels = lockstep.Labels{Zone: "b", Groups: []string{"feed"}} })
 		w.adjust(2, func(c *Condition) { c.Load = 2 })
 		assert.Equal(w.t, []ids.Member{3, 1, 2}, w.replicas(2, wire.ServerRequest{}))
 		assert.Equal(w.t, []ids.Member{3, 2}, w.replicas(1, wire.ServerRequest{Group: "feed"}))
@@ -376,7 +377,7 @@ func TestViewsConvergeAndNeverDisagree(t *testing.T) {
 	for seed := range uint64(4) {
 		inWorld(t, func(w *world) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			places, seen, latest := map[ids.Member]string{1: "home1", 2: "home2", 3: "home3"}, map[uint64]wire.View{}, map[ids.Member]uint64{}
+			places, seen, latest := map[ids.Member]string{1: "home1", 2: "home2", 3: "home3"}, map[uint64]lockstep.View{}, map[ids.Member]uint64{}
 			for step := range 30 {
 				id := ids.Member(1 + random.IntN(3))
 				w.stop(id)
@@ -415,7 +416,7 @@ func TestABadNoteIsRefusedWhole(t *testing.T) {
 			"no port":             func(n *note) { n.Known.Announcements[0].Peer = "wrong" },
 			"a control character": func(n *note) { n.Known.Announcements[0].Client = "wrong\x1b[2J:1" },
 			"a bad zone":          func(n *note) { n.Known.Announcements[0].Zone = "a\nb" },
-			"too many members":    func(n *note) { n.Known.View.Members = make([]wire.ViewMember, wire.MaxViewMembers+1) },
+			"too many members":    func(n *note) { n.Known.View.Members = make([]lockstep.ViewMember, wire.MaxViewMembers+1) },
 		} {
 			n := note{Known: knowledge{View: before, Announcements: []wire.Announcement{{ID: 2, Generation: 99, Client: "wrong:1"}}}}
 			n.Known.View.Version++

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -50,7 +51,7 @@ type Config struct {
 
 // knowledge is what is both told and stored.
 type knowledge struct {
-	View          wire.View           `json:"view"`
+	View          lockstep.View       `json:"view"`
 	Announcements []wire.Announcement `json:"announcements"`
 }
 
@@ -61,7 +62,7 @@ type Keeper struct {
 	wake   chan struct{}
 
 	mu        sync.Mutex
-	view      wire.View
+	view      lockstep.View
 	announced map[ids.Member]wire.Announcement
 	suggested map[ids.Member]wire.Announcement
 	reports   map[ids.Member]*report
@@ -80,7 +81,7 @@ func New(c Config) (*Keeper, error) {
 	k := &Keeper{
 		config: c, self: c.Self.ID, wake: make(chan struct{}, 1), replaced: make(chan struct{}), news: make(chan struct{}),
 		othersChanged: make(chan struct{}), callRosters: map[context.Context]<-chan struct{}{},
-		view:      wire.View{Cluster: c.Cluster.Name, Incarnation: c.Cluster.Incarnation},
+		view:      lockstep.View{Cluster: c.Cluster.Name, Incarnation: c.Cluster.Incarnation},
 		announced: map[ids.Member]wire.Announcement{}, suggested: map[ids.Member]wire.Announcement{}, reports: map[ids.Member]*report{},
 	}
 	var stored knowledge
@@ -106,7 +107,7 @@ func Stored(s Store) ([]wire.Announcement, error) {
 	return slices.DeleteFunc(stored.Announcements, func(a wire.Announcement) bool { return stored.View.Member(a.ID).ID == 0 }), err
 }
 
-func (k *Keeper) isOurs(view wire.View) bool {
+func (k *Keeper) isOurs(view lockstep.View) bool {
 	return ids.Cluster{Name: view.Cluster, Incarnation: view.Incarnation} == k.config.Cluster
 }
 
@@ -162,7 +163,7 @@ func (k *Keeper) learn(from ids.Member, heard knowledge) {
 	}
 }
 
-func (k *Keeper) setView(view wire.View) {
+func (k *Keeper) setView(view lockstep.View) {
 	k.view = view
 	renew(&k.replaced)
 	k.changed()
@@ -173,7 +174,7 @@ func (k *Keeper) issue(term ids.Term, history ids.Incarnation) {
 	next := k.guess()
 	next.History = history
 	next.Term, next.Leader, next.Version = term, k.self, max(uint64(term)*termVersions, k.view.Version+1)
-	same := slices.EqualFunc(next.Members, k.view.Members, func(a, b wire.ViewMember) bool {
+	same := slices.EqualFunc(next.Members, k.view.Members, func(a, b lockstep.ViewMember) bool {
 		return a.ID == b.ID && a.Address == b.Address && a.Voter == b.Voter && a.Equal(b.Labels)
 	})
 	if term > k.view.Term || (term == k.view.Term && !same) {
@@ -181,12 +182,12 @@ func (k *Keeper) issue(term ids.Term, history ids.Incarnation) {
 	}
 }
 
-func (k *Keeper) guess() wire.View {
-	view := wire.View{Cluster: k.config.Cluster.Name, Incarnation: k.config.Cluster.Incarnation}
+func (k *Keeper) guess() lockstep.View {
+	view := lockstep.View{Cluster: k.config.Cluster.Name, Incarnation: k.config.Cluster.Incarnation}
 	for _, id := range k.config.Roster.Members() {
 		if member, votes := k.config.Roster.Standing(id); member {
 			a := k.place(id)
-			view.Members = append(view.Members, wire.ViewMember{ID: id, Address: a.Client, Voter: votes, Labels: a.Labels})
+			view.Members = append(view.Members, lockstep.ViewMember{ID: id, Address: a.Client, Voter: votes, Labels: a.Labels})
 		}
 	}
 	return view
@@ -229,7 +230,7 @@ func (k *Keeper) save() error {
 }
 
 // View returns the newest view that this node has heard of, and a channel that is closed at the next.
-func (k *Keeper) View() (wire.View, <-chan struct{}) {
+func (k *Keeper) View() (lockstep.View, <-chan struct{}) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.view.Version == 0 {

@@ -55,7 +55,7 @@ func (k *Keeper) hear(from ids.Member, n note, rosterChanged <-chan struct{}) er
 	if !k.isOurs(n.Known.View) || from == 0 || from == k.self {
 		return fmt.Errorf("%w: the note is not from another member of this cluster", wire.ErrMalformed)
 	}
-	err := n.Known.View.Check()
+	err := wire.CheckView(n.Known.View)
 	for _, a := range n.Known.Announcements {
 		err = cmp.Or(err, a.Check())
 	}

@@ -14,10 +14,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/lockstep-rsm/lockstep"
 	clustertime "github.com/lockstep-rsm/lockstep/internal/clock"
 	"github.com/lockstep-rsm/lockstep/internal/mark"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 var (
@@ -89,9 +89,9 @@ func (p Page) role() string {
 // role is what a member is meant to be, if it does not answer.
 func role(m measure.Member) string {
 	switch {
-	case !m.Voting && m.Role != wire.Leader:
+	case !m.Voting && m.Role != lockstep.Leader:
 		return "non-voter"
-	case m.Role == wire.Unreachable:
+	case m.Role == lockstep.Unreachable:
 		return "voter"
 	}
 	return string(m.Role)
@@ -126,12 +126,12 @@ func (p Page) notices() (all []notice) {
 	var silent []string
 	voters, answering := 0, 0
 	for _, m := range p.Members {
-		if m.Role == wire.Unreachable {
+		if m.Role == lockstep.Unreachable {
 			silent = append(silent, fmt.Sprint(m.ID))
 		}
 		if m.Voting {
 			voters++
-			if m.Role != wire.Unreachable {
+			if m.Role != lockstep.Unreachable {
 				answering++
 			}
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
-	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 func TestChartsShowEachIntervalAndBreakWhereNothingWasTimed(t *testing.T) {
@@ -49,8 +49,8 @@ func TestOnlyVotersCountTowardsAMajority(t *testing.T) {
 		p := Page{History: new(History)}
 		p.Vitals.ID, p.Vitals.Leader, p.Vitals.Ready = 1, 1, true
 		for i, kind := range members {
-			role := map[rune]wire.Role{'l': wire.Leader, 'f': wire.Follower, 'd': wire.Unreachable}[kind|' ']
-			p.Members = append(p.Members, measure.Member{MemberStatus: wire.MemberStatus{ID: ids.Member(i + 1), Role: role}, Voting: kind < 'a'})
+			role := map[rune]lockstep.Role{'l': lockstep.Leader, 'f': lockstep.Follower, 'd': lockstep.Unreachable}[kind|' ']
+			p.Members = append(p.Members, measure.Member{MemberStatus: lockstep.MemberStatus{ID: ids.Member(i + 1), Role: role}, Voting: kind < 'a'})
 		}
 		got := ""
 		for _, n := range p.notices() {
@@ -64,7 +64,7 @@ func TestOnlyVotersCountTowardsAMajority(t *testing.T) {
 }
 
 func TestWhatAnotherMemberSaysStaysText(t *testing.T) {
-	status := wire.MemberStatus{ID: 2, Role: `"><b id=role>`, Address: "<b id=address>"}
+	status := lockstep.MemberStatus{ID: 2, Role: `"><b id=role>`, Address: "<b id=address>"}
 	var page strings.Builder
 	require.NoError(t, NewRenderer().Write(&page, Page{History: new(History), Members: []measure.Member{{MemberStatus: status, Voting: true, Page: "javascript:x()"}}}))
 	assert.NotContains(t, page.String(), "<b id")

@@ -7,8 +7,9 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -25,17 +26,17 @@ func isOwnHost(asked, address string) bool {
 func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) (who auth.Principal, refusal *response) {
 	credentials := auth.Credentials{Token: tokenOf(request), From: conn.RemoteAddr()}
 	request.Header.Del("Authorization")
-	var denial *auth.Denial
+	var denial *access.Denial
 	switch {
 	case len(credentials.Token) > wire.MaxCredentialBytes:
-		denial = &auth.Denial{Text: "the token is too long"}
+		denial = &access.Denial{Text: "the token is too long"}
 	case secured != nil:
 		var err error
 		if credentials.Certificate, err = secured.VerifyClient(); err != nil {
-			denial = &auth.Denial{Text: err.Error()}
+			denial = &access.Denial{Text: err.Error()}
 		}
 	case credentials.Token != "" && accept.BeyondLoopback(credentials.From):
-		denial = &auth.Denial{Text: "a token is not taken without TLS beyond loopback"}
+		denial = &access.Denial{Text: "a token is not taken without TLS beyond loopback"}
 	}
 	// A browser always comes with nothing first, which is not worth a warning.
 	noCredentials := denial == nil && credentials.Token == "" && credentials.Certificate == nil
@@ -48,7 +49,7 @@ func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) 
 		}
 		return who, refuse(http.StatusUnauthorized, denial).with("WWW-Authenticate", `Basic realm="Lockstep: any name, and a token as the password"`)
 	}
-	if denial := s.authorize(who, auth.Status); denial != nil {
+	if denial := s.authorize(who, auth.ActionStatus); denial != nil {
 		s.warn(conn, denial)
 		return who, refuse(http.StatusForbidden, denial)
 	}
@@ -66,15 +67,15 @@ func tokenOf(request *http.Request) auth.Secret {
 	return ""
 }
 
-func (s *Server) authorize(who auth.Principal, action auth.Action) *auth.Denial {
+func (s *Server) authorize(who auth.Principal, action auth.Action) *access.Denial {
 	return s.config.Guard.Authorize(s.ctx, auth.Request{Principal: who, Action: action}, func() {})
 }
 
-func (s *Server) warn(conn net.Conn, denial *auth.Denial) {
+func (s *Server) warn(conn net.Conn, denial *access.Denial) {
 	s.warnings.Log(s.config.Logger, "refused an HTTP request", "from", conn.RemoteAddr().String(), "reason", denial.Text, "detail", denial.Detail)
 }
 
-func refuse(status int, denial *auth.Denial) *response {
+func refuse(status int, denial *access.Denial) *response {
 	if denial.Temporary {
 		status = http.StatusServiceUnavailable
 	}

@@ -15,8 +15,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
@@ -36,7 +37,7 @@ type Config struct {
 	Address  string
 	// Keys is nil without TLS.
 	Keys               *pki.Keys
-	Guard              *auth.Guard
+	Guard              *access.Guard
 	MaxUnauthenticated int
 	// Probes are paths that anyone may ask for. They must not block, and tell nothing but yes or no.
 	Probes map[string]func() bool

@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/auth"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 )
 
 func TestAPageThatPanicsFailsOnlyItsRequest(t *testing.T) {
@@ -18,7 +19,7 @@ func TestAPageThatPanicsFailsOnlyItsRequest(t *testing.T) {
 	require.NoError(t, err)
 	address := listener.Addr().String()
 	s := Serve(Config{
-		Listener: listener, Address: address, Guard: new(auth.Guard), MaxUnauthenticated: accept.DefaultLimit, Logger: slog.New(slog.DiscardHandler),
+		Listener: listener, Address: address, Guard: new(access.Guard), MaxUnauthenticated: accept.DefaultLimit, Logger: slog.New(slog.DiscardHandler),
 		Pages: map[string]Page{"/": func(http.ResponseWriter, *http.Request, func(auth.Action) bool) { panic("a bug in a page") }},
 	})
 	defer s.Close()

@@ -1,4 +1,4 @@
-package auth
+package access
 
 import (
 	"crypto/sha256"
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
@@ -18,34 +19,11 @@ import (
 // MinTokenBytes keeps out passwords, which a fast hash without salt would not protect.
 const MinTokenBytes = 16
 
-// Access is the built-in rules.
-type Access struct {
-	// Tokens are those that the node takes.
-	Tokens []Token `yaml:"tokens,omitempty"`
-	// Streams says who may read what. A stream that no rule grants is refused, to admins too.
-	Streams []StreamRule `yaml:"streams,omitempty"`
-	// Config says who, besides admins, may read which values of the live configuration.
-	Config []StreamRule `yaml:"config,omitempty"`
-	// Revoked lists, in hex, the serial numbers of clients' and admins' certificates that are refused.
-	Revoked []string `yaml:"revoked,omitempty"`
-}
-
-// Token names the holder of a token, of which the node knows only the hash.
-type Token struct {
-	Principal string `yaml:"principal"`
-	// SHA256 is in hex.
-	SHA256 string `yaml:"sha256"`
-	Admin  bool   `yaml:"admin,omitempty"`
-}
-
 // HashToken is the SHA256 of a Token.
 func HashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
-// IsZero reports whether there are no rules.
-func (a Access) IsZero() bool { return len(a.Tokens)+len(a.Streams)+len(a.Config)+len(a.Revoked) == 0 }
-
 // Validate names a fault by its key, after a prefix.
-func Validate(a Access, prefix string) error {
+func Validate(a auth.Access, prefix string) error {
 	_, err := compile(a, prefix)
 	return err
 }
@@ -53,13 +31,13 @@ func Validate(a Access, prefix string) error {
 // rules is an Access that has been checked.
 type rules struct {
 	hashes  [][sha256.Size]byte
-	holders []Principal
-	streams []StreamRule
-	config  []StreamRule
+	holders []auth.Principal
+	streams []auth.StreamRule
+	config  []auth.StreamRule
 	revoked []*big.Int
 }
 
-func compile(a Access, prefix string) (*rules, error) {
+func compile(a auth.Access, prefix string) (*rules, error) {
 	r := &rules{streams: slices.Clone(a.Streams), config: slices.Clone(a.Config)}
 	seen := map[[sha256.Size]byte]bool{}
 	for i, token := range a.Tokens {
@@ -77,7 +55,7 @@ func compile(a Access, prefix string) (*rules, error) {
 			return nil, settings.Bad(key+"sha256", "the same token is listed twice")
 		}
 		seen[hash] = true
-		r.hashes, r.holders = append(r.hashes, hash), append(r.holders, Principal{Name: token.Principal, Admin: token.Admin})
+		r.hashes, r.holders = append(r.hashes, hash), append(r.holders, auth.Principal{Name: token.Principal, Admin: token.Admin})
 	}
 	for i, rule := range a.Streams {
 		if err := checkRule(rule, fmt.Sprintf("%sstreams[%d].", prefix, i)); err != nil {
@@ -105,45 +83,45 @@ func (r *rules) isRevoked(certificate *x509.Certificate) bool {
 
 // identify requires every credential that was presented to be valid, and all to name the same principal. So two credentials
 // together never grant more than either does alone.
-func (r *rules) identify(cluster string, c Credentials) (Principal, error) {
-	var named []Principal
+func (r *rules) identify(cluster string, c auth.Credentials) (auth.Principal, error) {
+	var named []auth.Principal
 	if c.Certificate != nil {
 		id, err := pki.IdentityOf(c.Certificate, cluster)
 		if err != nil || (id.Role != pki.Client && id.Role != pki.Admin) {
-			return Principal{}, fmt.Errorf("the certificate names no client or admin of cluster %s", cluster)
+			return auth.Principal{}, fmt.Errorf("the certificate names no client or admin of cluster %s", cluster)
 		}
-		named = append(named, Principal{Name: id.Name, Admin: id.Role == pki.Admin})
+		named = append(named, auth.Principal{Name: id.Name, Admin: id.Role == pki.Admin})
 	}
 	if c.Token != "" {
 		holder, err := r.holder(c.Token)
 		if err != nil {
-			return Principal{}, err
+			return auth.Principal{}, err
 		}
 		named = append(named, holder)
 	}
 	switch {
 	case len(named) == 0:
-		return Principal{}, errors.New("a client certificate or a token is required")
+		return auth.Principal{}, errors.New("a client certificate or a token is required")
 	case named[0] != named[len(named)-1]:
-		return Principal{}, errors.New("the certificate and the token differ in name or in role")
+		return auth.Principal{}, errors.New("the certificate and the token differ in name or in role")
 	}
 	if err := CheckName(named[0].Name); err != nil {
-		return Principal{}, err
+		return auth.Principal{}, err
 	}
 	return named[0], nil
 }
 
 // holder looks a token up in constant time, so that timing reveals neither its place in the list nor a partial match.
-func (r *rules) holder(token Secret) (Principal, error) {
+func (r *rules) holder(token auth.Secret) (auth.Principal, error) {
 	if len(token) < MinTokenBytes {
-		return Principal{}, fmt.Errorf("a token has at least %d bytes", MinTokenBytes)
+		return auth.Principal{}, fmt.Errorf("a token has at least %d bytes", MinTokenBytes)
 	}
 	hash, found := sha256.Sum256([]byte(token)), -1
 	for i := range r.hashes {
 		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(hash[:], r.hashes[i][:]), i, found)
 	}
 	if found < 0 {
-		return Principal{}, errors.New("the token is not known")
+		return auth.Principal{}, errors.New("the token is not known")
 	}
 	return r.holders[found], nil
 }

@@ -1,4 +1,4 @@
-package auth
+package access
 
 import (
 	"log/slog"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
@@ -36,14 +37,14 @@ func FuzzAccessFile(f *testing.F) {
 			require.False(t, strings.ContainsFunc(err.Error(), unicode.IsControl), "%q", err)
 			return
 		}
-		lists := func(rule StreamRule) bool {
+		lists := func(rule auth.StreamRule) bool {
 			return slices.Contains(rule.Principals, principal) || slices.Contains(rule.Principals, wildcard)
 		}
-		for action, rules := range map[Action][]StreamRule{Subscribe: guard.rules().streams, ReadConfig: guard.rules().config} {
-			denial := guard.Authorize(t.Context(), Request{Principal: Principal{Name: principal}, Action: action, Stream: name, Value: name}, nil)
+		for action, rules := range map[auth.Action][]auth.StreamRule{auth.ActionSubscribe: guard.rules().streams, auth.ActionReadConfig: guard.rules().config} {
+			denial := guard.Authorize(t.Context(), auth.Request{Principal: auth.Principal{Name: principal}, Action: action, Stream: name, Value: name}, nil)
 			require.True(t, denial != nil || slices.ContainsFunc(rules, lists), action)
 		}
-		_, denial := guard.Authenticate(t.Context(), Credentials{Token: token + "-unlisted"}, nil)
+		_, denial := guard.Authenticate(t.Context(), auth.Credentials{Token: token + "-unlisted"}, nil)
 		require.NotNil(t, denial)
 	})
 }

@@ -1,32 +1,32 @@
-package confirm
+package lockstep
 
 import (
 	"errors"
 	"fmt"
-
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 var (
-	// ErrDiverged matches a Divergence.
+	// ErrDiverged matches every Divergence.
 	ErrDiverged = errors.New("this replica has diverged")
-	// ErrReplayDiffers matches one that a replay has shown.
+	// ErrReplayDiffers matches the error of a replay in which the service has not done what was recorded.
 	ErrReplayDiffers = errors.New("this build does not do what was recorded")
 )
 
-// Divergence is the cause of a node's stop when a majority agrees against it.
+// Divergence is the error of a node that has stopped because a majority of the replicas agrees against it.
 type Divergence struct {
-	// Image is set if it showed in an image, and not in the output.
+	// Image is set if the difference showed in an image, and not in the output.
 	Image bool `json:"image"`
 	// Replay is set if it showed before the node had ever caught up.
 	Replay bool `json:"replay,omitempty"`
-	// It was alike up to position After, as far as is known, and differs by position By.
-	After ids.Position `json:"after"`
-	By    ids.Position `json:"by"`
+	// After is the last entry at which the replica is known to have been like the others.
+	After Position `json:"after"`
+	// By is an entry by which it differs.
+	By Position `json:"by"`
 	// Majority is the other voters, less any that are known to side with this replica.
-	Majority []ids.Member `json:"majority"`
+	Majority []MemberID `json:"majority"`
 }
 
+// Error says what differs, and where.
 func (d *Divergence) Error() string {
 	where := fmt.Sprintf("position %d", d.By)
 	if d.After+1 < d.By {

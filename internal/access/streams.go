@@ -1,10 +1,11 @@
-package auth
+package access
 
 import (
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -13,17 +14,8 @@ const (
 	placeholder = "{principal}"
 )
 
-// StreamRule lets some principals read some streams, or some values of the live configuration.
-type StreamRule struct {
-	// Principals are names, or "*" for everyone who is authenticated.
-	Principals []string `yaml:"principals,flow"`
-	// Read lists streams. A "*" at the end stands for any rest. "{principal}", as a whole part between
-	// slashes, stands for the reader's name, unless that has a slash.
-	Read []string `yaml:"read,flow"`
-}
-
 // checkRule keeps the placeholder apart from its neighbours: "fills/{principal}*" would give al the fills of alice.
-func checkRule(rule StreamRule, key string) error {
+func checkRule(rule auth.StreamRule, key string) error {
 	if len(rule.Principals) == 0 {
 		return settings.Bad(key+"principals", `at least one name, or "*", is required`)
 	}
@@ -54,8 +46,8 @@ func (r *rules) mayRead(principal, stream string) bool {
 }
 
 // grants reports whether a rule covers a name or, if prefix is set, all the names that start with it.
-func grants(rules []StreamRule, principal, name string, prefix bool) bool {
-	return slices.ContainsFunc(rules, func(rule StreamRule) bool {
+func grants(rules []auth.StreamRule, principal, name string, prefix bool) bool {
+	return slices.ContainsFunc(rules, func(rule auth.StreamRule) bool {
 		return (slices.Contains(rule.Principals, principal) || slices.Contains(rule.Principals, wildcard)) &&
 			slices.ContainsFunc(rule.Read, func(pattern string) bool {
 				return (!prefix || strings.HasSuffix(pattern, wildcard)) && matches(pattern, principal, name)

@@ -1,4 +1,4 @@
-package auth
+package access
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 )
 
 const (
@@ -21,24 +23,24 @@ const (
 // hook describes one call of an embedder's code.
 type hook struct {
 	name, refusal string
-	secret        Secret
+	secret        auth.Secret
 	waiting       func()
 }
 
 // call runs a hook on a goroutine of its own, so that it can be given up. A hook that fails to decide
 // lets nobody in, but neither does it end a session, whose client tries again.
-func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Principal, error)) (Principal, *Denial) {
+func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (auth.Principal, error)) (auth.Principal, *Denial) {
 	undecided := func(how, detail string) *Denial {
 		return &Denial{Text: "the node's " + h.name + " " + how, Detail: redact(detail, h.secret), Temporary: true}
 	}
 	if g.calls.Add(1) > maxCalls {
 		g.calls.Add(-1)
-		return Principal{}, undecided(fmt.Sprintf("has %d calls running, which is the limit", maxCalls), "")
+		return auth.Principal{}, undecided(fmt.Sprintf("has %d calls running, which is the limit", maxCalls), "")
 	}
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
 	var (
-		principal Principal
+		principal auth.Principal
 		denial    *Denial
 		done      = make(chan struct{})
 	)
@@ -54,7 +56,7 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Prin
 		switch got, err := do(ctx); {
 		case err == nil:
 			principal = got
-		case errors.Is(err, ErrTryAgain) || ctx.Err() != nil:
+		case errors.Is(err, auth.ErrTryAgain) || ctx.Err() != nil:
 			denial = undecided("cannot decide now", err.Error())
 		default:
 			denial = &Denial{Text: h.refusal, Detail: redact(err.Error(), h.secret)}
@@ -68,7 +70,7 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Prin
 		case <-done:
 			return principal, denial
 		case <-ctx.Done():
-			return Principal{}, undecided(fmt.Sprintf("did not answer within %v", hookTimeout), "")
+			return auth.Principal{}, undecided(fmt.Sprintf("did not answer within %v", hookTimeout), "")
 		case <-ticker.C:
 			h.waiting()
 		}
@@ -76,10 +78,11 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (Prin
 }
 
 // redact takes a token out of an embedder's text, as it is and as %q writes it.
-func redact(text string, token Secret) string {
+func redact(text string, token auth.Secret) string {
 	if token == "" {
 		return text
 	}
 	quoted := strconv.Quote(string(token))
+	hidden := fmt.Sprint(token) // a Secret prints as a placeholder
 	return strings.NewReplacer(string(token), hidden, quoted[1:len(quoted)-1], hidden).Replace(text)
 }

@@ -1,4 +1,4 @@
-package auth
+package access
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
@@ -17,10 +18,10 @@ type Config struct {
 	// Required is whether clients are authenticated at all.
 	Required bool
 	// AccessFile, if set, stands in for Access.
-	Access        Access
+	Access        auth.Access
 	AccessFile    string
-	Authenticator Authenticator
-	Authorizer    Authorizer
+	Authenticator auth.Authenticator
+	Authorizer    auth.Authorizer
 	Logger        *slog.Logger
 }
 
@@ -39,7 +40,7 @@ func NewGuard(c Config) (*Guard, error) {
 		return &Guard{config: c, rules: func() *rules { return fixed }}, err
 	}
 	value, err := private.NewReloader("the access file", c.Logger, func([][]byte) (r *rules, err error) {
-		var access Access
+		var access auth.Access
 		err = settings.Load(c.AccessFile, &access, func() (err error) {
 			r, err = compile(access, "")
 			return err
@@ -69,49 +70,49 @@ type Denial struct {
 func (d *Denial) Error() string { return d.Text }
 
 // Authenticate fills in c.Known. It calls waiting now and then while a hook takes its time.
-func (g *Guard) Authenticate(ctx context.Context, c Credentials, waiting func()) (Principal, *Denial) {
+func (g *Guard) Authenticate(ctx context.Context, c auth.Credentials, waiting func()) (auth.Principal, *Denial) {
 	if !g.config.Required {
 		if c.Token != "" {
-			return Principal{}, &Denial{Text: "the client sent a token, and this node is not set up for authentication"}
+			return auth.Principal{}, &Denial{Text: "the client sent a token, and this node is not set up for authentication"}
 		}
-		return Principal{Admin: true}, nil
+		return auth.Principal{Admin: true}, nil
 	}
 	rules := g.rules()
 	if c.Certificate != nil && rules.isRevoked(c.Certificate) {
-		return Principal{}, &Denial{Text: fmt.Sprintf("the certificate with serial number %X is revoked", c.Certificate.SerialNumber)}
+		return auth.Principal{}, &Denial{Text: fmt.Sprintf("the certificate with serial number %X is revoked", c.Certificate.SerialNumber)}
 	}
 	var err error
 	c.Known, err = rules.identify(g.config.Cluster, c)
 	if g.config.Authenticator == nil {
 		if err != nil {
-			return Principal{}, &Denial{Text: err.Error()}
+			return auth.Principal{}, &Denial{Text: err.Error()}
 		}
 		return c.Known, nil
 	}
 	h := hook{name: "authenticator", refusal: "the credentials were not accepted", secret: c.Token, waiting: waiting}
-	return g.call(ctx, h, func(ctx context.Context) (Principal, error) {
+	return g.call(ctx, h, func(ctx context.Context) (auth.Principal, error) {
 		principal, err := g.config.Authenticator.Authenticate(ctx, c)
 		switch {
 		case err != nil:
-			return Principal{}, err
+			return auth.Principal{}, err
 		case len(c.Token) >= MinTokenBytes && redact(principal.Name, c.Token) != principal.Name:
-			return Principal{}, errors.New("it put the token in the principal's name, which goes into the log")
+			return auth.Principal{}, errors.New("it put the token in the principal's name, which goes into the log")
 		}
 		return principal, CheckName(principal.Name)
 	})
 }
 
 // Authorize fills in r.Granted.
-func (g *Guard) Authorize(ctx context.Context, r Request, waiting func()) *Denial {
-	if r.Action.forAdmins() && !r.Principal.Admin {
+func (g *Guard) Authorize(ctx context.Context, r auth.Request, waiting func()) *Denial {
+	if forAdmins(r.Action) && !r.Principal.Admin {
 		return &Denial{Text: fmt.Sprintf("%s is for admins, and %q is none; use an admin's certificate or token", r.Action, r.Principal.Name)}
 	}
-	r.Granted = !g.config.Required || r.Action != Subscribe || g.rules().mayRead(r.Principal.Name, r.Stream)
+	r.Granted = !g.config.Required || r.Action != auth.ActionSubscribe || g.rules().mayRead(r.Principal.Name, r.Stream)
 	refusal := fmt.Sprintf("%q is not allowed this request: %s", r.Principal.Name, r.Action)
-	if r.Action == Subscribe {
+	if r.Action == auth.ActionSubscribe {
 		refusal = fmt.Sprintf("%q may not read the stream %.256q", r.Principal.Name, r.Stream)
 	}
-	if r.Action == ReadConfig {
+	if r.Action == auth.ActionReadConfig {
 		r.Granted = !g.config.Required || r.Principal.Admin || grants(g.rules().config, r.Principal.Name, r.Value, r.Prefix)
 		refusal = fmt.Sprintf("%q may not read the value %.256q", r.Principal.Name, r.Value)
 		if r.Prefix {
@@ -124,7 +125,7 @@ func (g *Guard) Authorize(ctx context.Context, r Request, waiting func()) *Denia
 		}
 		return nil
 	}
-	_, denial := g.call(ctx, hook{name: "authorizer", refusal: refusal, waiting: waiting}, func(ctx context.Context) (Principal, error) {
+	_, denial := g.call(ctx, hook{name: "authorizer", refusal: refusal, waiting: waiting}, func(ctx context.Context) (auth.Principal, error) {
 		return r.Principal, g.config.Authorizer.Authorize(ctx, r)
 	})
 	return denial

@@ -232,7 +232,8 @@ func (n *Node) closeFiles(err error) error {
 	return n.config.advise(errors.Join(err, n.dir.Close()))
 }
 
-// Close stops the node and waits for it, and returns what Err then would. It may be called again.
+// Close stops the node and waits for it, and returns what Err then would. It may be called again. It gives up on a
+// hook that does not return, but not on a write to the disk, since the directory must be quiet when it is unlocked.
 //
 // It waits for a running hook for StallTimeout, or ten times that for OnTakeSnapshot, and for 5 s at least. A hook that
 // takes longer is left running, which is an error. It can no longer write to the directory, so a node may start there.
@@ -258,7 +259,7 @@ func (n *Node) Err() error {
 
 // ClientConfig is a config with which client.Dial reaches this node's cluster. It has no credentials.
 func (n *Node) ClientConfig() client.Config {
-	return client.Config{Cluster: n.dir.Identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: n.config.TLS.CAFile}, Shared: new(client.Shared)}
+	return client.Config{Cluster: n.dir.Identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: n.config.TLS.CAFile}}
 }
 
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must

@@ -106,7 +106,6 @@ func TestAClientsDiscoverySettingsAreLoadedAndChecked(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Config{
 		Cluster: "c", Lookup: Lookup{File: filepath.Join(dir, "members")}, CacheFile: filepath.Join(dir, "view"), Replica: ReplicaConfig{Zone: "east", Prefer: 2},
-		Shared: new(Shared),
 	}, config)
 	for text, want := range map[string]string{
 		"lookup: {interval: 1s}":                    "addresses: at least one",

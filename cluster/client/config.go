@@ -53,8 +53,8 @@ type Config struct {
 	// called from any goroutine, and its context bounds only the dial. The client adds TLS. Without TLS, a token is
 	// held back if the connection's RemoteAddr is a TCP address beyond loopback.
 	Dial func(ctx context.Context, address string) (net.Conn, error) `yaml:"-" json:"-"`
-	// Shared joins the sessions, readers and watches that are opened with this config and its copies. LoadConfig sets
-	// it. If you write a Config yourself and open many with it, set it to new(Shared). With nil, each works alone.
+	// Shared joins the sessions, readers and watches that are opened with this config and its copies. With nil, they
+	// share with the rest of the process. A config with a Dial may reach another network, so with nil it shares nothing.
 	Shared *Shared `yaml:"-" json:"-"`
 	// Session matters only to Dial.
 	Session SessionConfig `yaml:"session,omitempty"`
@@ -63,7 +63,7 @@ type Config struct {
 // LoadConfig reads a YAML file, such as the client.yaml that "lockstep init" writes, unless the path is empty.
 // Then it reads the environment: LOCKSTEP_CLIENT_TLS_CA_FILE stands in for tls.ca_file, and so on.
 func LoadConfig(path string) (Config, error) {
-	c := Config{Shared: new(Shared)}
+	var c Config
 	err := settings.LoadWithEnvironment(path, "LOCKSTEP_CLIENT_", &c, func() error { return c.validate() })
 	if err == nil {
 		err = pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TokenFile, &c.Lookup.File, &c.CacheFile)

@@ -51,7 +51,7 @@ func newConnector(config Config) (*connector, error) {
 	if token == nil {
 		token = dial.TokenFile(config.TokenFile)
 	}
-	shared := cmp.Or(config.Shared, new(Shared))
+	shared := config.shared()
 	c.discovery = shared.acquire(config, c.logger)
 	c.dialer = dial.Dialer{
 		Connect: c.connectFunc(config.Dial), Keys: keys, Token: token, Limiter: &shared.limiter, Observe: c.discovery.recordAttempt,

@@ -90,7 +90,7 @@ func TestADeadAddressIsTriedLastByEverySessionThatSharesAView(t *testing.T) {
 	c := newScripted(t, "c", 3)
 	c.issue(2, c.addresses...)
 	c.change(func() { c.down[c.addresses[0]] = true })
-	config := Config{Addresses: c.addresses, Shared: new(Shared)}
+	config := Config{Addresses: c.addresses}
 	c.dial(config)
 	assert.Equal(t, c.addresses[:2], c.visited())
 	c.dial(config)
@@ -112,7 +112,7 @@ func TestSessionsShareOneLookupAndLeaveNoGoroutine(t *testing.T) {
 	lookuptest.AwaitNoGoroutine(t, "client.(*discovery)") // of earlier tests
 	c := newScripted(t, "c", 1)
 	server := lookuptest.NewAddressServer(t, c.addresses...)
-	config := Config{Cluster: "c", Lookup: Lookup{URL: server.URL, Interval: time.Hour}, CacheFile: filepath.Join(t.TempDir(), "cache"), Shared: new(Shared)}
+	config := Config{Cluster: "c", Lookup: Lookup{URL: server.URL, Interval: time.Hour}, CacheFile: filepath.Join(t.TempDir(), "cache")}
 	var sessions []*Session
 	for i := range 200 {
 		config.Token, config.Listener = func(context.Context) (string, error) { return fmt.Sprint("token", i), nil }, func(Notice) {}

@@ -8,9 +8,6 @@
 // used. Send and Call copy the message. Receive and Call return memory that the caller owns;
 // ReceiveBatch lends it until the next receive.
 //
-// A program that opens many sessions, readers or watches should open them from copies of one [Config] that has a
-// [Shared], as those from [LoadConfig] do.
-//
 // Replies wait in bounded buffers. A client that never receives them will in the end block in Send
 // and Call, and is then closed as a slow consumer.
 package client

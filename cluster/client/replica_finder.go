@@ -108,7 +108,8 @@ func (r *replicaFinder) search(ctx context.Context, try func(*replicaConn) error
 	}
 	search.Addresses = func(ctx context.Context) []string { return r.candidates(ctx, ranked) }
 	search.Try = func(ctx context.Context, address string) (err error) {
-		if conn, err = r.connect(ctx, address); err == nil {
+		conn, err = r.connect(ctx, address)
+		if err == nil {
 			err = conn.attempt(ctx, try)
 		}
 		if err != nil {

@@ -206,7 +206,8 @@ func (s *Session) awaitReply(ctx context.Context) error {
 
 // Close waits until every message has been applied, and ends the session. All remaining replies stay
 // available to Receive. It returns nil if no message and no reply was lost, whoever ended the session.
-// It waits for a receive only if 64 MiB of replies pile up before the last message has been applied.
+// If 64 MiB of replies pile up before the last message has been applied, it waits for a receive, and without one the
+// cluster ends the session as a slow consumer.
 // With manual acks it also waits until every reply is acked, so go on receiving meanwhile.
 // If the context ends first, the session is abandoned, and expires on the cluster.
 func (s *Session) Close(ctx context.Context) error {

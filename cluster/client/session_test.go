@@ -54,8 +54,10 @@ func TestDialFollowsAChainOfRedirectsWithOneToken(t *testing.T) {
 func TestDialReportsARefusalAndGivesUpOnNobody(t *testing.T) {
 	n := newNode(t)
 	dialed := startDial(t, Config{Addresses: []string{n.address()}})
-	p := n.accept()
-	p.say(p.Refused(wire.Refused{Code: schema.RefusalWrongCluster, Text: "two\nlines"}))
+	for range 2 { // the first refusal could be a stale address's
+		p := n.accept()
+		p.say(p.Refused(wire.Refused{Code: schema.RefusalWrongCluster, Text: "two\nlines"}))
+	}
 	_, err := dialed()
 	assert.ErrorIs(t, err, ErrRefused)
 	assert.ErrorContains(t, err, `"two\nlines"`)

@@ -20,6 +20,20 @@ type Shared struct {
 	discoveries map[discoveryKey]*discovery
 }
 
+// processShared is for configs that name no Shared, as http.DefaultTransport is for requests. A program that writes
+// each session's Config anew would otherwise poll the cluster once for each, and time out its own handshakes.
+var processShared Shared
+
+func (c Config) shared() *Shared {
+	switch {
+	case c.Shared != nil:
+		return c.Shared
+	case c.Dial != nil:
+		return new(Shared)
+	}
+	return &processShared
+}
+
 // acquire returns the discovery of a config's cluster, and starts it if it has no other user. The caller joins it, and leaves it later.
 func (s *Shared) acquire(config Config, logger *slog.Logger) *discovery {
 	key := keyOf(config)

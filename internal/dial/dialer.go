@@ -117,6 +117,10 @@ func (d *Dialer) secure(raw net.Conn, address string) (net.Conn, error) {
 	return raw, nil
 }
 
+// ErrNotANode comes with ErrUntrusted from an address that answers in some other protocol, as a proxy may while its
+// node is down.
+var ErrNotANode = errors.New("is no Lockstep node")
+
 func shakeHands(keys *pki.Keys, raw net.Conn, address string) (net.Conn, error) {
 	if err := raw.SetDeadline(time.Now().Add(DefaultSilence)); err != nil {
 		return nil, err
@@ -125,7 +129,10 @@ func shakeHands(keys *pki.Keys, raw net.Conn, address string) (net.Conn, error) 
 	if plain, ok := errors.AsType[*pki.NotTLS](err); ok {
 		// Anyone on the way could have said this, so it is taken for nothing but a reason to go elsewhere.
 		frame, err := wire.NewReader(plain.Said).Next(wire.ControlBytes)
-		if err == nil && frame.Kind == schema.BodyRefused && frame.Refused().Code == schema.RefusalBusy {
+		switch {
+		case err != nil || frame.Kind != schema.BodyRefused:
+			return nil, fmt.Errorf("%w: %s does not speak TLS, and %w", ErrUntrusted, address, ErrNotANode)
+		case frame.Refused().Code == schema.RefusalBusy:
 			return nil, &Refusal{Address: address, Refused: frame.Refused()}
 		}
 		return nil, fmt.Errorf("%w: %s does not speak TLS, and the config has a tls section", ErrUntrusted, address)

@@ -29,6 +29,7 @@ const (
 //   - a Rejected error, if the search is for the leader;
 //   - a Mismatch, if the cluster has never answered, once it is plain that waiting will not help: the fault is with
 //     the node that another has named as the leader, or a whole round has found no node that admits the client.
+//     A search for the leader waits for a second such round, since a source may be a little out of date.
 //     Later there may be a session to lose, and certificates may be in the middle of a rotation, so the search
 //     logs a warning and goes on.
 //
@@ -114,8 +115,8 @@ type searchState struct {
 	busyPause time.Duration
 	// admitted is whether any node has accepted the client's credentials and redirected it.
 	admitted bool
-	// warned has the addresses whose Mismatch has been logged.
-	warned []string
+	// mismatched has the addresses whose Mismatch an earlier round has seen.
+	mismatched []string
 	// failures are those of the present round.
 	failures []Failure
 }
@@ -247,12 +248,15 @@ func (s *searchState) judgeRound() error {
 		}
 	}
 	for _, f := range s.failures {
-		switch class := Classify(f.Err); {
-		case class == Final, class == Mismatch && !s.found() && !s.admitted:
+		class, seen := Classify(f.Err), slices.Contains(s.mismatched, f.Address)
+		switch {
+		case class == Final, class == Mismatch && !s.found() && !s.admitted && (seen || !s.ForLeader):
 			return f.Err
-		case class == Mismatch && s.found() && !slices.Contains(s.warned, f.Address):
-			s.warned = append(s.warned, f.Address)
-			s.Logger.Warn("cannot reconnect to a node, and will keep trying", "address", f.Address, "error", f.Err)
+		case class == Mismatch && !seen:
+			s.mismatched = append(s.mismatched, f.Address)
+			if s.found() {
+				s.Logger.Warn("cannot reconnect to a node, and will keep trying", "address", f.Address, "error", f.Err)
+			}
 		}
 	}
 	return nil

@@ -63,6 +63,8 @@ func TestWhichFailuresEndASearch(t *testing.T) {
 		"one replica's verdict does not":            {nodes: script{"a": {noSession}, "b": {nil}}, tried: "ab"},
 		"nor does a node from before a restore":     {nodes: script{"a": {leftOver}, "b": {nil}}, forLeader: true, tried: "ab"},
 		"a first mismatch ends it after a round":    {nodes: script{"a": {unknown}}, tried: "abc", want: unknown},
+		"or after two, if it is for the leader":     {nodes: script{"a": {unknown}}, forLeader: true, tried: "abcabc", want: unknown},
+		"so one that passes by itself does not":     {nodes: script{"a": {unknown, nil}}, forLeader: true, tried: "abca"},
 		"but not if another node admits the client": {nodes: script{"a": {unknown}, "b": {to(""), nil}}, forLeader: true, tried: "abcab"},
 		"and at once if it is the leader's":         {nodes: script{"a": {to("d")}, "d": {unknown}}, forLeader: true, tried: "ad", want: unknown},
 		"a later mismatch is logged once":           {nodes: script{"a": {unknown, unknown, nil}}, found: true, tried: "abcabca", warnings: 1},

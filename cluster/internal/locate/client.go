@@ -76,7 +76,7 @@ func (e *askError) Error() string {
 // Is matches only ErrRefused. A node that is busy has not refused in that sense, and one that is not trusted has.
 func (e *askError) Is(target error) bool {
 	class := dial.Classify(e.err)
-	return target == ErrRefused && (class == dial.Mismatch || (class != dial.Busy && errors.Is(e.err, dial.ErrRefused)))
+	return target == ErrRefused && !errors.Is(e.err, dial.ErrNotANode) && (class == dial.Mismatch || (class != dial.Busy && errors.Is(e.err, dial.ErrRefused)))
 }
 
 // checkView does not count on the other end to have checked whom it was asked for.

@@ -48,7 +48,6 @@ func TestMain(m *testing.M) {
 func (c crowd) run(parent *testkit.Parent) {
 	ctx, cancel := context.WithTimeout(context.Background(), crowdPatience)
 	defer cancel()
-	c.Config.Shared = new(client.Shared)
 	sessions := make([]*client.Session, c.Sessions)
 	together := func(do func(i int) error) bool {
 		errs := make([]error, len(sessions))

@@ -140,6 +140,12 @@ func (p *messagePath) start() {
 			}
 		}
 	})
+	p.replica.Calls.Admit = func() error {
+		if p.module.Diverged() {
+			return lockstep.ErrDiverged
+		}
+		return nil
+	}
 	p.module.ReceiveReports(p.replica.Calls)
 	p.callEachPeer(func(ctx context.Context, member lockstep.MemberID) error {
 		return p.module.SendReports(ctx, p.replica.Transport.Dial, member)

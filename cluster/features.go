@@ -100,7 +100,7 @@ func (n *Node) startHousekeeping() {
 		Probation: p.probation, Wake: p.module.Signals.ImagesChanged,
 		EndsProbation: func() bool { return core.Get(parts.Lag, (*core.Lag).HasCaughtUp) || p.disk.Low() },
 		Copier: &housekeeping.Copier{
-			Store: n.images, Snapshots: parts.Snapshots, Progress: p.link.Progress, Work: p.module.Work, Diverged: p.module.Diverged,
+			Store: n.images, Snapshots: parts.Snapshots, Progress: p.link.Progress, Work: p.module.Work,
 			SyncEvents: n.streams.Sync, Dial: dial, StallTimeout: c.StallTimeout,
 		},
 	}
@@ -109,7 +109,7 @@ func (n *Node) startHousekeeping() {
 
 	streams := &housekeeping.Streams{
 		Store: n.streams, MaxAge: c.Streams.MaxAge, MaxBytes: c.Streams.MaxBytes, Archive: c.Streams.Archive,
-		Clock: parts.Clock, Progress: p.link.Progress, Diverged: p.module.Diverged, ReadPosition: f.reads.Position,
+		Clock: parts.Clock, Progress: p.link.Progress, ReadPosition: f.reads.Position,
 		Peers: func() []MemberID { return n.others(n.roster.Members()) }, OtherVoters: n.otherVoters, Dial: dial, Logger: c.Logger,
 	}
 	streams.Serve(p.replica.Calls)

@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -27,7 +28,7 @@ const (
 func (g *messenger) repeatTimeoutNow(order pb.Message) {
 	g.running.Go(func() {
 		deadline := time.Now().Add(g.electionTimeout / 2)
-		for sleep(g.ctx, timeoutNowInterval) && uint64(g.log.State().Term) <= order.Term && !time.Now().After(deadline) {
+		for dial.Pause(g.ctx, timeoutNowInterval) && uint64(g.log.State().Term) <= order.Term && !time.Now().After(deadline) {
 			g.deliver(batchOf(order))
 		}
 	})
@@ -59,7 +60,7 @@ func (g *messenger) campaignWhenAlone() {
 func (g *messenger) raiseTerm(ctx context.Context, term ids.Term) error {
 	for g.log.State().Term < term {
 		g.deliver(batchOf(pb.Message{Type: pb.NoOP, From: uint64(g.self), To: uint64(g.self), Term: uint64(term)}))
-		if !sleep(ctx, raiseTermPoll) {
+		if !dial.Pause(ctx, raiseTermPoll) {
 			return ctx.Err()
 		}
 	}

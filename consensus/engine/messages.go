@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -148,7 +149,7 @@ func (g *messenger) beforeSend(m *pb.Message) bool {
 		// may not even have stored its term, so a non-voter could apply what a crash then takes back. With more voters
 		// nothing ever waits here.
 		for !g.hasStored(m.Term, m.Commit) {
-			if !sleep(g.ctx, durablePoll) {
+			if !dial.Pause(g.ctx, durablePoll) {
 				return false
 			}
 		}
@@ -162,14 +163,4 @@ func (g *messenger) beforeSend(m *pb.Message) bool {
 func (g *messenger) hasStored(term, index uint64) bool {
 	_, last := g.log.Range()
 	return index <= uint64(last) && term <= uint64(g.log.State().Term)
-}
-
-// sleep reports whether the context goes on.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

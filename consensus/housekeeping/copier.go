@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -55,8 +54,7 @@ type Copier struct {
 	Snapshots core.Guarded[core.Snapshots]
 	Progress  func() control.Progress
 	// Work changes whenever the agent gets anything done.
-	Work     func(control.Progress) uint64
-	Diverged func() bool
+	Work func(control.Progress) uint64
 	// SyncEvents makes durable all that the service has published.
 	SyncEvents   func() error
 	Dial         peer.Dialer
@@ -151,9 +149,6 @@ func (r *partReader) Read(p []byte) (int, error) {
 // Serve has a server send this member's images to those who ask.
 func (c *Copier) Serve(server *peer.Server) {
 	imageCall.HandleStream(server, func(_ context.Context, _ ids.Replica, position ids.Position, send func(imageAnswer) error) error {
-		if c.Diverged() {
-			return lockstep.ErrDiverged
-		}
 		return c.send(position, send)
 	})
 }

@@ -51,7 +51,6 @@ type Streams struct {
 
 	Clock    core.Guarded[core.Clock]
 	Progress func() control.Progress
-	Diverged func() bool
 	// Peers and OtherVoters are in id order.
 	Peers, OtherVoters func() []ids.Member
 	// ReadPosition succeeds once this member's log has all that was committed before the call.
@@ -165,9 +164,6 @@ func (s *Streams) fetch(ctx context.Context, from ids.Member, holes map[string]s
 // Serve has a server send this member's events to those who ask.
 func (s *Streams) Serve(server *peer.Server) {
 	eventsCall.Handle(server, func(_ context.Context, _ ids.Replica, r eventsRequest) (eventsAnswer, error) {
-		if s.Diverged() {
-			return eventsAnswer{}, lockstep.ErrDiverged
-		}
 		chunks, place, err := s.Store.Read(r.Stream, r.After, nil)
 		return eventsAnswer{Chunks: chunks, ResumesAfter: place.After}, err
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -54,7 +55,7 @@ func (m *Members) MayFollow(term ids.Term) bool {
 // resolveDoubt returns once the member is sure: a leader, with a majority behind it, has confirmed that it has all that is committed.
 func (m *Members) resolveDoubt(ctx context.Context) {
 	remindAt := time.Now().Add(firstDoubtReminder)
-	for m.InDoubt() && sleep(ctx, catchUpPoll) {
+	for m.InDoubt() && dial.Pause(ctx, catchUpPoll) {
 		if m.raft.LeaderInTouch() == 0 {
 			if time.Now().After(remindAt) {
 				remindAt = time.Now().Add(reminderInterval)

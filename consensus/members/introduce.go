@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -86,7 +87,7 @@ func (m *Members) introduce(ctx context.Context, peer ids.Replica) {
 
 // remindUnconfirmed says what a new directory waits for, until it is confirmed.
 func (m *Members) remindUnconfirmed(ctx context.Context) {
-	for pause := firstReminder; sleep(ctx, pause); pause = reminderInterval {
+	for pause := firstReminder; dial.Pause(ctx, pause); pause = reminderInterval {
 		var needed int
 		var silent []ids.Replica
 		m.registry.read(func(rules *Registry) { needed, silent = rules.Awaited() })

@@ -186,13 +186,3 @@ func (m *Members) Ban(ban Ban) {
 	_ = m.registry.update(func(record *Record) { *record = record.WithBan(ban) }) // an error has failed the node
 	m.raft.Fail(ban.Err(m.config.Path))
 }
-
-// sleep reports whether the context goes on.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -34,7 +35,7 @@ func (m *Members) watchStanding(ctx context.Context) {
 		pause := inquiryInterval
 		switch {
 		case membership.Removed[self]:
-			sleep(ctx, removalGrace)
+			dial.Pause(ctx, removalGrace)
 			m.raft.Fail(m.removed("its log shows"))
 			return
 		case m.raft.LeaderInTouch() != 0, membership.IsOnlyVoter(self):

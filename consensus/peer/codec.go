@@ -70,6 +70,7 @@ func (s socket) Write(p []byte) (int, error) {
 }
 
 // limitedReader bounds one message. It is an io.ByteReader so that gob does not read ahead, into the next message.
+// Gob may set aside up to 10 MiB for a length that a message only claims, and frees that with the refusal.
 type limitedReader struct {
 	from *bufio.Reader
 	left int

@@ -77,6 +77,11 @@ func TestABadRequestEndsItsCallAndReachesNoHandler(t *testing.T) {
 	_, err := peer.Method[note, note]{Name: "other"}.Call(t.Context(), dial, 1, note{})
 	require.Error(t, err)
 	require.ErrorContains(t, <-ended, `unknown method "other"`)
+
+	server.Admit = func() error { return assert.AnError }
+	_, err = echo.Call(t.Context(), dial, 1, note{})
+	require.Error(t, err)
+	require.ErrorIs(t, <-ended, assert.AnError)
 }
 
 func TestACallEndsWithItsContextOrAfterSilence(t *testing.T) {

@@ -13,6 +13,9 @@ const maxNameBytes = 256
 
 // Server answers other members' calls. The zero value has no methods.
 type Server struct {
+	// Admit, if set before the first call, may refuse each new call.
+	Admit func() error
+
 	mu      sync.Mutex
 	methods map[string]func(ctx context.Context, from ids.Replica, c *codec) error
 	// called, unless it is nil, is closed at the next call.
@@ -68,6 +71,11 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, from ids.Replica) err
 	s.mu.Unlock()
 	if method == nil {
 		return fmt.Errorf("member %d has called the unknown method %q", from.Member(), name)
+	}
+	if s.Admit != nil {
+		if err := s.Admit(); err != nil {
+			return err
+		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

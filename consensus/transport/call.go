@@ -20,17 +20,15 @@ func (t *Transport) Dial(ctx context.Context, to ids.Member) (net.Conn, error) {
 }
 
 // DialAt returns a dialer for one address. Whoever answers there must still prove to be the member that is wanted.
-func (t *Transport) DialAt(address string) peer.Dialer { return t.dialer(address, false) }
+func (t *Transport) DialAt(address string) peer.Dialer { return t.dialer(address, callStream) }
 
 // DialAsGuest is DialAt for a node that may be no member, or not know the cluster id, which is then 0. It must still
 // have a member's certificate. It is not vetted, and reaches only the other end's Config.Guests.
-func (t *Transport) DialAsGuest(address string) peer.Dialer { return t.dialer(address, true) }
+func (t *Transport) DialAsGuest(address string) peer.Dialer { return t.dialer(address, guestStream) }
 
-func (t *Transport) dialer(address string, guest bool) peer.Dialer {
+func (t *Transport) dialer(address string, kind stream) peer.Dialer {
 	return func(ctx context.Context, to ids.Member) (net.Conn, error) {
-		opening := t.hello(ids.Replica(to), callStream)
-		opening.Guest = guest
-		o, err := t.connect(ctx, address, opening)
+		o, err := t.connect(ctx, address, t.hello(ids.Replica(to), kind))
 		if err != nil {
 			return nil, err
 		}

@@ -139,7 +139,7 @@ func FuzzHandshake(f *testing.F) {
 		}
 		if err == nil {
 			want := member(got.From.Member()).hello(2, got.Stream)
-			want.From, want.Guest = got.From, got.Guest
+			want.From = got.From
 			if !got.Stream.isRafts() {
 				want.To = got.To&^ids.Replica(ids.MaxMember) | 2
 			}

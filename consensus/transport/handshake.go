@@ -28,11 +28,14 @@ const (
 	messageStream stream = iota + 1
 	snapshotStream
 	callStream
+	// guestStream is a call from a node that has not been vetted.
+	guestStream
 )
 
-func (s stream) isRafts() bool { return s != callStream }
+func (s stream) isRafts() bool { return s != callStream && s != guestStream }
 
-// hello opens a connection. The other end answers with one verdict, and after a welcome with its replica.
+// hello opens a connection. The other end answers with one verdict, and after a welcome with its replica. Every
+// version must keep its size, or a member of another would never get as far as the verdict.
 type hello struct {
 	Magic       [7]byte
 	Version     uint8
@@ -40,11 +43,9 @@ type hello struct {
 	Incarnation ids.Incarnation
 	From, To    ids.Replica
 	Stream      stream
-	// Guest asks for a call without being vetted. It means nothing on another stream.
-	Guest bool
 }
 
-func (h hello) isGuest() bool { return h.Guest && h.Stream == callStream }
+func (h hello) isGuest() bool { return h.Stream == guestStream }
 
 // verdict must stay below 21, since it may be the first byte that a TLS client hears; see pki.LooksLikeTLS.
 type verdict uint8

@@ -126,3 +126,15 @@ func TestAChangedFrameIsNeverDelivered(t *testing.T) {
 		require.Error(t, err, "byte %d", i)
 	}
 }
+
+func TestAMemberOfTheFirstVersionIsToldThatVersionsDiffer(t *testing.T) {
+	conn, err := net.Dial("tcp", *newEnd(t, testCluster, 2, nil).address())
+	require.NoError(t, err)
+	defer conn.Close()
+	// Its hello has a magic, a version, a digest of the name, the cluster id, two replicas and a kind of stream.
+	_, err = conn.Write(append([]byte("LSTRAFT\x01"), make([]byte, 32+8+2*8+1)...))
+	require.NoError(t, err)
+	v, err := readVerdict(conn)
+	require.NoError(t, err)
+	assert.Equal(t, otherVersion, v)
+}

@@ -171,7 +171,8 @@ func (w *backupWriter) Write(p []byte) (n int, err error) {
 			return n, err
 		}
 		part := p[n:min(n+wire.BackupPartBytes, len(p))]
-		if err = conn.SetWriteDeadline(time.Now().Add(readerPatience)); err == nil {
+		err = conn.SetWriteDeadline(time.Now().Add(readerPatience))
+		if err == nil {
 			_, err = conn.Write(w.encoder.BackupPart(part))
 		}
 		if err != nil {

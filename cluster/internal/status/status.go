@@ -95,9 +95,6 @@ func (r *Reporter) Status() lockstep.MemberStatus {
 // Serve has a server answer the other members' status calls.
 func (r *Reporter) Serve(server *peer.Server) {
 	peer.StatusCall.Handle(server, func(ctx context.Context, _ ids.Replica, request peer.StatusRequest) (peer.Status, error) {
-		if core.Get(r.Confirmation, (*core.Confirmation).Verdict).Diverged {
-			return peer.Status{}, lockstep.ErrDiverged
-		}
 		return r.answer(ctx, request), nil
 	})
 }

@@ -34,10 +34,10 @@ func (n *Node) startFeatures(clients net.Listener, keys *pki.Keys, guard *access
 	c, p, f := n.config, n.path, &n.features
 	parts, engine, dial := p.module.Parts(), p.replica.Engine, p.replica.Transport.Dial
 
-	f.reads = &reads.Reader{
+	f.reads = reads.New(reads.Config{
 		ReadIndex: engine.ReadPosition, Leader: p.view.Leader, Observed: parts.Observed, Lag: parts.Lag, ElectionTimeout: c.ElectionTimeout,
-	}
-	p.running.Go(func() { f.reads.Probe(p.ctx) })
+	})
+	p.running.Go(func() { f.reads.Run(p.ctx) })
 
 	f.time = timesync.New(timesync.Config{
 		Wall: c.Clock, Clock: parts.Clock, Observed: parts.Observed, Wake: p.module.Signals.ReadClock, Dial: dial, OtherVoters: n.otherVoters,
@@ -125,8 +125,7 @@ func (n *Node) startHousekeeping() {
 func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *access.Guard) *server.Server {
 	c, p, f, id := n.config, n.path, &n.features, n.dir.Identity
 	replica := &server.Replica{
-		Link: p.link, Roster: n.roster, Reads: f.reads, Confirmation: p.module.Parts().Confirmation, Diverged: p.module.Diverged,
-		ReplayThrough: p.replayThrough,
+		Link: p.link, Roster: n.roster, Reads: f.reads, Health: p.module, Observed: p.module.Parts().Observed, ReplayThrough: p.replayThrough,
 	}
 	watchers := server.NewWatchers(replica, n.gossip.View, c.MaxWatchers)
 	backups := &server.Backups{

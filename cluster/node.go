@@ -271,5 +271,5 @@ func (n *Node) Voters() []MemberID { return n.roster.Voters() }
 
 // WaitApplied returns once this node's service has applied the log up to a position.
 func (n *Node) WaitApplied(ctx context.Context, position client.Position) error {
-	return n.path.module.Parts().Observed.Await(ctx, func(o *core.Observation) bool { return o.Progress.Applied >= position })
+	return n.path.module.Parts().Observed.Await(ctx, func(o *core.Observation) bool { return o.Progress.Finished(position) })
 }

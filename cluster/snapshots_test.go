@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
@@ -283,4 +285,19 @@ func TestAnImageOfManyMegabytesReachesALaggingFollower(t *testing.T) {
 		r.expect(s, slices.Repeat([]string{string(make([]byte, 100000))}, 60)...)
 		r.snapshot()
 	})
+}
+
+func TestWaitAppliedWaitsForTheImageOfASnapshotsEntry(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, rigOptions{})
+	follower, held := r.follower(), r.newGate()
+	r.probes[follower].beforeSnapshot(func() error { held.pass(); return nil })
+	position := r.act(client.Snapshot)
+	r.await("the follower is in its snapshot", held.reached.Load)
+	ended, cancel := context.WithCancel(r.ctx)
+	cancel()
+	require.ErrorIs(t, r.Node(follower).WaitApplied(ended, position), context.Canceled)
+	held.open()
+	require.NoError(t, r.Node(follower).WaitApplied(r.ctx, position))
+	assert.Equal(t, position, r.Node(follower).Status().ImagePosition)
 }

@@ -43,7 +43,7 @@ func (c *confirmer) update(input func(*confirm.Tally)) bool {
 // not call it.
 func (c *confirmer) apply(input func(*core.Core) core.Verdict) bool {
 	var verdict core.Verdict
-	c.locked(func(state *core.Core) { verdict = input(state) })
+	c.module.locked(func(state *core.Core) { verdict = input(state) })
 	if verdict.HasBallot {
 		if err := c.vote(&verdict); err != nil {
 			c.module.config.Stop(err)
@@ -57,21 +57,12 @@ func (c *confirmer) apply(input func(*core.Core) core.Verdict) bool {
 	return !verdict.Diverged
 }
 
-// locked is less than a step, so that the agent's goroutine never makes a batch. A release wakes the loop for that.
-func (c *confirmer) locked(do func(*core.Core)) {
-	m := c.module
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	do(m.core)
-	m.carryOut()
-}
-
 // vote stores the votes that are due, and only then lets them count.
 func (c *confirmer) vote(verdict *core.Verdict) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	due := false
-	c.locked(func(state *core.Core) {
+	c.module.locked(func(state *core.Core) {
 		due = state.Confirmation.Ballot(&c.ballot)
 		*verdict = state.Confirmation.Verdict() // another goroutine may have cast them meanwhile
 	})
@@ -82,7 +73,7 @@ func (c *confirmer) vote(verdict *core.Verdict) error {
 	if err := c.note.Write(c.encoded); err != nil {
 		return err
 	}
-	c.locked(func(state *core.Core) {
+	c.module.locked(func(state *core.Core) {
 		*verdict = state.Confirmation.Update(func(t *confirm.Tally) { t.Cast(&c.ballot) })
 	})
 	return nil
@@ -92,7 +83,7 @@ func (c *confirmer) vote(verdict *core.Verdict) error {
 func (c *confirmer) close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.locked(func(state *core.Core) { c.encoded = new(state.Confirmation.Report()).Append(c.encoded[:0]) })
+	c.module.locked(func(state *core.Core) { c.encoded = new(state.Confirmation.Report()).Append(c.encoded[:0]) })
 	note := c.note
 	c.note = nil
 	return cmp.Or(note.Write(c.encoded), note.Close())

@@ -45,6 +45,7 @@ func (m *Module) wake(event control.Event, sweep bool) (time.Duration, bool) {
 			m.sweep(c)
 		}
 	})
+	m.publishHealth()
 	m.endWaits()
 	return m.core.UntilTimer()
 }

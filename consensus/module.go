@@ -62,6 +62,8 @@ type Module struct {
 	// window is the core's latest Output.Window, for the connections' writers.
 	window   atomic.Uint64
 	diverged atomic.Pointer[lockstep.Divergence]
+	// stalled and lagging are copied from the core whenever the loop wakes, and at each read.
+	stalled, lagging atomic.Bool
 	// sweptAt is the time from begun to the loop's latest sweep.
 	sweptAt atomic.Int64
 
@@ -110,6 +112,21 @@ func (m *Module) read(read func(*core.Core)) {
 	m.observe()
 	read(m.core)
 	m.carryOut()
+	m.publishHealth()
+}
+
+// locked is less than a step or a read: it is for the confirmer's inputs, which need no observation. So the agent's
+// goroutine never makes a batch. A release wakes the loop for that.
+func (m *Module) locked(do func(*core.Core)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	do(m.core)
+	m.carryOut()
+}
+
+func (m *Module) publishHealth() {
+	m.stalled.Store(m.core.Confirmation.Stall().Position != 0)
+	m.lagging.Store(m.core.Lag.TooHigh())
 }
 
 func (m *Module) observe() {

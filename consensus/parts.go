@@ -57,6 +57,12 @@ func (m *Module) Started() <-chan struct{} { return m.started }
 // Diverged reports whether this replica has been outvoted, and so must serve nobody. It does not take the lock.
 func (m *Module) Diverged() bool { return m.diverged.Load() != nil }
 
+// Stalled reports whether output has waited a second for confirmation. It does not take the lock.
+func (m *Module) Stalled() bool { return m.stalled.Load() }
+
+// Lagging reports whether subscribers and watchers would do better on another member. It does not take the lock.
+func (m *Module) Lagging() bool { return m.lagging.Load() }
+
 // SetMembers takes each new membership: every replica, and whether it votes.
 func (m *Module) SetMembers(votes map[ids.Replica]bool) {
 	m.confirmer.apply(func(c *core.Core) core.Verdict { return c.SetMembers(votes) })

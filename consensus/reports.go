@@ -51,8 +51,8 @@ func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to ids.Membe
 		<-ended
 	}()
 	r := &reporter{reportChanged: make(chan struct{}, 1), leaderChanged: make(chan struct{}, 1)}
-	m.confirmer.locked(func(*core.Core) { m.reporters[r] = true })
-	defer m.confirmer.locked(func(*core.Core) { delete(m.reporters, r) })
+	m.locked(func(*core.Core) { m.reporters[r] = true })
+	defer m.locked(func(*core.Core) { delete(m.reporters, r) })
 
 	keepalives, pause := time.NewTicker(reportKeepalive), time.NewTimer(0)
 	defer keepalives.Stop()
@@ -61,7 +61,7 @@ func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to ids.Membe
 	var votes []uint64
 	for {
 		var leader ids.Member
-		m.confirmer.locked(func(c *core.Core) {
+		m.locked(func(c *core.Core) {
 			report, leader = c.Confirmation.Report(), c.Observed().Raft.Leader
 			votes = append(votes[:0], report.Votes.Values...)
 		})

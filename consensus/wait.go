@@ -34,6 +34,9 @@ func (m *Module) await(ctx context.Context, holds func(*core.Core) bool) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if !m.waiters[w] {
+		return nil // the condition has held meanwhile
+	}
 	delete(m.waiters, w)
 	return err
 }

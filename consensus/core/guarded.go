@@ -7,7 +7,8 @@ import "context"
 type Guarded[Part any] interface {
 	// Do gives the part an input, and has its output carried out.
 	Do(func(*Part))
-	// Read is Do for a function that gives the sequencer nothing to do.
+	// Read is cheaper than Do, since it makes no batch and wakes nobody. It is for a look at the part, or for an input
+	// that no batch and no Await depends on.
 	Read(func(*Part))
 	// Await returns nil once a condition holds, or else why the context or the node has ended first.
 	Await(context.Context, func(*Part) bool) error

@@ -190,7 +190,7 @@ func (c *Copier) describe(position ids.Position) imageAnswer {
 	if image, found := c.Store.At(position); found {
 		return imageAnswer{State: imageReady, Reached: true, Bytes: image.Bytes, Digest: image.Digest}
 	}
-	if progress.Applied > position || (progress.Applied == position && !progress.Imaging) {
+	if progress.Finished(position) {
 		return imageAnswer{State: imageAbsent, Reached: true}
 	}
 	return imageAnswer{State: imagePending, Imaging: progress.Imaging, Reached: progress.Applied == position, Work: c.Work(progress)}

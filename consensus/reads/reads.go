@@ -1,7 +1,7 @@
 // Package reads lets any member serve a read that is not stale, and keeps its measure of lag up to date.
 //
 // Both rest on Raft's ReadIndex, by which a leader, with a majority behind it, names a position that covers all that
-// has been committed. Raft answers all the questions that one member asks at a time in one round trip.
+// has been committed.
 package reads
 
 import (
@@ -13,11 +13,11 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// retryPause comes before a question is put to the same leader again.
+// retryPause comes before a question is put to the same leader again, and between two rounds that overlap.
 const retryPause = 20 * time.Millisecond
 
-// Reader may be used by any goroutine.
-type Reader struct {
+// Config is what a Reader is made of.
+type Config struct {
 	// ReadIndex asks the leader once.
 	ReadIndex func(ctx context.Context, timeout time.Duration) (ids.Position, error)
 	// Leader returns the leader or 0, and a context that ends when that changes.
@@ -28,10 +28,30 @@ type Reader struct {
 	ElectionTimeout time.Duration
 }
 
+// Reader may be used by any goroutine, while Run is running.
+type Reader struct {
+	config Config
+
+	mu sync.Mutex
+	// next is the round that callers of AwaitCurrent join, or nil. wanted is signalled when there is one.
+	next   *round
+	wanted chan struct{}
+}
+
+// round is one question to the leader, and one wait for its answer's position, which a crowd of readers shares.
+type round struct {
+	// current is set before done is closed.
+	current bool
+	done    chan struct{}
+}
+
+// New returns a Reader that waits for Run.
+func New(c Config) *Reader { return &Reader{config: c, wanted: make(chan struct{}, 1)} }
+
 // Position returns one that covers all that was committed before the call, and that this member's log has reached.
 // It fails at once if no leader is known, and otherwise after core.CatchUpTime.
 func (r *Reader) Position(ctx context.Context) (ids.Position, bool) {
-	if leader, _ := r.Leader(); leader == 0 {
+	if leader, _ := r.config.Leader(); leader == 0 {
 		return 0, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, core.CatchUpTime)
@@ -41,7 +61,7 @@ func (r *Reader) Position(ctx context.Context) (ids.Position, bool) {
 
 // CatchUp is AwaitCurrent within core.CatchUpTime. It fails at once if no leader is known.
 func (r *Reader) CatchUp(ctx context.Context) bool {
-	if leader, _ := r.Leader(); leader == 0 {
+	if leader, _ := r.config.Leader(); leader == 0 {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, core.CatchUpTime)
@@ -52,27 +72,81 @@ func (r *Reader) CatchUp(ctx context.Context) bool {
 // AwaitCurrent reports whether this member has released the output of all that was committed before the call, by the
 // time that the context ends.
 func (r *Reader) AwaitCurrent(ctx context.Context) bool {
+	for {
+		joined := r.joinNextRound()
+		select {
+		case <-ctx.Done():
+			return false
+		case <-joined.done:
+			if joined.current {
+				return true
+			}
+		}
+	}
+}
+
+// joinNextRound returns one that has not begun, so its question comes after the call.
+func (r *Reader) joinNextRound() *round {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next == nil {
+		r.next = &round{done: make(chan struct{})}
+		r.wanted <- struct{}{} // Run took the signal before it took the round before
+	}
+	return r.next
+}
+
+// Run plays the rounds, and measures this member's lag, until the context ends.
+func (r *Reader) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { r.probe(ctx) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.wanted:
+		}
+		r.mu.Lock()
+		begun := r.next
+		r.next = nil
+		r.mu.Unlock()
+		running.Go(func() { r.play(ctx, begun) })
+		// The next round does not wait long for this one, whose question may have been lost.
+		select {
+		case <-begun.done:
+		case <-time.After(retryPause):
+		}
+	}
+}
+
+func (r *Reader) play(ctx context.Context, begun *round) {
+	defer close(begun.done)
+	ctx, cancel := context.WithTimeout(ctx, 2*r.timeout())
+	defer cancel()
 	asked := r.now()
 	position, answered := r.askLeader(ctx)
-	if !answered || r.Observed.Await(ctx, func(o *core.Observation) bool { return o.Released >= position }) != nil {
-		return false
+	if answered && r.config.Observed.Await(ctx, func(o *core.Observation) bool { return o.Released >= position }) == nil {
+		r.config.Lag.Read(func(l *core.Lag) { l.Probed(asked, position) })
+		begun.current = true
 	}
-	r.Lag.Read(func(l *core.Lag) { l.Probed(asked, position) })
-	return true
 }
 
 // askLeader asks until it is answered, or the context ends. A question to a leader that has died is lost without a
 // word, so it is withdrawn, and put again, whenever the leader changes.
 func (r *Reader) askLeader(ctx context.Context) (position ids.Position, answered bool) {
 	for !answered && ctx.Err() == nil {
-		leader, tenure := r.Leader()
+		leader, tenure := r.config.Leader()
 		asking, withdraw := context.WithCancel(ctx)
 		detach := context.AfterFunc(tenure, withdraw)
 		var retry <-chan time.Time
 		if leader != 0 {
 			var err error
-			position, err = r.ReadIndex(asking, r.timeout())
-			answered, retry = err == nil, time.After(retryPause) // a new leader drops the question until it has committed an entry
+			position, err = r.config.ReadIndex(asking, r.timeout())
+			answered = err == nil
+			if !answered {
+				retry = time.After(retryPause) // a new leader drops the question until it has committed an entry
+			}
 		}
 		if !answered {
 			select {
@@ -86,22 +160,22 @@ func (r *Reader) askLeader(ctx context.Context) (position ids.Position, answered
 	return position, answered
 }
 
-func (r *Reader) timeout() time.Duration { return max(core.CatchUpTime, r.ElectionTimeout) }
+func (r *Reader) timeout() time.Duration { return max(core.CatchUpTime, r.config.ElectionTimeout) }
 
 func (r *Reader) now() time.Duration {
-	return core.Get(r.Observed, func(o *core.Observation) time.Duration { return o.Now })
+	return core.Get(r.config.Observed, func(o *core.Observation) time.Duration { return o.Now })
 }
 
-// Probe measures this member's lag until the context ends. No probe waits for the one before, which may have been lost.
-func (r *Reader) Probe(ctx context.Context) {
+// probe asks the leader at a steady pace. No question waits for the one before, which may have been lost.
+func (r *Reader) probe(ctx context.Context) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	for ctx.Err() == nil && r.Observed.Await(ctx, (*core.Observation).InTerm) == nil {
-		_, tenure := r.Leader()
+	for ctx.Err() == nil && r.config.Observed.Await(ctx, (*core.Observation).InTerm) == nil {
+		_, tenure := r.config.Leader()
 		probes.Go(func() {
 			asked := r.now()
-			if position, err := r.ReadIndex(ctx, r.timeout()); err == nil {
-				r.Lag.Read(func(l *core.Lag) { l.Probed(asked, position) })
+			if position, err := r.config.ReadIndex(ctx, r.timeout()); err == nil {
+				r.config.Lag.Read(func(l *core.Lag) { l.Probed(asked, position) })
 			}
 		})
 		select {

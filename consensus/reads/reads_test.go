@@ -3,6 +3,8 @@ package reads_test
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,7 +22,7 @@ func TestAQuestionToADeadLeaderIsPutToItsSuccessor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		view := consensus.NewRaftView(control.NewLink(), nil, func() {})
 		var asked []ids.Member
-		r := reads.Reader{Leader: view.Leader, ReadIndex: func(ctx context.Context, _ time.Duration) (ids.Position, error) {
+		r := reads.New(reads.Config{Leader: view.Leader, ReadIndex: func(ctx context.Context, _ time.Duration) (ids.Position, error) {
 			asked = append(asked, view.State().Leader)
 			switch len(asked) {
 			case 2:
@@ -30,7 +32,7 @@ func TestAQuestionToADeadLeaderIsPutToItsSuccessor(t *testing.T) {
 			}
 			<-ctx.Done()
 			return 0, ctx.Err()
-		}}
+		}})
 		start := time.Now()
 		_, answered := r.Position(t.Context())
 		assert.False(t, answered, "no leader is known")
@@ -48,5 +50,46 @@ func TestAQuestionToADeadLeaderIsPutToItsSuccessor(t *testing.T) {
 		_, answered = r.Position(t.Context())
 		assert.False(t, answered, "a leader that never answers")
 		assert.Equal(t, core.CatchUpTime, time.Since(start))
+	})
+}
+
+// released is a member that has released all that it is asked about.
+type released[Part any] struct{ core.Guarded[Part] }
+
+func (released[Part]) Read(func(*Part)) {}
+
+func (released[Part]) Await(ctx context.Context, holds func(*Part) bool) error {
+	if !holds(new(Part)) {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+func TestACrowdSharesAQuestionButNotOneFromBeforeItCame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const roundTrip = 10 * time.Millisecond
+		var questions atomic.Int64
+		r := reads.New(reads.Config{
+			Observed: released[core.Observation]{}, Lag: released[core.Lag]{},
+			Leader: func() (ids.Member, context.Context) { return 1, t.Context() },
+			ReadIndex: func(context.Context, time.Duration) (ids.Position, error) {
+				questions.Add(1)
+				time.Sleep(roundTrip)
+				return 0, nil
+			},
+		})
+		go r.Run(t.Context())
+		var crowd sync.WaitGroup
+		crowd.Go(func() { assert.True(t, r.CatchUp(t.Context())) })
+		synctest.Wait()
+		start := time.Now()
+		for range 1000 {
+			crowd.Go(func() {
+				assert.True(t, r.CatchUp(t.Context()))
+				assert.Equal(t, 2*roundTrip, time.Since(start))
+			})
+		}
+		crowd.Wait()
+		assert.EqualValues(t, 2, questions.Load())
 	})
 }

@@ -147,3 +147,9 @@ type Progress struct {
 	// Imaging is set while an image is written or loaded, which may take long without being a stall.
 	Imaging bool
 }
+
+// Finished reports whether the agent has done all that an entry calls for. It counts a snapshot's entry as applied
+// while it is still writing the image.
+func (p Progress) Finished(position ids.Position) bool {
+	return p.Applied > position || (p.Applied == position && !p.Imaging)
+}

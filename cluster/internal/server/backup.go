@@ -138,7 +138,7 @@ func (w *backupWriter) harm() error {
 	switch b := w.backups; {
 	case w.request.ctx.Err() != nil:
 		return core.ErrStopped
-	case b.Replica.Diverged():
+	case b.Replica.Health.Diverged():
 		return lockstep.ErrDiverged
 	case b.LowOnSpace() && (!w.wasLow || len(b.Images.List()) > housekeeping.KeptImages):
 		return errors.New("the node is low on disk space, and a backup keeps it from trimming")

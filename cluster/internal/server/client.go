@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
@@ -21,7 +22,8 @@ var errHandshake = errors.New("the TLS handshake failed")
 
 // client is one connection, and who is at its other end.
 type client struct {
-	// ctx ends with the node.
+	// ctx ends with the node, which then waits for running.
+	running *sync.WaitGroup
 	ctx     context.Context
 	cluster ids.Cluster
 	guard   *access.Guard

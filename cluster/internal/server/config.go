@@ -37,7 +37,7 @@ func (c *Commands) readConfig(read func(state *liveconfig.State, name string, an
 	return withArgs(func(r *request, q wire.ConfigQuery) (wire.ConfigAnswer, error) {
 		r.sendWait()
 		// After a restore, the counts are about to leap until the first term's opening batch is applied.
-		if !c.Replica.Reads.CatchUp(r.ctx) || c.Replica.Diverged() || c.Replica.incarnation() == 0 {
+		if !c.Replica.Reads.CatchUp(r.ctx) || c.Replica.Health.Diverged() || c.Replica.incarnation() == 0 {
 			return wire.ConfigAnswer{}, busy("the node has no leader, or its service is behind")
 		}
 		state, _ := c.Replica.Link.Config()

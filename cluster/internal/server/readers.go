@@ -63,7 +63,7 @@ func (s *Readers) query(r *reading, frame wire.Frame) error {
 	if !stale {
 		q.Position, current = s.Replica.Reads.Position(r.ctx)
 	}
-	if !current || core.Get(s.Replica.Confirmation, (*core.Confirmation).Stall).Position != 0 {
+	if !current || s.Replica.Health.Stalled() {
 		return r.sendBehind()
 	}
 	select {

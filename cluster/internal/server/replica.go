@@ -20,22 +20,25 @@ const readerPatience = time.Minute
 // Replica is this member's copy of the state, as all that read it need it: queries, subscriptions, watches and backups.
 // Any member serves those.
 type Replica struct {
-	Link   *control.Link
-	Roster *members.Roster
-	Reads  *reads.Reader
-	// Confirmation and Diverged say whether its output can be trusted.
-	Confirmation core.Guarded[core.Confirmation]
-	Diverged     func() bool
+	Link     *control.Link
+	Roster   *members.Roster
+	Reads    *reads.Reader
+	Health   Health
+	Observed core.Guarded[core.Observation]
 	// ReplayThrough is what was known to be confirmed at the start. No reader is served before the replay has been
 	// checked that far.
 	ReplayThrough ids.Position
 }
 
+// Health says whether a member is fit to be read. A crowd asks it all the time, so it must not take the module's lock.
+type Health interface {
+	Diverged() bool
+	Stalled() bool
+	Lagging() bool
+}
+
 // incarnation is the one that cursors and sessions carry, or 0 until the service has reached the present one.
 func (r *Replica) incarnation() ids.Incarnation { return r.Link.Progress().History.Incarnation }
-
-// lagging reports whether subscribers and watchers would do better on another member.
-func (r *Replica) lagging() bool { return core.Get(r.Reads.Lag, (*core.Lag).TooHigh) }
 
 // reading is a connection for queries, subscriptions or a watch. It holds nothing that another needs while it waits
 // for its client.
@@ -58,7 +61,7 @@ func (r *Replica) greet(c *client) (_ *reading, done func() bool, err error) {
 }
 
 func (r *reading) write(frame []byte) error {
-	if r.replica.Diverged() {
+	if r.replica.Health.Diverged() {
 		return lockstep.ErrDiverged
 	}
 	if err := r.conn.SetWriteDeadline(time.Now().Add(readerPatience)); err != nil {

@@ -71,7 +71,7 @@ func (s *Server) Run(ctx context.Context) {
 		running.Go(func() {
 			defer conn.Close()
 			defer func() { _ = stranger.Leave() }()
-			s.serve(ctx, stranger)
+			s.serve(ctx, stranger, &running)
 		})
 	})
 }
@@ -80,8 +80,8 @@ func (s *Server) warn(message string, attrs ...any) {
 	s.warnings.Log(s.Logger, message, attrs...)
 }
 
-func (s *Server) serve(ctx context.Context, stranger *accept.Stranger) {
-	c := &client{ctx: ctx, conn: stranger, cluster: s.Cluster, guard: s.Guard, warn: s.warn}
+func (s *Server) serve(ctx context.Context, stranger *accept.Stranger, running *sync.WaitGroup) {
+	c := &client{ctx: ctx, running: running, conn: stranger, cluster: s.Cluster, guard: s.Guard, warn: s.warn}
 	detach := context.AfterFunc(ctx, func() { _ = stranger.Close() })
 	err := c.identify(stranger, s.Keys)
 	if !detach() {
@@ -95,7 +95,7 @@ func (s *Server) serve(ctx context.Context, stranger *accept.Stranger) {
 
 // dispatch serves an authenticated connection. Each part must call authorize before it does anything.
 func (s *Server) dispatch(c *client) error {
-	// Members, readers and watchers have limits of their own, so that they never take the place of a session.
+	// Readers, watchers and the locator have limits of their own, so that they never take the place of a session.
 	switch {
 	case c.member != 0:
 		return s.Operators.serve(c)

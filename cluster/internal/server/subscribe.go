@@ -62,7 +62,7 @@ func (s *Readers) subscribe(r *reading, frame wire.Frame) error {
 			return err
 		case idle && place.Outcome != schema.OutcomeFound:
 			return r.sendPlace(place)
-		case idle && due && (s.Replica.lagging() || (first && !core.Get(s.Replica.Reads.Observed, (*core.Observation).InTerm))):
+		case idle && due && (s.Replica.Health.Lagging() || (first && !core.Get(s.Replica.Observed, (*core.Observation).InTerm))):
 			return r.sendBehind()
 		case !idle || due:
 			if err := sendEvents(r, chunks); err != nil {

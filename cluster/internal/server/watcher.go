@@ -43,7 +43,8 @@ func (w *watcher) serve() error {
 	w.keepalives = time.NewTicker(wire.MaxKeepalive)
 	defer w.keepalives.Stop()
 	inputs, ended := make(chan watcherInput), make(chan struct{})
-	go func() {
+	// This ends when the connection is closed, which the server does after its last word.
+	w.running.Go(func() {
 		for in := (watcherInput{}); in.err == nil; {
 			in = w.read()
 			select {
@@ -52,7 +53,7 @@ func (w *watcher) serve() error {
 				return
 			}
 		}
-	}() // until the connection is closed, which the server does after its last word
+	})
 	defer close(ended)
 	if err := w.run(inputs); !errors.Is(err, errBehind) {
 		return err
@@ -118,7 +119,7 @@ func (w *watcher) take(in watcherInput) error {
 }
 
 func (w *watcher) keepOrDismiss() error {
-	if w.replica.lagging() {
+	if w.replica.Health.Lagging() {
 		return errBehind
 	}
 	return w.write(waitFrame)

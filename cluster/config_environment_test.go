@@ -48,7 +48,7 @@ func TestAClientNeedsNoFile(t *testing.T) {
 		t.Setenv("LOCKSTEP_CLIENT_ADDRESSES", list)
 		config, err := client.LoadConfig("")
 		require.NoError(t, err, list)
-		assert.Equal(t, client.Config{Cluster: "null", Addresses: []string{"[::1]:1", "b:2"}, Shared: new(client.Shared)}, config, list)
+		assert.Equal(t, client.Config{Cluster: "null", Addresses: []string{"[::1]:1", "b:2"}}, config, list)
 	}
 }
 

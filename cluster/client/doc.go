@@ -10,4 +10,7 @@
 //
 // Replies wait in bounded buffers. A client that never receives them will in the end block in Send
 // and Call, and is then closed as a slow consumer.
+//
+// The types that other packages share are aliases. Their fields are documented in package lockstep, at the
+// module's root: try "go doc lockstep.MemberStatus".
 package client

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -74,7 +76,7 @@ func (l *leadership) start(e control.LeadershipStarted) {
 // end sends the clients to the successor, if the term ends in a handover.
 func (l *leadership) end(successor ids.Member) {
 	l.ended = true
-	for _, c := range l.connections {
+	for _, c := range l.connectionsInOrder() {
 		if successor != 0 {
 			c.Successor = successor
 			c.notify(Redirected)
@@ -90,12 +92,19 @@ func (l *leadership) end(successor ids.Member) {
 	}
 }
 
+// connectionsInOrder keeps the order of a map from reaching the output, or a simulation could not be repeated.
+func (l *leadership) connectionsInOrder() []*Connection {
+	return slices.SortedFunc(maps.Values(l.connections), byRequest)
+}
+
+func byRequest(a, b *Connection) int { return cmp.Compare(a.connect.Request, b.connect.Request) }
+
 func (l *leadership) setLimits(limits lockstep.Limits) {
 	if l.limits != nil && *l.limits == limits {
 		return
 	}
 	l.limits, l.sequencer.limits = &limits, limits
-	for _, c := range l.connections {
+	for _, c := range l.connectionsInOrder() {
 		if c.session != nil {
 			c.setLimits(l.limits)
 			c.notify(LimitsChanged)

@@ -42,6 +42,8 @@ func (s *session) timeouts(sessionTimeout time.Duration) batch.Timeouts {
 // judgeSessions runs once a sweep. Its verdicts take effect through the log.
 func (l *leadership) judgeSessions() {
 	l.sinceReturn += SweepInterval
+	out := &l.node.out
+	endsBefore, noticesBefore := len(l.sequencer.ends), len(out.Notices)
 	for _, c := range l.connections {
 		if s := l.sessions[c.connect.Session]; s != nil && c.session == nil {
 			s.resuming = true
@@ -50,7 +52,6 @@ func (l *leadership) judgeSessions() {
 			c.notify(Aborted)
 		}
 	}
-	endsBefore := len(l.sequencer.ends)
 	for _, s := range l.sessions {
 		switch {
 		case l.sequencer.suspended:
@@ -63,8 +64,9 @@ func (l *leadership) judgeSessions() {
 			l.judge(s)
 		}
 	}
-	// The order of a map must not reach the log, or a simulation could not be repeated.
+	// The order of a map must not reach the log or the output, or a simulation could not be repeated.
 	slices.SortFunc(l.sequencer.ends[endsBefore:], func(a, b batch.End) int { return cmp.Compare(a.Session, b.Session) })
+	slices.SortFunc(out.Notices[noticesBefore:], func(a, b Notice) int { return byRequest(a.Connection, b.Connection) })
 }
 
 func (l *leadership) judge(s *session) {

@@ -12,8 +12,9 @@ import (
 func TestTortureIsSurvived(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
-		"--seed 3 --seeds 2 --duration 4s": "2 of 2 seeds passed",
-		"--seed 1 --power-cuts 18":         "were recovered from",
+		"--seed 3 --duration 4s":        "1 of 1 seeds passed",
+		"--simulate --seed 3 --seeds 2": "times as fast as real time",
+		"--seed 1 --power-cuts 18":      "were recovered from",
 	} {
 		t.Run(line, func(t *testing.T) {
 			t.Parallel()
@@ -30,24 +31,28 @@ func TestTortureIsSurvived(t *testing.T) {
 
 func TestAViolationFailsTheTortureAndKeepsTheEvidence(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	output, err := execute(t, "torture", "--seed", "7", "--patience", "1ns", "--dir", dir)
-	require.ErrorContains(t, err, "these seeds failed: [7]")
-	require.Contains(t, output, "violation of resumes")
-	require.Contains(t, output, "violation of work")
+	for _, mode := range []string{"--simulate=false", "--simulate"} {
+		dir := t.TempDir()
+		output, err := execute(t, "torture", "--seed", "7", "--patience", "1ns", "--dir", dir, mode)
+		require.ErrorContains(t, err, "these seeds failed: [7]")
+		require.Contains(t, output, "violation of resumes")
+		require.Contains(t, output, "violation of work")
 
-	kept, err := filepath.Glob(filepath.Join(dir, "*"))
-	require.NoError(t, err)
-	require.Len(t, kept, 1)
-	require.Contains(t, output, kept[0])
-	require.FileExists(t, filepath.Join(kept[0], "history"))
-	require.DirExists(t, filepath.Join(kept[0], "node-1"))
+		kept, err := filepath.Glob(filepath.Join(dir, "*"))
+		require.NoError(t, err)
+		require.Len(t, kept, 1)
+		require.Contains(t, output, kept[0])
+		require.FileExists(t, filepath.Join(kept[0], "history"))
+		require.DirExists(t, filepath.Join(kept[0], "node-1"))
+	}
 }
 
 func TestTortureRefusesBadFlags(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
 		"--faults meteor":              `no fault "meteor"`,
+		"--faults power-cut":           "needs a simulation",
+		"--simulate --without doubt":   "only a build with the tag",
 		"--seeds 0":                    "--seeds must be positive",
 		"--power-cuts 0":               "--power-cuts must be positive",
 		"--power-cuts 9 --duration 1s": "none of the others",

@@ -14,11 +14,8 @@ func init() {
 		victims, _ := s.split(oneOf(s.random, 1, s.majority(), len(s.members)))
 		s.note("%v", victims)
 		s.kill(s.slots(victims)...)
-		for _, id := range victims {
-			s.whileDown(s.nodes[id], func() error {
-				s.platform.(*simulation).cutPower(id, s.random)
-				return nil
-			})
+		for _, node := range s.slots(victims) {
+			s.whileDown(node, func() error { return s.platform.(*simulation).cutPower(node.program.Node, s.random) })
 		}
 		s.wait(0, 500*time.Millisecond)
 		s.start(s.slots(victims)...)

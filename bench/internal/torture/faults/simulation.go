@@ -17,6 +17,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/promise"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
@@ -37,7 +38,7 @@ func Simulate(t *testing.T, o Options) (check.Verdict, error) {
 	var sim *simulation
 	elapsed, leaked := testkit.Simulate(t, o.Duration+10*max(o.Patience, check.Patience), func(*testing.T) {
 		network := testkit.NewMemoryNetwork(latencies[o.Seed%uint64(len(latencies))])
-		sim = &simulation{network: network, disks: map[client.MemberID]*testkit.Disk{}, pasts: map[*slot][]any{}}
+		sim = &simulation{network: network, disks: map[client.MemberID]*testkit.Disk{}, taps: map[client.MemberID]*promise.Tap{}, pasts: map[*slot][]any{}}
 		r = newRig(context.Background(), sim, network, o)
 		sim.history = r.history
 		err = r.run(deck, simulatedPace)
@@ -73,6 +74,8 @@ type simulation struct {
 
 	mu    sync.Mutex
 	disks map[client.MemberID]*testkit.Disk
+	// taps has that of each member's latest run.
+	taps map[client.MemberID]*promise.Tap
 	// pasts has what each slot's clients have recorded.
 	pasts map[*slot][]any
 }
@@ -84,21 +87,20 @@ func (sim *simulation) addMember(id client.MemberID) (cluster.Member, string, er
 	return cluster.Member{ID: id, ClientAddress: clients, PeerAddress: peers}, fmt.Sprint("/node-", id), errors.Join(clientsErr, peersErr)
 }
 
-func (sim *simulation) disk(id client.MemberID) *testkit.Disk {
+// cutPower is for a member whose node is down. It holds the disk only to the promises of the last run, since other faults
+// may have harmed it before that.
+func (sim *simulation) cutPower(spec *nodeSpec, random *rand.Rand) error {
 	sim.mu.Lock()
 	defer sim.mu.Unlock()
-	return sim.disks[id]
-}
-
-// cutPower is for a member whose node is down.
-func (sim *simulation) cutPower(id client.MemberID, random *rand.Rand) {
-	sim.mu.Lock()
-	defer sim.mu.Unlock()
-	sim.disks[id] = sim.disks[id].AfterPowerCut(false, random)
+	disk := sim.disks[spec.ID].AfterPowerCut(false, random)
+	sim.disks[spec.ID] = disk
+	return new(promise.Promises).Audit(sim.taps[spec.ID], spec.ID, disk, spec.Dir)
 }
 
 func (sim *simulation) environment(id client.MemberID) environment.Environment {
-	disk := sim.disk(id)
+	sim.mu.Lock()
+	defer sim.mu.Unlock()
+	disk := sim.disks[id]
 	return environment.Environment{FS: disk.Mount(nil), Boot: disk.Boot()}
 }
 
@@ -128,8 +130,11 @@ func (sim *simulation) launch(s *slot, report func(client.MemberStatus), ended f
 
 func (sim *simulation) node(g *goroutines, spec nodeSpec, report func(client.MemberStatus)) func() error {
 	g.host = sim.network.Host(spec.ID)
-	disk := sim.disk(spec.ID)
-	env := environment.Environment{Listen: g.host.Listen, DialPeer: g.host.Dial, Boot: disk.Boot()}
+	sim.mu.Lock()
+	defer sim.mu.Unlock()
+	disk := sim.disks[spec.ID]
+	sim.taps[spec.ID] = &g.tap
+	env := environment.Environment{Listen: g.host.Listen, DialPeer: g.tap.Dialer(g.host.Dial), Boot: disk.Boot()}
 	env.FS = disk.Mount(func(testkit.DiskOp) error {
 		if g.silenced.Load() {
 			return errKilled
@@ -164,6 +169,7 @@ func (sim *simulation) crowd(g *goroutines, s *slot) func() error {
 // disk and the history, and then has them stop. The instance has ended once they have.
 type goroutines struct {
 	host   *testkit.Host
+	tap    promise.Tap
 	orders chan order
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -181,6 +187,7 @@ func (g *goroutines) tell(o order) {
 // kill takes the network first, so that nobody hears of anything that is not on the disk and in the history.
 func (g *goroutines) kill() {
 	g.killed.Store(true)
+	g.tap.Stop()
 	g.host.Kill()
 	g.silenced.Store(true)
 	g.cancel()

@@ -1,11 +1,9 @@
 package power
 
 import (
-	"context"
-	"net"
-	"sync"
 	"sync/atomic"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/promise"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
@@ -30,22 +28,16 @@ type life struct {
 	// hadError is set by an I/O error, after which the node may stop. While failing is set, every change fails.
 	hadError, failing atomic.Bool
 
-	mu     sync.Mutex
-	dead   bool
-	dialed []*tappedConn
+	dead atomic.Bool
+	tap  promise.Tap
 }
 
-func (l *life) isDead() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.dead
-}
+func (l *life) isDead() bool { return l.dead.Load() }
 
 // kill must come before the disk is copied, or the node could promise more than the copy holds.
 func (l *life) kill() {
-	l.mu.Lock()
-	l.dead = true
-	l.mu.Unlock()
+	l.dead.Store(true)
+	l.tap.Stop()
 	l.host.Kill()
 }
 
@@ -58,36 +50,6 @@ func (l *life) record(event any) {
 func (l *life) environment() environment.Environment {
 	return environment.Environment{
 		FS:     workload.WatchImages(l.disk.Mount(l.before), l.member.config.ID, l.record),
-		Listen: l.host.Listen, DialPeer: l.dial, Boot: l.disk.Boot(), SegmentBytes: l.rig.segmentBytes,
+		Listen: l.host.Listen, DialPeer: l.tap.Dialer(l.host.Dial), Boot: l.disk.Boot(), SegmentBytes: l.rig.segmentBytes,
 	}
-}
-
-func (l *life) dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := l.host.Dial(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	tapped := &tappedConn{Conn: conn, life: l}
-	if !l.dead {
-		l.dialed = append(l.dialed, tapped)
-	}
-	return tapped, nil
-}
-
-// tappedConn keeps what a node has written to a peer, under life.mu.
-type tappedConn struct {
-	net.Conn
-	life    *life
-	written []byte
-}
-
-func (c *tappedConn) Write(p []byte) (int, error) {
-	c.life.mu.Lock()
-	if !c.life.dead {
-		c.written = append(c.written, p...)
-	}
-	c.life.mu.Unlock()
-	return c.Conn.Write(p)
 }

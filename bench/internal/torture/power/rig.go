@@ -13,11 +13,11 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/promise"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
@@ -53,7 +53,7 @@ type member struct {
 	config   cluster.Config
 	disk     *testkit.Disk
 	life     *life
-	promises promises
+	promises promise.Promises
 }
 
 func (r *rig) record(event any) {
@@ -86,7 +86,7 @@ func (r *rig) format(nodes int, snapshotBytes int64) error {
 		if err := cluster.Format(environment.With(r.ctx, environment.Environment{FS: disk.Mount(nil), Boot: disk.Boot()}), config); err != nil {
 			return err
 		}
-		r.members = append(r.members, &member{config: config, disk: disk, promises: promises{votes: map[ids.Term]ids.Member{}}})
+		r.members = append(r.members, &member{config: config, disk: disk})
 	}
 	return nil
 }
@@ -122,7 +122,7 @@ func (r *rig) start(m *member) error {
 	r.mu.Unlock()
 	if old != nil {
 		r.closeDead(old)
-		if err := r.audit(old); err != nil {
+		if err := m.promises.Audit(&old.tap, m.config.ID, m.disk, m.config.Dir); err != nil {
 			return err
 		}
 	}

@@ -115,7 +115,7 @@ func (r *rig) torture(o Options) error {
 		return err
 	}
 	for _, m := range r.members {
-		if len(r.members) > 1 && o.Cuts >= CutsPerSeed && m.promises.latest.Term == 0 {
+		if len(r.members) > 1 && o.Cuts >= CutsPerSeed && m.promises.Empty() {
 			return history.Violation{Check: "work", Text: fmt.Sprintf("member %d was never heard to promise anything", m.config.ID)}
 		}
 	}

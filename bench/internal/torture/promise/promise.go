@@ -1,4 +1,6 @@
-package power
+// Package promise holds a member's disk, after a power cut, to what the member had told its peers. A majority hides
+// what one member forgets, so clients alone would seldom see it.
+package promise
 
 import (
 	"fmt"
@@ -7,18 +9,21 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
-// promises is all that a member has told its peers, in all of its lives. A majority hides what one member
-// forgets, so clients alone would seldom see it.
-type promises struct {
+// Promises is all that a member has told its peers. The zero value has none.
+type Promises struct {
 	votes map[ids.Term]ids.Member
 	// latest sums up those of the highest term.
 	latest transport.Promise
 }
 
-func (p *promises) add(promise transport.Promise) error {
+func (p *Promises) add(promise transport.Promise) error {
+	if p.votes == nil {
+		p.votes = map[ids.Term]ids.Member{}
+	}
 	if earlier := p.votes[promise.Term]; promise.Vote != 0 {
 		if earlier != 0 && earlier != promise.Vote {
 			return fmt.Errorf("it voted for both %d and %d in term %d", earlier, promise.Vote, promise.Term)
@@ -34,8 +39,11 @@ func (p *promises) add(promise transport.Promise) error {
 	return nil
 }
 
+// Empty reports whether the member has never been heard to promise anything.
+func (p *Promises) Empty() bool { return p.latest.Term == 0 }
+
 // keptBy allows a later term anything, since its leader may have replaced the entries.
-func (p *promises) keptBy(state log.State, last ids.Position) error {
+func (p *Promises) keptBy(state log.State, last ids.Position) error {
 	switch said := p.latest; {
 	case state.Term < said.Term:
 		return fmt.Errorf("it had spoken in term %d, and its disk says term %d", said.Term, state.Term)
@@ -48,32 +56,31 @@ func (p *promises) keptBy(state log.State, last ids.Position) error {
 	return nil
 }
 
-// audit compares what a dead node had said with the disk that the member is left with. It opens the log
-// on a copy, so that the node's own recovery still finds the damage.
-func (r *rig) audit(l *life) error {
-	m := l.member
+// Audit adds what a stopped tap has heard, and compares all with the disk that the member is left with. It opens the log
+// on a copy, so that the node's own recovery still finds the damage. A broken promise is a history.Violation.
+func (p *Promises) Audit(tap *Tap, member ids.Member, disk *testkit.Disk, dir string) error {
 	broken := func(err error) error {
-		return history.Violation{Check: "promises", Text: fmt.Sprintf("member %d: %v", m.config.ID, err)}
+		return history.Violation{Check: "promises", Text: fmt.Sprintf("member %d: %v", member, err)}
 	}
-	for _, conn := range l.dialed {
+	for _, conn := range tap.conns {
 		said, err := transport.ReadPromises(conn.written, members.HandshakeBytes())
 		if err != nil {
-			return fmt.Errorf("decoding what member %d sent: %w", m.config.ID, err)
+			return fmt.Errorf("decoding what member %d sent: %w", member, err)
 		}
 		for _, promise := range said {
-			if err := m.promises.add(promise); err != nil {
+			if err := p.add(promise); err != nil {
 				return broken(err)
 			}
 		}
 	}
-	copied := m.disk.Synced().Mount(nil)
-	found, err := log.Open(log.Options{FS: copied, Dir: copied.PathJoin(m.config.Dir, "log")})
+	copied := disk.Synced().Mount(nil)
+	found, err := log.Open(log.Options{FS: copied, Dir: copied.PathJoin(dir, "log")})
 	if err != nil {
-		return history.Violation{Check: "alive", Text: fmt.Sprintf("member %d: %v", m.config.ID, err)}
+		return history.Violation{Check: "alive", Text: fmt.Sprintf("member %d: %v", member, err)}
 	}
 	defer found.Close()
 	_, last := found.Range()
-	if err := m.promises.keptBy(found.State(), last); err != nil {
+	if err := p.keptBy(found.State(), last); err != nil {
 		return broken(err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -8,13 +9,11 @@ import (
 )
 
 func TestEveryFaultIsSurvivedInSimulation(t *testing.T) {
-	const perSeed = 8
-	names := Names()
-	for first := 0; first < len(names); first += perSeed {
-		o := Options{Seed: uint64(first), Duration: 6 * time.Second, Dir: t.TempDir(), Faults: names[first:min(first+perSeed, len(names))]}
-		verdict, err := Simulate(t, o)
-		require.NoError(t, err)
-		require.Empty(t, verdict.Violations, "seed %d with %v", o.Seed, o.Faults)
-		t.Log(verdict.Simulated, verdict.Summary)
-	}
+	verdict, err := Simulate(t, Options{Seed: 1, Duration: 50 * time.Second, Dir: t.TempDir()})
+	require.NoError(t, err)
+	require.Empty(t, verdict.Violations)
+	var nodes, faults int
+	_, err = fmt.Sscanf(verdict.Summary, "%d nodes, %d faults", &nodes, &faults)
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, faults, len(Names()), "each comes once before any comes again")
 }

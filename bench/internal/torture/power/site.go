@@ -43,7 +43,7 @@ var phaseMarkers = []struct {
 	{".RecoverFromSnapshot", install},
 	{chunkReceiver, install},
 	{"(*node).processSnapshot", install},
-	{"streamstore.(*Store).ingest", ingest},
+	{"streamstore.(*database).ingest", ingest},
 	{".prepareAfter", rollover},
 	{"housekeeping.(*Images).trim", trim},
 	{".SaveRaftState", appending},

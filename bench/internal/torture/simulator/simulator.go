@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// Duration is the usual one of a seed. It has about eight faults.
+	// Duration is the usual one of a seed. It has about six faults.
 	Duration = 6 * time.Second
 
 	workerRole = "torture simulator"

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -25,7 +26,8 @@ type imageWatcher struct {
 }
 
 func (w *imageWatcher) Rename(from, to string) error {
-	if strings.HasSuffix(to, ".image") {
+	// The image that a diverged member leaves as evidence is elsewhere, and is meant to differ.
+	if strings.HasSuffix(to, ".image") && w.PathBase(w.PathDir(to)) == datadir.ImageDir {
 		file, err := w.Open(from)
 		if err != nil {
 			return err

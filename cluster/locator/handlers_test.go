@@ -46,13 +46,13 @@ func TestAnEmbeddersHandlerIsAskedAndAuthorisedLikeTheOthers(t *testing.T) {
 			return fmt.Sprint(word, " ", r.Principal.Name, r.Member, " ", r.View.Cluster), err
 		}
 		// One of two is no quorum.
-		r := newRig(t, "equities", 2, true)
+		r := newRig(t, 2, true)
 		r.Configs[1].Authorizer = forbidKind("hooked")
 		r.Configs[1].Handlers = map[string]locator.Handler{"open": {Serve: greet, Public: true}, "closed": {Serve: greet}, "hooked": {Serve: greet, Public: true}}
 		r.Start(1)
 		user, admin, member, nobody, outsider := r.as(pki.Client, 1), r.as(pki.Admin, 1), r.as(pki.Client, 1), r.as(pki.Client, 1), r.as(pki.Client, 1)
 		member.TLS, nobody.TLS = r.Configs[2].TLS, cluster.TLS{CAFile: user.TLS.CAFile}
-		outsider.TLS = r.another("equities", 1, true).Configs[1].TLS
+		outsider.TLS = r.another("equities", true).Configs[1].TLS
 		outsider.TLS.CAFile = user.TLS.CAFile
 		ask := func(config client.Config, kind string) string {
 			var answer any
@@ -91,7 +91,7 @@ func TestAHandlerThatFailsPanicsOrHangsHurtsOnlyItsOwnRequests(t *testing.T) {
 		var hung atomic.Int64
 		release := make(chan struct{})
 		defer close(release)
-		r := newRig(t, "equities", 1, false)
+		r := newRig(t, 1, false)
 		r.Configs[1].Handlers = map[string]locator.Handler{
 			"fails":   public(func() (any, error) { return nil, errors.New("no\x1b[2Jluck") }),
 			"panics":  public(func() (any, error) { panic("a secret") }),

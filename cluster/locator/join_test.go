@@ -26,7 +26,7 @@ func (r *rig) launch(id cluster.MemberID) (started func()) {
 
 func TestAJoinerWaitsForItsSeedAndKeepsTheClustersNameAndSettings(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 1, false)
+		r := newRig(t, 1, false)
 		founder, joiner := r.Configs[1], r.configure(2)
 		founder.Limits.MaxMessageBytes, founder.Limits.MaxSessions, founder.SessionTimeout = 2<<20, 77, time.Hour
 		r.relocate(2)
@@ -56,7 +56,7 @@ func TestAJoinerWaitsForItsSeedAndKeepsTheClustersNameAndSettings(t *testing.T) 
 
 func TestAStandbyThatKnowsOnlyItsPrimarysSiteJoinsUnderTLS(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 1, true)
+		r := newRig(t, 1, true)
 		standby := r.configure(2)
 		r.relocate(2)
 		r.Configs[1].Site, standby.Site, standby.Sites = "london", "slough", []cluster.Site{{Name: "london", Addresses: []string{r.address(1)}}}
@@ -79,7 +79,7 @@ func TestAStandbyThatKnowsOnlyItsPrimarysSiteJoinsUnderTLS(t *testing.T) {
 
 func TestAReplacementAtANewAddressIsFollowedAndARemovedMemberLeavesTheView(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 3, false)
+		r := newRig(t, 3, false)
 		r.Start(1, 2, 3)
 		r.Stop(3)
 		r.relocate(3)
@@ -104,8 +104,8 @@ func TestAReplacementAtANewAddressIsFollowedAndARemovedMemberLeavesTheView(t *te
 
 func TestAJoinerWithoutAClustersNameDoesNotChooseBetweenTwo(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 1, false)
-		other := r.another("bonds", 1, false)
+		r := newRig(t, 1, false)
+		other := r.another("bonds", false)
 		r.Start(1)
 		other.Start(1)
 		joiner := r.configure(2)

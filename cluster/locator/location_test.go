@@ -27,7 +27,7 @@ func replicaIDs(location wire.ServerLocation) (members []cluster.MemberID) {
 
 func TestAnyMemberLocatesTheLeaderAndTheLeastLoadedReplica(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 3, false)
+		r := newRig(t, 3, false)
 		r.Configs[1].Zone, r.Configs[2].Zone, r.Configs[3].Zone = "a", "b", "b"
 		r.Configs[3].Groups = []string{"risk"}
 		r.Start(1, 2, 3)
@@ -57,7 +57,7 @@ func TestAnyMemberLocatesTheLeaderAndTheLeastLoadedReplica(t *testing.T) {
 
 func TestALocatorAnswersWithoutAQuorumFromItsDiskAndItsPeers(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 5, false)
+		r := newRig(t, 5, false)
 		r.relocate(2)
 		r.Start(1, 2, 3)
 		before := r.agreed()
@@ -87,7 +87,7 @@ func TestALocatorAnswersWithoutAQuorumFromItsDiskAndItsPeers(t *testing.T) {
 
 func TestEveryMemberMovesInTurnUnderTLSWhileASessionGoesOn(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 3, true)
+		r := newRig(t, 3, true)
 		r.Start(1, 2, 3)
 		last, s := r.agreed(), r.Dial(r.as(pki.Client, 1))
 		for id := cluster.MemberID(1); id <= 3; id++ {
@@ -112,7 +112,7 @@ func TestMembersThatAllMovedAtOnceFindEachOtherThroughASource(t *testing.T) {
 	for _, security := range []string{"tls", "tokens"} {
 		t.Run(security, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, "equities", 3, security == "tls")
+			r := newRig(t, 3, security == "tls")
 			r.Start(1, 2, 3)
 			r.agreed()
 			r.Stop(1, 2, 3)
@@ -138,8 +138,8 @@ func TestASeedOfAnotherClusterOrIncarnationFeedsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testkit.RunSimulated(t, func(t *testing.T) {
 				// Other founders make another incarnation.
-				r := newRig(t, "equities", 2, false)
-				other := r.another(name, 1, false)
+				r := newRig(t, 2, false)
+				other := r.another(name, false)
 				other.Start(1)
 				other.agreed()
 				r.Configs[2].Seeds, r.Configs[2].Site = []string{other.address(1)}, "slough"

@@ -35,16 +35,16 @@ type rig struct {
 	authority *pki.Authority
 }
 
-// newRig formats the nodes, and starts none.
-func newRig(t *testing.T, name string, nodes int, secure bool) *rig {
+// newRig formats the nodes of the cluster "equities", and starts none.
+func newRig(t *testing.T, nodes int, secure bool) *rig {
 	network := testkit.NewMemoryNetwork(time.Millisecond)
 	t.Cleanup(network.Close)
-	return newRigOn(t, network, name, nodes, secure)
+	return newRigOn(t, network, "equities", nodes, secure)
 }
 
-// another is a second cluster on the same network.
-func (r *rig) another(name string, nodes int, secure bool) *rig {
-	return newRigOn(r.T, r.network, name, nodes, secure)
+// another is a second cluster, of one node, on the same network.
+func (r *rig) another(name string, secure bool) *rig {
+	return newRigOn(r.T, r.network, name, 1, secure)
 }
 
 func newRigOn(t *testing.T, network *testkit.Network, name string, nodes int, secure bool) *rig {

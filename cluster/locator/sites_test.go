@@ -30,8 +30,8 @@ func (r *rig) awaitSite(seed cluster.MemberID, what string, condition func(clien
 
 func TestTwoClustersExchangeViewsAndOneFollowsTheOthersMoves(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		primary := newRig(t, "equities", 2, true)
-		standby := primary.another("equities-dr", 1, true)
+		primary := newRig(t, 2, true)
+		standby := primary.another("equities-dr", true)
 		primary.Configs[1].Site, primary.Configs[2].Site, standby.Configs[1].Site = "london", "london", "slough"
 		told := primary.as(pki.Admin, 1)
 		standby.Configs[1].Sites = []cluster.Site{{Name: "london", Addresses: told.Addresses, Cluster: told.Cluster, TLS: told.TLS}}
@@ -63,7 +63,7 @@ func TestTwoClustersExchangeViewsAndOneFollowsTheOthersMoves(t *testing.T) {
 
 func TestAMemberAtAnotherSiteFindsItsClusterThroughThatSitesLocator(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 2, true)
+		r := newRig(t, 2, true)
 		r.relocate(1)
 		r.relocate(2)
 		r.Configs[1].Site, r.Configs[2].Site = "london", "slough"
@@ -79,7 +79,7 @@ func TestAMemberAtAnotherSiteFindsItsClusterThroughThatSitesLocator(t *testing.T
 
 func TestOnlyAnAdminIntroducesASiteAndOnlyASoundOne(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 1, true)
+		r := newRig(t, 1, true)
 		r.Start(1)
 		own := r.agreed()
 		introduce := func(role pki.Role, site string, view client.View) error {
@@ -112,8 +112,8 @@ func TestOnlyAnAdminIntroducesASiteAndOnlyASoundOne(t *testing.T) {
 
 func TestTheViewOfAClusterThatIsFormattedAgainIsTakenThoughItsVersionIsLower(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		r := newRig(t, "equities", 1, false)
-		watcher := r.another("bonds", 1, false)
+		r := newRig(t, 1, false)
+		watcher := r.another("bonds", false)
 		watcher.Configs[1].Site, watcher.Configs[1].Sites = "slough", []cluster.Site{{Name: "london", Cluster: r.name, Addresses: []string{r.address(1)}}}
 		watcher.Start(1)
 		views, config := make(chan client.View, 100), r.as(pki.Client, 1)

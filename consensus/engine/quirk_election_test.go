@@ -110,7 +110,8 @@ func TestAVotesHintIsFreeToCarryDoubt(t *testing.T) {
 func TestEveryRoundOfPreVotesIsForTheSameTerm(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 1, 1, 2).start()
-		assert.Equal(t, r.await(2, pb.RequestPreVote).Term, r.await(2, pb.RequestPreVote).Term)
+		first, second := r.await(2, pb.RequestPreVote), r.await(2, pb.RequestPreVote)
+		assert.Equal(t, first.Term, second.Term)
 		assert.EqualValues(t, 2, r.guard.asked.Load(), "the guard must hear of each, to forget the last answer")
 	})
 }

@@ -130,7 +130,7 @@ func TestTheOnlyVotersEntryWaitsForItsSyncBeforeItLeaves(t *testing.T) {
 			return r.messenger.beforeSend(m)
 		}})
 		synced := make(chan struct{})
-		r.onDisk.Store(new(func(op errorfs.Op) error {
+		r.onDisk.Store(new(func(op errorfs.Op) error { //nolint:unparam // the signature is the injector's
 			if op.Kind == errorfs.OpFileSyncData {
 				<-synced
 			}

@@ -52,7 +52,8 @@ func (m *stateMachine) PrepareSnapshot() (any, error) {
 	plan := snapshotPlan{image: m.images.Newest(), last: ids.Position(m.updated.Load())}
 	next, exists := m.log.Header(plan.last + 1)
 	first, _ := m.log.Range()
-	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || m.failure.err() != nil {
+	failed := m.failure.err() != nil
+	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || failed {
 		return snapshotPlan{}, nil
 	}
 	return plan, nil

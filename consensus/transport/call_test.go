@@ -23,11 +23,11 @@ import (
 
 func TestADialEndsWithItsContext(t *testing.T) {
 	for name, dial := range map[string]func(context.Context, string) (net.Conn, error){
-		"while it connects": func(ctx context.Context, _ string) (net.Conn, error) {
+		"while it connects": func(ctx context.Context, _ string) (net.Conn, error) { //nolint:unparam // the signature is Config.Dial's
 			<-ctx.Done()
 			return nil, ctx.Err()
 		},
-		"in the handshake": func(context.Context, string) (net.Conn, error) {
+		"in the handshake": func(context.Context, string) (net.Conn, error) { //nolint:unparam // likewise
 			near, _ := net.Pipe()
 			return near, nil
 		},

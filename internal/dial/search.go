@@ -177,8 +177,8 @@ func (s *searchState) round(ctx context.Context) (roundResult, error) {
 		if address == "" || slices.Contains(followed, address) {
 			address, redirected = s.nextAddress(ctx), false
 		}
-		switch {
-		case ctx.Err() != nil:
+		switch cancelled := ctx.Err() != nil; {
+		case cancelled:
 			return roundCutShort, nil
 		case address == "":
 			return roundFailed, nil

@@ -170,7 +170,7 @@ func TestAFullBufferHoldsAWriterUntilItsDeadline(t *testing.T) {
 			_, _ = l.near.Write(make([]byte, 2*bufferBytes))
 			_ = l.near.Close()
 		}()
-		require.Equal(t, 3*bufferBytes, len(rest(l.far)))
+		require.Len(t, rest(l.far), 3*bufferBytes)
 	})
 }
 

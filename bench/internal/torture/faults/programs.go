@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,11 @@ func (spec *nodeSpec) config() cluster.Config {
 	}
 }
 
+// mayReport excuses a line about damage. A bad build rightly finds that it publishes other events than were stored.
+func (spec *nodeSpec) mayReport(line string) bool {
+	return spec.Harmed || (spec.Build.Mistake != "" && strings.Contains(line, "other events"))
+}
+
 // serve runs a node until it stops, is told to finish, or ctx ends. It reports each change of the node's status.
 func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, orders <-chan order, record history.Recorder, report func(client.MemberStatus)) error {
 	var offset atomic.Int64
@@ -56,7 +62,7 @@ func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, or
 	env.FS, env.SegmentBytes = workload.WatchImages(env.FS, spec.ID, record), spec.Settings.SegmentBytes
 	config := spec.config()
 	config.Clock = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
-	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, func() bool { return spec.Harmed }), nil))
+	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, spec.mayReport), nil))
 	config.Logger.Info("starting")
 	// On an empty directory the start lasts until the node is invited, and the order to finish may come first.
 	ordered, finish := context.WithCancel(ctx)

@@ -132,7 +132,7 @@ func (r *rig) start(m *member) error {
 	m.life = l
 	r.mu.Unlock()
 	config := m.config
-	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(config.ID, l.record, l.hadError.Load), nil))
+	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(config.ID, l.record, func(string) bool { return l.hadError.Load() }), nil))
 	ctx, cancel := context.WithTimeout(r.ctx, check.Patience)
 	defer cancel()
 	node, err := cluster.Start(environment.With(ctx, l.environment()), config, workload.Service(config.ID, l.record, workload.Build{}.MistakeAt))

@@ -13,13 +13,15 @@ type Logged struct {
 	At     int64
 	Member service.MemberID
 	Text   string
-	// Excused is set if this run of the node has been given an I/O error or a harmed disk.
+	// Excused is set if a fault has given this run of the node a reason to report damage.
 	Excused bool `json:",omitzero"`
 }
 
 // LogWriter records each write as a line of a member's log.
-func LogWriter(member service.MemberID, record history.Recorder, excused func() bool) io.Writer {
-	return logWriter(func(text string) { record(Logged{At: history.Now(), Member: member, Text: text, Excused: excused()}) })
+func LogWriter(member service.MemberID, record history.Recorder, excused func(line string) bool) io.Writer {
+	return logWriter(func(text string) {
+		record(Logged{At: history.Now(), Member: member, Text: text, Excused: excused(text)})
+	})
 }
 
 type logWriter func(string)

@@ -1,4 +1,4 @@
-//go:build !lockstep_removals
+//go:build !removable_safeguards
 
 package safeguard
 

@@ -5,7 +5,7 @@
 package safeguard
 
 // BuildTag makes a build in which [Remove] works.
-const BuildTag = "lockstep_removals"
+const BuildTag = "removable_safeguards"
 
 // Safeguard names one.
 type Safeguard string

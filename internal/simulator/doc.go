@@ -4,7 +4,7 @@
 //	go test ./internal/simulator
 //	go test ./internal/simulator -run Seeds -seed 1000 -seeds 5000
 //	go test ./internal/simulator -run Seeds -seed 1234 -seeds 1 -v -events
-//	go test ./internal/simulator -tags lockstep_removals -run Removal
+//	go test ./internal/simulator -tags removable_safeguards -run Removal
 //
 // The first command takes a few seconds, the second runs more seeds, and the third prints every event of one. The last
 // shows that the checks notice a missing safeguard. A failure prints its seed, its check, and the last events before it.

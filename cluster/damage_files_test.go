@@ -49,7 +49,8 @@ func (r *damageRig) requireEventsOrAStop(mayBeLost bool) {
 		events, err := client.Subscribe(ctx, r.ClientConfig(), "s", last)
 		for subscribed := err == nil; subscribed; {
 			var e client.Event
-			if e, err = events.Receive(ctx); err == nil {
+			e, err = events.Receive(ctx)
+			if err == nil {
 				require.Equal(r.t, last.Number+1, e.Cursor.Number)
 				require.Equal(r.t, fmt.Sprint(e.Cursor.Number), strings.TrimSpace(string(e.Payload)))
 				last = e.Cursor

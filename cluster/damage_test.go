@@ -98,7 +98,8 @@ func TestWhatANewerBuildWroteStopsTheNode(t *testing.T) {
 		require.NoError(t, l.Close())
 		require.NoError(t, d.Close())
 
-		if node, err = Start(t.Context(), config, newEcho); err == nil {
+		node, err = Start(t.Context(), config, newEcho)
+		if err == nil {
 			<-node.Done()
 			err = node.Err()
 		}

@@ -96,7 +96,8 @@ func TestRacingSetsNeverLoseAnUpdate(t *testing.T) {
 				err := client.ErrConflict
 				for errors.Is(err, client.ErrConflict) {
 					var old client.Value
-					if old, err = client.GetValue(r.ctx, config, "count"); err == nil {
+					old, err = client.GetValue(r.ctx, config, "count")
+					if err == nil {
 						_, err = client.SetValue(r.ctx, config, client.Set{Name: "count", Text: old.Text + "x", IfVersion: &old.Version})
 					}
 				}

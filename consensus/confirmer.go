@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // confirmer is the agent's control.Confirmer. It gives the core the agent's digests and the peers' reports, stores
@@ -23,7 +23,7 @@ type confirmer struct {
 	encoded []byte
 }
 
-func (c *confirmer) Loaded(position ids.Position, digest uint64) bool {
+func (c *confirmer) Loaded(position lockstep.Position, digest uint64) bool {
 	return c.update(func(t *confirm.Tally) { t.Loaded(position, digest) })
 }
 
@@ -31,7 +31,7 @@ func (c *confirmer) Recorded(r confirm.Record) bool {
 	return c.update(func(t *confirm.Tally) { t.Recorded(r) })
 }
 
-func (c *confirmer) Applied(position ids.Position, digest uint64) bool {
+func (c *confirmer) Applied(position lockstep.Position, digest uint64) bool {
 	return c.update(func(t *confirm.Tally) { t.Applied(position, digest) })
 }
 

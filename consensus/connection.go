@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -21,7 +20,7 @@ type connection struct {
 	frames *wire.Reader
 	// state and successor are under Module.mu.
 	state     *core.Connection
-	successor ids.Member
+	successor lockstep.MemberID
 	// messageBytes counts those that the reader has read.
 	messageBytes uint64
 

@@ -7,8 +7,8 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -59,7 +59,7 @@ func (m *Module) connect(c *connection, hello wire.Connect, principal string, ad
 }
 
 // drop returns the member that the client is to be sent to, if there is one.
-func (m *Module) drop(c *connection) (successor ids.Member) {
+func (m *Module) drop(c *connection) (successor lockstep.MemberID) {
 	m.step(func(*core.Core) {
 		c.state.Drop()
 		delete(m.connections, c.state)

@@ -13,7 +13,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Config is what a module is made of. None of its functions but KeepEvidence and ReleaseEvents may block.
@@ -29,7 +28,7 @@ type Config struct {
 	// Votes keeps this member's latest votes on its output. The module closes it.
 	Votes *disk.Note
 	// ReleaseEvents lets out what the service has published through an entry.
-	ReleaseEvents func(ids.Position)
+	ReleaseEvents func(lockstep.Position)
 	// KeepEvidence is called on the agent's goroutine, if this replica has diverged, to store its state.
 	KeepEvidence func(write func(io.Writer) error)
 	// ImageBytesWritten grows while the service writes an image.

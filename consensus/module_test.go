@@ -37,10 +37,10 @@ type leader struct {
 	requests uint64
 }
 
-func (*leader) AcceptedLoss() (ids.Term, ids.Position) { return 0, 0 }
-func (*leader) LastProposal(ids.Position) ids.Position { return 0 }
-func (*leader) HasPeers() bool                         { return true }
-func (l *leader) Propose(entry []byte)                 { l.proposed = append(l.proposed, slices.Clone(entry)) }
+func (*leader) AcceptedLoss() (lockstep.Term, lockstep.Position) { return 0, 0 }
+func (*leader) LastProposal(lockstep.Position) lockstep.Position { return 0 }
+func (*leader) HasPeers() bool                                   { return true }
+func (l *leader) Propose(entry []byte)                           { l.proposed = append(l.proposed, slices.Clone(entry)) }
 
 func newLeader(t *testing.T, logs slog.Handler) *leader {
 	ctx, stop := context.WithCancelCause(context.Background())
@@ -123,7 +123,7 @@ func TestALogHandlerThatBlocksHoldsUpNoMessage(t *testing.T) {
 func TestAWaitEndsWithItsConditionAndLeavesNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLeader(t, slog.DiscardHandler)
-		await := func(ctx context.Context, position ids.Position) <-chan error {
+		await := func(ctx context.Context, position lockstep.Position) <-chan error {
 			result := make(chan error, 1)
 			go func() {
 				result <- l.Parts().Observed.Await(ctx, func(o *core.Observation) bool { return o.Progress.Applied >= position })

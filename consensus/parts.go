@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -72,7 +73,7 @@ func (m *Module) SetMembers(votes map[ids.Replica]bool) {
 func (m *Module) SetLowOnSpace(low bool) { m.read(func(c *core.Core) { c.SetLowOnSpace(low) }) }
 
 // Leading returns the term that this member leads, or else a *core.NotLeader.
-func (m *Module) Leading() (term ids.Term, err error) {
+func (m *Module) Leading() (term lockstep.Term, err error) {
 	m.read(func(c *core.Core) { term, err = c.Leading() })
 	return term, err
 }
@@ -85,7 +86,7 @@ func (m *Module) Connections() (count int, err error) {
 
 // Request queues an action, if this member still leads a term. The function that it returns waits until this member
 // has applied the action, or has ceased to lead.
-func (m *Module) Request(term ids.Term, request batch.ClusterActionRequest) (wait func() (control.ActionApplied, error), err error) {
+func (m *Module) Request(term lockstep.Term, request batch.ClusterActionRequest) (wait func() (control.ActionApplied, error), err error) {
 	var action *core.Action
 	m.step(func(c *core.Core) { action, err = c.Request(term, request) })
 	return func() (applied control.ActionApplied, err error) {

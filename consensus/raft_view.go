@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 )
 
@@ -41,7 +41,7 @@ func (v *RaftView) State() core.RaftState {
 }
 
 // Leader returns the leader or 0, and a context that ends when the leader or the term changes.
-func (v *RaftView) Leader() (ids.Member, context.Context) {
+func (v *RaftView) Leader() (lockstep.MemberID, context.Context) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.tenure == nil {
@@ -54,7 +54,7 @@ func (v *RaftView) Leader() (ids.Member, context.Context) {
 func (v *RaftView) CommitTimes() measure.Times { return v.commits.times.Read() }
 
 // LeaderChanged implements engine.Observer.
-func (v *RaftView) LeaderChanged(term ids.Term, leader ids.Member) {
+func (v *RaftView) LeaderChanged(term lockstep.Term, leader lockstep.MemberID) {
 	v.mu.Lock()
 	if v.tenure != nil && (term != v.state.Term || leader != v.state.Leader) {
 		v.endTenure()
@@ -78,7 +78,7 @@ func (v *RaftView) Committed(entry []byte) {
 }
 
 // Installed implements engine.Observer.
-func (v *RaftView) Installed(image ids.Position) {
+func (v *RaftView) Installed(image lockstep.Position) {
 	v.mu.Lock()
 	v.state.Install(image)
 	v.mu.Unlock()
@@ -97,18 +97,18 @@ type commitTimer struct {
 }
 
 type timedBatch struct {
-	term     ids.Term
+	term     lockstep.Term
 	number   uint64
 	proposed time.Time
 }
 
-func (t *commitTimer) proposed(term ids.Term, number uint64) {
+func (t *commitTimer) proposed(term lockstep.Term, number uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inFlight[number%core.MaxUnapplied] = timedBatch{term: term, number: number, proposed: time.Now()}
 }
 
-func (t *commitTimer) committed(term ids.Term, number uint64) {
+func (t *commitTimer) committed(term lockstep.Term, number uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if b := &t.inFlight[number%core.MaxUnapplied]; b.term == term && b.number == number && !b.proposed.IsZero() {

@@ -29,7 +29,7 @@ type ReplicaConfig struct {
 	// Transport gets its Vet and Guests from OpenReplica, and its Calls too if that is nil.
 	Transport transport.Config
 	// Founders are the members with which the cluster was formatted.
-	Founders []ids.Member
+	Founders []lockstep.MemberID
 	// Directory is the id of this member's data directory.
 	Directory ids.Directory
 	// Quarantine is passed on to joiners.
@@ -46,7 +46,7 @@ type ReplicaConfig struct {
 	AcksFile string
 	Boot     uint64
 	// History, if set, gives that of a members.Standing.
-	History func() ids.Incarnation
+	History func() lockstep.Incarnation
 	// Fsyncs, if set, gets the time of each append to the log.
 	Fsyncs *measure.Histogram
 }

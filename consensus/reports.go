@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
@@ -35,7 +36,7 @@ func (m *Module) ReceiveReports(server *peer.Server) {
 }
 
 // SendReports sends this member's reports to another, until the connection or the context ends.
-func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to ids.Member) error {
+func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to lockstep.MemberID) error {
 	stream, err := reportCall.Open(ctx, dial, to)
 	if err != nil {
 		return err
@@ -60,7 +61,7 @@ func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to ids.Membe
 	var report confirm.Report
 	var votes []uint64
 	for {
-		var leader ids.Member
+		var leader lockstep.MemberID
 		m.locked(func(c *core.Core) {
 			report, leader = c.Confirmation.Report(), c.Observed().Raft.Leader
 			votes = append(votes[:0], report.Votes.Values...)
@@ -85,7 +86,7 @@ func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to ids.Membe
 	}
 }
 
-func (m *Module) reportPace(leader ids.Member) time.Duration {
+func (m *Module) reportPace(leader lockstep.MemberID) time.Duration {
 	if leader == m.config.Core.Tally.Self.Member() {
 		return leaderPace
 	}

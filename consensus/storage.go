@@ -1,10 +1,10 @@
 package consensus
 
 import (
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -17,7 +17,7 @@ type Storage struct {
 }
 
 // StartingPoint is the position of the image from which the log can be replayed, or 0 for its very start.
-func (s Storage) StartingPoint() (ids.Position, error) {
+func (s Storage) StartingPoint() (lockstep.Position, error) {
 	first, last := s.Log.Range()
 	start, found, err := s.Images.StartingPoint(first)
 	switch {
@@ -32,35 +32,35 @@ func (s Storage) StartingPoint() (ids.Position, error) {
 }
 
 // CommitPosition implements core.Storage.
-func (s Storage) CommitPosition() ids.Position { return s.Log.CommitPosition() }
+func (s Storage) CommitPosition() lockstep.Position { return s.Log.CommitPosition() }
 
 // LogBytes implements core.Storage.
-func (s Storage) LogBytes(after, through ids.Position) int64 { return s.Log.Bytes(after, through) }
+func (s Storage) LogBytes(after, through lockstep.Position) int64 { return s.Log.Bytes(after, through) }
 
 // LastProposal implements core.Storage.
-func (s Storage) LastProposal(through ids.Position) ids.Position {
+func (s Storage) LastProposal(through lockstep.Position) lockstep.Position {
 	return engine.LastProposal(s.Log, through)
 }
 
 // IsOverruled implements core.Storage.
-func (s Storage) IsOverruled(term ids.Term, position ids.Position) bool {
+func (s Storage) IsOverruled(term lockstep.Term, position lockstep.Position) bool {
 	return s.Members.IsOverruled(term, position)
 }
 
 // AcceptedLoss implements core.Storage.
-func (s Storage) AcceptedLoss() (ids.Term, ids.Position) {
+func (s Storage) AcceptedLoss() (lockstep.Term, lockstep.Position) {
 	accepted := s.Members.Accepted()
 	return accepted.Term, accepted.Shared
 }
 
 // NewestImage implements core.Storage.
-func (s Storage) NewestImage() (position ids.Position, bytes int64) {
+func (s Storage) NewestImage() (position lockstep.Position, bytes int64) {
 	image := s.Images.Newest()
 	return image.Position, image.Bytes
 }
 
 // ImageDigest implements core.Storage.
-func (s Storage) ImageDigest(position ids.Position) (digest uint64, found bool) {
+func (s Storage) ImageDigest(position lockstep.Position) (digest uint64, found bool) {
 	image, found := s.Images.At(position)
 	return image.ShortDigest(), found
 }

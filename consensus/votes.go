@@ -6,11 +6,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
@@ -33,7 +33,7 @@ type EarlierOutput struct {
 
 // ReadEarlierOutput is for a member that starts from an image, and whose log ended at a position before Raft started.
 // No peer may be connected yet. It raises the log's commit position to the last entry that the member has voted on.
-func ReadEarlierOutput(files vfs.FS, votesFile string, entries *log.Log, image, end ids.Position, voters int) (EarlierOutput, error) {
+func ReadEarlierOutput(files vfs.FS, votesFile string, entries *log.Log, image, end lockstep.Position, voters int) (EarlierOutput, error) {
 	report, err := ReadVotes(files, votesFile)
 	if err != nil {
 		return EarlierOutput{}, err
@@ -49,11 +49,11 @@ func ReadEarlierOutput(files vfs.FS, votesFile string, entries *log.Log, image, 
 }
 
 // Confirmed is the last entry that was known to be confirmed.
-func (e EarlierOutput) Confirmed() ids.Position { return max(e.Report.Confirmed, e.Recorded.Last) }
+func (e EarlierOutput) Confirmed() lockstep.Position { return max(e.Report.Confirmed, e.Recorded.Last) }
 
 // LastRecord returns the latest confirmed digests in the entries after a position. A record speaks of committed
 // entries, so it counts even if its own is not. In a log of version 1, it is the reports of a majority.
-func LastRecord(entries *log.Log, after ids.Position, voters int) (confirm.Digests, error) {
+func LastRecord(entries *log.Log, after lockstep.Position, voters int) (confirm.Digests, error) {
 	var b batch.Batch
 	var reports []batch.Report
 	first, last := entries.Range()
@@ -79,7 +79,7 @@ func LastRecord(entries *log.Log, after ids.Position, voters int) (confirm.Diges
 }
 
 func countAlike(reports []batch.Report, like batch.Report) int {
-	var members []ids.Member
+	var members []lockstep.MemberID
 	for _, r := range reports {
 		if r.Check == like.Check && r.Digest == like.Digest && !slices.Contains(members, r.Member) {
 			members = append(members, r.Member)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
@@ -93,7 +93,7 @@ func (l *Log) admit(step *Step) (frameHeader, Marker, error) {
 	}
 	for i := range step.Entries {
 		e := &step.Entries[i]
-		if want := h.start + ids.Position(i); e.Index != want {
+		if want := h.start + lockstep.Position(i); e.Index != want {
 			return h, marker, fmt.Errorf("log: a step has entry %d where %d belongs", e.Index, want)
 		}
 		h.bodySize += recordSize(e.Data)
@@ -204,7 +204,7 @@ func (l *Log) beginFrame(f *file, h frameHeader, marker Marker) {
 }
 
 // segmentsStart is the lowest position that is not in a tail. The caller holds mu.
-func (l *Log) segmentsStart() ids.Position {
+func (l *Log) segmentsStart() lockstep.Position {
 	if n := len(l.tails); n > 0 {
 		return l.tails[n-1].end
 	}

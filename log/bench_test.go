@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // appender appends steps of one shape to a log on the real disk.
@@ -17,7 +17,7 @@ type appender struct {
 	*Log
 	options Options
 	entries []Entry
-	next    ids.Position
+	next    lockstep.Position
 }
 
 func newAppender(tb testing.TB, o Options, count, size int) *appender {
@@ -98,7 +98,7 @@ func BenchmarkRead(b *testing.B) {
 				a := newAppender(b, Options{CacheBytes: from.cache}, 1<<20/size, size)
 				a.fill(b, 80<<20)
 				a.Commit(a.next - 1)
-				r, i := a.NewReader(), ids.Position(1)
+				r, i := a.NewReader(), lockstep.Position(1)
 				b.SetBytes(int64(size))
 				b.ReportAllocs()
 				for b.Loop() {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Committed entries have term 1. Entries of term 2 are always superseded before they commit.
@@ -34,7 +34,7 @@ func TestEverythingAtOnce(t *testing.T) {
 		})
 	}
 	for range 2 {
-		r, i := f.NewReader(), ids.Position(1)
+		r, i := f.NewReader(), lockstep.Position(1)
 		repeat(func() {
 			for ; i <= f.CommitPosition(); i++ {
 				e, err := r.Read(i)
@@ -54,7 +54,7 @@ func TestEverythingAtOnce(t *testing.T) {
 			assert.ErrorContains(t, err, "past the last")
 		}
 		for n, e := range entries {
-			i := first + ids.Position(n)
+			i := first + lockstep.Position(n)
 			assert.True(t, sameEntry(span(i, i, e.Term, size)[0], e), "entry %d", i)
 			assert.False(t, n > 0 && e.Term < entries[n-1].Term, "entries %d and %d were never held together", i-1, i)
 		}
@@ -73,14 +73,14 @@ func TestEverythingAtOnce(t *testing.T) {
 		}
 	})
 
-	last := ids.Position(0)
+	last := lockstep.Position(0)
 	for range 800 {
 		if rng.IntN(100) == 0 {
 			last += 5
 			require.NoError(t, f.Append(Step{Marker: Marker{Index: last}, Install: true}))
 		}
 		require.NoError(t, f.Append(Step{Entries: span(last+1, last+4, 2, size)}))
-		count := ids.Position(1 + rng.IntN(6))
+		count := lockstep.Position(1 + rng.IntN(6))
 		require.NoError(t, f.Append(Step{Entries: span(last+1, last+count, 1, size)}))
 		last += count
 		f.Commit(last)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 const (
@@ -31,7 +31,7 @@ type file struct {
 
 	// Guarded by Log.mu. The file's live entries run from the end of the file before it up to end.
 	// hasState is set once a frame of the segment has recorded the Raft state and the marker.
-	end      ids.Position
+	end      lockstep.Position
 	hasState bool
 
 	// size belongs to whoever writes the file.

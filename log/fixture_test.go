@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 type fault string
@@ -136,7 +136,7 @@ func supply(entries []Entry) func() (Entry, error) {
 }
 
 // span returns the entries first through last, whose content follows from their index, term and size.
-func span(first, last ids.Position, term ids.Term, size int) []Entry {
+func span(first, last lockstep.Position, term lockstep.Term, size int) []Entry {
 	var entries []Entry
 	for i := first; i <= last; i++ {
 		data := bytes.Repeat([]byte{byte(i), byte(i >> 8), byte(term), 0xee}, size/4+1)[:size]
@@ -226,12 +226,14 @@ func (f *fixture) add(entries []Entry) {
 	}
 }
 
-func (f *fixture) install(i ids.Position) { f.store(Step{Marker: Marker{Index: i}, Install: true}) }
+func (f *fixture) install(i lockstep.Position) {
+	f.store(Step{Marker: Marker{Index: i}, Install: true})
+}
 
 func (f *fixture) requireHolds(want []Entry) {
 	f.t.Helper()
 	first, last := f.Range()
-	require.Equal(f.t, [2]ids.Position{want[0].Index, want[len(want)-1].Index}, [2]ids.Position{first, last})
+	require.Equal(f.t, [2]lockstep.Position{want[0].Index, want[len(want)-1].Index}, [2]lockstep.Position{first, last})
 	got, err := f.Entries(first, last+1, math.MaxInt)
 	require.NoError(f.t, err)
 	require.True(f.t, slices.EqualFunc(want, got, sameEntry), "the entries differ")
@@ -255,7 +257,7 @@ func (f *fixture) content(path string) []byte {
 }
 
 // frameOf returns where the frame is that add gave to entry i.
-func (f *fixture) frameOf(i ids.Position) (path string, offset int64) {
+func (f *fixture) frameOf(i lockstep.Position) (path string, offset int64) {
 	var r run
 	f.plan(&r, i, i+1, 0)
 	return r.file.path, (r.places[0].from - headerSize) / headerSize * headerSize

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -60,11 +61,11 @@ type fileHeader struct {
 	magic    string
 	version  uint32
 	salt     salt
-	number   uint64       // a segment's sequence number, or a tail's first index
-	previous salt         // segments: the salt of the one before
-	last     ids.Position // tails, in the place of previous
+	number   uint64            // a segment's sequence number, or a tail's first index
+	previous salt              // segments: the salt of the one before
+	last     lockstep.Position // tails, in the place of previous
 	owner    ids.Directory
-	epoch    ids.Position // tails
+	epoch    lockstep.Position // tails
 }
 
 func (h fileHeader) put(b []byte) {
@@ -90,10 +91,10 @@ func parseFileHeader(b []byte) (fileHeader, bool) {
 		salt:    salt(le.Uint64(b[16:])),
 		number:  le.Uint64(b[24:]),
 		owner:   ids.Directory(le.Uint64(b[40:])),
-		epoch:   ids.Position(le.Uint64(b[48:])),
+		epoch:   lockstep.Position(le.Uint64(b[48:])),
 	}
 	if h.magic == tailMagic {
-		h.last = ids.Position(le.Uint64(b[32:]))
+		h.last = lockstep.Position(le.Uint64(b[32:]))
 	} else {
 		h.previous = salt(le.Uint64(b[32:]))
 	}
@@ -106,8 +107,8 @@ type frameHeader struct {
 	bodySize int64
 	bodySum  uint32
 	state    State
-	start    ids.Position // the first entry's index; with no entries, the index that comes next
-	epoch    ids.Position // a change of epoch is an install
+	start    lockstep.Position // the first entry's index; with no entries, the index that comes next
+	epoch    lockstep.Position // a change of epoch is an install
 }
 
 // size is the distance to the next frame.
@@ -137,12 +138,12 @@ func parseFrameHeader(b []byte) frameHeader {
 		flags:    le.Uint32(b[8:]),
 		bodySize: int64(le.Uint32(b[12:])),
 		state: State{
-			Term:   ids.Term(le.Uint64(b[16:])),
-			Vote:   ids.Member(le.Uint64(b[24:])),
-			Commit: ids.Position(le.Uint64(b[32:])),
+			Term:   lockstep.Term(le.Uint64(b[16:])),
+			Vote:   lockstep.MemberID(le.Uint64(b[24:])),
+			Commit: lockstep.Position(le.Uint64(b[32:])),
 		},
-		start:   ids.Position(le.Uint64(b[40:])),
-		epoch:   ids.Position(le.Uint64(b[48:])),
+		start:   lockstep.Position(le.Uint64(b[40:])),
+		epoch:   lockstep.Position(le.Uint64(b[48:])),
 		bodySum: le.Uint32(b[56:]),
 	}
 }
@@ -177,8 +178,8 @@ func parseRecord(b []byte, e *Entry) bool {
 	if end > int64(len(b)) {
 		return false
 	}
-	e.Index = ids.Position(le.Uint64(b[8:]))
-	e.Term = ids.Term(le.Uint64(b[16:]))
+	e.Index = lockstep.Position(le.Uint64(b[8:]))
+	e.Term = lockstep.Term(le.Uint64(b[16:]))
 	e.Key = le.Uint64(b[24:])
 	e.ClientID = le.Uint64(b[32:])
 	e.SeriesID = le.Uint64(b[40:])

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
@@ -40,7 +40,7 @@ func storedLog(t testing.TB) (files []storedFile, entries []Entry) {
 	store(Step{State: State{Term: 1}, Marker: Marker{Index: 8, Term: 1, Data: []byte("marker")}, Install: true})
 	require.NoError(t, l.Backfill(6, supply(span(6, 8, 1, 10))))
 	store(Step{State: State{Term: 1, Commit: 8}, Entries: span(9, 11, 1, 10)})
-	for i := ids.Position(10); i < 22; i += 2 {
+	for i := lockstep.Position(10); i < 22; i += 2 {
 		store(Step{State: State{Term: 2, Commit: i - 1}, Entries: span(i, i+1, 2, 900)})
 	}
 	entries, err = l.Entries(6, 22, math.MaxInt)

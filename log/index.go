@@ -3,14 +3,14 @@ package log
 import (
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 const slotsPerBlock = 1024
 
 // slot locates one entry. It holds no pointer, so the collector never scans the index.
 type slot struct {
-	term   ids.Term
+	term   lockstep.Term
 	before int64  // the stored size of all earlier entries, from an arbitrary origin
 	place  uint64 // the offset in its file << 8 | its type
 }
@@ -21,24 +21,24 @@ func (s *slot) entryType() uint8 { return uint8(s.place) }
 // index has a slot for each entry in [first, end). Position i is in block i/slotsPerBlock, and
 // blocks[0] is the block of first, so growing at either end moves no slots.
 type index struct {
-	first, end ids.Position
+	first, end lockstep.Position
 	total      int64 // what before will be for the entry at end
 	blocks     []*[slotsPerBlock]slot
 }
 
-func (x *index) block(i ids.Position) int { return int(i/slotsPerBlock - x.first/slotsPerBlock) }
+func (x *index) block(i lockstep.Position) int { return int(i/slotsPerBlock - x.first/slotsPerBlock) }
 
-func (x *index) at(i ids.Position) *slot { return &x.blocks[x.block(i)][i%slotsPerBlock] }
+func (x *index) at(i lockstep.Position) *slot { return &x.blocks[x.block(i)][i%slotsPerBlock] }
 
 // bytesBefore takes any i in [first, end].
-func (x *index) bytesBefore(i ids.Position) int64 {
+func (x *index) bytesBefore(i lockstep.Position) int64 {
 	if i == x.end {
 		return x.total
 	}
 	return x.at(i).before
 }
 
-func (x *index) size(i ids.Position) int64 { return x.bytesBefore(i+1) - x.at(i).before }
+func (x *index) size(i lockstep.Position) int64 { return x.bytesBefore(i+1) - x.at(i).before }
 
 // push adds e, stored at offset, as the entry at end, and returns the offset after it.
 func (x *index) push(e *Entry, offset int64) int64 {
@@ -52,9 +52,9 @@ func (x *index) push(e *Entry, offset int64) int64 {
 }
 
 // dropFrom and dropBelow take any i in [first, end].
-func (x *index) dropFrom(i ids.Position) { x.total, x.end = x.bytesBefore(i), i }
+func (x *index) dropFrom(i lockstep.Position) { x.total, x.end = x.bytesBefore(i), i }
 
-func (x *index) dropBelow(i ids.Position) {
+func (x *index) dropBelow(i lockstep.Position) {
 	x.blocks = slices.Delete(x.blocks, 0, x.block(i))
 	x.first = i
 }

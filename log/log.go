@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -24,8 +25,8 @@ var (
 
 // Entry is one Raft entry. The log gives no meaning to any field but Index. Empty Data reads back as nil.
 type Entry struct {
-	Index                                ids.Position
-	Term                                 ids.Term
+	Index                                lockstep.Position
+	Term                                 lockstep.Term
 	Type                                 uint8
 	Key, ClientID, SeriesID, RespondedTo uint64
 	Data                                 []byte
@@ -33,15 +34,15 @@ type Entry struct {
 
 // State is Raft's hard state.
 type State struct {
-	Term   ids.Term
-	Vote   ids.Member
-	Commit ids.Position
+	Term   lockstep.Term
+	Vote   lockstep.MemberID
+	Commit lockstep.Position
 }
 
 // Marker names Raft's latest snapshot. Data is opaque. Index 0 means that there is none.
 type Marker struct {
-	Index ids.Position
-	Term  ids.Term
+	Index lockstep.Position
+	Term  lockstep.Term
 	Data  []byte
 }
 
@@ -133,7 +134,7 @@ type Log struct {
 	end      End
 	state    State
 	marker   Marker
-	epoch    ids.Position // the marker index of the latest install
+	epoch    lockstep.Position // the marker index of the latest install
 	index    index
 	cache    cache
 	tails    []*file  // in order; together they hold the entries below those of the segments
@@ -239,14 +240,14 @@ func (l *Log) Marker() Marker {
 }
 
 // Range returns the first and last entry held. The log is empty when last == first-1.
-func (l *Log) Range() (first, last ids.Position) {
+func (l *Log) Range() (first, last lockstep.Position) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.index.first, l.index.end - 1
 }
 
 // Header returns the Index, Term and Type of entry i without reading the disk.
-func (l *Log) Header(i ids.Position) (e Entry, ok bool) {
+func (l *Log) Header(i lockstep.Position) (e Entry, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if i < l.index.first || i >= l.index.end {
@@ -257,7 +258,7 @@ func (l *Log) Header(i ids.Position) (e Entry, ok bool) {
 }
 
 // Bytes returns the stored size of the entries held in (after, through].
-func (l *Log) Bytes(after, through ids.Position) int64 {
+func (l *Log) Bytes(after, through lockstep.Position) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	after, through = max(after, l.index.first-1), min(through, l.index.end-1)
@@ -269,7 +270,7 @@ func (l *Log) Bytes(after, through ids.Position) int64 {
 
 // Commit raises the commit position to p, if that is higher. It never blocks. The position is not
 // stored: it is 0 after every Open.
-func (l *Log) Commit(p ids.Position) {
+func (l *Log) Commit(p lockstep.Position) {
 	for {
 		old := l.commit.Load()
 		if uint64(p) <= old || l.commit.CompareAndSwap(old, uint64(p)) {
@@ -283,7 +284,7 @@ func (l *Log) Commit(p ids.Position) {
 }
 
 // CommitPosition returns the highest position given to Commit.
-func (l *Log) CommitPosition() ids.Position { return ids.Position(l.commit.Load()) }
+func (l *Log) CommitPosition() lockstep.Position { return lockstep.Position(l.commit.Load()) }
 
 // Committed returns the channel that Commit signals. Signals coalesce, so it serves one consumer.
 func (l *Log) Committed() <-chan struct{} { return l.committed }

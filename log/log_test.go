@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 func largeSegments(o *Options) { o.SegmentBytes = 0 }
@@ -74,7 +74,7 @@ func TestEntriesStopsOnceTheLimitIsPassed(t *testing.T) {
 		for limit, count := range map[int]int{-1: 1, 0: 1, size - 1: 1, size: 2, 8*size + 1: 9, math.MaxInt: 10} {
 			got, err := f.Entries(1, 11, limit)
 			require.NoError(t, err)
-			require.Equal(t, span(1, ids.Position(count), 1, 100), got)
+			require.Equal(t, span(1, lockstep.Position(count), 1, 100), got)
 		}
 		_, err := f.Entries(0, 2, 0)
 		require.ErrorIs(t, err, ErrGone)
@@ -102,7 +102,7 @@ func TestAReaderKeepsNothingThatMayChange(t *testing.T) {
 	f.add(span(1, 6, 1, 10))
 	f.Commit(3)
 	r := f.NewReader()
-	for i := range ids.Position(3) {
+	for i := range lockstep.Position(3) {
 		_, err := r.Read(i + 1)
 		require.NoError(t, err)
 	}
@@ -133,7 +133,7 @@ func TestEveryReadFromDiskIsVerified(t *testing.T) {
 	require.ErrorIs(t, err, errDamaged)
 	r := f.NewReader()
 	for i, want := range []error{nil, errDamaged, nil} {
-		_, err = r.Read(ids.Position(i + 1))
+		_, err = r.Read(lockstep.Position(i + 1))
 		require.ErrorIs(t, err, want)
 	}
 }
@@ -155,7 +155,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	require.Zero(t, testing.AllocsPerRun(100, func() { a.step(t) }))
 
 	a.Commit(a.next - 1)
-	r, i := a.NewReader(), ids.Position(0)
+	r, i := a.NewReader(), lockstep.Position(0)
 	require.Zero(t, testing.AllocsPerRun(3, func() {
 		for range 5000 {
 			i++
@@ -171,7 +171,7 @@ func TestTrimKeepsTheStateAndTheMarker(t *testing.T) {
 	marker := Marker{Index: 1, Term: 1, Data: []byte("image")}
 	f.store(Step{Marker: marker, Entries: span(1, 1, 1, 10)})
 	// The last step fills its segment, so the newest one holds nothing yet.
-	for i := ids.Position(2); len(f.segments) < 8; i++ {
+	for i := lockstep.Position(2); len(f.segments) < 8; i++ {
 		f.add(span(i, i, 7, 1000))
 	}
 	require.NoError(t, f.Trim(math.MaxUint64))
@@ -214,8 +214,8 @@ func TestAFailedTrimCannotCutOffALaterBackfill(t *testing.T) {
 }
 
 func TestBackfillJoinsAnywhereInTheIndex(t *testing.T) {
-	for _, last := range []ids.Position{3*slotsPerBlock - 2, 3*slotsPerBlock - 1, 3 * slotsPerBlock} {
-		for _, held := range []ids.Position{0, 1500} {
+	for _, last := range []lockstep.Position{3*slotsPerBlock - 2, 3*slotsPerBlock - 1, 3 * slotsPerBlock} {
+		for _, held := range []lockstep.Position{0, 1500} {
 			f := newFixture(t, largeSegments)
 			f.install(last)
 			f.store(Step{Entries: span(last+1, last+held, 1, 150)})

@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 var (
@@ -35,15 +35,15 @@ func seeded(t *testing.T) *rand.Rand {
 type model struct {
 	state   State
 	marker  Marker
-	first   ids.Position
-	settled ids.Position // entries up to here are never superseded
-	entries []Entry      // all since the last install, trimmed ones too
-	end     ids.Position
+	first   lockstep.Position
+	settled lockstep.Position // entries up to here are never superseded
+	entries []Entry           // all since the last install, trimmed ones too
+	end     lockstep.Position
 }
 
-func (m model) base() ids.Position { return m.end - ids.Position(len(m.entries)) }
+func (m model) base() lockstep.Position { return m.end - lockstep.Position(len(m.entries)) }
 
-func (m model) from(i ids.Position) []Entry { return m.entries[i-m.base():] }
+func (m model) from(i lockstep.Position) []Entry { return m.entries[i-m.base():] }
 
 func (m model) after(s Step) model {
 	m.state = s.State
@@ -62,7 +62,7 @@ func (m model) after(s Step) model {
 }
 
 // differs says how the log departs from the model, whose start may have moved up as far as highestFirst.
-func (m model) differs(l *Log, highestFirst ids.Position) error {
+func (m model) differs(l *Log, highestFirst lockstep.Position) error {
 	first, last := l.Range()
 	if first < m.first || first > max(m.first, highestFirst) || last != m.end-1 {
 		return fmt.Errorf("range is (%d, %d), not (%d..%d, %d)", first, last, m.first, highestFirst, m.end-1)
@@ -141,18 +141,18 @@ func (h *history) reopen() {
 	h.log, h.reader = l, l.NewReader()
 }
 
-func (h *history) between(low, high ids.Position) ids.Position {
-	return low + ids.Position(h.rng.Uint64N(uint64(high-low+1)))
+func (h *history) between(low, high lockstep.Position) lockstep.Position {
+	return low + lockstep.Position(h.rng.Uint64N(uint64(high-low+1)))
 }
 
-func (h *history) entry(i ids.Position) Entry {
+func (h *history) entry(i lockstep.Position) Entry {
 	r := h.rng
 	data := make([]byte, []int{0, 135, 135, r.IntN(300), r.IntN(300), r.IntN(9000)}[r.IntN(6)])
 	for n, fill := 0, r.Uint32(); n < len(data); n++ {
 		data[n] = byte(fill>>(n%25)) + byte(n>>4)
 	}
 	return Entry{
-		Index: i, Term: ids.Term(r.Uint64()), Type: uint8(r.Uint32()),
+		Index: i, Term: lockstep.Term(r.Uint64()), Type: uint8(r.Uint32()),
 		Key: r.Uint64(), ClientID: r.Uint64(), SeriesID: r.Uint64(), RespondedTo: r.Uint64(), Data: data,
 	}
 }
@@ -180,7 +180,7 @@ func (h *history) act() {
 
 func (h *history) step() Step {
 	m := h.model
-	s := Step{State: State{Term: m.state.Term + 1, Vote: ids.Member(h.rng.IntN(4)), Commit: h.between(0, m.settled)}}
+	s := Step{State: State{Term: m.state.Term + 1, Vote: lockstep.MemberID(h.rng.IntN(4)), Commit: h.between(0, m.settled)}}
 	start := m.end
 	switch n := h.rng.IntN(100); {
 	case n < 4:
@@ -198,7 +198,7 @@ func (h *history) step() Step {
 	}
 	s.Marker.Term, s.Marker.Data = s.State.Term, h.entry(0).Data
 	var size int64
-	for i := range ids.Position(h.rng.IntN(6)) {
+	for i := range lockstep.Position(h.rng.IntN(6)) {
 		s.Entries = append(s.Entries, h.entry(start+i))
 		size += recordSize(s.Entries[i].Data)
 	}
@@ -340,7 +340,7 @@ func (h *history) attempt(name string, ops int, call func() error) bool {
 
 // recover opens the log, through further faults, and finds which outcome it shows. The last is the
 // only one allowed if the call had succeeded.
-func (h *history) recover(highestFirst ids.Position, outcomes ...model) int {
+func (h *history) recover(highestFirst lockstep.Position, outcomes ...model) int {
 	lowest := 0
 	if h.acknowledged {
 		lowest = len(outcomes) - 1
@@ -388,7 +388,7 @@ func (h *history) check() {
 		header, ok := l.Header(want.Index)
 		require.True(t, ok && sameEntry(header, Entry{Index: want.Index, Term: want.Term, Type: want.Type}), "header %d", want.Index)
 		if want.Index <= l.CommitPosition() {
-			got, err := h.reader.Read(low + ids.Position(i))
+			got, err := h.reader.Read(low + lockstep.Position(i))
 			require.NoError(t, err)
 			require.True(t, sameEntry(want, got), "entry %d", want.Index)
 		}

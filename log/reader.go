@@ -6,7 +6,7 @@ import (
 	"math"
 	"sort"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
@@ -22,7 +22,7 @@ const (
 type run struct {
 	generation uint64
 	file       *file
-	first      ids.Position
+	first      lockstep.Position
 	places     []place
 	data       []byte
 }
@@ -31,7 +31,7 @@ type run struct {
 type place struct{ from, to int64 }
 
 // plan locates entries from low, below high, until their size passes maxBytes. The caller holds mu.
-func (l *Log) plan(r *run, low, high ids.Position, maxBytes int64) {
+func (l *Log) plan(r *run, low, high lockstep.Position, maxBytes int64) {
 	files := l.segments
 	if low < l.segmentsStart() {
 		files = l.tails
@@ -55,11 +55,11 @@ func (r *run) fetch(buffer []byte) error {
 	return r.file.readAt(buffer, r.places[0].from)
 }
 
-func (r *run) holds(i ids.Position) bool {
-	return i >= r.first && i-r.first < ids.Position(len(r.places))
+func (r *run) holds(i lockstep.Position) bool {
+	return i >= r.first && i-r.first < lockstep.Position(len(r.places))
 }
 
-func (r *run) decode(i ids.Position, e *Entry) error {
+func (r *run) decode(i lockstep.Position, e *Entry) error {
 	p, origin := r.places[i-r.first], r.places[0].from
 	b := r.data[p.from-origin : p.to-origin]
 	if !isRecord(b, r.file.salt, p.from) || !parseRecord(b, e) || e.Index != i {
@@ -69,7 +69,7 @@ func (r *run) decode(i ids.Position, e *Entry) error {
 }
 
 // checkHeld returns an error unless the log holds low through last. The caller holds mu.
-func (l *Log) checkHeld(low, last ids.Position) error {
+func (l *Log) checkHeld(low, last lockstep.Position) error {
 	switch {
 	case l.closed:
 		return errClosed
@@ -84,7 +84,7 @@ func (l *Log) checkHeld(low, last ids.Position) error {
 // Entries returns the entries in [low, high), committed or not, as they were at one instant. It
 // stops after the entry that takes their stored size past maxBytes. The log never reuses the memory,
 // but Data may be shared, and must not be changed.
-func (l *Log) Entries(low, high ids.Position, maxBytes int) ([]Entry, error) {
+func (l *Log) Entries(low, high lockstep.Position, maxBytes int) ([]Entry, error) {
 	if low > high {
 		return nil, fmt.Errorf("log: the range [%d, %d) runs backwards", low, high)
 	}
@@ -101,7 +101,7 @@ func (l *Log) Entries(low, high ids.Position, maxBytes int) ([]Entry, error) {
 }
 
 // gather's result, error included, counts only if the generation stayed the same throughout.
-func (l *Log) gather(low, high ids.Position, budget int64) ([]Entry, error) {
+func (l *Log) gather(low, high lockstep.Position, budget int64) ([]Entry, error) {
 	var entries []Entry
 	var r run
 	for i := low; i < high && budget >= 0; {
@@ -113,7 +113,7 @@ func (l *Log) gather(low, high ids.Position, budget int64) ([]Entry, error) {
 		if entries == nil {
 			before := l.index.bytesBefore(low)
 			count := sort.Search(int(high-low), func(n int) bool {
-				return l.index.bytesBefore(low+ids.Position(n))-before > budget
+				return l.index.bytesBefore(low+lockstep.Position(n))-before > budget
 			})
 			entries = make([]Entry, 0, count)
 		}
@@ -155,7 +155,7 @@ func (l *Log) NewReader() *Reader { return &Reader{log: l} }
 
 // Read returns entry i, whose Data is valid until the next Read and must not be changed. It fails
 // above the commit position, and with ErrGone below the first entry held.
-func (r *Reader) Read(i ids.Position) (e Entry, err error) {
+func (r *Reader) Read(i lockstep.Position) (e Entry, err error) {
 	l := r.log
 	for !r.run.holds(i) || r.run.generation != l.generation.Load() {
 		commit := l.CommitPosition()

@@ -14,8 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func TestOpenNeverInventsALog(t *testing.T) {
@@ -73,7 +73,7 @@ func TestANewLogIsPrivateAndSmall(t *testing.T) {
 }
 
 func TestOpenReportsDamageAndChangesNothing(t *testing.T) {
-	flip := func(i ids.Position, within int64, stop func(*fixture)) func(*fixture) string {
+	flip := func(i lockstep.Position, within int64, stop func(*fixture)) func(*fixture) string {
 		return func(f *fixture) string {
 			path, offset := f.frameOf(i)
 			stop(f)
@@ -118,7 +118,7 @@ func TestOpenReportsDamageAndChangesNothing(t *testing.T) {
 			f := newFixture(t)
 			f.add(span(1, 34, 1, 1000))
 			require.Len(t, f.segments, 3)
-			require.Equal(t, []ids.Position{15, 30}, []ids.Position{f.segments[0].end, f.segments[1].end})
+			require.Equal(t, []lockstep.Position{15, 30}, []lockstep.Position{f.segments[0].end, f.segments[1].end})
 			want := harm(f)
 			f.intercept(func(op errorfs.Op) error {
 				require.True(t, op.Kind == errorfs.OpOpen || op.Kind.ReadOrWrite() == errorfs.OpIsRead, "%v", op)
@@ -243,7 +243,7 @@ func TestOpenDropsDamagedSegmentsOnlyIfTheMarkerCoversThem(t *testing.T) {
 		"the end":  func(f *fixture, path string) { clear(f.content(path)[5000:]) },
 		"the file": func(f *fixture, path string) { require.NoError(t, f.mem.Remove(path)) },
 	} {
-		for marker, covered := range map[ids.Position]bool{28: false, 29: true} {
+		for marker, covered := range map[lockstep.Position]bool{28: false, 29: true} {
 			f := newFixture(t)
 			f.add(span(1, 34, 1, 1000))
 			f.store(Step{Marker: Marker{Index: marker}})

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 // entries become durable and readable all at once, and can never be superseded.
 //
 // It returns ErrSuperseded, keeping nothing, if the start of the log moves meanwhile.
-func (l *Log) Backfill(first ids.Position, next func() (Entry, error)) error {
+func (l *Log) Backfill(first lockstep.Position, next func() (Entry, error)) error {
 	if first == 0 {
 		return errors.New("log: cannot backfill from position 0")
 	}
@@ -53,7 +53,7 @@ func (l *Log) writeTail(f *file, next func() (Entry, error)) (*index, error) {
 	if err := f.writeAt(b, 0); err != nil {
 		return nil, err
 	}
-	front := &index{first: ids.Position(f.number), end: ids.Position(f.number)}
+	front := &index{first: lockstep.Position(f.number), end: lockstep.Position(f.number)}
 	for synced := int64(0); front.end <= f.last; {
 		offset := f.size
 		h := frameHeader{start: front.end, epoch: f.epoch}
@@ -151,7 +151,7 @@ func scanTail(s *scanner, f *file) (*index, error) {
 	if err := s.begin(f, tailMagic); err != nil {
 		return nil, err
 	}
-	front := &index{first: ids.Position(f.number), end: ids.Position(f.number)}
+	front := &index{first: lockstep.Position(f.number), end: lockstep.Position(f.number)}
 	offset := int64(headerSize)
 	for front.end <= f.last {
 		h, body, ok, err := s.frame(offset)

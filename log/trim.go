@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // maxSpares is how many trimmed segments are kept for reuse.
@@ -15,7 +15,7 @@ const maxSpares = 4
 // Trim drops the oldest files for as long as they hold nothing live above through, so the log may
 // still start at or below it. The segment with the latest step always stays. If Trim fails, the
 // entries are gone all the same, and the next Trim removes what is left.
-func (l *Log) Trim(through ids.Position) error {
+func (l *Log) Trim(through lockstep.Position) error {
 	l.filesMu.Lock()
 	defer l.filesMu.Unlock()
 	if err := l.dropThrough(through); err != nil {
@@ -36,7 +36,7 @@ func (l *Log) ReleaseSpares() (err error) {
 	return err
 }
 
-func (l *Log) dropThrough(through ids.Position) error {
+func (l *Log) dropThrough(through lockstep.Position) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 func TestAWatchNoticesAnOlderCopyThoughTheLogGoesOnWriting(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAWatchNoticesAnOlderCopyThoughTheLogGoesOnWriting(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, l.Close()) }()
 	var w Watch
-	next := ids.Position(1)
+	next := lockstep.Position(1)
 	writeAndCheck := func() error {
 		require.NoError(t, l.Append(Step{State: State{Term: 1}, Entries: []Entry{{Index: next, Term: 1, Data: []byte("x" + string(make([]byte, 3000)) + "x")}}}))
 		next++

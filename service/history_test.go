@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -26,7 +26,7 @@ func TestOnlyTheFirstTermOfAnIncarnationBeginsAHistory(t *testing.T) {
 	open()
 	begun := r.link.Progress()
 	assert.Greater(t, begun.History.Incarnation, parent.Incarnation, "even by a clock that is behind")
-	assert.Equal(t, ids.History{Incarnation: begun.History.Incarnation, Parent: parent.Incarnation, After: last}, begun.History)
+	assert.Equal(t, lockstep.History{Incarnation: begun.History.Incarnation, Parent: parent.Incarnation, After: last}, begun.History)
 	assert.True(t, begun.Suspended)
 	assert.Zero(t, begun.Dispute, "it is now for an operator to resume")
 	assert.NotEqual(t, random, r.agent.replica.random)

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -106,7 +106,7 @@ func TestAnImageThatIsDamagedOrMisplacedIsNotLoaded(t *testing.T) {
 	source.apply(messages(1, 1, "state"))
 	position := source.apply(action(schema.ActionSnapshot))
 	image := source.images[position]
-	load := func(at LogPosition, image []byte, incarnation ids.Incarnation) error {
+	load := func(at LogPosition, image []byte, incarnation lockstep.Incarnation) error {
 		r := newRig(t, script{})
 		r.agent.config.Cluster.Incarnation += incarnation
 		r.images[at] = image

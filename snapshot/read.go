@@ -8,15 +8,15 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // ErrDamaged means that an image's bytes are not those that were catalogued.
 var ErrDamaged = errors.New("the image does not match its digest")
 
 // Open reads the image at a position.
-func (s *Store) Open(position ids.Position) (io.ReadCloser, error) {
+func (s *Store) Open(position lockstep.Position) (io.ReadCloser, error) {
 	path := s.Path(position)
 	file, err := s.options.FS.Open(path)
 	if err != nil {
@@ -65,7 +65,7 @@ func (s *Store) Copy(w io.Writer, image Image) error {
 
 // StartingPoint returns the newest position from which a log that begins at first can be replayed:
 // that of a sound image or, if the log is whole, 0. It returns false if there is none.
-func (s *Store) StartingPoint(first ids.Position) (ids.Position, bool, error) {
+func (s *Store) StartingPoint(first lockstep.Position) (lockstep.Position, bool, error) {
 	for _, image := range s.List() {
 		if image.Position+1 < first {
 			break

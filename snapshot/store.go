@@ -16,8 +16,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
 
@@ -31,8 +31,8 @@ const (
 
 // Image is an entry of the catalog.
 type Image struct {
-	Position ids.Position `json:"position"`
-	Bytes    int64        `json:"bytes"`
+	Position lockstep.Position `json:"position"`
+	Bytes    int64             `json:"bytes"`
 	// Digest is the file's SHA-256, in hex.
 	Digest string `json:"digest"`
 }
@@ -103,10 +103,12 @@ func Open(o Options) (*Store, error) {
 }
 
 // FileName is the name of the image at a position.
-func FileName(position ids.Position) string { return fmt.Sprintf("%020d%s", position, imageSuffix) }
+func FileName(position lockstep.Position) string {
+	return fmt.Sprintf("%020d%s", position, imageSuffix)
+}
 
 // Path is the file of the image at a position.
-func (s *Store) Path(position ids.Position) string {
+func (s *Store) Path(position lockstep.Position) string {
 	return s.options.FS.PathJoin(s.options.Dir, FileName(position))
 }
 
@@ -122,7 +124,7 @@ func (s *Store) Newest() Image {
 }
 
 // At returns the image at a position, if there is one.
-func (s *Store) At(position ids.Position) (_ Image, found bool) {
+func (s *Store) At(position lockstep.Position) (_ Image, found bool) {
 	for _, image := range s.List() {
 		if image.Position == position {
 			return image, true
@@ -169,7 +171,7 @@ func (s *Store) add(image Image, partial string) error {
 	return s.setCatalog(append(s.without(image.Position), image))
 }
 
-func (s *Store) without(position ids.Position) []Image {
+func (s *Store) without(position lockstep.Position) []Image {
 	return slices.DeleteFunc(slices.Clone(s.List()), func(image Image) bool { return image.Position == position })
 }
 

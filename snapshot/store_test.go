@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
 
@@ -36,9 +36,9 @@ func reopen(t *testing.T, fs *vfs.MemFS) (*Store, *vfs.MemFS) {
 	return open(t, fs, fs), fs
 }
 
-func contentOf(position ids.Position) string { return strings.Repeat(fmt.Sprint(position), 5000) }
+func contentOf(position lockstep.Position) string { return strings.Repeat(fmt.Sprint(position), 5000) }
 
-func save(s *Store, position ids.Position) error {
+func save(s *Store, position lockstep.Position) error {
 	return s.Save(position, func(w io.Writer) error {
 		_, err := io.WriteString(w, contentOf(position))
 		return err
@@ -57,10 +57,10 @@ func TestAPowerCutAtAnyStepKeepsEverySavedImageAndNoPartOfAnother(t *testing.T) 
 	random := rand.New(rand.NewPCG(seed, 0))
 	type cut struct {
 		fs    *vfs.MemFS
-		saved ids.Position
+		saved lockstep.Position
 	}
 	var cuts []cut
-	var saved ids.Position
+	var saved lockstep.Position
 	fs := vfs.NewCrashableMem()
 	s := open(t, fs, errorfs.Wrap(fs, errorfs.InjectorFunc(func(errorfs.Op) error {
 		for _, percent := range []int{0, 50} {
@@ -68,7 +68,7 @@ func TestAPowerCutAtAnyStepKeepsEverySavedImageAndNoPartOfAnother(t *testing.T) 
 		}
 		return nil
 	})))
-	for position := ids.Position(1); position <= 2; position++ {
+	for position := lockstep.Position(1); position <= 2; position++ {
 		require.NoError(t, save(s, position))
 		saved = position
 	}
@@ -101,7 +101,7 @@ func TestTheStartingPointIsTheNewestSoundImageThatTheLogJoins(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	s := open(t, fs, fs)
 	require.NoError(t, errors.Join(save(s, 10), save(s, 20)))
-	expect := func(first, want ids.Position, wantFound bool) {
+	expect := func(first, want lockstep.Position, wantFound bool) {
 		t.Helper()
 		got, found, err := s.StartingPoint(first)
 		require.NoError(t, err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // View is a node's images, for a reader that must change nothing.
@@ -27,10 +27,10 @@ func OpenView(o Options) (*View, error) {
 func (v *View) List() []Image { return v.store.List() }
 
 // Path is the file of the image at a position.
-func (v *View) Path(position ids.Position) string { return v.store.Path(position) }
+func (v *View) Path(position lockstep.Position) string { return v.store.Path(position) }
 
 // Open reads the image at a position.
-func (v *View) Open(position ids.Position) (io.ReadCloser, error) { return v.store.Open(position) }
+func (v *View) Open(position lockstep.Position) (io.ReadCloser, error) { return v.store.Open(position) }
 
 // Verify reads an image whole, and returns an error that names the file unless it is what was catalogued.
 func (v *View) Verify(image Image) error {

@@ -10,12 +10,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Save stores what write writes as the image at a position, durably, or stores nothing.
-func (s *Store) Save(position ids.Position, write func(io.Writer) error) error {
+func (s *Store) Save(position lockstep.Position, write func(io.Writer) error) error {
 	return s.save(position, write, "")
 }
 
@@ -30,7 +30,7 @@ func (s *Store) Install(image Image, from io.Reader) error {
 	}, image.Digest)
 }
 
-func (s *Store) save(position ids.Position, write func(io.Writer) error, wantDigest string) error {
+func (s *Store) save(position lockstep.Position, write func(io.Writer) error, wantDigest string) error {
 	partial := fmt.Sprintf("%s.%d%s", s.Path(position), s.partials.Add(1), partialSuffix)
 	// This also runs if write panics. After the rename there is nothing to remove.
 	defer func() { _ = s.options.FS.Remove(partial) }()

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -34,10 +35,10 @@ func TestTheLargestEventArrivesInOneFrameWithThoseBeforeIt(t *testing.T) {
 	// A replica adds chunks to a frame until it is full, and events to a chunk likewise.
 	var b stream.Builder
 	const nearlyFull = stream.ChunkBytes - 100
-	b.Add(1, ids.Call{Entry: 1}, 1, make([]byte, nearlyFull))
+	b.Add(1, lockstep.CallPosition{Entry: 1}, 1, make([]byte, nearlyFull))
 	chunks := append([]byte(nil), b.Finish(nil, "s")[0].Chunk...)
-	b.Add(2, ids.Call{Entry: 2}, 1, make([]byte, nearlyFull))
-	b.Add(3, ids.Call{Entry: 2}, 1, make([]byte, wire.MaxMessageBytes))
+	b.Add(2, lockstep.CallPosition{Entry: 2}, 1, make([]byte, nearlyFull))
+	b.Add(3, lockstep.CallPosition{Entry: 2}, 1, make([]byte, wire.MaxMessageBytes))
 	chunks = append(chunks, b.Finish(nil, "s")[0].Chunk...)
 	frame := new(wire.Encoder).Events(chunks) // before the client starts to time the node
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 const dirHelp = "DIR is the data directory of a node that is not running, a copy of one, or a backup. Nothing in it is changed."
@@ -62,15 +62,15 @@ func logVerifyCommand() *cobra.Command {
 }
 
 type logSummary struct {
-	Cluster   string       `json:"cluster"`
-	Member    ids.Member   `json:"member"`
-	First     ids.Position `json:"first"`
-	Committed ids.Position `json:"committed"`
-	Last      ids.Position `json:"last"`
-	Batches   uint64       `json:"batches"`
-	Messages  uint64       `json:"messages"`
-	Reports   uint64       `json:"reports"` // only a log of version 1 has any
-	Sound     bool         `json:"sound"`
+	Cluster   string            `json:"cluster"`
+	Member    lockstep.MemberID `json:"member"`
+	First     lockstep.Position `json:"first"`
+	Committed lockstep.Position `json:"committed"`
+	Last      lockstep.Position `json:"last"`
+	Batches   uint64            `json:"batches"`
+	Messages  uint64            `json:"messages"`
+	Reports   uint64            `json:"reports"` // only a log of version 1 has any
+	Sound     bool              `json:"sound"`
 	// A node does not get past Damage. It repairs what is Mendable, or does without it.
 	Damage   []string `json:"damage,omitempty"`
 	Mendable []string `json:"mendable,omitempty"`

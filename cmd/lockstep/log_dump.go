@@ -10,14 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 type dumpOptions struct {
-	from, to    ids.Position
-	session     ids.Session
+	from, to    lockstep.Position
+	session     lockstep.SessionID
 	hex, asJSON bool
 }
 
@@ -101,11 +101,11 @@ type fenceTracker struct {
 	dir   *datadir.View
 	fence batch.Fence
 	known bool
-	term  ids.Term // that of the entry before
+	term  lockstep.Term // that of the entry before
 }
 
 // newFenceTracker also returns where to start reading, so as to know the fence at from.
-func newFenceTracker(dir *datadir.View, from ids.Position) (*fenceTracker, ids.Position) {
+func newFenceTracker(dir *datadir.View, from lockstep.Position) (*fenceTracker, lockstep.Position) {
 	t := &fenceTracker{dir: dir, known: dir.First == 1}
 	for _, image := range dir.Images.List() {
 		if image.Position < from && image.Position+1 >= dir.First && t.load(image.Position) {
@@ -116,7 +116,7 @@ func newFenceTracker(dir *datadir.View, from ids.Position) (*fenceTracker, ids.P
 }
 
 // load ignores a bad image, which it is for "snapshot verify" to report.
-func (t *fenceTracker) load(position ids.Position) bool {
+func (t *fenceTracker) load(position lockstep.Position) bool {
 	loaded, err := loadAgent(func() (io.ReadCloser, error) { return t.dir.Images.Open(position) })
 	if err != nil || loaded.Header.Cluster != t.dir.Cluster() || loaded.Header.Position != position {
 		return false
@@ -125,7 +125,7 @@ func (t *fenceTracker) load(position ids.Position) bool {
 	return true
 }
 
-func (t *fenceTracker) before(position ids.Position, term ids.Term) {
+func (t *fenceTracker) before(position lockstep.Position, term lockstep.Term) {
 	if !t.known && t.term != 0 && term > t.term {
 		t.fence, t.known = batch.Fence{Term: t.term}, true
 	}
@@ -137,7 +137,7 @@ func (t *fenceTracker) before(position ids.Position, term ids.Term) {
 	}
 }
 
-func (t *fenceTracker) judge(term ids.Term, b *batch.Batch) string {
+func (t *fenceTracker) judge(term lockstep.Term, b *batch.Batch) string {
 	switch {
 	case t.known && t.fence.Admit(term, b):
 		return "passed"

@@ -10,28 +10,27 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
 // dumpedEntry is what may be shown of an entry. It has no place for a token's hash, or for the random seed.
 type dumpedEntry struct {
-	Position  ids.Position `json:"position"`
-	Term      ids.Term     `json:"term"`
-	Committed bool         `json:"committed"`
+	Position  lockstep.Position `json:"position"`
+	Term      lockstep.Term     `json:"term"`
+	Committed bool              `json:"committed"`
 	// Kind is raft, batch or report.
 	Kind string `json:"kind"`
 
-	Batch    *dumpedBatch    `json:"batch,omitempty"`
-	Leader   ids.Member      `json:"leader,omitempty"`
-	Action   string          `json:"action,omitempty"`
-	Taker    ids.Member      `json:"taker,omitempty"`
-	Version  uint32          `json:"app_version,omitempty"`
-	Dispute  string          `json:"dispute,omitempty"`
-	Change   *dumpedChange   `json:"change,omitempty"`
-	Connects []dumpedConnect `json:"connects,omitempty"`
-	Runs     []dumpedRun     `json:"runs,omitempty"`
-	Ends     []dumpedEnd     `json:"ends,omitempty"`
+	Batch    *dumpedBatch      `json:"batch,omitempty"`
+	Leader   lockstep.MemberID `json:"leader,omitempty"`
+	Action   string            `json:"action,omitempty"`
+	Taker    lockstep.MemberID `json:"taker,omitempty"`
+	Version  uint32            `json:"app_version,omitempty"`
+	Dispute  string            `json:"dispute,omitempty"`
+	Change   *dumpedChange     `json:"change,omitempty"`
+	Connects []dumpedConnect   `json:"connects,omitempty"`
+	Runs     []dumpedRun       `json:"runs,omitempty"`
+	Ends     []dumpedEnd       `json:"ends,omitempty"`
 	// Skipped names the quarantined calls other than messages, and Panicked the call in which the last run stopped.
 	Skipped  []string      `json:"quarantined,omitempty"`
 	Panicked string        `json:"panicked,omitempty"`
@@ -39,17 +38,17 @@ type dumpedEntry struct {
 }
 
 type dumpedBatch struct {
-	Term   ids.Term  `json:"term"`
-	Number uint64    `json:"number"`
-	Time   time.Time `json:"time"`
+	Term   lockstep.Term `json:"term"`
+	Number uint64        `json:"number"`
+	Time   time.Time     `json:"time"`
 	// Fence is passed, skipped or unknown.
 	Fence      string `json:"fence"`
 	Checkpoint bool   `json:"checkpoint,omitempty"`
 	// Confirms is the last entry whose output the batch has on record, and Digest the digest there.
-	Confirms ids.Position `json:"confirms,omitempty"`
-	Digest   string       `json:"digest,omitempty"`
+	Confirms lockstep.Position `json:"confirms,omitempty"`
+	Digest   string            `json:"digest,omitempty"`
 	// ConfirmsImage is the position of an image that it has on record.
-	ConfirmsImage ids.Position `json:"confirms_image,omitempty"`
+	ConfirmsImage lockstep.Position `json:"confirms_image,omitempty"`
 }
 
 // dumpedChange is a request. Whether it was carried out is decided as the entry is applied.
@@ -80,18 +79,18 @@ func (c *dumpedChange) String() string {
 
 type dumpedConnect struct {
 	// Session is 0 for an open or a takeover: the id is given as the entry is applied.
-	Session   ids.Session `json:"session"`
-	Principal string      `json:"principal"`
-	Name      string      `json:"name"`
-	Admin     bool        `json:"admin"`
-	Received  uint64      `json:"received"`
+	Session   lockstep.SessionID `json:"session"`
+	Principal string             `json:"principal"`
+	Name      string             `json:"name"`
+	Admin     bool               `json:"admin"`
+	Received  uint64             `json:"received"`
 }
 
 type dumpedRun struct {
-	Session  ids.Session     `json:"session"`
-	Epoch    uint64          `json:"epoch"`
-	Received uint64          `json:"received"`
-	Messages []dumpedMessage `json:"messages,omitempty"`
+	Session  lockstep.SessionID `json:"session"`
+	Epoch    uint64             `json:"epoch"`
+	Received uint64             `json:"received"`
+	Messages []dumpedMessage    `json:"messages,omitempty"`
 }
 
 type dumpedMessage struct {
@@ -101,14 +100,14 @@ type dumpedMessage struct {
 }
 
 type dumpedEnd struct {
-	Session ids.Session `json:"session"`
-	Epoch   uint64      `json:"epoch"`
-	Ending  string      `json:"ending"`
+	Session lockstep.SessionID `json:"session"`
+	Epoch   uint64             `json:"epoch"`
+	Ending  string             `json:"ending"`
 }
 
 type dumpedReport struct {
-	Member   ids.Member   `json:"member"`
-	Position ids.Position `json:"position"`
+	Member   lockstep.MemberID `json:"member"`
+	Position lockstep.Position `json:"position"`
 	// Of is output or image.
 	Of     string `json:"of"`
 	Digest string `json:"digest"`
@@ -132,8 +131,8 @@ func (e *dumpedEntry) setReport(data []byte) error {
 }
 
 // setBatch borrows the payloads. Unless only is 0, it keeps just the parts that name that session.
-func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only ids.Session, quarantine []lockstep.Poison) {
-	wanted := func(s ids.Session) bool { return only == 0 || s == only }
+func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only lockstep.SessionID, quarantine []lockstep.Poison) {
+	wanted := func(s lockstep.SessionID) bool { return only == 0 || s == only }
 	e.Kind = "batch"
 	e.Batch = &dumpedBatch{Term: b.Term, Number: b.Number, Time: time.Unix(0, b.Time).UTC(), Fence: fence, Checkpoint: b.Checkpoint}
 	if digest, found := b.Confirmed.Output.At(b.Confirmed.Output.Last); found {

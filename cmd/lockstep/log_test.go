@@ -22,7 +22,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -61,7 +60,7 @@ func writtenLog(t *testing.T) (dir, segment string) {
 	l, err := log.Open(o)
 	require.NoError(t, err)
 	for i, data := range entries {
-		e := log.Entry{Index: ids.Position(i + 1), Term: 2}
+		e := log.Entry{Index: lockstep.Position(i + 1), Term: 2}
 		if data != nil {
 			e.Type, e.Data = uint8(pb.EncodedEntry), append([]byte{0}, data...)
 		}
@@ -70,7 +69,7 @@ func writtenLog(t *testing.T) (dir, segment string) {
 	require.NoError(t, l.Close())
 	records, err := store.Open(vfs.Default, filepath.Join(dir, datadir.StoreDir), slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
-	require.NoError(t, records.Put(datadir.IdentityKey, datadir.Identity{Format: 1, Cluster: "c", Member: 1, Founders: []ids.Member{1, 2, 3}, Directory: 1}))
+	require.NoError(t, records.Put(datadir.IdentityKey, datadir.Identity{Format: 1, Cluster: "c", Member: 1, Founders: []lockstep.MemberID{1, 2, 3}, Directory: 1}))
 	require.NoError(t, records.Put(datadir.LogNoteKey, datadir.LogNote{End: l.End()}))
 	require.NoError(t, records.Put(datadir.QuarantineKey, []lockstep.Poison{
 		{Position: 7, Session: 1, Message: 2}, {Position: 7, Hook: batch.HookTimer, Index: 1, Subject: "the timer of kind 1 and id 2"},
@@ -193,10 +192,10 @@ func TestTheFenceOfATrimmedLogIsKnownFromTheNextTerm(t *testing.T) {
 		fence, _ := newFenceTracker(dir, 5)
 		var got []string
 		for i, e := range []struct {
-			term ids.Term
+			term lockstep.Term
 			b    batch.Batch
 		}{{2, batch.Batch{Term: 2, Number: 7}}, {2, batch.Batch{Term: 1}}, {3, batch.Batch{Term: 3, Number: 1}}, {3, batch.Batch{Term: 3}}, {3, batch.Batch{Term: 3}}} {
-			fence.before(ids.Position(5+i), e.term)
+			fence.before(lockstep.Position(5+i), e.term)
 			got = append(got, fence.judge(e.term, &e.b))
 		}
 		assert.Equal(t, []string{"unknown", "skipped", "skipped", "passed", "skipped"}, got)

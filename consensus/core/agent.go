@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -19,7 +19,7 @@ type agent struct {
 
 	// One JoinLog is outstanding at most. Its image must not be removed meanwhile.
 	joining   bool
-	joinImage ids.Position
+	joinImage lockstep.Position
 	installs  uint64
 	joined    bool
 

@@ -3,8 +3,8 @@ package core
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Clock keeps this member's cluster time. Package clock has the rules, and package timesync reads the wall clocks.
@@ -42,7 +42,7 @@ func (c *Clock) Read(wall int64, asleep time.Duration) clock.Reading {
 }
 
 // Hear takes another member's reading, which was asked for at an instant.
-func (c *Clock) Hear(from ids.Member, r clock.Reading, asked clock.Instant) {
+func (c *Clock) Hear(from lockstep.MemberID, r clock.Reading, asked clock.Instant) {
 	c.clock.Hear(from, r, asked, c.Instant())
 	if _, started := c.clock.Now(c.Instant()); !started {
 		c.node.out.ReadClock = true

@@ -6,7 +6,6 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -34,7 +33,7 @@ func newConfirmation(n *node, lag *Lag) Confirmation {
 // Verdict is where confirmation stands after an input.
 type Verdict struct {
 	// Released is the last entry whose output may leave the node. The caller lets it out.
-	Released ids.Position
+	Released lockstep.Position
 	// HasBallot says that there are votes to store, and then to cast.
 	HasBallot bool
 	// Diverged says that the agent must apply nothing more.

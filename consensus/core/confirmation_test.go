@@ -30,7 +30,7 @@ func TestAStallIsLoggedOnceAndOnlyWhenThereIsALeader(t *testing.T) {
 	l.pass(stallNotice)
 	assert.Zero(t, l.Confirmation.Stall().Position)
 	l.pass(time.Minute)
-	assert.Equal(t, []ids.Member{2, 3}, l.Confirmation.Stall().Absent)
+	assert.Equal(t, []lockstep.MemberID{2, 3}, l.Confirmation.Stall().Absent)
 	assert.Empty(t, l.lines)
 
 	l.seen.Raft.SetLeader(3, 2)
@@ -53,7 +53,7 @@ func TestALeaderThatIsOutvotedServesNobodyAndStopsAfterItsHandover(t *testing.T)
 	assert.Equal(t, []NoticeKind{Accepted, Aborted}, l.notices[c])
 	assert.True(t, l.handOver)
 	_, among := l.Handover.Reason()
-	assert.Equal(t, []ids.Member{2, 3}, among)
+	assert.Equal(t, []lockstep.MemberID{2, 3}, among)
 
 	l.pass(4 * SweepInterval)
 	l.Sweep(Sample{})

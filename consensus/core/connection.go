@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -23,7 +22,7 @@ type Connection struct {
 	// the one to enforce: a client cannot take back a message that its Send has accepted.
 	Limits          *lockstep.Limits
 	MaxMessageBytes int64
-	Successor       ids.Member
+	Successor       lockstep.MemberID
 
 	leadership *leadership
 	connect    batch.Connect

@@ -34,11 +34,11 @@ type Config struct {
 	// Random gives the seed of each term that this member leads.
 	Random func() uint64
 	// LogEnd is the last entry in the log at the start.
-	LogEnd ids.Position
+	LogEnd lockstep.Position
 	// Limits, AppVersion and Inherited go into the first batch of each term that this member leads.
 	Limits     lockstep.Limits
 	AppVersion uint32
-	Inherited  ids.Position
+	Inherited  lockstep.Position
 
 	ElectionTimeout, SessionTimeout, StallTimeout time.Duration
 	SnapshotBytes, MaxLagBytes                    int64
@@ -46,17 +46,17 @@ type Config struct {
 
 // Storage is what the core reads of a node's files. Every method must answer from memory.
 type Storage interface {
-	CommitPosition() ids.Position
+	CommitPosition() lockstep.Position
 	// LogBytes is the size of the entries after one position and through another.
-	LogBytes(after, through ids.Position) int64
+	LogBytes(after, through lockstep.Position) int64
 	// LastProposal is the last entry up to a position that is not Raft's own.
-	LastProposal(through ids.Position) ids.Position
+	LastProposal(through lockstep.Position) lockstep.Position
 	// IsOverruled reports whether the entry at a position is known to be of another term.
-	IsOverruled(ids.Term, ids.Position) bool
+	IsOverruled(lockstep.Term, lockstep.Position) bool
 	// AcceptedLoss is zero unless an operator has accepted that a term may have lost entries after a position.
-	AcceptedLoss() (ids.Term, ids.Position)
-	NewestImage() (position ids.Position, bytes int64)
-	ImageDigest(ids.Position) (digest uint64, found bool)
+	AcceptedLoss() (lockstep.Term, lockstep.Position)
+	NewestImage() (position lockstep.Position, bytes int64)
+	ImageDigest(lockstep.Position) (digest uint64, found bool)
 }
 
 // Observation is the latest that is known of the time, Raft and the agent.
@@ -66,7 +66,7 @@ type Observation struct {
 	Raft     RaftState
 	Progress control.Progress
 	// Released is the last entry whose output has been let out.
-	Released ids.Position
+	Released lockstep.Position
 }
 
 // Core is one member's consensus module. Its parts take the inputs that do not concern sessions.
@@ -229,7 +229,7 @@ func (c *Core) Stop() {
 }
 
 // Leading returns the term that this member leads, or else a *NotLeader.
-func (c *Core) Leading() (ids.Term, error) {
+func (c *Core) Leading() (lockstep.Term, error) {
 	l, err := c.node.asLeader()
 	if err != nil {
 		return 0, err
@@ -238,7 +238,7 @@ func (c *Core) Leading() (ids.Term, error) {
 }
 
 // Request queues an action, if this member still leads a term. Otherwise it returns a *NotLeader.
-func (c *Core) Request(term ids.Term, request batch.ClusterActionRequest) (*Action, error) {
+func (c *Core) Request(term lockstep.Term, request batch.ClusterActionRequest) (*Action, error) {
 	l, err := c.node.asLeader()
 	switch {
 	case err != nil:

@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -17,7 +17,7 @@ const stallNotice = time.Second
 // stallWatch notices output that no majority confirms.
 type stallWatch struct {
 	// waited is how long the output at position has.
-	position ids.Position
+	position lockstep.Position
 	waited   time.Duration
 	// reason is zero until that is stallNotice, and logged is set once the log has it.
 	reason confirm.Wait
@@ -45,7 +45,7 @@ func (w *stallWatch) sweep(n *node, wait confirm.Wait) {
 // Such replicas would sooner or later differ in their output, and no image could be trusted to mend one.
 type imageDispute struct {
 	// These are the last images for which this member has warned, and has suspended the cluster.
-	warnedAt, suspendedAt ids.Position
+	warnedAt, suspendedAt lockstep.Position
 }
 
 func (d *imageDispute) sweep(l *leadership) {

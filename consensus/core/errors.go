@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -22,7 +21,7 @@ var (
 // NotLeader is the error of a request that has changed nothing, and is for another member.
 type NotLeader struct {
 	// Leader is where to ask, or 0 if that is not known.
-	Leader ids.Member
+	Leader lockstep.MemberID
 }
 
 func (*NotLeader) Error() string { return "not the leader" }

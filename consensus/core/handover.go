@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // imagingPatience multiplies the stall timeout for a service that writes or loads an image. It may well
@@ -71,7 +70,7 @@ func (h *Handover) sweep() {
 }
 
 // Reason says why this member must give up the lead, and to whom it may go if not to any voter. It is empty if there is none.
-func (h *Handover) Reason() (why string, among []ids.Member) {
+func (h *Handover) Reason() (why string, among []lockstep.MemberID) {
 	switch n := h.node; {
 	case n.diverged != nil:
 		return lockstep.ErrDiverged.Error(), n.diverged.Majority
@@ -83,7 +82,7 @@ func (h *Handover) Reason() (why string, among []ids.Member) {
 
 // SetDraining stops or resumes the making of batches in a term. It reports false if a shutdown is on its way, which a
 // new term would only put in doubt.
-func (h *Handover) SetDraining(term ids.Term, draining bool) bool {
+func (h *Handover) SetDraining(term lockstep.Term, draining bool) bool {
 	l := h.node.leading(term)
 	if l == nil {
 		return true // a leader that has diverged has no pipeline
@@ -94,7 +93,7 @@ func (h *Handover) SetDraining(term ids.Term, draining bool) bool {
 
 // Drained reports whether every batch of a term is committed. Unless the service is stuck, it also waits until clients
 // and operators have the answers that are due.
-func (h *Handover) Drained(term ids.Term) bool {
+func (h *Handover) Drained(term lockstep.Term) bool {
 	l := h.node.leading(term)
 	if l == nil {
 		return true
@@ -105,7 +104,7 @@ func (h *Handover) Drained(term ids.Term) bool {
 }
 
 // SetSuccessor names the member that Raft is about to be told to elect, or 0 once that is over. Clients are sent there.
-func (h *Handover) SetSuccessor(to ids.Member) { h.node.successor = to }
+func (h *Handover) SetSuccessor(to lockstep.MemberID) { h.node.successor = to }
 
 // StepAside keeps a preferred leader that an operator has relieved from asking for the lead again.
 func (h *Handover) StepAside() { h.steppedAside = h.node.Raft.Leader != h.node.self }
@@ -117,7 +116,7 @@ func (h *Handover) HasSteppedAside() bool { return h.steppedAside }
 func (h *Handover) Leave() { h.leaving = true }
 
 // Obstacle says whether this member could lead, if the log ended at a position.
-func (h *Handover) Obstacle(position ids.Position) Obstacle {
+func (h *Handover) Obstacle(position lockstep.Position) Obstacle {
 	switch n := h.node; {
 	case h.leaving || h.agent.terminated || n.diverged != nil || n.stopped:
 		return Stopping

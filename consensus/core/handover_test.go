@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -72,7 +72,7 @@ func TestClientsAreSentToTheSuccessorAndWaitingActionsAreEnded(t *testing.T) {
 	l.seen.Raft.SetLeader(3, 0)
 	l.step(nil)
 	assert.Equal(t, []NoticeKind{Accepted, Redirected}, l.notices[c])
-	assert.Equal(t, ids.Member(3), c.Successor)
+	assert.Equal(t, lockstep.MemberID(3), c.Successor)
 	_, err = proposed.Result()
 	require.ErrorIs(t, err, ErrDeposed)
 	_, err = queued.Result()

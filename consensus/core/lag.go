@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // probe says that all which was committed, anywhere, when it was asked is at or before a position.
 type probe struct {
 	asked    time.Duration
-	position ids.Position
+	position lockstep.Position
 }
 
 // Lag judges whether a member is caught up. Positions cannot tell: a busy member is always some entries behind, and
@@ -45,7 +45,7 @@ type Lag struct {
 func newLag(n *node) Lag { return Lag{node: n, threshold: max(CatchUpTime, n.config.ElectionTimeout)} }
 
 // Probed takes the leader's answer, which a majority has confirmed, to a question that was asked at a time.
-func (l *Lag) Probed(asked time.Duration, position ids.Position) {
+func (l *Lag) Probed(asked time.Duration, position lockstep.Position) {
 	if len(l.pending) == maxProbes {
 		l.pending = l.pending[:maxProbes-1]
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // follow plays a node that commits one entry a millisecond, probes on time, and whose service is behind by what
@@ -17,9 +17,9 @@ func follow(length time.Duration, lagAt func(time.Duration) time.Duration, reach
 	const before = time.Hour // the log that there was at the start
 	for at := time.Duration(0); at <= length; at += ProbeInterval {
 		applied = max(applied, before+at-lagAt(at))
-		n.Now, n.Released = at, ids.Position(applied.Milliseconds())
+		n.Now, n.Released = at, lockstep.Position(applied.Milliseconds())
 		if reaches(at) {
-			l.Probed(at, ids.Position((before + at).Milliseconds()))
+			l.Probed(at, lockstep.Position((before + at).Milliseconds()))
 		}
 		var now bool
 		now, lag = l.Judge()
@@ -64,7 +64,7 @@ func TestTheProbesOfAHungServiceAreBounded(t *testing.T) {
 	l := newLag(n)
 	for i := range 3 * maxProbes {
 		n.Now = time.Duration(i) * time.Second
-		l.Probed(n.Now, ids.Position(i+1))
+		l.Probed(n.Now, lockstep.Position(i+1))
 	}
 	require.Len(t, l.pending, maxProbes)
 	n.Released = 3 * maxProbes

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
@@ -18,15 +19,15 @@ import (
 )
 
 // emptyStorage has entries that take no room, and no image.
-type emptyStorage struct{ commit ids.Position }
+type emptyStorage struct{ commit lockstep.Position }
 
-func (s *emptyStorage) CommitPosition() ids.Position          { return s.commit }
-func (*emptyStorage) LogBytes(_, _ ids.Position) int64        { return 0 }
-func (*emptyStorage) LastProposal(ids.Position) ids.Position  { return 0 }
-func (*emptyStorage) IsOverruled(ids.Term, ids.Position) bool { return false }
-func (*emptyStorage) AcceptedLoss() (ids.Term, ids.Position)  { return 0, 0 }
-func (*emptyStorage) NewestImage() (ids.Position, int64)      { return 0, 0 }
-func (*emptyStorage) ImageDigest(ids.Position) (uint64, bool) { return 0, false }
+func (s *emptyStorage) CommitPosition() lockstep.Position               { return s.commit }
+func (*emptyStorage) LogBytes(_, _ lockstep.Position) int64             { return 0 }
+func (*emptyStorage) LastProposal(lockstep.Position) lockstep.Position  { return 0 }
+func (*emptyStorage) IsOverruled(lockstep.Term, lockstep.Position) bool { return false }
+func (*emptyStorage) AcceptedLoss() (lockstep.Term, lockstep.Position)  { return 0, 0 }
+func (*emptyStorage) NewestImage() (lockstep.Position, int64)           { return 0, 0 }
+func (*emptyStorage) ImageDigest(lockstep.Position) (uint64, bool)      { return 0, false }
 
 // leader is the core of member 1 of three, which has just been elected in term 2. The test is its Raft, its agent
 // and its clock.

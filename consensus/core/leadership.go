@@ -10,18 +10,17 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // leadership is all that the core keeps for one term that it leads. None of it outlives the term.
 type leadership struct {
 	node      *node
 	tally     *confirm.Tally
-	term      ids.Term
+	term      lockstep.Term
 	sequencer *sequencer
 	ended     bool
 
-	sessions map[ids.Session]*session
+	sessions map[lockstep.SessionID]*session
 	// connections holds them all, by the request number of their Connect.
 	connections map[uint64]*Connection
 	lastRequest uint64
@@ -54,7 +53,7 @@ func newLeadership(n *node, tally *confirm.Tally) *leadership {
 	}
 	l := &leadership{
 		node: n, tally: tally, term: n.Raft.Term, sequencer: newSequencer(n.Raft.Term, opening, &n.out),
-		sessions: map[ids.Session]*session{}, connections: map[uint64]*Connection{},
+		sessions: map[lockstep.SessionID]*session{}, connections: map[uint64]*Connection{},
 	}
 	l.sequencer.nextRecord, l.sequencer.held = tally.NextRecord, n.lowOnSpace
 	l.setLimits(opening.Limits)
@@ -74,7 +73,7 @@ func (l *leadership) start(e control.LeadershipStarted) {
 }
 
 // end sends the clients to the successor, if the term ends in a handover.
-func (l *leadership) end(successor ids.Member) {
+func (l *leadership) end(successor lockstep.MemberID) {
 	l.ended = true
 	for _, c := range l.connectionsInOrder() {
 		if successor != 0 {

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -156,7 +156,7 @@ func TestAFailoverIsNoDisconnectAndASilenceAfterItIs(t *testing.T) {
 func TestACrowdThatIsStillComingBackIsNotDisconnected(t *testing.T) {
 	l, started := newLeader(t), control.LeadershipStarted{}
 	l.node.config.SessionTimeout = time.Hour
-	for id := range ids.Session(40) {
+	for id := range lockstep.SessionID(40) {
 		box := outbox.New(id+1, run.Run{First: 1})
 		started.Sessions = append(started.Sessions, control.Session{Outbox: box})
 	}

@@ -14,19 +14,19 @@ import (
 // node is what all parts of the core know of their member, and where they leave their output.
 type node struct {
 	config Config
-	self   ids.Member
+	self   lockstep.MemberID
 	Observation
 	out Output
 
 	// voters and otherVoters are in id order.
-	voters, otherVoters []ids.Member
+	voters, otherVoters []lockstep.MemberID
 	hasPeers            bool
 	lowOnSpace          bool
 
 	// leadership is nil unless this member leads, and has neither diverged nor stopped.
 	leadership *leadership
 	// successor is set while Raft transfers the lead to it.
-	successor ids.Member
+	successor lockstep.MemberID
 	// diverged is set once a majority agrees against this replica. It serves nobody from then on.
 	diverged *lockstep.Divergence
 	stopped  bool
@@ -56,7 +56,7 @@ func (n *node) setMembers(votes map[ids.Replica]bool) (voters []ids.Replica) {
 }
 
 // leading returns the leadership if it is that of a term.
-func (n *node) leading(term ids.Term) *leadership {
+func (n *node) leading(term lockstep.Term) *leadership {
 	if l := n.leadership; l != nil && l.term == term {
 		return l
 	}

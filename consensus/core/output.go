@@ -5,7 +5,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Output is what the core wants done. It must be carried out, each list in its order, before the next Observe.
@@ -52,7 +51,7 @@ func (o *Output) notify(kind NoticeKind, c *Connection) {
 
 // Proposal is a batch, encoded as a log entry. The core reuses the memory of Entry.
 type Proposal struct {
-	Term   ids.Term
+	Term   lockstep.Term
 	Number uint64
 	Entry  []byte
 	// Repeated says that it has been proposed before.

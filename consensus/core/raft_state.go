@@ -1,29 +1,31 @@
 package core
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep"
+)
 
 // RaftState sums up what Raft has said since the node started. Only the latest matters.
 type RaftState struct {
-	Term ids.Term
+	Term lockstep.Term
 	// Leader is 0 if none is known.
-	Leader ids.Member
+	Leader lockstep.MemberID
 	// Elections counts the terms in which this process has seen a leader.
 	Elections uint64
 	// firstLed and lastLed are the first and the latest of those terms.
-	firstLed, lastLed ids.Term
+	firstLed, lastLed lockstep.Term
 
 	// BatchTerm and batchNumber name the batch that was committed last. It need not pass the fence; it only paces
 	// the sequencer.
-	BatchTerm   ids.Term
+	BatchTerm   lockstep.Term
 	batchNumber uint64
 
 	// installs counts the times that the log was given a new start, the last of them at image.
 	installs uint64
-	image    ids.Position
+	image    lockstep.Position
 }
 
 // SetLeader takes a new term, or a new leader.
-func (s *RaftState) SetLeader(term ids.Term, leader ids.Member) {
+func (s *RaftState) SetLeader(term lockstep.Term, leader lockstep.MemberID) {
 	s.Term, s.Leader = term, leader
 	if leader == 0 || term <= s.lastLed {
 		return
@@ -35,14 +37,14 @@ func (s *RaftState) SetLeader(term ids.Term, leader ids.Member) {
 }
 
 // Commit takes the term and the number in a batch that has been committed.
-func (s *RaftState) Commit(term ids.Term, number uint64) {
+func (s *RaftState) Commit(term lockstep.Term, number uint64) {
 	if term >= s.BatchTerm {
 		s.BatchTerm, s.batchNumber = term, number
 	}
 }
 
 // Install says that the log goes on from an image: at the start, and whenever the leader has sent a snapshot.
-func (s *RaftState) Install(image ids.Position) {
+func (s *RaftState) Install(image lockstep.Position) {
 	s.installs++
 	s.image = image
 }

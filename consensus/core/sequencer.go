@@ -8,7 +8,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -56,7 +55,7 @@ type proposal struct {
 //
 // Invariant: inFlight holds the batches numbered from nextNumber-len(inFlight), in order.
 type sequencer struct {
-	term   ids.Term
+	term   lockstep.Term
 	limits lockstep.Limits
 	out    *Output
 	// opening is batch 0 until it has been made. Nothing else is sequenced until started.
@@ -71,7 +70,7 @@ type sequencer struct {
 	// tick is set while a batch is wanted even if there is no input, for its record or its time.
 	tick bool
 	// released is the last entry whose output this node has let out.
-	released ids.Position
+	released lockstep.Position
 
 	actions  []*Action
 	connects []batch.Connect
@@ -90,7 +89,7 @@ type sequencer struct {
 	batch            batch.Batch
 }
 
-func newSequencer(term ids.Term, opening batch.NewLeadershipTerm, out *Output) *sequencer {
+func newSequencer(term lockstep.Term, opening batch.NewLeadershipTerm, out *Output) *sequencer {
 	return &sequencer{term: term, limits: opening.Limits, out: out, opening: &opening, overdraft: overdraft{out: out, size: poolSize(opening.Limits)}}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -30,7 +29,7 @@ func startedSequencer() *sequencer {
 
 func passAll(s *sequencer) { s.applied(control.Progress{Term: s.term, NextBatch: s.nextNumber}) }
 
-func newSource(session ids.Session) *source {
+func newSource(session lockstep.SessionID) *source {
 	return &source{outbox: outbox.New(session, run.Run{First: 1}), epoch: 1}
 }
 
@@ -104,10 +103,10 @@ func TestALaggingServiceHoldsTheLogBackAndItsBatchesAreKept(t *testing.T) {
 func TestAHeavySessionFillsTheBatchButCrowdsNobodyOut(t *testing.T) {
 	s := startedSequencer()
 	s.offer(newSource(1), messagesOf(20000), 0)
-	for session := range ids.Session(100) {
+	for session := range lockstep.SessionID(100) {
 		s.offer(newSource(session+2), messagesOf(2), 0)
 	}
-	counts, size := map[ids.Session]uint32{}, 0
+	counts, size := map[lockstep.SessionID]uint32{}, 0
 	for _, r := range nextBatch(t, s, 0).Runs {
 		counts[r.Session] += r.Messages.Count
 		size += len(r.Messages.Bytes)
@@ -118,7 +117,7 @@ func TestAHeavySessionFillsTheBatchButCrowdsNobodyOut(t *testing.T) {
 
 func TestWhenNotAllFitThoseLeftOutGoFirst(t *testing.T) {
 	s := startedSequencer()
-	for session := range ids.Session(100) {
+	for session := range lockstep.SessionID(100) {
 		s.offer(newSource(session+1), messagesOf(200), 0)
 	}
 	first := nextBatch(t, s, 0).Runs

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -52,7 +53,7 @@ func (l *leadership) session(state control.Session) *session {
 	return s
 }
 
-func (l *leadership) removeSession(id ids.Session) {
+func (l *leadership) removeSession(id lockstep.SessionID) {
 	if s := l.sessions[id]; s != nil && s.connection != nil {
 		s.connection.notify(Finished)
 	}

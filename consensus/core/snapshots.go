@@ -3,9 +3,9 @@ package core
 import (
 	"errors"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -17,7 +17,7 @@ type Snapshots struct {
 	node  *node
 	agent *agent
 	// last is where one was last attempted, so that a failing one is not tried without pause.
-	last   ids.Position
+	last   lockstep.Position
 	wanted WantedImage
 	// takerBegun is set once the taker has said that it has reached the wanted image's position.
 	takerBegun bool
@@ -25,9 +25,9 @@ type Snapshots struct {
 
 // WantedImage is one that another member has been told to take.
 type WantedImage struct {
-	Position ids.Position
+	Position lockstep.Position
 	// Taker is 0 if no image is wanted.
-	Taker ids.Member
+	Taker lockstep.MemberID
 	// Digest is that of this replica's output at the position.
 	Digest uint64
 }
@@ -135,7 +135,7 @@ func (s *Snapshots) holdsMessages(l *leadership) bool {
 func (s *Snapshots) Wanted() WantedImage { return s.wanted }
 
 // TakerReported takes the taker's word on how far it is, and reports whether to go on with the fetch.
-func (s *Snapshots) TakerReported(position ids.Position, begun, finished bool) bool {
+func (s *Snapshots) TakerReported(position lockstep.Position, begun, finished bool) bool {
 	if s.wanted.Position != position {
 		return finished
 	}
@@ -146,7 +146,7 @@ func (s *Snapshots) TakerReported(position ids.Position, begun, finished bool) b
 
 // Fetched ends the wait for an image. After a failure a leader turns to the next follower. A follower, whose pause
 // holds up nobody, takes its own.
-func (s *Snapshots) Fetched(position ids.Position, failure error) {
+func (s *Snapshots) Fetched(position lockstep.Position, failure error) {
 	if s.wanted.Position != position || s.node.stopped {
 		return
 	}
@@ -166,6 +166,6 @@ func (s *Snapshots) Fetched(position ids.Position, failure error) {
 }
 
 // InUse reports whether the agent has been told to load an image, and may not have done so yet.
-func (s *Snapshots) InUse(image ids.Position) bool {
+func (s *Snapshots) InUse(image lockstep.Position) bool {
 	return s.agent.joining && s.agent.joinImage == image
 }

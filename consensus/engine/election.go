@@ -6,8 +6,8 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Dragonboat has no call to start an election or to raise the term. The engine does both with messages.
@@ -57,7 +57,7 @@ func (g *messenger) campaignWhenAlone() {
 }
 
 // raiseTerm relies on Raft taking the term of any message from a later one.
-func (g *messenger) raiseTerm(ctx context.Context, term ids.Term) error {
+func (g *messenger) raiseTerm(ctx context.Context, term lockstep.Term) error {
 	for g.log.State().Term < term {
 		g.deliver(batchOf(pb.Message{Type: pb.NoOP, From: uint64(g.self), To: uint64(g.self), Term: uint64(term)}))
 		if !dial.Pause(ctx, raiseTermPoll) {

@@ -19,6 +19,7 @@ import (
 	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/statemachine"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
@@ -45,11 +46,11 @@ const (
 // Observer hears from dragonboat's goroutines. No method may block.
 type Observer interface {
 	// LeaderChanged may be stale by the time it is called. The leader is 0 if none is known.
-	LeaderChanged(term ids.Term, leader ids.Member)
+	LeaderChanged(term lockstep.Term, leader lockstep.MemberID)
 	// Committed gives each committed entry, once the commit position covers it.
 	Committed(entry []byte)
 	// Installed says that the log now goes on from an image, and that earlier entries may be gone.
-	Installed(image ids.Position)
+	Installed(image lockstep.Position)
 	// Failed says that the node's storage has failed. The engine has gone silent, and must be closed.
 	Failed(err error)
 }
@@ -68,7 +69,7 @@ type Guard interface {
 	InDoubt() bool
 	AskedForPreVote(voter ids.Replica)
 	CountVote(members.Vote) []members.Vote
-	MayFollow(ids.Term) bool
+	MayFollow(lockstep.Term) bool
 	Ban(members.Ban)
 }
 
@@ -77,7 +78,7 @@ type Config struct {
 	Cluster ids.Cluster
 	Replica ids.Replica
 	// Founders are the members with which the cluster was formatted.
-	Founders []ids.Member
+	Founders []lockstep.MemberID
 	// Transport is closed by the engine, even if that fails to start.
 	Transport       *transport.Transport
 	Guard           Guard
@@ -221,7 +222,7 @@ func (e *Engine) hostConfig() config.NodeHostConfig {
 }
 
 // hostID is a founder's or a replica's name in Raft's membership, in the form of a UUID, as dragonboat demands.
-func hostID[ID ids.Member | ids.Replica](cluster ids.Cluster, id ID) string {
+func hostID[ID lockstep.MemberID | ids.Replica](cluster ids.Cluster, id ID) string {
 	h := sha256.Sum256(fmt.Appendf(nil, "%d %s", id, cluster.Name))
 	return fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
 }
@@ -241,7 +242,7 @@ func (e *Engine) HasPeers() bool { return e.config.Transport.Inbound() > 0 }
 func (e *Engine) LeaderInTouch() ids.Replica { return e.leader.inTouch() }
 
 // RaiseTerm returns once the stored term is at least that high.
-func (e *Engine) RaiseTerm(ctx context.Context, term ids.Term) error {
+func (e *Engine) RaiseTerm(ctx context.Context, term lockstep.Term) error {
 	return e.messenger.raiseTerm(ctx, term)
 }
 
@@ -252,7 +253,7 @@ func (e *Engine) Propose(entry []byte) {
 }
 
 // TransferLeadership asks a voter to take over. It may come to nothing.
-func (e *Engine) TransferLeadership(to ids.Member) {
+func (e *Engine) TransferLeadership(to lockstep.MemberID) {
 	m, _ := e.Membership()
 	if replica, _ := m.Of(to); m.Votes[replica] {
 		_ = e.host.RequestLeaderTransfer(shard, uint64(replica))
@@ -260,14 +261,14 @@ func (e *Engine) TransferLeadership(to ids.Member) {
 }
 
 // OfferedImage is the position of the image that a lagging follower would be sent, or 0.
-func (e *Engine) OfferedImage() ids.Position { return ids.Position(e.machine.offered.Load()) }
+func (e *Engine) OfferedImage() lockstep.Position { return lockstep.Position(e.machine.offered.Load()) }
 
 // Compacted is the position up to which Raft has no more use for the log.
-func (e *Engine) Compacted() ids.Position { return ids.Position(e.db.compacted.Load()) }
+func (e *Engine) Compacted() lockstep.Position { return lockstep.Position(e.db.compacted.Load()) }
 
 // OfferNewestImage has Raft make a snapshot of the newest image, and then give up the log through a
 // position. It waits for the attempt, which may come to nothing; see OfferedImage.
-func (e *Engine) OfferNewestImage(ctx context.Context, compactThrough ids.Position) {
+func (e *Engine) OfferNewestImage(ctx context.Context, compactThrough lockstep.Position) {
 	// The first entry goes in any case, so that a joiner is sent the snapshot instead of the whole log.
 	option := dragonboat.SnapshotOption{OverrideCompactionOverhead: true, CompactionIndex: uint64(max(compactThrough, 1))}
 	image := e.config.Images.Newest().Position

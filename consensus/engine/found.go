@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -14,12 +15,12 @@ import (
 // Inheritance is another cluster's entries, from which a new one goes on.
 type Inheritance struct {
 	Cluster  ids.Cluster
-	Member   ids.Member
-	Founders []ids.Member
+	Member   lockstep.MemberID
+	Founders []lockstep.MemberID
 	// Term is at least that of every entry and of the fence, so that the first leader's batches pass it.
-	Term ids.Term
+	Term lockstep.Term
 	// Next gives the entries after From, through Last. The caller supplies the image at From, unless that is 0.
-	From, Last ids.Position
+	From, Last lockstep.Position
 	Next       func() (control.Entry, error)
 }
 

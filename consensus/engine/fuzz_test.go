@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -25,21 +25,21 @@ import (
 
 // onlooker keeps what an engine says of its storage.
 type onlooker struct {
-	installed ids.Position
+	installed lockstep.Position
 	failures  chan error
 }
 
-func newOnlooker() *onlooker                         { return &onlooker{failures: make(chan error, 1)} }
-func (*onlooker) LeaderChanged(ids.Term, ids.Member) {}
-func (*onlooker) Committed([]byte)                   {}
-func (o *onlooker) Installed(image ids.Position)     { o.installed = image }
-func (o *onlooker) Failed(err error)                 { o.failures <- err }
+func newOnlooker() *onlooker                                     { return &onlooker{failures: make(chan error, 1)} }
+func (*onlooker) LeaderChanged(lockstep.Term, lockstep.MemberID) {}
+func (*onlooker) Committed([]byte)                               {}
+func (o *onlooker) Installed(image lockstep.Position)            { o.installed = image }
+func (o *onlooker) Failed(err error)                             { o.failures <- err }
 
 // storageInMemory is member 1 of two, which never campaigns.
 func storageInMemory(t testing.TB) Config { return storageOn(t, vfs.NewMem()) }
 
 func storageOn(t testing.TB, files vfs.FS) Config {
-	c := Config{FS: files, Dir: "/raft", Replica: 1, Guard: &trusting{}, Transport: transport.New(transport.Config{}), Founders: []ids.Member{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+	c := Config{FS: files, Dir: "/raft", Replica: 1, Guard: &trusting{}, Transport: transport.New(transport.Config{}), Founders: []lockstep.MemberID{1, 2}, ElectionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 	options := log.Options{FS: c.FS, Dir: "/log", SegmentBytes: 16 << 10}
 	require.NoError(t, log.Create(options))
 	var err error
@@ -57,7 +57,7 @@ func storageOn(t testing.TB, files vfs.FS) Config {
 func FuzzSnapshotStream(f *testing.F) {
 	const image, last = 2, 5
 	leader := storageInMemory(f)
-	for i := range ids.Position(last) {
+	for i := range lockstep.Position(last) {
 		require.NoError(f, leader.Log.Append(log.Step{State: log.State{Term: 1}, Entries: []log.Entry{{Index: i + 1, Term: 1, Data: []byte("entry")}}}))
 	}
 	leader.Log.Commit(last)
@@ -79,13 +79,13 @@ func FuzzSnapshotStream(f *testing.F) {
 		testkit.Bounded(t, 4<<20+8*len(stream), func() { require.NoError(t, m.RecoverFromSnapshot(bytes.NewReader(stream), nil, nil)) })
 		commit := c.Log.CommitPosition()
 		if bytes.Equal(stream, sound) {
-			require.Equal(t, []ids.Position{image, last}, []ids.Position{o.installed, commit})
+			require.Equal(t, []lockstep.Position{image, last}, []lockstep.Position{o.installed, commit})
 		}
 		if len(o.failures) > 0 {
 			require.Zero(t, commit)
 			return
 		}
-		require.LessOrEqual(t, commit, ids.Position(last))
+		require.LessOrEqual(t, commit, lockstep.Position(last))
 		require.LessOrEqual(t, o.installed, commit)
 		_, err := c.Log.Entries(o.installed+1, commit+1, math.MaxInt)
 		require.NoError(t, err)

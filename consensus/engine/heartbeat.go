@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -72,7 +73,7 @@ func (g *messenger) sendHeartbeats(ctx context.Context, to ids.Replica) {
 func (g *messenger) commitFor(r ids.Replica, term uint64) uint64 {
 	log, acked := g.log, g.acks.latest(r)
 	// Only the stored index covers a change of members that no batch has followed.
-	commit := min(ids.Position(acked.index), max(log.CommitPosition(), log.State().Commit))
+	commit := min(lockstep.Position(acked.index), max(log.CommitPosition(), log.State().Commit))
 	if entry, found := log.Header(commit); !found || acked.term != term || uint64(entry.Term) != term {
 		return 0
 	}

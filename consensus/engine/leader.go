@@ -6,6 +6,7 @@ import (
 
 	"github.com/lni/dragonboat/v4/raftio"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -32,7 +33,7 @@ func (w *leaderWatch) LeaderUpdated(info raftio.LeaderInfo) {
 	} else {
 		w.leadsIn.Store(0)
 	}
-	w.observer.LeaderChanged(ids.Term(info.Term), leader.Member())
+	w.observer.LeaderChanged(lockstep.Term(info.Term), leader.Member())
 }
 
 func (w *leaderWatch) heard(leader, term uint64) {

@@ -12,6 +12,7 @@ import (
 	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
@@ -106,7 +107,7 @@ func (db *logDB) SaveRaftState(updates []pb.Update, _ uint64) error {
 func (db *logDB) reportTerms(committed []pb.Entry) {
 	for i := range committed {
 		if e := &committed[i]; i == 0 || e.Term != committed[i-1].Term {
-			db.guard.Committed(members.Point{Term: ids.Term(e.Term), Position: ids.Position(e.Index)})
+			db.guard.Committed(members.Point{Term: lockstep.Term(e.Term), Position: lockstep.Position(e.Index)})
 		}
 	}
 }
@@ -116,7 +117,7 @@ func (db *logDB) saveStep(u *pb.Update) error {
 	defer db.mu.Unlock()
 	before := db.state
 	if !pb.IsEmptyState(u.State) {
-		db.state = log.State{Term: ids.Term(u.Term), Vote: ids.Member(u.Vote), Commit: ids.Position(u.Commit)}
+		db.state = log.State{Term: lockstep.Term(u.Term), Vote: lockstep.MemberID(u.Vote), Commit: lockstep.Position(u.Commit)}
 	}
 	step := log.Step{State: db.state, Marker: markerOf(&u.Snapshot), Install: !pb.IsEmptySnapshot(u.Snapshot)}
 	// A commit index that is lost is learned again, but a node must not forget a change of members.
@@ -128,7 +129,7 @@ func (db *logDB) saveStep(u *pb.Update) error {
 	step.Entries = db.entries[:0]
 	for _, e := range u.EntriesToSave {
 		step.Entries = append(step.Entries, log.Entry{
-			Index: ids.Position(e.Index), Term: ids.Term(e.Term), Type: uint8(e.Type),
+			Index: lockstep.Position(e.Index), Term: lockstep.Term(e.Term), Type: uint8(e.Type),
 			Key: e.Key, ClientID: e.ClientID, SeriesID: e.SeriesID, RespondedTo: e.RespondedTo, Data: e.Cmd,
 		})
 	}
@@ -155,7 +156,7 @@ func markerOf(s *pb.Snapshot) log.Marker {
 	if pb.IsEmptySnapshot(*s) {
 		return log.Marker{}
 	}
-	return log.Marker{Index: ids.Position(s.Index), Term: ids.Term(s.Term), Data: pb.MustMarshal(s)}
+	return log.Marker{Index: lockstep.Position(s.Index), Term: lockstep.Term(s.Term), Data: pb.MustMarshal(s)}
 }
 
 // SaveSnapshots records a snapshot that this node has made.
@@ -212,14 +213,14 @@ func (db *logDB) IterateEntries(into []pb.Entry, size, _, _, low, high, maxSize 
 		return into, size, nil
 	}
 	// This is how dragonboat asks for a term, which the index knows.
-	if header, ok := db.log.Header(ids.Position(low)); ok && maxSize == 0 {
+	if header, ok := db.log.Header(lockstep.Position(low)); ok && maxSize == 0 {
 		return append(into, pb.Entry{Index: low, Term: uint64(header.Term)}), size + 1, nil
 	}
 	limit := int(min(maxSize, iterateBytes))
 	if maxSize == math.MaxUint64 {
 		limit = math.MaxInt // no size is above this one, so a short answer could not be told from a gap
 	}
-	entries, err := db.log.Entries(ids.Position(low), ids.Position(high), limit)
+	entries, err := db.log.Entries(lockstep.Position(low), lockstep.Position(high), limit)
 	if err != nil {
 		db.failure.halt(err)
 		entries = db.placeholders(low, high)
@@ -239,7 +240,7 @@ func (db *logDB) IterateEntries(into []pb.Entry, size, _, _, low, high, maxSize 
 
 // placeholders let a halted step run to its end. They are empty entries, which go nowhere.
 func (db *logDB) placeholders(low, high uint64) (entries []log.Entry) {
-	for i := ids.Position(low); i < ids.Position(high); i++ {
+	for i := lockstep.Position(low); i < lockstep.Position(high); i++ {
 		header, _ := db.log.Header(i)
 		entries = append(entries, log.Entry{Index: i, Term: header.Term})
 	}
@@ -248,7 +249,7 @@ func (db *logDB) placeholders(low, high uint64) (entries []log.Entry) {
 
 // RemoveEntriesTo is only a hint: images and the agent may still need the entries.
 func (db *logDB) RemoveEntriesTo(_, _, index uint64) error {
-	raise(&db.compacted, ids.Position(index))
+	raise(&db.compacted, lockstep.Position(index))
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/lni/dragonboat/v4"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -20,7 +21,7 @@ import (
 
 func membershipIn(s *pb.Snapshot) members.Membership {
 	m := members.FoundedBy(nil)
-	m.Changed = ids.Position(s.Membership.ConfigChangeId)
+	m.Changed = lockstep.Position(s.Membership.ConfigChangeId)
 	for r := range s.Membership.Addresses {
 		m.Votes[ids.Replica(r)] = true
 	}
@@ -37,7 +38,7 @@ func membershipIn(s *pb.Snapshot) members.Membership {
 func changeOf(command []byte) members.Change {
 	var c pb.ConfigChange
 	pb.MustUnmarshal(&c, command)
-	change := members.Change{Step: members.AddNonVoter, Replica: ids.Replica(c.ReplicaID), Planned: ids.Position(c.ConfigChangeId), Founding: c.Initialize}
+	change := members.Change{Step: members.AddNonVoter, Replica: ids.Replica(c.ReplicaID), Planned: lockstep.Position(c.ConfigChangeId), Founding: c.Initialize}
 	switch c.Type {
 	case pb.AddNode:
 		change.Step = members.Promote
@@ -81,7 +82,7 @@ func (t *membershipTracker) follow(u *pb.Update) {
 	for i := range u.CommittedEntries {
 		if entry := &u.CommittedEntries[i]; entry.Type == pb.ConfigChangeEntry {
 			before, _ := t.get()
-			t.set(before.After(ids.Position(entry.Index), changeOf(entry.Cmd)))
+			t.set(before.After(lockstep.Position(entry.Index), changeOf(entry.Cmd)))
 		}
 	}
 }
@@ -90,13 +91,13 @@ func (t *membershipTracker) follow(u *pb.Update) {
 func (e *Engine) Membership() (members.Membership, <-chan struct{}) { return e.membership.get() }
 
 // HoldsChange reports whether the log has a change of members at a position, committed or not.
-func (e *Engine) HoldsChange(position ids.Position) bool {
+func (e *Engine) HoldsChange(position lockstep.Position) bool {
 	entry, _ := e.config.Log.Header(position)
 	return isChange(entry)
 }
 
 // MembershipOf is that of a stopped node. It is settled unless the log has a change that may or may not be committed.
-func MembershipOf(entries *log.Log, founders []ids.Member) (m members.Membership, settled bool, err error) {
+func MembershipOf(entries *log.Log, founders []lockstep.MemberID) (m members.Membership, settled bool, err error) {
 	var s pb.Snapshot
 	if err := s.Unmarshal(entries.Marker().Data); err != nil {
 		return m, false, err
@@ -111,12 +112,12 @@ func MembershipOf(entries *log.Log, founders []ids.Member) (m members.Membership
 	return m, settled, err
 }
 
-func storedMembership(entries *log.Log, founders []ids.Member, s *pb.Snapshot) (members.Membership, error) {
+func storedMembership(entries *log.Log, founders []lockstep.MemberID, s *pb.Snapshot) (members.Membership, error) {
 	m := members.FoundedBy(founders)
 	if s.Index > 0 {
 		m = membershipIn(s)
 	}
-	for i, commit := ids.Position(s.Index)+1, entries.State().Commit; i <= commit; i++ {
+	for i, commit := lockstep.Position(s.Index)+1, entries.State().Commit; i <= commit; i++ {
 		if header, _ := entries.Header(i); !isChange(header) {
 			continue
 		}

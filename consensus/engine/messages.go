@@ -9,6 +9,7 @@ import (
 	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
@@ -81,7 +82,7 @@ func (g *messenger) receive(batch pb.MessageBatch) {
 				return
 			}
 			// Raft itself tells a leader of an earlier term that it is one.
-			if !g.guard.MayFollow(ids.Term(m.Term)) && ids.Term(m.Term) >= g.log.State().Term {
+			if !g.guard.MayFollow(lockstep.Term(m.Term)) && lockstep.Term(m.Term) >= g.log.State().Term {
 				continue
 			}
 			g.leader.heard(m.From, m.Term)
@@ -109,7 +110,7 @@ func (g *messenger) receive(batch pb.MessageBatch) {
 func (g *messenger) checkLeader(m *pb.Message) *members.Ban {
 	leader := ids.Replica(m.From)
 	if m.Type == pb.Heartbeat {
-		return members.CheckHeartbeat(g.log, leader, ids.Term(m.Term), ids.Position(m.Commit))
+		return members.CheckHeartbeat(g.log, leader, lockstep.Term(m.Term), lockstep.Position(m.Commit))
 	}
 	commit := uint64(g.log.CommitPosition())
 	if m.LogIndex > commit || m.Term < max(g.leader.highestTerm.Load(), uint64(g.log.State().Term)) {
@@ -120,12 +121,12 @@ func (g *messenger) checkLeader(m *pb.Message) *members.Ban {
 	if overlap := min(commit-m.LogIndex, uint64(len(m.Entries))); overlap > 0 {
 		term, index = m.Entries[overlap-1].Term, m.Entries[overlap-1].Index
 	}
-	return members.CheckEntry(g.log, leader, members.Point{Term: ids.Term(term), Position: ids.Position(index)})
+	return members.CheckEntry(g.log, leader, members.Point{Term: lockstep.Term(term), Position: lockstep.Position(index)})
 }
 
 // countVote returns the granted votes that Raft may now see. They are all of the same kind as this one.
 func (g *messenger) countVote(m *pb.Message) (safe []pb.Message) {
-	vote := members.Vote{From: ids.Replica(m.From), Term: ids.Term(m.Term), PreVote: m.Type == pb.RequestPreVoteResp, InDoubt: m.Hint == voteInDoubt}
+	vote := members.Vote{From: ids.Replica(m.From), Term: lockstep.Term(m.Term), PreVote: m.Type == pb.RequestPreVoteResp, InDoubt: m.Hint == voteInDoubt}
 	for _, v := range g.guard.CountVote(vote) {
 		safe = append(safe, pb.Message{Type: m.Type, ShardID: shard, From: uint64(v.From), To: m.To, Term: uint64(v.Term)})
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func TestATimeoutNowIsRepeatedUntilTheMemberStandsOrItIsTooLate(t *testing.T) {
@@ -102,7 +102,7 @@ func TestAVotesHintIsFreeToCarryDoubt(t *testing.T) {
 		}
 		term := r.await(3, pb.RequestPreVote).Term
 		r.receive(pb.Message{Type: pb.RequestPreVoteResp, From: 3, Term: term, Hint: voteInDoubt})
-		assert.Equal(t, &members.Vote{From: 3, Term: ids.Term(term), PreVote: true, InDoubt: true}, r.guard.lastVote.Load())
+		assert.Equal(t, &members.Vote{From: 3, Term: lockstep.Term(term), PreVote: true, InDoubt: true}, r.guard.lastVote.Load())
 		r.await(3, pb.RequestVote)
 	})
 }

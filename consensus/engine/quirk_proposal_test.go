@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // This is one reason for the fence: a deposed leader's batch can commit in its successor's term.
@@ -25,7 +25,7 @@ func TestAFollowersProposalIsForwardedAndGetsTheLeadersTerm(t *testing.T) {
 		r.lead()
 		forwarded.From = 3
 		r.receive(forwarded)
-		entry, err := ReadEntry(r.config.Log, ids.Position(r.last()))
+		entry, err := ReadEntry(r.config.Log, lockstep.Position(r.last()))
 		require.NoError(t, err)
 		assert.Equal(t, "late", string(entry.Data))
 		assert.EqualValues(t, 3, entry.Term)
@@ -55,7 +55,7 @@ func TestAProposalIsCopiedAndStoredBehindOneByte(t *testing.T) {
 		proposed := []byte("entry")
 		r.Propose(proposed)
 		clear(proposed)
-		position := ids.Position(r.last())
+		position := lockstep.Position(r.last())
 		stored, err := r.config.Log.Entries(position, position+1, 0)
 		require.NoError(t, err)
 		assert.Equal(t, "\x00entry", string(stored[0].Data))
@@ -92,7 +92,7 @@ func TestANewLeaderDropsAReadUntilItHasCommittedAnEntry(t *testing.T) {
 		require.ErrorIs(t, err, errNoReadIndex)
 		require.Less(t, time.Since(asked), heartbeat)
 
-		position, read := r.commit("entry"), make(chan ids.Position)
+		position, read := r.commit("entry"), make(chan lockstep.Position)
 		go func() {
 			position, _ := r.ReadPosition(t.Context(), time.Minute)
 			read <- position

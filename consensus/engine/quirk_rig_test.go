@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -50,7 +51,7 @@ func (*trusting) MembershipChanged(members.Membership) {}
 func (*trusting) Committed(members.Point)              {}
 func (g *trusting) InDoubt() bool                      { return g.inDoubt.Load() }
 func (g *trusting) AskedForPreVote(ids.Replica)        { g.asked.Add(1) }
-func (*trusting) MayFollow(ids.Term) bool              { return true }
+func (*trusting) MayFollow(lockstep.Term) bool         { return true }
 func (g *trusting) Ban(ban members.Ban)                { g.ban.Store(&ban) }
 
 func (g *trusting) Appended(log.End) error {
@@ -76,9 +77,9 @@ type recorder struct {
 	committed []string
 }
 
-func (*recorder) LeaderChanged(ids.Term, ids.Member) {}
-func (*recorder) Failed(error)                       {}
-func (o *recorder) Installed(image ids.Position)     { o.installed.Store(uint64(image)) }
+func (*recorder) LeaderChanged(lockstep.Term, lockstep.MemberID) {}
+func (*recorder) Failed(error)                                   {}
+func (o *recorder) Installed(image lockstep.Position)            { o.installed.Store(uint64(image)) }
 
 func (o *recorder) Committed(entry []byte) {
 	if o.hold != nil {
@@ -104,7 +105,7 @@ type rig struct {
 	observer  *recorder
 	network   *testkit.Network
 	roster    *members.Roster
-	addresses map[ids.Member]string
+	addresses map[lockstep.MemberID]string
 	peers     map[ids.Replica]*transport.Transport
 	// onDisk, if set, sees each operation on the disk, and may delay or fail it.
 	onDisk atomic.Pointer[func(errorfs.Op) error]
@@ -114,10 +115,10 @@ type rig struct {
 	chunks   []pb.Chunk
 }
 
-func newRig(t *testing.T, self ids.Replica, founders ...ids.Member) *rig {
+func newRig(t *testing.T, self ids.Replica, founders ...lockstep.MemberID) *rig {
 	r := &rig{
-		t: t, guard: &trusting{}, observer: &recorder{}, network: testkit.NewMemoryNetwork(0), addresses: map[ids.Member]string{},
-		roster: members.NewRoster(map[ids.Member]members.Address{1: {}, 2: {}, 3: {}}), peers: map[ids.Replica]*transport.Transport{},
+		t: t, guard: &trusting{}, observer: &recorder{}, network: testkit.NewMemoryNetwork(0), addresses: map[lockstep.MemberID]string{},
+		roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {}, 2: {}, 3: {}}), peers: map[ids.Replica]*transport.Transport{},
 	}
 	t.Cleanup(r.network.Close)
 	r.config = storageOn(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
@@ -282,16 +283,16 @@ func (r *rig) keepLead(d time.Duration) {
 }
 
 // commit has the leader propose an entry, and member 2 ack it. It returns the entry's position.
-func (r *rig) commit(entry string) ids.Position {
+func (r *rig) commit(entry string) lockstep.Position {
 	r.Propose([]byte(entry))
 	r.receive(r.ack(2, r.last()))
-	return ids.Position(r.last())
+	return lockstep.Position(r.last())
 }
 
 // proposal is member 2's, as the leader of a term. It follows the last entry, and is committed.
 func (r *rig) proposal(term uint64) pb.Message {
 	last := r.last()
-	previous, _ := r.config.Log.Header(ids.Position(last))
+	previous, _ := r.config.Log.Header(lockstep.Position(last))
 	return pb.Message{Type: pb.Replicate, From: 2, Term: term, LogIndex: last, LogTerm: uint64(previous.Term), Commit: last + 1, Entries: []pb.Entry{
 		{Type: pb.EncodedEntry, Index: last + 1, Term: term, Key: 1, ClientID: 1, Cmd: []byte("\x00entry")},
 	}}

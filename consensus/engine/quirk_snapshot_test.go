@@ -12,18 +12,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-func (r *rig) saveImage(position ids.Position) {
+func (r *rig) saveImage(position lockstep.Position) {
 	require.NoError(r.t, r.config.Images.Save(position, func(w io.Writer) error { _, err := io.WriteString(w, "image"); return err }))
 }
 
 // withSnapshot is a leader whose snapshot has an image, and one entry after that.
-func withSnapshot(t *testing.T) (r *rig, image, last ids.Position) {
+func withSnapshot(t *testing.T) (r *rig, image, last lockstep.Position) {
 	r = newRig(t, 1, 1, 2, 3).start().lead()
 	image, last = r.commit("in the image"), r.commit("after it")
 	r.saveImage(image)

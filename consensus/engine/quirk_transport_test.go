@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // An error from the transport would open dragonboat's circuit breaker for 250 ms at least.
@@ -60,7 +60,7 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	c, o, refused := storageInMemory(t), newOnlooker(), make(warnings, 100)
-	roster := members.NewRoster(map[ids.Member]members.Address{1: {Peer: listener.Addr().String()}, 2: {Peer: "nowhere"}})
+	roster := members.NewRoster(map[lockstep.MemberID]members.Address{1: {Peer: listener.Addr().String()}, 2: {Peer: "nowhere"}})
 	c.Transport = transport.New(transport.Config{
 		Member: 1, Roster: roster, Listener: listener,
 		Dial:   func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed },

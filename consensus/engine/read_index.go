@@ -5,13 +5,13 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 var errNoReadIndex = errors.New("no leader has confirmed the commit position")
 
 // ReadPosition returns a position that covers all that was committed, anywhere, before the call.
-func (e *Engine) ReadPosition(ctx context.Context, timeout time.Duration) (ids.Position, error) {
+func (e *Engine) ReadPosition(ctx context.Context, timeout time.Duration) (lockstep.Position, error) {
 	request, err := e.host.ReadIndex(shard, max(timeout, e.config.ElectionTimeout))
 	if err != nil {
 		return 0, err

@@ -6,8 +6,8 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 	"github.com/lockstep-rsm/lockstep/log"
 )
@@ -22,7 +22,7 @@ type Reader struct {
 func NewReader(l *log.Log) *Reader { return &Reader{log: l, reader: l.NewReader()} }
 
 // CommitPosition is the last entry that may be read.
-func (r *Reader) CommitPosition() ids.Position {
+func (r *Reader) CommitPosition() lockstep.Position {
 	if safeguard.Removed(safeguard.CommitBound) {
 		_, last := r.log.Range()
 		return last
@@ -34,7 +34,7 @@ func (r *Reader) CommitPosition() ids.Position {
 func (r *Reader) Committed() <-chan struct{} { return r.log.Committed() }
 
 // Read returns an entry that is valid until the next Read, or false if a snapshot has replaced it.
-func (r *Reader) Read(position ids.Position) (control.Entry, bool, error) {
+func (r *Reader) Read(position lockstep.Position) (control.Entry, bool, error) {
 	e, err := r.reader.Read(position)
 	switch {
 	case errors.Is(err, log.ErrGone):
@@ -47,7 +47,7 @@ func (r *Reader) Read(position ids.Position) (control.Entry, bool, error) {
 }
 
 // ReadEntry returns any entry that a log holds, committed or not.
-func ReadEntry(l *log.Log, position ids.Position) (control.Entry, error) {
+func ReadEntry(l *log.Log, position lockstep.Position) (control.Entry, error) {
 	entries, err := l.Entries(position, position+1, 0)
 	if err != nil {
 		return control.Entry{}, err
@@ -56,7 +56,7 @@ func ReadEntry(l *log.Log, position ids.Position) (control.Entry, error) {
 }
 
 // LastProposal is the last entry up to a position that is not Raft's own, or 0. The commit position may stop short of Raft's own.
-func LastProposal(l *log.Log, through ids.Position) ids.Position {
+func LastProposal(l *log.Log, through lockstep.Position) lockstep.Position {
 	first, last := l.Range()
 	for position := min(through, last); position >= max(first, 1); position-- {
 		if entry, held := l.Header(position); held && isProposal(entry) {

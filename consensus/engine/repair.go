@@ -10,8 +10,8 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -41,7 +41,7 @@ func (m *stateMachine) repairSnapshot(s *pb.Snapshot) error {
 	}
 	files := m.files
 	first, _ := m.log.Range()
-	m.log.Commit(ids.Position(s.Index))
+	m.log.Commit(lockstep.Position(s.Index))
 	inherited := s.FileSize == 0 && errors.Is(fault, os.ErrNotExist) // see Found
 	// A log that is whole needs no image.
 	for _, image := range append(slices.Clip(m.images.List()), snapshot.Image{}) {
@@ -52,7 +52,7 @@ func (m *stateMachine) repairSnapshot(s *pb.Snapshot) error {
 		if err == nil {
 			err = disk.Replace(files, s.Filepath, func(w io.Writer) error {
 				return writeSnapshotFile(w, func(w io.Writer) error {
-					return m.writeStream(w, snapshotPlan{image: image, last: ids.Position(s.Index)})
+					return m.writeStream(w, snapshotPlan{image: image, last: lockstep.Position(s.Index)})
 				})
 			})
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/lni/dragonboat/v4/statemachine"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -24,14 +24,14 @@ const streamVersion = 1
 
 type streamHeader struct {
 	Version     uint32
-	Incarnation ids.Incarnation
-	Image, Last ids.Position
+	Incarnation lockstep.Incarnation
+	Image, Last lockstep.Position
 	ImageBytes  int64
 	Digest      [64]byte
 }
 
 type tailHeader struct {
-	Term  ids.Term
+	Term  lockstep.Term
 	Type  uint8
 	Bytes uint32
 }
@@ -41,7 +41,7 @@ var errAborted = statemachine.ErrSnapshotAborted
 
 type snapshotPlan struct {
 	image snapshot.Image
-	last  ids.Position
+	last  lockstep.Position
 }
 
 // PrepareSnapshot runs while no entry is applied. It may not fail, so a plan can be empty.
@@ -49,7 +49,7 @@ type snapshotPlan struct {
 // Update never sees Raft's own entries, so A can be above the last that it saw, by an amount that is
 // not to be had. The plan is empty whenever that may be so; the next batch settles it.
 func (m *stateMachine) PrepareSnapshot() (any, error) {
-	plan := snapshotPlan{image: m.images.Newest(), last: ids.Position(m.updated.Load())}
+	plan := snapshotPlan{image: m.images.Newest(), last: lockstep.Position(m.updated.Load())}
 	next, exists := m.log.Header(plan.last + 1)
 	first, _ := m.log.Range()
 	failed := m.failure.err() != nil
@@ -149,7 +149,7 @@ func (m *stateMachine) recover(r io.Reader) error {
 	return nil
 }
 
-func (m *stateMachine) startingPoint() (ids.Position, bool, error) {
+func (m *stateMachine) startingPoint() (lockstep.Position, bool, error) {
 	first, _ := m.log.Range()
 	return m.images.StartingPoint(first)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/lni/dragonboat/v4/statemachine"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -16,7 +16,7 @@ import (
 // stateMachine is what dragonboat takes for the application. Its state is the commit position; the
 // real service follows that from the log, at its own pace.
 type stateMachine struct {
-	clusterID ids.Incarnation
+	clusterID lockstep.Incarnation
 	log       *log.Log
 	images    *snapshot.Store
 	// dir, on files, is dragonboat's.
@@ -35,7 +35,7 @@ type stateMachine struct {
 // Update must never block: a follower with an unapplied entry sits out elections.
 func (m *stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
 	if last := entries[len(entries)-1]; m.failure.err() == nil {
-		m.advance(ids.Position(last.Index))
+		m.advance(lockstep.Position(last.Index))
 		for i := range entries {
 			m.observer.Committed(entries[i].Cmd)
 		}
@@ -43,7 +43,7 @@ func (m *stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entr
 	return entries, nil
 }
 
-func (m *stateMachine) advance(to ids.Position) {
+func (m *stateMachine) advance(to lockstep.Position) {
 	m.updated.Store(uint64(to))
 	m.log.Commit(to)
 }

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // The errors in this file are worded to follow "member N".
@@ -45,7 +45,7 @@ type candidate struct {
 	slack time.Duration
 }
 
-func (c *Coordinator) call(ctx context.Context, member ids.Member) (*candidate, error) {
+func (c *Coordinator) call(ctx context.Context, member lockstep.MemberID) (*candidate, error) {
 	to := &candidate{slack: c.config.ElectionTimeout}
 	to.ctx, to.close = context.WithCancel(ctx)
 	var err error
@@ -73,7 +73,7 @@ func (c *candidate) unreachable(err error) error {
 	return lastingObstacle{fmt.Errorf("cannot be reached (%w)", err)}
 }
 
-func (c *Coordinator) askIfFit(ctx context.Context, member ids.Member, patience time.Duration) (peer.Status, error) {
+func (c *Coordinator) askIfFit(ctx context.Context, member lockstep.MemberID, patience time.Duration) (peer.Status, error) {
 	to, err := c.call(ctx, member)
 	if err != nil {
 		return peer.Status{}, err
@@ -82,19 +82,19 @@ func (c *Coordinator) askIfFit(ctx context.Context, member ids.Member, patience 
 	return to.ask(peer.StatusRequest{Position: c.config.CommitPosition(), Patience: patience})
 }
 
-func (c *Coordinator) candidates(r request) []ids.Member {
-	return slices.DeleteFunc(c.config.Roster.Voters(), func(id ids.Member) bool { return id == c.config.Self || !r.allows(id) })
+func (c *Coordinator) candidates(r request) []lockstep.MemberID {
+	return slices.DeleteFunc(c.config.Roster.Voters(), func(id lockstep.MemberID) bool { return id == c.config.Self || !r.allows(id) })
 }
 
 // chooseSuccessor asks the voters all at once. It takes the preferred leader if that is fit, and otherwise the
 // first to have caught up.
-func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience time.Duration) (ids.Member, error) {
+func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience time.Duration) (lockstep.MemberID, error) {
 	candidates := c.candidates(r)
 	if len(candidates) == 0 {
 		return 0, lastingObstacle{errors.New("there is no other voter")}
 	}
 	type answer struct {
-		member ids.Member
+		member lockstep.MemberID
 		err    error
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -109,7 +109,7 @@ func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience t
 		})
 	}
 	var (
-		chosen    ids.Member
+		chosen    lockstep.MemberID
 		obstacles []string
 		enough    <-chan time.Time
 	)

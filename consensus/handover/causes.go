@@ -4,14 +4,14 @@ import (
 	"context"
 	"sync"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Transfer is an operator's request. It gives the lead to a voter, or with 0 to any that is fit, and returns the new
 // leader once its term has begun. After a *core.Declined this member goes on leading.
-func (c *Coordinator) Transfer(ctx context.Context, to ids.Member) (ids.Member, error) {
+func (c *Coordinator) Transfer(ctx context.Context, to lockstep.MemberID) (lockstep.MemberID, error) {
 	r := request{why: "an operator asked for it"}
 	switch member, votes := c.config.Roster.Standing(to); {
 	case to == 0:
@@ -25,7 +25,7 @@ func (c *Coordinator) Transfer(ctx context.Context, to ids.Member) (ids.Member, 
 	case !votes:
 		return 0, core.Declinef("member %d does not vote, so it cannot lead", to)
 	default:
-		r.among = []ids.Member{to}
+		r.among = []lockstep.MemberID{to}
 	}
 	leader, err := c.handOver(ctx, r)
 	if err == nil {
@@ -65,7 +65,7 @@ func (c *Coordinator) Run() {
 }
 
 func (c *Coordinator) handOverWhenUnfit() {
-	var warnedIn ids.Term
+	var warnedIn lockstep.Term
 	for {
 		select {
 		case <-c.running.Done():

@@ -14,10 +14,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 const (
@@ -29,9 +29,9 @@ const (
 
 // Config is what a Coordinator is made of.
 type Config struct {
-	Self ids.Member
+	Self lockstep.MemberID
 	// Preferred is the preferred leader, or 0.
-	Preferred       ids.Member
+	Preferred       lockstep.MemberID
 	ElectionTimeout time.Duration
 	Handover        core.Guarded[core.Handover]
 	Observed        core.Guarded[core.Observation]
@@ -39,16 +39,16 @@ type Config struct {
 	Wake           <-chan struct{}
 	Roster         Roster
 	Dial           peer.Dialer
-	CommitPosition func() ids.Position
+	CommitPosition func() lockstep.Position
 	// Transfer tells Raft to have a member elected.
-	Transfer func(to ids.Member)
+	Transfer func(to lockstep.MemberID)
 	Logger   *slog.Logger
 }
 
 // Roster says who the members are.
 type Roster interface {
-	Voters() []ids.Member
-	Standing(ids.Member) (member, votes bool)
+	Voters() []lockstep.MemberID
+	Standing(lockstep.MemberID) (member, votes bool)
 }
 
 // Coordinator is one member's part in handovers, at either end. Any goroutine may use it.
@@ -69,12 +69,12 @@ func New(running context.Context, c Config) *Coordinator {
 type request struct {
 	why string
 	// among limits the successors. With none, any other voter will do.
-	among []ids.Member
+	among []lockstep.MemberID
 	// once is for a caller that tries again by itself.
 	once bool
 }
 
-func (r request) allows(member ids.Member) bool {
+func (r request) allows(member lockstep.MemberID) bool {
 	return len(r.among) == 0 || slices.Contains(r.among, member)
 }
 
@@ -82,7 +82,7 @@ func (c *Coordinator) raft() core.RaftState {
 	return core.Get(c.config.Observed, func(o *core.Observation) core.RaftState { return o.Raft })
 }
 
-func (c *Coordinator) handOver(ctx context.Context, r request) (ids.Member, error) {
+func (c *Coordinator) handOver(ctx context.Context, r request) (lockstep.MemberID, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.running, cancel)()
@@ -118,7 +118,7 @@ func (c *Coordinator) handOver(ctx context.Context, r request) (ids.Member, erro
 }
 
 // passLead is one attempt. It returns nil only if another member leads.
-func (c *Coordinator) passLead(ctx context.Context, term ids.Term, to ids.Member, patience time.Duration) (err error) {
+func (c *Coordinator) passLead(ctx context.Context, term lockstep.Term, to lockstep.MemberID, patience time.Duration) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("member %d %w", to, err)
@@ -145,7 +145,7 @@ func (c *Coordinator) passLead(ctx context.Context, term ids.Term, to ids.Member
 }
 
 // transfer waits even if ctx ends, since Raft drops every proposal until the transfer succeeds or lapses.
-func (c *Coordinator) transfer(ctx context.Context, term ids.Term, to ids.Member) error {
+func (c *Coordinator) transfer(ctx context.Context, term lockstep.Term, to lockstep.MemberID) error {
 	self, election := c.config.Self, c.config.ElectionTimeout
 	if state := c.raft(); state.Term != term || state.Leader != self {
 		return errors.New("was not asked, since there has been an election")

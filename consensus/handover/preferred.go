@@ -1,8 +1,8 @@
 package handover
 
 import (
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // The lead moves to a preferred member only if the leader's config and that member's own both name it. So
@@ -50,7 +50,7 @@ func (c *Coordinator) handOverToPreferred() {
 		return
 	}
 	var p preference
-	var loggedIn ids.Term
+	var loggedIn lockstep.Term
 	for dial.Pause(c.running, c.config.ElectionTimeout) {
 		state := c.raft()
 		if state.Leader != 0 {
@@ -73,7 +73,7 @@ func (c *Coordinator) handOverToPreferred() {
 		if !p.sawFit(err == nil && status.WantsLead) {
 			continue
 		}
-		if _, err := c.handOver(c.running, request{why: "it is the preferred leader", among: []ids.Member{preferred}, once: true}); err != nil {
+		if _, err := c.handOver(c.running, request{why: "it is the preferred leader", among: []lockstep.MemberID{preferred}, once: true}); err != nil {
 			logger.Info("the preferred leader did not take the lead", "error", err)
 			p.setBack()
 		} else {

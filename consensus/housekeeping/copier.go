@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -23,7 +24,7 @@ const (
 
 // imageCall asks for the image at a position. There is an answer for each imagePoll until the image is ready, or will
 // never be. A ready one then follows in parts.
-var imageCall = peer.Method[ids.Position, imageAnswer]{Name: "image", MaxBytes: 2 * imagePartBytes}
+var imageCall = peer.Method[lockstep.Position, imageAnswer]{Name: "image", MaxBytes: 2 * imagePartBytes}
 
 type imageState uint8
 
@@ -148,13 +149,13 @@ func (r *partReader) Read(p []byte) (int, error) {
 
 // Serve has a server send this member's images to those who ask.
 func (c *Copier) Serve(server *peer.Server) {
-	imageCall.HandleStream(server, func(_ context.Context, _ ids.Replica, position ids.Position, send func(imageAnswer) error) error {
+	imageCall.HandleStream(server, func(_ context.Context, _ ids.Replica, position lockstep.Position, send func(imageAnswer) error) error {
 		return c.send(position, send)
 	})
 }
 
 // send ends when the asker hangs up, or when this node stops.
-func (c *Copier) send(position ids.Position, send func(imageAnswer) error) error {
+func (c *Copier) send(position lockstep.Position, send func(imageAnswer) error) error {
 	answer := c.describe(position)
 	for answer.State == imagePending {
 		if err := send(answer); err != nil {
@@ -184,7 +185,7 @@ func (c *Copier) send(position ids.Position, send func(imageAnswer) error) error
 	return nil
 }
 
-func (c *Copier) describe(position ids.Position) imageAnswer {
+func (c *Copier) describe(position lockstep.Position) imageAnswer {
 	// The progress is read first: by the time that it has passed a snapshot, the image is listed.
 	progress := c.Progress()
 	if image, found := c.Store.At(position); found {

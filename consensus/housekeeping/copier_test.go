@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -90,7 +91,7 @@ func TestTheEventsBeforeACopiedImageSurviveAPowerCut(t *testing.T) {
 		return s
 	}
 	var b stream.Builder
-	b.Add(1, ids.Call{Entry: 4}, 1, []byte("a trade"))
+	b.Add(1, lockstep.CallPosition{Entry: 4}, 1, []byte("a trade"))
 	streams := open(fs)
 	require.NoError(t, streams.Append(b.Finish(nil, "s")))
 	streams.Release(4)

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -27,9 +27,9 @@ const (
 
 // Raft is the engine's part in snapshots.
 type Raft interface {
-	OfferedImage() ids.Position
-	OfferNewestImage(ctx context.Context, compactThrough ids.Position)
-	Compacted() ids.Position
+	OfferedImage() lockstep.Position
+	OfferNewestImage(ctx context.Context, compactThrough lockstep.Position)
+	Compacted() lockstep.Position
 }
 
 // Images fetches new images, gives them to Raft, and removes the images and the log that are no longer needed.
@@ -53,7 +53,7 @@ type Images struct {
 	// An offer that fails is tried again after ever longer pauses.
 	nextOffer time.Time
 	// retakenAt is the agent's position when it was last asked to replace a lost image.
-	retakenAt ids.Position
+	retakenAt lockstep.Position
 }
 
 // Run returns when the context ends, or with the error of a file that cannot be removed.
@@ -86,7 +86,7 @@ func (k *Images) Pin() (unpin func()) {
 }
 
 // oldestKept is the position of the oldest image to keep. Until there are that many, it is the start of the log.
-func oldestKept(images []snapshot.Image) ids.Position {
+func oldestKept(images []snapshot.Image) lockstep.Position {
 	if len(images) < KeptImages {
 		return 0
 	}

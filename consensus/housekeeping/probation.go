@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -28,7 +28,7 @@ type Probation struct {
 type probationRecord struct {
 	Running bool `json:"running"`
 	// Newest is the image that the node had before.
-	Newest ids.Position `json:"newest"`
+	Newest lockstep.Position `json:"newest"`
 }
 
 // BeginProbation must come before the agent starts.
@@ -52,7 +52,7 @@ func (p *Probation) keepsFiles(end bool, now time.Time) bool {
 
 // WithdrawImages sets aside the images that were taken on probation, once the node has stopped because its replay has
 // differed. Those through the position of Raft's snapshot stay, since they have come from a leader.
-func (p *Probation) WithdrawImages(raftSnapshot ids.Position) (err error) {
+func (p *Probation) WithdrawImages(raftSnapshot lockstep.Position) (err error) {
 	for _, image := range p.images.List() {
 		if p.record.Running && image.Position > max(p.record.Newest, raftSnapshot) {
 			err = errors.Join(err, p.images.Withdraw(image))

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 func TestAProbationThatIsCutShortGoesOnAtTheNextStart(t *testing.T) {
 	records, images := openImages(t)
 	now := time.Now()
-	save := func(position ids.Position) {
+	save := func(position lockstep.Position) {
 		require.NoError(t, images.Save(position, func(io.Writer) error { return nil }))
 	}
 	start := func() *Probation {
@@ -32,7 +32,7 @@ func TestAProbationThatIsCutShortGoesOnAtTheNextStart(t *testing.T) {
 	p = start()
 	assert.True(t, p.keepsFiles(false, now), "the images of the run before are still unproven")
 	require.NoError(t, p.WithdrawImages(20))
-	assert.Equal(t, ids.Position(20), images.Newest().Position, "the one that Raft's snapshot covers stays")
+	assert.Equal(t, lockstep.Position(20), images.Newest().Position, "the one that Raft's snapshot covers stays")
 	assert.False(t, p.keepsFiles(true, now))
 	require.NoError(t, p.WithdrawImages(0))
 	assert.Len(t, images.List(), 2, "once it has ended, none is withdrawn")

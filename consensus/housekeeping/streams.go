@@ -52,9 +52,9 @@ type Streams struct {
 	Clock    core.Guarded[core.Clock]
 	Progress func() control.Progress
 	// Peers and OtherVoters are in id order.
-	Peers, OtherVoters func() []ids.Member
+	Peers, OtherVoters func() []lockstep.MemberID
 	// ReadPosition succeeds once this member's log has all that was committed before the call.
-	ReadPosition func(context.Context) (ids.Position, bool)
+	ReadPosition func(context.Context) (lockstep.Position, bool)
 	Dial         peer.Dialer
 	Logger       *slog.Logger
 
@@ -104,7 +104,7 @@ func (s *Streams) fillHoles(ctx context.Context) {
 		return
 	}
 	// resumes holds, for each peer, where its own events go on after the start of each hole that it has denied.
-	resumes, voters := map[ids.Member]map[string]uint64{}, s.OtherVoters()
+	resumes, voters := map[lockstep.MemberID]map[string]uint64{}, s.OtherVoters()
 	for _, member := range s.Peers() {
 		resumes[member] = map[string]uint64{}
 		if err := s.fetch(ctx, member, holes, resumes[member]); errors.Is(err, wire.ErrMalformed) {
@@ -117,7 +117,7 @@ func (s *Streams) fillHoles(ctx context.Context) {
 		return follows && slices.Equal(voters, s.OtherVoters())
 	})
 	for name, hole := range s.Store.Holes() {
-		if hole != holes[name] || slices.ContainsFunc(voters, func(voter ids.Member) bool { return resumes[voter][name] == 0 }) || !votersAreCurrent() {
+		if hole != holes[name] || slices.ContainsFunc(voters, func(voter lockstep.MemberID) bool { return resumes[voter][name] == 0 }) || !votersAreCurrent() {
 			continue
 		}
 		through := hole.Last
@@ -131,7 +131,7 @@ func (s *Streams) fillHoles(ctx context.Context) {
 }
 
 // fetch notes in resumes each of the holes for whose start the member has nothing.
-func (s *Streams) fetch(ctx context.Context, from ids.Member, holes map[string]streamstore.Hole, resumes map[string]uint64) error {
+func (s *Streams) fetch(ctx context.Context, from lockstep.MemberID, holes map[string]streamstore.Hole, resumes map[string]uint64) error {
 	call, err := eventsCall.Open(ctx, s.Dial, from)
 	if err != nil {
 		return err

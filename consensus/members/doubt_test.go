@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -77,11 +78,11 @@ func TestVotesOfDifferentTermsDoNotAddUp(t *testing.T) {
 }
 
 func TestAMemberInDoubtFollowsNoLeaderThatItMayHaveHelpedToDepose(t *testing.T) {
-	assert.False(t, mayFollow(3, 3, []ids.Term{3}))
-	assert.False(t, mayFollow(3, 3, []ids.Term{3, 4}))
-	assert.True(t, mayFollow(4, 3, []ids.Term{3, 4}))
-	assert.True(t, mayFollow(3, 5, []ids.Term{3, 3, 2}))
-	assert.True(t, mayFollow(3, 2, []ids.Term{3}))
+	assert.False(t, mayFollow(3, 3, []lockstep.Term{3}))
+	assert.False(t, mayFollow(3, 3, []lockstep.Term{3, 4}))
+	assert.True(t, mayFollow(4, 3, []lockstep.Term{3, 4}))
+	assert.True(t, mayFollow(3, 5, []lockstep.Term{3, 3, 2}))
+	assert.True(t, mayFollow(3, 2, []lockstep.Term{3}))
 }
 
 func TestAHistoryOverrulesOnlyWhatALaterTermHasReplaced(t *testing.T) {
@@ -96,8 +97,8 @@ func TestAHistoryOverrulesOnlyWhatALaterTermHasReplaced(t *testing.T) {
 	assert.True(t, overruled)
 	assert.Equal(t, Point{5, 101}, by)
 
-	for term := range ids.Term(keptTerms) {
-		h.Add(Point{term + 10, ids.Position(term) + 300})
+	for term := range lockstep.Term(keptTerms) {
+		h.Add(Point{term + 10, lockstep.Position(term) + 300})
 	}
 	assert.False(t, h.Add(Point{6, 150}), "it is older than all that are kept")
 	assert.Equal(t, Point{10, 300}, h[keptTerms-1])

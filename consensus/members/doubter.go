@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -42,7 +43,7 @@ func (m *Members) CountVote(vote Vote) []Vote {
 }
 
 // MayFollow reports whether Raft may see a message from the leader of a term.
-func (m *Members) MayFollow(term ids.Term) bool {
+func (m *Members) MayFollow(term lockstep.Term) bool {
 	if !m.InDoubt() {
 		return true
 	}
@@ -75,7 +76,7 @@ func (m *Members) Doubt() string {
 	if reason == "" {
 		return ""
 	}
-	var absent []ids.Member
+	var absent []lockstep.MemberID
 	for replica, votes := range m.membership().Votes {
 		if votes && replica != m.config.Replica && !m.config.Network.IsConnected(replica) {
 			absent = append(absent, replica.Member())
@@ -91,7 +92,7 @@ func (m *Members) Doubt() string {
 
 // AcceptLoss has the next term begin a new history, if this member leads it. It must have reached every member that
 // could lead before EndDoubt reaches any.
-func (m *Members) AcceptLoss(ctx context.Context, term ids.Term) error {
+func (m *Members) AcceptLoss(ctx context.Context, term lockstep.Term) error {
 	if m.raft.LeaderInTouch() != 0 {
 		return ErrHasLeader
 	}

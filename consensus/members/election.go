@@ -3,13 +3,14 @@ package members
 import (
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Vote is a vote, or a pre-vote, that has been granted to this member.
 type Vote struct {
 	From    ids.Replica
-	Term    ids.Term
+	Term    lockstep.Term
 	PreVote bool
 	// InDoubt says that the voter was.
 	InDoubt bool
@@ -19,14 +20,14 @@ type Vote struct {
 // It is pure, and the zero value is ready.
 type Elections struct {
 	// terms has each peer's, as of its first connection in this run.
-	terms           map[ids.Replica]ids.Term
+	terms           map[ids.Replica]lockstep.Term
 	preVotes, votes election
 }
 
 // Met takes the term in a peer's handshake, once that has passed.
-func (e *Elections) Met(peer ids.Replica, term ids.Term) {
+func (e *Elections) Met(peer ids.Replica, term lockstep.Term) {
 	if e.terms == nil {
-		e.terms = map[ids.Replica]ids.Term{}
+		e.terms = map[ids.Replica]lockstep.Term{}
 	}
 	if _, met := e.terms[peer]; !met {
 		e.terms[peer] = term
@@ -58,8 +59,8 @@ func (e *Elections) Count(vote Vote, m Membership, selfInDoubt bool) (safe []Vot
 }
 
 // MayFollow reports whether a member that is in doubt may follow the leader of a term. One that is sure always may.
-func (e *Elections) MayFollow(term ids.Term, self ids.Replica, m Membership) bool {
-	var heard []ids.Term
+func (e *Elections) MayFollow(term lockstep.Term, self ids.Replica, m Membership) bool {
+	var heard []lockstep.Term
 	for peer, theirs := range e.terms {
 		if m.Votes[peer] {
 			heard = append(heard, theirs)
@@ -73,7 +74,7 @@ func overlapSize(voters int) int { return voters - (voters/2 + 1) + 1 }
 
 // election is a candidate's count of the votes that it has been granted in one term. The zero value has none.
 type election struct {
-	term ids.Term
+	term lockstep.Term
 	// inDoubt has each voter that has granted one.
 	inDoubt map[ids.Replica]bool
 	// held has the votes that Raft has not been shown, since they could elect the candidate unsafely.
@@ -81,7 +82,7 @@ type election struct {
 }
 
 // grant adds a vote. One of a later term starts the count afresh.
-func (e *election) grant(term ids.Term, from ids.Replica, inDoubt bool) {
+func (e *election) grant(term lockstep.Term, from ids.Replica, inDoubt bool) {
 	if term > e.term {
 		e.term, e.inDoubt, e.held = term, map[ids.Replica]bool{}, nil
 	}
@@ -114,7 +115,7 @@ func (e *election) isSafe(voters int, selfInDoubt bool) bool {
 
 // mayFollow reports whether a voter in doubt may ack the leader of a term. It may have forgotten that it helped to
 // elect a later one, so it first needs the terms of enough other voters, as they have been since its start.
-func mayFollow(term ids.Term, voters int, heard []ids.Term) bool {
+func mayFollow(term lockstep.Term, voters int, heard []lockstep.Term) bool {
 	for _, theirs := range heard {
 		if theirs > term {
 			return false

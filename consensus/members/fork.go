@@ -3,6 +3,7 @@ package members
 import (
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 )
@@ -14,10 +15,10 @@ import (
 // Log is what the rules read of a member's log. A *log.Log answers all of it from memory.
 type Log interface {
 	State() log.State
-	Range() (first, last ids.Position)
-	CommitPosition() ids.Position
+	Range() (first, last lockstep.Position)
+	CommitPosition() lockstep.Position
 	Marker() log.Marker
-	Header(ids.Position) (log.Entry, bool)
+	Header(lockstep.Position) (log.Entry, bool)
 }
 
 // lastCommitted is zero if the log no longer holds that entry.
@@ -33,7 +34,7 @@ func lastCommitted(l Log) Point {
 
 // CheckHeartbeat bans a member that has forgotten an ack. The commit position in a heartbeat is one that its receiver
 // has acked in that term. The term and the entry were durable before the ack, and a committed entry is never superseded.
-func CheckHeartbeat(l Log, leader ids.Replica, term ids.Term, commit ids.Position) *Ban {
+func CheckHeartbeat(l Log, leader ids.Replica, term lockstep.Term, commit lockstep.Position) *Ban {
 	_, last := l.Range()
 	if commit == 0 || (commit <= last && term <= l.State().Term) {
 		return nil

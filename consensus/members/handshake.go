@@ -3,6 +3,7 @@ package members
 import (
 	"encoding/binary"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -21,14 +22,14 @@ type Handshake struct {
 	// A joiner needs no confirmation, since its replica id is valid for this directory alone.
 	Confirmed bool
 	// Changed is that of the member's Membership.
-	Changed ids.Position
+	Changed lockstep.Position
 	// Run counts the starts on this directory. Tags has a random number for each of the latest, newest first.
 	Run  uint64
 	Tags [recentRuns]uint64
 	// You is the sender's record of the receiver.
 	You PeerRecord
 	// Term is the member's present one, and Committed the last entry that it knows to be. History is not yet durable.
-	Term      ids.Term
+	Term      lockstep.Term
 	Committed Point
 	History   History
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // keptTerms is how many terms a History goes back.
@@ -12,8 +12,8 @@ const keptTerms = 64
 
 // Point is a committed entry. The zero value is none.
 type Point struct {
-	Term     ids.Term     `json:"term"`
-	Position ids.Position `json:"position"`
+	Term     lockstep.Term     `json:"term"`
+	Position lockstep.Position `json:"position"`
 }
 
 // History has the earliest committed entry that is known of each of the latest terms, newest first. It outlasts
@@ -22,7 +22,7 @@ type History [keptTerms]Point
 
 // Add takes in an entry, and reports whether that was news.
 func (h *History) Add(p Point) bool {
-	i, found := slices.BinarySearchFunc(h[:], p.Term, func(have Point, term ids.Term) int { return cmp.Compare(term, have.Term) })
+	i, found := slices.BinarySearchFunc(h[:], p.Term, func(have Point, term lockstep.Term) int { return cmp.Compare(term, have.Term) })
 	switch {
 	case p.Term == 0 || i == len(h) || (found && h[i].Position <= p.Position):
 		return false

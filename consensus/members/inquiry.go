@@ -17,7 +17,7 @@ var inquiryCall = peer.Method[inquiry, Standing]{Name: "inquiry", MaxBytes: 4 <<
 
 type inquiry struct {
 	// ClusterID is 0 if the node has no directory of this cluster's. Its replica id then means nothing.
-	ClusterID ids.Incarnation
+	ClusterID lockstep.Incarnation
 	// Claim is set by a node that runs on a joiner's directory, and says where it listens.
 	Claim *Address
 }
@@ -29,19 +29,19 @@ type Standing struct {
 	Directory ids.Directory
 	Leads     bool
 	// History is higher after each restore, and 0 until the member's service has reached the present one.
-	History ids.Incarnation
+	History lockstep.Incarnation
 	// Changed is that of the membership by which it answers. Positions compare only within a history.
-	Changed ids.Position
+	Changed lockstep.Position
 	// Removed says that the replica which asks will never take part again.
 	Removed bool
 	// Invitation is the one that is open for its member, or 0.
 	Invitation ids.Replica
 
 	// The rest is what a joiner needs. It is left out unless the asker is invited, or is in.
-	Incarnation ids.Incarnation
-	Founders    []ids.Member
+	Incarnation lockstep.Incarnation
+	Founders    []lockstep.MemberID
 	Quarantine  []lockstep.Poison
-	Addresses   map[ids.Member]Address
+	Addresses   map[lockstep.MemberID]Address
 }
 
 func (m *Members) answerInquiry(_ context.Context, from ids.Replica, q inquiry) (Standing, error) {
@@ -59,7 +59,7 @@ func (m *Members) answerInquiry(_ context.Context, from ids.Replica, q inquiry) 
 	}
 	if s.Invitation != 0 || membership.Has(asker) {
 		s.Incarnation, s.Founders, s.Quarantine = c.Cluster.Incarnation, c.Founders, c.Quarantine
-		s.Addresses = map[ids.Member]Address{}
+		s.Addresses = map[lockstep.MemberID]Address{}
 		for _, id := range c.Roster.Members() {
 			s.Addresses[id] = c.Roster.Address(id)
 		}
@@ -77,7 +77,7 @@ func (m *Members) answerInquiry(_ context.Context, from ids.Replica, q inquiry) 
 
 // Contact is a peer address at which a member may be.
 type Contact struct {
-	Member  ids.Member
+	Member  lockstep.MemberID
 	Address string
 }
 
@@ -85,7 +85,7 @@ type Contact struct {
 // answer that has come when all have been tried, or the leader has answered, or the context ends.
 // A node that knows no cluster id gives 0. It is then also answered by members that are left over from before a
 // restore, and even by a leader of those. So it hears all, and goes by the latest history.
-func Inquire(ctx context.Context, network Network, clusterID ids.Incarnation, contacts []Contact) (best Standing, answered bool) {
+func Inquire(ctx context.Context, network Network, clusterID lockstep.Incarnation, contacts []Contact) (best Standing, answered bool) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	ctx, cancel := context.WithCancel(ctx)

@@ -26,13 +26,13 @@ type Raft interface {
 	// Membership also returns a channel that is closed at the next change.
 	Membership() (Membership, <-chan struct{})
 	// HoldsChange reports whether the log has a change of members at a position, committed or not.
-	HoldsChange(ids.Position) bool
+	HoldsChange(lockstep.Position) bool
 	// LeaderInTouch is 0 unless this node leads, or has just heard from a leader.
 	LeaderInTouch() ids.Replica
 	// ReadPosition succeeds once this node has all that was committed before the call.
-	ReadPosition(ctx context.Context, timeout time.Duration) (ids.Position, error)
+	ReadPosition(ctx context.Context, timeout time.Duration) (lockstep.Position, error)
 	// RaiseTerm returns once the stored term is at least that high.
-	RaiseTerm(ctx context.Context, term ids.Term) error
+	RaiseTerm(ctx context.Context, term lockstep.Term) error
 	// Fail stops the node, and Err is the first error that it was given.
 	Fail(error)
 	Err() error
@@ -41,7 +41,7 @@ type Raft interface {
 // Network is what Members asks of the transport.
 type Network interface {
 	// Dial is a peer.Dialer. It exchanges handshakes, through Members.Vet.
-	Dial(ctx context.Context, to ids.Member) (net.Conn, error)
+	Dial(ctx context.Context, to lockstep.MemberID) (net.Conn, error)
 	// DialAsGuest exchanges no handshakes, and reaches only the server of inquiries.
 	DialAsGuest(address string) peer.Dialer
 	// IsConnected reports whether a replica has a connection to this one.
@@ -63,7 +63,7 @@ type Config struct {
 	// Quarantine is passed on to joiners.
 	Quarantine []lockstep.Poison
 	// History, if set, gives that of a Standing.
-	History         func() ids.Incarnation
+	History         func() lockstep.Incarnation
 	ElectionTimeout time.Duration
 	Log             *log.Log
 	Store           *store.Store
@@ -174,7 +174,7 @@ func (m *Members) Appended(end log.End) error { return m.acks.write(end) }
 func (m *Members) Committed(entry Point) { m.registry.addHistory(entry) }
 
 // IsOverruled reports whether this member's history has another entry at a position than one of that term.
-func (m *Members) IsOverruled(term ids.Term, position ids.Position) bool {
+func (m *Members) IsOverruled(term lockstep.Term, position lockstep.Position) bool {
 	history := m.registry.knownHistory()
 	_, overruled := history.Overrules(Point{Term: term, Position: position})
 	return overruled

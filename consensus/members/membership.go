@@ -4,20 +4,21 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Membership is who is in Raft, by the entries that a node knows to be committed. It is never changed in place.
 type Membership struct {
 	// Changed is the position of the latest change.
-	Changed ids.Position
+	Changed lockstep.Position
 	// Votes has every replica and invitation, and whether it votes. A member has one of each at most.
 	Votes   map[ids.Replica]bool
 	Removed map[ids.Replica]bool
 }
 
 // FoundedBy returns the membership of a cluster that has just been formatted.
-func FoundedBy(founders []ids.Member) Membership {
+func FoundedBy(founders []lockstep.MemberID) Membership {
 	m := Membership{Votes: map[ids.Replica]bool{}, Removed: map[ids.Replica]bool{}}
 	for _, member := range founders {
 		m.Votes[ids.Replica(member)] = true
@@ -26,7 +27,7 @@ func FoundedBy(founders []ids.Member) Membership {
 }
 
 // Of returns a member's replica and its invitation. Either may be 0.
-func (m Membership) Of(member ids.Member) (replica, invitation ids.Replica) {
+func (m Membership) Of(member lockstep.MemberID) (replica, invitation ids.Replica) {
 	for r := range m.Votes {
 		switch {
 		case r.Member() != member:
@@ -59,14 +60,14 @@ func (m Membership) Voters() (count int) {
 func (m Membership) IsOnlyVoter(r ids.Replica) bool { return m.Votes[r] && m.Voters() == 1 }
 
 // Others returns the replicas of all members but one, in order. It leaves out invitations.
-func (m Membership) Others(self ids.Member) []ids.Replica {
+func (m Membership) Others(self lockstep.MemberID) []ids.Replica {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.Votes)), func(r ids.Replica) bool { return r.IsInvitation() || r.Member() == self })
 }
 
 // byMember has each member and whether it votes, as a replica sees them. That replica's own member is always in.
-func (m Membership) byMember(self ids.Replica) map[ids.Member]bool {
+func (m Membership) byMember(self ids.Replica) map[lockstep.MemberID]bool {
 	// A joiner replays earlier memberships, in which its member may have had another replica.
-	votes := map[ids.Member]bool{self.Member(): m.Votes[self]}
+	votes := map[lockstep.MemberID]bool{self.Member(): m.Votes[self]}
 	for _, r := range m.Others(self.Member()) {
 		votes[r.Member()] = m.Votes[r]
 	}
@@ -88,13 +89,13 @@ type Change struct {
 	Step    Step
 	Replica ids.Replica
 	// Planned is the Changed of the membership for which it was proposed.
-	Planned ids.Position
+	Planned lockstep.Position
 	// Founding marks the entries with which a log begins. They always count.
 	Founding bool
 }
 
 // After returns the membership once a change has been committed at a position. A change that does not fit is ignored.
-func (m Membership) After(position ids.Position, c Change) Membership {
+func (m Membership) After(position lockstep.Position, c Change) Membership {
 	r := c.Replica
 	switch {
 	case position <= m.Changed:

@@ -3,6 +3,7 @@ package members
 import (
 	"maps"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -28,13 +29,13 @@ type Record struct {
 // Acceptance is an operator's decision that the cluster is to go on, even if it has lost entries.
 type Acceptance struct {
 	// Term is the last that may have lost any. The next begins a new history, which has the entries up to Shared.
-	Term   ids.Term     `json:"term"`
-	Shared ids.Position `json:"shared"`
+	Term   lockstep.Term     `json:"term"`
+	Shared lockstep.Position `json:"shared"`
 }
 
 // NewRecord is that of a new directory. A caller that formats every founder's directory at once gives
 // their ids, which confirms this one without a handshake. Any other gives none.
-func NewRecord(self ids.Member, directories map[ids.Member]ids.Directory) Record {
+func NewRecord(self lockstep.MemberID, directories map[lockstep.MemberID]ids.Directory) Record {
 	record := Record{Confirmed: len(directories) > 0, Peers: map[ids.Replica]PeerRecord{}}
 	for member, directory := range directories {
 		if member != self {

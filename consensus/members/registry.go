@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -21,7 +22,7 @@ type Identity struct {
 	Replica   ids.Replica
 	Directory ids.Directory
 	// Founders are the members with which the cluster was formatted.
-	Founders []ids.Member
+	Founders []lockstep.MemberID
 	// Path names the directory in errors.
 	Path string
 }
@@ -199,7 +200,7 @@ func (r *Registry) mismatch(m *Meeting) Decision {
 			"or comes from elsewhere, and must never vote; if the member's own directory still exists, start on that one",
 			m.Peer.Member(), r.self.Replica.Member(), r.self.Path)
 	case len(r.mismatched) > others/2:
-		var peers []ids.Member
+		var peers []lockstep.MemberID
 		for peer := range r.mismatched {
 			peers = append(peers, peer.Member())
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -28,7 +29,7 @@ type fakeRaft struct {
 }
 
 func (r *fakeRaft) Membership() (Membership, <-chan struct{}) { return r.membership, nil }
-func (*fakeRaft) HoldsChange(ids.Position) bool               { return false }
+func (*fakeRaft) HoldsChange(lockstep.Position) bool          { return false }
 func (*fakeRaft) LeaderInTouch() ids.Replica                  { return 0 }
 func (r *fakeRaft) Fail(err error)                            { r.failure = cmp.Or(r.failure, err) }
 func (r *fakeRaft) Err() error                                { return r.failure }
@@ -39,7 +40,7 @@ func (noNetwork) Cut()                         {}
 func (noNetwork) IsConnected(ids.Replica) bool { return false }
 
 // formatted is a new directory, with an empty log.
-func formatted(t *testing.T, member ids.Member, founders []ids.Member) Config {
+func formatted(t *testing.T, member lockstep.MemberID, founders []lockstep.MemberID) Config {
 	fs, logger := vfs.NewMem(), slog.New(slog.DiscardHandler)
 	s, err := store.Open(fs, "store", logger)
 	require.NoError(t, err)
@@ -62,7 +63,7 @@ func start(t *testing.T, c Config) *Members {
 	return m
 }
 
-func newDirectory(t *testing.T, member ids.Member, founders []ids.Member) *Members {
+func newDirectory(t *testing.T, member lockstep.MemberID, founders []lockstep.MemberID) *Members {
 	return start(t, formatted(t, member, founders))
 }
 
@@ -99,7 +100,7 @@ func TestNoMemberTakesPartOnTwoDirectoriesAndNoneThatKeptItsOwnIsStopped(t *test
 	t.Log("seed", seed)
 	random, refusals := rand.New(rand.NewPCG(seed, 0)), 0
 	for range 60 {
-		founders := []ids.Member{1, 2, 3, 4, 5}[:3+random.IntN(3)]
+		founders := []lockstep.MemberID{1, 2, 3, 4, 5}[:3+random.IntN(3)]
 		// Of three, even two may be wiped.
 		losable := map[int]int{3: 2, 4: 1, 5: 2}[len(founders)]
 		var members []*Members
@@ -135,7 +136,7 @@ func TestNoMemberTakesPartOnTwoDirectoriesAndNoneThatKeptItsOwnIsStopped(t *test
 }
 
 func TestACopyIsKnownByItsRunsUntilItHasMadeTooManyAlone(t *testing.T) {
-	founders := []ids.Member{1, 2}
+	founders := []lockstep.MemberID{1, 2}
 	other, original := newDirectory(t, 1, founders), newDirectory(t, 2, founders)
 	backup := original.handshakeFor(1)
 	original = restart(t, original)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Address says where a member listens, each as host:port. Either may be unknown, and so empty.
@@ -19,14 +19,14 @@ type Address struct {
 type Roster struct {
 	mu sync.Mutex
 	// votes has every member.
-	votes     map[ids.Member]bool
-	addresses map[ids.Member]Address
+	votes     map[lockstep.MemberID]bool
+	addresses map[lockstep.MemberID]Address
 	changed   chan struct{}
 }
 
 // NewRoster returns a roster of voters.
-func NewRoster(voters map[ids.Member]Address) *Roster {
-	r := &Roster{votes: map[ids.Member]bool{}, addresses: map[ids.Member]Address{}, changed: make(chan struct{})}
+func NewRoster(voters map[lockstep.MemberID]Address) *Roster {
+	r := &Roster{votes: map[lockstep.MemberID]bool{}, addresses: map[lockstep.MemberID]Address{}, changed: make(chan struct{})}
 	for id, address := range voters {
 		r.votes[id], r.addresses[id] = true, address
 	}
@@ -34,7 +34,7 @@ func NewRoster(voters map[ids.Member]Address) *Roster {
 }
 
 // SetMembership takes every member, and whether it votes.
-func (r *Roster) SetMembership(votes map[ids.Member]bool) {
+func (r *Roster) SetMembership(votes map[lockstep.MemberID]bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !maps.Equal(r.votes, votes) {
@@ -44,7 +44,7 @@ func (r *Roster) SetMembership(votes map[ids.Member]bool) {
 }
 
 // SetAddress says where an id is found, whether or not it is a member's.
-func (r *Roster) SetAddress(id ids.Member, address Address) {
+func (r *Roster) SetAddress(id lockstep.MemberID, address Address) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.addresses[id] != address {
@@ -66,21 +66,21 @@ func (r *Roster) Changed() <-chan struct{} {
 }
 
 // Members is in id order.
-func (r *Roster) Members() []ids.Member {
+func (r *Roster) Members() []lockstep.MemberID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Sorted(maps.Keys(r.votes))
 }
 
 // Voters is in id order.
-func (r *Roster) Voters() []ids.Member {
+func (r *Roster) Voters() []lockstep.MemberID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.votes)), func(id ids.Member) bool { return !r.votes[id] })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.votes)), func(id lockstep.MemberID) bool { return !r.votes[id] })
 }
 
 // Standing says whether an id is a member's, and whether that member votes.
-func (r *Roster) Standing(id ids.Member) (member, votes bool) {
+func (r *Roster) Standing(id lockstep.MemberID) (member, votes bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	votes, member = r.votes[id]
@@ -88,14 +88,14 @@ func (r *Roster) Standing(id ids.Member) (member, votes bool) {
 }
 
 // Address is zero if none is known.
-func (r *Roster) Address(id ids.Member) Address {
+func (r *Roster) Address(id lockstep.MemberID) Address {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.addresses[id]
 }
 
 // Addresses has all that are known, of members and others.
-func (r *Roster) Addresses() map[ids.Member]Address {
+func (r *Roster) Addresses() map[lockstep.MemberID]Address {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return maps.Clone(r.addresses)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
@@ -12,7 +13,7 @@ import (
 const recordKey = "roll"
 
 // Format stores the record of a new directory; see NewRecord.
-func Format(s *store.Store, self ids.Member, directories map[ids.Member]ids.Directory) error {
+func Format(s *store.Store, self lockstep.MemberID, directories map[lockstep.MemberID]ids.Directory) error {
 	return s.Put(recordKey, NewRecord(self, directories))
 }
 

@@ -8,10 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-var three = []ids.Member{1, 2, 3}
+var three = []lockstep.MemberID{1, 2, 3}
 
 func TestACrashPutsADirectoryInDoubtOnlyIfItHasRunWithoutKeepingANote(t *testing.T) {
 	for name, c := range map[string]struct {

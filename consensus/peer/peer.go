@@ -9,11 +9,11 @@ import (
 	"context"
 	"net"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Dialer opens a connection to another member's Server. The context bounds the dial.
-type Dialer func(ctx context.Context, to ids.Member) (net.Conn, error)
+type Dialer func(ctx context.Context, to lockstep.MemberID) (net.Conn, error)
 
 // Method is one kind of call, with requests of type Q and answers of type A. If a pointer to either type has a method
 // Validate() error, whatever arrives must pass it.
@@ -24,7 +24,7 @@ type Method[Q, A any] struct {
 }
 
 // Open starts a call. The stream ends with the context, or when it is closed.
-func (m Method[Q, A]) Open(ctx context.Context, dial Dialer, to ids.Member) (*Stream[Q, A], error) {
+func (m Method[Q, A]) Open(ctx context.Context, dial Dialer, to lockstep.MemberID) (*Stream[Q, A], error) {
 	conn, err := dial(ctx, to)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (m Method[Q, A]) Open(ctx context.Context, dial Dialer, to ids.Member) (*St
 }
 
 // Call sends one request, and returns the first answer.
-func (m Method[Q, A]) Call(ctx context.Context, dial Dialer, to ids.Member, request Q) (answer A, err error) {
+func (m Method[Q, A]) Call(ctx context.Context, dial Dialer, to lockstep.MemberID, request Q) (answer A, err error) {
 	s, err := m.Open(ctx, dial, to)
 	if err != nil {
 		return answer, err

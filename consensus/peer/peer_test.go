@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -34,7 +35,7 @@ var echo = peer.Method[note, note]{Name: "echo", MaxBytes: 1 << 10}
 // dialer reaches a server as replica 7, and sends why each call has ended.
 func dialer(t *testing.T, server *peer.Server) (peer.Dialer, <-chan error) {
 	ended := make(chan error, 10)
-	return func(context.Context, ids.Member) (net.Conn, error) {
+	return func(context.Context, lockstep.MemberID) (net.Conn, error) {
 		near, far := net.Pipe()
 		go func() {
 			defer far.Close()

@@ -5,7 +5,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // StatusCall is the one way to ask a member how it is: for the status page, before a handover, before a change of
@@ -16,7 +15,7 @@ var StatusCall = Method[StatusRequest, Status]{Name: "status"}
 type StatusRequest struct {
 	// Position is what the member's service must have applied, for the member to be fit to lead. It is given
 	// Patience to get there.
-	Position ids.Position
+	Position lockstep.Position
 	Patience time.Duration
 	// LeadFollows says that the lead is on its way to the member, if it is fit. The member holds the clients that come
 	// to it, until there is a leader or the call ends.

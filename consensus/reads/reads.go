@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // retryPause comes before a question is put to the same leader again, and between two rounds that overlap.
@@ -19,9 +19,9 @@ const retryPause = 20 * time.Millisecond
 // Config is what a Reader is made of.
 type Config struct {
 	// ReadIndex asks the leader once.
-	ReadIndex func(ctx context.Context, timeout time.Duration) (ids.Position, error)
+	ReadIndex func(ctx context.Context, timeout time.Duration) (lockstep.Position, error)
 	// Leader returns the leader or 0, and a context that ends when that changes.
-	Leader   func() (ids.Member, context.Context)
+	Leader   func() (lockstep.MemberID, context.Context)
 	Observed core.Guarded[core.Observation]
 	Lag      core.Guarded[core.Lag]
 	// ElectionTimeout bounds a probe, if it is above core.CatchUpTime.
@@ -50,7 +50,7 @@ func New(c Config) *Reader { return &Reader{config: c, wanted: make(chan struct{
 
 // Position returns one that covers all that was committed before the call, and that this member's log has reached.
 // It fails at once if no leader is known, and otherwise after core.CatchUpTime.
-func (r *Reader) Position(ctx context.Context) (ids.Position, bool) {
+func (r *Reader) Position(ctx context.Context) (lockstep.Position, bool) {
 	if leader, _ := r.config.Leader(); leader == 0 {
 		return 0, false
 	}
@@ -134,7 +134,7 @@ func (r *Reader) play(ctx context.Context, begun *round) {
 
 // askLeader asks until it is answered, or the context ends. A question to a leader that has died is lost without a
 // word, so it is withdrawn, and put again, whenever the leader changes.
-func (r *Reader) askLeader(ctx context.Context) (position ids.Position, answered bool) {
+func (r *Reader) askLeader(ctx context.Context) (position lockstep.Position, answered bool) {
 	for !answered && ctx.Err() == nil {
 		leader, tenure := r.config.Leader()
 		asking, withdraw := context.WithCancel(ctx)

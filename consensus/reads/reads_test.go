@@ -11,18 +11,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/reads"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func TestAQuestionToADeadLeaderIsPutToItsSuccessor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		view := consensus.NewRaftView(control.NewLink(), nil, func() {})
-		var asked []ids.Member
-		r := reads.New(reads.Config{Leader: view.Leader, ReadIndex: func(ctx context.Context, _ time.Duration) (ids.Position, error) {
+		var asked []lockstep.MemberID
+		r := reads.New(reads.Config{Leader: view.Leader, ReadIndex: func(ctx context.Context, _ time.Duration) (lockstep.Position, error) {
 			asked = append(asked, view.State().Leader)
 			switch len(asked) {
 			case 2:
@@ -42,8 +42,8 @@ func TestAQuestionToADeadLeaderIsPutToItsSuccessor(t *testing.T) {
 		time.AfterFunc(400*time.Millisecond, func() { view.LeaderChanged(3, 2) })
 		position, answered := r.Position(t.Context())
 		assert.True(t, answered)
-		assert.Equal(t, ids.Position(7), position)
-		assert.Equal(t, []ids.Member{1, 2, 2}, asked)
+		assert.Equal(t, lockstep.Position(7), position)
+		assert.Equal(t, []lockstep.MemberID{1, 2, 2}, asked)
 		assert.Equal(t, 420*time.Millisecond, time.Since(start))
 
 		start = time.Now()
@@ -71,8 +71,8 @@ func TestACrowdSharesAQuestionButNotOneFromBeforeItCame(t *testing.T) {
 		var questions atomic.Int64
 		r := reads.New(reads.Config{
 			Observed: released[core.Observation]{}, Lag: released[core.Lag]{},
-			Leader: func() (ids.Member, context.Context) { return 1, t.Context() },
-			ReadIndex: func(context.Context, time.Duration) (ids.Position, error) {
+			Leader: func() (lockstep.MemberID, context.Context) { return 1, t.Context() },
+			ReadIndex: func(context.Context, time.Duration) (lockstep.Position, error) {
 				questions.Add(1)
 				time.Sleep(roundTrip)
 				return 0, nil

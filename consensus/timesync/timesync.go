@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
@@ -31,7 +32,7 @@ type Config struct {
 	// Wake has this member's clock read at once.
 	Wake        <-chan struct{}
 	Dial        peer.Dialer
-	OtherVoters func() []ids.Member
+	OtherVoters func() []lockstep.MemberID
 }
 
 // Syncer brings a core.Clock its readings.
@@ -76,7 +77,7 @@ func (s *Syncer) Run(ctx context.Context) {
 }
 
 // Follow reads another member's clock until the connection or the context ends.
-func (s *Syncer) Follow(ctx context.Context, member ids.Member) error {
+func (s *Syncer) Follow(ctx context.Context, member lockstep.MemberID) error {
 	stream, err := clockCall.Open(ctx, s.config.Dial, member)
 	if err != nil {
 		return err

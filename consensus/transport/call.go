@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -15,7 +16,7 @@ const maxGuestBytes = 4 << 10
 
 // Dial is a peer.Dialer that finds a member by the roster. Each call has a connection of its own, so bulk data
 // does not hold up Raft's messages.
-func (t *Transport) Dial(ctx context.Context, to ids.Member) (net.Conn, error) {
+func (t *Transport) Dial(ctx context.Context, to lockstep.MemberID) (net.Conn, error) {
 	return t.DialAt(t.config.Roster.Address(to).Peer)(ctx, to)
 }
 
@@ -27,7 +28,7 @@ func (t *Transport) DialAt(address string) peer.Dialer { return t.dialer(address
 func (t *Transport) DialAsGuest(address string) peer.Dialer { return t.dialer(address, guestStream) }
 
 func (t *Transport) dialer(address string, kind stream) peer.Dialer {
-	return func(ctx context.Context, to ids.Member) (net.Conn, error) {
+	return func(ctx context.Context, to lockstep.MemberID) (net.Conn, error) {
 		o, err := t.connect(ctx, address, t.hello(ids.Replica(to), kind))
 		if err != nil {
 			return nil, err

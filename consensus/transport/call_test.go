@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -58,7 +59,7 @@ func TestOnlyAGuestGetsPastVettingAndOnlyToTheGuestsServer(t *testing.T) {
 			return fmt.Sprint(from, " ", text), nil
 		}
 		c := Config{
-			Cluster: testCluster, Member: 2, Roster: members.NewRoster(map[ids.Member]members.Address{1: {}, 2: {}, 3: {}}), Listener: listener,
+			Cluster: testCluster, Member: 2, Roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {}, 2: {}, 3: {}}), Listener: listener,
 			Calls: new(peer.Server), Guests: new(peer.Server), Logger: slog.New(slog.DiscardHandler),
 			Vet: func(_ io.ReadWriter, from ids.Replica, _ bool) error {
 				if from == 3 {
@@ -74,8 +75,8 @@ func TestOnlyAGuestGetsPastVettingAndOnlyToTheGuestsServer(t *testing.T) {
 		defer to.Close()
 
 		for name, c := range map[string]struct {
-			id            ids.Member
-			clusterID     ids.Incarnation
+			id            lockstep.MemberID
+			clusterID     lockstep.Incarnation
 			member, guest bool
 		}{
 			"a member":            {1, testCluster.Incarnation, true, true},

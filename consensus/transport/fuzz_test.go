@@ -13,6 +13,7 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
@@ -117,8 +118,8 @@ func (script) RemoteAddr() net.Addr         { return nil }
 
 // Only a hello of this cluster's, meant for this member, is welcomed.
 func FuzzHandshake(f *testing.F) {
-	member := func(id ids.Member) *Transport {
-		return New(Config{Cluster: testCluster, Member: id, Roster: members.NewRoster(map[ids.Member]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}}), Logger: slog.New(slog.DiscardHandler)})
+	member := func(id lockstep.MemberID) *Transport {
+		return New(Config{Cluster: testCluster, Member: id, Roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}}), Logger: slog.New(slog.DiscardHandler)})
 	}
 	from, to := member(1), member(2)
 	sound, err := binary.Append(nil, binary.LittleEndian, from.hello(2, messageStream))

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
@@ -40,7 +41,7 @@ type hello struct {
 	Magic       [7]byte
 	Version     uint8
 	ClusterName [sha256.Size]byte
-	Incarnation ids.Incarnation
+	Incarnation lockstep.Incarnation
 	From, To    ids.Replica
 	Stream      stream
 }

@@ -8,16 +8,16 @@ import (
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Promise is what a member has told a peer, and so must not forget in any crash.
 type Promise struct {
-	Term ids.Term
+	Term lockstep.Term
 	// Vote is the replica for which it voted in that term, if it said.
-	Vote ids.Member
+	Vote lockstep.MemberID
 	// Holds is the entry up to which its log matches that of the term's leader, if it said.
-	Holds ids.Position
+	Holds lockstep.Position
 }
 
 // ReadPromises decodes all that a member has written to a connection that it dialled, which may end
@@ -45,16 +45,16 @@ func ReadPromises(written []byte, vetBytes int) (promises []Promise, err error) 
 }
 
 func promiseOf(m *pb.Message) Promise {
-	p := Promise{Term: ids.Term(m.Term)}
+	p := Promise{Term: lockstep.Term(m.Term)}
 	switch {
 	case m.Type == pb.RequestPreVote || m.Type == pb.RequestPreVoteResp:
 		return Promise{} // their term is one that has not begun
 	case m.Type == pb.RequestVote:
-		p.Vote = ids.Member(m.From)
+		p.Vote = lockstep.MemberID(m.From)
 	case m.Type == pb.RequestVoteResp && !m.Reject:
-		p.Vote = ids.Member(m.To)
+		p.Vote = lockstep.MemberID(m.To)
 	case m.Type == pb.ReplicateResp && !m.Reject:
-		p.Holds = ids.Position(m.LogIndex)
+		p.Holds = lockstep.Position(m.LogIndex)
 	}
 	return p
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
@@ -83,7 +84,7 @@ func (t *Transport) establish(o *outbound, opening hello) error {
 	return errors.Join(err, conn.SetDeadline(time.Time{}))
 }
 
-func (t *Transport) logRefusal(peer ids.Member, address string, err error) {
+func (t *Transport) logRefusal(peer lockstep.MemberID, address string, err error) {
 	if errors.Is(err, pki.ErrUntrusted) || errors.As(err, new(refusal)) {
 		t.complaints.Log(t.config.Logger, fmt.Sprintf("cannot connect to member %d", peer), "address", address, "reason", err.Error())
 	}

@@ -13,20 +13,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
 // secureEnd claims to be a member, and shows the certificate of a holder. Whomever it dials, it reaches peer.
-func secureEnd(t *testing.T, dir string, member ids.Member, holder pki.Identity, peer *end) *end {
+func secureEnd(t *testing.T, dir string, member lockstep.MemberID, holder pki.Identity, peer *end) *end {
 	logger := slog.New(slog.DiscardHandler)
 	keys, err := pki.Load(pki.FilesIn(dir, holder), pki.Identity{Cluster: testCluster.Name}, logger)
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	e := &end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
-		Cluster: testCluster, Member: member, Roster: members.NewRoster(map[ids.Member]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}, 3: {Peer: "c"}}), Listener: listener, Keys: keys, Logger: logger,
+		Cluster: testCluster, Member: member, Roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}, 3: {Peer: "c"}}), Listener: listener, Keys: keys, Logger: logger,
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer.address())
 		},
@@ -57,7 +57,7 @@ func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
 	dir := t.TempDir()
 	authority, err := pki.NewAuthority(dir, testCluster.Name)
 	require.NoError(t, err)
-	member := func(id ids.Member) pki.Identity { return pki.MemberIdentity(testCluster.Name, id) }
+	member := func(id lockstep.MemberID) pki.Identity { return pki.MemberIdentity(testCluster.Name, id) }
 	client := pki.Identity{Cluster: testCluster.Name, Role: pki.Client, Name: "1"}
 	for _, holder := range []pki.Identity{member(1), member(2), member(3), member(4), client} {
 		_, err := authority.Issue(holder, time.Hour)
@@ -81,7 +81,7 @@ func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
 	}
 
 	// What is sent is from member 1, so it arrives from that one only.
-	for _, id := range []ids.Member{3, 1} {
+	for _, id := range []lockstep.MemberID{3, 1} {
 		from := secureEnd(t, dir, id, member(id), two)
 		messages, err := from.patientDial(t, messageStream)
 		require.NoError(t, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
@@ -28,7 +29,7 @@ import (
 // Config describes one member's end.
 type Config struct {
 	Cluster ids.Cluster
-	Member  ids.Member
+	Member  lockstep.MemberID
 	// Joined is the member's replica, unless it is a founder.
 	Joined ids.Replica
 	// Roster says who the peers are, and where each listens.

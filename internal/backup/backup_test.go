@@ -16,7 +16,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
@@ -40,9 +39,9 @@ func (c *contents) Chunk(chunk []byte) error {
 	return nil
 }
 
-func chunkOf(number uint64, entry ids.Position) []byte {
+func chunkOf(number uint64, entry lockstep.Position) []byte {
 	var b stream.Builder
-	b.Add(number, ids.Call{Entry: entry, Index: 1}, 5, []byte("event"))
+	b.Add(number, lockstep.CallPosition{Entry: entry, Index: 1}, 5, []byte("event"))
 	return b.Finish(nil, "")[0].Chunk
 }
 
@@ -54,7 +53,7 @@ func sample(imageBytes int) contents {
 		streams:  []any{stream.Extent{Name: "a", Last: 4, Gone: 2, GoneTime: 1}, chunkOf(3, 5), chunkOf(4, 6), stream.Extent{Name: "b", Last: 1, Gone: 1}},
 	}
 	for i, image := range c.images {
-		c.manifest.Images = append(c.manifest.Images, lockstep.BackupImage{Position: ids.Position(4 + i), Bytes: int64(len(image)), Digest: fmt.Sprintf("%x", sha256.Sum256(image))})
+		c.manifest.Images = append(c.manifest.Images, lockstep.BackupImage{Position: lockstep.Position(4 + i), Bytes: int64(len(image)), Digest: fmt.Sprintf("%x", sha256.Sum256(image))})
 	}
 	return c
 }
@@ -67,7 +66,9 @@ func (c *contents) encode(t testing.TB) []byte {
 			_, err := to.Write(c.images[slices.Index(c.manifest.Images, image)])
 			return err
 		},
-		Entry: func(position ids.Position) (control.Entry, error) { return c.entries[position-c.manifest.From-1], nil },
+		Entry: func(position lockstep.Position) (control.Entry, error) {
+			return c.entries[position-c.manifest.From-1], nil
+		},
 		Streams: func(to stream.Sink) (err error) {
 			for _, record := range c.streams {
 				if extent, ok := record.(stream.Extent); ok {

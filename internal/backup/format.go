@@ -17,7 +17,6 @@ import (
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 const (
@@ -51,7 +50,7 @@ func checkManifest(m *lockstep.Manifest) error {
 	case m.From > 0 && (len(m.Images) == 0 || m.Images[0].Position != m.From):
 		return fmt.Errorf("it has no image at %d, after which its entries start", m.From)
 	}
-	var before ids.Position
+	var before lockstep.Position
 	for _, image := range m.Images {
 		if image.Position <= before || image.Position > m.Last || image.Bytes <= 0 || len(image.Digest) != 2*sha256.Size {
 			return fmt.Errorf("it lists an image at %d, of %d bytes, that does not fit the rest", image.Position, image.Bytes)

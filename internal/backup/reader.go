@@ -15,7 +15,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
@@ -27,8 +26,8 @@ type Reader struct {
 	// hash has all before the record in hand.
 	hash hash.Hash
 	// position and term are those of the entry last read.
-	position ids.Position
-	term     ids.Term
+	position lockstep.Position
+	term     lockstep.Term
 }
 
 // HasMagic reports whether a file starts as a backup does.
@@ -142,11 +141,11 @@ func (r *Reader) Entry() (control.Entry, error) {
 }
 
 // EntryAt reads the entry that starts at an offset.
-func EntryAt(file io.ReaderAt, offset int64, position ids.Position) (control.Entry, error) {
+func EntryAt(file io.ReaderAt, offset int64, position lockstep.Position) (control.Entry, error) {
 	return recordsAt(file, offset).entry(position)
 }
 
-func (r *records) entry(position ids.Position) (control.Entry, error) {
+func (r *records) entry(position lockstep.Position) (control.Entry, error) {
 	what := fmt.Sprint("entry ", position)
 	body, err := r.next(what, entryTag)
 	if err != nil {
@@ -156,7 +155,7 @@ func (r *records) entry(position ids.Position) (control.Entry, error) {
 	if len(body) < 16 || le.Uint64(body) != uint64(position) || le.Uint64(body[8:])-1 > maxCounter {
 		return control.Entry{}, r.damaged("another record stands where %s belongs", what)
 	}
-	return control.Entry{Term: ids.Term(le.Uint64(body[8:])), Data: body[16:]}, nil
+	return control.Entry{Term: lockstep.Term(le.Uint64(body[8:])), Data: body[16:]}, nil
 }
 
 // Finish passes over the entries that are left, gives the streams to a sink unless that is nil, and checks the end.
@@ -208,7 +207,7 @@ func (r *Reader) checkEnd(sum []byte) error {
 
 // streamCheck holds the streams to what a node's store relies on.
 type streamCheck struct {
-	published ids.Position
+	published lockstep.Position
 	extent    stream.Extent
 	// last is the number of the stream's latest event so far.
 	last    uint64

@@ -10,7 +10,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
@@ -20,7 +19,7 @@ type Source struct {
 	// Image writes one of the manifest's.
 	Image func(lockstep.BackupImage, io.Writer) error
 	// Entry is called for each position in turn.
-	Entry func(ids.Position) (control.Entry, error)
+	Entry func(lockstep.Position) (control.Entry, error)
 	// Streams is called last.
 	Streams func(stream.Sink) error
 }

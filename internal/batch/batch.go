@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
@@ -17,7 +16,7 @@ import (
 type Batch struct {
 	// Term and Number are the fence: the batch counts only in an entry of that Raft term, and only
 	// directly after the batch with the number before.
-	Term   ids.Term
+	Term   lockstep.Term
 	Number uint64
 	// Time is the leader's cluster time, in nanoseconds since 1970.
 	Time int64
@@ -48,26 +47,26 @@ func (b *Batch) Reset() {
 
 // NewLeadershipTerm opens a term.
 type NewLeadershipTerm struct {
-	Leader ids.Member
+	Leader lockstep.MemberID
 	// Seed starts the service's random source, if this is the first term of an incarnation.
 	Seed   uint64
 	Limits lockstep.Limits
 	// Incarnation is that of the leader's directory, and Inherited the last entry that it is sure to share with the cluster
 	// from which it was restored.
-	Incarnation ids.Incarnation
-	Inherited   ids.Position
+	Incarnation lockstep.Incarnation
+	Inherited   lockstep.Position
 	// AppVersion is the one at which the cluster is founded, if this is its first term.
 	AppVersion uint32
 	// AbandonsTerm, unless 0, is the last term of which an operator has accepted to lose entries. If no later term
 	// has begun, this one begins a new history, which is sure to share the entries up to Inherited.
-	AbandonsTerm ids.Term
+	AbandonsTerm lockstep.Term
 }
 
 // ClusterActionRequest is something that every replica does at one position.
 type ClusterActionRequest struct {
 	Action schema.Action
 	// Taker is the member that takes a snapshot, or 0 for all.
-	Taker ids.Member
+	Taker lockstep.MemberID
 	// Dispute is set in a suspension that the leader has made by itself.
 	Dispute Check
 	// AppVersion is the one that an activation puts in force.
@@ -91,7 +90,7 @@ type Timeouts struct{ Disconnect, Expiry time.Duration }
 type Connect struct {
 	// Request lets the leader match the answer to its connection.
 	Request         uint64
-	Session         ids.Session
+	Session         lockstep.SessionID
 	TokenHash       TokenHash
 	Connection      uint64
 	Received        uint64
@@ -101,12 +100,12 @@ type Connect struct {
 	FirstReply uint64
 	Timeouts   Timeouts
 	// Incarnation is that of the history which the client knows, or 0.
-	Incarnation ids.Incarnation
+	Incarnation lockstep.Incarnation
 }
 
 // Run is messages of one session, perhaps none, and its ack of replies.
 type Run struct {
-	Session ids.Session
+	Session lockstep.SessionID
 	// Epoch counts the session's connects. A run or an end from before the latest is ignored.
 	Epoch    uint64
 	Received uint64
@@ -115,7 +114,7 @@ type Run struct {
 
 // End closes a session, forgets it, or both; or it says that the client is away.
 type End struct {
-	Session ids.Session
+	Session lockstep.SessionID
 	Ending  schema.Ending
 	Epoch   uint64
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
@@ -41,12 +40,12 @@ func root(entry []byte, verifier flat.Verifier, l flat.Layout) (t schema.Batch, 
 }
 
 // Peek returns the fence of an entry without decoding the rest.
-func Peek(entry []byte) (term ids.Term, number uint64, ok bool) {
+func Peek(entry []byte) (term lockstep.Term, number uint64, ok bool) {
 	t, err := root(entry, flat.Verifier{Buffer: entry}, layout[:2])
 	if err != nil {
 		return 0, 0, false
 	}
-	return ids.Term(t.Term()), t.Number(), true
+	return lockstep.Term(t.Term()), t.Number(), true
 }
 
 // Decode verifies an entry and fills b from it. The runs point into entry.
@@ -56,7 +55,7 @@ func (b *Batch) Decode(entry []byte) error {
 		return err
 	}
 	b.Reset()
-	b.Term, b.Number, b.Time = ids.Term(t.Term()), t.Number(), t.Time()
+	b.Term, b.Number, b.Time = lockstep.Term(t.Term()), t.Number(), t.Time()
 	b.Version1, b.Checkpoint = string(entry[4:8]) == version1Identifier, t.Checkpoint()
 	b.decodeLeadership(&t)
 	if (b.Leadership != nil) != (b.Number == 0) {
@@ -70,7 +69,7 @@ func (b *Batch) decodeRecord(t *schema.Batch) error {
 	if last := t.ConfirmedPosition(); uint64(count) > min(last, confirm.MaxDigests) || last > math.MaxInt64 {
 		return fmt.Errorf("a record has %d digests up to position %d", count, last)
 	}
-	r.Output.Last, r.Image = ids.Position(t.ConfirmedPosition()), confirm.Image{Position: ids.Position(t.ImagePosition()), Digest: t.ImageDigest()}
+	r.Output.Last, r.Image = lockstep.Position(t.ConfirmedPosition()), confirm.Image{Position: lockstep.Position(t.ImagePosition()), Digest: t.ImageDigest()}
 	for i := range count {
 		r.Output.Values = append(r.Output.Values, t.ConfirmedDigests(i))
 	}
@@ -83,7 +82,7 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 		return
 	}
 	b.Leadership = &NewLeadershipTerm{
-		Leader:     ids.Member(l.Leader()),
+		Leader:     lockstep.MemberID(l.Leader()),
 		Seed:       l.Seed(),
 		AppVersion: l.AppVersion(),
 		Limits: lockstep.Limits{
@@ -95,9 +94,9 @@ func (b *Batch) decodeLeadership(t *schema.Batch) {
 			OutboxTotalBytes: int64(l.OutboxTotalBytes()),
 			MaxStreams:       int64(l.MaxStreams()),
 		},
-		Incarnation:  ids.Incarnation(l.Incarnation()),
-		Inherited:    ids.Position(l.Inherited()),
-		AbandonsTerm: ids.Term(l.AbandonsTerm()),
+		Incarnation:  lockstep.Incarnation(l.Incarnation()),
+		Inherited:    lockstep.Position(l.Inherited()),
+		AbandonsTerm: lockstep.Term(l.AbandonsTerm()),
 	}
 }
 
@@ -106,8 +105,8 @@ func (b *Batch) decodeAction(t *schema.Batch) (err error) {
 	if t.Action(&a) == nil {
 		return nil
 	}
-	b.Action = ClusterActionRequest{Action: a.Action(), Taker: ids.Member(a.Taker()), AppVersion: a.AppVersion()}
-	b.Action.Dispute = Check{Position: ids.Position(a.DisputedPosition()), Image: a.DisputedImage()}
+	b.Action = ClusterActionRequest{Action: a.Action(), Taker: lockstep.MemberID(a.Taker()), AppVersion: a.AppVersion()}
+	b.Action.Dispute = Check{Position: lockstep.Position(a.DisputedPosition()), Image: a.DisputedImage()}
 	if _, known := schema.EnumNamesAction[b.Action.Action]; !known {
 		return fmt.Errorf("unknown action %d", a.Action())
 	}
@@ -127,7 +126,7 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 		}
 		b.Connects = append(b.Connects, Connect{
 			Request:    c.Request(),
-			Session:    ids.Session(c.Session()),
+			Session:    lockstep.SessionID(c.Session()),
 			TokenHash:  TokenHash(c.TokenHashBytes()),
 			Connection: c.Connection(),
 			Received:   c.Received(),
@@ -139,7 +138,7 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 				Disconnect: time.Duration(c.DisconnectTimeoutMs()) * time.Millisecond,
 				Expiry:     time.Duration(c.TimeoutMs()) * time.Millisecond,
 			},
-			Incarnation: ids.Incarnation(c.Incarnation()),
+			Incarnation: lockstep.Incarnation(c.Incarnation()),
 		})
 	}
 	return nil
@@ -154,7 +153,7 @@ func (b *Batch) decodeRuns(t *schema.Batch) error {
 			return err
 		}
 		b.Runs = append(b.Runs, Run{
-			Session:  ids.Session(r.Session()),
+			Session:  lockstep.SessionID(r.Session()),
 			Epoch:    r.Epoch(),
 			Received: r.Received(),
 			Messages: messages,
@@ -170,7 +169,7 @@ func (b *Batch) decodeEnds(t *schema.Batch) error {
 		if _, known := schema.EnumNamesEnding[e.Ending()]; !known || e.Ending() == schema.EndingNone {
 			return fmt.Errorf("unknown session ending %d", e.Ending())
 		}
-		b.Ends = append(b.Ends, End{Session: ids.Session(e.Session()), Ending: e.Ending(), Epoch: e.Epoch()})
+		b.Ends = append(b.Ends, End{Session: lockstep.SessionID(e.Session()), Ending: e.Ending(), Epoch: e.Epoch()})
 	}
 	return nil
 }

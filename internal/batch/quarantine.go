@@ -2,7 +2,6 @@ package batch
 
 import (
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // The hooks that change replicated state, by their names.
@@ -22,11 +21,11 @@ const (
 
 // Covers reports whether quarantining q also skips another call, which has panicked elsewhere.
 func Covers(q, other lockstep.Poison) bool {
-	return q.Same(other) || (other.Hook == HookTerm && Skips(&q, HookTerm, ids.Call{Entry: other.Position}, other.AppVersion))
+	return q.Same(other) || (other.Hook == HookTerm && Skips(&q, HookTerm, lockstep.CallPosition{Entry: other.Position}, other.AppVersion))
 }
 
 // Skips reports whether quarantining q skips a call of a hook other than OnSessionMessage.
-func Skips(q *lockstep.Poison, hook string, call ids.Call, appVersion uint32) bool {
+func Skips(q *lockstep.Poison, hook string, call lockstep.CallPosition, appVersion uint32) bool {
 	if hook == HookTerm {
 		return q.Hook == hook && q.Position <= call.Entry && q.AppVersion == appVersion
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // A report is a kind of entry that only logs of version 1 have: one member's digest. It is not fenced, no hook sees
@@ -19,7 +19,7 @@ var reportIdentifier = [8]byte{4: 'L', 'S', 'R', '1'}
 
 // Check is something on which replicas must agree: their output up to a position, or their images at it.
 type Check struct {
-	Position ids.Position
+	Position lockstep.Position
 	Image    bool
 }
 
@@ -32,7 +32,7 @@ func (c Check) String() string {
 
 // Report is one member's answer to a check.
 type Report struct {
-	Member ids.Member
+	Member lockstep.MemberID
 	Check
 	// Digest is the running digest of the output, or the first 8 bytes of the image's SHA-256, big-endian.
 	Digest uint64
@@ -42,7 +42,7 @@ type Report struct {
 
 type reportHeader struct {
 	Identifier [8]byte
-	Member     ids.Member
+	Member     lockstep.MemberID
 	Check      Check
 	Digest     uint64
 }
@@ -55,7 +55,7 @@ func DecodeReport(entry []byte) (Report, error) {
 	var h reportHeader
 	n, err := binary.Decode(entry, binary.LittleEndian, &h)
 	count := (len(entry) - n) / 4
-	if err != nil || !IsReport(entry) || n+4*count != len(entry) || count > MaxTrail || ids.Position(count) > h.Check.Position {
+	if err != nil || !IsReport(entry) || n+4*count != len(entry) || count > MaxTrail || lockstep.Position(count) > h.Check.Position {
 		return Report{}, errors.New("a report is malformed")
 	}
 	r := Report{Member: h.Member, Check: h.Check, Digest: h.Digest, Trail: make([]uint32, count)}

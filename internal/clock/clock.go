@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 const (
@@ -45,9 +45,9 @@ type sample struct {
 
 // Clock is one member's cluster time. Until it has started, it has none.
 type Clock struct {
-	self    ids.Member
-	voters  []ids.Member
-	samples map[ids.Member]sample
+	self    lockstep.MemberID
+	voters  []lockstep.MemberID
+	samples map[lockstep.MemberID]sample
 
 	// It was base at the instant since, and has been gaining correction from then on.
 	base, correction int64
@@ -65,7 +65,9 @@ type Clock struct {
 }
 
 // New returns a clock that has not started.
-func New(self ids.Member) *Clock { return &Clock{self: self, samples: map[ids.Member]sample{}} }
+func New(self lockstep.MemberID) *Clock {
+	return &Clock{self: self, samples: map[lockstep.MemberID]sample{}}
+}
 
 // Now returns cluster time, once the clock has started.
 func (c *Clock) Now(now Instant) (t int64, started bool) {
@@ -84,7 +86,7 @@ func (c *Clock) Reading(now Instant, wall int64) Reading {
 }
 
 // Hear takes a member's reading, this one's included, which was taken between two instants.
-func (c *Clock) Hear(from ids.Member, r Reading, asked, answered Instant) {
+func (c *Clock) Hear(from lockstep.MemberID, r Reading, asked, answered Instant) {
 	c.samples[from] = sample{Reading: r, asked: asked, answered: answered}
 }
 
@@ -101,7 +103,7 @@ func (c *Clock) set(now Instant, t int64) {
 }
 
 // Steer is called several times a second, after Hear.
-func (c *Clock) Steer(now Instant, voters []ids.Member, leads bool) {
+func (c *Clock) Steer(now Instant, voters []lockstep.MemberID, leads bool) {
 	c.voters = voters
 	c.followPeers(now, leads)
 	wall, known := c.wallOfMajority(now, now-Instant(readingLife))

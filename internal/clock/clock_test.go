@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 const (
@@ -21,29 +21,29 @@ const (
 type world struct {
 	t       *testing.T
 	now     Instant
-	voters  []ids.Member
-	clocks  map[ids.Member]*Clock
-	offsets map[ids.Member]time.Duration
-	leader  ids.Member
+	voters  []lockstep.MemberID
+	clocks  map[lockstep.MemberID]*Clock
+	offsets map[lockstep.MemberID]time.Duration
+	leader  lockstep.MemberID
 	logged  int64
 }
 
 func newWorld(t *testing.T, members int) *world {
-	w := &world{t: t, clocks: map[ids.Member]*Clock{}, offsets: map[ids.Member]time.Duration{}, leader: 1}
-	for id := range ids.Member(members) {
+	w := &world{t: t, clocks: map[lockstep.MemberID]*Clock{}, offsets: map[lockstep.MemberID]time.Duration{}, leader: 1}
+	for id := range lockstep.MemberID(members) {
 		w.voters = append(w.voters, id+1)
 	}
 	w.restart(w.voters...)
 	return w
 }
 
-func (w *world) restart(members ...ids.Member) {
+func (w *world) restart(members ...lockstep.MemberID) {
 	for _, id := range members {
 		w.clocks[id] = New(id)
 	}
 }
 
-func (w *world) step(by time.Duration, members ...ids.Member) {
+func (w *world) step(by time.Duration, members ...lockstep.MemberID) {
 	for _, id := range members {
 		w.offsets[id] = by
 	}
@@ -76,7 +76,7 @@ func (w *world) ahead() time.Duration { return time.Duration(w.logged - epoch - 
 
 func TestNoSingleClockMovesClusterTime(t *testing.T) {
 	for _, by := range []time.Duration{year, -year, 3 * time.Second} {
-		for wrong := range ids.Member(3) {
+		for wrong := range lockstep.MemberID(3) {
 			w := newWorld(t, 3)
 			w.step(by, wrong+1)
 			w.pass(2 * StepDelay)

@@ -1,21 +1,23 @@
 package confirm
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep"
+)
 
 // MaxDigests bounds those in a Report or a Record. With it a report fits one page, which a kill cannot tear.
 const MaxDigests = 480
 
 // Digests is the running digest after each of some consecutive entries, of which Last is the last.
 type Digests struct {
-	Last   ids.Position
+	Last   lockstep.Position
 	Values []uint64
 }
 
 // First is above Last if there are none.
-func (d Digests) First() ids.Position { return d.Last + 1 - ids.Position(len(d.Values)) }
+func (d Digests) First() lockstep.Position { return d.Last + 1 - lockstep.Position(len(d.Values)) }
 
 // At returns the digest after an entry.
-func (d Digests) At(position ids.Position) (digest uint64, found bool) {
+func (d Digests) At(position lockstep.Position) (digest uint64, found bool) {
 	if position < d.First() || position > d.Last {
 		return 0, false
 	}
@@ -23,7 +25,7 @@ func (d Digests) At(position ids.Position) (digest uint64, found bool) {
 }
 
 // Between returns those of the entries from first through last. They share d's memory.
-func (d Digests) Between(first, last ids.Position) Digests {
+func (d Digests) Between(first, last lockstep.Position) Digests {
 	first, last = max(first, d.First()), min(last, d.Last)
 	if first > last {
 		return Digests{}
@@ -42,7 +44,7 @@ func (d *Digests) copyFrom(other Digests) {
 
 // compare returns, of the entries that both have, the last at which they agree and the first at which they differ.
 // Each is 0 if there is none.
-func (d Digests) compare(other Digests) (agree, differ ids.Position) {
+func (d Digests) compare(other Digests) (agree, differ lockstep.Position) {
 	first := max(d.First(), other.First(), 1)
 	for position := min(d.Last, other.Last); position >= first; position-- {
 		if d.Values[position-d.First()] == other.Values[position-other.First()] {
@@ -55,7 +57,7 @@ func (d Digests) compare(other Digests) (agree, differ ids.Position) {
 
 // Image names the bytes of an image that every member has taken: Digest is the first 8 bytes of its SHA-256.
 type Image struct {
-	Position ids.Position
+	Position lockstep.Position
 	Digest   uint64
 }
 

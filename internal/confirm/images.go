@@ -2,7 +2,6 @@ package confirm
 
 import (
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // State that has not yet shown in any output shows in an image. So images are voted on too. Nothing waits for that.
@@ -28,7 +27,7 @@ func (t *Tally) adoptImage(confirmed Image) {
 
 // ImageDispute returns the position of an image of which the voters' copies differ, with no majority for any; or 0.
 // It is final once every voter has taken that image.
-func (t *Tally) ImageDispute() (position ids.Position, final bool) {
+func (t *Tally) ImageDispute() (position lockstep.Position, final bool) {
 	if t.image.Position <= t.confirmedImage.Position {
 		return 0, false
 	}
@@ -45,7 +44,7 @@ func (t *Tally) ImageDispute() (position ids.Position, final bool) {
 }
 
 // Suspects reports whether the image at a position may be a copy of the state of a member that has since diverged.
-func (t *Tally) Suspects(image ids.Position) bool {
+func (t *Tally) Suspects(image lockstep.Position) bool {
 	for _, r := range t.peers {
 		if image != 0 && image < r.Diverged && image != t.confirmedImage.Position {
 			return true

@@ -6,20 +6,20 @@ import (
 	"io"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Report is what a member tells the others, and keeps for its next start. Each replaces the one before.
 type Report struct {
 	Votes Digests
 	// Confirmed is how far the member knows that a majority has voted alike.
-	Confirmed ids.Position
+	Confirmed lockstep.Position
 	// Image is its latest of those that every member takes.
 	Image Image
 	// Round is the one in which the votes count.
 	Round Round
 	// Diverged is where the member has been outvoted while it served, or 0.
-	Diverged ids.Position
+	Diverged lockstep.Position
 }
 
 // Round lets members take votes back, when all have voted at an entry and no digest has a majority there. Votes count
@@ -27,7 +27,7 @@ type Report struct {
 type Round struct {
 	Number uint64
 	// From is that entry. The votes before it stand.
-	From ids.Position
+	From lockstep.Position
 }
 
 // A report is little-endian 64-bit words: Votes.Last, Confirmed, the image's position and digest, the round's
@@ -66,8 +66,8 @@ func (d *Decoder) Decode(from io.Reader) (Report, error) {
 		return Report{}, err
 	}
 	last, count := header[0], header[7]
-	r := Report{Votes: Digests{Last: ids.Position(last)}, Confirmed: ids.Position(header[1]), Image: Image{ids.Position(header[2]), header[3]}}
-	r.Round, r.Diverged = Round{Number: header[4], From: ids.Position(header[5])}, ids.Position(header[6])
+	r := Report{Votes: Digests{Last: lockstep.Position(last)}, Confirmed: lockstep.Position(header[1]), Image: Image{lockstep.Position(header[2]), header[3]}}
+	r.Round, r.Diverged = Round{Number: header[4], From: lockstep.Position(header[5])}, lockstep.Position(header[6])
 	if count > MaxDigests {
 		return Report{}, errMalformed
 	}

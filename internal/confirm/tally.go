@@ -40,20 +40,20 @@ type Tally struct {
 	// output is what this run has computed, and votes what the member has kept and may tell.
 	output, votes Digests
 	// contradicted is the first entry at which output differs from votes, or 0.
-	contradicted ids.Position
+	contradicted lockstep.Position
 	round        Round
 	// released is beyond confirmed where entries have left the digest as it was, and at an image that was loaded.
-	confirmed, released ids.Position
+	confirmed, released lockstep.Position
 
 	image, confirmedImage Image
 	// logged is what the log has on record, and proposed that and what this leader has put in batches since.
 	logged, proposed recordedThrough
 
 	divergence *lockstep.Divergence
-	scratch    []ids.Position
+	scratch    []lockstep.Position
 }
 
-type recordedThrough struct{ output, image ids.Position }
+type recordedThrough struct{ output, image lockstep.Position }
 
 // NewTally returns one that waits for Loaded and SetVoters.
 func NewTally(c Config) *Tally {
@@ -76,7 +76,7 @@ func (t *Tally) SetVoters(voters []ids.Replica) {
 }
 
 // Loaded starts the output afresh from an image. No image is taken of output that has not been released.
-func (t *Tally) Loaded(position ids.Position, digest uint64) {
+func (t *Tally) Loaded(position lockstep.Position, digest uint64) {
 	t.output.Values = t.output.Values[:0]
 	if !t.halted() {
 		t.released = position
@@ -89,7 +89,7 @@ func (t *Tally) Loaded(position ids.Position, digest uint64) {
 }
 
 // Applied takes the digest after the next entry.
-func (t *Tally) Applied(position ids.Position, digest uint64) {
+func (t *Tally) Applied(position lockstep.Position, digest uint64) {
 	if len(t.output.Values) == 2*keptDigests {
 		t.output.Values = slices.Delete(t.output.Values, 0, keptDigests)
 	}
@@ -158,13 +158,13 @@ func (t *Tally) Report() Report {
 }
 
 // Released is the last entry whose output may leave the node.
-func (t *Tally) Released() ids.Position { return t.released }
+func (t *Tally) Released() lockstep.Position { return t.released }
 
 // Divergence is nil unless a majority agrees against this replica.
 func (t *Tally) Divergence() *lockstep.Divergence { return t.divergence }
 
 // Digest returns this replica's after a recent entry.
-func (t *Tally) Digest(position ids.Position) (digest uint64, found bool) {
+func (t *Tally) Digest(position lockstep.Position) (digest uint64, found bool) {
 	return t.output.At(position)
 }
 
@@ -215,7 +215,7 @@ func (t *Tally) beginRound(r Round) {
 }
 
 // withdraw takes back the votes from an entry on.
-func (t *Tally) withdraw(from ids.Position) {
+func (t *Tally) withdraw(from lockstep.Position) {
 	t.votes.copyFrom(t.votes.Between(0, from-1))
 	t.past[0] = t.past[0].Between(0, from-1)
 	if t.contradicted >= from {
@@ -232,7 +232,7 @@ func (t *Tally) votesOf(voter ids.Replica) Digests {
 }
 
 // supported is the last entry at which a majority has these votes, or 0.
-func (t *Tally) supported(votes Digests) ids.Position {
+func (t *Tally) supported(votes Digests) lockstep.Position {
 	t.scratch = t.scratch[:0]
 	for _, voter := range t.voters {
 		agree, _ := votes.compare(t.votesOf(voter))
@@ -243,7 +243,7 @@ func (t *Tally) supported(votes Digests) ids.Position {
 }
 
 // isDeadlocked reports whether every voter has voted at an entry, and no digest has a majority.
-func (t *Tally) isDeadlocked(position ids.Position) bool {
+func (t *Tally) isDeadlocked(position lockstep.Position) bool {
 	counts := map[uint64]int{}
 	for _, voter := range t.voters {
 		vote, found := t.votesOf(voter).At(position)

@@ -67,7 +67,7 @@ func TestOutputIsReleasedAsFarAsAMajorityHasComputedIt(t *testing.T) {
 	m[1].apply(11, 12, 13, 14)
 	m[2].apply(11)
 	m[0].hear(m[1])
-	assert.Equal(t, Wait{Position: 1, Absent: []ids.Member{3, 4, 5}}, m[0].Wait())
+	assert.Equal(t, Wait{Position: 1, Absent: []lockstep.MemberID{3, 4, 5}}, m[0].Wait())
 	m[0].hear(m[2])
 	assert.EqualValues(t, 1, m[0].Released())
 
@@ -113,13 +113,13 @@ func TestAReplicaThatDiffersReleasesNothingOfThatAndIsToldWhere(t *testing.T) {
 	m[0].apply(11, 12, 93, 94)
 	m[1].apply(11, 12, 13, 14)
 	m[0].hear(m[1])
-	assert.Equal(t, Wait{Position: 3, Absent: []ids.Member{3}, Disputed: 3}, m[0].Wait())
+	assert.Equal(t, Wait{Position: 3, Absent: []lockstep.MemberID{3}, Disputed: 3}, m[0].Wait())
 	assert.Nil(t, m[0].Divergence())
 
 	m[2].apply(11, 12, 13, 14)
 	m[0].hear(m[2])
 	assert.EqualValues(t, 2, m[0].Released())
-	assert.Equal(t, &lockstep.Divergence{After: 2, By: 3, Majority: []ids.Member{2, 3}}, m[0].Divergence())
+	assert.Equal(t, &lockstep.Divergence{After: 2, By: 3, Majority: []lockstep.MemberID{2, 3}}, m[0].Divergence())
 	assert.EqualError(t, m[0].Divergence(), "this replica has diverged: its output first differs from that of a majority of the voters at position 3")
 }
 
@@ -197,7 +197,7 @@ func TestImagesAreVotedOnToo(t *testing.T) {
 		m[i].TookImage(Image{Position: 6, Digest: digest})
 	}
 	m[0].hear(m[1], m[2])
-	assert.Equal(t, &lockstep.Divergence{Image: true, By: 6, Majority: []ids.Member{2, 3}}, m[0].Divergence())
+	assert.Equal(t, &lockstep.Divergence{Image: true, By: 6, Majority: []lockstep.MemberID{2, 3}}, m[0].Divergence())
 	var r Record
 	m[1].hear(m[2])
 	m[1].NextRecord(&r)
@@ -211,7 +211,7 @@ func TestNoTwoOutputsAreEverReleasedForOneEntry(t *testing.T) {
 	for seed := range uint64(3000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		all := members(1 + random.IntN(5))
-		wrongFrom, told := map[*member]ids.Position{}, map[ids.Position]uint64{}
+		wrongFrom, told := map[*member]lockstep.Position{}, map[lockstep.Position]uint64{}
 		step := func(m *member) {
 			if next := m.output.Last + 1; next <= entries && m.Divergence() == nil && random.IntN(2) == 0 {
 				digest := uint64(next)
@@ -233,7 +233,7 @@ func TestNoTwoOutputsAreEverReleasedForOneEntry(t *testing.T) {
 		for range 300 {
 			m := all[random.IntN(len(all))]
 			if random.IntN(25) == 0 {
-				wrongFrom[m] = ids.Position(random.IntN(3) * 4)
+				wrongFrom[m] = lockstep.Position(random.IntN(3) * 4)
 				m.start(Config{})
 			}
 			step(m)
@@ -289,7 +289,7 @@ func FuzzReport(f *testing.F) {
 		m := members(3)[0]
 		m.apply(11, 12)
 		m.Hear(2, report)
-		require.LessOrEqual(t, m.Released(), ids.Position(2), fmt.Sprint(report))
+		require.LessOrEqual(t, m.Released(), lockstep.Position(2), fmt.Sprint(report))
 	})
 }
 
@@ -310,5 +310,5 @@ func TestAReplayNamesTheFirstDifferenceThoughItsRecordComesLate(t *testing.T) {
 	tally.Applied(3, 31)
 	require.EqualValues(t, 1, tally.Released())
 	tally.Recorded(Record{Output: Digests{Last: 2, Values: []uint64{20}}})
-	require.Equal(t, &lockstep.Divergence{After: 1, By: 2, Majority: []ids.Member{2, 3}}, tally.Divergence())
+	require.Equal(t, &lockstep.Divergence{After: 1, By: 2, Majority: []lockstep.MemberID{2, 3}}, tally.Divergence())
 }

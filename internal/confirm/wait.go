@@ -4,17 +4,18 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Wait is why a replica's output has not been released. It is zero if all has.
 type Wait struct {
 	// Position is the first entry that waits.
-	Position ids.Position
+	Position lockstep.Position
 	// Absent is the other voters that have not voted there.
-	Absent []ids.Member
+	Absent []lockstep.MemberID
 	// Disputed is the first entry at which votes differ and none has a majority, or 0.
-	Disputed ids.Position
+	Disputed lockstep.Position
 }
 
 // Wait describes the present moment. Under load there is nearly always one, for a fraction of a millisecond.

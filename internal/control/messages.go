@@ -7,14 +7,13 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
 // Entry is a committed log entry as the agent reads it. Data is empty for Raft's own entries.
 type Entry struct {
-	Term ids.Term
+	Term lockstep.Term
 	Data []byte
 }
 
@@ -23,13 +22,13 @@ type Command interface{ command() }
 
 // JoinLog has the agent follow the log. An agent that has not yet reached Image first loads the image
 // at that position into a new service. Image 0 is the empty state before the first entry.
-type JoinLog struct{ Image ids.Position }
+type JoinLog struct{ Image lockstep.Position }
 
 // TakeSnapshot has the agent write an image at the first position at which all its output is released.
 type TakeSnapshot struct{}
 
 // TerminationPosition has the agent stop once it has applied Position.
-type TerminationPosition struct{ Position ids.Position }
+type TerminationPosition struct{ Position lockstep.Position }
 
 // KeepEvidence has the agent write an image that goes into no catalog.
 type KeepEvidence struct {
@@ -58,7 +57,7 @@ const (
 // ServiceAck says that the agent has done something. IDs count from 0 without gaps.
 type ServiceAck struct {
 	ID       uint64
-	Position ids.Position
+	Position lockstep.Position
 	Kind     AckKind
 	// Err is why a snapshot was not taken.
 	Err error
@@ -66,7 +65,7 @@ type ServiceAck struct {
 
 // LeadershipStarted says that the agent has applied batch 0 of a term that this node leads.
 type LeadershipStarted struct {
-	Term      ids.Term
+	Term      lockstep.Term
 	Suspended bool
 	// Limits are those in force. Unless Unfit is nil, it is why this node's own were not taken.
 	Limits lockstep.Limits
@@ -88,8 +87,8 @@ type Session struct {
 // SessionConnected answers a batch.Connect, on the node that led its term. The Session is zero if it was refused.
 type SessionConnected struct {
 	// Incarnation is the history's.
-	Incarnation ids.Incarnation
-	Term        ids.Term
+	Incarnation lockstep.Incarnation
+	Term        lockstep.Term
 	Request     uint64
 	Session     Session
 	Refusal     schema.Refusal
@@ -97,16 +96,16 @@ type SessionConnected struct {
 
 // SessionRemoved says that a session has been forgotten, on the node that led the term.
 type SessionRemoved struct {
-	Term    ids.Term
-	Session ids.Session
+	Term    lockstep.Term
+	Session lockstep.SessionID
 }
 
 // ActionApplied reports a cluster action. After a shutdown the agent reads no further until it gets
 // a TerminationPosition, or a JoinLog if the shutdown is long past.
 type ActionApplied struct {
-	Term     ids.Term
+	Term     lockstep.Term
 	Number   uint64
-	Position ids.Position
+	Position lockstep.Position
 	Request  batch.ClusterActionRequest
 	Digest   uint64
 	Config   ConfigDecided
@@ -122,13 +121,13 @@ func (ActionApplied) event()     {}
 
 // Progress is where the agent stands. Only the latest matters.
 type Progress struct {
-	Applied ids.Position
+	Applied lockstep.Position
 	// History is zero until the first term of this incarnation is applied.
-	History ids.History
+	History lockstep.History
 	// AppVersion is the one in force, and 0 until the first term is applied.
 	AppVersion uint32
 	// Term and NextBatch are the fence: batches of Term below NextBatch have passed it.
-	Term      ids.Term
+	Term      lockstep.Term
 	NextBatch uint64
 	// Time is cluster time, and Deadline that of the earliest timer if HasTimer, in nanoseconds since 1970.
 	Time      int64
@@ -150,6 +149,6 @@ type Progress struct {
 
 // Finished reports whether the agent has done all that an entry calls for. It counts a snapshot's entry as applied
 // while it is still writing the image.
-func (p Progress) Finished(position ids.Position) bool {
+func (p Progress) Finished(position lockstep.Position) bool {
 	return p.Applied > position || (p.Applied == position && !p.Imaging)
 }

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 )
 
@@ -15,23 +15,23 @@ import (
 // returned false the replica has diverged, and applies nothing more.
 type Confirmer interface {
 	// Loaded gives the digest in an image, or 0 at the start of the log.
-	Loaded(position ids.Position, digest uint64) bool
+	Loaded(position lockstep.Position, digest uint64) bool
 	// Recorded gives the record in the entry that is about to be applied.
 	Recorded(confirm.Record) bool
 	// Applied comes when all of an entry's output is held.
-	Applied(position ids.Position, digest uint64) bool
+	Applied(position lockstep.Position, digest uint64) bool
 }
 
 // trusting is the Confirmer of an agent outside a node, which has nobody to ask.
 type trusting struct{ output *Output }
 
-func (t trusting) Loaded(position ids.Position, digest uint64) bool {
+func (t trusting) Loaded(position lockstep.Position, digest uint64) bool {
 	return t.Applied(position, digest)
 }
 
 func (trusting) Recorded(confirm.Record) bool { return true }
 
-func (t trusting) Applied(position ids.Position, _ uint64) bool {
+func (t trusting) Applied(position lockstep.Position, _ uint64) bool {
 	t.output.Release(position)
 	return true
 }
@@ -55,12 +55,12 @@ type HeldOutbox struct {
 }
 
 type heldEffect struct {
-	position ids.Position
+	position lockstep.Position
 	do       func()
 }
 
 // Released is the last entry whose output has been let out.
-func (o *Output) Released() ids.Position { return ids.Position(o.released.Load()) }
+func (o *Output) Released() lockstep.Position { return lockstep.Position(o.released.Load()) }
 
 // HoldOutboxes copies the list. It must come before the entry is released.
 func (o *Output) HoldOutboxes(outboxes []HeldOutbox) {
@@ -70,7 +70,7 @@ func (o *Output) HoldOutboxes(outboxes []HeldOutbox) {
 }
 
 // Hold has do called once an entry is released, after that entry's outboxes have been. It may be called at once.
-func (o *Output) Hold(position ids.Position, do func()) {
+func (o *Output) Hold(position lockstep.Position, do func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if position <= o.Released() {
@@ -89,7 +89,7 @@ func (o *Output) Drop() {
 
 // Release lets out all through an entry. It may wait for the module to take an event, so the module's loop must
 // not call it.
-func (o *Output) Release(position ids.Position) {
+func (o *Output) Release(position lockstep.Position) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if position <= o.Released() {

@@ -3,12 +3,12 @@ package control
 import (
 	"sync/atomic"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Query is a client's read-only request on its way to the agent, which answers once it has applied Position.
 type Query struct {
-	Position  ids.Position
+	Position  lockstep.Position
 	Principal string
 	Admin     bool
 	Request   []byte
@@ -31,7 +31,7 @@ type Answer struct {
 	Panic string
 
 	Payload  []byte
-	Position ids.Position
+	Position lockstep.Position
 	Time     int64
 	// Cursors maps streams to the numbers of their last events.
 	Cursors map[string]uint64

@@ -6,9 +6,9 @@ import (
 	"io"
 	"math"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/service"
@@ -67,23 +67,23 @@ func (inert) OnTakeSnapshot(io.Writer) error                   { return errors.E
 
 type noLog struct{}
 
-func (noLog) CommitPosition() ids.Position { return 0 }
-func (noLog) Committed() <-chan struct{}   { return nil }
-func (noLog) Read(ids.Position) (control.Entry, bool, error) {
+func (noLog) CommitPosition() lockstep.Position { return 0 }
+func (noLog) Committed() <-chan struct{}        { return nil }
+func (noLog) Read(lockstep.Position) (control.Entry, bool, error) {
 	return control.Entry{}, false, errors.ErrUnsupported
 }
 
 type oneImage struct{ io.Reader }
 
-func (o oneImage) Open(ids.Position) (io.ReadCloser, error)     { return io.NopCloser(o), nil }
-func (oneImage) Save(ids.Position, func(io.Writer) error) error { return errors.ErrUnsupported }
+func (o oneImage) Open(lockstep.Position) (io.ReadCloser, error)     { return io.NopCloser(o), nil }
+func (oneImage) Save(lockstep.Position, func(io.Writer) error) error { return errors.ErrUnsupported }
 
 type headsNote struct {
 	stream.Discard
 	agent *Agent
 }
 
-func (h headsNote) Join(_ ids.Position, _ int64, heads map[string]uint64) ids.Position {
+func (h headsNote) Join(_ lockstep.Position, _ int64, heads map[string]uint64) lockstep.Position {
 	h.agent.Heads = heads
 	return 0
 }

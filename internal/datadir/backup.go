@@ -13,7 +13,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
@@ -79,7 +78,7 @@ func (b *backupFile) index() error {
 	return err
 }
 
-func (b *backupFile) read(position ids.Position) (control.Entry, error) {
+func (b *backupFile) read(position lockstep.Position) (control.Entry, error) {
 	if m := b.manifest; position <= m.From || position > m.Last {
 		return control.Entry{}, fmt.Errorf("the backup has entries %d to %d, and not %d", m.From+1, m.Last, position)
 	}
@@ -93,11 +92,11 @@ func (b *backupFile) List() (images []snapshot.Image) {
 	return images
 }
 
-func (b *backupFile) Path(position ids.Position) string {
+func (b *backupFile) Path(position lockstep.Position) string {
 	return fmt.Sprintf("%s, image %d", b.path, position)
 }
 
-func (b *backupFile) Open(position ids.Position) (io.ReadCloser, error) {
+func (b *backupFile) Open(position lockstep.Position) (io.ReadCloser, error) {
 	i := slices.IndexFunc(b.manifest.Images, func(image lockstep.BackupImage) bool { return image.Position == position })
 	if i < 0 {
 		return nil, fmt.Errorf("%s: %w", b.Path(position), fs.ErrNotExist)

@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
 
@@ -25,7 +25,7 @@ type Options struct {
 
 	// Cluster is empty if the config names none.
 	Cluster string
-	Member  ids.Member
+	Member  lockstep.MemberID
 	// Listed is the config's list of members, which may be empty.
 	Listed []Member
 	// Alone is set if nothing in the config hints at other members.
@@ -34,14 +34,14 @@ type Options struct {
 
 // Member says where a node listens.
 type Member struct {
-	ID                         ids.Member
+	ID                         lockstep.MemberID
 	ClientAddress, PeerAddress string
 }
 
 // Founders is the sorted ids of the members with which a format would found the cluster.
-func (o Options) Founders() (founders []ids.Member) {
+func (o Options) Founders() (founders []lockstep.MemberID) {
 	if len(o.Listed) == 0 {
-		return []ids.Member{o.Member}
+		return []lockstep.MemberID{o.Member}
 	}
 	for _, m := range o.Listed {
 		founders = append(founders, m.ID)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // The files in evidenceDir.
@@ -21,7 +20,7 @@ const (
 // Evidence is what a member keeps once it has diverged: the finding, and an image of its state.
 type Evidence struct {
 	Layout Layout
-	Member ids.Member
+	Member lockstep.MemberID
 	// Logger is told if the finding cannot be saved. Only SaveFinding needs it.
 	Logger *slog.Logger
 }

@@ -47,7 +47,7 @@ func Format(founders []Options) (err error) {
 // Invitation is what a running cluster tells a member that is to join it.
 type Invitation struct {
 	Cluster    ids.Cluster
-	Founders   []ids.Member
+	Founders   []lockstep.MemberID
 	Standby    bool
 	Quarantine []lockstep.Poison
 	// Settings is nil unless a seed has answered.
@@ -97,8 +97,8 @@ func newDirectoryID() ids.Directory {
 	return ids.Directory(binary.LittleEndian.Uint64(random[:]) | 1)
 }
 
-func drawDirectoryIDs(all []Options) map[ids.Member]ids.Directory {
-	drawn := map[ids.Member]ids.Directory{}
+func drawDirectoryIDs(all []Options) map[lockstep.MemberID]ids.Directory {
+	drawn := map[lockstep.MemberID]ids.Directory{}
 	for _, o := range all {
 		drawn[o.Member] = newDirectoryID()
 	}
@@ -109,11 +109,11 @@ func founderIdentity(o Options, own ids.Directory) Identity {
 	id := Identity{Format: FormatVersion, Cluster: cmp.Or(o.Cluster, NewClusterName()), Member: o.Member, Founders: o.Founders(), Directory: own}
 	// The founders agree on the cluster id without talking, and only if they were given the same members.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s", id.Founders, id.Cluster))
-	id.Incarnation = ids.Incarnation(binary.LittleEndian.Uint64(sum[:]) | 1)
+	id.Incarnation = lockstep.Incarnation(binary.LittleEndian.Uint64(sum[:]) | 1)
 	return id
 }
 
-func (d *Dir) create(id Identity, together map[ids.Member]ids.Directory) error {
+func (d *Dir) create(id Identity, together map[lockstep.MemberID]ids.Directory) error {
 	d.Identity = id
 	if err := log.Create(d.logOptions()); err != nil {
 		return err
@@ -123,7 +123,7 @@ func (d *Dir) create(id Identity, together map[ids.Member]ids.Directory) error {
 
 // finishFormat writes the identity, which makes the directory count as formatted. Directories that are made together
 // know each other from the start. One that is made by itself must first be recorded by the other members.
-func (d *Dir) finishFormat(together map[ids.Member]ids.Directory) error {
+func (d *Dir) finishFormat(together map[lockstep.MemberID]ids.Directory) error {
 	if len(together) == 1 {
 		together = nil
 	}

@@ -3,6 +3,7 @@ package datadir
 import (
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -15,12 +16,12 @@ type Identity struct {
 	Format  int    `json:"format"`
 	Cluster string `json:"cluster"`
 	// Incarnation holds the cluster id, and not the incarnation that sessions and cursors carry.
-	Incarnation ids.Incarnation `json:"incarnation"`
-	Member      ids.Member      `json:"member"`
-	Founders    []ids.Member    `json:"founders"`
-	Directory   ids.Directory   `json:"directory"`
+	Incarnation lockstep.Incarnation `json:"incarnation"`
+	Member      lockstep.MemberID    `json:"member"`
+	Founders    []lockstep.MemberID  `json:"founders"`
+	Directory   ids.Directory        `json:"directory"`
 	// Inherited is, if a restore made it, the last entry that the old cluster is sure to have had too. Otherwise it is 0.
-	Inherited ids.Position `json:"inherited,omitempty"`
+	Inherited lockstep.Position `json:"inherited,omitempty"`
 	// Joined is the directory's id in Raft, unless it is a founder's.
 	Joined ids.Replica `json:"joined,omitempty"`
 }

@@ -3,8 +3,8 @@ package datadir
 import (
 	"errors"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
@@ -16,7 +16,7 @@ type LogNote struct {
 	log.End
 	// Committed holds for a log that reaches End. The log's own commit index is written only along with later
 	// entries, so by that alone a replay would stop short of the very entry that stopped the node.
-	Committed ids.Position `json:"committed"`
+	Committed lockstep.Position `json:"committed"`
 }
 
 func (d *Dir) logOptions() log.Options {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/service"
@@ -76,7 +75,7 @@ func (r Records) appVersion() (uint32, error) {
 }
 
 // CheckAppVersion refuses a build that is older than the highest version that this member has run.
-func (r Records) CheckAppVersion(supported ids.AppVersions) error {
+func (r Records) CheckAppVersion(supported lockstep.AppVersions) error {
 	active, err := r.appVersion()
 	if err == nil && active > supported.Newest {
 		return fmt.Errorf("%w: %d is in force in %s, and it supports %v; run a newer build", service.ErrAppVersion, active, r.root, supported)

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // ReplaceStep tells an operator how to give a member a new directory.
-func ReplaceStep(member ids.Member) string {
+func ReplaceStep(member lockstep.MemberID) string {
 	return fmt.Sprintf(`replace this member: run "lockstep member replace %d", and start the node again, which gets its data from the other members`, member)
 }
 

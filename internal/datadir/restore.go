@@ -7,6 +7,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -76,7 +77,7 @@ func beginRestore(l Layout) (unlock func() error, err error) {
 	return unlock, nil
 }
 
-func restoreOne(o Options, id Identity, together map[ids.Member]ids.Directory, fill func(*Dir) error) (err error) {
+func restoreOne(o Options, id Identity, together map[lockstep.MemberID]ids.Directory, fill func(*Dir) error) (err error) {
 	d, err := openStore(o)
 	if err != nil {
 		return err

@@ -27,8 +27,8 @@ import (
 // Images is those of a directory or of a backup. See snapshot.View.
 type Images interface {
 	List() []snapshot.Image
-	Path(ids.Position) string
-	Open(ids.Position) (io.ReadCloser, error)
+	Path(lockstep.Position) string
+	Open(lockstep.Position) (io.ReadCloser, error)
 	Verify(snapshot.Image) error
 }
 
@@ -45,7 +45,7 @@ type View struct {
 	Mendable []error
 
 	// These are set by OpenLog. The log holds First to Last, of which those up to Committed are known to be.
-	First, Committed, Last ids.Position
+	First, Committed, Last lockstep.Position
 	// Confirmed is the last output that the member knew to be. The log may not have its record yet.
 	Confirmed confirm.Digests
 	// Voters counts those of the latest membership.
@@ -175,7 +175,7 @@ func (v *View) OpenLog() (err error) {
 }
 
 // Read returns an entry, committed or not, which is valid until the next Read.
-func (v *View) Read(position ids.Position) (control.Entry, error) {
+func (v *View) Read(position lockstep.Position) (control.Entry, error) {
 	if v.backup != nil {
 		return v.backup.read(position)
 	}
@@ -188,7 +188,7 @@ func (v *View) Read(position ids.Position) (control.Entry, error) {
 
 // Oldest returns the oldest position from which the log can be replayed: 0 if it is whole, or else that of a
 // sound image. The bad ones that it passes over are added to Mendable.
-func (v *View) Oldest() (ids.Position, error) {
+func (v *View) Oldest() (lockstep.Position, error) {
 	if v.First == 1 {
 		return 0, nil
 	}

@@ -1,4 +1,4 @@
-// Package ids gives each kind of number in Lockstep a type of its own, so that two cannot be swapped.
+// Package ids has the ids that users never see: of a cluster, a data directory and a Raft replica.
 package ids
 
 import (
@@ -8,38 +8,18 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 )
 
-// These are defined in the root package, since users see them too.
-type (
-	// Position is [lockstep.Position].
-	Position = lockstep.Position
-	// Call is [lockstep.CallPosition].
-	Call = lockstep.CallPosition
-	// Term is [lockstep.Term].
-	Term = lockstep.Term
-	// Session is [lockstep.SessionID].
-	Session = lockstep.SessionID
-	// Member is [lockstep.MemberID].
-	Member = lockstep.MemberID
-	// Incarnation is [lockstep.Incarnation].
-	Incarnation = lockstep.Incarnation
-	// History is [lockstep.History].
-	History = lockstep.History
-	// AppVersions is [lockstep.AppVersions].
-	AppVersions = lockstep.AppVersions
-)
-
 // Cluster names a cluster as it was formatted or restored. It is in every handshake and every image.
 type Cluster struct {
 	Name string
 	// Incarnation holds the cluster id, and not the incarnation that sessions and cursors carry.
-	Incarnation Incarnation
+	Incarnation lockstep.Incarnation
 }
 
 // Directory names one formatting of one member's data directory. It is random, and 0 is "none".
 type Directory uint64
 
 // Members names some for a message: "member 2", or "members 1, 2 and 3".
-func Members(members []Member) string {
+func Members(members []lockstep.MemberID) string {
 	var text strings.Builder
 	for i, member := range members {
 		switch {

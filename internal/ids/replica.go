@@ -1,6 +1,10 @@
 package ids
 
-import "math"
+import (
+	"math"
+
+	"github.com/lockstep-rsm/lockstep"
+)
 
 // Replica names one data directory's part in Raft, which never takes an id back. A member keeps its id
 // through a replacement, and gets a new Replica.
@@ -13,7 +17,7 @@ import "math"
 type Replica uint64
 
 // MaxMember is the highest id that a member can have.
-const MaxMember = Member(math.MaxUint32)
+const MaxMember = lockstep.MemberID(math.MaxUint32)
 
 const (
 	tagBits       Replica = (1<<30 - 1) << 32
@@ -22,7 +26,7 @@ const (
 )
 
 // Joiner is the replica of a directory that joins a running cluster. A standby is not promoted unless someone asks.
-func Joiner(member Member, directory Directory, standby bool) Replica {
+func Joiner(member lockstep.MemberID, directory Directory, standby bool) Replica {
 	return (Replica(member) | Replica(directory|1)<<32&tagBits).asStandby(standby)
 }
 
@@ -34,7 +38,7 @@ func (r Replica) asStandby(standby bool) Replica {
 }
 
 // Member is whose replica, or invitation, it is.
-func (r Replica) Member() Member { return Member(r) & MaxMember }
+func (r Replica) Member() lockstep.MemberID { return lockstep.MemberID(r) & MaxMember }
 
 // IsFounder reports whether it was made by formatting.
 func (r Replica) IsFounder() bool { return r == Replica(r.Member()) }

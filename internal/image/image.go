@@ -12,6 +12,7 @@ package image
 import (
 	"hash/crc32"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -40,7 +41,7 @@ const (
 // Header says whose image this is.
 type Header struct {
 	Cluster    ids.Cluster
-	Position   ids.Position
+	Position   lockstep.Position
 	AppVersion uint32
 	// Digest sums up the service's output so far.
 	Digest uint64
@@ -48,8 +49,8 @@ type Header struct {
 
 // headerFields is the header section, less the cluster's name, which follows it.
 type headerFields struct {
-	Incarnation ids.Incarnation
-	Position    ids.Position
+	Incarnation lockstep.Incarnation
+	Position    lockstep.Position
 	AppVersion  uint32
 	Digest      uint64
 }

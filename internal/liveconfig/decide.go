@@ -9,7 +9,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // The bounds on a State. They are part of the replicated behaviour.
@@ -61,7 +60,7 @@ type Decision struct {
 
 // Stamp is the entry in which a request is decided.
 type Stamp struct {
-	Position ids.Position
+	Position lockstep.Position
 	Time     time.Time
 }
 

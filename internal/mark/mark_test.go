@@ -14,7 +14,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func read(t *testing.T, fs vfs.FS, dir string) lockstep.Mark {
@@ -59,7 +58,7 @@ func TestARunThatIsUnderWayIsJudgedByItsLockAndItsHeartbeat(t *testing.T) {
 		require.NoError(t, next.Save(true), "which does nothing")
 		require.Equal(t, lockstep.RunStopped, stateAfter(time.Hour), name)
 		m := read(t, c.fs, c.dir)
-		require.Equal(t, ids.Incarnation(math.MaxUint64), m.Incarnation)
+		require.Equal(t, lockstep.Incarnation(math.MaxUint64), m.Incarnation)
 		require.Len(t, m.Errors, 1)
 		require.Regexp(t, `^process \d+ on .* ended without a word.* position 7$`, m.Errors[0].Text)
 	}
@@ -126,7 +125,7 @@ func TestDamageLeavesAnEarlierMarkOrIsReportedAndThenMended(t *testing.T) {
 		require.NoError(t, errors.Join(err, file.Close()))
 	}
 	w := NewWriter(fs, "/")
-	for term := range ids.Term(5) {
+	for term := range lockstep.Term(5) {
 		w.Change(func(m *lockstep.Mark) { m.Term = term })
 		require.NoError(t, w.Save(false))
 	}

@@ -4,14 +4,13 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Vitals is all that a node measures, at one moment. Counts and times are since its start.
 type Vitals struct {
 	lockstep.MemberStatus
 	// Leader is 0 if the node knows none.
-	Leader          ids.Member
+	Leader          lockstep.MemberID
 	Elections       uint64
 	Members, Voters int
 
@@ -48,7 +47,7 @@ type Member struct {
 
 // Image is one that a node keeps.
 type Image struct {
-	Position ids.Position
+	Position lockstep.Position
 	Bytes    int64
 	Digest   string
 	// Stored is zero if the file cannot be found.

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -18,7 +17,7 @@ import (
 // the end of what it last published; it takes the lock to publish, to trim and to move bytes. Egress sends
 // only as much of what is published as has been released.
 type Outbox struct {
-	Session ids.Session
+	Session lockstep.SessionID
 
 	replies run.Queue // the agent's
 	size    atomic.Int64
@@ -56,7 +55,7 @@ func (v *View) Read(c *run.Cursor, maxBytes int) run.Run {
 }
 
 // New returns an outbox that holds the given replies.
-func New(session ids.Session, held run.Run) *Outbox {
+func New(session lockstep.SessionID, held run.Run) *Outbox {
 	o := &Outbox{Session: session, replies: run.NewQueue(held.First - 1)}
 	o.replies.AppendRun(held)
 	o.published.Replies = o.replies

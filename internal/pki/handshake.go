@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // The first byte of a TLS connection, either way, is one of these. No first byte of ours is.
@@ -37,7 +37,7 @@ func baseConfig() *tls.Config {
 
 // Connect runs a handshake with a member, or with any member of the cluster if that is 0. This end's
 // certificate is shown only to a node that has passed. The caller sets deadlines, and closes raw on an error.
-func (k *Keys) Connect(raw net.Conn, member ids.Member) (*Conn, error) {
+func (k *Keys) Connect(raw net.Conn, member lockstep.MemberID) (*Conn, error) {
 	m, want := k.value.Get(), Identity{Cluster: k.self.Cluster}
 	if member != 0 {
 		want = MemberIdentity(k.self.Cluster, member)
@@ -75,7 +75,7 @@ func (k *Keys) handshake(raw net.Conn, end func(net.Conn, *tls.Config) *tls.Conn
 }
 
 // VerifyMember checks that an accepted connection comes from a member.
-func (c *Conn) VerifyMember(member ids.Member) error {
+func (c *Conn) VerifyMember(member lockstep.MemberID) error {
 	want := MemberIdentity(c.keys.self.Cluster, member)
 	if _, err := c.keys.value.Get().verifyMember(c.tls.ConnectionState().PeerCertificates, x509.ExtKeyUsageClientAuth, want); err != nil {
 		return untrusted{err}
@@ -84,17 +84,17 @@ func (c *Conn) VerifyMember(member ids.Member) error {
 }
 
 // Member is the one that an accepted connection has proved to come from, or 0.
-func (c *Conn) Member() ids.Member {
+func (c *Conn) Member() lockstep.MemberID {
 	chain := c.tls.ConnectionState().PeerCertificates
 	if len(chain) == 0 {
 		return 0
 	}
 	identity, _ := IdentityOf(chain[0], c.keys.self.Cluster)
 	id, err := strconv.ParseUint(identity.Name, 10, 64)
-	if identity.Role != Member || err != nil || c.VerifyMember(ids.Member(id)) != nil {
+	if identity.Role != Member || err != nil || c.VerifyMember(lockstep.MemberID(id)) != nil {
 		return 0
 	}
-	return ids.Member(id)
+	return lockstep.MemberID(id)
 }
 
 // VerifyClient returns the certificate of an accepted connection, or nil if it showed none.

@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 const scheme = "lockstep"
@@ -39,7 +39,7 @@ type Identity struct {
 }
 
 // MemberIdentity is that of a node.
-func MemberIdentity(cluster string, id ids.Member) Identity {
+func MemberIdentity(cluster string, id lockstep.MemberID) Identity {
 	return Identity{Cluster: cluster, Role: Member, Name: strconv.FormatUint(uint64(id), 10)}
 }
 

@@ -25,7 +25,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 const testCluster = "equities"
@@ -35,7 +34,7 @@ var (
 	discard = slog.New(slog.DiscardHandler)
 )
 
-func member(id ids.Member) Identity { return MemberIdentity(testCluster, id) }
+func member(id lockstep.MemberID) Identity { return MemberIdentity(testCluster, id) }
 
 func newAuthority(t *testing.T) *Authority {
 	a, err := NewAuthority(t.TempDir(), testCluster)
@@ -68,7 +67,7 @@ func (c counted) Write(p []byte) (int, error) {
 }
 
 // meet returns the ends of a connection, and the error of the end that dialled.
-func meet(t *testing.T, from, to *Keys, want ids.Member) (dialled, accepted *Conn, err error) {
+func meet(t *testing.T, from, to *Keys, want lockstep.MemberID) (dialled, accepted *Conn, err error) {
 	near, far := net.Pipe()
 	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
 	done := make(chan struct{})
@@ -92,7 +91,7 @@ func TestEachEndChecksWhoTheOtherIs(t *testing.T) {
 
 	for name, c := range map[string]struct {
 		keys *Keys
-		as   ids.Member
+		as   lockstep.MemberID
 		want bool
 	}{
 		"itself": {one, 1, true}, "another member": {one, 3, false}, "a client": {client, 1, false}, "an admin named 1": {namesake, 1, false},

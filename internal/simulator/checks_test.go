@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
@@ -44,13 +43,13 @@ type history struct {
 	// committed has each entry as it was first committed anywhere.
 	committed []entry
 	// sums has the ledger's after each call, from the first sound replica to make it.
-	sums map[ids.Call]uint64
+	sums map[lockstep.CallPosition]uint64
 	told []*told
 }
 
-func newHistory() history { return history{sums: map[ids.Call]uint64{}} }
+func newHistory() history { return history{sums: map[lockstep.CallPosition]uint64{}} }
 
-func (w *world) checkCommitted(n *node, position ids.Position, e entry) {
+func (w *world) checkCommitted(n *node, position lockstep.Position, e entry) {
 	h := &w.history
 	if int(position) > len(h.committed) {
 		h.committed = append(h.committed, e)
@@ -60,7 +59,7 @@ func (w *world) checkCommitted(n *node, position ids.Position, e entry) {
 	}
 }
 
-func (w *world) checkCall(call ids.Call, sum uint64) {
+func (w *world) checkCall(call lockstep.CallPosition, sum uint64) {
 	if first, made := w.history.sums[call]; !made {
 		w.history.sums[call] = sum
 	} else if sum != first {
@@ -101,7 +100,7 @@ func (w *world) unsettled() string {
 // checkFinalHistory replays the whole log into a new service, and holds the clients and the members against that.
 func (w *world) checkFinalHistory() {
 	entries := w.members[0].disk.entries[:len(w.history.committed)]
-	final := &ledger{world: w, sessions: map[ids.Session]*told{}}
+	final := &ledger{world: w, sessions: map[lockstep.SessionID]*told{}}
 	digests := w.replay(entries, final)
 	if w.violation != nil {
 		return

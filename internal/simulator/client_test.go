@@ -7,7 +7,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -24,7 +23,7 @@ const (
 // told is all that a client has heard of one session.
 type told struct {
 	client  int
-	session ids.Session
+	session lockstep.SessionID
 	applied uint64
 	replies []string
 	// seen has the entries behind that output.
@@ -93,7 +92,7 @@ func (c *client) hangUp() {
 }
 
 // redial connects to a member at once, or with 0 to any after a pause.
-func (c *client) redial(to ids.Member) {
+func (c *client) redial(to lockstep.MemberID) {
 	w := c.world
 	c.hangUp()
 	delay := w.latency()

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -66,7 +66,7 @@ func (c *connection) connect(hello wire.Connect) (err error) {
 }
 
 // end sends the client to another member, or with 0 to any. As in a node, the core hears of it a little later.
-func (c *connection) end(next ids.Member) {
+func (c *connection) end(next lockstep.MemberID) {
 	n := c.node
 	if c.ended {
 		return

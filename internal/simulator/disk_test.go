@@ -7,11 +7,11 @@ import (
 	"io"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
@@ -23,19 +23,19 @@ type entry struct {
 }
 
 type storedImage struct {
-	position ids.Position
+	position lockstep.Position
 	bytes    []byte
 }
 
 // disk is a member's files. It is the core's Storage, and the agent's LogReader and ImageStore.
 type disk struct {
-	term ids.Term
-	vote ids.Member
+	term lockstep.Term
+	vote lockstep.MemberID
 	// entries start at position 1. Those through trimmed are gone for the member, and stay only for the checks.
 	entries []entry
-	trimmed ids.Position
+	trimmed lockstep.Position
 	// commit is how far the agent may read. A start goes by storedCommit, which is written only along with entries.
-	commit, storedCommit ids.Position
+	commit, storedCommit lockstep.Position
 	// images are in the order of their positions.
 	images []storedImage
 
@@ -45,34 +45,34 @@ type disk struct {
 	history members.History
 }
 
-func (d *disk) last() ids.Position { return ids.Position(len(d.entries)) }
+func (d *disk) last() lockstep.Position { return lockstep.Position(len(d.entries)) }
 
 // at returns the zero entry for position 0.
-func (d *disk) at(position ids.Position) entry {
+func (d *disk) at(position lockstep.Position) entry {
 	if position == 0 {
 		return entry{}
 	}
 	return d.entries[position-1]
 }
 
-func (d *disk) has(position ids.Position, term ids.Term) bool {
+func (d *disk) has(position lockstep.Position, term lockstep.Term) bool {
 	return position <= d.last() && d.at(position).Term == term
 }
 
 func (d *disk) end() log.End { return log.End{Offset: int64(d.last())} }
 
 // truncate leaves the memory of the lost entries alone, since messages may still hold it.
-func (d *disk) truncate(last ids.Position) { d.entries = slices.Clip(d.entries[:last]) }
+func (d *disk) truncate(last lockstep.Position) { d.entries = slices.Clip(d.entries[:last]) }
 
-func (d *disk) CommitPosition() ids.Position { return d.commit }
+func (d *disk) CommitPosition() lockstep.Position { return d.commit }
 
 func (*disk) Committed() <-chan struct{} { return nil }
 
-func (d *disk) Read(position ids.Position) (control.Entry, bool, error) {
+func (d *disk) Read(position lockstep.Position) (control.Entry, bool, error) {
 	return d.at(position).Entry, position > d.trimmed, nil
 }
 
-func (d *disk) LogBytes(after, through ids.Position) int64 {
+func (d *disk) LogBytes(after, through lockstep.Position) int64 {
 	after, through = max(after, d.trimmed), min(through, d.last())
 	if after >= through {
 		return 0
@@ -80,7 +80,7 @@ func (d *disk) LogBytes(after, through ids.Position) int64 {
 	return d.at(through).end - d.at(after).end
 }
 
-func (d *disk) LastProposal(through ids.Position) ids.Position {
+func (d *disk) LastProposal(through lockstep.Position) lockstep.Position {
 	for position := min(through, d.last()); position > d.trimmed; position-- {
 		if len(d.at(position).Data) > 0 {
 			return position
@@ -90,7 +90,7 @@ func (d *disk) LastProposal(through ids.Position) ids.Position {
 }
 
 // lastRecord is consensus.LastRecord.
-func (d *disk) lastRecord(after ids.Position) confirm.Digests {
+func (d *disk) lastRecord(after lockstep.Position) confirm.Digests {
 	for position := d.last(); position > after; position-- {
 		var b batch.Batch
 		if e := d.at(position); b.Decode(e.Data) == nil && b.Term == e.Term && len(b.Confirmed.Output.Values) > 0 {
@@ -100,12 +100,12 @@ func (d *disk) lastRecord(after ids.Position) confirm.Digests {
 	return confirm.Digests{}
 }
 
-func (d *disk) IsOverruled(term ids.Term, position ids.Position) bool {
+func (d *disk) IsOverruled(term lockstep.Term, position lockstep.Position) bool {
 	_, overruled := d.history.Overrules(members.Point{Term: term, Position: position})
 	return overruled
 }
 
-func (*disk) AcceptedLoss() (ids.Term, ids.Position) { return 0, 0 }
+func (*disk) AcceptedLoss() (lockstep.Term, lockstep.Position) { return 0, 0 }
 
 // newestImage is zero if there is none.
 func (d *disk) newestImage() storedImage {
@@ -115,12 +115,12 @@ func (d *disk) newestImage() storedImage {
 	return d.images[len(d.images)-1]
 }
 
-func (d *disk) NewestImage() (ids.Position, int64) {
+func (d *disk) NewestImage() (lockstep.Position, int64) {
 	image := d.newestImage()
 	return image.position, int64(len(image.bytes))
 }
 
-func (d *disk) image(position ids.Position) (storedImage, bool) {
+func (d *disk) image(position lockstep.Position) (storedImage, bool) {
 	i := slices.IndexFunc(d.images, func(image storedImage) bool { return image.position == position })
 	if i < 0 {
 		return storedImage{}, false
@@ -128,7 +128,7 @@ func (d *disk) image(position ids.Position) (storedImage, bool) {
 	return d.images[i], true
 }
 
-func (d *disk) ImageDigest(position ids.Position) (uint64, bool) {
+func (d *disk) ImageDigest(position lockstep.Position) (uint64, bool) {
 	image, found := d.image(position)
 	return uint64(crc32.ChecksumIEEE(image.bytes)), found
 }
@@ -139,7 +139,7 @@ func (d *disk) addImage(image storedImage) {
 	slices.SortFunc(d.images, func(a, b storedImage) int { return int(a.position) - int(b.position) })
 }
 
-func (d *disk) Save(position ids.Position, write func(io.Writer) error) error {
+func (d *disk) Save(position lockstep.Position, write func(io.Writer) error) error {
 	var content bytes.Buffer
 	err := write(&content)
 	if err == nil {
@@ -148,7 +148,7 @@ func (d *disk) Save(position ids.Position, write func(io.Writer) error) error {
 	return err
 }
 
-func (d *disk) Open(position ids.Position) (io.ReadCloser, error) {
+func (d *disk) Open(position lockstep.Position) (io.ReadCloser, error) {
 	image, found := d.image(position)
 	if !found {
 		return nil, fmt.Errorf("there is no image at position %d", position)

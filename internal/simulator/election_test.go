@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -20,10 +21,10 @@ const (
 // election is the part of Raft's state that says who leads.
 type election struct {
 	role   role
-	leader ids.Member
+	leader lockstep.MemberID
 	// toldTerm and toldLeader are the latest word that is on its way to the core.
-	toldTerm   ids.Term
-	toldLeader ids.Member
+	toldTerm   lockstep.Term
+	toldLeader lockstep.MemberID
 	// heardAt is when the leader last spoke.
 	heardAt, campaignAt time.Duration
 	granted             []ids.Replica
@@ -38,12 +39,12 @@ type election struct {
 
 type voteRequest struct {
 	from              *member
-	term              ids.Term
+	term              lockstep.Term
 	last              members.Point
 	preVote, transfer bool
 }
 
-func (r *raft) become(role role, term ids.Term, leader ids.Member) {
+func (r *raft) become(role role, term lockstep.Term, leader lockstep.MemberID) {
 	n, w := r.node, r.world
 	if term > r.disk.term {
 		r.disk.term, r.disk.vote = term, 0
@@ -60,10 +61,12 @@ func (r *raft) become(role role, term ids.Term, leader ids.Member) {
 	})
 }
 
-func (r *raft) follow(term ids.Term, leader ids.Member) { r.become(following, term, leader) }
+func (r *raft) follow(term lockstep.Term, leader lockstep.MemberID) {
+	r.become(following, term, leader)
+}
 
 // isStale tells the sender of a message from an earlier term that it is one.
-func (r *raft) isStale(from *member, term ids.Term) bool {
+func (r *raft) isStale(from *member, term lockstep.Term) bool {
 	current := r.disk.term
 	if term >= current {
 		return false
@@ -76,7 +79,7 @@ func (r *raft) isStale(from *member, term ids.Term) bool {
 	return true
 }
 
-func (r *raft) mayFollow(term ids.Term) bool {
+func (r *raft) mayFollow(term lockstep.Term) bool {
 	return !r.inDoubt || r.rules.MayFollow(term, r.node.replica(), r.world.membership)
 }
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -49,7 +49,7 @@ const (
 	occurrences // their number
 )
 
-type route struct{ from, to ids.Member }
+type route struct{ from, to lockstep.MemberID }
 
 // faults is what is wrong at the moment. Any number may overlap, within what Lockstep promises to survive: one disk at a
 // time is harmed, and one member in a run has a wrong service, and one a wrong clock.
@@ -230,7 +230,7 @@ func (w *world) harmDisk() {
 // loseTail spares the entries that an image covers: a member whose log ends before its image refuses to start.
 func (w *world) loseTail(m *member) {
 	d := m.disk
-	last := max(d.last()-min(d.last(), 1+ids.Position(w.random.IntN(12))), d.newestImage().position)
+	last := max(d.last()-min(d.last(), 1+lockstep.Position(w.random.IntN(12))), d.newestImage().position)
 	if last == d.last() {
 		return
 	}

@@ -25,7 +25,7 @@ var cluster = ids.Cluster{Name: "simulated", Incarnation: 1}
 
 // member is a machine. It outlasts its nodes.
 type member struct {
-	id   ids.Member
+	id   lockstep.MemberID
 	disk *disk
 	// boot counts the starts of its kernel.
 	boot uint64
@@ -112,7 +112,7 @@ func (w *world) start(m *member) {
 	n.startPeerCalls()
 }
 
-func newAgent(id ids.Member, d *disk, link *control.Link, factory func() service.ClusteredService) *service.ClusteredServiceAgent {
+func newAgent(id lockstep.MemberID, d *disk, link *control.Link, factory func() service.ClusteredService) *service.ClusteredServiceAgent {
 	return service.NewAgent(service.AgentConfig{Cluster: cluster, Member: id, Factory: factory, Log: d, Images: d, Streams: noStreams{}, Link: link})
 }
 
@@ -129,7 +129,7 @@ func (n *node) judgeDoubt() {
 // probe asks the leader what is committed. That measures the lag, and ends the doubt of a member that has it all.
 func (n *node) probe() {
 	asked := n.world.now - n.begun
-	n.raft.readPosition(func(position ids.Position) {
+	n.raft.readPosition(func(position lockstep.Position) {
 		if n.disk.record.Doubt != "" && n.raft.commit >= position {
 			n.logf("is sure again")
 			n.disk.record.Doubt, n.raft.inDoubt = "", false
@@ -319,7 +319,7 @@ func (n *node) tally(input func(*confirm.Tally)) bool {
 // confirmer gives the agent's digests to a tally.
 type confirmer func(input func(*confirm.Tally)) bool
 
-func (c confirmer) Loaded(position ids.Position, digest uint64) bool {
+func (c confirmer) Loaded(position lockstep.Position, digest uint64) bool {
 	return c(func(t *confirm.Tally) { t.Loaded(position, digest) })
 }
 
@@ -327,6 +327,6 @@ func (c confirmer) Recorded(r confirm.Record) bool {
 	return c(func(t *confirm.Tally) { t.Recorded(r) })
 }
 
-func (c confirmer) Applied(position ids.Position, digest uint64) bool {
+func (c confirmer) Applied(position lockstep.Position, digest uint64) bool {
 	return c(func(t *confirm.Tally) { t.Applied(position, digest) })
 }

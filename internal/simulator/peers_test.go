@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/clock"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 )
 
@@ -150,7 +150,7 @@ type imageAnswer struct {
 	ready, pending bool
 }
 
-func (n *node) describeImage(position ids.Position) (a imageAnswer) {
+func (n *node) describeImage(position lockstep.Position) (a imageAnswer) {
 	if !n.core.Confirmation.Verdict().Diverged {
 		a.image, a.ready = n.disk.image(position)
 		a.pending = n.link.Progress().Applied < position

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 const (
@@ -28,7 +28,7 @@ type raft struct {
 
 	election
 	// commit is Raft's own. The core has been told of the entries through announced.
-	commit, announced ids.Position
+	commit, announced lockstep.Position
 	announcing        bool
 	// proposals lead from the core to Raft, and leaders back.
 	proposals, leaders pipe
@@ -41,7 +41,7 @@ type raft struct {
 // follower is what a leader knows of one.
 type follower struct {
 	member      *member
-	next, match ids.Position
+	next, match lockstep.Position
 	// confirmed is when the latest message that it has answered was sent.
 	confirmed time.Duration
 }
@@ -49,18 +49,18 @@ type follower struct {
 // read is a question for the commit position, which waits until a majority has confirmed the leader.
 type read struct {
 	asked    time.Duration
-	position ids.Position
-	answer   func(ids.Position)
+	position lockstep.Position
+	answer   func(lockstep.Position)
 }
 
 // replicate is a leader's message. Without entries it is a heartbeat.
 type replicate struct {
 	from     *member
-	term     ids.Term
+	term     lockstep.Term
 	sent     time.Duration
 	previous members.Point
 	entries  []entry
-	commit   ids.Position
+	commit   lockstep.Position
 	// image, if its position is not 0, stands for the entries, which then start at position 1.
 	image storedImage
 }
@@ -123,7 +123,7 @@ func (r *raft) appendOwn(data []byte) {
 }
 
 // store writes entries after a position, in place of any that are there.
-func (r *raft) store(after ids.Position, entries ...entry) {
+func (r *raft) store(after lockstep.Position, entries ...entry) {
 	d := r.disk
 	if after < d.last() {
 		r.world.occurred[tailOverwritten]++
@@ -161,7 +161,7 @@ func (r *raft) onReplicate(m replicate) {
 	r.follow(m.term, m.from.id)
 	match, accepted := r.commit, d.has(m.previous.Position, m.previous.Term)
 	if accepted {
-		match = m.previous.Position + ids.Position(len(m.entries))
+		match = m.previous.Position + lockstep.Position(len(m.entries))
 		r.accept(m)
 		r.commitThrough(min(m.commit, match))
 	}
@@ -171,7 +171,7 @@ func (r *raft) onReplicate(m replicate) {
 func (r *raft) accept(m replicate) {
 	d := r.disk
 	for i, e := range m.entries {
-		position := m.previous.Position + ids.Position(i) + 1
+		position := m.previous.Position + lockstep.Position(i) + 1
 		if d.has(position, e.Term) {
 			continue
 		}
@@ -199,7 +199,7 @@ func (r *raft) install(image storedImage) {
 }
 
 // onAck takes a follower's last matching position or, if it has refused the message, its commit position.
-func (r *raft) onAck(from *member, m replicate, match ids.Position, accepted bool) {
+func (r *raft) onAck(from *member, m replicate, match lockstep.Position, accepted bool) {
 	if r.role != leading || m.term != r.disk.term {
 		return
 	}
@@ -208,7 +208,7 @@ func (r *raft) onAck(from *member, m replicate, match ids.Position, accepted boo
 	if !accepted {
 		f.next = f.match + 1
 	}
-	matches := []ids.Position{r.disk.last()}
+	matches := []lockstep.Position{r.disk.last()}
 	for _, other := range r.followers {
 		matches = append(matches, other.match)
 	}
@@ -230,7 +230,7 @@ func (r *raft) follower(m *member) *follower {
 	return r.followers[slices.IndexFunc(r.followers, func(f *follower) bool { return f.member == m })]
 }
 
-func (r *raft) commitThrough(position ids.Position) {
+func (r *raft) commitThrough(position lockstep.Position) {
 	w := r.world
 	for r.commit < position {
 		r.commit++
@@ -260,7 +260,7 @@ func (r *raft) announceCommits() {
 }
 
 // readPosition is Raft's ReadIndex. It may never answer.
-func (r *raft) readPosition(answer func(ids.Position)) {
+func (r *raft) readPosition(answer func(lockstep.Position)) {
 	n := r.node
 	switch r.leader {
 	case 0:
@@ -268,12 +268,12 @@ func (r *raft) readPosition(answer func(ids.Position)) {
 		r.onRead(answer)
 	default:
 		n.send(r.world.member(r.leader), func(leader *node) {
-			leader.raft.onRead(func(position ids.Position) { respond(leader, n, func() { answer(position) }) })
+			leader.raft.onRead(func(position lockstep.Position) { respond(leader, n, func() { answer(position) }) })
 		})
 	}
 }
 
-func (r *raft) onRead(answer func(ids.Position)) {
+func (r *raft) onRead(answer func(lockstep.Position)) {
 	if r.role == leading && r.disk.at(r.commit).Term == r.disk.term {
 		r.reads = append(r.reads, read{asked: r.world.now, position: r.commit, answer: answer})
 	}

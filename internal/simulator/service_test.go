@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/service"
 )
@@ -70,14 +70,14 @@ type ledger struct {
 	cluster service.Cluster
 	// node is nil in the replay of the final history, which fills in sessions instead.
 	node     *node
-	sessions map[ids.Session]*told
+	sessions map[lockstep.SessionID]*told
 	// wrong is set once this instance has made a mistake. No check counts from then on.
 	wrong bool
 
 	state struct {
 		Sum    uint64
 		Time   int64
-		Term   ids.Term
+		Term   lockstep.Term
 		Timers int64
 	}
 	// applied has the last message of each session, in the order of their ids.
@@ -208,13 +208,13 @@ func (l *ledger) OnTimerEvent(t service.Timer) {
 	if l.state.Timers < 0 {
 		l.fail(checkTimers, "more timers have fired than were scheduled")
 	}
-	l.reply(l.cluster.Session(ids.Session(t.Kind)), 0)
+	l.reply(l.cluster.Session(lockstep.SessionID(t.Kind)), 0)
 }
 
 func (l *ledger) OnSelfMessage(bytes []byte) {
 	session := binary.LittleEndian.Uint64(bytes)
 	l.enter(callSelfMessage, session)
-	l.reply(l.cluster.Session(ids.Session(session)), 0)
+	l.reply(l.cluster.Session(lockstep.SessionID(session)), 0)
 }
 
 func (l *ledger) OnNewLeadershipTermEvent(t service.Leadership) {
@@ -243,7 +243,7 @@ func (l *ledger) OnSessionClose(s *service.ClientSession, reason service.CloseRe
 // noStreams is the store of a service that publishes nothing.
 type noStreams struct{}
 
-func (noStreams) Join(ids.Position, int64, map[string]uint64) ids.Position { return 0 }
-func (noStreams) Reconcile(heads map[string]uint64) map[string]uint64      { return heads }
-func (noStreams) Append([]stream.Output) error                             { return nil }
-func (noStreams) Sync() error                                              { return nil }
+func (noStreams) Join(lockstep.Position, int64, map[string]uint64) lockstep.Position { return 0 }
+func (noStreams) Reconcile(heads map[string]uint64) map[string]uint64                { return heads }
+func (noStreams) Append([]stream.Output) error                                       { return nil }
+func (noStreams) Sync() error                                                        { return nil }

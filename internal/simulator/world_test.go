@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -73,7 +74,7 @@ func (w *world) populate() {
 	w.snapshotBytes = pick(w, []int64{4 << 10, 16 << 10, 1 << 30})
 	w.membership.Votes = map[ids.Replica]bool{}
 	for i := range pick(w, []int{3, 3, 5}) {
-		w.members = append(w.members, &member{id: ids.Member(i + 1), disk: new(disk), boot: 1})
+		w.members = append(w.members, &member{id: lockstep.MemberID(i + 1), disk: new(disk), boot: 1})
 		w.membership.Votes[ids.Replica(i+1)] = true
 	}
 	for _, m := range w.members {
@@ -84,7 +85,7 @@ func (w *world) populate() {
 	}
 }
 
-func (w *world) member(id ids.Member) *member { return w.members[id-1] }
+func (w *world) member(id lockstep.MemberID) *member { return w.members[id-1] }
 
 func (w *world) majority() int { return len(w.members)/2 + 1 }
 

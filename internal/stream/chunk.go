@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
@@ -27,7 +26,7 @@ const (
 
 // Chunk is a decoded chunk. Its events point into the encoding.
 type Chunk struct {
-	Entry  ids.Position
+	Entry  lockstep.Position
 	Time   int64
 	Events run.Run
 }
@@ -41,7 +40,7 @@ var errMalformed = errors.New("a chunk of events is malformed")
 func Peek(chunk []byte) Chunk {
 	le := binary.LittleEndian
 	return Chunk{
-		Entry: ids.Position(le.Uint64(chunk[8:])), Time: int64(le.Uint64(chunk[16:])),
+		Entry: lockstep.Position(le.Uint64(chunk[8:])), Time: int64(le.Uint64(chunk[16:])),
 		Events: run.Run{First: le.Uint64(chunk), Count: le.Uint32(chunk[24:]), Bytes: chunk[headerBytes:]},
 	}
 }
@@ -65,13 +64,13 @@ func Split(chunks []byte) (chunk, rest []byte) {
 }
 
 // Next removes the first event. The chunk must not be empty.
-func (c *Chunk) Next(incarnation ids.Incarnation) lockstep.Event {
+func (c *Chunk) Next(incarnation lockstep.Incarnation) lockstep.Event {
 	number := c.Events.First
 	item := c.Events.Next()
 	mark := binary.LittleEndian.Uint32(item)
 	return lockstep.Event{
 		Cursor: lockstep.Cursor{Incarnation: uint64(incarnation), Number: number}, Time: time.Unix(0, c.Time).UTC(),
-		Cause: ids.Call{Entry: c.Entry, Index: mark >> 1}, Last: mark&1 == 1, Payload: item[markBytes:],
+		Cause: lockstep.CallPosition{Entry: c.Entry, Index: mark >> 1}, Last: mark&1 == 1, Payload: item[markBytes:],
 	}
 }
 
@@ -86,7 +85,7 @@ type Builder struct {
 }
 
 // Add appends an event, as the last of its cause until another comes.
-func (b *Builder) Add(number uint64, cause ids.Call, now int64, payload []byte) {
+func (b *Builder) Add(number uint64, cause lockstep.CallPosition, now int64, payload []byte) {
 	le, mark := binary.LittleEndian, cause.Index<<1|1
 	if len(b.starts) > 0 && le.Uint32(b.buf[b.markAt:]) == mark {
 		b.buf[b.markAt] &^= 1

@@ -1,12 +1,14 @@
 package stream
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep"
+)
 
 // Discard is a store of events that holds none and keeps none, for an agent that runs outside a node.
 type Discard struct{}
 
 // Join says that nothing is stored, so the agent keeps its own numbering.
-func (Discard) Join(ids.Position, int64, map[string]uint64) ids.Position { return 0 }
+func (Discard) Join(lockstep.Position, int64, map[string]uint64) lockstep.Position { return 0 }
 
 // Reconcile returns its argument.
 func (Discard) Reconcile(heads map[string]uint64) map[string]uint64 { return heads }

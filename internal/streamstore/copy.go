@@ -9,8 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
@@ -18,7 +18,7 @@ import (
 // View is the streams as one commit left them. Until Close, what is trimmed meanwhile keeps its place on disk.
 type View struct {
 	// Through is the last entry whose events it has.
-	Through ids.Position
+	Through lockstep.Position
 	// Incomplete counts the streams with holes.
 	Incomplete int
 	// db is nil if nothing has been published.
@@ -128,13 +128,13 @@ func (v *View) Close() error {
 
 // Import fills a new store with the events through an entry: of each stream, those up to its number in heads.
 // The store is fit for use only once Sync has returned after the last.
-func (s *Store) Import(through ids.Position, heads map[string]uint64) stream.Sink {
+func (s *Store) Import(through lockstep.Position, heads map[string]uint64) stream.Sink {
 	return &importer{store: s, through: through, heads: heads}
 }
 
 type importer struct {
 	store   *Store
-	through ids.Position
+	through lockstep.Position
 	heads   map[string]uint64
 	// state is nil during a stream that is left out.
 	state *state

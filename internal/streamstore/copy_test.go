@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -24,7 +24,7 @@ func TestACopyHasOneCommitAndCountsHolesAsTrimmed(t *testing.T) {
 	from, to := open(), open()
 	publish := func(number uint64) {
 		var b stream.Builder
-		b.Add(number, ids.Call{Entry: ids.Position(10 * number), Index: 1}, int64(number), nil)
+		b.Add(number, lockstep.CallPosition{Entry: lockstep.Position(10 * number), Index: 1}, int64(number), nil)
 		require.NoError(t, publish(from, b.Finish(nil, "s")))
 	}
 	publish(1)

@@ -12,8 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // Pebble takes a MANIFEST that ends early for a torn one, and forgets a table from between older and newer ones.
@@ -25,7 +25,7 @@ func TestDamageCostsOnlyTheLatestCommitsOrIsAnError(t *testing.T) {
 		return Open(Options{FS: fs, Dir: "streams", Logger: slog.New(slog.DiscardHandler)})
 	}
 	// Each run leaves a table, or the WAL, with one stream of its own.
-	for run := range ids.Position(3) {
+	for run := range lockstep.Position(3) {
 		s, err := open(sound)
 		require.NoError(t, err)
 		s.Join(run+1, 0, map[string]uint64{fmt.Sprint("stream ", run): 1})

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Numbers in keys are big-endian, and those in values little-endian. A name has no zero byte. Chunks sort before all
@@ -29,9 +29,9 @@ const formatVersion = 1
 
 type meta struct {
 	Version     uint32
-	Incarnation ids.Incarnation
+	Incarnation lockstep.Incarnation
 	// Through is the last entry whose events are stored or, if an image has skipped it, noted as missing.
-	Through ids.Position
+	Through lockstep.Position
 	// Bytes is the size of all chunks.
 	Bytes int64
 	// Commits counts them.

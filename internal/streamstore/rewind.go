@@ -7,13 +7,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
 // Rewind drops the events of the entries after a position, for a node whose log has lost those. The entries may come
 // back, and publish them again, or others may take their place. It must come before any other use of the store.
-func (s *Store) Rewind(position ids.Position) error {
+func (s *Store) Rewind(position lockstep.Position) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	db := s.db.handle.Load()

@@ -14,14 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Options say where a store lives, and whose it is.
 type Options struct {
 	FS          vfs.FS
 	Dir         string
-	Incarnation ids.Incarnation
+	Incarnation lockstep.Incarnation
 	Logger      *slog.Logger
 }
 

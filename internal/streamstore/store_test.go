@@ -17,7 +17,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -60,7 +59,7 @@ func newHistory(random *rand.Rand, entries int) *history {
 				h.times[name] = append(h.times[name], int64(10*entry))
 				number := uint64(len(h.times[name]))
 				payload := fmt.Appendf(make([]byte, random.IntN(20)/19*stream.ChunkBytes), "%s %d", name, number)
-				b.Add(number, ids.Call{Entry: ids.Position(entry), Index: 1}, int64(10*entry), payload)
+				b.Add(number, lockstep.CallPosition{Entry: lockstep.Position(entry), Index: 1}, int64(10*entry), payload)
 			}
 			chunks = b.Finish(chunks, name)
 			if len(h.times[name]) > 0 {
@@ -110,12 +109,12 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 			s := open(t, fs)
 			defer func() { s.Close() }()
 			archived, seen := map[string]bool{}, map[string]uint64{}
-			applied, image, stored := 0, 0, ids.Position(0)
+			applied, image, stored := 0, 0, lockstep.Position(0)
 			for applied < len(h.entries) {
 				switch name := names[random.IntN(len(names))]; random.IntN(12) {
 				case 0:
 					image = min(applied+random.IntN(6), len(h.entries))
-					applied, stored = image, s.Join(ids.Position(image), int64(10*image), h.heads[image])
+					applied, stored = image, s.Join(lockstep.Position(image), int64(10*image), h.heads[image])
 				case 1:
 					cut := fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: random})
 					s.Close()
@@ -124,7 +123,7 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 						durable, _ := s.records(name)
 						require.GreaterOrEqual(t, durable.Last, last)
 					}
-					applied, stored = image, s.Join(ids.Position(image), int64(10*image), h.heads[image])
+					applied, stored = image, s.Join(lockstep.Position(image), int64(10*image), h.heads[image])
 				case 2:
 					if hole, ok := s.Holes()[name]; ok {
 						chunks, _, err := peer.Read(name, hole.After, nil)
@@ -171,9 +170,9 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 					}
 				default:
 					applied++
-					if ids.Position(applied) > stored && len(h.entries[applied-1]) > 0 {
+					if lockstep.Position(applied) > stored && len(h.entries[applied-1]) > 0 {
 						require.NoError(t, s.Append(h.entries[applied-1]))
-						s.Release(ids.Position(max(applied-random.IntN(4), 0)))
+						s.Release(lockstep.Position(max(applied-random.IntN(4), 0)))
 					}
 				}
 			}
@@ -183,7 +182,7 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 
 func oneEvent(number uint64) []stream.Output {
 	var b stream.Builder
-	b.Add(number, ids.Call{Entry: ids.Position(number), Index: 1}, 1, fmt.Append(nil, "a ", number))
+	b.Add(number, lockstep.CallPosition{Entry: lockstep.Position(number), Index: 1}, 1, fmt.Append(nil, "a ", number))
 	return b.Finish(nil, "a")
 }
 
@@ -221,7 +220,7 @@ func TestAnEventIsNeitherReadNorStoredBeforeItIsReleased(t *testing.T) {
 		require.NoError(t, s.Append(oneEvent(n+1)))
 	}
 	for n := range uint64(3) {
-		s.Release(ids.Position(n))
+		s.Release(lockstep.Position(n))
 		require.NoError(t, s.Sync())
 		assert.Equal(t, n, requireRead(t, s, "a", 0).After)
 	}
@@ -257,7 +256,7 @@ func TestStreamsThatDoNotFitAreRefused(t *testing.T) {
 func bulk(first, count uint64) []stream.Output {
 	var b stream.Builder
 	for n := first; n < first+count; n++ {
-		b.Add(n, ids.Call{Entry: ids.Position(first), Index: 1}, 1, fmt.Appendf(make([]byte, tableBytes/count), "a %d", n))
+		b.Add(n, lockstep.CallPosition{Entry: lockstep.Position(first), Index: 1}, 1, fmt.Appendf(make([]byte, tableBytes/count), "a %d", n))
 	}
 	return b.Finish(nil, "a")
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
@@ -26,7 +25,7 @@ type Retention struct {
 	// Archive, if set, is given each stream's events before they go, in order. After an error they stay.
 	Archive func(name string, events []lockstep.Event) error
 	// Incarnation is for their cursors.
-	Incarnation ids.Incarnation
+	Incarnation lockstep.Incarnation
 }
 
 // expired is a chunk that is due to go.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
@@ -13,7 +13,7 @@ import (
 const maxPendingBytes = 2 * commitBytes
 
 // Join drops what is held, and notes as missing whatever an image covers and the store does not.
-func (s *Store) Join(position ids.Position, time int64, heads map[string]uint64) ids.Position {
+func (s *Store) Join(position lockstep.Position, time int64, heads map[string]uint64) lockstep.Position {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, item := range s.held {
@@ -70,7 +70,7 @@ func (s *Store) Append(chunks []stream.Output) error {
 }
 
 // Release lets the chunks through an entry into the next commit.
-func (s *Store) Release(position ids.Position) {
+func (s *Store) Release(position lockstep.Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := 0

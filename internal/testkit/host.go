@@ -6,13 +6,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Host is one process's access to a network: one run of a node, or some clients. It is safe for concurrent use.
 type Host struct {
 	network *Network
-	member  ids.Member
+	member  lockstep.MemberID
 
 	// The network's lock guards these.
 	killed  bool
@@ -20,7 +20,7 @@ type Host struct {
 }
 
 // Host returns a new host for a member, or for Clients.
-func (n *Network) Host(member ids.Member) *Host { return &Host{network: n, member: member} }
+func (n *Network) Host(member lockstep.MemberID) *Host { return &Host{network: n, member: member} }
 
 // Dial connects to an address. Over TCP, one that is not the network's is dialled directly.
 func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
@@ -50,7 +50,7 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // reaches is for a caller that holds the lock.
-func (h *Host) reaches(member ids.Member) bool {
+func (h *Host) reaches(member lockstep.MemberID) bool {
 	return !h.killed && h.network.ctx.Err() == nil && !h.network.rulesFor(Link{From: h.member, To: member}).Refuse
 }
 

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // firstDiallingPort is where the ports of the dialling ends begin. They are not the machine's.
@@ -40,7 +40,7 @@ type Network struct {
 
 // port is an address that belongs to a member.
 type port struct {
-	member ids.Member
+	member lockstep.MemberID
 	// listener is nil while nobody listens.
 	listener *listener
 }
@@ -63,7 +63,7 @@ func NewTCPNetwork() *Network {
 
 // Reserve returns a new address, on which the member's hosts can listen. The network keeps it until Close, so that
 // nothing else on the machine can take the port of a node that is down.
-func (n *Network) Reserve(member ids.Member) (string, error) {
+func (n *Network) Reserve(member lockstep.MemberID) (string, error) {
 	if n.overTCP {
 		return n.reserveTCP(member)
 	}

@@ -11,12 +11,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 var (
-	member  = []ids.Member{1}
-	clients = []ids.Member{Clients}
+	member  = []lockstep.MemberID{1}
+	clients = []lockstep.MemberID{Clients}
 )
 
 // line is a client's connection to member 1.
@@ -136,7 +136,7 @@ func TestAProxyObeysTheRules(t *testing.T) {
 	defer far.Close()
 	pass(t, near, far, "through")
 
-	l.Cut(Between(clients, []ids.Member{2}))
+	l.Cut(Between(clients, []lockstep.MemberID{2}))
 	_, err = near.Read(make([]byte, 1))
 	require.ErrorIs(t, err, syscall.ECONNRESET)
 	pass(t, l.near, l.far, "another link")

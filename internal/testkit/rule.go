@@ -4,15 +4,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // Clients stands for all clients at one end of a Link.
-const Clients ids.Member = 0
+const Clients lockstep.MemberID = 0
 
 // Link is one direction between two parties. Between members it is the connections that From dials,
 // which is how Raft's messages travel, so a rule for one direction leaves the other working.
-type Link struct{ From, To ids.Member }
+type Link struct{ From, To lockstep.MemberID }
 
 // back is the link on which the answers to a connection travel.
 func (l Link) back() Link {
@@ -23,13 +23,13 @@ func (l Link) back() Link {
 }
 
 // Between matches the links from any of some parties to any of others.
-func Between(from, to []ids.Member) func(Link) bool {
+func Between(from, to []lockstep.MemberID) func(Link) bool {
 	from, to = slices.Clone(from), slices.Clone(to)
 	return func(l Link) bool { return slices.Contains(from, l.From) && slices.Contains(to, l.To) }
 }
 
 // Around matches the links between some parties and others, both ways.
-func Around(these, those []ids.Member) func(Link) bool {
+func Around(these, those []lockstep.MemberID) func(Link) bool {
 	out, in := Between(these, those), Between(those, these)
 	return func(l Link) bool { return out(l) || in(l) }
 }
@@ -63,7 +63,7 @@ func (n *Network) Impose(rule Rule) (lift func()) {
 }
 
 // Only keeps clients from all members but one, until lift is called.
-func (n *Network) Only(member ids.Member) (lift func()) {
+func (n *Network) Only(member lockstep.MemberID) (lift func()) {
 	return n.Impose(Rule{Refuse: true, Match: func(l Link) bool { return l.From == Clients && l.To != member }})
 }
 

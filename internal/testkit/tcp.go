@@ -10,11 +10,11 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // reserveTCP passes the port's connections to the host that listens on it, and hangs up while there is none.
-func (n *Network) reserveTCP(member ids.Member) (string, error) {
+func (n *Network) reserveTCP(member lockstep.MemberID) (string, error) {
 	p := &port{member: member}
 	address, err := n.serveTCP(func(c net.Conn) {
 		n.mu.Lock()
@@ -34,7 +34,7 @@ func (n *Network) reserveTCP(member ids.Member) (string, error) {
 
 // ReserveFile is Reserve for a member in another process, which inherits the file and gives it to net.FileListener.
 // The network closes the file.
-func (n *Network) ReserveFile(member ids.Member) (address string, file *os.File, err error) {
+func (n *Network) ReserveFile(member lockstep.MemberID) (address string, file *os.File, err error) {
 	socket, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(loopback(0)))
 	if err != nil {
 		return "", nil, err

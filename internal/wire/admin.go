@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // The commands of an AdminRequest. Any node answers CommandStatus and CommandAcceptLoss; the others go to the leader.
@@ -42,7 +41,7 @@ type AdminResponse struct {
 
 // Applied is the result of a command that takes effect through the log.
 type Applied struct {
-	Position ids.Position `json:"position"`
+	Position lockstep.Position `json:"position"`
 }
 
 // Activation is the arguments of CommandActivate.
@@ -53,8 +52,8 @@ type Activation struct {
 // AcceptLoss is the arguments of CommandAcceptLoss. Every member is sent it without Final, and then with.
 type AcceptLoss struct {
 	// Term is the highest that any of them has.
-	Term  ids.Term `json:"term"`
-	Final bool     `json:"final,omitempty"`
+	Term  lockstep.Term `json:"term"`
+	Final bool          `json:"final,omitempty"`
 }
 
 // StatusResult is the result of CommandStatus.
@@ -62,9 +61,9 @@ type StatusResult struct {
 	// Status is that of the node that answers.
 	Status lockstep.MemberStatus `json:"status"`
 	// Members maps every member to its address for clients.
-	Members map[ids.Member]string `json:"members"`
-	View    lockstep.View         `json:"view"`
-	Sites   []lockstep.SiteStatus `json:"sites,omitempty"`
+	Members map[lockstep.MemberID]string `json:"members"`
+	View    lockstep.View                `json:"view"`
+	Sites   []lockstep.SiteStatus        `json:"sites,omitempty"`
 }
 
 // Printable quotes a text that came from a node, but only if it would otherwise act on a terminal or break a line.

@@ -90,8 +90,8 @@ func (f Frame) Connect() (Connect, error) {
 		return Connect{}, fmt.Errorf("%w: the token has %d bytes, not %d", ErrMalformed, t.TokenLength(), TokenBytes)
 	}
 	c := Connect{
-		Cluster:    ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())},
-		Session:    ids.Session(t.Session()),
+		Cluster:    ids.Cluster{Name: string(t.Cluster()), Incarnation: lockstep.Incarnation(t.Incarnation())},
+		Session:    lockstep.SessionID(t.Session()),
 		Token:      [TokenBytes]byte(t.TokenBytes()),
 		Connection: t.Connection(),
 		Received:   t.Received(),
@@ -101,7 +101,7 @@ func (f Frame) Connect() (Connect, error) {
 			Disconnect: time.Duration(t.DisconnectTimeoutMs()) * time.Millisecond,
 			Expiry:     time.Duration(t.TimeoutMs()) * time.Millisecond,
 		},
-		Seen: Seen{Term: ids.Term(t.SeenTerm()), Position: ids.Position(t.SeenPosition()), Digest: t.SeenDigest()},
+		Seen: Seen{Term: lockstep.Term(t.SeenTerm()), Position: lockstep.Position(t.SeenPosition()), Digest: t.SeenDigest()},
 	}
 	if err := errors.Join(CheckSessionName(c.Name), CheckTimeout(c.Timeouts.Disconnect), CheckTimeout(c.Timeouts.Expiry)); err != nil {
 		return Connect{}, fmt.Errorf("%w: %w", ErrMalformed, err)
@@ -136,8 +136,8 @@ func (f Frame) Connected() (Connected, error) {
 		return Connected{}, fmt.Errorf("%w: Connected lacks a session, an interval or a first reply", ErrMalformed)
 	}
 	c := Connected{
-		Cluster:         ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())},
-		Session:         ids.Session(t.Session()),
+		Cluster:         ids.Cluster{Name: string(t.Cluster()), Incarnation: lockstep.Incarnation(t.Incarnation())},
+		Session:         lockstep.SessionID(t.Session()),
 		Applied:         t.Applied(),
 		MaxMessageBytes: int(t.MaxMessageBytes()),
 		Keepalive:       time.Duration(t.KeepaliveMs()) * time.Millisecond,
@@ -187,7 +187,7 @@ func (f Frame) Egress() (Egress, error) {
 	return Egress{
 		Replies: replies, Applied: t.Applied(), LastReply: t.LastReply(), Credit: t.Credit(),
 		MaxMessageBytes: int(t.MaxMessageBytes()), AckBytes: int(t.AckBytes()),
-		Seen: Seen{Term: ids.Term(t.SeenTerm()), Position: ids.Position(t.SeenPosition()), Digest: t.SeenDigest()},
+		Seen: Seen{Term: lockstep.Term(t.SeenTerm()), Position: lockstep.Position(t.SeenPosition()), Digest: t.SeenDigest()},
 	}, nil
 }
 

@@ -47,7 +47,7 @@ func SplitReply(item []byte) (cause uint64, payload []byte) {
 type Connect struct {
 	// Cluster is checked as far as it is given.
 	Cluster    ids.Cluster
-	Session    ids.Session
+	Session    lockstep.SessionID
 	Token      [TokenBytes]byte
 	Connection uint64
 	Received   uint64
@@ -61,8 +61,8 @@ type Connect struct {
 
 // Seen names an entry of one history, and the digest of all output up to it.
 type Seen struct {
-	Term     ids.Term
-	Position ids.Position
+	Term     lockstep.Term
+	Position lockstep.Position
 	Digest   uint64
 }
 
@@ -75,7 +75,7 @@ const (
 // Connected answers Connect once it has been applied.
 type Connected struct {
 	Cluster         ids.Cluster
-	Session         ids.Session
+	Session         lockstep.SessionID
 	Applied         uint64
 	MaxMessageBytes int
 	// The node speaks at least every two Keepalives, and the client must every two Heartbeats.

@@ -1,11 +1,13 @@
 package wire
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep"
+)
 
 // CommandTransfer takes TransferArgs, and gives a Handover.
 const CommandTransfer = "transfer"
 
 // TransferArgs names the next leader, or has 0 for any.
 type TransferArgs struct {
-	To ids.Member `json:"to,omitempty"`
+	To lockstep.MemberID `json:"to,omitempty"`
 }

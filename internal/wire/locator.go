@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // CommandLocate takes a LocatorRequest. Any node answers it, with or without a quorum.
@@ -32,8 +31,8 @@ const (
 type LocatorRequest struct {
 	Kind string `json:"kind"`
 	// Incarnation is checked if it is given.
-	Incarnation ids.Incarnation `json:"incarnation,omitempty"`
-	Body        json.RawMessage `json:"body,omitempty"`
+	Incarnation lockstep.Incarnation `json:"incarnation,omitempty"`
+	Body        json.RawMessage      `json:"body,omitempty"`
 }
 
 // ServerRequest is a client's wish for a replica.
@@ -62,8 +61,8 @@ type ServerLocation struct {
 
 // Replica is a member that can serve streams and queries.
 type Replica struct {
-	ID      ids.Member `json:"id"`
-	Address string     `json:"address"`
+	ID      lockstep.MemberID `json:"id"`
+	Address string            `json:"address"`
 	// Load counts its clients' connections.
 	Load int64 `json:"load"`
 }
@@ -72,9 +71,9 @@ type Replica struct {
 type PeerLocation struct {
 	View lockstep.View `json:"view"`
 	// Member has answered. Leader is 0 if that knows of none.
-	Member   ids.Member   `json:"member"`
-	Leader   ids.Member   `json:"leader"`
-	Founders []ids.Member `json:"founders"`
+	Member   lockstep.MemberID   `json:"member"`
+	Leader   lockstep.MemberID   `json:"leader"`
+	Founders []lockstep.MemberID `json:"founders"`
 	// Peers has every member, in id order.
 	Peers    []Announcement `json:"peers"`
 	Settings SharedSettings `json:"settings"`
@@ -82,12 +81,12 @@ type PeerLocation struct {
 
 // SharedSettings are those of a node's config that should be alike on all members.
 type SharedSettings struct {
-	ElectionTimeout time.Duration   `json:"election_timeout_ns"`
-	SessionTimeout  time.Duration   `json:"session_timeout_ns"`
-	StallTimeout    time.Duration   `json:"stall_timeout_ns"`
-	SnapshotBytes   int64           `json:"snapshot_bytes"`
-	PreferredLeader ids.Member      `json:"preferred_leader"`
-	Limits          lockstep.Limits `json:"limits"`
+	ElectionTimeout time.Duration     `json:"election_timeout_ns"`
+	SessionTimeout  time.Duration     `json:"session_timeout_ns"`
+	StallTimeout    time.Duration     `json:"stall_timeout_ns"`
+	SnapshotBytes   int64             `json:"snapshot_bytes"`
+	PreferredLeader lockstep.MemberID `json:"preferred_leader"`
+	Limits          lockstep.Limits   `json:"limits"`
 }
 
 // SiteView is what two sites tell each other.

@@ -1,6 +1,9 @@
 package wire
 
-import "github.com/lockstep-rsm/lockstep/internal/ids"
+import (
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
 
 // The commands on members. The leader answers them all: the first with a Membership, and the others, which take
 // MemberArgs, with an Applied.
@@ -14,7 +17,7 @@ const (
 
 // MemberArgs names the member that a command is for.
 type MemberArgs struct {
-	ID ids.Member `json:"id"`
+	ID lockstep.MemberID `json:"id"`
 	// NonVoter is for adding one that is not to be promoted.
 	NonVoter bool `json:"non_voter,omitempty"`
 	// Replica is the one to replace, so that a request which is repeated does not replace its replacement.

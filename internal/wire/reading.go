@@ -7,6 +7,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
@@ -35,7 +36,7 @@ type Place struct {
 type Answer struct {
 	Error    string
 	Payload  []byte
-	Position ids.Position
+	Position lockstep.Position
 	Time     int64
 	Cursors  map[string]uint64
 }
@@ -71,7 +72,7 @@ func (e *Encoder) Reading(f Reading) []byte {
 func (f Frame) Reading() Reading {
 	var t schema.Reading
 	t.Init(f.body.Bytes, f.body.Pos)
-	r := Reading{Cluster: ids.Cluster{Name: string(t.Cluster()), Incarnation: ids.Incarnation(t.Incarnation())}}
+	r := Reading{Cluster: ids.Cluster{Name: string(t.Cluster()), Incarnation: lockstep.Incarnation(t.Incarnation())}}
 	for i := range min(t.AddressesLength(), maxAddresses) {
 		r.Addresses = append(r.Addresses, string(t.Addresses(i)))
 	}
@@ -83,7 +84,7 @@ type Subscribe struct {
 	Stream string
 	After  uint64
 	// SeenPosition, unless 0, and SeenTime are the entry and the time that the client has for the event of that number.
-	SeenPosition ids.Position
+	SeenPosition lockstep.Position
 	SeenTime     int64
 }
 
@@ -104,7 +105,7 @@ func (f Frame) Subscribe() (Subscribe, error) {
 	var t schema.Subscribe
 	t.Init(f.body.Bytes, f.body.Pos)
 	name, err := streamName(t.Stream())
-	return Subscribe{Stream: name, After: t.After(), SeenPosition: ids.Position(t.SeenPosition()), SeenTime: t.SeenTime()}, err
+	return Subscribe{Stream: name, After: t.After(), SeenPosition: lockstep.Position(t.SeenPosition()), SeenTime: t.SeenTime()}, err
 }
 
 func streamName(text []byte) (string, error) {
@@ -227,7 +228,7 @@ func (e *Encoder) Answer(f Answer) []byte {
 func (f Frame) Answer() Answer {
 	var t schema.Answer
 	t.Init(f.body.Bytes, f.body.Pos)
-	a := Answer{Error: string(t.Error()), Payload: t.PayloadBytes(), Position: ids.Position(t.Position()), Time: t.Time(), Cursors: map[string]uint64{}}
+	a := Answer{Error: string(t.Error()), Payload: t.PayloadBytes(), Position: lockstep.Position(t.Position()), Time: t.Time(), Cursors: map[string]uint64{}}
 	var cursor schema.StreamCursor
 	for i := range t.CursorsLength() {
 		t.Cursors(&cursor, i)

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
 
@@ -20,7 +19,7 @@ const (
 
 // Announcement is where a member says that it listens. Of two by one member, that of the higher Generation holds.
 type Announcement struct {
-	ID ids.Member `json:"id"`
+	ID lockstep.MemberID `json:"id"`
 	// Generation is 0 for what the member has not said itself.
 	Generation uint64 `json:"generation"`
 	Client     string `json:"client_address"`

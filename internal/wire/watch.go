@@ -9,7 +9,6 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/flat"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 )
@@ -127,7 +126,7 @@ func (f Frame) Push() (watch.Push, error) {
 		t.Values(&v, i)
 		p.Values = append(p.Values, &lockstep.Value{
 			Name: string(v.Name()), Version: v.Version(), Text: string(v.Text()), DependsOn: texts(v.DependsOnLength(), v.DependsOn),
-			Position: ids.Position(v.Position()), Time: time.Unix(0, v.Time()).UTC(), By: string(v.By()),
+			Position: lockstep.Position(v.Position()), Time: time.Unix(0, v.Time()).UTC(), By: string(v.By()),
 		})
 	}
 	return p, nil

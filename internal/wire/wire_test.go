@@ -82,8 +82,8 @@ func samples() []sample {
 	place := Place{Outcome: schema.OutcomeBehind, After: 1}
 	answer := Answer{Error: "no", Payload: []byte("p"), Position: 1, Time: 2, Cursors: map[string]uint64{"a": 3, "b": 4}}
 	var builder stream.Builder
-	builder.Add(1, ids.Call{Entry: 2, Index: 3}, 4, []byte("one"))
-	builder.Add(2, ids.Call{Entry: 2, Index: 3}, 4, nil)
+	builder.Add(1, lockstep.CallPosition{Entry: 2, Index: 3}, 4, []byte("one"))
+	builder.Add(2, lockstep.CallPosition{Entry: 2, Index: 3}, 4, nil)
 	chunk := builder.Finish(nil, "s")[0].Chunk
 	opening := Watch{Cluster: "c", Topic: lockstep.ConfigTopic, Label: "l"}
 	want := watch.Want{Request: 1, Names: []string{"a", "b*"}, After: 2}

@@ -155,7 +155,8 @@ func (c *Cluster) DiskBytes(id client.MemberID) (total int64, err error) {
 	err = filepath.WalkDir(config.Dir, func(_ string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil && entry.Type().IsRegular() {
-			if info, err = entry.Info(); err == nil {
+			info, err = entry.Info()
+			if err == nil {
 				total += info.Size()
 			}
 		}

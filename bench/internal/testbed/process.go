@@ -46,7 +46,8 @@ func (p *Process) Kill() {
 }
 
 func (p *Process) ask(r request) (reply response, err error) {
-	if err = p.child.Send(r); err == nil {
+	err = p.child.Send(r)
+	if err == nil {
 		err = p.child.Receive(&reply, answerTimeout)
 	}
 	if err == nil && reply.Error != "" {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
@@ -68,7 +69,7 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invi
 	seeds := o.Seeds(self.Cluster, keys)
 	defer seeds.Source.Close()
 	var remindedAt, missedAt time.Time
-	var latest ids.Incarnation
+	var latest lockstep.Incarnation
 	for begun := time.Now(); ; {
 		contacts, seedErr := q.contacts(ctx, seeds)
 		self.Cluster.Name = q.clusterName()
@@ -117,7 +118,7 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invi
 // contacts is every address at which a node that has not started may find a member, since any of the config, the store
 // and the seeds may be the one that is out of date. The error is about the seeds.
 func (q *inquiry) contacts(ctx context.Context, seeds locate.Seeds) (contacts []members.Contact, _ error) {
-	add := func(id ids.Member, address string) {
+	add := func(id lockstep.MemberID, address string) {
 		if contact := (members.Contact{Member: id, Address: address}); id != q.options.Dir.Member && address != "" && !slices.Contains(contacts, contact) {
 			contacts = append(contacts, contact)
 		}

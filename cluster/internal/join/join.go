@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -36,7 +37,7 @@ type Options struct {
 // and so true even if a member that lags says it; one that has lost its identity; and one that was formatted and
 // has never taken part. An answer that is out of date can therefore cost no more than a wait.
 // The new directory votes only once the leader has added and promoted it.
-func Open(ctx context.Context, o Options) (*datadir.Dir, map[ids.Member]members.Address, error) {
+func Open(ctx context.Context, o Options) (*datadir.Dir, map[lockstep.MemberID]members.Address, error) {
 	dir, openErr := datadir.Open(o.Dir)
 	empty := errors.Is(openErr, datadir.ErrUnformatted)
 	if o.Dir.Alone || (openErr != nil && !empty && !errors.Is(openErr, disk.ErrLost)) {

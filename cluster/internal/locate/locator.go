@@ -13,11 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -33,7 +33,7 @@ const (
 // Config is what a locator is made of.
 type Config struct {
 	Self     wire.Announcement
-	Founders []ids.Member
+	Founders []lockstep.MemberID
 	Settings wire.SharedSettings
 	Gossip   *gossip.Keeper
 	Handlers map[string]locator.Handler
@@ -49,7 +49,7 @@ type Call struct {
 	wire.LocatorRequest
 	Principal auth.Principal
 	// Member is set, in place of Principal, for a node that has shown a member's certificate.
-	Member    ids.Member
+	Member    lockstep.MemberID
 	Heartbeat time.Duration
 	// Authorize returns the error to give if the request is refused.
 	Authorize func(auth.Action) error

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 )
 
@@ -24,7 +24,7 @@ type collector struct {
 }
 
 // newCollector takes a function that returns false until the node has vitals.
-func newCollector(cluster string, member ids.Member, vitals func() (measure.Vitals, bool)) *collector {
+func newCollector(cluster string, member lockstep.MemberID, vitals func() (measure.Vitals, bool)) *collector {
 	labels := prometheus.Labels{"cluster": strings.ToValidUTF8(cluster, "?"), "member": strconv.FormatUint(uint64(member), 10)}
 	c := &collector{vitals: vitals}
 	for _, f := range figures {

@@ -42,7 +42,7 @@ type Node interface {
 
 // Config says where a node is to be seen.
 type Config struct {
-	Member ids.Member
+	Member lockstep.MemberID
 	// Dir is the data directory, which gets the mark. LockDir is the subdirectory that a running node keeps locked.
 	FS           vfs.FS
 	Dir, LockDir string

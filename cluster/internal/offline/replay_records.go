@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 )
 
@@ -20,7 +20,7 @@ type records struct {
 	// confirmed is the batches' records, and outputs the reports of a log of version 1. Each is in order of position.
 	confirmed []confirm.Digests
 	outputs   []batch.Report
-	images    map[ids.Position]uint64
+	images    map[lockstep.Position]uint64
 	warnings  []string
 }
 
@@ -36,8 +36,8 @@ func (b ballots) cast(report batch.Report) {
 
 // readRecords looks at the whole log first, since a member that lags may report long after the position. A report
 // speaks of what was committed, so it counts even if its own entry is not.
-func readRecords(ctx context.Context, dir *datadir.View, from ids.Position) (*records, error) {
-	cast, images := ballots{}, map[ids.Position]uint64{}
+func readRecords(ctx context.Context, dir *datadir.View, from lockstep.Position) (*records, error) {
+	cast, images := ballots{}, map[lockstep.Position]uint64{}
 	var confirmed []confirm.Digests
 	var b batch.Batch
 	for position := from + 1; position <= dir.Last; position++ {
@@ -79,7 +79,7 @@ func readRecords(ctx context.Context, dir *datadir.View, from ids.Position) (*re
 	return r, nil
 }
 
-func readHeader(dir *datadir.View, position ids.Position) (image.Header, bool) {
+func readHeader(dir *datadir.View, position lockstep.Position) (image.Header, bool) {
 	file, err := dir.Images.Open(position)
 	if err != nil {
 		return image.Header{}, false
@@ -94,12 +94,12 @@ func readHeader(dir *datadir.View, position ids.Position) (image.Header, bool) {
 
 // count goes through the checks in order.
 func (b ballots) count(members int) *records {
-	t := tally{members: members, accepted: map[batch.Check]batch.Report{}, outvoted: map[reporter]bool{}, unconfirmed: map[ids.Member][]batch.Check{}}
+	t := tally{members: members, accepted: map[batch.Check]batch.Report{}, outvoted: map[reporter]bool{}, unconfirmed: map[lockstep.MemberID][]batch.Check{}}
 	checks := slices.SortedFunc(maps.Keys(b), compareChecks)
 	for _, check := range checks {
 		t.decide(check, b[check])
 	}
-	r := &records{images: map[ids.Position]uint64{}, warnings: t.warnings}
+	r := &records{images: map[lockstep.Position]uint64{}, warnings: t.warnings}
 	for _, check := range checks {
 		if report, ok := t.accepted[check]; ok && check.Image {
 			r.images[check.Position] = report.Digest
@@ -118,13 +118,13 @@ type tally struct {
 	accepted map[batch.Check]batch.Report
 	outvoted map[reporter]bool
 	// unconfirmed is the checks that were accepted on a member's report since a majority last agreed with it.
-	unconfirmed map[ids.Member][]batch.Check
+	unconfirmed map[lockstep.MemberID][]batch.Check
 	warnings    []string
 }
 
 // reporter is one member, in its reports on either output or images.
 type reporter struct {
-	member ids.Member
+	member lockstep.MemberID
 	image  bool
 }
 
@@ -182,7 +182,7 @@ func majority(reports []batch.Report, of int) (batch.Report, bool) {
 }
 
 // check compares the running digest after an entry with the record, if there is one. Positions must ascend.
-func (r *records) check(position ids.Position, digest uint64) (recorded, same bool) {
+func (r *records) check(position lockstep.Position, digest uint64) (recorded, same bool) {
 	for len(r.confirmed) > 0 && r.confirmed[0].Last < position {
 		r.confirmed = r.confirmed[1:]
 	}
@@ -198,7 +198,7 @@ func (r *records) check(position ids.Position, digest uint64) (recorded, same bo
 	for _, report := range r.outputs[:min(len(r.outputs), lookAhead)] {
 		if back := report.Position - position; back == 0 {
 			return true, report.Digest == digest
-		} else if back < ids.Position(len(report.Trail)) {
+		} else if back < lockstep.Position(len(report.Trail)) {
 			return true, report.Trail[len(report.Trail)-1-int(back)] == uint32(digest)
 		}
 	}

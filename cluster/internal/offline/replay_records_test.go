@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 func TestWhichReportsAreTheRecord(t *testing.T) {
@@ -26,7 +26,7 @@ func TestWhichReportsAreTheRecord(t *testing.T) {
 		for i, digests := range c.reports {
 			for member, digest := range digests {
 				if digest != 0 {
-					cast.cast(batch.Report{Member: ids.Member(member + 1), Check: batch.Check{Position: ids.Position(i + 1)}, Digest: digest})
+					cast.cast(batch.Report{Member: lockstep.MemberID(member + 1), Check: batch.Check{Position: lockstep.Position(i + 1)}, Digest: digest})
 				}
 			}
 		}
@@ -44,7 +44,7 @@ func TestEntriesBeforeATrailHaveNoRecord(t *testing.T) {
 		{Check: batch.Check{Position: 7}, Digest: 7, Trail: []uint32{5, 6, 7}},
 	}}}
 	for i, digest := range []uint64{1, 2, 3, 44, 55, 66, 77} {
-		r.result.To = ids.Position(i + 1)
+		r.result.To = lockstep.Position(i + 1)
 		r.checkOutput(digest)
 	}
 	assert.Equal(t, &ReplayDifference{First: 3, Last: 5}, r.result.Difference)

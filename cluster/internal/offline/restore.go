@@ -13,18 +13,18 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // RestoreOptions are for Restore and Recover.
 type RestoreOptions struct {
 	// Nodes is one founder of the new cluster, or all of them. The caller has checked that.
 	Nodes    []datadir.Options
-	ID       ids.Incarnation
-	To       ids.Position
+	ID       lockstep.Incarnation
+	To       lockstep.Position
 	Until    time.Time
 	Confirm  func(RestoreReport) error
 	Progress func(step string, done, total int64)
@@ -33,14 +33,14 @@ type RestoreOptions struct {
 // RestoreReport says what a new cluster has of the old.
 type RestoreReport struct {
 	Source             client.BackupInfo
-	Position           ids.Position
+	Position           lockstep.Position
 	Time               time.Time
 	Uncertain, Dropped uint64
 	Suspended          bool
 	Warnings           []string
 	Cluster            string
-	Members            []ids.Member
-	ID                 ids.Incarnation
+	Members            []lockstep.MemberID
+	ID                 lockstep.Incarnation
 }
 
 // Restore makes the data directories of a new cluster from a backup.
@@ -117,10 +117,10 @@ func (r *restorer) identify() error {
 	for drawn == 0 && r.options.ID == 0 {
 		var random [4]byte
 		rand.Read(random[:])
-		drawn = ids.Incarnation(binary.LittleEndian.Uint32(random[:]))
+		drawn = lockstep.Incarnation(binary.LittleEndian.Uint32(random[:]))
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %d %v %s", drawn, report.Source.Checksum, report.Position, report.Members, report.Cluster))
-	report.ID = drawn<<32 | ids.Incarnation(binary.LittleEndian.Uint32(sum[:]))
+	report.ID = drawn<<32 | lockstep.Incarnation(binary.LittleEndian.Uint32(sum[:]))
 	switch {
 	case r.options.ID != 0 && r.options.ID != report.ID:
 		return fmt.Errorf("the id %016x is mistyped, or of a restore with another source, last position, name or members: this one has the "+

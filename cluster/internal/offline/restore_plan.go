@@ -19,11 +19,11 @@ import (
 // restorePlan is what the directories need besides the report.
 type restorePlan struct {
 	// term is no lower than any in the source.
-	term ids.Term
+	term lockstep.Term
 	// shared is the last entry that the parent is sure to have had too. Its clients may hold other events of later ones.
-	shared ids.Position
+	shared lockstep.Position
 	// The events that are kept are those through the entry published: of each stream, up to its number in heads.
-	published ids.Position
+	published lockstep.Position
 	heads     map[string]uint64
 }
 
@@ -80,7 +80,7 @@ func (r *restorer) warnOfGaps(base imageState) {
 	}
 }
 
-func newestThrough(images []imageState, position ids.Position) (newest imageState) {
+func newestThrough(images []imageState, position lockstep.Position) (newest imageState) {
 	for _, image := range images {
 		if image.Applied <= position {
 			newest = image
@@ -142,10 +142,10 @@ func (r *restorer) surveyEntries(in *backup.Reader, start imageState) error {
 // The two then have one parent, and this one can have no more of it than that one had.
 type lineage struct {
 	// formatted is the cluster id in the last term kept, or 0 if that is an unknown, earlier one.
-	formatted ids.Incarnation
+	formatted lockstep.Incarnation
 	// next and inherited are those of the first term that is dropped, or else the source's own.
-	next      ids.Incarnation
-	inherited ids.Position
+	next      lockstep.Incarnation
+	inherited lockstep.Position
 	dropped   bool
 }
 
@@ -167,7 +167,7 @@ func (l *lineage) follow(opening *batch.NewLeadershipTerm, kept bool) {
 	}
 }
 
-func (l *lineage) bound(shared ids.Position) ids.Position {
+func (l *lineage) bound(shared lockstep.Position) lockstep.Position {
 	if l.next == l.formatted || l.inherited == 0 {
 		return shared
 	}
@@ -196,7 +196,7 @@ func countMessages(b *batch.Batch) (count uint64) {
 // since another build might publish others. But if a stream lacks its events around that entry, its number
 // there is doubtful, and the nodes must publish all since the image again.
 type streamCut struct {
-	last ids.Position
+	last lockstep.Position
 	// whole is set if no event is beyond last.
 	whole       bool
 	base, heads map[string]uint64

@@ -22,7 +22,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -99,14 +98,14 @@ func (b *Backups) serve(r *request) (any, error) {
 }
 
 // source starts as far back as the log does.
-func (b *Backups) source(images []snapshot.Image, last ids.Position) backup.Source {
+func (b *Backups) source(images []snapshot.Image, last lockstep.Position) backup.Source {
 	first, _ := b.Log.Range()
 	manifest, reader := b.Manifest(), engine.NewReader(b.Log)
 	manifest.Term, manifest.From, manifest.Last, manifest.Committed = b.Log.State().Term, first-1, last, last
 	s := backup.Source{
 		Manifest: manifest,
 		Image:    func(image lockstep.BackupImage, to io.Writer) error { return b.Images.Copy(to, snapshot.Image(image)) },
-		Entry: func(position ids.Position) (control.Entry, error) {
+		Entry: func(position lockstep.Position) (control.Entry, error) {
 			entry, held, err := reader.Read(position)
 			if err == nil && !held {
 				err = fmt.Errorf("member %d fell so far behind that a snapshot has replaced its log", manifest.Member)

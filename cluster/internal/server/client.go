@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/access"
@@ -36,7 +37,7 @@ type client struct {
 	first wire.Frame
 	who   auth.Principal
 	// member is set, in place of who, for a node that has shown a member's certificate. It may ask only the locator.
-	member ids.Member
+	member lockstep.MemberID
 }
 
 // identify leaves nothing of a stranger's request acted on, or answered, until it knows who asks.

@@ -14,20 +14,19 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/members/changes"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // Commands is what the operators' commands act on.
 type Commands struct {
-	Self    ids.Member
+	Self    lockstep.MemberID
 	Leader  Leader
 	Replica *Replica
 	Status  func() lockstep.MemberStatus
 	View    func() (lockstep.View, <-chan struct{})
 	// Transfer gives the lead to a member, or with 0 to any.
-	Transfer    func(ctx context.Context, to ids.Member) (ids.Member, error)
+	Transfer    func(ctx context.Context, to lockstep.MemberID) (lockstep.MemberID, error)
 	AcceptClock func(context.Context) (time.Time, error)
 	Doubt       Doubt
 	Changes     *changes.Changer
@@ -43,7 +42,7 @@ type Commands struct {
 
 // Doubt takes an operator's word that the cluster is to go on, even if it has lost entries.
 type Doubt interface {
-	AcceptLoss(context.Context, ids.Term) error
+	AcceptLoss(context.Context, lockstep.Term) error
 	Accepted() members.Acceptance
 	EndDoubt() error
 }
@@ -87,7 +86,7 @@ func NewOperators(c *Commands) *Operators {
 }
 
 func (c *Commands) status(*request) (any, error) {
-	result := wire.StatusResult{Status: c.Status(), Members: map[ids.Member]string{}, Sites: c.Locator.Sites()}
+	result := wire.StatusResult{Status: c.Status(), Members: map[lockstep.MemberID]string{}, Sites: c.Locator.Sites()}
 	result.View, _ = c.View()
 	for _, id := range c.Replica.Roster.Members() {
 		result.Members[id] = c.Replica.Roster.Address(id).Client

@@ -27,7 +27,7 @@ type Replica struct {
 	Observed core.Guarded[core.Observation]
 	// ReplayThrough is what was known to be confirmed at the start. No reader is served before the replay has been
 	// checked that far.
-	ReplayThrough ids.Position
+	ReplayThrough lockstep.Position
 }
 
 // Health says whether a member is fit to be read. A crowd asks it all the time, so it must not take the module's lock.
@@ -38,7 +38,7 @@ type Health interface {
 }
 
 // incarnation is the one that cursors and sessions carry, or 0 until the service has reached the present one.
-func (r *Replica) incarnation() ids.Incarnation { return r.Link.Progress().History.Incarnation }
+func (r *Replica) incarnation() lockstep.Incarnation { return r.Link.Progress().History.Incarnation }
 
 // reading is a connection for queries, subscriptions or a watch. It holds nothing that another needs while it waits
 // for its client.
@@ -46,7 +46,7 @@ type reading struct {
 	*client
 	replica *Replica
 	// incarnation is the one that the client was greeted with.
-	incarnation ids.Incarnation
+	incarnation lockstep.Incarnation
 }
 
 // greet opens a connection for reading. The caller calls done when it has finished with that.

@@ -4,10 +4,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -16,8 +16,8 @@ const confirmTimeout = 5 * time.Second
 
 // Leader is the consensus module, as operators' requests need it. Its methods return a *core.NotLeader on a follower.
 type Leader interface {
-	Leading() (ids.Term, error)
-	Request(ids.Term, batch.ClusterActionRequest) (wait func() (control.ActionApplied, error), err error)
+	Leading() (lockstep.Term, error)
+	Request(lockstep.Term, batch.ClusterActionRequest) (wait func() (control.ActionApplied, error), err error)
 }
 
 // turns keeps a request that was given up from taking effect late.
@@ -38,7 +38,7 @@ type turns struct {
 
 // turn is a request's place among the others.
 type turn struct {
-	term   ids.Term
+	term   lockstep.Term
 	number uint64
 	// kind is the same for requests that could undo each other.
 	kind auth.Action

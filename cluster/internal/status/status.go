@@ -19,8 +19,8 @@ import (
 // Reporter gathers a member's status from its parts. Any goroutine may use it, even once the node has stopped. It
 // never waits for the service.
 type Reporter struct {
-	Self        ids.Member
-	AppVersions ids.AppVersions
+	Self        lockstep.MemberID
+	AppVersions lockstep.AppVersions
 	Quarantine  []lockstep.Poison
 	// Page is the URL of the node's status page, for the others' to link to. It may be empty.
 	Page string
@@ -100,7 +100,7 @@ func (r *Reporter) Serve(server *peer.Server) {
 }
 
 // Ask makes a status call to any member, this one included.
-func (r *Reporter) Ask(ctx context.Context, member ids.Member, request peer.StatusRequest) (peer.Status, error) {
+func (r *Reporter) Ask(ctx context.Context, member lockstep.MemberID, request peer.StatusRequest) (peer.Status, error) {
 	if member == r.Self {
 		return r.answer(ctx, request), nil
 	}

@@ -30,7 +30,7 @@ const (
 
 // Config is what a Changer is made of.
 type Config struct {
-	Self ids.Member
+	Self lockstep.MemberID
 	// TakesPeers is false for a cluster of one that has no peer address.
 	TakesPeers bool
 	Raft       Raft
@@ -40,12 +40,12 @@ type Config struct {
 	Observed  core.Guarded[core.Observation]
 	Snapshots core.Guarded[core.Snapshots]
 	// Leading returns the term that this member leads, or else a *core.NotLeader.
-	Leading func() (ids.Term, error)
+	Leading func() (lockstep.Term, error)
 	// AskStatus takes this member too.
-	AskStatus func(context.Context, ids.Member, peer.StatusRequest) (peer.Status, error)
+	AskStatus func(context.Context, lockstep.MemberID, peer.StatusRequest) (peer.Status, error)
 	// HandOver gives the lead to a voter, or with 0 to any.
-	HandOver       func(ctx context.Context, to ids.Member) (ids.Member, error)
-	CommitPosition func() ids.Position
+	HandOver       func(ctx context.Context, to lockstep.MemberID) (lockstep.MemberID, error)
+	CommitPosition func() lockstep.Position
 	Logger         *slog.Logger
 }
 
@@ -53,7 +53,7 @@ type Config struct {
 type Raft interface {
 	Membership() (members.Membership, <-chan struct{})
 	Change(ctx context.Context, planned members.Membership, step members.Step, r ids.Replica) error
-	OfferedImage() ids.Position
+	OfferedImage() lockstep.Position
 }
 
 // Changer may be used by any goroutine.
@@ -80,7 +80,7 @@ func (c *Changer) lockVoters(ctx context.Context) (unlock func(), err error) {
 
 // Reach returns the position of the latest change, once a goal is reached. It gives up with the error of mayGoOn,
 // which it calls before each step.
-func (c *Changer) Reach(ctx context.Context, goal Goal, args wire.MemberArgs, mayGoOn func() error) (ids.Position, error) {
+func (c *Changer) Reach(ctx context.Context, goal Goal, args wire.MemberArgs, mayGoOn func() error) (lockstep.Position, error) {
 	switch {
 	case args.ID == 0 || args.ID > ids.MaxMember:
 		return 0, core.Declinef("a member's id is from 1 to %d", ids.MaxMember)

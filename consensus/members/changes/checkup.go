@@ -21,14 +21,14 @@ const checkupTimeout = 3 * core.CatchUpTime
 // checkup is a membership, and how its members were just after it was read. Its methods judge changes.
 type checkup struct {
 	members.Membership
-	health map[ids.Member]lockstep.Health
+	health map[lockstep.MemberID]lockstep.Health
 }
 
 // checkUp is for the leader.
 func (c *Changer) checkUp(ctx context.Context, membership members.Membership) checkup {
 	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
-	s := checkup{Membership: membership, health: map[ids.Member]lockstep.Health{}}
+	s := checkup{Membership: membership, health: map[lockstep.MemberID]lockstep.Health{}}
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	for replica := range membership.Votes {
@@ -47,8 +47,8 @@ func (c *Changer) checkUp(ctx context.Context, membership members.Membership) ch
 }
 
 // listed is the members and the invited, in id order.
-func listed(membership members.Membership) []ids.Member {
-	all := map[ids.Member]bool{}
+func listed(membership members.Membership) []lockstep.MemberID {
+	all := map[lockstep.MemberID]bool{}
 	for replica := range membership.Votes {
 		all[replica.Member()] = true
 	}
@@ -69,7 +69,7 @@ func standingOf(membership members.Membership, replica ids.Replica) lockstep.Sta
 
 // keepsQuorum declines unless a majority of the voters would follow the leader, once a replica does or does not vote.
 func (s checkup) keepsQuorum(replica ids.Replica, votes bool) error {
-	var voters, absent []ids.Member
+	var voters, absent []lockstep.MemberID
 	for _, member := range listed(s.Membership) {
 		r, _ := s.Of(member)
 		if (r == replica && !votes) || (r != replica && !s.Votes[r]) {
@@ -133,7 +133,7 @@ func (s checkup) mayReplace(replica ids.Replica) error {
 	if err := cmp.Or(s.undisputed(), s.mayRemove(replica)); err != nil || !s.health[replica.Member()].Follows {
 		return err
 	}
-	var awaited []ids.Member
+	var awaited []lockstep.MemberID
 	for _, member := range listed(s.Membership) {
 		r, invitation := s.Of(member)
 		if standingOf(s.Membership, r) == lockstep.StandingJoining || (r == 0 && !invitation.IsStandby()) {

@@ -50,9 +50,9 @@ func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
 		{"WWWd", promote, "cannot be reached"},
 		{"WLLw", promote, "members [2 3] are unreachable"},
 	} {
-		s := checkup{Membership: members.Membership{Votes: map[ids.Replica]bool{}}, health: map[ids.Member]lockstep.Health{}}
+		s := checkup{Membership: members.Membership{Votes: map[ids.Replica]bool{}}, health: map[lockstep.MemberID]lockstep.Health{}}
 		for i, letter := range c.members {
-			s.Votes[ids.Replica(i+1)], s.health[ids.Member(i+1)] = letter < 'a', healths[letter|0x20]
+			s.Votes[ids.Replica(i+1)], s.health[lockstep.MemberID(i+1)] = letter < 'a', healths[letter|0x20]
 		}
 		if err := c.judge(s, ids.Replica(len(c.members))); c.declined == "" {
 			assert.NoError(t, err, c.members)

@@ -103,6 +103,6 @@ func Replace(membership members.Membership, args wire.MemberArgs) (Move, error) 
 	return next, nil
 }
 
-func noSuchMember(membership members.Membership, id ids.Member) error {
+func noSuchMember(membership members.Membership, id lockstep.MemberID) error {
 	return core.Declinef("there is no member %d; the members are %v", id, listed(membership))
 }

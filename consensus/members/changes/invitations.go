@@ -8,7 +8,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
 // imageWait is how long a joiner is kept waiting for the cluster's first image. It is then sent the log instead.
@@ -50,7 +49,7 @@ type joins struct {
 }
 
 // advance takes the next step for one member, if there is one to take.
-func (j *joins) advance(ctx context.Context, id ids.Member) {
+func (j *joins) advance(ctx context.Context, id lockstep.MemberID) {
 	config := &j.changer.config
 	membership, err := j.changer.leadersMembership(ctx)
 	if err != nil {
@@ -69,7 +68,7 @@ func (j *joins) advance(ctx context.Context, id ids.Member) {
 }
 
 // plan also gives the line to log once the move is made.
-func (j *joins) plan(membership members.Membership, id ids.Member) (_ Move, done string) {
+func (j *joins) plan(membership members.Membership, id lockstep.MemberID) (_ Move, done string) {
 	replica, invitation := membership.Of(id)
 	switch {
 	case replica != 0 && invitation.Replaces(replica):

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -25,14 +26,14 @@ const (
 
 // Condition is how a member is doing.
 type Condition struct {
-	Term   ids.Term
-	Leader ids.Member
+	Term   lockstep.Term
+	Leader lockstep.MemberID
 	// Ready says that the service has reached the leader's term, and Serving that neither lag nor anything else
 	// keeps readers away.
 	Ready, Serving bool
 	Load           int64
 	// History is known once the member is Ready.
-	History ids.Incarnation
+	History lockstep.Incarnation
 }
 
 // report is what a member has last said of itself.
@@ -40,7 +41,7 @@ type report struct {
 	CaughtUp bool
 	Load     int64
 
-	leader ids.Member
+	leader lockstep.MemberID
 	heard  time.Time
 }
 
@@ -114,20 +115,20 @@ func (k *Keeper) sample(c Condition) {
 		k.others = others
 		renew(&k.othersChanged)
 	}
-	gone := func(id ids.Member) bool { return !slices.Contains(everyone, id) && !k.reports[id].fresh() }
-	maps.DeleteFunc(k.announced, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
-	maps.DeleteFunc(k.suggested, func(id ids.Member, _ wire.Announcement) bool { return gone(id) })
-	maps.DeleteFunc(k.reports, func(id ids.Member, _ *report) bool { return gone(id) })
+	gone := func(id lockstep.MemberID) bool { return !slices.Contains(everyone, id) && !k.reports[id].fresh() }
+	maps.DeleteFunc(k.announced, func(id lockstep.MemberID, _ wire.Announcement) bool { return gone(id) })
+	maps.DeleteFunc(k.suggested, func(id lockstep.MemberID, _ wire.Announcement) bool { return gone(id) })
+	maps.DeleteFunc(k.reports, func(id lockstep.MemberID, _ *report) bool { return gone(id) })
 }
 
 // Leader is the member that this node follows and is in touch with, or 0.
-func (k *Keeper) Leader() ids.Member {
+func (k *Keeper) Leader() lockstep.MemberID {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.leader()
 }
 
-func (k *Keeper) leader() ids.Member {
+func (k *Keeper) leader() lockstep.MemberID {
 	if own := k.reports[k.self]; own != nil && k.reports[own.leader].fresh() {
 		return own.leader
 	}
@@ -138,7 +139,7 @@ func (k *Keeper) leader() ids.Member {
 func (k *Keeper) InTouch() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return !slices.ContainsFunc(k.everyone(), func(id ids.Member) bool { return id != k.self && !k.reports[id].fresh() })
+	return !slices.ContainsFunc(k.everyone(), func(id lockstep.MemberID) bool { return id != k.self && !k.reports[id].fresh() })
 }
 
 // Replicas has the members that suit a request and are caught up, the least loaded first. Of equals, the

@@ -48,15 +48,15 @@ func (s *memoryStore) Put(key string, value any) (err error) {
 // config lists member N at place "homeN".
 type world struct {
 	t      *testing.T
-	stores map[ids.Member]*memoryStore
+	stores map[lockstep.MemberID]*memoryStore
 
 	mu      sync.Mutex
-	running map[ids.Member]*member
+	running map[lockstep.MemberID]*member
 	// strangers are refused, as the transport refuses a directory that has been replaced.
 	strangers map[*member]bool
 	tunnels   map[string]string
-	term      ids.Term
-	leader    ids.Member
+	term      lockstep.Term
+	leader    lockstep.MemberID
 }
 
 type member struct {
@@ -70,8 +70,8 @@ type member struct {
 
 func inWorld(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, stores: map[ids.Member]*memoryStore{}, running: map[ids.Member]*member{}, strangers: map[*member]bool{}}
-		for id := range ids.Member(3) {
+		w := &world{t: t, stores: map[lockstep.MemberID]*memoryStore{}, running: map[lockstep.MemberID]*member{}, strangers: map[*member]bool{}}
+		for id := range lockstep.MemberID(3) {
 			w.start(id+1, fmt.Sprint("home", id+1))
 		}
 		w.elect(1)
@@ -79,9 +79,9 @@ func inWorld(t *testing.T, test func(*world)) {
 	})
 }
 
-func (w *world) start(id ids.Member, place string, changes ...func(*Config)) *member {
-	addresses, listed := map[ids.Member]members.Address{}, map[ids.Member]string{}
-	for i := ids.Member(1); i <= 3; i++ {
+func (w *world) start(id lockstep.MemberID, place string, changes ...func(*Config)) *member {
+	addresses, listed := map[lockstep.MemberID]members.Address{}, map[lockstep.MemberID]string{}
+	for i := lockstep.MemberID(1); i <= 3; i++ {
 		addresses[i] = members.Address{Client: fmt.Sprintf("home%d:1", i), Peer: fmt.Sprintf("home%d:2", i)}
 		listed[i] = addresses[i].Peer
 	}
@@ -116,20 +116,20 @@ func (w *world) locked(do func()) {
 	do()
 }
 
-func (w *world) stop(members ...ids.Member) {
+func (w *world) stop(members ...lockstep.MemberID) {
 	for _, id := range members {
 		w.running[id].stop()
 		w.locked(func() { delete(w.running, id) })
 	}
 }
 
-func (w *world) move(id ids.Member, place string, changes ...func(*Config)) {
+func (w *world) move(id lockstep.MemberID, place string, changes ...func(*Config)) {
 	w.stop(id)
 	w.start(id, place, changes...)
 	w.settle()
 }
 
-func (w *world) elect(leader ids.Member) {
+func (w *world) elect(leader lockstep.MemberID) {
 	w.locked(func() { w.term, w.leader = w.term+1, leader })
 	w.settle()
 }
@@ -139,7 +139,7 @@ func (w *world) settle() {
 	synctest.Wait()
 }
 
-func (w *world) adjust(id ids.Member, adjust func(*Condition)) {
+func (w *world) adjust(id lockstep.MemberID, adjust func(*Condition)) {
 	w.locked(func() { w.running[id].adjust = adjust })
 	w.settle()
 }
@@ -156,10 +156,10 @@ func (m *member) Condition() (c Condition) {
 }
 
 func (m *member) dialAt(address string) peer.Dialer {
-	return func(_ context.Context, with ids.Member) (net.Conn, error) { return m.dial(with, address) }
+	return func(_ context.Context, with lockstep.MemberID) (net.Conn, error) { return m.dial(with, address) }
 }
 
-func (m *member) dial(with ids.Member, address string) (net.Conn, error) {
+func (m *member) dial(with lockstep.MemberID, address string) (net.Conn, error) {
 	var other *member
 	w := m.world
 	w.locked(func() {
@@ -190,14 +190,14 @@ func (w *world) view() (view lockstep.View) {
 	return view
 }
 
-func (w *world) requireAt(id ids.Member, place string) {
+func (w *world) requireAt(id lockstep.MemberID, place string) {
 	w.t.Helper()
 	for other, m := range w.running {
 		require.Equal(w.t, members.Address{Client: place + ":1", Peer: place + ":2"}, m.config.Roster.Address(id), "in the roster of member %d", other)
 	}
 }
 
-func (w *world) replicas(from ids.Member, request wire.ServerRequest) (order []ids.Member) {
+func (w *world) replicas(from lockstep.MemberID, request wire.ServerRequest) (order []lockstep.MemberID) {
 	for _, r := range w.running[from].Replicas(request) {
 		order = append(order, r.ID)
 	}
@@ -221,7 +221,9 @@ func TestOnlyAChangeOfLeaderMembersOrPlacesMakesANewView(t *testing.T) {
 		for _, change := range []func(){
 			func() { w.move(2, "away") },
 			func() { w.move(2, "away", func(c *Config) { c.Self.Zone = "b" }) },
-			func() { w.running[1].config.Roster.SetMembership(map[ids.Member]bool{1: true, 2: true, 3: false}) },
+			func() {
+				w.running[1].config.Roster.SetMembership(map[lockstep.MemberID]bool{1: true, 2: true, 3: false})
+			},
 			func() { w.elect(3) },
 		} {
 			_, replaced := w.running[3].View()
@@ -242,7 +244,7 @@ func TestADeposedLeaderNeverOutnumbersItsSuccessor(t *testing.T) {
 		for i := range 5 {
 			w.move(3, fmt.Sprint("place", i))
 		}
-		assert.Equal(w.t, ids.Member(2), w.view().Leader)
+		assert.Equal(w.t, lockstep.MemberID(2), w.view().Leader)
 	})
 }
 
@@ -278,18 +280,18 @@ func TestARestartedMemberHasTheViewFromItsDiskUnlessThatIsOfAnotherIncarnation(t
 func TestMembersThatAllMovedAtOnceMeetByOneHint(t *testing.T) {
 	for name, hint := range map[string]func(*world){
 		"from a seed": func(w *world) {
-			for _, id := range []ids.Member{2, 3} {
+			for _, id := range []lockstep.MemberID{2, 3} {
 				w.running[id].Suggest(1, w.running[1].Places())
 			}
 		},
 		"from a config": func(w *world) {
-			w.move(1, "new1", func(c *Config) { c.Listed = map[ids.Member]string{2: "new2:2", 3: "new3:2"} })
+			w.move(1, "new1", func(c *Config) { c.Listed = map[lockstep.MemberID]string{2: "new2:2", 3: "new3:2"} })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.stop(1, 2, 3)
-				for id := range ids.Member(3) {
+				for id := range lockstep.MemberID(3) {
 					w.start(id+1, fmt.Sprint("new", id+1))
 				}
 				w.settle()
@@ -346,23 +348,23 @@ func TestReplicasAreCaughtUpWithinTheWishAndLeastLoadedFirst(t *testing.T) {
 		w.move(2, "home2", func(c *Config) { c.Self.Labels = lockstep.Labels{Zone: "a", Groups: []string{"risk", "feed"}} })
 		w.move(3, "home3", func(c *Config) { c.Self.Labels = lockstep.Labels{Zone: "b", Groups: []string{"feed"}} })
 		w.adjust(2, func(c *Condition) { c.Load = 2 })
-		assert.Equal(w.t, []ids.Member{3, 1, 2}, w.replicas(2, wire.ServerRequest{}))
-		assert.Equal(w.t, []ids.Member{3, 2}, w.replicas(1, wire.ServerRequest{Group: "feed"}))
-		assert.Equal(w.t, []ids.Member{2}, w.replicas(1, wire.ServerRequest{Group: "feed", Zone: "a"}))
+		assert.Equal(w.t, []lockstep.MemberID{3, 1, 2}, w.replicas(2, wire.ServerRequest{}))
+		assert.Equal(w.t, []lockstep.MemberID{3, 2}, w.replicas(1, wire.ServerRequest{Group: "feed"}))
+		assert.Equal(w.t, []lockstep.MemberID{2}, w.replicas(1, wire.ServerRequest{Group: "feed", Zone: "a"}))
 		assert.Empty(w.t, w.replicas(1, wire.ServerRequest{Group: "risk", Zone: "b"}))
 
-		sent := map[ids.Member]int{}
+		sent := map[lockstep.MemberID]int{}
 		for range 10 {
 			sent[w.replicas(1, wire.ServerRequest{Group: "feed", Reader: true})[0]]++
 		}
-		assert.Equal(w.t, map[ids.Member]int{2: 4, 3: 6}, sent)
+		assert.Equal(w.t, map[lockstep.MemberID]int{2: 4, 3: 6}, sent)
 
 		for _, unfit := range []func(*Condition){
 			func(c *Condition) { c.Ready = false },
 			func(c *Condition) { c.Serving = false },
 		} {
 			w.adjust(3, unfit)
-			assert.Equal(w.t, []ids.Member{1, 2}, w.replicas(1, wire.ServerRequest{}))
+			assert.Equal(w.t, []lockstep.MemberID{1, 2}, w.replicas(1, wire.ServerRequest{}))
 		}
 		w.stop(1)
 		w.settle()
@@ -377,15 +379,15 @@ func TestViewsConvergeAndNeverDisagree(t *testing.T) {
 	for seed := range uint64(4) {
 		inWorld(t, func(w *world) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			places, seen, latest := map[ids.Member]string{1: "home1", 2: "home2", 3: "home3"}, map[uint64]lockstep.View{}, map[ids.Member]uint64{}
+			places, seen, latest := map[lockstep.MemberID]string{1: "home1", 2: "home2", 3: "home3"}, map[uint64]lockstep.View{}, map[lockstep.MemberID]uint64{}
 			for step := range 30 {
-				id := ids.Member(1 + random.IntN(3))
+				id := lockstep.MemberID(1 + random.IntN(3))
 				w.stop(id)
 				if random.IntN(2) == 0 {
 					places[id] = fmt.Sprint("place", step)
 				}
 				if id == w.leader || random.IntN(4) == 0 {
-					w.locked(func() { w.term, w.leader = w.term+1, ids.Member(1+random.IntN(3)) })
+					w.locked(func() { w.term, w.leader = w.term+1, lockstep.MemberID(1+random.IntN(3)) })
 				}
 				w.start(id, places[id])
 				time.Sleep(time.Duration(1+random.IntN(200)) * time.Millisecond)

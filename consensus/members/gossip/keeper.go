@@ -44,7 +44,7 @@ type Config struct {
 	// Roster has the addresses of the node's config. The keeper sets them from then on.
 	Roster *members.Roster
 	// Listed is where the config says that members take peers.
-	Listed map[ids.Member]string
+	Listed map[lockstep.MemberID]string
 	Store  Store
 	Logger *slog.Logger
 }
@@ -58,14 +58,14 @@ type knowledge struct {
 // Keeper may be used by any goroutine.
 type Keeper struct {
 	config Config
-	self   ids.Member
+	self   lockstep.MemberID
 	wake   chan struct{}
 
 	mu        sync.Mutex
 	view      lockstep.View
-	announced map[ids.Member]wire.Announcement
-	suggested map[ids.Member]wire.Announcement
-	reports   map[ids.Member]*report
+	announced map[lockstep.MemberID]wire.Announcement
+	suggested map[lockstep.MemberID]wire.Announcement
+	reports   map[lockstep.MemberID]*report
 	// replaced is closed with each new view, and news with whatever peers should hear at once.
 	replaced, news chan struct{}
 	unsaved        bool
@@ -82,7 +82,7 @@ func New(c Config) (*Keeper, error) {
 		config: c, self: c.Self.ID, wake: make(chan struct{}, 1), replaced: make(chan struct{}), news: make(chan struct{}),
 		othersChanged: make(chan struct{}), callRosters: map[context.Context]<-chan struct{}{},
 		view:      lockstep.View{Cluster: c.Cluster.Name, Incarnation: c.Cluster.Incarnation},
-		announced: map[ids.Member]wire.Announcement{}, suggested: map[ids.Member]wire.Announcement{}, reports: map[ids.Member]*report{},
+		announced: map[lockstep.MemberID]wire.Announcement{}, suggested: map[lockstep.MemberID]wire.Announcement{}, reports: map[lockstep.MemberID]*report{},
 	}
 	var stored knowledge
 	if _, err := c.Store.Get(storeKey, &stored); err != nil {
@@ -140,7 +140,7 @@ func renew(signal *chan struct{}) {
 }
 
 // learn takes what is newer in a peer's knowledge.
-func (k *Keeper) learn(from ids.Member, heard knowledge) {
+func (k *Keeper) learn(from lockstep.MemberID, heard knowledge) {
 	if heard.View.Version > k.view.Version {
 		k.setView(heard.View)
 	}
@@ -170,7 +170,7 @@ func (k *Keeper) setView(view lockstep.View) {
 }
 
 // issue is for a leader whose roster has every change that was committed before its term.
-func (k *Keeper) issue(term ids.Term, history ids.Incarnation) {
+func (k *Keeper) issue(term lockstep.Term, history lockstep.Incarnation) {
 	next := k.guess()
 	next.History = history
 	next.Term, next.Leader, next.Version = term, k.self, max(uint64(term)*termVersions, k.view.Version+1)
@@ -194,7 +194,7 @@ func (k *Keeper) guess() lockstep.View {
 }
 
 // place is a member's announcement or, until it has made one, what the roster has.
-func (k *Keeper) place(id ids.Member) wire.Announcement {
+func (k *Keeper) place(id lockstep.MemberID) wire.Announcement {
 	if a, found := k.announced[id]; found {
 		return a
 	}
@@ -203,7 +203,7 @@ func (k *Keeper) place(id ids.Member) wire.Announcement {
 }
 
 // everyone is the members whose addresses are worth knowing. A node that lags has yet to apply what the view shows.
-func (k *Keeper) everyone() []ids.Member {
+func (k *Keeper) everyone() []lockstep.MemberID {
 	all := k.config.Roster.Members()
 	for _, m := range k.view.Members {
 		all = append(all, m.ID)
@@ -250,7 +250,7 @@ func (k *Keeper) Places() (places []wire.Announcement) {
 }
 
 // Suggest takes what a member's locator says, as addresses to try for those that are out of touch.
-func (k *Keeper) Suggest(from ids.Member, places []wire.Announcement) {
+func (k *Keeper) Suggest(from lockstep.MemberID, places []wire.Announcement) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	everyone := k.everyone()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -46,7 +47,7 @@ func (k *Keeper) nextNote() (note, <-chan struct{}) {
 
 // hear takes no note once the roster has changed. The peer may have been replaced since the transport vetted it,
 // and its announcements would then overtake its successor's; so it must connect again.
-func (k *Keeper) hear(from ids.Member, n note, rosterChanged <-chan struct{}) error {
+func (k *Keeper) hear(from lockstep.MemberID, n note, rosterChanged <-chan struct{}) error {
 	select {
 	case <-rosterChanged:
 		return errRosterChanged
@@ -99,7 +100,7 @@ func (k *Keeper) rosterChangedDuring(call context.Context) <-chan struct{} {
 }
 
 // keepInTouch has pauses of its own, unlike other lasting calls, since news of an address must end them.
-func (k *Keeper) keepInTouch(ctx context.Context, dialAt func(string) peer.Dialer, other ids.Member) {
+func (k *Keeper) keepInTouch(ctx context.Context, dialAt func(string) peer.Dialer, other lockstep.MemberID) {
 	for retry, failures := firstRetry, 0; ; retry = min(2*retry, slowestRetry) {
 		addresses, news := k.whereToTry(other)
 		answers := func(address string) bool { return ctx.Err() == nil && k.converse(ctx, dialAt(address), other, address) }
@@ -121,7 +122,7 @@ func (k *Keeper) keepInTouch(ctx context.Context, dialAt func(string) peer.Diale
 }
 
 // whereToTry has the best address first.
-func (k *Keeper) whereToTry(other ids.Member) (addresses []string, news <-chan struct{}) {
+func (k *Keeper) whereToTry(other lockstep.MemberID) (addresses []string, news <-chan struct{}) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, address := range []string{k.config.Roster.Address(other).Peer, k.announced[other].Peer, k.suggested[other].Peer, k.config.Listed[other]} {
@@ -133,7 +134,7 @@ func (k *Keeper) whereToTry(other ids.Member) (addresses []string, news <-chan s
 }
 
 // converse lasts until the peer goes away or the roster changes, and reports whether the peer has answered at all.
-func (k *Keeper) converse(ctx context.Context, dial peer.Dialer, other ids.Member, address string) (answered bool) {
+func (k *Keeper) converse(ctx context.Context, dial peer.Dialer, other lockstep.MemberID, address string) (answered bool) {
 	changed, before := k.config.Roster.Changed(), k.config.Roster.Address(other).Peer
 	call, err := gossipCall.Open(ctx, dial, other)
 	if err != nil {
@@ -163,7 +164,7 @@ func (k *Keeper) converse(ctx context.Context, dial peer.Dialer, other ids.Membe
 
 // reachedAt sends Raft the way that has worked, where the usual one has not. From here, a member may be reached
 // by another address than its own, as through a tunnel.
-func (k *Keeper) reachedAt(other ids.Member, address string) {
+func (k *Keeper) reachedAt(other lockstep.MemberID, address string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.config.Roster.SetAddress(other, members.Address{Client: k.place(other).Client, Peer: address})

@@ -52,7 +52,8 @@ func (r *rig) provoke(t *trap) (err error) {
 		case t.phase == ingest:
 			err = r.flood(t)
 		case t.phase == recovery:
-			if err = r.startAll(); err == nil {
+			err = r.startAll()
+			if err == nil {
 				r.cutQuietly(r.members[r.random.IntN(len(r.members))].life, t)
 			}
 		default:

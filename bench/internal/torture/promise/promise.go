@@ -5,24 +5,24 @@ package promise
 import (
 	"fmt"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
 // Promises is all that a member has told its peers. The zero value has none.
 type Promises struct {
-	votes map[ids.Term]ids.Member
+	votes map[lockstep.Term]lockstep.MemberID
 	// latest sums up those of the highest term.
 	latest transport.Promise
 }
 
 func (p *Promises) add(promise transport.Promise) error {
 	if p.votes == nil {
-		p.votes = map[ids.Term]ids.Member{}
+		p.votes = map[lockstep.Term]lockstep.MemberID{}
 	}
 	if earlier := p.votes[promise.Term]; promise.Vote != 0 {
 		if earlier != 0 && earlier != promise.Vote {
@@ -43,7 +43,7 @@ func (p *Promises) add(promise transport.Promise) error {
 func (p *Promises) Empty() bool { return p.latest.Term == 0 }
 
 // keptBy allows a later term anything, since its leader may have replaced the entries.
-func (p *Promises) keptBy(state log.State, last ids.Position) error {
+func (p *Promises) keptBy(state log.State, last lockstep.Position) error {
 	switch said := p.latest; {
 	case state.Term < said.Term:
 		return fmt.Errorf("it had spoken in term %d, and its disk says term %d", said.Term, state.Term)
@@ -58,7 +58,7 @@ func (p *Promises) keptBy(state log.State, last ids.Position) error {
 
 // Audit adds what a stopped tap has heard, and compares all with the disk that the member is left with. It opens the log
 // on a copy, so that the node's own recovery still finds the damage. A broken promise is a history.Violation.
-func (p *Promises) Audit(tap *Tap, member ids.Member, disk *testkit.Disk, dir string) error {
+func (p *Promises) Audit(tap *Tap, member lockstep.MemberID, disk *testkit.Disk, dir string) error {
 	broken := func(err error) error {
 		return history.Violation{Check: "promises", Text: fmt.Sprintf("member %d: %v", member, err)}
 	}

@@ -68,7 +68,8 @@ func (p *Pool) Run(ctx context.Context, job Job) (check.Verdict, error) {
 	}
 	stop := context.AfterFunc(ctx, w.process.Kill)
 	var r result
-	if err = w.process.Send(job); err == nil {
+	err = w.process.Send(job)
+	if err == nil {
 		err = w.process.Receive(&r, 0)
 	}
 	if stop() && err == nil && r.Error == "" && len(r.Verdict.Violations) == 0 {

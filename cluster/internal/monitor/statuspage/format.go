@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep"
 )
 
 // short has three digits at most, unless the whole part has more.
@@ -57,6 +57,6 @@ func size(bytes int64) string {
 	return humanize.IBytes(uint64(bytes))
 }
 
-func position(p ids.Position) string { return humanize.Comma(int64(p)) }
+func position(p lockstep.Position) string { return humanize.Comma(int64(p)) }
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) }

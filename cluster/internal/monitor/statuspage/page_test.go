@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 )
 
@@ -50,7 +49,7 @@ func TestOnlyVotersCountTowardsAMajority(t *testing.T) {
 		p.Vitals.ID, p.Vitals.Leader, p.Vitals.Ready = 1, 1, true
 		for i, kind := range members {
 			role := map[rune]lockstep.Role{'l': lockstep.Leader, 'f': lockstep.Follower, 'd': lockstep.Unreachable}[kind|' ']
-			p.Members = append(p.Members, measure.Member{MemberStatus: lockstep.MemberStatus{ID: ids.Member(i + 1), Role: role}, Voting: kind < 'a'})
+			p.Members = append(p.Members, measure.Member{MemberStatus: lockstep.MemberStatus{ID: lockstep.MemberID(i + 1), Role: role}, Voting: kind < 'a'})
 		}
 		got := ""
 		for _, n := range p.notices() {

@@ -38,14 +38,15 @@ func tortureCommand() *cobra.Command {
 	flags.StringSliceVar(&options.Faults, "faults", nil, "use only these of: "+strings.Join(faults.Names(), ", "))
 	flags.DurationVar(&options.Patience, "patience", check.Patience, "how long service may take to resume")
 	flags.BoolVar(&simulate, "simulate", false, "run each seed in one process, on a simulated network, disk and clock")
-	flags.StringVar(&without, "without", "", "with --simulate, remove this `SAFEGUARD`; it needs a build with -tags "+safeguard.BuildTag)
+	flags.StringVar(&without, "without", "", "with --simulate or --power-cuts, remove this `SAFEGUARD`; it needs a build with -tags "+safeguard.BuildTag)
 	flags.IntVar(&cuts, "power-cuts", 0, "instead, recover from at least this many power cuts, in this process")
 	flags.BoolVar(&removals, "removals", false, "instead, simulate with each of six safeguards removed, and fail unless a check catches it")
 	flags.StringVar(&options.Dir, "dir", "", "put data under `DIR`, and keep it there after a violation (default: a temporary directory on a disk)")
-	for _, faultsOnly := range []string{"duration", "faults", "patience", "simulate", "without"} {
+	for _, faultsOnly := range []string{"duration", "faults", "patience", "simulate"} {
 		cmd.MarkFlagsMutuallyExclusive("power-cuts", "removals", faultsOnly)
 	}
 	cmd.MarkFlagsMutuallyExclusive("power-cuts", "seeds")
+	cmd.MarkFlagsMutuallyExclusive("removals", "without")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmp.Or(positive("seeds", sweep.Count), positive("parallel", sweep.Parallel),
 			positive("duration", options.Duration), positive("patience", options.Patience)); err != nil {
@@ -53,8 +54,8 @@ func tortureCommand() *cobra.Command {
 		}
 		options.Dir = cmp.Or(options.Dir, machine.DataDir())
 		sweep.Output = cmd.OutOrStdout()
-		if without != "" && !simulate {
-			return errors.New("--without needs --simulate")
+		if without != "" && !simulate && !flags.Changed("power-cuts") {
+			return errors.New("--without needs --simulate or --power-cuts")
 		}
 		if (simulate || removals) && !flags.Changed("parallel") {
 			sweep.Parallel = runtime.GOMAXPROCS(0)
@@ -69,6 +70,9 @@ func tortureCommand() *cobra.Command {
 			return removal.Run(cmd.Context(), removal.Options{Seed: sweep.First, Seeds: sweep.Count, Parallel: sweep.Parallel, Dir: options.Dir, Output: sweep.Output})
 		}
 		if flags.Changed("power-cuts") {
+			if err := safeguard.Remove(safeguard.Safeguard(without)); err != nil {
+				return err
+			}
 			return cutPower(cmd.Context(), sweep, cuts, options.Dir)
 		}
 		// This process is every run's network. With few threads, a busy machine would give it too small a share.

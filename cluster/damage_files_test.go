@@ -226,10 +226,14 @@ func TestALeaderThatCannotReadRaftsSnapshotStopsAndMakesItAgain(t *testing.T) {
 		for _, id := range r.others(behind) {
 			flipBitAt(-100)(r, r.filesOf(id, ".gbsnap")[0])
 		}
-		_, err := r.catchUpDespite(behind, func(cluster.MemberID) {})
+		leader, err := r.catchUpDespite(behind, func(cluster.MemberID) {})
 		require.NoError(t, err)
+		require.NotZero(t, r.logged(leader, remadeText))
 	})
 }
+
+// remadeText is in the log of a member that has repaired a file at its start.
+const remadeText = "made again"
 
 func TestAMissingSegmentIsNamedUnlessNothingNeedsIt(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {

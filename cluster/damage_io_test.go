@@ -172,6 +172,6 @@ func TestAFailedWriteOfAnInstallLeavesTheSnapshotBeforeIt(t *testing.T) {
 		r.onDisk.Store(nil)
 		r.Restart(behind)
 		r.snapshot()
-		require.Zero(t, r.logged(behind, "made again"))
+		require.Zero(t, r.logged(behind, remadeText))
 	})
 }

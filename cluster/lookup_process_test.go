@@ -5,6 +5,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -54,7 +55,7 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 		t.Skip("it starts processes")
 	}
 	t.Parallel()
-	f, dns, dir, log := startProcessCluster(t, onOwnLoopback(InitTLS), 0), lookuptest.NewDNS(t), t.TempDir(), new(lookuptest.Log)
+	f, dns, dir, log := startProcessCluster(t, onOwnLoopback(InitTLS), 0), lookuptest.NewDNS(t), t.TempDir(), new(testkit.Log)
 	// Each source knows only of the leader, which is later killed.
 	seed := f.address(f.leader)
 	server := lookuptest.NewAddressServer(t, seed)
@@ -66,7 +67,7 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 		"a": {DNS: named(dns, "nodes.test", seed)}, "srv": {DNS: "_lockstep._tcp.test"},
 	} {
 		config := f.clients
-		config.Addresses, config.Lookup, config.CacheFile, config.Logger = nil, source, filepath.Join(dir, name+".view"), log.Logger()
+		config.Addresses, config.Lookup, config.CacheFile, config.Logger = nil, source, filepath.Join(dir, name+".view"), log.Logger(slog.LevelInfo)
 		config.Lookup.DNSServer, config.Lookup.Interval = dns.Address, lookupInterval
 		if name == "list" {
 			config.Addresses = []string{seed}
@@ -100,7 +101,7 @@ func TestClientsFindProcessesThroughEachSourceAndOutliveItsFailure(t *testing.T)
 	f.leader.process.Kill()
 	f.trade(steady, 2)
 	for name, config := range configs {
-		config.Logger = new(lookuptest.Log).Logger()
+		config.Logger = new(testkit.Log).Logger(slog.LevelInfo)
 		f.visit(config)
 		_, err = client.Status(f.ctx, config)
 		require.NoError(t, err, name)
@@ -143,7 +144,7 @@ func TestNodesThatAreKnownByNameOutliveAFailureOfDNS(t *testing.T) {
 		clients.Addresses, clients.Lookup = nil, source
 		return layout, errors.Join(err, os.Remove(layout.Admin), writeYAML(layout.Admin, clients))
 	}, 0)
-	f.clients.Logger = new(lookuptest.Log).Logger()
+	f.clients.Logger = new(testkit.Log).Logger(slog.LevelInfo)
 	s := dialAll(t, f.clients, 1)[0]
 	f.trade(s, 1)
 	for _, c := range f.children {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // cachedCluster has a config whose one seed is down, and whose cache knows the leader.
@@ -67,8 +68,8 @@ func TestADamagedOrForeignCacheIsIgnoredWithAWarningAndReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, config := cachedCluster(t)
-			log := new(lookuptest.Log)
-			config.Logger = log.Logger()
+			log := new(testkit.Log)
+			config.Logger = log.Logger(slog.LevelInfo)
 			c.spoil(t, &config)
 			hasty := config
 			hasty.ReconnectTimeout = 100 * time.Millisecond
@@ -85,8 +86,8 @@ func TestADamagedOrForeignCacheIsIgnoredWithAWarningAndReplaced(t *testing.T) {
 }
 
 func TestAFileThatIsNoCacheIsNeverOverwritten(t *testing.T) {
-	c, log := newScripted(t, "c", 1), new(lookuptest.Log)
-	config := Config{Cluster: "c", Addresses: c.addresses, CacheFile: filepath.Join(t.TempDir(), "client.yaml"), Logger: log.Logger()}
+	c, log := newScripted(t, "c", 1), new(testkit.Log)
+	config := Config{Cluster: "c", Addresses: c.addresses, CacheFile: filepath.Join(t.TempDir(), "client.yaml"), Logger: log.Logger(slog.LevelInfo)}
 	require.NoError(t, os.WriteFile(config.CacheFile, []byte("cluster: c\n"), 0o600))
 	require.NoError(t, c.dial(config).Close(t.Context()))
 	text, err := os.ReadFile(config.CacheFile)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -130,7 +132,7 @@ func TestSessionsShareOneLookupAndLeaveNoGoroutine(t *testing.T) {
 }
 
 func TestADialWithNoAddressNamesTheSourcesFault(t *testing.T) {
-	config := Config{Lookup: Lookup{File: filepath.Join(t.TempDir(), "members")}, ReconnectTimeout: 1, Logger: new(lookuptest.Log).Logger()}
+	config := Config{Lookup: Lookup{File: filepath.Join(t.TempDir(), "members")}, ReconnectTimeout: 1, Logger: new(testkit.Log).Logger(slog.LevelInfo)}
 	reader, err := NewReader(config)
 	require.NoError(t, err)
 	defer reader.Close()
@@ -144,7 +146,7 @@ func TestADialWithNoAddressNamesTheSourcesFault(t *testing.T) {
 }
 
 func TestReadsGoWhereTheLocatorAndTheConfigSay(t *testing.T) {
-	c, log := newScripted(t, "c", 4), new(lookuptest.Log)
+	c, log := newScripted(t, "c", 4), new(testkit.Log)
 	c.change(func() {
 		slices.Reverse(c.location.Replicas)
 		c.location.Replicas = c.location.Replicas[:3] // member 1 is behind
@@ -153,7 +155,7 @@ func TestReadsGoWhereTheLocatorAndTheConfigSay(t *testing.T) {
 		}
 	})
 	ask := func(wanted ReplicaConfig) (string, error) {
-		r, err := NewReader(Config{Addresses: c.addresses[:1], Replica: wanted, ReconnectTimeout: 1, Logger: log.Logger()})
+		r, err := NewReader(Config{Addresses: c.addresses[:1], Replica: wanted, ReconnectTimeout: 1, Logger: log.Logger(slog.LevelInfo)})
 		require.NoError(t, err)
 		defer r.Close()
 		answer, err := r.QueryStale(t.Context(), nil)

@@ -72,6 +72,7 @@ type Cluster struct {
 	dir     string
 	name    string
 	network *testkit.Network
+	clients client.Shared
 	// disk is nil unless the cluster is simulated.
 	disk vfs.FS
 	// isolated is one side of the partition, and heal ends that.
@@ -188,7 +189,7 @@ func (c *Cluster) Node(id cluster.MemberID) *cluster.Node {
 // ClientConfig reaches the cluster. Its addresses are in the order of the members, and stay the same
 // across restarts.
 func (c *Cluster) ClientConfig() client.Config {
-	config := client.Config{Cluster: c.name, TLS: c.admin, Shared: new(client.Shared)}
+	config := client.Config{Cluster: c.name, TLS: c.admin, Shared: &c.clients}
 	if c.options.Simulate {
 		config.Dial = c.network.Host(testkit.Clients).Dial
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/lookup/lookuptest"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 const (
@@ -29,10 +30,10 @@ const (
 	recovery       = "has recovered"
 )
 
-func watch(t *testing.T, s lockstep.Lookup, list ...string) (*Watcher, *lookuptest.Log) {
+func watch(t *testing.T, s lockstep.Lookup, list ...string) (*Watcher, *testkit.Log) {
 	require.NoError(t, Validate(s, "addresses", list))
-	log := new(lookuptest.Log)
-	w := Watch(s, list, log.Logger())
+	log := new(testkit.Log)
+	w := Watch(s, list, log.Logger(slog.LevelInfo))
 	t.Cleanup(w.Close)
 	<-w.Looked()
 	return w, log
@@ -133,11 +134,11 @@ func TestAThousandWatchersShareOneInotifyInstanceAndLeaveNothing(t *testing.T) {
 	if _, err := os.Stat("/proc/self/fd"); err != nil {
 		t.Skip("this system has no inotify")
 	}
-	path, log := filepath.Join(t.TempDir(), "members"), new(lookuptest.Log)
+	path, log := filepath.Join(t.TempDir(), "members"), new(testkit.Log)
 	write(t, path, "node1:7400\n")
 	var all []*Watcher
 	for range 1000 {
-		all = append(all, Watch(lockstep.Lookup{File: path, Interval: maxInterval}, nil, log.Logger()))
+		all = append(all, Watch(lockstep.Lookup{File: path, Interval: maxInterval}, nil, log.Logger(slog.LevelInfo)))
 	}
 	for _, w := range all {
 		await(t, w, "node1:7400")
@@ -149,7 +150,7 @@ func TestAThousandWatchersShareOneInotifyInstanceAndLeaveNothing(t *testing.T) {
 		await(t, w, "node2:7400")
 		w.Close()
 	}
-	assert.Zero(t, log.Count("cannot watch"))
+	assert.Zero(t, log.Count("level=WARN"), "no watch has failed")
 	assert.Zero(t, instances())
 	lookuptest.AwaitNoGoroutine(t, "fsnotify", "lookup.(*")
 }
@@ -229,9 +230,9 @@ func TestCloseEndsALookAtASilentServer(t *testing.T) {
 	dns, server := lookuptest.NewDNS(t), lookuptest.NewAddressServer(t)
 	dns.SetMode(lookuptest.Silent)
 	server.SetMode(lookuptest.Silent)
-	log := new(lookuptest.Log)
-	names := Watch(lockstep.Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address}, nil, log.Logger())
-	polled := Watch(lockstep.Lookup{URL: server.URL}, nil, log.Logger())
+	log := new(testkit.Log)
+	names := Watch(lockstep.Lookup{DNS: "_lockstep._tcp.test", DNSServer: dns.Address}, nil, log.Logger(slog.LevelInfo))
+	polled := Watch(lockstep.Lookup{URL: server.URL}, nil, log.Logger(slog.LevelInfo))
 	require.Eventually(t, func() bool { return dns.Asked() > 0 && server.Asked() > 0 }, patience, tick)
 	names.Close()
 	polled.Close()

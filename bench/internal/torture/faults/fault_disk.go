@@ -61,7 +61,7 @@ func (s *stage) copyDirectory(node *slot) string {
 func (s *stage) harm(id client.MemberID, saved string, restart func()) {
 	node := s.nodes[id]
 	defer s.tolerate(anyStop, node)()
-	s.history.Record(workload.Harmed{Member: id})
+	s.history.Record(workload.Harmed{Member: id, OlderCopy: saved != ""})
 	s.whileDown(node, func() error {
 		files, dir := s.files(id), node.program.Node.Dir
 		node.program.Node.Harmed = true

@@ -159,7 +159,7 @@ func (sim *simulation) crowd(g *goroutines, s *slot) func() error {
 		sim.pasts[s] = append(sim.pasts[s], event)
 		sim.history.Record(event)
 	})
-	return func() error {
+	return func() error { //nolint:unparam // a node's function, which takes the same place, can fail
 		serveCrowd(g.ctx, config, past, g.orders, record)
 		return nil
 	}

@@ -15,7 +15,7 @@ type removal struct {
 
 var removals = []removal{
 	// A kill leaves the page cache, so it takes a power cut to tell.
-	{safeguard.Fsync, []string{"power-cut"}, []string{"promises", "acknowledged"}},
+	{safeguard.Fsync, []string{"power-cut"}, []string{"promises"}},
 	// The duplicate check drops the messages in a stale or repeated batch, so what shows is a term that begins twice.
 	{safeguard.Fence, []string{"slow-election"}, []string{"terms"}},
 	{safeguard.CommitBound, []string{"partition", "one-way"}, []string{"agreement", "acknowledged", "linearizable"}},

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -77,7 +78,22 @@ func Run(ctx context.Context, o Options) error {
 			fmt.Fprintf(o.Output, "without %s: %s\n", r.safeguard, reports[i])
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, cutPowerWithoutFsync(ctx, binary, dir, o))...)
+}
+
+var lostWrite = regexp.MustCompile(`violation of (promises|acknowledged): .{0,170}`)
+
+// cutPowerWithoutFsync shows that the run of power cuts can fail too. It has checks and a disk of its own.
+func cutPowerWithoutFsync(ctx context.Context, binary, dir string, o Options) error {
+	run := exec.CommandContext(ctx, binary, "torture", "--power-cuts", "150", "--stop-at-first", "--parallel", "3",
+		"--without", string(safeguard.Fsync), "--dir", dir, "--seed", fmt.Sprint(o.Seed))
+	output, err := run.CombinedOutput()
+	caught := lostWrite.Find(output)
+	if err == nil || caught == nil {
+		return fmt.Errorf("without %s: NOT CAUGHT by --power-cuts, which said:\n%s", safeguard.Fsync, output)
+	}
+	_, err = fmt.Fprintf(o.Output, "without %s: caught by --power-cuts too\n  %s\n", safeguard.Fsync, caught)
+	return err
 }
 
 func sourceRoot(ctx context.Context) (string, error) {

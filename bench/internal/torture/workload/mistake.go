@@ -30,7 +30,11 @@ func (b Build) MistakeAt(entry service.LogPosition) Mistake {
 }
 
 // Harmed says that a member's disk is about to be.
-type Harmed struct{ Member service.MemberID }
+type Harmed struct {
+	Member service.MemberID
+	// OlderCopy says that its directory is put back. Otherwise the end of its log is damaged.
+	OlderCopy bool
+}
 
 // WentWrong says that a replica has made a mistake. It records no call from then on, so whatever a client has of it
 // is in no history.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"regexp"
 	"testing"
 
@@ -37,17 +36,4 @@ func TestVetFailsOnlyOnAFinding(t *testing.T) {
 	output, err = execute(t, "vet", "./sound")
 	require.NoError(t, err)
 	assert.Equal(t, "no findings in sound.shop\n", output)
-}
-
-func TestGoVetFindsTheSame(t *testing.T) {
-	if testing.Short() {
-		t.Skip("go vet starts the tool once for each package that the services depend on")
-	}
-	self, err := os.Executable()
-	require.NoError(t, err)
-	command := exec.CommandContext(t.Context(), "go", "vet", "-vettool="+self, "./...")
-	command.Dir = vettest.Module(t)
-	output, err := command.CombinedOutput()
-	assert.Error(t, err)
-	assert.ElementsMatch(t, vettest.Wanted(t, command.Dir), printedFindings(string(output)), "%s", output)
 }

@@ -3,6 +3,7 @@ package testkit
 import (
 	"flag"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"testing"
 )
@@ -16,5 +17,7 @@ func Main(m *testing.M) {
 	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), leastParallel))); err != nil {
 		panic(err)
 	}
+	// Every start of a node allocates megabytes that do not live long, and giving them back to the kernel is dear.
+	debug.SetGCPercent(400)
 	m.Run()
 }

@@ -41,6 +41,7 @@ func TestAListenerHearsOfAFailoverInOrder(t *testing.T) {
 }
 
 func TestAListenerThatHangsStallsNothingAndStillGetsTheLatestOfEachKind(t *testing.T) {
+	t.Parallel()
 	c, notices, hung := newScripted(t, "c", 1), make(chan Notice, 2*maxNotices), make(chan struct{})
 	s := c.dial(Config{Addresses: c.addresses, Listener: func(n Notice) {
 		<-hung
@@ -73,6 +74,7 @@ func TestAListenerThatHangsStallsNothingAndStillGetsTheLatestOfEachKind(t *testi
 }
 
 func TestAListenerMayCloseItsSession(t *testing.T) {
+	t.Parallel()
 	c, dialed, closed := newScripted(t, "c", 1), make(chan *Session, 1), make(chan error)
 	dialed <- c.dial(Config{Addresses: c.addresses, Listener: func(n Notice) {
 		if n.Kind == SessionOpened {

@@ -21,15 +21,20 @@ const (
 	reportKeepalive = 500 * time.Millisecond
 )
 
-// reportCall brings a member's votes to another, for as long as both run. It has no answers.
-var reportCall = peer.Method[confirm.Report, bool]{Name: "report"}
+// reportCall brings a member's votes to another, for as long as both run. It has no answers. A reply waits for each
+// request, so that is a confirm.Report in its own encoding, which is cheaper than gob's.
+var reportCall = peer.Method[[]byte, bool]{Name: "report"}
 
 // reporter wakes the goroutine that sends reports to one peer.
 type reporter struct{ reportChanged, leaderChanged chan struct{} }
 
 // ReceiveReports has a server give the module the other members' reports.
 func (m *Module) ReceiveReports(server *peer.Server) {
-	reportCall.HandleStream(server, func(_ context.Context, from ids.Replica, report confirm.Report, _ func(bool) error) error {
+	reportCall.HandleStream(server, func(_ context.Context, from ids.Replica, encoded []byte, _ func(bool) error) error {
+		var report confirm.Report
+		if err := report.Decode(encoded); err != nil {
+			return err
+		}
 		m.confirmer.update(func(t *confirm.Tally) { t.Hear(from, report) })
 		return nil
 	})
@@ -58,16 +63,13 @@ func (m *Module) SendReports(ctx context.Context, dial peer.Dialer, to lockstep.
 	keepalives, pause := time.NewTicker(reportKeepalive), time.NewTimer(0)
 	defer keepalives.Stop()
 	defer pause.Stop()
-	var report confirm.Report
-	var votes []uint64
+	var encoded []byte
 	for {
 		var leader lockstep.MemberID
 		m.locked(func(c *core.Core) {
-			report, leader = c.Confirmation.Report(), c.Observed().Raft.Leader
-			votes = append(votes[:0], report.Votes.Values...)
+			encoded, leader = new(c.Confirmation.Report()).Append(encoded[:0]), c.Observed().Raft.Leader
 		})
-		report.Votes.Values = votes
-		if err := stream.Send(report); err != nil {
+		if err := stream.Send(encoded); err != nil {
 			return err
 		}
 		if leader != to {

@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,7 +19,9 @@ func ReadVotes(files vfs.FS, path string) (confirm.Report, error) {
 	if err != nil || content == nil {
 		return confirm.Report{}, err
 	}
-	return new(confirm.Decoder).Decode(bytes.NewReader(content))
+	var report confirm.Report
+	err = report.Decode(content)
+	return report, err
 }
 
 // EarlierOutput is what a member's files say of the output that it had before its start.

@@ -3,7 +3,6 @@ package confirm
 import (
 	"encoding/binary"
 	"errors"
-	"io"
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -39,7 +38,7 @@ const (
 
 var errMalformed = errors.New("a report of digests is malformed")
 
-// Append encodes the report for the file that keeps it.
+// Append encodes the report.
 func (r *Report) Append(b []byte) []byte {
 	header := [headerWords]uint64{
 		uint64(r.Votes.Last), uint64(r.Confirmed), uint64(r.Image.Position), r.Image.Digest, r.Round.Number, uint64(r.Round.From),
@@ -53,48 +52,25 @@ func (r *Report) Append(b []byte) []byte {
 	return b
 }
 
-// Decoder reads reports, and reuses its memory. The zero value is ready.
-type Decoder struct {
-	bytes  []byte
-	values []uint64
-}
-
-// Decode reads one report, which is valid until the next call.
-func (d *Decoder) Decode(from io.Reader) (Report, error) {
-	header, err := d.words(from, headerWords)
-	if err != nil {
-		return Report{}, err
-	}
-	last, count := header[0], header[7]
-	r := Report{Votes: Digests{Last: lockstep.Position(last)}, Confirmed: lockstep.Position(header[1]), Image: Image{lockstep.Position(header[2]), header[3]}}
-	r.Round, r.Diverged = Round{Number: header[4], From: lockstep.Position(header[5])}, lockstep.Position(header[6])
-	if count > MaxDigests {
-		return Report{}, errMalformed
-	}
-	if r.Votes.Values, err = d.words(from, int(count)); err != nil {
-		return Report{}, err
-	}
-	return r, r.Validate()
-}
-
-// Validate refuses a report that no member would make.
-func (r *Report) Validate() error {
-	last := uint64(r.Votes.Last)
-	if uint64(len(r.Votes.Values)) > min(MaxDigests, last) || int64(last) < 0 || r.Confirmed > r.Votes.Last {
+// Decode reads a report from the start of some bytes, into the memory that r has.
+func (r *Report) Decode(encoded []byte) error {
+	if len(encoded) < headerWords*word {
 		return errMalformed
 	}
+	at := func(i int) uint64 { return binary.LittleEndian.Uint64(encoded[i*word:]) }
+	position := func(i int) lockstep.Position { return lockstep.Position(at(i)) }
+	last, count := at(0), at(7)
+	if count > min(MaxDigests, last, uint64(len(encoded)/word-headerWords)) || int64(last) < 0 || at(1) > last {
+		return errMalformed
+	}
+	*r = Report{
+		Votes: Digests{Last: position(0), Values: slices.Grow(r.Votes.Values[:0], int(count))}, Confirmed: position(1),
+		Image: Image{Position: position(2), Digest: at(3)}, Round: Round{Number: at(4), From: position(5)}, Diverged: position(6),
+	}
+	for i := range int(count) {
+		r.Votes.Values = append(r.Votes.Values, at(headerWords+i))
+	}
 	return nil
-}
-
-func (d *Decoder) words(from io.Reader, count int) ([]uint64, error) {
-	d.bytes, d.values = slices.Grow(d.bytes[:0], count*word)[:count*word], d.values[:0]
-	if _, err := io.ReadFull(from, d.bytes); err != nil {
-		return nil, err
-	}
-	for i := range count {
-		d.values = append(d.values, binary.LittleEndian.Uint64(d.bytes[i*word:]))
-	}
-	return d.values, nil
 }
 
 func (r *Report) confirmed() Digests { return r.Votes.Between(0, r.Confirmed) }

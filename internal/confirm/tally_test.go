@@ -257,8 +257,7 @@ func TestNoTwoOutputsAreEverReleasedForOneEntry(t *testing.T) {
 func TestAReportCostsNoAllocation(t *testing.T) {
 	m := members(3)
 	var encoded []byte
-	var decoder Decoder
-	var reader bytes.Reader
+	var report Report
 	var record Record
 	digest := uint64(0)
 	round := func() {
@@ -266,8 +265,7 @@ func TestAReportCostsNoAllocation(t *testing.T) {
 		m[0].apply(digest)
 		m[1].apply(digest)
 		encoded = new(m[1].Report()).Append(encoded[:0])
-		reader.Reset(encoded)
-		report, _ := decoder.Decode(&reader)
+		_ = report.Decode(encoded)
 		m[0].Hear(2, report)
 		m[0].NextRecord(&record)
 	}
@@ -281,8 +279,8 @@ func TestAReportCostsNoAllocation(t *testing.T) {
 func FuzzReport(f *testing.F) {
 	f.Add(new(Report{Votes: Digests{Last: 2, Values: []uint64{11, 12}}, Confirmed: 1, Image: Image{Position: 1, Digest: 5}}).Append(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		report, err := new(Decoder).Decode(bytes.NewReader(data))
-		if err != nil {
+		var report Report
+		if report.Decode(data) != nil {
 			return
 		}
 		require.True(t, bytes.HasPrefix(data, report.Append(nil)))

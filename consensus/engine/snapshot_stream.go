@@ -52,9 +52,8 @@ func (m *stateMachine) PrepareSnapshot() (any, error) {
 	plan := snapshotPlan{image: m.images.Newest(), last: lockstep.Position(m.updated.Load())}
 	next, exists := m.log.Header(plan.last + 1)
 	first, _ := m.log.Range()
-	failed := m.failure.err() != nil
-	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || failed {
-		return snapshotPlan{}, nil
+	if (exists && !isProposal(next)) || plan.image.Position > plan.last || plan.image.Position+1 < first || m.failure.err() != nil {
+		return snapshotPlan{}, nil //nolint:nilerr // dragonboat panics at an error here
 	}
 	return plan, nil
 }

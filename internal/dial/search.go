@@ -177,9 +177,9 @@ func (s *searchState) round(ctx context.Context) (roundResult, error) {
 		if address == "" || slices.Contains(followed, address) {
 			address, redirected = s.nextAddress(ctx), false
 		}
-		switch cancelled := ctx.Err() != nil; {
-		case cancelled:
-			return roundCutShort, nil
+		switch {
+		case ctx.Err() != nil:
+			return roundCutShort, nil //nolint:nilerr // the caller words that error, with the round's failures
 		case address == "":
 			return roundFailed, nil
 		case s.ForLeader && len(s.failures) > 0 && s.expired():

@@ -32,7 +32,7 @@ func startChromium(t *testing.T) *chromium {
 	require.NoError(t, err, "this test needs Chromium")
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe",
+		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*", "--remote-debugging-pipe",
 		"--user-data-dir=" + t.TempDir(),
 	}
 	if os.Geteuid() == 0 {

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -38,7 +39,11 @@ func TestACopyOfTheLeaderDoesNotSettleADispute(t *testing.T) {
 
 		// The operator can still choose a side.
 		r.Remove(id)
-		r.Remove(leader)
+		require.NoError(t, r.change(client.RemoveMember, client.MemberChange{ID: leader}))
+		// Its removal also makes the other a majority, and it may learn of either first.
+		if err := r.Wait(leader); !errors.Is(err, cluster.ErrDiverged) {
+			require.ErrorIs(t, err, cluster.ErrRemoved)
+		}
 		r.expect(s, "quirk0")
 		r.Add()
 	})

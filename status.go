@@ -47,8 +47,11 @@ type MemberStatus struct {
 	// StreamHoles counts the streams of which it has yet to fetch some events from the other members.
 	StreamHoles int `json:"stream_holes"`
 	// Ready says that the node follows or is a leader, and that its service is caught up: it came within a second of
-	// all that the cluster had committed, and has not fallen five behind since.
+	// all that the cluster had committed, and has not fallen five behind since. A node whose log or streams hang is not
+	// ready, and neither is a leader that takes no messages for lack of disk space.
 	Ready bool `json:"ready"`
+	// Problem says what is wrong with its service or its disks, if anything is. It is worded to follow "member N".
+	Problem string `json:"problem,omitempty"`
 	// Suspended says that the cluster takes no messages for now.
 	Suspended bool `json:"suspended"`
 	// SuspendedFor says why, unless an operator asked for it.

@@ -19,13 +19,15 @@ import (
 // leastHookWait is how long a node that stops waits for a running hook, however short its StallTimeout.
 const leastHookWait = 5 * time.Second
 
+var errHookLeftRunning = errors.New("is left running")
+
 // startAgent runs the service on a goroutine of its own. That goroutine may outlive the node, so all that it can write
 // to must refuse it from then on: the store, the streams and the votes do once they are closed, and images pass the gate.
-func (n *Node) startAgent(factory func() service.ClusteredService, link *control.Link) {
+func (n *nodeRun) startAgent(factory func() service.ClusteredService, link *control.Link) {
 	records := n.dir.Records()
 	agent := service.NewAgent(service.AgentConfig{
 		Cluster: n.dir.Identity.ClusterID(), Member: n.config.ID, Factory: factory, Log: engine.NewReader(n.log), Images: gatedImages{n.images, &n.imageGate}, Streams: n.streams, Link: link,
-		Quarantine: records.Quarantine(), NoteAppVersion: records.NoteAppVersion, Spin: n.config.Spin,
+		Quarantine: records.Quarantine(), NoteAppVersion: records.NoteAppVersion,
 	})
 	go func() {
 		defer close(n.agentDone)
@@ -49,7 +51,7 @@ func (g gatedImages) Save(position service.LogPosition, write func(io.Writer) er
 }
 
 // saveEvidenceImage is called on the agent's goroutine, if this replica has diverged.
-func (n *Node) saveEvidenceImage(write func(io.Writer) error) {
+func (n *nodeRun) saveEvidenceImage(write func(io.Writer) error) {
 	if err := n.imageGate.Save(n.evidence().SaveImage, write); err != nil {
 		n.config.Logger.Warn("cannot keep the state as evidence of a divergence", "error", err)
 	}
@@ -57,7 +59,7 @@ func (n *Node) saveEvidenceImage(write func(io.Writer) error) {
 
 // awaitAgent waits for an agent that has been told to stop, and then keeps it from writing images. It takes the cause
 // of the stop, and returns it with the agent's own failure, if any.
-func (n *Node) awaitAgent(cause error) error {
+func (n *nodeRun) awaitAgent(cause error) error {
 	defer n.imageGate.Close()
 	limit := max(n.config.StallTimeout, leastHookWait)
 	ended := n.agentEndsWithin(limit)
@@ -65,12 +67,12 @@ func (n *Node) awaitAgent(cause error) error {
 		ended, limit = n.agentEndsWithin(longer-limit), longer
 	}
 	if !ended {
-		return errors.Join(cause, fmt.Errorf("a hook of the service did not return within %v, and is left running", limit))
+		return errors.Join(cause, fmt.Errorf("a hook of the service did not return within %v, and %w", limit, errHookLeftRunning))
 	}
 	return errors.Join(n.notePanic(n.agentErr), cause)
 }
 
-func (n *Node) agentEndsWithin(limit time.Duration) bool {
+func (n *nodeRun) agentEndsWithin(limit time.Duration) bool {
 	select {
 	case <-n.agentDone:
 		return true
@@ -80,7 +82,7 @@ func (n *Node) agentEndsWithin(limit time.Duration) bool {
 }
 
 // notePanic records the call in which a hook has panicked, for Quarantine. It passes on any other error unchanged.
-func (n *Node) notePanic(err error) error {
+func (n *nodeRun) notePanic(err error) error {
 	p, ok := errors.AsType[*service.PanicError](err)
 	if !ok || p.Hook == "" {
 		return err
@@ -90,7 +92,7 @@ func (n *Node) notePanic(err error) error {
 }
 
 // explainImageError names the file of an image that could not be loaded. It passes on any other error unchanged.
-func (n *Node) explainImageError(err error) error {
+func (n *nodeRun) explainImageError(err error) error {
 	if bad, ok := errors.AsType[*service.ImageError](err); ok && errors.Is(err, image.ErrVersion) {
 		return fmt.Errorf("%s: %w", n.images.Path(bad.Position), err)
 	} else if ok && !errors.Is(err, disk.ErrFailed) {

@@ -103,10 +103,10 @@ func TestAHookThatIsLeftRunningWritesNothingInTheDirectory(t *testing.T) {
 			before := digestTree(t, dir)
 
 			s.release()
-			<-node.agentDone
+			<-node.run.Load().agentDone
 			// The agent would come to these after an activation, and after a divergence.
-			require.Error(t, node.dir.Records().NoteAppVersion(2))
-			node.saveEvidenceImage(s.OnTakeSnapshot)
+			require.Error(t, node.run.Load().dir.Records().NoteAppVersion(2))
+			node.run.Load().saveEvidenceImage(s.OnTakeSnapshot)
 			require.Equal(t, before, digestTree(t, dir))
 			images, err := os.ReadDir(filepath.Join(dir, datadir.ImageDir))
 			require.NoError(t, err)
@@ -120,7 +120,7 @@ func TestCloseGivesASnapshotLongerThanOtherHooks(t *testing.T) {
 	dir := t.TempDir()
 	node, s := startPaused(t, Config{Dir: dir, StallTimeout: leastHookWait}, requestSnapshot)
 	go func() {
-		<-node.path.ctx.Done()
+		<-node.run.Load().path.ctx.Done()
 		time.AfterFunc(leastHookWait+time.Second, s.release)
 	}()
 	require.NoError(t, node.Close())

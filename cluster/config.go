@@ -71,8 +71,8 @@ type Config struct {
 	// MaxUnauthenticated bounds, on each port, the connections that have not yet said who they are. The default is 512.
 	MaxUnauthenticated int64 `yaml:"max_unauthenticated,omitempty"`
 
-	// ElectionTimeout is the silence after which, or up to twice which, a leader is replaced. It must be
-	// well above the longest fsync. The default is 300 ms.
+	// ElectionTimeout is the silence after which, or up to twice which, a leader is replaced. It must be well
+	// above the longest fsync. A leader whose process has died is replaced without that wait. The default is 300 ms.
 	ElectionTimeout time.Duration `yaml:"election_timeout,omitempty"`
 	// PreferredLeader is a member that is given the lead whenever it has been fit for some seconds. That
 	// happens only if its own config names it too.
@@ -101,7 +101,8 @@ type Config struct {
 	// Clock is the node's wall clock, such as one that PTP keeps. The default is time.Now. It is read a few times a second,
 	// on several goroutines. Cluster time follows a majority of the voters' clocks, and no sudden step.
 	Clock func() time.Time `yaml:"-" json:"-"`
-	// Spin has the service's goroutine poll instead of sleeping. It takes a whole core.
+	// Spin has the node poll for its input instead of sleeping, for lower latency. It takes a core, which it yields to other
+	// work. It has an effect only on Linux.
 	Spin bool `yaml:"spin,omitempty"`
 
 	// HTTPAddress, if set, is the host:port of the node's status page, /metrics, /livez and /readyz. The rules for

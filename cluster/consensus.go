@@ -22,6 +22,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/spin"
 )
 
 // messagePath is Raft and the consensus module, and the goroutines of all that runs beside them.
@@ -45,7 +46,7 @@ type messagePath struct {
 
 // startConsensus starts Raft, the consensus module and the features around them on the node's open files. They take
 // over the ports.
-func (n *Node) startConsensus(link *control.Link, ports listeners, keys *pki.Keys, guard *access.Guard) error {
+func (n *nodeRun) startConsensus(link *control.Link, ports listeners, keys *pki.Keys, guard *access.Guard) error {
 	p := &messagePath{link: link}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.view, link.Meter = consensus.NewRaftView(link, p.stop, n.gossip.Wake), &p.counters.Agent
@@ -58,12 +59,15 @@ func (n *Node) startConsensus(link *control.Link, ports listeners, keys *pki.Key
 	}
 	n.path = p
 	p.start()
+	if n.config.Spin {
+		p.running.Go(func() { spin.Run(p.ctx) })
+	}
 	n.startFeatures(ports.clients, keys, guard)
 	p.replica.Serve()
 	return nil
 }
 
-func (n *Node) openReplica(p *messagePath, ports listeners, keys *pki.Keys) (err error) {
+func (n *nodeRun) openReplica(p *messagePath, ports listeners, keys *pki.Keys) (err error) {
 	c, id, layout := n.config, n.dir.Identity, n.dir.Layout
 	p.replica, err = consensus.OpenReplica(consensus.ReplicaConfig{
 		Transport: transport.Config{
@@ -80,7 +84,7 @@ func (n *Node) openReplica(p *messagePath, ports listeners, keys *pki.Keys) (err
 
 // openModule is given the end of the log from before Raft started. No peer is connected yet, so the log has only
 // grown since, and only if this is the one voter.
-func (n *Node) openModule(p *messagePath, logEnd lockstep.Position) error {
+func (n *nodeRun) openModule(p *messagePath, logEnd lockstep.Position) error {
 	c, id, layout := n.config, n.dir.Identity, n.dir.Layout
 	storage := consensus.Storage{Log: n.log, Images: n.images, Members: p.replica.Members}
 	start, err := storage.StartingPoint()
@@ -119,6 +123,9 @@ func (n *Node) openModule(p *messagePath, logEnd lockstep.Position) error {
 		},
 		Raft: p.replica.Engine, View: p.view, Link: p.link, Stop: p.stop, Votes: votes,
 		ReleaseEvents: n.streams.Release, KeepEvidence: n.saveEvidenceImage, ImageBytesWritten: n.images.Written,
+		Disks: func() core.Disks {
+			return core.Disks{Log: p.replica.Engine.Writes(), Streams: n.streams.Writes(), Images: n.images.Writes()}
+		},
 		ClientAddresses: n.roster.ClientAddresses, Logger: c.Logger,
 	})
 	p.module.SetMembers(membership.Votes)
@@ -127,7 +134,7 @@ func (n *Node) openModule(p *messagePath, logEnd lockstep.Position) error {
 	return nil
 }
 
-// start runs the module, keeps its membership up to date, and exchanges its reports with every other member.
+// start runs the module, and keeps its membership up to date.
 func (p *messagePath) start() {
 	p.running.Go(p.module.Run)
 	p.running.Go(func() {
@@ -146,10 +153,6 @@ func (p *messagePath) start() {
 		}
 		return nil
 	}
-	p.module.ReceiveReports(p.replica.Calls)
-	p.callEachPeer(func(ctx context.Context, member lockstep.MemberID) error {
-		return p.module.SendReports(ctx, p.replica.Transport.Dial, member)
-	})
 }
 
 // callEachPeer keeps a lasting call going to every other member.

@@ -147,7 +147,7 @@ func TestDamageToWhatAFollowerWasSentIsRepairedOrStopsItsStart(t *testing.T) {
 		}
 		err := r.TryRestart(behind)
 		require.ErrorContains(t, err, file)
-		require.ErrorContains(t, err, stepReplace)
+		require.ErrorContains(t, err, noLeaderText)
 	})
 }
 
@@ -194,7 +194,7 @@ func TestDamageToAnyFileOfARunningLeaderNeverReachesAFollower(t *testing.T) {
 	})
 }
 
-func TestALeaderThatCannotReadRaftsSnapshotStopsAndMakesItAgain(t *testing.T) {
+func TestALeaderThatCannotReadRaftsSnapshotMakesItAgain(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startDamageRig(t, rigOptions{})
 		behind := r.follower()
@@ -211,12 +211,19 @@ func TestALeaderThatCannotReadRaftsSnapshotStopsAndMakesItAgain(t *testing.T) {
 		for name, harm := range map[string]harm{"a later block": flipBitAt(-100), "its size": cutShort, "the file": removeFile} {
 			r.disk = r.copyOfDisk(sound)
 			var path string
+			var restarts int
 			leader, err := r.catchUpDespite(behind, func(leader cluster.MemberID) {
 				path = r.filesOf(leader, ".gbsnap")[0]
+				restarts = r.lines.Count(restartText, path)
 				t.Log(harm(r, path))
 			})
-			require.ErrorContains(t, err, path, name)
-			require.ErrorContains(t, err, stepStartAgain, name)
+			if name == "the file" { // a node whose files are removed under it stops
+				require.ErrorContains(t, err, path)
+				require.ErrorContains(t, err, stepStartAgain)
+			} else {
+				require.NoError(t, err, name)
+				require.Equal(t, restarts+1, r.lines.Count(restartText, path), name)
+			}
 			r.Restart(leader)
 			r.Stop(leader)
 		}

@@ -151,7 +151,7 @@ func TestAFailedWriteOfAnInstallLeavesTheSnapshotBeforeIt(t *testing.T) {
 		var receiving sync.Once
 		received := make(chan struct{})
 		r.beforeDisk(func(op errorfs.Op) error {
-			if r.inDir(op.Path, behind, "raft") && strings.Contains(op.Path, ".receiving") {
+			if r.inDir(op.Path, behind, "raft") && strings.Contains(op.Path, ".gbsnap.tmp") {
 				receiving.Do(func() { close(received) })
 			}
 			select {

@@ -129,7 +129,7 @@ func flipBitAt(offset int) harm {
 		file, err := r.disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 		require.NoError(r.t, err)
 		_, err = file.WriteAt([]byte{content[at] ^ 1<<bit}, int64(at))
-		require.NoError(r.t, errors.Join(err, file.Close()))
+		require.NoError(r.t, errors.Join(err, file.Sync(), file.Close()))
 		return fmt.Sprintf("bit %d flips at offset %d of %s", bit, at, path)
 	}
 }

@@ -85,8 +85,15 @@ func TestWhenAllAreLowOnSpaceMessagesWaitAndNobodyStops(t *testing.T) {
 			require.LessOrEqual(t, r.logged(id, lowText), 2, "one warning for each start")
 		}
 
+		status := r.Node(r.Leader()).Status()
+		require.False(t, status.Ready)
+		require.True(t, status.Suspended)
+		require.Contains(t, status.SuspendedFor, "low on disk space")
+		require.Equal(t, "is low on disk space", r.Node(r.follower()).Status().Problem)
+
 		disks.resize(2*minFree, r.Members()...)
 		r.expect(s, "held")
+		r.awaitReady(r.Leader())
 	})
 }
 

@@ -117,3 +117,11 @@ func TestInitOverwritesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, before, after)
 }
+
+func TestANewClusterDoesNotTakeOverEventsThatHaveOutlivedTheirNode(t *testing.T) {
+	config := Config{Dir: t.TempDir()}
+	streams := filepath.Join(config.Dir, datadir.StreamDir)
+	require.NoError(t, os.Mkdir(streams, 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(streams, "000004.sst"), nil, 0o600))
+	assert.ErrorContains(t, startError(t, config), "holds the events of an earlier node")
+}

@@ -87,7 +87,7 @@ func (c Config) environment(ctx context.Context) environment.Environment {
 }
 
 // watchSeeds leaves it to the caller to close their Source. The cluster id is 0 for a directory that has none yet.
-func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locate.Seeds {
+func (n *nodeRun) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locate.Seeds {
 	c := n.config
 	return locate.Seeds{
 		Client: locate.Client{
@@ -99,7 +99,7 @@ func (n *Node) watchSeeds(cluster ids.Cluster, keys *pki.Keys) locate.Seeds {
 }
 
 // startDiscovery gives the roster the addresses that the store has, which are newer than the config's.
-func (n *Node) startDiscovery(keys *pki.Keys, own members.Address) (err error) {
+func (n *nodeRun) startDiscovery(keys *pki.Keys, own members.Address) (err error) {
 	d, c := n.dir, n.config
 	self := wire.Announcement{ID: c.ID, Client: own.Client, Peer: own.Peer, Labels: c.labels()}
 	listed := map[MemberID]string{}
@@ -133,6 +133,6 @@ func (n *Node) startDiscovery(keys *pki.Keys, own members.Address) (err error) {
 
 // View is the newest that this node has heard of, or else the one on its disk. It must not be changed.
 func (n *Node) View() client.View {
-	view, _ := n.gossip.View()
+	view, _ := n.run.Load().gossip.View()
 	return view
 }

@@ -2,12 +2,15 @@ package cluster_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
@@ -33,7 +36,7 @@ const lastMessage = "publish s 1 7"
 
 func killBareMajority(t *testing.T) *bareMajority {
 	t.Helper()
-	b := &bareMajority{damageRig: startDamageRig(t, rigOptions{})}
+	b := &bareMajority{damageRig: startDamageRig(t, rigOptions{joiners: 1})}
 	b.session, b.keeper = b.Dial(), b.Leader()
 	b.harmed, b.absent = b.others(b.keeper)[0], b.others(b.keeper)[1]
 	b.say(b.session, "publish s 1 1")
@@ -218,4 +221,47 @@ func TestACopyOfAMembersFilesIsInDoubt(t *testing.T) {
 	assert.Contains(t, r.Node(copied).Status().Waiting, "its files are a copy")
 	r.Restart(r.others(copied)...)
 	r.await("the doubt is over", func() bool { return !r.Node(copied).Status().InDoubt })
+}
+
+// Neither voter knows whether the promotion was committed, so their votes are safe only along with the third member's.
+func TestAPowerCutDuringAPromotionNeedsTheNewVoterOrAnOperator(t *testing.T) {
+	for name, returns := range map[string]bool{"it comes back": true, "it is gone": false} {
+		t.Run(name, func(t *testing.T) {
+			testkit.RunSimulated(t, func(t *testing.T) {
+				r := startDamageRig(t, rigOptions{nodes: 2, joiners: 1})
+				voters, follower := r.Members(), r.follower()
+				third, g := r.AddNonVoter(), r.newGate()
+				time.Sleep(time.Second)
+				r.onSyncs("log", []cluster.MemberID{follower}, g.pass)
+				ctx, cancel := context.WithCancel(r.ctx)
+				var promoting sync.WaitGroup
+				promoting.Go(func() { _ = client.PromoteMember(ctx, r.ClientConfig(), client.MemberChange{ID: third}) })
+				r.await("the promotion is being stored", g.reached.Load)
+				time.Sleep(20 * time.Millisecond)
+				cut := r.copyOfDisk(r.disk)
+				cancel()
+				promoting.Wait()
+				g.open()
+				r.Stop(r.Members()...)
+				r.disk = cut
+				r.reboots++
+
+				r.Restart(voters...)
+				time.Sleep(5 * time.Second)
+				waiting := ""
+				for _, id := range voters {
+					require.NotEqual(t, client.Leader, r.Node(id).Status().Role)
+					waiting += r.Node(id).Status().Waiting
+				}
+				assert.Contains(t, waiting, fmt.Sprint("it waits for member ", third))
+				if returns {
+					r.Restart(third)
+				} else {
+					_, err := client.AcceptLoss(r.ctx, r.ClientConfig(), nil)
+					require.NoError(t, err)
+				}
+				r.say(r.Dial(), "served")
+			})
+		})
+	}
 }

@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/scrub"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/server"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/status"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/consensus/failover"
 	"github.com/lockstep-rsm/lockstep/consensus/handover"
 	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
 	"github.com/lockstep-rsm/lockstep/consensus/members/changes"
@@ -17,6 +19,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/timesync"
 	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
@@ -25,12 +28,14 @@ type features struct {
 	reads    *reads.Reader
 	time     *timesync.Syncer
 	handover *handover.Coordinator
+	failover *failover.Detector
 	status   *status.Reporter
 	changes  *changes.Changer
 	images   *housekeeping.Images
+	scrubber *scrub.Scrubber
 }
 
-func (n *Node) startFeatures(clients net.Listener, keys *pki.Keys, guard *access.Guard) {
+func (n *nodeRun) startFeatures(clients net.Listener, keys *pki.Keys, guard *access.Guard) {
 	c, p, f := n.config, n.path, &n.features
 	parts, engine, dial := p.module.Parts(), p.replica.Engine, p.replica.Transport.Dial
 
@@ -48,10 +53,18 @@ func (n *Node) startFeatures(clients net.Listener, keys *pki.Keys, guard *access
 	f.handover = handover.New(p.ctx, handover.Config{
 		Self: c.ID, Preferred: c.PreferredLeader, ElectionTimeout: c.ElectionTimeout,
 		Handover: parts.Handover, Observed: parts.Observed, Wake: p.module.Signals.HandOver,
-		Roster: n.roster, Dial: dial, CommitPosition: n.log.CommitPosition, Transfer: engine.TransferLeadership, Logger: c.Logger,
+		Roster: n.roster, Dial: dial, CommitPosition: n.log.CommitPosition, Transfer: engine.TransferLeadership, SetPacing: engine.SetPacing,
+		Logger: c.Logger,
 	})
 	p.running.Go(f.handover.Run)
 
+	f.failover = failover.New(failover.Config{
+		Self: cmp.Or(n.dir.Identity.Joined, ids.Replica(c.ID)), ElectionTimeout: c.ElectionTimeout, Raft: engine, InDoubt: p.replica.Members.InDoubt,
+		AwaitHangUps: p.replica.Transport.AwaitHangUps, Leader: p.view.Leader, Dial: dial, Logger: c.Logger,
+	}, p.replica.Calls)
+	p.running.Go(func() { f.failover.Run(p.ctx) })
+
+	n.startScrubber()
 	n.startStatus(keys)
 
 	f.changes = changes.New(changes.Config{
@@ -61,27 +74,28 @@ func (n *Node) startFeatures(clients net.Listener, keys *pki.Keys, guard *access
 	})
 	p.running.Go(func() { f.changes.Run(p.ctx) })
 
+	n.serveRepairs()
 	n.startHousekeeping()
 	p.running.Go(func() { n.locator.Run(p.ctx) })
 	port := n.newServer(clients, keys, guard)
 	p.running.Go(func() { port.Run(p.ctx) })
 }
 
-func (n *Node) otherVoters() []MemberID { return n.others(n.roster.Voters()) }
+func (n *nodeRun) otherVoters() []MemberID { return n.others(n.roster.Voters()) }
 
-func (n *Node) others(members []MemberID) []MemberID {
+func (n *nodeRun) others(members []MemberID) []MemberID {
 	return slices.DeleteFunc(members, func(id MemberID) bool { return id == n.config.ID })
 }
 
 // startStatus gives the node's status to the other members, to gossip and to the monitor.
-func (n *Node) startStatus(keys *pki.Keys) {
+func (n *nodeRun) startStatus(keys *pki.Keys) {
 	c, p, f, parts := n.config, n.path, &n.features, n.path.module.Parts()
 	f.status = &status.Reporter{
 		Self: c.ID, AppVersions: n.versions, Quarantine: n.dir.Records().Quarantine(), Page: c.pageForOthers(n.roster.Address(c.ID).Client),
-		Observed: parts.Observed, Lag: parts.Lag, Clock: parts.Clock, Confirmation: parts.Confirmation,
+		Observed: parts.Observed, Health: parts.Health, Lag: parts.Lag, Clock: parts.Clock, Confirmation: parts.Confirmation,
 		Serving: func() bool { return p.ctx.Err() == nil && !p.module.Diverged() },
 		Doubt:   p.replica.Members.Doubt, Fitness: f.handover.Answer, Reads: f.reads, Dial: p.replica.Transport.Dial,
-		Roster: n.roster, Log: n.log, Images: n.images, Streams: n.streams,
+		Roster: n.roster, Log: n.log, Images: n.images, Streams: n.streams, Damage: f.scrubber.Problem, StreamsDamaged: f.scrubber.StreamsDamaged,
 	}
 	f.status.Serve(p.replica.Calls)
 	gauges := &status.Gauges{
@@ -93,43 +107,51 @@ func (n *Node) startStatus(keys *pki.Keys) {
 	n.monitor.Attach(gauges)
 }
 
-func (n *Node) startHousekeeping() {
+func (n *nodeRun) startHousekeeping() {
 	c, p, f, parts, dial := n.config, n.path, &n.features, n.path.module.Parts(), n.path.replica.Transport.Dial
 	f.images = &housekeeping.Images{
 		Store: n.images, Log: n.log, Raft: p.replica.Engine, Snapshots: parts.Snapshots, Progress: p.link.Progress,
-		Probation: p.probation, Wake: p.module.Signals.ImagesChanged,
+		Probation: p.probation, Wake: p.module.Signals.ImagesChanged, SnapshotBytes: c.SnapshotBytes,
+		HasRoom: func(bytes int64) bool {
+			return p.disk.FreeBytes() < 0 || (p.disk.FreeBytes()-bytes)/2 >= c.MinFreeBytes
+		},
 		EndsProbation: func() bool { return core.Get(parts.Lag, (*core.Lag).HasCaughtUp) || p.disk.Low() },
 		Copier: &housekeeping.Copier{
 			Store: n.images, Snapshots: parts.Snapshots, Progress: p.link.Progress, Work: p.module.Work,
+			Starved: func() bool { return core.Get(parts.Lag, (*core.Lag).Starved) }, Lagging: p.module.Lagging,
 			SyncEvents: n.streams.Sync, Dial: dial, StallTimeout: c.StallTimeout,
 		},
 	}
 	f.images.Copier.Serve(p.replica.Calls)
 	p.run(f.images.Run)
 
-	streams := &housekeeping.Streams{
-		Store: n.streams, MaxAge: c.Streams.MaxAge, MaxBytes: c.Streams.MaxBytes, Archive: c.Streams.Archive,
-		Clock: parts.Clock, Progress: p.link.Progress, ReadPosition: f.reads.Position,
+	fetcher := &housekeeping.Fetcher{
+		Store: n.streams, ReadPosition: f.reads.Position,
 		Peers: func() []MemberID { return n.others(n.roster.Members()) }, OtherVoters: n.otherVoters, Dial: dial, Logger: c.Logger,
 	}
-	streams.Serve(p.replica.Calls)
-	p.running.Go(func() { streams.Run(p.ctx) })
+	fetcher.Serve(p.replica.Calls)
+	p.running.Go(func() { fetcher.Run(p.ctx) })
+	retention := &housekeeping.Retention{
+		Store: n.streams, MaxAge: c.Streams.MaxAge, MaxBytes: c.Streams.MaxBytes, MinFreeBytes: c.MinFreeBytes, Archive: c.Streams.Archive,
+		Clock: parts.Clock, Progress: p.link.Progress, Logger: c.Logger,
+	}
+	p.running.Go(func() { retention.Run(p.ctx) })
 
 	files := &datadir.Watch{Layout: n.dir.Layout, Log: n.log, Images: n.images, Streams: n.streams}
 	p.run(func(ctx context.Context) error {
 		return p.disk.Watch(ctx, p.module.SetLowOnSpace, func() error { return cmp.Or(n.dir.Store.Err(), n.streams.Err(), files.Check()) })
 	})
-	p.running.Go(func() { p.disk.FreeWhenLow(p.ctx, c.ElectionTimeout, f.handover.TryOnce, parts.Snapshots) })
+	p.running.Go(func() { p.disk.FreeWhenLow(p.ctx, c.ElectionTimeout, parts.Snapshots) })
 }
 
-func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *access.Guard) *server.Server {
+func (n *nodeRun) newServer(listener net.Listener, keys *pki.Keys, guard *access.Guard) *server.Server {
 	c, p, f, id := n.config, n.path, &n.features, n.dir.Identity
 	replica := &server.Replica{
 		Link: p.link, Roster: n.roster, Reads: f.reads, Health: p.module, Observed: p.module.Parts().Observed, ReplayThrough: p.replayThrough,
 	}
 	watchers := server.NewWatchers(replica, n.gossip.View, c.MaxWatchers)
 	backups := &server.Backups{
-		Replica: replica, Log: n.log, Images: n.images, Streams: n.streams, Pin: f.images.Pin, LowOnSpace: p.disk.Low, Logger: c.Logger,
+		Replica: replica, Log: n.log, Images: n.images, Streams: n.streams, Pin: f.images.Pin, Disk: p.disk, Logger: c.Logger,
 		Manifest: func() lockstep.Manifest {
 			membership, _ := p.replica.Engine.Membership()
 			return lockstep.Manifest{
@@ -141,7 +163,10 @@ func (n *Node) newServer(listener net.Listener, keys *pki.Keys, guard *access.Gu
 	return &server.Server{
 		Cluster: id.ClusterID(), Listener: listener, Keys: keys, Guard: guard, MaxUnauthenticated: int(c.MaxUnauthenticated),
 		Roster: n.roster, Counters: &p.counters, Logger: c.Logger,
-		Sessions: &server.Sessions{Module: p.module, Link: p.link, Max: c.Limits.MaxSessions, AwaitExpectedLead: f.handover.AwaitExpectedLead},
+		Sessions: &server.Sessions{
+			Module: p.module, Link: p.link, Max: c.Limits.MaxSessions,
+			AwaitExpectedLead: f.handover.AwaitExpectedLead, AwaitElection: f.failover.AwaitElection,
+		},
 		Readers:  &server.Readers{Replica: replica, Streams: n.streams, Max: c.Streams.MaxReaders},
 		Watchers: watchers,
 		Operators: server.NewOperators(&server.Commands{

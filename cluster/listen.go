@@ -46,7 +46,7 @@ func (l listeners) close() error {
 }
 
 // listen opens the node's ports. Found is where a member said, just before the start, that the members are.
-func (n *Node) listen(found map[MemberID]members.Address) (l listeners, err error) {
+func (n *nodeRun) listen(found map[MemberID]members.Address) (l listeners, err error) {
 	c := n.config
 	l.addresses = map[MemberID]members.Address{}
 	for _, id := range n.dir.Identity.Founders {
@@ -129,7 +129,7 @@ func (n network) dialPeer(ctx context.Context, address string) (net.Conn, error)
 }
 
 // listenAlone takes the port of the last run if it can, so that waiting clients find the node again.
-func (n *Node) listenAlone() (net.Listener, error) {
+func (n *nodeRun) listenAlone() (net.Listener, error) {
 	records := n.dir.Records()
 	last, found, err := records.ChosenAddress()
 	if err != nil {

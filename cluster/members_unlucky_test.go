@@ -103,8 +103,8 @@ func TestAJoinerUsesNothingThatIsLeftOfAnEarlierDirectory(t *testing.T) {
 			testkit.RunSimulated(t, func(t *testing.T) {
 				r := startDamageRig(t, rigOptions{})
 				r.say(r.Dial(), "publish s 20 10")
-				r.Sync()
-				id := r.follower()
+				id, published := r.follower(), r.Sync()
+				r.await("it has let out the events", func() bool { return r.Node(id).Status().ConfirmedPosition >= published })
 				r.Stop(id)
 				kept := filepath.Join(r.Dir(id), left)
 				before, files := r.copyOfDisk(r.disk), len(r.filesUnder(r.disk, kept))

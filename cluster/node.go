@@ -3,70 +3,36 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
-	"sync"
-	"time"
+	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/internal/join"
-	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
-	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
-	"github.com/lockstep-rsm/lockstep/consensus/members"
-	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
-	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/datadir"
-	"github.com/lockstep-rsm/lockstep/internal/disk"
-	"github.com/lockstep-rsm/lockstep/internal/environment"
-	"github.com/lockstep-rsm/lockstep/internal/streamstore"
-	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/service"
-	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
-// logEndInterval is how often a running node notes the end of its log.
-const logEndInterval = 10 * time.Second
-
 // Node is a running member of a cluster. Any goroutine may call its methods; a hook must not call Close.
+//
+// A node that finds its files damaged repairs them, from the other members if need be. For that it ends its service and
+// starts a new one. It is not ready meanwhile, and it is not done.
 type Node struct {
-	config   Config
-	env      environment.Environment
-	network  network
-	dir      *datadir.Dir
-	log      *log.Log
-	images   *snapshot.Store
-	streams  *streamstore.Store
-	path     *messagePath
-	features features
-	versions lockstep.AppVersions
-	roster   *members.Roster
-	gossip   *gossip.Keeper
-	locator  *locate.Locator
-	seeds    locate.Seeds
-	monitor  *monitor.Monitor
-
-	// imageGate is closed before the directory is unlocked.
-	imageGate datadir.ImageGate
-
-	// agentErr is set before agentDone is closed, and err before done.
-	agentDone chan struct{}
-	agentErr  error
-	stop      chan struct{}
-	stopOnce  sync.Once
-	done      chan struct{}
-	err       error
+	starter *starter
+	// run is the latest that has started. It has stopped while the node repairs itself.
+	run atomic.Pointer[nodeRun]
+	// ctx ends with Close.
+	ctx  context.Context
+	stop context.CancelFunc
+	// err is set before done is closed.
+	done chan struct{}
+	err  error
 }
 
 // Start runs a node until Close. It returns once the service has started, from the newest snapshot if
 // there is one; the rest of the log is then replayed, and a leader elected, in the background. The
-// context bounds only the start.
+// context bounds only the start. A member whose files are damaged first waits for the others to be a
+// healthy majority, from which it then gets its data. After 30 s without one, Start fails and names the damage.
 //
 // The factory makes a service with no state. It is called again whenever the node has fallen so far
-// behind that it is sent a snapshot.
+// behind that it is sent a snapshot, and after a repair.
 func Start(ctx context.Context, config Config, factory func() service.ClusteredService) (*Node, error) {
 	own := config.shared()
 	config = config.withDefaults()
@@ -78,158 +44,44 @@ func Start(ctx context.Context, config Config, factory func() service.ClusteredS
 		return nil, err
 	}
 	config.Logger = config.Logger.With("member", config.ID)
-	env := config.environment(ctx)
-	n := &Node{
-		config: config, env: env, network: network{env: env, mayLeaveLoopback: config.mayLeaveLoopback()}, versions: versions,
-		agentDone: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
-	}
-	n.monitor = monitor.New(config.monitorConfig(datadir.Layout{FS: env.FS, Root: config.Dir}, n.network))
-	n.config.Logger = n.monitor.Logger()
-	found, err := n.openDir(ctx)
+	n := &Node{starter: &starter{config: config, own: own, versions: versions, factory: factory, repairWait: startRepairWait}, done: make(chan struct{})}
+	run, err := n.starter.start(ctx)
 	if err != nil {
-		err = config.advise(err)
-		n.monitor.NoteRefusal(err)
 		return nil, err
 	}
-	n.monitor.Begin(n.dir.Identity.ClusterID())
-	if err := n.adoptSettings(own); err != nil {
-		return nil, n.closeFiles(err)
-	}
-	if err := n.start(factory, found); err != nil {
-		return nil, n.closeFiles(err)
-	}
-	go n.supervise()
-	select {
-	case <-n.path.module.Started():
-		n.monitor.NoteStarted()
-		return n, nil
-	case <-n.done:
-		return nil, cmp.Or(n.err, core.ErrStopped)
-	case <-ctx.Done():
-		return nil, errors.Join(ctx.Err(), n.Close())
-	}
+	n.starter.repairWait = 0
+	n.run.Store(run)
+	n.ctx, n.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(n.done)
+		defer n.stop()
+		n.err = n.keepRunning(run)
+	}()
+	return n, nil
 }
 
-// openDir locks the node's directory. It returns the members' addresses, if one of them has answered.
-func (n *Node) openDir(ctx context.Context) (found map[MemberID]members.Address, err error) {
-	c := n.config
-	n.dir, found, err = join.Open(ctx, join.Options{
-		Dir: c.dirOptions(n.env), LoadKeys: c.loadKeys, DialPeer: n.network.dialPeer, Seeds: n.watchSeeds, HasSeeds: c.hasSeeds(),
-		// A node that waits to be invited opens its HTTP port meanwhile. Any other takes the lock first, so that a
-		// second process on the same directory is told of that, and not of a port in use.
-		Waiting: func(cluster string) error {
-			keys, guard, err := c.loadSecurity()
-			if err != nil {
-				return err
-			}
-			return n.monitor.Expose(cluster, keys, guard)
-		},
-	})
-	return found, err
-}
-
-func (n *Node) start(factory func() service.ClusteredService, found map[MemberID]members.Address) error {
-	c, records := n.config, n.dir.Records()
-	keys, guard, err := c.loadSecurity()
-	err = cmp.Or(err, datadir.MakePrivate(n.dir.Layout, c.Logger), n.evidence().Check(), records.CheckAppVersion(n.versions), records.ForgetPoison())
-	if err != nil {
-		return err
-	}
-	if err := n.monitor.Expose(n.dir.Identity.Cluster, keys, guard); err != nil {
-		return err
-	}
-	if err := n.openFiles(); err != nil {
-		return err
-	}
-	ports, err := n.listen(found)
-	if err != nil {
-		return err
-	}
-	n.roster = members.NewRoster(ports.addresses)
-	if err := n.startDiscovery(keys, ports.addresses[c.ID]); err != nil {
-		return errors.Join(err, ports.close())
-	}
-	link := control.NewLink()
-	if err := n.startConsensus(link, ports, keys, guard); err != nil {
-		return err
-	}
-	n.startAgent(factory, link)
-	return nil
-}
-
-// openFiles leaves it to closeFiles to close what it has opened, even after an error.
-func (n *Node) openFiles() (err error) {
-	d, logger := n.dir, n.config.Logger
-	if n.log, err = d.OpenLog(); err != nil {
-		return err
-	}
-	n.images, err = snapshot.Open(snapshot.Options{FS: n.snapshotFS(), Dir: d.Layout.Path(datadir.ImageDir), Catalog: d.Store, Logger: logger})
-	if err != nil {
-		return err
-	}
-	n.streams, err = streamstore.Open(streamstore.Options{
-		FS: n.env.FS, Dir: d.Layout.Path(datadir.StreamDir), Incarnation: d.Identity.Incarnation, Logger: logger,
-	})
-	return err
-}
-
-// snapshotFS is for files that must give way to the log when space is short.
-func (n *Node) snapshotFS() vfs.FS {
-	return disk.Reserving(n.env.FS, housekeeping.SnapshotReserve(n.config.MinFreeBytes))
-}
-
-func (n *Node) evidence() datadir.Evidence {
-	return datadir.Evidence{Layout: datadir.Layout{FS: n.snapshotFS(), Root: n.config.Dir}, Member: n.config.ID, Logger: n.config.Logger}
-}
-
-// supervise takes the node down when any part of it stops.
-func (n *Node) supervise() {
-	defer close(n.done)
-	notes := time.NewTicker(logEndInterval)
-	defer notes.Stop()
-	// An agent that ends without an error has applied a shutdown, which the module is still seeing through.
-	for agentDone, running := n.agentDone, true; running; {
+// keepRunning follows each run that has stopped for damage with another. It returns the failure of the last.
+func (n *Node) keepRunning(run *nodeRun) error {
+	for {
 		select {
-		case <-agentDone:
-			agentDone, running = nil, n.agentErr == nil
-		case <-n.path.ctx.Done():
-			running = false
-		case <-n.stop:
-			running = false
-		case <-notes.C:
-			n.dir.NoteLogEnd(n.log)
+		case <-run.done:
+		case <-n.ctx.Done():
 		}
-	}
-	n.monitor.Withdraw()
-	n.err = n.evidence().SaveFinding(n.path.close())
-	n.err = n.awaitAgent(n.err)
-	if errors.Is(n.err, ErrReplayDiffers) {
-		n.err = errors.Join(n.err, n.path.probation.WithdrawImages(n.log.Marker().Index))
-	}
-	n.err = n.closeFiles(n.err)
-	select {
-	case <-n.path.module.Started():
-		if n.err != nil {
-			n.config.Logger.Error("the node has stopped", "error", n.err)
+		cause := run.close()
+		if !run.isRepairable(cause) {
+			return cause
 		}
-	default: // Start returns the error
+		next, err := n.starter.restart(n.ctx, cause)
+		if err != nil {
+			if n.ctx.Err() == nil { // otherwise Close returns it
+				n.starter.config.Logger.Error("the node has stopped", "error", err)
+			}
+			return err
+		}
+		n.run.Store(next)
+		close(run.succeeded)
+		run = next
 	}
-}
-
-// closeFiles takes the cause of the stop, and returns it with any further failure and the next step.
-func (n *Node) closeFiles(err error) error {
-	if n.seeds.Source != nil {
-		n.seeds.Source.Close()
-	}
-	if n.streams != nil {
-		n.streams.Close()
-	}
-	if n.log != nil {
-		err = errors.Join(err, n.log.Close())
-		n.dir.NoteLogEnd(n.log)
-	}
-	n.monitor.End(n.config.advise(err))
-	return n.config.advise(errors.Join(err, n.dir.Close()))
 }
 
 // Close stops the node and waits for it, and returns what Err then would. It may be called again. It gives up on a
@@ -237,14 +89,15 @@ func (n *Node) closeFiles(err error) error {
 //
 // It waits for a running hook for StallTimeout, or ten times that for OnTakeSnapshot, and for 5 s at least. A hook that
 // takes longer is left running, which is an error. It can no longer write to the directory, so a node may start there.
+// It is also an error if Close interrupts a repair, which the next start takes up.
 func (n *Node) Close() error {
-	n.stopOnce.Do(func() { close(n.stop) })
+	n.stop()
 	<-n.done
 	return n.err
 }
 
 // Done is closed when the node has stopped and released its directory: after Close, after a cluster
-// shutdown, or on a failure.
+// shutdown, or on a failure that it cannot repair.
 func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Err is the failure that stopped the node. It is nil while the node runs, and after an orderly stop.
@@ -259,17 +112,37 @@ func (n *Node) Err() error {
 
 // ClientConfig is a config with which client.Dial reaches this node's cluster. It has no credentials.
 func (n *Node) ClientConfig() client.Config {
-	return client.Config{Cluster: n.dir.Identity.Cluster, Addresses: n.roster.ClientAddresses(), TLS: TLS{CAFile: n.config.TLS.CAFile}}
+	run := n.run.Load()
+	return client.Config{Cluster: run.dir.Identity.Cluster, Addresses: run.roster.ClientAddresses(), TLS: TLS{CAFile: run.config.TLS.CAFile}}
 }
 
 // Status gives the node's role, readiness and positions. These differ between replicas, so they must
-// never reach the service's state.
-func (n *Node) Status() client.MemberStatus { return n.features.status.Status() }
+// never reach the service's state. After a repair the positions start again from a snapshot, or from 0.
+func (n *Node) Status() client.MemberStatus {
+	status := n.run.Load().features.status.Status()
+	if waiting := n.starter.waiting.Load(); waiting != nil {
+		status.Problem = *waiting
+	}
+	return status
+}
 
 // Voters lists the members that vote, as far as this node knows. See client.Members for the leader's word.
-func (n *Node) Voters() []MemberID { return n.roster.Voters() }
+func (n *Node) Voters() []MemberID { return n.run.Load().roster.Voters() }
 
 // WaitApplied returns once this node's service has applied the log up to a position.
 func (n *Node) WaitApplied(ctx context.Context, position client.Position) error {
-	return n.path.module.Parts().Observed.Await(ctx, func(o *core.Observation) bool { return o.Progress.Finished(position) })
+	for {
+		run := n.run.Load()
+		err := run.path.module.Parts().Observed.Await(ctx, func(o *core.Observation) bool { return o.Progress.Finished(position) })
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		select {
+		case <-run.succeeded:
+		case <-n.ctx.Done():
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }

@@ -98,7 +98,8 @@ func (f *processCluster) flood(count, size, memory int) {
 		requireCount(f.t, s, sent[i]+uint64(mib/size))
 		require.NoError(f.t, s.Close(f.ctx))
 	}
-	f.requireMemory(f.leader, 48*mib)
+	// The leader may still be reading what the others had written before they left.
+	testkit.Await(f.t, "the leader has given the memory back", func() bool { return f.leader.order("measure") < 48*mib })
 }
 
 // outrun sends far more than a member may hold for a follower that takes nothing, and then lets that catch up.

@@ -114,7 +114,9 @@ func TestAClientThatIgnoresItsCreditIsRefused(t *testing.T) {
 	_, err = client.Suspend(t.Context(), node.ClientConfig())
 	require.NoError(t, err)
 
-	c.say(ingressOf(1, int(granted.Credit)))
-	c.say(ingressOf(2, 1))
+	half := int(granted.Credit / 2)
+	c.say(ingressOf(1, half))
+	c.say(ingressOf(2, half))
+	c.say(ingressOf(3, 1))
 	assert.Contains(t, c.await(schema.BodyRefused).Refused().Text, "without credit")
 }

@@ -43,13 +43,17 @@ type rig struct {
 	// skew is added to every member's clock, and a probe's to one.
 	skew atomic.Int64
 	// reboots may be raised while members are stopped. Those that start then find that their machine went down.
-	reboots uint64
+	reboots   uint64
+	scrubRest time.Duration
 }
 
 type rigOptions struct {
 	nodes int
 	// joiners is how many members will be added.
 	joiners int
+	tls     bool
+	// scrubRest, if it is set, brings the background check of the files forward.
+	scrubRest time.Duration
 	// realDisk and realTime are for a test that is not run by testkit.RunSimulated. Both bring real sockets too.
 	realDisk, realTime bool
 	configure          func(*cluster.Config)
@@ -65,7 +69,7 @@ type rigTB struct {
 
 func (tb rigTB) Context() context.Context {
 	r, env := tb.rig, environment.From(context.Background())
-	env.SegmentBytes = 16 << 10
+	env.SegmentBytes, env.ScrubRest = 16<<10, r.scrubRest
 	env.Boot += r.reboots
 	if r.disk != vfs.Default {
 		env.FS = errorfs.Wrap(r.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
@@ -82,7 +86,7 @@ func startRig(t *testing.T, o rigOptions) *rig {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
-	r := &rig{t: t, ctx: ctx, deadline: time.AfterFunc(testDeadline, cancel), probes: map[cluster.MemberID]*probe{}, disk: vfs.NewCrashableMem()}
+	r := &rig{t: t, ctx: ctx, deadline: time.AfterFunc(testDeadline, cancel), probes: map[cluster.MemberID]*probe{}, disk: vfs.NewCrashableMem(), scrubRest: o.scrubRest}
 	t.Cleanup(func() { r.deadline.Stop() })
 	if o.realDisk {
 		r.disk = vfs.Default
@@ -93,7 +97,7 @@ func startRig(t *testing.T, o rigOptions) *rig {
 	if o.factory == nil {
 		o.factory = func(id cluster.MemberID) service.ClusteredService { return &recorder{probe: r.probes[id]} }
 	}
-	r.Cluster = clustertest.StartEach(rigTB{t, r}, o.factory, clustertest.Options{Nodes: o.nodes, Simulate: !o.realDisk && !o.realTime, Configure: func(c *cluster.Config) {
+	r.Cluster = clustertest.StartEach(rigTB{t, r}, o.factory, clustertest.Options{Nodes: o.nodes, TLS: o.tls, Simulate: !o.realDisk && !o.realTime, Configure: func(c *cluster.Config) {
 		id := c.ID
 		c.Clock = func() time.Time { return time.Now().Add(time.Duration(r.skew.Load() + r.probes[id].skew.Load())) }
 		if !o.realDisk {

@@ -89,7 +89,7 @@ func TestASlowConsumerIsClosedAndToldWhy(t *testing.T) {
 			c.SessionTimeout, c.Limits.OutboxSoftBytes = shortSession, 64<<10
 		}})
 		slow, other := r.Dial(), r.Dial()
-		r.send(slow, "burst 200 10000")
+		r.send(slow, "burst 400 10000")
 		require.NoError(t, slow.Flush(r.ctx))
 		r.say(other, "not held up")
 
@@ -106,12 +106,12 @@ func TestABurstFarPastTheSoftLimitClosesNoClientThatReceives(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startRig(t, rigOptions{configure: func(c *cluster.Config) { c.Limits.OutboxSoftBytes = 64 << 10 }})
 		s := r.Dial()
-		r.send(s, "burst 200 10000")
+		r.send(s, "burst 400 10000")
 		r.send(s, "behind the burst")
 
-		r.expect(s, slices.Repeat([]string{string(make([]byte, 10000))}, 200)...)
+		r.expect(s, slices.Repeat([]string{string(make([]byte, 10000))}, 400)...)
 		r.expect(s, "behind the burst")
-		r.requireJournal("init", "open 1", "burst 200 10000", "behind the burst")
+		r.requireJournal("init", "open 1", "burst 400 10000", "behind the burst")
 	})
 }
 
@@ -137,7 +137,7 @@ func TestACloseByTheServiceFollowsItsRepliesAcrossFailover(t *testing.T) {
 		s := r.Dial()
 		r.act(client.Suspend)
 		// The burst is more than the client takes unasked, so the rest of it and the close wait in the outbox.
-		for _, text := range []string{"burst 200 10000", "dismiss", "too late"} {
+		for _, text := range []string{"burst 400 10000", "dismiss", "too late"} {
 			r.send(s, text)
 		}
 		r.act(client.Resume)
@@ -146,13 +146,13 @@ func TestACloseByTheServiceFollowsItsRepliesAcrossFailover(t *testing.T) {
 		r.Restart(r.Members()...)
 
 		replies, end := r.drain(s)
-		require.Equal(t, 201, replies)
+		require.Equal(t, 401, replies)
 		require.Equal(t, &client.ClosedError{
 			Reason: client.CloseReason{Cause: client.ClosedByService, Code: 7, Text: "dismissed"}, Applied: 2,
 		}, end)
 		_, err := s.Send(r.ctx, []byte("later still"))
 		require.ErrorIs(t, err, client.ErrClosed)
-		r.requireJournal("init", "open 1", "burst 200 10000", "dismiss", "close 1: closed by the service")
+		r.requireJournal("init", "open 1", "burst 400 10000", "dismiss", "close 1: closed by the service")
 	})
 }
 

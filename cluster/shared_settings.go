@@ -17,7 +17,7 @@ func (c Config) shared() wire.SharedSettings {
 
 // adoptSettings takes the cluster's settings wherever own, the config before its defaults, leaves one out. A leader's
 // limits and timeouts hold for everyone, so a node with a short config would otherwise change them by being elected.
-func (n *Node) adoptSettings(own wire.SharedSettings) error {
+func (n *nodeRun) adoptSettings(own wire.SharedSettings) error {
 	theirs, found, err := n.dir.Records().JoinedSettings()
 	if !found || err != nil {
 		return err

@@ -8,6 +8,6 @@ import "context"
 //
 // To stop the whole cluster at one position, use client.Shutdown.
 func (n *Node) Shutdown(ctx context.Context) error {
-	n.features.handover.Leave(ctx)
+	n.run.Load().features.handover.Leave(ctx)
 	return n.Close()
 }

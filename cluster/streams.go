@@ -13,7 +13,8 @@ import (
 type Streams struct {
 	// MaxAge is how long an event is kept, by cluster time. The default is a week.
 	MaxAge time.Duration `yaml:"max_age,omitempty"`
-	// MaxBytes bounds all streams together. Past it, the oldest events go early. The default is 64 GiB.
+	// MaxBytes bounds all streams together. Past it, the oldest events go early. Their files take up to a quarter more,
+	// and 128 MiB. The default is 64 GiB, or less if the disk has no room for that. A size that is set is kept to, whatever the room.
 	MaxBytes int64 `yaml:"max_bytes,omitempty"`
 	// MaxReaders bounds the node's connections for subscriptions and queries. The default is 1,000.
 	MaxReaders int64 `yaml:"max_readers,omitempty"`
@@ -26,15 +27,16 @@ type Streams struct {
 // IsZero reports whether there is nothing to write to a config file.
 func (s Streams) IsZero() bool { return s.MaxAge == 0 && s.MaxBytes == 0 && s.MaxReaders == 0 }
 
+// withDefaults leaves MaxBytes, whose default follows the disk.
 func (s Streams) withDefaults() Streams {
-	s.MaxAge, s.MaxBytes, s.MaxReaders = cmp.Or(s.MaxAge, 7*24*time.Hour), cmp.Or(s.MaxBytes, 64<<30), cmp.Or(s.MaxReaders, 1000)
+	s.MaxAge, s.MaxReaders = cmp.Or(s.MaxAge, 7*24*time.Hour), cmp.Or(s.MaxReaders, 1000)
 	return s
 }
 
 func (s Streams) validate() error {
 	return cmp.Or(
 		within("streams.max_age", s.MaxAge, time.Second, 100*year),
-		within("streams.max_bytes", s.MaxBytes, 1<<10, math.MaxInt64),
+		within("streams.max_bytes", cmp.Or(s.MaxBytes, math.MaxInt64), 1<<10, math.MaxInt64),
 		within("streams.max_readers", s.MaxReaders, 1, math.MaxInt32),
 	)
 }

@@ -54,6 +54,7 @@ func (c *confirmer) apply(input func(*core.Core) core.Verdict) bool {
 		c.module.config.ReleaseEvents(verdict.Released)
 		output.Release(verdict.Released)
 	}
+	c.module.sendReport()
 	return !verdict.Diverged
 }
 
@@ -82,9 +83,9 @@ func (c *confirmer) vote(verdict *core.Verdict) error {
 // close keeps what has been confirmed since the last vote too. No vote is cast after it.
 func (c *confirmer) close() error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.module.locked(func(state *core.Core) { c.encoded = new(state.Confirmation.Report()).Append(c.encoded[:0]) })
 	note := c.note
 	c.note = nil
+	c.mu.Unlock()
 	return cmp.Or(note.Write(c.encoded), note.Close())
 }

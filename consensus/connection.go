@@ -18,6 +18,7 @@ const lastWriteTime = time.Second
 type connection struct {
 	conn   net.Conn
 	frames *wire.Reader
+	egress *egress
 	// state and successor are under Module.mu.
 	state     *core.Connection
 	successor lockstep.MemberID
@@ -51,8 +52,10 @@ type answer struct {
 	outbox   *outbox.Outbox
 }
 
-func newConnection(conn net.Conn, frames *wire.Reader) *connection {
-	return &connection{conn: conn, frames: frames, answers: make(chan answer, 1), wake: make(chan struct{}, 1), loans: make(chan struct{}, 1)}
+func (m *Module) newConnection(conn net.Conn, frames *wire.Reader, firstReply uint64) *connection {
+	c := &connection{conn: conn, frames: frames, answers: make(chan answer, 1), wake: make(chan struct{}, 1), loans: make(chan struct{}, 1)}
+	c.egress = &egress{connection: c, firstReply: firstReply, window: &m.window, addresses: m.config.ClientAddresses}
+	return c
 }
 
 // notify is called under Module.mu, in the order of the core's notices.
@@ -63,7 +66,7 @@ func (c *connection) notify(kind core.NoticeKind) {
 	case core.Accepted:
 		c.takeLimits()
 		// Here and not in the writer, or the writer of a connection that this one has replaced could attach last.
-		c.state.Outbox().Attach(c.wake)
+		c.state.Outbox().Attach(c.egress)
 		c.answers <- answer{greeting: c.state.Greeting, outbox: c.state.Outbox()}
 	case core.Refused:
 		c.answers <- answer{refusal: c.state.Refusal}

@@ -19,7 +19,7 @@ import (
 // It is the connection's reader. It always reads, unless it waits for a loan: a client is held back by
 // credit, so that its acks get through while its messages wait.
 func (m *Module) ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, principal string, admin bool) error {
-	c := newConnection(conn, frames)
+	c := m.newConnection(conn, frames, hello.FirstReply)
 	if err := m.connect(c, hello, principal, admin); err != nil {
 		return err
 	}
@@ -27,8 +27,7 @@ func (m *Module) ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Con
 	go func() {
 		defer close(stopped)
 		defer c.abort()
-		e := &egress{connection: c, firstReply: hello.FirstReply, window: &m.window, addresses: m.config.ClientAddresses}
-		e.run(core.Keepalive(m.config.Core.SessionTimeout), stop)
+		c.egress.run(core.Keepalive(m.config.Core.SessionTimeout), stop)
 	}()
 	var err error
 	for err == nil {

@@ -34,7 +34,7 @@ func messages(count, size int) run.Run {
 // connectReading gives a session a connection that has some credit, and brings the given bytes.
 func (l *leader) connectReading(box *outbox.Outbox, credit uint64, stream []byte) *connection {
 	socket, _ := net.Pipe()
-	c := l.accept(newConnection(socket, wire.NewReader(bytes.NewReader(stream))), box)
+	c := l.accept(l.newConnection(socket, wire.NewReader(bytes.NewReader(stream)), 0), box)
 	c.messageCredit.Store(credit)
 	return c
 }
@@ -91,11 +91,11 @@ func TestRepliesReachTheNewerOfTwoConnectionsWhicheverWriterStartsLast(t *testin
 		l, box := newLeader(t, slog.DiscardHandler), outbox.New(1, run.Run{First: 1})
 		dead := l.connectReading(box, 1, nil)
 		socket, client := net.Pipe()
-		live := l.accept(newConnection(socket, nil), box)
+		live := l.accept(l.newConnection(socket, nil, 0), box)
 		live.grantReplies(1 << 10)
 		frames := wire.NewReader(client)
 		write := func(c *connection) {
-			go (&egress{connection: c, window: &l.window, addresses: l.config.ClientAddresses}).run(time.Hour, t.Context().Done())
+			go c.egress.run(time.Hour, t.Context().Done())
 		}
 		write(live)
 		for _, kind := range []schema.Body{schema.BodyConnected, schema.BodyEgress} { // the second has the credit
@@ -108,7 +108,7 @@ func TestRepliesReachTheNewerOfTwoConnectionsWhicheverWriterStartsLast(t *testin
 
 		begun := time.Now()
 		box.Append(0, []byte("a reply"))
-		box.Release(box.Publish(outbox.Update{}))
+		box.Release(box.Publish(outbox.Update{})).Push()
 		_, err := frames.Next(1 << 10)
 		require.NoError(t, err)
 		assert.Zero(t, time.Since(begun), "it has waited for a keepalive")

@@ -29,6 +29,7 @@ func (m *Module) Run() {
 		if wait, due := m.wake(event, sweep); due && wait < core.SweepInterval {
 			alarm.Reset(wait)
 		}
+		m.sendReport()
 	}
 	m.wake(nil, false) // the core ends its connections
 }
@@ -52,11 +53,12 @@ func (m *Module) wake(event control.Event, sweep bool) (time.Duration, bool) {
 
 func (m *Module) sweep(c *core.Core) {
 	observed := c.Observed()
-	m.sweptAt.Store(int64(observed.Now))
+	m.reporter.sweep(observed.Now)
 	for state, conn := range m.connections {
 		state.Arrived(conn.frames.Arrived())
 	}
-	c.Sweep(core.Sample{Work: m.Work(observed.Progress), HasPeers: m.config.Raft.HasPeers()})
+	c.Sweep(core.Sample{Work: m.Work(observed.Progress), HasPeers: m.config.Raft.HasPeers(), Disks: m.config.Disks()})
+	m.movedAt.Store(int64(observed.Now - c.Health.LogWait()))
 }
 
 // Work is a number that changes whenever the agent gets anything done, even within an entry or an image.
@@ -68,9 +70,9 @@ func (m *Module) Work(p control.Progress) uint64 {
 	return work
 }
 
-// Live is false once the module stops, and while its loop is stuck. It does not take the lock. A hung
+// Live is false once the module stops, and while its loop or its log is stuck. It does not take the lock. A hung
 // service leaves a node live: a restart would most likely hang at the same entry.
 func (m *Module) Live() bool {
-	silent := time.Since(m.begun) - time.Duration(m.sweptAt.Load())
+	silent := time.Since(m.begun) - time.Duration(m.movedAt.Load())
 	return m.ctx.Err() == nil && silent < max(m.config.Core.StallTimeout, core.CatchUpTime)
 }

@@ -33,6 +33,8 @@ type Config struct {
 	KeepEvidence func(write func(io.Writer) error)
 	// ImageBytesWritten grows while the service writes an image.
 	ImageBytesWritten func() uint64
+	// Disks says how far the writes to each have got.
+	Disks func() core.Disks
 	// ClientAddresses gives those of all members.
 	ClientAddresses func() []string
 	Logger          *slog.Logger
@@ -42,7 +44,11 @@ type Config struct {
 type Raft interface {
 	// Propose copies the entry, and does not wait.
 	Propose(entry []byte)
+	// Report copies a confirm.Report for the other members, and does not wait.
+	Report(encoded []byte)
 	HasPeers() bool
+	// SetFit says whether this member is well enough to lead.
+	SetFit(bool)
 }
 
 // Signals pass the core's wishes on to the parts of the node that may block. Each has one reader.
@@ -57,19 +63,19 @@ type Module struct {
 	begun     time.Time
 	lines     *logQueue
 	confirmer *confirmer
+	reporter  reporter
 	started   chan struct{}
 	// window is the core's latest Output.Window, for the connections' writers.
 	window   atomic.Uint64
 	diverged atomic.Pointer[lockstep.Divergence]
 	// stalled and lagging are copied from the core whenever the loop wakes, and at each read.
 	stalled, lagging atomic.Bool
-	// sweptAt is the time from begun to the loop's latest sweep.
-	sweptAt atomic.Int64
+	// movedAt is the time from begun to the loop's latest sweep, less the time that the log had hung by then.
+	movedAt atomic.Int64
 
 	mu          sync.Mutex
 	core        *core.Core
 	connections map[*core.Connection]*connection
-	reporters   map[*reporter]bool
 	waiters     map[*waiter]bool
 	// unsent are the commands that the agent's queue had no room for.
 	unsent []control.Command
@@ -80,10 +86,10 @@ func New(ctx context.Context, c Config) *Module {
 	m := &Module{
 		Signals: Signals{ReadClock: make(chan struct{}, 1), ImagesChanged: make(chan struct{}, 1), HandOver: make(chan struct{}, 1)},
 		config:  c, ctx: ctx, begun: time.Now(), lines: startLogQueue(c.Logger), started: make(chan struct{}), core: core.New(c.Core),
-		connections: map[*core.Connection]*connection{}, reporters: map[*reporter]bool{}, waiters: map[*waiter]bool{},
+		connections: map[*core.Connection]*connection{}, waiters: map[*waiter]bool{},
 	}
 	m.confirmer = &confirmer{module: m, note: c.Votes}
-	c.Link.Confirmer = m.confirmer
+	c.Link.Confirmer, c.View.confirmer = m.confirmer, m.confirmer
 	return m
 }
 
@@ -126,6 +132,7 @@ func (m *Module) locked(do func(*core.Core)) {
 func (m *Module) publishHealth() {
 	m.stalled.Store(m.core.Confirmation.Stall().Position != 0)
 	m.lagging.Store(m.core.Lag.TooHigh())
+	m.config.Raft.SetFit(m.core.Health.Obstacle() == core.NoObstacle)
 }
 
 func (m *Module) observe() {
@@ -159,11 +166,8 @@ func (m *Module) carryOut() {
 		m.diverged.Store(out.Diverged)
 		signal(m.config.View.changed) // for those who wait
 	}
-	if out.ReportChanged || out.LeaderChanged {
-		for r := range m.reporters {
-			signalIf(out.ReportChanged, r.reportChanged)
-			signalIf(out.LeaderChanged, r.leaderChanged)
-		}
+	if out.ReportChanged {
+		m.reporter.due.Store(true)
 	}
 	signalIf(out.ReadClock, m.Signals.ReadClock)
 	signalIf(out.ImagesChanged, m.Signals.ImagesChanged)

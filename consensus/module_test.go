@@ -30,7 +30,7 @@ var testLimits = lockstep.Limits{MaxMessageBytes: 1 << 10, MaxSessions: 10, MaxT
 // leader is a module whose loop does not run, and that has just been elected in term 2. The test is its Raft and its agent.
 type leader struct {
 	*Module
-	// Storage is nil, since a module that makes no sweep asks only what is defined below.
+	// Storage is nil, since these tests ask only what is defined below.
 	core.Storage
 	t        *testing.T
 	proposed [][]byte
@@ -39,6 +39,11 @@ type leader struct {
 
 func (*leader) AcceptedLoss() (lockstep.Term, lockstep.Position) { return 0, 0 }
 func (*leader) LastProposal(lockstep.Position) lockstep.Position { return 0 }
+func (*leader) CommitPosition() lockstep.Position                { return 0 }
+func (*leader) LogBytes(_, _ lockstep.Position) int64            { return 0 }
+func (*leader) NewestImage() (lockstep.Position, int64)          { return 0, 0 }
+func (*leader) Report([]byte)                                    {}
+func (*leader) SetFit(bool)                                      {}
 func (*leader) HasPeers() bool                                   { return true }
 func (l *leader) Propose(entry []byte)                           { l.proposed = append(l.proposed, slices.Clone(entry)) }
 
@@ -151,11 +156,12 @@ func TestAWaitEndsWithItsConditionAndLeavesNothingBehind(t *testing.T) {
 func TestABatchIsTimedOnceAndOnlyByItsProposer(t *testing.T) {
 	var timer commitTimer
 	timer.committed(0, 0)
-	timer.proposed(2, 7)
-	timer.committed(1, 7)
-	timer.committed(2, 7-core.MaxUnapplied)
+	const number = 7 + core.MaxUnapplied
+	timer.proposed(2, number)
+	timer.committed(1, number)
+	timer.committed(2, number-core.MaxUnapplied)
 	require.Zero(t, timer.times.Read().Count())
-	timer.committed(2, 7)
-	timer.committed(2, 7)
+	timer.committed(2, number)
+	timer.committed(2, number)
 	require.EqualValues(t, 1, timer.times.Read().Count())
 }

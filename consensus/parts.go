@@ -18,6 +18,7 @@ type Parts struct {
 	Observed     core.Guarded[core.Observation]
 	Confirmation core.Guarded[core.Confirmation]
 	Clock        core.Guarded[core.Clock]
+	Health       core.Guarded[core.Health]
 	Handover     core.Guarded[core.Handover]
 	Snapshots    core.Guarded[core.Snapshots]
 	Lag          core.Guarded[core.Lag]
@@ -28,7 +29,7 @@ func (m *Module) Parts() Parts {
 	c := m.core
 	return Parts{
 		Observed: guard(m, c.Observed()), Confirmation: guard(m, &c.Confirmation), Clock: guard(m, &c.Clock),
-		Handover: guard(m, &c.Handover), Snapshots: guard(m, &c.Snapshots), Lag: guard(m, &c.Lag),
+		Health: guard(m, &c.Health), Handover: guard(m, &c.Handover), Snapshots: guard(m, &c.Snapshots), Lag: guard(m, &c.Lag),
 	}
 }
 

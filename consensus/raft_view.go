@@ -8,7 +8,9 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 )
 
@@ -20,10 +22,12 @@ type RaftView struct {
 	// changed wakes the module's loop.
 	changed chan struct{}
 	commits commitTimer
+	// confirmer is set by New, before any peer is let in.
+	confirmer *confirmer
 
 	mu    sync.Mutex
 	state core.RaftState
-	// tenure, unless it is nil, ends when the leader or the term changes.
+	// tenure, unless it is nil, ends when the leader or the term changes, and when the term's first batch is committed.
 	tenure    context.Context
 	endTenure context.CancelFunc
 }
@@ -40,7 +44,8 @@ func (v *RaftView) State() core.RaftState {
 	return v.state
 }
 
-// Leader returns the leader or 0, and a context that ends when the leader or the term changes.
+// Leader returns the leader or 0, and a context that ends when the leader or the term changes. It also ends when the
+// term's first batch is committed, since until then a leader may drop a follower's read without a word.
 func (v *RaftView) Leader() (lockstep.MemberID, context.Context) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -56,9 +61,8 @@ func (v *RaftView) CommitTimes() measure.Times { return v.commits.times.Read() }
 // LeaderChanged implements engine.Observer.
 func (v *RaftView) LeaderChanged(term lockstep.Term, leader lockstep.MemberID) {
 	v.mu.Lock()
-	if v.tenure != nil && (term != v.state.Term || leader != v.state.Leader) {
-		v.endTenure()
-		v.tenure = nil
+	if term != v.state.Term || leader != v.state.Leader {
+		v.renewTenure()
 	}
 	v.state.SetLeader(term, leader)
 	v.mu.Unlock()
@@ -66,15 +70,31 @@ func (v *RaftView) LeaderChanged(term lockstep.Term, leader lockstep.MemberID) {
 	signal(v.changed)
 }
 
+// renewTenure is for a caller that holds the lock.
+func (v *RaftView) renewTenure() {
+	if v.tenure != nil {
+		v.endTenure()
+		v.tenure = nil
+	}
+}
+
 // Committed implements engine.Observer. It wakes nobody unless something waits for room in the pipeline.
 func (v *RaftView) Committed(entry []byte) {
 	if term, number, ok := batch.Peek(entry); ok {
 		v.commits.committed(term, number)
 		v.mu.Lock()
+		if term == v.state.Term && term > v.state.BatchTerm {
+			v.renewTenure()
+		}
 		v.state.Commit(term, number)
 		v.mu.Unlock()
 	}
 	signalIf(v.link.Awaited.Load(), v.changed)
+}
+
+// Reported implements engine.Observer.
+func (v *RaftView) Reported(from ids.Replica, report confirm.Report) {
+	v.confirmer.update(func(t *confirm.Tally) { t.Hear(from, report) })
 }
 
 // Installed implements engine.Observer.

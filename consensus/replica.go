@@ -26,7 +26,7 @@ import (
 
 // ReplicaConfig is what a Replica is made of.
 type ReplicaConfig struct {
-	// Transport gets its Vet and Guests from OpenReplica, and its Calls too if that is nil.
+	// Transport gets its Vet, Guests and ElectionTimeout from OpenReplica, and its Calls too if that is nil.
 	Transport transport.Config
 	// Founders are the members with which the cluster was formatted.
 	Founders []lockstep.MemberID
@@ -79,7 +79,7 @@ func OpenReplica(c ReplicaConfig, observer engine.Observer) (*Replica, error) {
 
 func (r *Replica) open(c ReplicaConfig, observer engine.Observer) (err error) {
 	t := c.Transport
-	t.Calls, t.Guests = r.Calls, new(peer.Server)
+	t.Calls, t.Guests, t.ElectionTimeout = r.Calls, new(peer.Server), c.ElectionTimeout
 	t.Vet = func(conn io.ReadWriter, other ids.Replica, dialled bool) error {
 		return r.Members.Vet(conn, other, dialled)
 	}
@@ -94,7 +94,7 @@ func (r *Replica) open(c ReplicaConfig, observer engine.Observer) (err error) {
 		return err
 	}
 	r.Engine, err = engine.Start(engine.Config{
-		Cluster: t.Cluster, Replica: t.Replica(), Founders: c.Founders, Transport: r.Transport, Guard: r.Members,
+		Cluster: t.Cluster, Replica: t.Replica(), Founders: c.Founders, Transport: r.Transport, Calls: r.Calls, Guard: r.Members,
 		ElectionTimeout: c.ElectionTimeout, FS: c.FS, Dir: c.Dir, Log: c.Log, Images: c.Images, Store: c.Store,
 		Logger: c.Logger, Fsyncs: c.Fsyncs,
 	}, observer)

@@ -24,9 +24,9 @@ func (s Storage) StartingPoint() (lockstep.Position, error) {
 	case err != nil:
 		return 0, err
 	case !found:
-		return 0, disk.Lostf("the log starts at entry %d, and no sound image reaches that far: it takes %s, or a later one", first, s.Images.Path(first-1))
+		return 0, disk.Damagedf("the log starts at entry %d, and no sound image reaches that far: it takes %s, or a later one", first, s.Images.Path(first-1))
 	case start > last:
-		return 0, disk.Lostf("the log ends at entry %d, before the image %s; it has lost committed entries", last, s.Images.Path(start))
+		return 0, disk.Damagedf("the log ends at entry %d, before the image %s; it has lost committed entries", last, s.Images.Path(start))
 	}
 	return start, nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
-// An fdatasync that grows a file also commits the file system's journal. So a frame of up to
-// smallFrameBytes that grows its segment brings up to zeroAheadBytes of zeros with it, for the next
+// The first write to any part of a file also commits the file system's journal. So a frame of up to
+// smallFrameBytes that reaches such a part brings up to zeroAheadBytes of zeros with it, for the next
 // frames to overwrite. For larger frames, writing everything twice costs more than the journal does.
 const (
 	smallFrameBytes = 32 << 10
@@ -29,7 +29,8 @@ type writer struct {
 	prepared  chan preparation
 }
 
-// Append stores a step durably, with one write and one fdatasync, and then makes it visible.
+// Append stores a step with one durable write, and then makes it visible. Where the system allows, only the
+// goroutine waits for the disk, and its thread goes on to other work.
 //
 // It refuses, changing nothing, a step that leaves a gap or would replace a committed entry. After
 // an I/O error the step may or may not be on disk, and the log refuses every further Append.
@@ -115,6 +116,9 @@ func (l *Log) write(h frameHeader, marker Marker, entries []Entry) error {
 		h.flags |= flagLast
 	}
 
+	if h.size() >= largeFrameBytes {
+		w.pages.useHugePages()
+	}
 	b, err := w.pages.from(f, offset, l.writeSize(h.size()))
 	if err != nil {
 		return err
@@ -157,7 +161,7 @@ func (l *Log) write(h frameHeader, marker Marker, entries []Entry) error {
 func (l *Log) writeSize(frameSize int64) int64 {
 	w := &l.writer
 	end := w.offset + frameSize
-	if end > w.active.size && frameSize <= smallFrameBytes {
+	if end > w.active.written && frameSize <= smallFrameBytes {
 		end = max(end, min(end+min(end, zeroAheadBytes), l.segmentBytes))
 	}
 	return roundUp(end, pageSize) - w.offset
@@ -171,6 +175,8 @@ func (l *Log) seal() error {
 		return err
 	}
 	frameHeader{flags: flagSeal}.put(b, w.active.salt, w.offset)
+	// A seal vouches for all before it, so it syncs the whole file. A log that takes no step then never sets up its queue.
+	w.active.synced = false
 	if err := w.pages.writeDurably(w.active, w.offset+headerSize); err != nil {
 		return err
 	}

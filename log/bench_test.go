@@ -51,7 +51,7 @@ func (a *appender) fill(tb testing.TB, bytes int64) {
 }
 
 func BenchmarkAppend(b *testing.B) {
-	for _, size := range []int{150, 16 << 10, 320 << 10} {
+	for _, size := range []int{150, 16 << 10, 640 << 10} {
 		for _, use := range []string{"first-use", "recycled"} {
 			b.Run(fmt.Sprintf("%d/%s", size, use), func(b *testing.B) {
 				a := newAppender(b, Options{}, 1, size)

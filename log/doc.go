@@ -2,7 +2,7 @@
 // commit position that bounds what a service may read.
 //
 // The log is a chain of append-only segment files. Each Raft step is one checksummed frame, made
-// durable by one write and one fdatasync before anything in it becomes visible. A frame is never
+// durable by one write before anything in it becomes visible. A frame is never
 // changed; a later one supersedes it. Committed entries from before the segments' start, which
 // arrive with a snapshot, live in tail files. An index in memory locates every entry, and the most
 // recent entries are served without touching the disk.

@@ -34,15 +34,21 @@ type file struct {
 	end      lockstep.Position
 	hasState bool
 
-	// size belongs to whoever writes the file.
-	size int64
+	// size and synced belong to whoever writes the file. synced is set while all of it, and its size, is known to be
+	// durable. At first that is not known, since the process that wrote it may have crashed.
+	size   int64
+	synced bool
+	// written is the writer's too. Beyond it the file may have space that has never been written. It only affects speed.
+	written int64
 	// spare is the path that a dropped segment is to be reused under. Log.filesMu guards it.
 	spare string
 
 	// direct is set while the file bypasses the page cache, and takes only aligned I/O.
-	direct    atomic.Bool
-	alignedMu sync.Mutex
-	aligned   scratch // for reads
+	direct atomic.Bool
+	// gaveUpDirect is set once O_DIRECT has been turned off, since a call was refused.
+	gaveUpDirect atomic.Bool
+	alignedMu    sync.Mutex
+	aligned      scratch // for reads
 
 	// closeMu lets reads finish before the file is closed, which comes before any reuse.
 	closeMu sync.RWMutex
@@ -71,17 +77,27 @@ func (f *file) readAt(b []byte, offset int64) error {
 }
 
 func (f *file) writeAt(b []byte, offset int64) error {
-	if _, err := f.handle.WriteAt(b, offset); err != nil {
-		return disk.Failedf("log: write %s at offset %d: %w", f.path, offset, err)
+	f.synced = false
+	_, err := f.handle.WriteAt(b, offset)
+	if f.giveUpDirect(err) {
+		_, err = f.handle.WriteAt(b, offset)
+	}
+	if err != nil {
+		return f.writeError(offset, err)
 	}
 	f.size = max(f.size, offset+int64(len(b)))
 	return nil
+}
+
+func (f *file) writeError(offset int64, err error) error {
+	return disk.Failedf("log: write %s at offset %d: %w", f.path, offset, err)
 }
 
 func (f *file) sync() error {
 	if err := f.handle.SyncData(); err != nil {
 		return disk.Failedf("log: sync %s: %w", f.path, err)
 	}
+	f.synced = true
 	return nil
 }
 
@@ -90,6 +106,19 @@ func (f *file) writeDurably(b []byte, offset int64) error {
 		return err
 	}
 	return f.sync()
+}
+
+// overwriteDurably is writeDurably, but blocks no thread if it can help it. An overwrite makes only its own bytes
+// durable, so it is used only when they are all that a sync would have to cover.
+func (f *file) overwriteDurably(q *disk.Queue, b []byte, offset int64) error {
+	if handle, ok := f.handle.(disk.Overwriter); ok && !f.gaveUpDirect.Load() && f.synced && offset+int64(len(b)) <= f.size {
+		if done, err := handle.Overwrite(q, b, offset); err != nil {
+			return f.writeError(offset, err)
+		} else if done {
+			return nil
+		}
+	}
+	return f.writeDurably(b, offset)
 }
 
 func (f *file) close() error {
@@ -142,7 +171,7 @@ func (d directory) open(path string) (*file, error) {
 	if err != nil {
 		return nil, errors.Join(disk.Failedf("log: stat %s: %w", path, err), handle.Close())
 	}
-	return &file{path: path, handle: handle, size: info.Size()}, nil
+	return &file{path: path, handle: handle, size: info.Size(), written: info.Size()}, nil
 }
 
 // publish durably gives a synced file its real name. Nothing else may be using f.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 type fault string
@@ -170,7 +171,7 @@ func newFixture(t *testing.T, tweaks ...func(*Options)) *fixture {
 
 func (f *fixture) mount(mem *vfs.MemFS) {
 	f.mem = mem
-	f.options.FS = errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	f.options.FS = testkit.WithOverwrites(errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		f.hookMu.Lock()
 		hook := f.hook
 		f.hookMu.Unlock()
@@ -178,7 +179,7 @@ func (f *fixture) mount(mem *vfs.MemFS) {
 			return nil
 		}
 		return hook(op)
-	}))
+	})))
 }
 
 // intercept has hook called before each file operation.

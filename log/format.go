@@ -30,10 +30,7 @@ const (
 	knownFlags = flagMarker | flagLast | flagSeal
 )
 
-var (
-	le         = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var le = binary.LittleEndian
 
 // salt tells one use of a file from every other. It is unpredictable, so that no payload can
 // pass for a frame.
@@ -45,12 +42,6 @@ func random() uint64 {
 	var b [8]byte
 	rand.Read(b[:])
 	return le.Uint64(b[:])
-}
-
-// sum is the checksum of b, valid only at this offset in this use of a file.
-func (s salt) sum(offset int64, b []byte) uint32 {
-	seed := uint64(s) ^ uint64(offset)
-	return crc32.Update(uint32(seed)^uint32(seed>>32), castagnoli, b)
 }
 
 func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
@@ -114,7 +105,7 @@ type frameHeader struct {
 // size is the distance to the next frame.
 func (h frameHeader) size() int64 { return headerSize + roundUp(h.bodySize, headerSize) }
 
-// put completes a frame whose body is already in b, and zeroes the rest of b.
+// put completes a frame whose records are already in b, and zeroes the rest of b.
 func (h frameHeader) put(b []byte, s salt, offset int64) {
 	le.PutUint64(b, uint64(s))
 	le.PutUint32(b[8:], h.flags)
@@ -124,7 +115,7 @@ func (h frameHeader) put(b []byte, s salt, offset int64) {
 	le.PutUint64(b[32:], uint64(h.state.Commit))
 	le.PutUint64(b[40:], uint64(h.start))
 	le.PutUint64(b[48:], uint64(h.epoch))
-	le.PutUint32(b[56:], s.sum(offset+headerSize, b[headerSize:headerSize+h.bodySize]))
+	le.PutUint32(b[56:], s.sumRecords(offset+headerSize, b[headerSize:headerSize+h.bodySize]))
 	le.PutUint32(b[headerSumAt:], s.sum(offset, b[:headerSumAt]))
 	clear(b[headerSize+h.bodySize:])
 }

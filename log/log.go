@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -67,7 +68,7 @@ type Options struct {
 	Dir string
 	// SegmentBytes is the size at which a segment is full; 0 means 64 MiB.
 	SegmentBytes int64
-	// CacheBytes bounds the recent entries kept in memory; 0 means 8 MiB.
+	// CacheBytes bounds the recent entries kept in memory; 0 means 16 MiB.
 	CacheBytes int64
 	// Owner is stamped on every file. Open refuses a segment that has another; with 0, it takes the first one's.
 	Owner ids.Directory
@@ -95,13 +96,13 @@ func (o Options) withDefaults() (Options, error) {
 		return o, fmt.Errorf("log: SegmentBytes (%d) and CacheBytes (%d) must not be negative", o.SegmentBytes, o.CacheBytes)
 	}
 	if o.FS == nil {
-		o.FS = vfs.Default
+		o.FS = disk.Private()
 	}
 	if o.SegmentBytes == 0 {
 		o.SegmentBytes = 64 << 20
 	}
 	if o.CacheBytes == 0 {
-		o.CacheBytes = 8 << 20
+		o.CacheBytes = 16 << 20
 	}
 	return o, nil
 }
@@ -122,11 +123,11 @@ type Log struct {
 	generation atomic.Uint64
 
 	// writeMu is held across the I/O of Append and Close.
-	writeMu sync.Mutex
+	writeMu disk.Mutex
 	writer  writer
 
 	// filesMu is held across the I/O that changes where the log starts on disk.
-	filesMu sync.Mutex
+	filesMu disk.Mutex
 
 	// mu is never held across I/O. What it guards describes durable frames only.
 	mu       sync.Mutex
@@ -184,9 +185,9 @@ func (l *Log) Close() error {
 }
 
 func (l *Log) closeFiles() error {
-	var err error
+	err := l.writer.pages.queue.Close()
 	if f := l.writer.standby; f != nil {
-		err = f.close()
+		err = errors.Join(err, f.close())
 	}
 	for _, files := range [][]*file{l.dropped, l.tails, l.segments} {
 		for _, f := range files {

@@ -290,3 +290,15 @@ func TestADamagedTailIsDropped(t *testing.T) {
 		f.requireHolds(span(5, 10, 1, 100))
 	}
 }
+
+func TestOnlyALargeFrameBringsHugePages(t *testing.T) {
+	f := newFixture(t, largeSegments)
+	want := slices.Concat(span(1, 20, 1, smallFrameBytes-2*headerSize), span(21, 21, 1, largeFrameBytes), span(22, 22, 1, 10))
+	f.add(want[:20])
+	require.False(t, f.writer.pages.buffer.huge)
+	f.add(want[20:])
+	require.True(t, f.writer.pages.buffer.huge)
+	f.cutPower()
+	f.open()
+	f.requireHolds(want)
+}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 var (
@@ -120,6 +122,7 @@ func TestModel(t *testing.T) {
 		"two tails", "superseded backfill", "clean reopen", "cut, nothing unsynced kept", "cut, some unsynced kept",
 		"kill", "I/O error", "step lost", "step kept", "torn frame", "fault in append", "fault in rollover",
 		"fault in trim", "fault in backfill", "fault in close", "fault in recovery",
+		"fault in an overwrite", "fault in an ordinary write",
 	} {
 		require.Positive(t, seen[event], "no history had a %q", event)
 	}
@@ -132,6 +135,9 @@ func (h *history) mount(mem *vfs.MemFS) {
 		Dir:          "data/log",
 		SegmentBytes: []int64{2 << 10, 16 << 10, 16 << 10, 32 << 10}[h.rng.IntN(4)],
 		CacheBytes:   []int64{1, 4 << 10, 1 << 20}[h.rng.IntN(3)],
+	}
+	if h.rng.IntN(3) > 0 {
+		h.options.FS = testkit.WithOverwrites(h.disk.fs)
 	}
 }
 
@@ -225,14 +231,23 @@ func (h *history) append() {
 	if w.standby == nil && w.offset > h.options.SegmentBytes/4 {
 		ops = 12
 	}
+	var failedWrite string
 	done := h.attempt("append", ops, func() error {
 		err := h.log.Append(s)
+		if err != nil && strings.Contains(err.Error(), active.path) {
+			// Only an ordinary write clears synced.
+			failedWrite = map[bool]string{true: "an overwrite", false: "an ordinary write"}[active.synced]
+		}
 		awaitStandby(h.log)
 		return err
 	})
 	if !done {
-		if op := h.faultOp; op != nil && op.Kind != errorfs.OpFileWriteAt && op.Kind != errorfs.OpFileSyncData {
+		switch op := h.faultOp; {
+		case op == nil:
+		case op.Kind != errorfs.OpFileWriteAt && op.Kind != errorfs.OpFileSyncData:
 			h.seen["fault in rollover"]++
+		case failedWrite != "":
+			h.seen["fault in "+failedWrite]++
 		}
 		if h.recover(0, h.model, h.model.after(s)) == 0 {
 			h.retry = &s

@@ -13,6 +13,7 @@ import (
 // pages is the buffer of the appender. A write starts at the page boundary before its frame, and so
 // repeats the bytes that are already there.
 type pages struct {
+	queue  disk.Queue
 	buffer scratch
 	write  []byte
 	start  int64 // the offset of write
@@ -21,6 +22,16 @@ type pages struct {
 	kept     [pageSize]byte
 	keptFile *file
 	keptEnd  int64
+}
+
+// largeFrameBytes is the frame that moves the buffer to huge pages. Under O_DIRECT the kernel pins each page of a write,
+// and hands it to the disk as a piece of its own. A log that only has small frames is spared the memory.
+const largeFrameBytes = 128 << 10
+
+func (p *pages) useHugePages() {
+	if !p.buffer.huge {
+		p.buffer = scratch{huge: true}
+	}
 }
 
 // from returns n bytes to fill, for an offset in f. They must end on a page boundary.
@@ -43,10 +54,11 @@ func (p *pages) from(f *file, offset, n int64) ([]byte, error) {
 func (p *pages) writeDurably(f *file, end int64) error {
 	p.keptFile, p.keptEnd = f, end
 	copy(p.kept[:], p.write[end-end%pageSize-p.start:end-p.start])
+	f.written = max(f.written, p.start+int64(len(p.write)))
 	if safeguard.Removed(safeguard.Fsync) {
 		return f.writeAt(p.write, p.start)
 	}
-	return f.writeDurably(p.write, p.start)
+	return f.overwriteDurably(&p.queue, p.write, p.start)
 }
 
 func (f *file) readAligned(b []byte, offset int64) (int, error) {
@@ -56,11 +68,25 @@ func (f *file) readAligned(b []byte, offset int64) (int, error) {
 	defer f.alignedMu.Unlock()
 	buffer := disk.Align(f.aligned.get(size + pageSize))[:size]
 	n, err := f.handle.ReadAt(buffer, offset-before)
+	if f.giveUpDirect(err) {
+		return f.handle.ReadAt(b, offset)
+	}
 	return copy(b, buffer[min(before, int64(n)):n]), err
 }
 
 // bypassCache is called before anything else can use the file.
 func (f *file) bypassCache() { f.direct.Store(disk.SetDirect(f.handle.Fd(), true) == nil) }
+
+// giveUpDirect has the file use the cache from now on if err may be a refusal of O_DIRECT, and reports whether to repeat
+// the call. It ignores f.direct, which another goroutine may have cleared since the call began.
+func (f *file) giveUpDirect(err error) bool {
+	if err == nil || !disk.GiveUpDirect(f.handle.Fd(), err) {
+		return false
+	}
+	f.gaveUpDirect.Store(true)
+	f.direct.Store(false)
+	return true
+}
 
 // useCache is called after the last write. A read that is aligned is right in either mode.
 func (f *file) useCache() {

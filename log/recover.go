@@ -135,7 +135,7 @@ func (r *recovery) loadSegments(numbers []uint64) error {
 }
 
 func (r *recovery) missing(number uint64) error {
-	return disk.Lostf("log: segment %s is missing: it comes after offset %d of %s",
+	return disk.Damagedf("log: segment %s is missing: it comes after offset %d of %s",
 		r.dir.name(number, segmentSuffix), r.writer.offset, r.writer.active.path)
 }
 
@@ -273,8 +273,11 @@ func (r *recovery) finish(found map[string][]uint64) error {
 	if err := r.reclaim(); err != nil {
 		return err
 	}
+	// A size does not tell how much of a preallocated segment has been written.
+	r.writer.active.written = r.writer.offset
 	r.writer.active.bypassCache()
 	if standby := r.writer.standby; standby != nil {
+		standby.written = headerSize
 		standby.bypassCache()
 	}
 	// The seal lands on the header of a torn frame, if there is one. Otherwise a later write, torn

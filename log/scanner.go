@@ -14,12 +14,12 @@ const (
 var errDamaged = errors.New("damaged")
 
 func damage(path string, offset int64, what string) error {
-	return disk.Lostf(damageFormat, path, errDamaged, offset, what)
+	return disk.Damagedf(damageFormat, path, errDamaged, offset, what)
 }
 
 // lateDamage is for an open log. Only the next Open can tell whether anything is lost.
 func lateDamage(path string, offset int64, what string) error {
-	return disk.Failedf(damageFormat, path, errDamaged, offset, what)
+	return disk.Damaged(disk.Failedf(damageFormat, path, errDamaged, offset, what))
 }
 
 // scanner reads a file from front to back through a window. What it returns is valid until its next call.

@@ -1,6 +1,10 @@
 package log
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/lockstep-rsm/lockstep/internal/disk"
+)
 
 // preparation is the outcome of making a standby segment.
 type preparation struct {
@@ -64,8 +68,10 @@ func (l *Log) prepareAfter(previous *file) (*file, error) {
 		previous: previous.salt,
 		owner:    l.owner,
 	}
-	// Not every file system can preallocate, and a full disk fails the writes that follow.
-	_ = f.handle.Preallocate(0, l.segmentBytes)
+	// A segment that has its full size from the start takes no write that extends it, which would block a thread.
+	if disk.Allocate(f.handle, l.segmentBytes) {
+		f.size = max(f.size, l.segmentBytes)
+	}
 	page := make([]byte, pageSize)
 	f.put(page)
 	err = f.writeDurably(page, 0)

@@ -33,7 +33,7 @@ func (w *Watch) Check(l *Log) error {
 	}
 	page, err := w.read()
 	if err == nil && page != nil && !bytes.Equal(page, w.page) {
-		err = disk.Failedf("%s has been overwritten while the node was running", w.file.path)
+		err = disk.Damaged(disk.Failedf("%s has been overwritten while the node was running", w.file.path))
 	}
 	*w = next
 	return err

@@ -3,7 +3,6 @@ package service
 import (
 	"io"
 	"math"
-	"runtime"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -43,8 +42,6 @@ type AgentConfig struct {
 	Quarantine []lockstep.Poison
 	// NoteAppVersion, if set, is told of a version before anything is done under it. An error stops the agent.
 	NoteAppVersion func(uint32) error
-	// Spin has an idle agent poll instead of parking.
-	Spin bool
 }
 
 // noTermination is a termination position that is never reached.
@@ -124,10 +121,6 @@ func (a *ClusteredServiceAgent) DoWork() (work int, err error) {
 }
 
 func (a *ClusteredServiceAgent) idle() {
-	if a.config.Spin {
-		runtime.Gosched()
-		return
-	}
 	queries := a.config.Link.Queries
 	if a.query != nil {
 		queries = nil
@@ -188,7 +181,7 @@ func (a *ClusteredServiceAgent) reportProgress(imaging bool) {
 			p.History = r.history
 		}
 		p.Sessions = len(r.sessions.ordered)
-		p.Timers, p.OutboxBytes = len(r.timers.byKey), r.outboxBytes
+		p.Timers, p.OutboxBytes = r.timers.count, r.outboxBytes
 		p.Deadline, p.HasTimer = r.nextDeadline()
 	}
 	a.proxy.progress(p, a.leading && p.HasTimer)

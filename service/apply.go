@@ -48,6 +48,9 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	if b.Leadership != nil {
 		a.onNewLeadershipTerm(b, previous)
 	}
+	for _, silence := range b.Silences {
+		r.onSilence(silence)
+	}
 	for i := range b.Connects {
 		a.onConnect(&b.Connects[i])
 	}
@@ -104,14 +107,12 @@ func (r *replica) initialize(l *batch.NewLeadershipTerm) {
 }
 
 func (r *replica) fireTimers() {
-	r.due = r.timers.due(r.due, r.time)
-	for _, t := range r.due {
-		if r.timers.expire(t) {
-			r.call(hookCall{hook: batch.HookTimer, timer: t.Key}, nil, func() {
-				r.service.OnTimerEvent(Timer{Kind: t.Key.Kind, ID: t.Key.ID, Deadline: fromNanos(t.Deadline)})
-			})
-			r.leave()
-		}
+	r.timers.takeDue(r.time)
+	for t, ok := r.timers.nextDue(); ok; t, ok = r.timers.nextDue() {
+		r.call(hookCall{hook: batch.HookTimer, timer: t.Key}, nil, func() {
+			r.service.OnTimerEvent(Timer{Kind: t.Key.Kind, ID: t.Key.ID, Deadline: fromNanos(t.Deadline)})
+		})
+		r.leave()
 	}
 }
 

@@ -85,7 +85,7 @@ func (r *replica) Sessions() iter.Seq[*ClientSession] {
 func (r *replica) ScheduleTimer(t Timer) error {
 	r.mustBeApplying("ScheduleTimer")
 	key := timerKey{Kind: t.Kind, ID: t.ID}
-	if int64(len(r.timers.byKey)) >= r.limits.MaxTimers && r.timers.byKey[key] == nil {
+	if int64(r.timers.count) >= r.limits.MaxTimers && !r.timers.has(key) {
 		return ErrTooManyTimers
 	}
 	// Sub saturates where UnixNano would wrap, so a deadline past the year 2262 stays in the future.

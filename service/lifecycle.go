@@ -72,19 +72,25 @@ func (r *replica) takeOver(s *ClientSession, c *batch.Connect) (*ClientSession, 
 		return nil, schema.RefusalRepliesGone
 	}
 	r.sessions.setToken(s, c.TokenHash)
-	s.timeouts, s.maxMessage = c.Timeouts, r.limits.MaxMessageBytes
+	s.timeouts, s.maxMessage, s.silence = c.Timeouts, r.limits.MaxMessageBytes, batch.Silence{}
 	return r.resume(s, c), schema.RefusalNone
 }
 
 func (r *replica) resume(s *ClientSession, c *batch.Connect) *ClientSession {
 	wasDisconnected := s.disconnected
-	s.inherited = false
+	s.inherited, s.silence.Silent = false, 0
 	r.touched.add(s)
 	s.connection, s.epoch, s.admin, s.disconnected = c.Connection, s.epoch+1, c.Admin, false
 	if wasDisconnected && s.phase == phaseOpen {
 		r.callForSession(batch.HookResume, s, r.service.OnSessionResume)
 	}
 	return s
+}
+
+func (r *replica) onSilence(in batch.SessionSilence) {
+	if s := r.sessions.byID[in.Session]; s != nil && in.Epoch == s.epoch {
+		s.silence = in.Silence
+	}
 }
 
 func (r *replica) disconnect(s *ClientSession) {

@@ -42,7 +42,6 @@ type replica struct {
 	running    hookCall
 	closing    []*ClientSession
 	touched    touchedSessions
-	due        []timerRecord
 	delivering []byte // the copy of a message to itself that is lent to the service
 	// These two are sums of hashes, which digestOutput adds to the digest at the end of the entry.
 	cancelledTimers  digest

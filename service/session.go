@@ -41,6 +41,8 @@ type ClientSession struct {
 	epoch        uint64
 	disconnected bool
 	timeouts     batch.Timeouts
+	// silence is kept only for the next leader. No hook sees it, so it is no part of the digest.
+	silence batch.Silence
 	// maxMessage is the highest max_message_bytes since the client took the session. It may have sent by that
 	// limit before it heard of a lower one, and the service may answer in kind.
 	maxMessage int64
@@ -119,13 +121,18 @@ func (r *replica) evictFullest() {
 func (s *ClientSession) ack(received uint64) {
 	held := s.outbox.Held()
 	s.outbox.Ack(received)
-	s.replica.outboxBytes -= int64(held - s.outbox.Held())
+	if freed := held - s.outbox.Held(); freed > 0 {
+		s.replica.outboxBytes -= int64(freed)
+		s.silence.Unacking = 0
+	}
 	s.replica.touched.add(s)
 }
 
 func (s *ClientSession) state() control.Session {
+	acked, _ := s.outbox.Span()
 	return control.Session{
 		Outbox: s.outbox, Epoch: s.epoch, Named: s.name.name != "", Disconnected: s.disconnected, Timeouts: s.timeouts, MaxMessageBytes: s.maxMessage,
+		Acked: acked, Silence: s.silence,
 	}
 }
 

@@ -102,7 +102,7 @@ func TestCloseTakesEffectAfterTheHookAndIsTheLastItem(t *testing.T) {
 	r.apply(messages(1, 1, "quit", "never applied"))
 	assert.Equal(t, []string{"1: quit", `close 1: closed by the service with code 7, "bye"`, "listed: false"}, r.calls())
 	assert.Equal(t, []string{"1<-1 after Close", "2<-0 farewell"}, r.published(1))
-	view := *r.outbox(1).Lock()
+	view := r.outbox(1).Lock()
 	r.outbox(1).Unlock()
 	assert.Equal(t, CloseReason{Cause: ClosedByService, Code: 7, Text: "bye"}, view.Close)
 	assert.EqualValues(t, 1, view.Applied)

@@ -2,9 +2,11 @@ package service
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -121,5 +123,37 @@ func TestAnImageThatIsDamagedOrMisplacedIsNotLoaded(t *testing.T) {
 		flipped[i] ^= 0x10
 		require.ErrorAs(t, load(position, flipped, 0), new(*ImageError), "byte %d flipped", i)
 		require.ErrorAs(t, load(position, image[:i:i], 0), new(*ImageError), "cut at %d", i)
+	}
+}
+
+func TestTheNextLeaderIsToldEachSessionsSilenceEvenFromAnImage(t *testing.T) {
+	silence := batch.Silence{Silent: 3 * time.Second, Unacking: time.Second}
+	logged := func(epoch uint64, s batch.Silence) batch.Batch {
+		return batch.Batch{Silences: []batch.SessionSilence{{Session: 1, Epoch: epoch, Silence: s}, {Session: 9, Epoch: epoch, Silence: s}}}
+	}
+	for name, c := range map[string]struct {
+		then batch.Batch
+		want batch.Silence
+	}{
+		"nothing":                {want: silence},
+		"a resume":               {then: connect("a", 1, 2), want: batch.Silence{Unacking: time.Second}},
+		"an ack":                 {then: ack(1, 1), want: batch.Silence{Silent: 3 * time.Second}},
+		"an ack of nothing new":  {then: ack(1, 0), want: silence},
+		"word that it was heard": {then: logged(1, batch.Silence{})},
+		"word of another epoch":  {then: logged(0, batch.Silence{}), want: silence},
+	} {
+		r := startedRig(t, script{onMessage: echo})
+		r.apply(messages(1, 1, "m"))
+		r.apply(logged(1, silence))
+		r.apply(c.then)
+		image := r.apply(action(schema.ActionSnapshot))
+
+		next := newRig(t, script{})
+		maps.Copy(next.images, r.images)
+		*next.log, next.term = *r.log, r.term
+		next.command(control.JoinLog{Image: image})
+		next.events()
+		next.elect(1)
+		assert.Equal(t, c.want, next.events()[0].(control.LeadershipStarted).Sessions[0].Silence, "after %s", name)
 	}
 }

@@ -21,6 +21,7 @@ import (
 // The agent's section of an image is a stateRecord, the service's messages to itself, each stream's name
 // and last number in the order of the names, each session in id order, each timerRecord in firing
 // order, and a configRecord, all packed little-endian. A change to any of them is a new image format version.
+// The rest of the section is a silenceRecord for each session that has a silence, in id order.
 
 type stateRecord struct {
 	History        lockstep.History
@@ -54,6 +55,13 @@ type sessionRecord struct {
 	CloseCode    uint32
 }
 
+// silenceRecord is no part of sessionRecord because a log that has no silences records the digests of images that
+// have none, and its replay must give the same bytes.
+type silenceRecord struct {
+	Session SessionID
+	Silence batch.Silence
+}
+
 // runRecord is followed by the run's bytes.
 type runRecord struct {
 	First        uint64
@@ -69,7 +77,7 @@ func (r *replica) record() (stateRecord, error) {
 		History: r.history, Formatted: r.formatted,
 		Fence: r.fence, Time: r.time, Suspended: r.suspended, Dispute: r.dispute, Limits: r.limits, Random: [20]byte(random),
 		LastSession: r.lastSession, NextTimerOrder: r.timers.nextOrder,
-		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(len(r.timers.heap)),
+		Streams: uint64(len(r.streams.byName)), Sessions: uint64(len(r.sessions.ordered)), Timers: uint64(r.timers.count),
 	}, nil
 }
 
@@ -92,7 +100,17 @@ func (r *replica) writeState(w io.Writer) error {
 			return err
 		}
 	}
-	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.due(nil, math.MaxInt64)), writeConfig(w, r.config.Save()))
+	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.inOrder()), writeConfig(w, r.config.Save()), r.writeSilences(w))
+}
+
+func (r *replica) writeSilences(w io.Writer) error {
+	var records []silenceRecord
+	for _, s := range r.sessions.ordered {
+		if s.silence != (batch.Silence{}) {
+			records = append(records, silenceRecord{Session: s.ID(), Silence: s.silence})
+		}
+	}
+	return binary.Write(w, binary.LittleEndian, records)
 }
 
 func (s *ClientSession) record() sessionRecord {
@@ -151,12 +169,17 @@ func (r *replica) readState(from io.Reader) error {
 			return fmt.Errorf("session %d of %d: %w", i+1, state.Sessions, err)
 		}
 	}
+	var previous timerRecord
 	for i := range state.Timers {
 		var t timerRecord
 		if err := binary.Read(from, binary.LittleEndian, &t); err != nil {
 			return fmt.Errorf("timer %d of %d: %w", i+1, state.Timers, err)
 		}
+		if t.Order >= state.NextTimerOrder || (i > 0 && compareTimers(previous, t) >= 0) {
+			return fmt.Errorf("timer %d of %d is out of order", i+1, state.Timers)
+		}
 		r.timers.insert(t)
+		previous = t
 	}
 	config, err := readConfig(from)
 	if err != nil {
@@ -166,7 +189,24 @@ func (r *replica) readState(from io.Reader) error {
 		return errors.New("the live configuration: it does not lead to the limits in force")
 	}
 	r.config = config
-	return nil
+	return r.readSilences(from)
+}
+
+func (r *replica) readSilences(from io.Reader) error {
+	for {
+		var record silenceRecord
+		switch err := binary.Read(from, binary.LittleEndian, &record); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("the sessions' silences: %w", err)
+		}
+		s := r.sessions.byID[record.Session]
+		if s == nil {
+			return fmt.Errorf("the sessions' silences: there is no session %d", record.Session)
+		}
+		s.silence = record.Silence
+	}
 }
 
 func (r *replica) readSession(from io.Reader) (err error) {

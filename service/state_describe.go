@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 )
@@ -28,11 +29,12 @@ func (r *replica) describe(visit func(kind, key string, record any)) error {
 	for _, s := range r.sessions.ordered {
 		visit(control.PartSession, fmt.Sprint(s.ID()), struct {
 			sessionRecord
+			batch.Silence
 			Principal, Name, CloseText string
 			Replies                    run.Run
-		}{s.record(), s.name.principal, s.name.name, s.reason.Text, s.outbox.Unacked()})
+		}{s.record(), s.silence, s.name.principal, s.name.name, s.reason.Text, s.outbox.Unacked()})
 	}
-	for _, t := range r.timers.due(nil, math.MaxInt64) {
+	for _, t := range r.timers.inOrder() {
 		visit(control.PartTimer, fmt.Sprintf("%d/%d", t.Key.Kind, t.Key.ID), t)
 	}
 	describeConfig(r.config.Save(), visit)

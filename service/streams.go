@@ -44,8 +44,10 @@ func badStreamName(name string) bool { return stream.CheckName(name) != nil }
 func (r *replica) Publish(name string, msg []byte) error {
 	r.mustBeApplying("Publish")
 	t := &r.streams
-	if err := r.checkSize(msg); err != nil {
-		return err
+	if int64(len(msg)) > r.limits.MaxMessageBytes { // Most events are spared the call.
+		if err := r.checkSize(msg); err != nil {
+			return err
+		}
 	}
 	if t.bytes+int64(len(msg)) > r.limits.OutboxTotalBytes {
 		return ErrQueueFull
@@ -64,8 +66,8 @@ func (r *replica) Publish(name string, msg []byte) error {
 		t.begin(p)
 	}
 	p.last++
-	p.builder.Add(p.last, r.position, r.time, msg)
 	t.bytes += int64(len(msg))
+	p.builder.Add(p.last, r.position, r.time, msg)
 	return nil
 }
 

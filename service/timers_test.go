@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -124,4 +125,80 @@ func TestTimersMatchASimpleModel(t *testing.T) {
 		require.Equal(t, append(want, "1: m"), r.calls())
 	}
 	assert.Greater(t, fired, 1000)
+}
+
+func TestChainsAreSortedWhateverTheSpreadOfTheirDeadlines(t *testing.T) {
+	const seed = 3
+	t.Log("seed", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	spreads := map[string]func() int64{
+		"one":      func() int64 { return 7 },
+		"shared":   func() int64 { return random.Int64N(100) - 50 },
+		"any":      func() int64 { return int64(random.Uint64()) },
+		"skewed":   func() int64 { return random.Int64() >> random.IntN(63) },
+		"extremes": func() int64 { return []int64{math.MinInt64, 0, math.MaxInt64}[random.IntN(3)] },
+	}
+	for _, name := range slices.Sorted(maps.Keys(spreads)) {
+		for _, count := range []int{0, fewChains, fewChains + 1, 5000} {
+			var chains []chain
+			for _, order := range random.Perm(count) {
+				first := &timer{timerRecord: timerRecord{Deadline: spreads[name](), Order: uint64(order)}}
+				chains = append(chains, chain{deadline: first.Deadline, first: first})
+			}
+			want := slices.SortedFunc(slices.Values(chains), chain.compare)
+			sortChains(chains)
+			assert.True(t, slices.EqualFunc(want, chains, func(a, b chain) bool { return a.first == b.first }), "%d of %s", count, name)
+		}
+	}
+}
+
+// The deadlines are few enough to be shared, and too many for the table of recent ones. So one deadline has several chains.
+func TestTheQueueMatchesASortedListWhileHooksChangeIt(t *testing.T) {
+	const seed = 2
+	t.Log("seed", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	q, model := timerQueue{byKey: map[timerKey]*timer{}}, map[timerKey]timerRecord{}
+	var now int64
+	change := func() {
+		key := timerKey{ID: random.Uint64N(1500)}
+		_, exists := model[key]
+		require.Equal(t, exists, q.has(key))
+		if random.IntN(4) == 0 {
+			require.Equal(t, exists, q.cancel(key))
+			delete(model, key)
+			return
+		}
+		model[key] = timerRecord{Key: key, Deadline: now - 3 + random.Int64N([]int64{8, 600}[random.IntN(2)]), Order: q.nextOrder}
+		q.schedule(key, model[key].Deadline)
+	}
+	bursts := 0
+	for range 500 {
+		for range random.IntN(100) {
+			change()
+		}
+		sorted := slices.SortedFunc(maps.Values(model), compareTimers)
+		require.True(t, slices.Equal(sorted, q.inOrder()))
+		require.Len(t, sorted, q.count)
+
+		now += random.Int64N(8)
+		if random.IntN(20) == 0 {
+			now += random.Int64N(700)
+		}
+		q.takeDue(now)
+		if len(q.due) > placeAhead {
+			bursts++
+		}
+		for _, want := range sorted {
+			if want.Deadline <= now && model[want.Key] == want {
+				got, _ := q.nextDue()
+				require.Equal(t, want, got)
+				delete(model, want.Key)
+				change()
+			}
+		}
+		_, more := q.nextDue()
+		require.False(t, more)
+	}
+	assert.Greater(t, bursts, 10)
+	assert.Less(t, len(q.byKey), 1500, "the memory of timers that are over is used again")
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
@@ -17,12 +19,20 @@ var ErrDamaged = errors.New("the image does not match its digest")
 
 // Open reads the image at a position.
 func (s *Store) Open(position lockstep.Position) (io.ReadCloser, error) {
-	path := s.Path(position)
-	file, err := s.options.FS.Open(path)
+	file, err := s.OpenFile(position)
 	if err != nil {
-		return nil, disk.Failedf("opening %s: %w", path, err)
+		return nil, err
 	}
-	return fileReader{file, path}, nil
+	return fileReader{file, s.Path(position)}, nil
+}
+
+// OpenFile is Open for a reader that starts anywhere.
+func (s *Store) OpenFile(position lockstep.Position) (vfs.File, error) {
+	file, err := s.options.FS.Open(s.Path(position))
+	if err != nil {
+		return nil, disk.Failedf("opening %s: %w", s.Path(position), err)
+	}
+	return file, nil
 }
 
 // fileReader marks its errors as the disk's, so that they are not taken for a fault of the service.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
 
@@ -60,12 +61,13 @@ type Store struct {
 	options  Options
 	partials atomic.Uint64
 	written  atomic.Uint64
+	writes   measure.Writes
 	// images is newest first. It is replaced, never changed, so that readers need not wait for a sync.
 	images   atomic.Pointer[[]Image]
 	verified sync.Map // Image to struct{}: written or read whole by this process
 
 	// mu orders changes to the directory and the catalog.
-	mu sync.Mutex
+	mu disk.Mutex
 }
 
 // Open reads the catalog. It removes files that a crash left uncatalogued, and forgets images whose
@@ -168,7 +170,11 @@ func (s *Store) add(image Image, partial string) error {
 		return err
 	}
 	s.verified.Store(image, struct{}{})
-	return s.setCatalog(append(s.without(image.Position), image))
+	if err := s.setCatalog(append(s.without(image.Position), image)); err != nil {
+		return err
+	}
+	s.removeDownloadsBefore(image.Position)
+	return nil
 }
 
 func (s *Store) without(position lockstep.Position) []Image {

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
+	"github.com/lockstep-rsm/lockstep/internal/measure"
 )
 
 // Save stores what write writes as the image at a position, durably, or stores nothing.
@@ -21,6 +21,9 @@ func (s *Store) Save(position lockstep.Position, write func(io.Writer) error) er
 
 // Written counts the bytes that have gone into images, so it grows while one is in the making.
 func (s *Store) Written() uint64 { return s.written.Load() }
+
+// Writes counts the operations on the files of images that are in the making.
+func (s *Store) Writes() measure.WriteCounts { return s.writes.Read() }
 
 // Install stores an image that another node has taken, if the bytes match its digest.
 func (s *Store) Install(image Image, from io.Reader) error {
@@ -49,16 +52,19 @@ func (s *Store) save(position lockstep.Position, write func(io.Writer) error, wa
 }
 
 func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image, err error) {
+	begun := s.writes.Begin()
 	file, err := s.options.FS.Create(path, vfs.WriteCategoryUnspecified)
+	s.writes.End(begun)
 	if err != nil {
 		return Image{}, err
 	}
 	file = disk.Streaming(file)
 	defer func() { err = errors.Join(err, file.Close()) }()
 	hash := sha256.New()
-	if err := write(io.MultiWriter(hash, &fileWriter{file: file, written: &s.written})); err != nil {
+	if err := write(io.MultiWriter(hash, &fileWriter{file: file, store: s})); err != nil {
 		return Image{}, err
 	}
+	defer s.writes.End(s.writes.Begin())
 	if err := file.Sync(); err != nil {
 		return Image{}, err
 	}
@@ -73,11 +79,12 @@ func (s *Store) writeFile(path string, write func(io.Writer) error) (image Image
 type fileWriter struct {
 	file    vfs.File
 	scratch []byte
-	written *atomic.Uint64
+	store   *Store
 }
 
 func (w *fileWriter) Write(p []byte) (int, error) {
 	w.scratch = append(w.scratch[:0], p...)
-	w.written.Add(uint64(len(p)))
+	w.store.written.Add(uint64(len(p)))
+	defer w.store.writes.End(w.store.writes.Begin())
 	return w.file.Write(w.scratch)
 }

@@ -45,12 +45,14 @@ func AcceptLoss(ctx context.Context, config Config, confirm func(Loss) error) (l
 			voters++
 		}
 	}
+	// Two voters may wait for a member whose promotion they cannot tell from a committed one.
+	awaitsNobody := len(present) == voters && (voters != 2 || len(loss.Absent) == 0)
 	switch {
 	case status.Leader != 0:
 		return loss, fmt.Errorf("%w: member %d leads, so there is no loss to accept", ErrDeclined, status.Leader)
 	case len(present) <= voters/2:
 		return loss, fmt.Errorf(`%w: only %d of %d voters answer; start the others, or see "lockstep recover"`, ErrDeclined, len(present), voters)
-	case len(loss.InDoubt) == 0 || len(present) == voters:
+	case len(loss.InDoubt) == 0 || awaitsNobody:
 		return loss, fmt.Errorf("%w: no member in doubt waits for one that is absent, so there is no loss to accept", ErrDeclined)
 	case confirm != nil:
 		if err := confirm(loss); err != nil {

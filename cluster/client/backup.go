@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +37,8 @@ type BackupInfo = lockstep.BackupInfo
 // Backup copies a running cluster to a new file, private to its owner, for cluster.Restore. It has all that was
 // committed before the call, so it needs a leader, but it pauses nothing. The file appears only once it is whole,
 // verified and durable. If the path is taken, the error matches fs.ErrExist. It is for admins.
+//
+// A process that is killed meanwhile leaves a hidden .partial file, which the next backup to that directory removes.
 func Backup(ctx context.Context, config Config, path string, options BackupOptions) (info BackupInfo, err error) {
 	if path == "" {
 		return info, errors.New("no file is given for the backup")
@@ -49,14 +50,11 @@ func Backup(ctx context.Context, config Config, path string, options BackupOptio
 		return info, err
 	}
 	defer c.close()
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	file, err := backup.CreatePartial(path)
 	if err != nil {
 		return info, err
 	}
 	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
-	if err := file.Chmod(private.FileMode); err != nil {
-		return info, err
-	}
 	b := &backupTaker{connector: c, options: options, file: file}
 	if info, err = b.search(ctx); err != nil {
 		return BackupInfo{}, err

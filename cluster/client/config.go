@@ -37,6 +37,9 @@ type Config struct {
 	Replica ReplicaConfig `yaml:"replica,omitempty"`
 	// ReconnectTimeout is how long to look for a leader before ErrUnavailable. The default is a minute.
 	ReconnectTimeout time.Duration `yaml:"reconnect_timeout,omitempty"`
+	// Spin has the process poll for its input instead of sleeping, for lower latency, while a session is open. That takes
+	// a core, which it yields to other work. Sessions with the same Shared take one between them. It has an effect only on Linux.
+	Spin bool `yaml:"spin,omitempty"`
 
 	// TLS is on if it has a CAFile. A client with a token needs no certificate.
 	TLS TLS `yaml:"tls,omitempty"`

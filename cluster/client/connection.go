@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/socket"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -19,7 +20,12 @@ type connection struct {
 	ackBytes  uint64
 	wake      chan struct{}
 
+	// parked is set while the goroutine that writes waits for wake. The writer is then for whoever holds the lock.
 	parked bool
+	writer *socket.Writer
+	// single says that the application sends one message at a time, as far as the last frame shows. That left at sentAt.
+	single bool
+	sentAt time.Time
 	// cursor is after the last message written, sent counts their bytes, and credit is the leader's grant.
 	cursor       run.Cursor
 	sent, credit uint64
@@ -37,6 +43,36 @@ func (c *connection) wakeWriter() {
 		default:
 		}
 	}
+}
+
+const (
+	// burstGap is the most time between two messages of a burst. A write takes about as long.
+	burstGap = 20 * time.Microsecond
+	// singleBytes is the largest message that Send writes itself.
+	singleBytes = 16 << 10
+)
+
+// send follows a message that is queued while the writer is parked. A single one leaves on the caller's goroutine, which saves waking the writer's.
+// Those of a burst are left to that goroutine, so that they share a frame.
+func (c *connection) send(s *Session, size int) {
+	c.single = c.single && size <= singleBytes && time.Since(c.sentAt) > burstGap
+	if c.single {
+		encoder := wire.BorrowEncoder()
+		defer encoder.Return()
+		frame := s.nextFrame(c, encoder, false)
+		sent := frame != nil && c.writer.Write([][]byte{frame})
+		c.sentAt = time.Now()
+		if sent && c.cursor.Number == s.unapplied.Last() {
+			return
+		}
+	}
+	c.wakeWriter()
+}
+
+func (c *connection) unpark(s *Session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.parked = false
 }
 
 // replyCredit is the grant that the leader should have: a window beyond the replies that the application has received.
@@ -90,6 +126,8 @@ func (s *Session) serve(ctx context.Context, c *connection) (err error) {
 func (s *Session) write(ctx context.Context, c *connection) {
 	ticker := time.NewTicker(c.heartbeat)
 	defer ticker.Stop()
+	// Send must not count a message as written to a connection that has ended.
+	defer c.unpark(s)
 	// A keepalive is due at the second tick after the last write.
 	for ticks := 0; ; {
 		wrote, err := s.writeFrame(c, ticks >= 2)
@@ -113,14 +151,19 @@ func (s *Session) write(ctx context.Context, c *connection) {
 func (s *Session) writeFrame(c *connection, keepalive bool) (wrote bool, err error) {
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()
+	c.unpark(s)
+	// Send may have left a part of its frame.
+	if err := c.writer.Flush(); err != nil {
+		return false, err
+	}
 	s.mu.Lock()
 	frame := s.nextFrame(c, encoder, keepalive)
 	c.parked = frame == nil
 	s.mu.Unlock()
 	if frame != nil {
-		_, err = c.Write(frame)
+		c.writer.Write([][]byte{frame})
 	}
-	return frame != nil, err
+	return frame != nil, nil
 }
 
 func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool) []byte {
@@ -134,13 +177,16 @@ func (s *Session) nextFrame(c *connection, encoder *wire.Encoder, keepalive bool
 	}
 	var messages run.Run
 	if s.closed == nil {
-		messages = s.unapplied.Read(&c.cursor, int(min(max(c.credit, c.sent)-c.sent, wire.RunBytes)))
+		messages = wire.NextRun(s.unapplied.Read, &c.cursor, max(c.credit, c.sent)-c.sent, s.maxMessageBytes)
 		c.sent, s.written = c.sent+uint64(len(messages.Bytes)), max(s.written, c.cursor.Number)
 	}
 	if messages.Count == 0 && !keepalive && !c.needsAck(s) {
 		return nil
 	}
-	if keepalive && messages.Count == 0 {
+	if messages.Count > 0 {
+		c.single = messages.Count == 1
+		s.applied.broadcast() // there is room for Send
+	} else if keepalive {
 		s.unapplied.Shrink()
 	}
 	c.granted, c.acked, c.sentAck = c.replyCredit(s), c.arrived, s.acked

@@ -48,7 +48,7 @@ type discovery struct {
 	users int
 
 	wake chan struct{}
-	// life ends with the last user, and with it the goroutine that refreshes.
+	// life ends with the last user, and with it the goroutines that refresh.
 	life       context.Context
 	stop       context.CancelFunc
 	refreshing sync.WaitGroup
@@ -67,6 +67,9 @@ type discovery struct {
 	refresherStarted bool
 	// failed has when each address last gave no answer.
 	failed map[string]time.Time
+	// poll is nil unless a search waits for a silent node. listedAt is when learnMembers last asked.
+	poll     *leaderPoll
+	listedAt time.Time
 }
 
 // clusterInfo is what the cluster has said of itself. Each part is replaced and never added to, so an address

@@ -10,6 +10,10 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
+// firstPatience is how long a node may be silent before the other members are asked whether it leads. It doubles whenever
+// they send a search elsewhere, so that one whose word is out of date cannot keep the client from a slow leader.
+const firstPatience = 300 * time.Millisecond
+
 // leaderFinder opens connections to the leader. One goroutine at a time may use it.
 type leaderFinder struct {
 	connector *connector
@@ -30,8 +34,22 @@ func (f *leaderFinder) open(ctx context.Context, request func() []byte, want sch
 	search.ForLeader, search.Leader, f.successor = true, f.successor, ""
 	search.Found = func() bool { return found }
 	search.Addresses = func(ctx context.Context) []string { return moveLast(f.connector.addresses(ctx, found), f.last) }
+	search.AfterRound = func(failures []dial.Failure) error {
+		if !found {
+			f.connector.learnMembers(failures)
+		}
+		return nil
+	}
+	patience := firstPatience
 	search.Try = func(ctx context.Context, address string) (err error) {
-		conn, answer, err = f.try(ctx, address, request(), want, search.Timeout-time.Since(start))
+		interrupt := dial.Interrupt{After: patience, Await: func(ctx context.Context) error {
+			redirect := f.connector.awaitOtherLeader(ctx, address)
+			if redirect != nil {
+				patience = 2 * patience
+			}
+			return redirect
+		}}
+		conn, answer, err = f.try(ctx, address, request(), want, search.Timeout-time.Since(start), interrupt)
 		switch redirect, isRedirect := errors.AsType[*dial.Redirect](err); {
 		case isRedirect:
 			namedLeader[redirect.To] = true
@@ -50,13 +68,13 @@ func (f *leaderFinder) open(ctx context.Context, request func() []byte, want sch
 }
 
 // try waits for an operator's action as long as the leader works on it, and for a session only as long as is left.
-func (f *leaderFinder) try(ctx context.Context, address string, request []byte, want schema.Body, left time.Duration) (*dial.Conn, wire.Frame, error) {
+func (f *leaderFinder) try(ctx context.Context, address string, request []byte, want schema.Body, left time.Duration, interrupt dial.Interrupt) (*dial.Conn, wire.Frame, error) {
 	if want == schema.BodyConnected {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, max(left, dial.DefaultSilence))
 		defer cancel()
 	}
-	conn, answer, err := f.connector.dialer.Open(ctx, address, request)
+	conn, answer, err := f.connector.dialer.OpenUnless(ctx, address, request, interrupt)
 	if err != nil || answer.Kind == want {
 		return conn, answer, err
 	}

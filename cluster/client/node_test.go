@@ -39,21 +39,36 @@ func newNode(t *testing.T) *node {
 
 func (n *node) address() string { return n.listener.Addr().String() }
 
+// accept returns the next session's connection. It hangs up on questions for the locator.
 func (n *node) accept() *peer {
-	p := n.answer()
-	var err error
-	p.hello, err = p.await(schema.BodyConnect).Connect()
+	for {
+		p := n.next()
+		_, _ = io.ReadFull(p.conn, make([]byte, len(wire.Magic)+1)) // the next read fails too
+		frame, err := p.frames.Next(wire.ControlBytes + wire.MaxCredentialBytes)
+		if err == nil && frame.Kind == schema.BodyCredentials {
+			frame, err = p.frames.Next(wire.ControlBytes)
+		}
+		if err == nil && frame.Kind == schema.BodyConnect {
+			p.hello, err = frame.Connect()
+			require.NoError(n.t, err)
+			return p
+		}
+		_ = p.conn.Close()
+	}
+}
+
+func (n *node) answer() *peer {
+	p := n.next()
+	_, err := io.ReadFull(p.conn, make([]byte, len(wire.Magic)+1))
 	require.NoError(n.t, err)
 	return p
 }
 
-func (n *node) answer() *peer {
+func (n *node) next() *peer {
 	conn, err := n.listener.Accept()
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
 	require.NoError(n.t, conn.SetDeadline(time.Now().Add(time.Minute)))
-	_, err = io.ReadFull(conn, make([]byte, len(wire.Magic)+1))
-	require.NoError(n.t, err)
 	return &peer{t: n.t, conn: conn, frames: wire.NewReader(conn)}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -114,6 +115,9 @@ func (r *Reader) do(ctx context.Context, try func(*replicaConn) error) error {
 			return err
 		} else if err != nil {
 			r.replicas.demote(c.Address)
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				r.avoid(c.Address)
+			}
 			c = nil
 		}
 	}
@@ -130,6 +134,19 @@ func (r *Reader) do(ctx context.Context, try func(*replicaConn) error) error {
 		r.idle = append(r.idle, c)
 	}
 	return nil
+}
+
+// avoid spares later requests the wait for a member that has just been found silent.
+func (r *Reader) avoid(address string) {
+	r.replicas.connector.discovery.recordAttempt(address, false)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.idle = slices.DeleteFunc(r.idle, func(c *replicaConn) bool {
+		if c.Address == address {
+			c.close()
+		}
+		return c.Address == address
+	})
 }
 
 // takeIdle returns nil if no connection is idle.

@@ -7,6 +7,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/socket"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -15,7 +16,6 @@ var errHandedOver = errors.New("the leader has handed over")
 
 // keepConnected serves one connection after another until the session is over.
 func (s *Session) keepConnected(ctx context.Context, c *connection) {
-	defer close(s.done)
 	defer s.abandon(nil)
 	for {
 		err := s.serve(ctx, c)
@@ -87,7 +87,7 @@ func (s *Session) connect(ctx context.Context) (*connection, error) {
 	s.hello.Cluster, s.hello.Session = connected.Cluster, connected.Session
 	s.connector.discovery.recordGreeting(greeting{cluster: connected.Cluster.Name, leader: conn.Address, addresses: connected.Addresses, heartbeat: connected.Keepalive})
 	conn.Silence = wire.MissedKeepalives * connected.Keepalive
-	c := &connection{Conn: conn, heartbeat: connected.Heartbeat, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
+	c := &connection{Conn: conn, writer: socket.NewWriter(conn.Conn), heartbeat: connected.Heartbeat, ackBytes: uint64(connected.AckBytes), wake: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.connection = c

@@ -123,6 +123,9 @@ func (r *replicaFinder) search(ctx context.Context, try func(*replicaConn) error
 			warned = true
 			r.connector.logger.Warn("no replica may serve the read, and the client will keep trying", "error", last)
 		}
+		if r.anywhere && !r.hasFound() {
+			r.connector.learnMembers(failures)
+		}
 		return judgeReplicas(failures)
 	}
 	if err := search.Run(ctx); err != nil {

@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	// sendBuffer is how many bytes of messages may be unapplied before Send waits.
+	// sendBuffer is how many bytes of messages may be unwritten before Send waits. Those that are written and not yet
+	// applied do not count: the leader's credit bounds them, and on a long link it lets there be more.
 	sendBuffer = 2 << 20
 	// receiveWindow is how many bytes of replies may be unreceived before the leader waits.
-	receiveWindow = 1 << 20
+	receiveWindow = 2 << 20
 	// closeWindow takes its place during Close, so that a program may send, close, and only then receive.
 	closeWindow = 64 << 20
 	// slabBytes is the size of the blocks from which Receive cuts the payloads that it gives away.
@@ -91,7 +92,13 @@ func Dial(ctx context.Context, config Config) (*Session, error) {
 	}
 	life, abandon := context.WithCancelCause(context.Background())
 	s.abandon = abandon
-	go s.keepConnected(life, c)
+	go func() {
+		defer close(s.done)
+		if config.Spin {
+			defer config.shared().spin.Join()()
+		}
+		s.keepConnected(life, c)
+	}()
 	return s, nil
 }
 
@@ -109,8 +116,9 @@ func (s *Session) Send(ctx context.Context, msg []byte) (uint64, error) {
 // TrySend is Send, but returns ErrBackPressure instead of waiting.
 func (s *Session) TrySend(msg []byte) (uint64, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.trySend(msg)
+	number, err := s.trySend(msg)
+	s.mu.Unlock()
+	return number, err
 }
 
 func (s *Session) send(ctx context.Context, msg []byte) (uint64, error) {
@@ -132,11 +140,13 @@ func (s *Session) trySend(msg []byte) (uint64, error) {
 		return 0, fmt.Errorf("the session is being %w", ErrClosed)
 	case len(msg) > s.maxMessageBytes:
 		return 0, fmt.Errorf("%w: it has %d bytes, and the cluster's limit is %d", ErrTooLarge, len(msg), s.maxMessageBytes)
-	case s.unapplied.Size() >= sendBuffer:
+	case s.unapplied.SizeAfter(s.connection.cursor) >= sendBuffer:
 		return 0, ErrBackPressure
 	}
 	copy(s.unapplied.Append(len(msg)), msg)
-	s.connection.wakeWriter()
+	if s.connection.parked {
+		s.connection.send(s, len(msg))
+	}
 	return s.unapplied.Last(), nil
 }
 

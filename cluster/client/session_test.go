@@ -87,6 +87,18 @@ func TestWithoutCreditMessagesWaitAndThenSendDoes(t *testing.T) {
 	assert.Equal(t, "third", p.messages(3)[3])
 }
 
+func TestMessagesThatTheLeaderHasTakenLeaveRoomForMore(t *testing.T) {
+	s, _, p := connected(t, 3<<20)
+	big := strings.Repeat("x", 1<<20)
+	for number := range uint64(3) {
+		send(t, s, big)
+		p.messages(number + 1)
+	}
+	send(t, s, big, big)
+	_, err := s.TrySend(nil)
+	require.ErrorIs(t, err, ErrBackPressure)
+}
+
 func TestCreditForRepliesComesOnlyAsTheyAreReceived(t *testing.T) {
 	s, _, p := connected(t, plenty)
 	require.EqualValues(t, receiveWindow, p.ingress().Credit)
@@ -258,4 +270,45 @@ func TestDialGivesUpOnALeaderThatOnlyEverSendsKeepalives(t *testing.T) {
 	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 	_, err = dialed()
 	require.ErrorIs(t, err, ErrUnavailable)
+}
+
+func TestASendThatWaitsGoesOnOnceTheMessagesBeforeItAreWritten(t *testing.T) {
+	s, _, p := connected(t, 0)
+	message := make([]byte, 50)
+	var err error
+	for err == nil {
+		_, err = s.TrySend(message)
+	}
+	require.ErrorIs(t, err, ErrBackPressure)
+	sent := make(chan error)
+	go func() {
+		_, err := s.Send(t.Context(), message)
+		sent <- err
+	}()
+	require.Eventually(t, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return len(s.applied.waiting) > 0
+	}, time.Minute, time.Millisecond)
+	p.say(p.Egress(wire.Egress{Credit: 1 << 10}))
+	select {
+	case err := <-sent:
+		require.NoError(t, err)
+	case <-time.After(time.Minute):
+		t.Fatal("it still waits")
+	}
+}
+
+func TestAMessageThatIsSentWithoutAConnectionIsKnownNotToBeApplied(t *testing.T) {
+	s, n, p := connected(t, plenty)
+	send(t, s, "a")
+	p.messages(1)
+	require.NoError(t, p.conn.Close())
+	n.accept()
+	send(t, s, "b")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var closed *ClosedError
+	require.ErrorAs(t, s.Close(ctx), &closed)
+	assert.EqualValues(t, 1, closed.Unknown)
 }

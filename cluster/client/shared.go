@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/lockstep-rsm/lockstep/internal/dial"
+	"github.com/lockstep-rsm/lockstep/internal/spin"
 )
 
 // Shared lets many sessions, readers and watches behave as one client. Those whose configs hold the same Shared open
@@ -15,6 +16,7 @@ import (
 // The zero value is ready to use, from any goroutine. It needs no closing: its work ends with its last user.
 type Shared struct {
 	limiter dial.Limiter
+	spin    spin.Shared
 
 	mu          sync.Mutex
 	discoveries map[discoveryKey]*discovery

@@ -258,7 +258,7 @@ func (c *Cluster) Wait(id cluster.MemberID) error {
 }
 
 // Partition cuts the given members off from the others, in place of any earlier partition. Clients
-// still reach every member.
+// still reach every member. Connections across it are reset and refused, so a leader that is cut off is replaced at once.
 func (c *Cluster) Partition(members ...cluster.MemberID) {
 	isolated, healEarlier := slices.Clone(members), c.heal
 	c.isolated, c.heal = isolated, c.network.Impose(testkit.Rule{Refuse: true, Match: func(l testkit.Link) bool {
@@ -279,7 +279,7 @@ func (c *Cluster) Leader() cluster.MemberID {
 	c.t.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(pollInterval) {
 		for id, node := range c.nodes {
-			if s := node.Status(); s.Role == client.Leader && s.Ready && c.hasMajority(s) {
+			if s := node.Status(); s.Role == client.Leader && (s.Ready || s.SuspendedFor != "") && c.hasMajority(s) {
 				return id
 			}
 		}

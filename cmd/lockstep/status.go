@@ -78,6 +78,9 @@ func statusTable(status client.ClusterStatus) string {
 
 // writeProblems does not repeat the reason for a suspension.
 func writeProblems(text *strings.Builder, m client.MemberStatus, suspendedFor string) {
+	if m.Problem != "" {
+		fmt.Fprintf(text, "Member %d %s.\n", m.ID, wire.Printable(m.Problem))
+	}
 	if m.Waiting != "" && m.Waiting != suspendedFor {
 		fmt.Fprintf(text, "Member %d: %s.\n", m.ID, wire.Printable(m.Waiting))
 	}

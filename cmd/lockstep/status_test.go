@@ -47,3 +47,15 @@ func TestTheStatusSaysWhoWaitsAndWhoseClockIsWrong(t *testing.T) {
 	assert.Contains(t, table, "\nThe clock of member 2 is 1m30s behind cluster time.\n")
 	assert.NotContains(t, table, "clock of member 1")
 }
+
+func TestStatusAndWaitSayWhatIsWrongWithAMember(t *testing.T) {
+	status := client.ClusterStatus{Leader: 2, Members: []client.MemberStatus{
+		{ID: 1, Ready: true, Problem: "is low on disk space"},
+		{ID: 2, Suspended: true, SuspendedFor: "its leader is low on disk space"},
+		{ID: 3, Problem: "has a write to its log that does not finish"},
+	}}
+	assert.Contains(t, statusTable(status), "\nThe cluster is suspended: its leader is low on disk space.\nMember 1 is low on disk space.\nMember 3 has a write")
+	assert.ErrorContains(t, notReady(status), "the cluster is suspended: its leader is low on disk space")
+	status.Members[1].Ready = true
+	assert.ErrorContains(t, notReady(status), "member 3 has a write to its log that does not finish")
+}

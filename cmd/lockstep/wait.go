@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 func waitCommand() *cobra.Command {
@@ -49,8 +51,14 @@ func notReady(status client.ClusterStatus) error {
 	if status.Leader == 0 {
 		return fmt.Errorf("%w: there is no leader", client.ErrUnavailable)
 	}
-	if i := slices.IndexFunc(status.Members, func(m client.MemberStatus) bool { return !m.Ready }); i >= 0 {
-		return fmt.Errorf("%w: member %d has not caught up", client.ErrUnavailable, status.Members[i].ID)
+	for _, m := range status.Members {
+		switch {
+		case m.Ready:
+		case m.ID == status.Leader && m.SuspendedFor != "":
+			return fmt.Errorf("%w: the cluster is suspended: %s", client.ErrUnavailable, wire.Printable(m.SuspendedFor))
+		default:
+			return fmt.Errorf("%w: member %d %s", client.ErrUnavailable, m.ID, wire.Printable(cmp.Or(m.Problem, "has not caught up")))
+		}
 	}
 	return nil
 }

@@ -15,9 +15,13 @@ type Clock struct {
 	asleep time.Duration
 	// skewed is set while the log's last word is that this member's wall clock is off.
 	skewed bool
+	// roundTrips are those of the questions to other members' clocks.
+	roundTrips roundTrips
 }
 
-func newClock(n *node) Clock { return Clock{node: n, clock: clock.New(n.self)} }
+func newClock(n *node) Clock {
+	return Clock{node: n, clock: clock.New(n.self), roundTrips: roundTrips{}}
+}
 
 // Instant is the time of the latest observation.
 func (c *Clock) Instant() clock.Instant { return clock.Instant(c.node.Now + c.asleep) }
@@ -41,11 +45,15 @@ func (c *Clock) Read(wall int64, asleep time.Duration) clock.Reading {
 	return c.clock.Reading(c.Instant(), wall)
 }
 
-// Hear takes another member's reading, which was asked for at an instant.
+// Hear takes another member's reading, which was asked for at an instant. That also measures the round trip.
 func (c *Clock) Hear(from lockstep.MemberID, r clock.Reading, asked clock.Instant) {
+	n := c.node
 	c.clock.Hear(from, r, asked, c.Instant())
+	l := n.leadership
+	c.roundTrips.add(from, n.Now, time.Duration(c.Instant()-asked), l != nil && l.sequencer.pipeline.isLoaded(l.sequencer.uncommitted()))
+	n.roundTrip = c.roundTrips.toMajority(n.Now, n.otherVoters)
 	if _, started := c.clock.Now(c.Instant()); !started {
-		c.node.out.ReadClock = true
+		n.out.ReadClock = true
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package core is the logic of the consensus module: sessions, the sequencer, timeouts, confirmation, cluster time,
-// handover and the snapshot policy.
+// health, handover and the snapshot policy.
 //
 // It has no goroutine, socket, clock, lock or random source of its own. Whoever drives it repeats four steps:
 //
@@ -73,6 +73,7 @@ type Observation struct {
 type Core struct {
 	Confirmation Confirmation
 	Clock        Clock
+	Health       Health
 	Handover     Handover
 	Snapshots    Snapshots
 	Lag          Lag
@@ -89,7 +90,8 @@ func New(config Config) *Core {
 	c.Confirmation = newConfirmation(n, &c.Lag)
 	c.Clock = newClock(n)
 	c.agent = agent{node: n}
-	c.Handover = Handover{node: n, agent: &c.agent}
+	c.Health = newHealth(n, &c.agent)
+	c.Handover = Handover{node: n, agent: &c.agent, health: &c.Health}
 	c.Snapshots = Snapshots{node: n, agent: &c.agent}
 	return c
 }
@@ -116,7 +118,7 @@ func (o *Observation) InTerm() bool { return o.Raft.Leader != 0 && o.Progress.Te
 func (c *Core) followLeader() {
 	n := &c.node
 	n.resign()
-	n.out.LeaderChanged = true
+	n.out.ReportChanged = true // a new leader has not had it
 	if n.Raft.Leader == 0 {
 		return
 	}
@@ -177,6 +179,7 @@ type Sample struct {
 	Work uint64
 	// HasPeers says that another member is connected.
 	HasPeers bool
+	Disks    Disks
 }
 
 // Sweep judges everything that goes by time.
@@ -187,6 +190,7 @@ func (c *Core) Sweep(s Sample) {
 		return
 	}
 	c.agent.sweep(s)
+	c.Health.sweep(s.Disks)
 	c.Handover.sweep()
 	c.Confirmation.sweep()
 	if l := n.leadership; l != nil {

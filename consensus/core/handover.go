@@ -10,6 +10,9 @@ import (
 // encode a large state in memory before it writes a byte.
 const imagingPatience = 10
 
+// drainSteps is how many writes and round trips, one after another, a drain may take.
+const drainSteps = 4
+
 // Patience is how long a service may show no progress.
 func Patience(stallTimeout time.Duration, imaging bool) time.Duration {
 	if imaging {
@@ -18,66 +21,90 @@ func Patience(stallTimeout time.Duration, imaging bool) time.Duration {
 	return stallTimeout
 }
 
-// Obstacle is what keeps a member from leading.
-type Obstacle uint8
-
-// The obstacles. The first two pass by themselves.
-const (
-	NoObstacle Obstacle = iota
-	Behind
-	Imaging
-	LowOnSpace
-	Stopping
-)
-
 // Handover is a member's part in moving the lead, at either end. Package handover has the conversation between the two.
 type Handover struct {
-	node  *node
-	agent *agent
+	node   *node
+	agent  *agent
+	health *Health
+	// reason is from the latest sweep as a leader.
+	reason Reason
 
 	// expected is the number of the latest ExpectLead while this member waits to be elected, and otherwise 0.
 	expected, lastExpected uint64
-	leaving                bool
 	// steppedAside is set from when this member is asked to give up the lead until it has it again.
 	steppedAside bool
 }
 
 func (h *Handover) leaderElected() {
-	h.expected = 0
+	h.expected, h.reason = 0, Reason{}
 	if h.node.Raft.Leader == h.node.self {
 		h.steppedAside = false
 	}
 }
 
-// sweep calls for a handover while the leader's service cannot lead.
-func (h *Handover) sweep() {
-	n, l := h.node, h.node.leadership
-	if l == nil || h.agent.terminated {
-		return
-	}
-	why := ""
-	switch {
-	case h.agent.stalled >= Patience(n.config.StallTimeout, n.Progress.Imaging):
-		why = "the service makes no progress"
-	case n.Progress.Imaging && !h.agent.joining && n.Progress.Term != l.term && len(n.otherVoters) > 0:
-		why = "this node was elected in the middle of a snapshot"
-	}
-	if why != "" && l.stuck == "" {
-		n.warn("another member is asked to lead", "reason", why, "position", n.Progress.Applied)
-	}
-	l.stuck = why
-	n.out.HandOver = n.out.HandOver || why != ""
+// Reason is why a leader should give way, and to whom.
+type Reason struct {
+	// Text is empty if there is no reason.
+	Text string
+	// Among limits the successors. With none, any other voter will do.
+	Among []lockstep.MemberID
+	// Stuck says that the leader's service answers nobody in time, so a handover must not wait for it.
+	Stuck bool
+	// Comparative says that all members may well be in the same state, and that only a healthier one should take over.
+	Comparative bool
+	// Writes is set if the reason is a slow log.
+	Writes WriteTimes
 }
 
-// Reason says why this member must give up the lead, and to whom it may go if not to any voter. It is empty if there is none.
-func (h *Handover) Reason() (why string, among []lockstep.MemberID) {
+// Admits reports whether a member that is fit to lead would also do better than the leader.
+func (r Reason) Admits(successor Fitness) bool {
+	return !r.Comparative || (successor.Steady && (r.Writes.Best == 0 || r.Writes.IsClearlySlowerThan(successor.Writes)))
+}
+
+// sweep calls for a handover while another member might lead better.
+func (h *Handover) sweep() {
+	n, before := h.node, h.reason
+	h.reason = Reason{}
+	if n.leadership == nil || h.agent.terminated {
+		return
+	}
+	h.reason = h.judge()
+	if h.reason.Stuck && !h.reason.Comparative && h.reason.Text != before.Text {
+		n.warn("another member is asked to lead", "reason", h.reason.Text, "position", n.Progress.Applied)
+	}
+	n.out.HandOver = n.out.HandOver || (h.reason.Text != "" && len(n.otherVoters) > 0)
+}
+
+func (h *Handover) judge() Reason {
+	n, health := h.node, h.health.Fitness(0)
+	// Every member may be taking its own image. One that gets on with it is not replaced, or the request would be made again.
+	behind := h.health.isBehind() && (!n.Progress.Imaging || h.agent.stalled >= h.health.patience)
+	switch {
+	case health.Obstacle == LogHung:
+		return Reason{} // Raft stands still, so it is for the others to elect a leader
+	case h.agent.stalled >= Patience(n.config.StallTimeout, n.Progress.Imaging):
+		return Reason{Text: "the service makes no progress", Stuck: true}
+	case n.Progress.Imaging && !h.agent.joining && n.Progress.Term != n.leadership.term && len(n.otherVoters) > 0:
+		return Reason{Text: "this node was elected in the middle of a snapshot", Stuck: true}
+	case behind:
+		return Reason{Text: "this member " + Behind.String(), Stuck: true, Comparative: true}
+	case health.Obstacle >= LowOnSpace && health.Obstacle < Stopping:
+		return Reason{Text: "this member " + health.Obstacle.String(), Comparative: health.Obstacle != LowOnSpace}
+	case health.Writes.Best >= slowWrite:
+		return Reason{Text: "this member's log is written much more slowly than its successor's", Comparative: true, Writes: health.Writes}
+	}
+	return Reason{}
+}
+
+// Reason says why this member should give up the lead.
+func (h *Handover) Reason() Reason {
 	switch n := h.node; {
 	case n.diverged != nil:
-		return lockstep.ErrDiverged.Error(), n.diverged.Majority
+		return Reason{Text: lockstep.ErrDiverged.Error(), Among: n.diverged.Majority}
 	case n.leadership != nil:
-		return n.leadership.stuck, nil
+		return h.reason
 	}
-	return "", nil
+	return Reason{}
 }
 
 // SetDraining stops or resumes the making of batches in a term. It reports false if a shutdown is on its way, which a
@@ -88,7 +115,22 @@ func (h *Handover) SetDraining(term lockstep.Term, draining bool) bool {
 		return true // a leader that has diverged has no pipeline
 	}
 	l.sequencer.draining = draining
-	return !l.sequencer.shutDown || l.stuck != ""
+	return !l.sequencer.shutDown || h.reason.Stuck
+}
+
+// DrainTime is about how long the batches in flight need, as far as that is down to the log and the links.
+func (h *Handover) DrainTime() time.Duration {
+	return drainSteps * (h.health.writes.times().Worst + h.node.roundTrip)
+}
+
+// LastBatch is the position that a term's last batch has or will have, or less if other entries have come between. It is 0
+// while the service is stuck, since a batch that Raft has dropped is not proposed again then.
+func (h *Handover) LastBatch(term lockstep.Term) lockstep.Position {
+	l := h.node.leading(term)
+	if l == nil || h.reason.Stuck {
+		return 0
+	}
+	return l.sequencer.progress.Applied + lockstep.Position(len(l.sequencer.inFlight))
 }
 
 // Drained reports whether every batch of a term is committed. Unless the service is stuck, it also waits until clients
@@ -100,7 +142,7 @@ func (h *Handover) Drained(term lockstep.Term) bool {
 	}
 	s := l.sequencer
 	answered := s.unconfirmed() == 0 && len(l.actions) == len(s.actions)
-	return s.firstUncommitted >= s.nextNumber && (answered || l.stuck != "")
+	return s.firstUncommitted >= s.nextNumber && (answered || h.reason.Stuck)
 }
 
 // SetSuccessor names the member that Raft is about to be told to elect, or 0 once that is over. Clients are sent there.
@@ -113,22 +155,10 @@ func (h *Handover) StepAside() { h.steppedAside = h.node.Raft.Leader != h.node.s
 func (h *Handover) HasSteppedAside() bool { return h.steppedAside }
 
 // Leave has this member accept no handover from here on.
-func (h *Handover) Leave() { h.leaving = true }
+func (h *Handover) Leave() { h.health.leaving = true }
 
-// Obstacle says whether this member could lead, if the log ended at a position.
-func (h *Handover) Obstacle(position lockstep.Position) Obstacle {
-	switch n := h.node; {
-	case h.leaving || h.agent.terminated || n.diverged != nil || n.stopped:
-		return Stopping
-	case n.lowOnSpace:
-		return LowOnSpace
-	case n.Progress.Imaging:
-		return Imaging
-	case n.Progress.Applied < position:
-		return Behind
-	}
-	return NoObstacle
-}
+// Fitness is that of Health.
+func (h *Handover) Fitness(position lockstep.Position) Fitness { return h.health.Fitness(position) }
 
 // ExpectLead says that the lead is on its way here. That holds until a leader is elected, or until CancelExpectation
 // is given the number that this returns.

@@ -43,21 +43,6 @@ func TestADrainHoldsEverythingBackAndLosesNothing(t *testing.T) {
 	assert.Len(t, l.proposed, 2)
 }
 
-func TestWhatKeepsAMemberFromLeading(t *testing.T) {
-	l := newLeader(t)
-	l.seen.Progress = control.Progress{Applied: 7}
-	l.step(nil)
-	assert.Equal(t, NoObstacle, l.Handover.Obstacle(7))
-	assert.Equal(t, Behind, l.Handover.Obstacle(8))
-	l.seen.Progress = control.Progress{Applied: 7, Imaging: true}
-	l.step(nil)
-	assert.Equal(t, Imaging, l.Handover.Obstacle(7))
-	l.SetLowOnSpace(true)
-	assert.Equal(t, LowOnSpace, l.Handover.Obstacle(7))
-	l.Handover.Leave()
-	assert.Equal(t, Stopping, l.Handover.Obstacle(7))
-}
-
 func TestClientsAreSentToTheSuccessorAndWaitingActionsAreEnded(t *testing.T) {
 	l := newLeader(t)
 	c := l.connect(outbox.New(1, run.Run{First: 1}))

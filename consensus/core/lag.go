@@ -29,7 +29,7 @@ type probe struct {
 // Lag judges whether a member is caught up. Positions cannot tell: a busy member is always some entries behind, and
 // one that is cut off has applied all that it knows of. So lag is a time. It grows by itself, whatever keeps the
 // probes from coming: a partition, even one way, a slow link, a service that is paused or hung, or output that no
-// majority confirms.
+// majority confirms. Events that wait for their disk count too, since no subscriber sees them until then.
 //
 // It is the one measure of lag, for a member's health, its locator, its subscribers and its watchers.
 type Lag struct {
@@ -62,7 +62,7 @@ func (l *Lag) Judge() (caughtUp bool, lag time.Duration) {
 		}
 		l.pending = l.pending[1:]
 	}
-	behind := l.node.Now - l.upToDateAt
+	behind := max(l.node.Now-l.upToDateAt, l.node.eventsWaited)
 	l.caughtUp = (gained && behind <= l.threshold) || (l.caughtUp && behind <= readySlack*l.threshold)
 	l.everCaughtUp = l.everCaughtUp || l.caughtUp
 	return l.caughtUp, max(behind-ProbeInterval, 0)

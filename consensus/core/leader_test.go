@@ -18,11 +18,14 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// emptyStorage has entries that take no room, and no image.
-type emptyStorage struct{ commit lockstep.Position }
+// emptyStorage has no image, and entries that take no room unless logBytes is set.
+type emptyStorage struct {
+	commit   lockstep.Position
+	logBytes int64
+}
 
 func (s *emptyStorage) CommitPosition() lockstep.Position               { return s.commit }
-func (*emptyStorage) LogBytes(_, _ lockstep.Position) int64             { return 0 }
+func (s *emptyStorage) LogBytes(_, _ lockstep.Position) int64           { return s.logBytes }
 func (*emptyStorage) LastProposal(lockstep.Position) lockstep.Position  { return 0 }
 func (*emptyStorage) IsOverruled(lockstep.Term, lockstep.Position) bool { return false }
 func (*emptyStorage) AcceptedLoss() (lockstep.Term, lockstep.Position)  { return 0, 0 }
@@ -38,8 +41,13 @@ type leader struct {
 	storage emptyStorage
 	seen    Observation
 	work    uint64
+	disks   Disks
 	// talking are the connections that bring a byte before each sweep.
 	talking []*Connection
+	// cutOff keeps the batches that hold only silences from being applied as time passes. silences has the last
+	// that was applied for each session.
+	cutOff   bool
+	silences map[lockstep.SessionID]batch.Silence
 
 	proposed [][]byte
 	notices  map[*Connection][]NoticeKind
@@ -48,7 +56,7 @@ type leader struct {
 }
 
 func newLeader(t *testing.T, sessions ...*outbox.Outbox) *leader {
-	l := &leader{t: t, notices: map[*Connection][]NoticeKind{}}
+	l := &leader{t: t, notices: map[*Connection][]NoticeKind{}, silences: map[lockstep.SessionID]batch.Silence{}}
 	l.Core = New(Config{
 		Tally: confirm.Config{Self: 1}, Storage: &l.storage, Random: func() uint64 { return 1 }, Limits: testLimits,
 		ElectionTimeout: 300 * time.Millisecond, SessionTimeout: time.Second, StallTimeout: 2 * time.Second, SnapshotBytes: 1 << 30, MaxLagBytes: 1 << 30,
@@ -105,9 +113,30 @@ func (l *leader) pass(d time.Duration) {
 		for _, c := range l.talking {
 			c.Arrived(c.arrived + 1)
 		}
-		l.Sweep(Sample{Work: l.work + uint64(l.seen.Progress.Applied), HasPeers: true})
+		l.Sweep(Sample{Work: l.work + uint64(l.seen.Progress.Applied), HasPeers: true, Disks: l.disks})
 		l.advance()
+		l.applySilences()
 	}
+}
+
+func (l *leader) applySilences() {
+	for !l.cutOff && len(l.proposed) > 0 {
+		var b batch.Batch
+		require.NoError(l.t, b.Decode(l.proposed[0]))
+		if len(b.Silences) == 0 || len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 {
+			return
+		}
+		l.apply(&b)
+		l.proposed = l.proposed[1:]
+		l.step(nil)
+	}
+}
+
+func (l *leader) apply(b *batch.Batch) {
+	for _, s := range b.Silences {
+		l.silences[s.Session] = s.Silence
+	}
+	l.seen.Progress = control.Progress{Term: b.Term, NextBatch: b.Number + 1}
 }
 
 // endings applies what was proposed, and returns the session endings in it.
@@ -118,7 +147,7 @@ func (l *leader) endings() (endings []schema.Ending) {
 		for _, end := range b.Ends {
 			endings = append(endings, end.Ending)
 		}
-		l.seen.Progress = control.Progress{Term: 2, NextBatch: b.Number + 1}
+		l.apply(&b)
 	}
 	l.proposed = nil
 	return endings
@@ -129,6 +158,9 @@ func (l *leader) connect(box *outbox.Outbox) *Connection {
 	c, err := l.Connect(wire.Connect{Connection: 1}, "", false)
 	require.NoError(l.t, err)
 	l.node.leadership.sequencer.connects = nil
-	l.step(control.SessionConnected{Term: 2, Request: c.connect.Request, Session: control.Session{Outbox: box, Epoch: 1}})
+	l.step(control.SessionConnected{Term: l.seen.Raft.Term, Request: c.connect.Request, Session: control.Session{
+		Outbox: box, Epoch: 1, Silence: batch.Silence{Unacking: l.silences[box.Session].Unacking},
+	}})
+	l.silences[box.Session] = batch.Silence{Unacking: l.silences[box.Session].Unacking}
 	return c
 }

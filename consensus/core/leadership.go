@@ -31,14 +31,15 @@ type leadership struct {
 	window  int
 	actions []*Action
 	takers  takers
-	// stuck says why this member's service cannot lead, if it cannot.
-	stuck string
 
 	// oldestBatch is the number of the oldest batch in flight, and oldestAge how long it has been that.
 	oldestBatch uint64
 	oldestAge   time.Duration
-	// sinceReturn is the time since a session from before the term last came back for the first time.
-	sinceReturn time.Duration
+	// serving decides which sweeps count towards the sessions' timeouts, and served is the sum of those that did for all.
+	serving serving
+	served  time.Duration
+	// crowdWait is how much longer the verdicts on clients that have yet to find this leader are put off.
+	crowdWait time.Duration
 	// sweptBatches is how many batches had been made at the last sweep.
 	sweptBatches uint64
 }
@@ -52,7 +53,7 @@ func newLeadership(n *node, tally *confirm.Tally) *leadership {
 		opening.AbandonsTerm, opening.Inherited = term, shared
 	}
 	l := &leadership{
-		node: n, tally: tally, term: n.Raft.Term, sequencer: newSequencer(n.Raft.Term, opening, &n.out),
+		node: n, tally: tally, term: n.Raft.Term, sequencer: newSequencer(n.Raft.Term, opening, c.MaxLagBytes, &n.out),
 		sessions: map[lockstep.SessionID]*session{}, connections: map[uint64]*Connection{},
 	}
 	l.sequencer.nextRecord, l.sequencer.held = tally.NextRecord, n.lowOnSpace
@@ -119,19 +120,32 @@ func (l *leadership) propose(now int64, known bool) {
 	if !known || (s.nextNumber == 0 && n.Progress.Applied < n.config.Storage.LastProposal(n.config.LogEnd)) {
 		return
 	}
-	if n.Raft.BatchTerm == l.term {
-		s.committed(n.Raft.batchNumber)
-	}
-	s.applied(n.Progress)
-	s.released = n.Released
+	s.pipeline.observe(n.Now, n.roundTrip)
+	l.trackBatches()
 	for entry := s.next(now); entry != nil; entry = s.next(now) {
 		n.out.Proposals = append(n.out.Proposals, Proposal{Term: l.term, Number: s.nextNumber - 1, Entry: entry})
 	}
 }
 
+// trackBatches tells the sequencer how far its batches have been committed, applied and released.
+func (l *leadership) trackBatches() {
+	n, s := l.node, l.sequencer
+	if n.Raft.BatchTerm == l.term {
+		s.committed(n.Raft.batchNumber)
+	}
+	s.applied(n.Progress)
+	s.released = n.Released
+}
+
 func (l *leadership) sweep() {
+	if l.node.turnsClientsAway() {
+		l.dismissClients()
+		return
+	}
 	s := l.sequencer
-	s.applied(l.node.Progress)
+	s.pipeline.observe(l.node.Now, l.node.roundTrip)
+	l.trackBatches()
+	s.scheduler.sweep(l.connections)
 	l.retryBatches()
 	l.judgeSessions()
 	// What has been confirmed is recorded in the next batch, and gets one of its own if none has come for a sweep.
@@ -139,6 +153,17 @@ func (l *leadership) sweep() {
 		s.tick = true
 	}
 	l.sweptBatches = s.nextNumber
+}
+
+// dismissClients has them look for another leader. None is judged meanwhile, and if the disk comes round in this term
+// they have as long to return as after a failover.
+func (l *leadership) dismissClients() {
+	for _, c := range l.connectionsInOrder() {
+		c.notify(Aborted)
+	}
+	for _, s := range l.sessions {
+		s.grace = failoverGrace
+	}
 }
 
 // retryBatches proposes again what Raft seems to have dropped: the agent has read all that was

@@ -86,47 +86,17 @@ func TestAClientThatHasAckedEverythingIsNotSlow(t *testing.T) {
 	assert.Empty(t, l.endings())
 }
 
-func TestOnlyAHungServiceIsHandedOver(t *testing.T) {
+func TestTheLastBatchHasItsPositionBeforeItIsCommitted(t *testing.T) {
 	l := newLeader(t)
-	l.pass(time.Minute)
-	assert.False(t, l.handOver, "idle")
-
-	l.storage.commit = 9
-	for range 10 {
-		l.work++
-		l.pass(time.Second)
-	}
-	assert.False(t, l.handOver, "slow")
-
-	l.seen.Progress = control.Progress{Term: 2, NextBatch: 1, Imaging: true}
-	l.pass(15 * time.Second)
-	assert.False(t, l.handOver, "writing an image")
-
-	l.work++
-	l.seen.Progress = control.Progress{Term: 2, NextBatch: 1}
-	l.pass(2*time.Second + SweepInterval)
-	assert.True(t, l.handOver)
-	assert.Contains(t, l.node.leadership.stuck, "no progress")
-
-	l.work++
-	l.pass(SweepInterval)
-	assert.Empty(t, l.node.leadership.stuck, "it has come round")
-}
-
-func TestALeaderThatHangsInASnapshotHandsOverInTheEnd(t *testing.T) {
-	l := newLeader(t)
-	l.storage.commit = 9
-	l.seen.Progress = control.Progress{Term: 2, NextBatch: 1, Imaging: true}
-	l.pass(imagingPatience * 2 * time.Second)
-	assert.Contains(t, l.node.leadership.stuck, "no progress")
-}
-
-func TestANodeElectedInTheMiddleOfASnapshotHandsOverAtOnce(t *testing.T) {
-	l := newLeader(t)
-	l.seen.Progress = control.Progress{Term: 2, NextBatch: 1, Imaging: true}
-	l.seen.Raft.SetLeader(4, 1)
-	l.pass(SweepInterval)
-	assert.Contains(t, l.node.leadership.stuck, "in the middle of a snapshot")
+	l.seen.Progress.Applied, l.seen.Released = 40, 40
+	l.step(nil)
+	assert.EqualValues(t, 40, l.Handover.LastBatch(2))
+	require.NoError(t, l.Clock.Tick())
+	l.step(nil)
+	assert.EqualValues(t, 41, l.Handover.LastBatch(2))
+	l.seen.Progress = control.Progress{Term: 2, NextBatch: 2, Applied: 41}
+	l.step(nil)
+	assert.EqualValues(t, 41, l.Handover.LastBatch(2))
 }
 
 func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {

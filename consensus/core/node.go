@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -22,6 +23,11 @@ type node struct {
 	voters, otherVoters []lockstep.MemberID
 	hasPeers            bool
 	lowOnSpace          bool
+	// logHung and eventsWaited are from Health. The second is how long the streams' store has finished no write.
+	logHung      bool
+	eventsWaited time.Duration
+	// roundTrip is to the nearest majority of the voters, without queueing. It is 0 if that is not known.
+	roundTrip time.Duration
 
 	// leadership is nil unless this member leads, and has neither diverged nor stopped.
 	leadership *leadership
@@ -63,12 +69,16 @@ func (n *node) leading(term lockstep.Term) *leadership {
 	return nil
 }
 
+// turnsClientsAway is true while Raft waits for a log that hangs. It then sends no heartbeats, so the others elect
+// another leader, and it cannot step down.
+func (n *node) turnsClientsAway() bool { return n.logHung && len(n.otherVoters) > 0 }
+
 func (n *node) asLeader() (*leadership, error) {
 	switch {
-	case n.leadership != nil:
+	case n.leadership != nil && !n.turnsClientsAway():
 		return n.leadership, nil
 	case n.Raft.Leader == n.self:
-		return nil, &NotLeader{} // it is stopping
+		return nil, &NotLeader{} // it is stopping, or its log hangs
 	}
 	return nil, &NotLeader{Leader: cmp.Or(n.Raft.Leader, n.successor)}
 }

@@ -22,8 +22,8 @@ type Output struct {
 	Window uint64
 	// Started says that the service has joined the log for the first time.
 	Started bool
-	// LeaderChanged and ReportChanged are for those who send this member's confirm.Report to the others.
-	LeaderChanged, ReportChanged bool
+	// ReportChanged has this member's confirm.Report sent to the others.
+	ReportChanged bool
 	// ReadClock asks for a Clock.Steer without waiting for the next.
 	ReadClock bool
 	// ImagesChanged says that there may be an image to fetch, to give to Raft or to remove.

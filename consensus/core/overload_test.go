@@ -94,11 +94,11 @@ func TestAKeepaliveCostsASuspendedSequencerNoRoundOfTheSessions(t *testing.T) {
 
 	s.offer(alive, run.Run{}, 0)
 	assert.Nil(t, s.next(0))
-	assert.Len(t, s.waiting, 1)
+	assert.Equal(t, 1, s.scheduler.waiting())
 
 	s.offer(alive, run.Run{}, 7)
 	assert.EqualValues(t, 7, nextBatch(t, s, 0).Runs[0].Received)
-	assert.Empty(t, s.waiting)
+	assert.Zero(t, s.scheduler.waiting())
 }
 
 func TestABusyConnectionsQueueShrinksWithItsCredit(t *testing.T) {

@@ -24,8 +24,11 @@ type RaftState struct {
 	image    lockstep.Position
 }
 
-// SetLeader takes a new term, or a new leader.
+// SetLeader takes a new term, or a new leader. Word of an earlier term may come late, and is ignored.
 func (s *RaftState) SetLeader(term lockstep.Term, leader lockstep.MemberID) {
+	if term < s.Term {
+		return
+	}
 	s.Term, s.Leader = term, leader
 	if leader == 0 || term <= s.lastLed {
 		return
@@ -38,7 +41,7 @@ func (s *RaftState) SetLeader(term lockstep.Term, leader lockstep.MemberID) {
 
 // Commit takes the term and the number in a batch that has been committed.
 func (s *RaftState) Commit(term lockstep.Term, number uint64) {
-	if term >= s.BatchTerm {
+	if term > s.BatchTerm || (term == s.BatchTerm && number > s.batchNumber) {
 		s.BatchTerm, s.batchNumber = term, number
 	}
 }

@@ -14,20 +14,12 @@ import (
 )
 
 const (
-	// batchBytes is where a batch is full. The message that reaches it is the batch's last.
-	batchBytes = 320 << 10
-	// maxUncommitted batches keep the disk and the network busy. With more, they only get smaller.
-	maxUncommitted = 2
-	// MaxUnapplied is how many batches the log may run ahead of the leader's service.
-	MaxUnapplied = 6
-	// maxUnconfirmed is how far it may run ahead of the output that is released.
-	maxUnconfirmed = 12
-	// turnBytes is the least that a session may put in a batch when its turn comes.
-	turnBytes = 16 << 10
 	// runOverhead is about what a run takes in a batch beyond its messages.
 	runOverhead = 64
-	// maxEvents bounds the connects, and the ends, in one batch.
+	// maxEvents bounds the silences, the connects, and the ends, in one batch.
 	maxEvents = 1024
+	// spareBytes bounds the buffers that are kept for more batches than a short link has in flight.
+	spareBytes = 2 * maxPipelineBytes
 )
 
 // source is what one connection has sent and no batch holds yet.
@@ -38,8 +30,8 @@ type source struct {
 	messages   run.Queue
 	// received is the client's latest ack, and logged the latest that is in a batch.
 	received, logged uint64
-	waiting          bool
-	debt             debt
+	share
+	debt debt
 	// sequenced counts the bytes that have gone into batches. Egress turns it into credit.
 	sequenced uint64
 }
@@ -49,6 +41,8 @@ type proposal struct {
 	number  uint64
 	encoder batch.Encoder
 	entry   []byte
+	// buffer is the size of the largest entry that the encoder has made.
+	buffer int
 }
 
 // sequencer puts one term's input in order. The leadership feeds it, and proposes what next returns.
@@ -58,7 +52,7 @@ type sequencer struct {
 	term   lockstep.Term
 	limits lockstep.Limits
 	out    *Output
-	// opening is batch 0 until it has been made. Nothing else is sequenced until started.
+	// opening is batch 0 until it has been made. Until started, only resumes follow it.
 	opening                      *batch.NewLeadershipTerm
 	started, suspended, shutDown bool
 	// held keeps clients' messages out of batches, as back pressure. All else goes on.
@@ -73,24 +67,34 @@ type sequencer struct {
 	released lockstep.Position
 
 	actions  []*Action
+	silences []batch.SessionSilence
 	connects []batch.Connect
 	ends     []batch.End
-	waiting  []*source // in the order of their turns
-	requeued []*source
 	// acks is set while a waiting source may have an ack that is in no batch.
 	acks bool
+	// queued counts the bytes of messages that have come since the last batch that left none behind.
+	queued int
 
+	scheduler scheduler
+	pipeline  pipeline
 	overdraft overdraft
 
 	nextNumber       uint64
 	firstUncommitted uint64
 	inFlight, spare  []*proposal
-	progress         control.Progress
-	batch            batch.Batch
+	// buffers is the sum of their buffers.
+	buffers  int
+	progress control.Progress
+	batch    batch.Batch
+	// gathered is the size of that batch's runs.
+	gathered laneBytes
 }
 
-func newSequencer(term lockstep.Term, opening batch.NewLeadershipTerm, out *Output) *sequencer {
-	return &sequencer{term: term, limits: opening.Limits, out: out, opening: &opening, overdraft: overdraft{out: out, size: poolSize(opening.Limits)}}
+func newSequencer(term lockstep.Term, opening batch.NewLeadershipTerm, maxLagBytes int64, out *Output) *sequencer {
+	return &sequencer{
+		term: term, limits: opening.Limits, out: out, opening: &opening,
+		pipeline: newPipeline(maxLagBytes), overdraft: overdraft{out: out, size: poolSize(opening.Limits)},
+	}
 }
 
 // offer queues a frame's messages, which must be the connection's next, and its ack.
@@ -99,12 +103,10 @@ func (s *sequencer) offer(from *source, messages run.Run, received uint64) {
 		from.messages.Shrink()
 	}
 	from.messages.AppendRun(messages)
+	s.queued += len(messages.Bytes)
 	from.received = max(from.received, received)
 	s.acks = s.acks || from.received > from.logged
-	if !from.waiting && from.hasInput() {
-		from.waiting = true
-		s.waiting = append(s.waiting, from)
-	}
+	s.scheduler.offered(from, messages.Count > 0)
 }
 
 func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.received > from.logged }
@@ -113,7 +115,7 @@ func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.re
 func (from *source) abandon() { from.messages = run.NewQueue(from.messages.Last()) }
 
 func (s *sequencer) hasInput() bool {
-	return len(s.waiting)+len(s.actions)+len(s.connects)+len(s.ends) > 0 || s.tick
+	return s.scheduler.waiting()+len(s.actions)+len(s.silences)+len(s.connects)+len(s.ends) > 0 || s.tick
 }
 
 // unconfirmed counts the entries whose output has not been released, with those that are still in flight.
@@ -123,10 +125,17 @@ func (s *sequencer) unconfirmed() int {
 
 // awaitsConfirmation reports whether no batch may be made. One that has images taken waits until its record can cover all before it.
 func (s *sequencer) awaitsConfirmation() bool {
-	return s.unconfirmed() >= maxUnconfirmed || (len(s.actions) > 0 && s.actions[0].request.TakesImages() && s.unconfirmed() > 0)
+	return s.unconfirmed() >= s.pipeline.unconfirmedLimit() || (len(s.actions) > 0 && s.actions[0].request.TakesImages() && s.unconfirmed() > 0)
 }
 
-func (s *sequencer) committed(number uint64) { s.firstUncommitted = max(s.firstUncommitted, number+1) }
+func (s *sequencer) uncommitted() int { return int(s.nextNumber - s.firstUncommitted) }
+
+func (s *sequencer) committed(number uint64) {
+	if number >= s.firstUncommitted && number < s.nextNumber {
+		s.firstUncommitted = number + 1
+		s.pipeline.committed(s.uncommitted())
+	}
+}
 
 // applied lets go of the batches that have passed the fence.
 func (s *sequencer) applied(p control.Progress) {
@@ -134,13 +143,17 @@ func (s *sequencer) applied(p control.Progress) {
 		return
 	}
 	s.progress = p
-	s.firstUncommitted = max(s.firstUncommitted, p.NextBatch)
-	passed := 0
-	for passed < len(s.inFlight) && s.inFlight[passed].number < p.NextBatch {
-		passed++
+	for len(s.inFlight) > 0 && s.inFlight[0].number < p.NextBatch {
+		passed := s.inFlight[0]
+		s.inFlight = slices.Delete(s.inFlight, 0, 1)
+		s.committed(passed.number)
+		s.pipeline.applied(len(passed.entry))
+		if s.buffers > spareBytes && len(s.inFlight)+len(s.spare) >= baseUnapplied {
+			s.buffers -= passed.buffer
+		} else {
+			s.spare = append(s.spare, passed)
+		}
 	}
-	s.spare = append(s.spare, s.inFlight[:passed]...)
-	s.inFlight = slices.Delete(s.inFlight, 0, passed)
 }
 
 // untilTick is how long it is until a timer needs a batch. A batch in flight may fire it anyway, so
@@ -158,7 +171,8 @@ func (s *sequencer) untilTick(now int64) (time.Duration, bool) {
 // next returns the next entry to propose, or nil if there is no input or no room for it. The entry
 // stays unchanged until it has passed the fence.
 func (s *sequencer) next(now int64) []byte {
-	if s.nextNumber >= s.firstUncommitted+maxUncommitted || len(s.inFlight) >= MaxUnapplied || !s.gather(now) {
+	ahead := backlog{uncommitted: s.uncommitted(), unapplied: len(s.inFlight), unconfirmed: s.unconfirmed()}
+	if !s.pipeline.isOpen(ahead, s.queued, s.scheduler.isShared()) || !s.gather(now, ahead) {
 		return nil
 	}
 	var p *proposal
@@ -172,45 +186,62 @@ func (s *sequencer) next(now int64) []byte {
 		s.nextRecord(&s.batch.Confirmed)
 	}
 	p.number, p.entry = s.nextNumber, p.encoder.Encode(&s.batch)
+	if grown := len(p.entry) - p.buffer; grown > 0 {
+		p.buffer, s.buffers = len(p.entry), s.buffers+grown
+	}
 	s.inFlight = append(s.inFlight, p)
+	s.pipeline.add(s.gathered)
 	s.nextNumber++
+	if s.scheduler.waiting() == 0 {
+		s.queued = 0
+	}
 	return p.entry
 }
 
-func (s *sequencer) gather(now int64) bool {
+func (s *sequencer) gather(now int64, ahead backlog) bool {
 	b := &s.batch
 	b.Reset()
+	s.gathered = laneBytes{}
 	switch {
 	case s.opening != nil:
 		b.Leadership, s.opening = s.opening, nil
 		return true
-	case !s.started || s.shutDown || s.draining || s.awaitsConfirmation():
+	case s.shutDown || s.draining || s.awaitsConfirmation():
 		return false
+	case !s.started:
+		// A resume needs nothing that the service has yet to say, so its commit can overlap that of batch 0.
+		s.gatherConnects(false)
+		return len(b.Connects) > 0
 	case len(s.actions) > 0:
 		s.gatherAction()
 		return true
 	}
-	s.connects = slices.DeleteFunc(s.connects, func(c batch.Connect) bool {
-		take := len(b.Connects) < maxEvents && (c.Session != 0 || !s.suspended)
-		if take {
-			b.Connects = append(b.Connects, c)
-		}
-		return take
-	})
+	s.gatherConnects(!s.suspended)
+	silences := min(len(s.silences), maxEvents)
+	b.Silences = append(b.Silences, s.silences[:silences]...)
+	s.silences = slices.Delete(s.silences, 0, silences)
 	ends := min(len(s.ends), maxEvents)
 	b.Ends = append(b.Ends, s.ends[:ends]...)
 	s.ends = slices.Delete(s.ends, 0, ends)
 	// While messages are held back, a round for each keepalive would cost the square of the sessions. One
 	// with each connect clears away the sources of connections that have ended.
 	if (!s.suspended && !s.held) || s.acks || len(b.Connects) > 0 {
-		room := batchBytes
-		for before := 0; room > 0 && room != before; {
-			before, room = room, s.gatherRound(room)
-		}
-		s.acks = room <= 0
+		s.gathered = s.gatherRuns(ahead)
 	}
 	wait, hasTimer := s.untilTick(now)
-	return len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || s.tick || (hasTimer && wait == 0)
+	return len(b.Silences)+len(b.Connects)+len(b.Runs)+len(b.Ends) > 0 || s.tick || (hasTimer && wait == 0)
+}
+
+// gatherConnects takes resumes, and if opens is set, those too.
+func (s *sequencer) gatherConnects(opens bool) {
+	b := &s.batch
+	s.connects = slices.DeleteFunc(s.connects, func(c batch.Connect) bool {
+		take := len(b.Connects) < maxEvents && (c.Session != 0 || opens)
+		if take {
+			b.Connects = append(b.Connects, c)
+		}
+		return take
+	})
 }
 
 func (s *sequencer) gatherAction() {
@@ -227,35 +258,34 @@ func (s *sequencer) gatherAction() {
 	}
 }
 
-// gatherRound gives each waiting source one turn at an equal share of the room, and returns what room
-// is left. Those with more to send go to the back.
-func (s *sequencer) gatherRound(room int) int {
-	served := 0
-	for ; served < len(s.waiting) && room > 0; served++ {
-		from := s.waiting[served]
-		share := max(room/(len(s.waiting)-served), turnBytes)
-		if s.suspended || s.held || (from.outbox.Size() > s.limits.OutboxSoftBytes && !s.overdraft.recalls(from)) {
-			share = 0
-		}
-		if messages := from.messages.Take(share); messages.Count > 0 || from.received > from.logged {
-			s.batch.Runs = append(s.batch.Runs, batch.Run{
-				Session: from.outbox.Session, Epoch: from.epoch, Received: from.received, Messages: messages,
-			})
-			from.logged = from.received
-			if messages.Count > 0 {
-				from.sequenced += uint64(len(messages.Bytes))
-				s.out.notify(Sequenced, from.connection)
-			}
-			s.overdraft.repay(from, len(messages.Bytes))
-			room -= len(messages.Bytes) + runOverhead
-		}
-		from.waiting = from.hasInput()
-		if from.waiting {
-			s.requeued = append(s.requeued, from)
-		}
+// gatherRuns returns what each lane has put into the batch. The bulk lane keeps half of its room whatever the light one takes.
+func (s *sequencer) gatherRuns(b backlog) laneBytes {
+	shared := s.scheduler.isShared()
+	lightRoom, bulkRoom := s.pipeline.room(lightLane, b, shared), s.pipeline.room(bulkLane, b, shared)
+	light := s.scheduler.serve(lightLane, lightRoom, s)
+	bulkRoom = max(bulkRoom-light, bulkRoom/2)
+	bulk := s.scheduler.serve(bulkLane, bulkRoom, s)
+	s.acks = light >= lightRoom || bulk >= bulkRoom
+	return laneBytes{lightLane: int64(light), bulkLane: int64(bulk)}
+}
+
+func (s *sequencer) admits(from *source) bool {
+	return !s.suspended && !s.held && (from.outbox.Size() <= s.limits.OutboxSoftBytes || s.overdraft.recalls(from))
+}
+
+func (s *sequencer) take(from *source, size int) int {
+	messages := from.messages.Take(size)
+	if messages.Count == 0 && from.received <= from.logged {
+		return 0
 	}
-	s.waiting = append(slices.Delete(s.waiting, 0, served), s.requeued...)
-	clear(s.requeued)
-	s.requeued = s.requeued[:0]
-	return room
+	s.batch.Runs = append(s.batch.Runs, batch.Run{
+		Session: from.outbox.Session, Epoch: from.epoch, Received: from.received, Messages: messages,
+	})
+	from.logged = from.received
+	if messages.Count > 0 {
+		from.sequenced += uint64(len(messages.Bytes))
+		s.out.notify(Sequenced, from.connection)
+	}
+	s.overdraft.repay(from, len(messages.Bytes))
+	return len(messages.Bytes) + runOverhead
 }

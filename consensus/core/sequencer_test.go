@@ -20,7 +20,7 @@ import (
 var testLimits = lockstep.Limits{MaxMessageBytes: 1 << 10, MaxSessions: 10, MaxTimers: 10, OutboxSoftBytes: 1 << 10, OutboxHardBytes: 1 << 20}
 
 func startedSequencer() *sequencer {
-	s := newSequencer(3, batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}, new(Output))
+	s := newSequencer(3, batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}, 1<<30, new(Output))
 	s.next(0)
 	s.started = true
 	passAll(s)
@@ -52,7 +52,7 @@ func nextBatch(t *testing.T, s *sequencer, now int64) *batch.Batch {
 }
 
 func TestATermOpensWithBatchZeroAndThenWaitsForTheService(t *testing.T) {
-	s := newSequencer(3, batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}, new(Output))
+	s := newSequencer(3, batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}, 1<<30, new(Output))
 	s.connects = append(s.connects, batch.Connect{Request: 1})
 	assert.Equal(t, &batch.Batch{Term: 3, Time: 50, Leadership: &batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}}, nextBatch(t, s, 50))
 	s.committed(0)
@@ -61,9 +61,20 @@ func TestATermOpensWithBatchZeroAndThenWaitsForTheService(t *testing.T) {
 	assert.Equal(t, &batch.Batch{Term: 3, Number: 1, Time: 70, Connects: []batch.Connect{{Request: 1}}}, nextBatch(t, s, 70))
 }
 
+func TestAResumeFollowsBatchZeroAtOnceWhileAnOpenWaits(t *testing.T) {
+	s := newSequencer(3, batch.NewLeadershipTerm{Leader: 1, Limits: testLimits}, 1<<30, new(Output))
+	open, resume := batch.Connect{Request: 1}, batch.Connect{Request: 2, Session: 7}
+	s.connects = append(s.connects, open, resume)
+	assert.Empty(t, nextBatch(t, s, 50).Connects)
+	assert.Equal(t, &batch.Batch{Term: 3, Number: 1, Time: 50, Connects: []batch.Connect{resume}}, nextBatch(t, s, 50))
+	s.committed(1)
+	assert.Nil(t, s.next(60))
+	assert.Equal(t, []batch.Connect{open}, s.connects)
+}
+
 func TestABatchLeavesAtOnceIfThereIsRoomAndGrowsWhileThereIsNone(t *testing.T) {
 	s, from := startedSequencer(), newSource(1)
-	for range maxUncommitted {
+	for range baseUncommitted {
 		s.offer(from, messagesOf(1), 0)
 		assert.EqualValues(t, 1, nextBatch(t, s, 0).Runs[0].Messages.Count)
 	}
@@ -73,7 +84,7 @@ func TestABatchLeavesAtOnceIfThereIsRoomAndGrowsWhileThereIsNone(t *testing.T) {
 	}
 	s.committed(1)
 	grown := nextBatch(t, s, 0).Runs[0].Messages
-	assert.EqualValues(t, maxUncommitted+1, grown.First)
+	assert.EqualValues(t, baseUncommitted+1, grown.First)
 	assert.EqualValues(t, 5, grown.Count)
 }
 
@@ -89,7 +100,7 @@ func TestALaggingServiceHoldsTheLogBackAndItsBatchesAreKept(t *testing.T) {
 		entries = append(entries, slices.Clone(entry))
 		s.committed(s.nextNumber - 1)
 	}
-	require.Len(t, entries, MaxUnapplied)
+	require.Len(t, entries, baseUnapplied)
 
 	s.applied(control.Progress{Term: 2, NextBatch: 99})
 	assert.Nil(t, s.next(0), "the fence of another term says nothing")
@@ -112,13 +123,13 @@ func TestAHeavySessionFillsTheBatchButCrowdsNobodyOut(t *testing.T) {
 		size += len(r.Messages.Bytes)
 	}
 	assert.Len(t, counts, 101)
-	assert.InDelta(t, batchBytes, size, batchBytes/20)
+	assert.InEpsilon(t, minPipelineBytes/2, size, 0.05)
 }
 
 func TestWhenNotAllFitThoseLeftOutGoFirst(t *testing.T) {
 	s := startedSequencer()
 	for session := range lockstep.SessionID(100) {
-		s.offer(newSource(session+1), messagesOf(200), 0)
+		s.offer(newSource(session+1), messagesOf(400), 0)
 	}
 	first := nextBatch(t, s, 0).Runs
 	require.Less(t, len(first), 100)
@@ -173,7 +184,7 @@ func TestAnActionIsAloneAndSuspensionHoldsOnlyRunsOpensAndTicks(t *testing.T) {
 func TestTheLogRunsOnlySoFarAheadOfWhatIsConfirmed(t *testing.T) {
 	s, from := startedSequencer(), newSource(1)
 	s.offer(from, messagesOf(1), 0)
-	s.applied(control.Progress{Term: 3, NextBatch: 1, Applied: maxUnconfirmed, HasTimer: true})
+	s.applied(control.Progress{Term: 3, NextBatch: 1, Applied: baseUnconfirmed, HasTimer: true})
 	assert.Nil(t, s.next(0))
 	_, ticks := s.untilTick(0)
 	assert.False(t, ticks)

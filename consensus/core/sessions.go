@@ -18,19 +18,21 @@ import (
 const (
 	windowBudget = 32 << 20
 	minWindow    = 16 << 10
-	maxWindow    = 1 << 20
+	maxWindow    = 2 << 20
 )
 
-// session is what the leader knows of a session beyond the replicated state. Its timeouts start
-// afresh with each term.
+// session is what the leader knows of a session beyond the replicated state. Its timeouts go on from
+// what earlier leaders have logged.
 type session struct {
 	control.Session
 	// connection is nil while the client is away.
 	connection *Connection
 	received   uint64
-	// silent is the time since the client was heard; unacking, since it acked while it had to.
+	// silent is the time since the client was heard; unacking, for how long it has been there and owed an ack.
 	silent, unacking time.Duration
-	// grace is added to the timeouts until the client has found this leader.
+	// logged is the latest that has been queued for the log of those two.
+	logged batch.Silence
+	// grace is added to the timeouts from an outage or a change of leader until the client is heard again.
 	grace time.Duration
 	// resuming is set, during a sweep, if a connection waits for the service to apply its resume.
 	resuming bool
@@ -46,10 +48,16 @@ func (l *leadership) session(state control.Session) *session {
 		l.sessions[state.Outbox.Session] = s
 		l.shareWindow()
 	}
-	if s.grace > 0 {
-		l.sinceReturn = 0
+	if s.grace > 0 && s.silent >= crowdSilence && !s.Disconnected {
+		l.crowdWait = crowdPause
 	}
-	s.Session, s.ending, s.grace = state, schema.EndingNone, 0
+	s.Session, s.ending, s.grace, s.logged = state, schema.EndingNone, 0, state.Silence
+	s.silent, s.received = state.Silence.Silent, max(s.received, state.Acked)
+	// An ack or a takeover has cleared the replicas' count. Otherwise it lags the leader's, which a resume must not set back.
+	if state.Silence.Unacking == 0 {
+		s.unacking = 0
+	}
+	s.unacking = max(s.unacking, state.Silence.Unacking)
 	return s
 }
 

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
@@ -19,8 +20,8 @@ type Snapshots struct {
 	// last is where one was last attempted, so that a failing one is not tried without pause.
 	last   lockstep.Position
 	wanted WantedImage
-	// takerBegun is set once the taker has said that it has reached the wanted image's position.
-	takerBegun bool
+	// takerBehind is set while the taker's last word is that it has yet to reach the wanted image's position.
+	takerBehind bool
 }
 
 // WantedImage is one that another member has been told to take.
@@ -50,7 +51,7 @@ func (s *Snapshots) onAck(ack control.ServiceAck) {
 
 func (s *Snapshots) onAction(e control.ActionApplied) {
 	if taker := e.Request.Taker; taker != 0 && taker != s.node.self {
-		s.last, s.wanted, s.takerBegun = e.Position, WantedImage{Position: e.Position, Taker: taker, Digest: e.Digest}, false
+		s.last, s.wanted, s.takerBehind = e.Position, WantedImage{Position: e.Position, Taker: taker, Digest: e.Digest}, false
 		s.node.out.ImagesChanged = true
 	}
 }
@@ -116,7 +117,7 @@ func (s *Snapshots) logSinceWanted() int64 {
 }
 
 // takerIsLate reports whether the next snapshot would be due, and the taker has yet to begin this one.
-func (s *Snapshots) takerIsLate() bool { return !s.takerBegun && s.logSinceWanted() > s.spacing() }
+func (s *Snapshots) takerIsLate() bool { return s.takerBehind && s.logSinceWanted() > s.spacing() }
 
 func (s *Snapshots) hasOtherTaker(l *leadership) bool {
 	return l.takers.failed+1 < len(s.node.otherVoters)
@@ -134,14 +135,38 @@ func (s *Snapshots) holdsMessages(l *leadership) bool {
 // Wanted is the image to fetch. Fetched must be told of the outcome.
 func (s *Snapshots) Wanted() WantedImage { return s.wanted }
 
-// TakerReported takes the taker's word on how far it is, and reports whether to go on with the fetch.
-func (s *Snapshots) TakerReported(position lockstep.Position, begun, finished bool) bool {
+// TakerReport is a taker's word on how far it is with an image.
+type TakerReport struct {
+	Begun, Finished bool
+	// Lagging says that its lag is too high.
+	Lagging bool
+}
+
+// TakerReported reports whether to go on with the fetch. A leader holds messages back for its last taker only if that is
+// about to catch up, and never waits for one that has ceased to vote, whose successor may be waiting for this very image.
+func (s *Snapshots) TakerReported(position lockstep.Position, r TakerReport) bool {
 	if s.wanted.Position != position {
-		return finished
+		return r.Finished
 	}
-	s.takerBegun = begun
+	s.takerBehind = !r.Begun
 	l := s.node.leadership
-	return l == nil || !s.takerIsLate() || !s.hasOtherTaker(l)
+	switch {
+	case l == nil || r.Begun:
+		return true
+	case !slices.Contains(s.node.otherVoters, s.wanted.Taker):
+		return false
+	}
+	return !s.takerIsLate() || (!s.hasOtherTaker(l) && !r.Lagging)
+}
+
+// MayResume reports whether there is time to wait for a copy that has broken off. A leader turns to the next follower long
+// before it would have to hold messages back, and at once if the taker has been removed or a later image is wanted.
+func (s *Snapshots) MayResume(position lockstep.Position) bool {
+	n := s.node
+	if n.leadership == nil {
+		return true
+	}
+	return s.wanted.Position == position && slices.Contains(n.otherVoters, s.wanted.Taker) && s.logSinceWanted() < n.config.MaxLagBytes/4
 }
 
 // Fetched ends the wait for an image. After a failure a leader turns to the next follower. A follower, whose pause

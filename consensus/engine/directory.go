@@ -65,7 +65,7 @@ func adoptDirectory(files vfs.FS, dir string, self ids.Replica) (d hostDirectory
 // snapshot may not be in the log yet; without one, dragonboat looks at the log all the same.
 func (d hostDirectory) removeFlagFiles(self ids.Replica) error {
 	files := d.files
-	dir := files.PathJoin(d.path, fmt.Sprintf("%020d", deployment), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, self))
+	dir := d.snapshots(self)
 	names, err := files.List(dir)
 	for _, name := range names {
 		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
@@ -76,6 +76,17 @@ func (d hostDirectory) removeFlagFiles(self ids.Replica) error {
 		return nil
 	}
 	return err
+}
+
+// snapshots has a directory for each snapshot.
+func (d hostDirectory) snapshots(self ids.Replica) string {
+	return d.files.PathJoin(d.path, fmt.Sprintf("%020d", deployment), "snapshot-part-1", fmt.Sprintf("snapshot-%d-%d", shard, self))
+}
+
+// newSnapshotPath is where dragonboat looks for the file of the snapshot at an index.
+func (d hostDirectory) newSnapshotPath(self ids.Replica, index uint64) string {
+	name := fmt.Sprintf("snapshot-%016X", index)
+	return d.files.PathJoin(d.snapshots(self), name, name+snapshotSuffix)
 }
 
 // snapshotPath is where a snapshot file is now, given where it was written.

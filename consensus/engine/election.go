@@ -13,11 +13,26 @@ import (
 // Dragonboat has no call to start an election or to raise the term. The engine does both with messages.
 
 const (
+	// The pause before each copy of a TimeoutNow doubles from firstTimeoutNow up to timeoutNowInterval.
+	firstTimeoutNow    = timeoutNowInterval / 16
 	timeoutNowInterval = 2 * time.Millisecond
 	// onlyVoterPoll is how often the only voter checks that it still leads.
 	onlyVoterPoll = 500 * time.Millisecond
 	raiseTermPoll = 20 * time.Millisecond
+	// standAsideTimeouts is the number of election timeouts within which every other voter stands.
+	standAsideTimeouts = 2
 )
+
+// SetFit says whether this member is well enough to lead. One that is not stands for election only after the others have
+// had their turn. It must stand in the end, since it may have the longest log, and it votes as ever.
+func (e *Engine) SetFit(fit bool) { e.messenger.unfit.Store(!fit) }
+
+// IsFit is true unless SetFit has last said otherwise.
+func (e *Engine) IsFit() bool { return !e.messenger.unfit.Load() }
+
+func (g *messenger) standsAside() bool {
+	return g.unfit.Load() && g.leader.silence() < standAsideTimeouts*g.electionTimeout
+}
 
 // repeatTimeoutNow delivers a leader's TimeoutNow again and again, until this member has stood for election.
 //
@@ -28,8 +43,10 @@ const (
 func (g *messenger) repeatTimeoutNow(order pb.Message) {
 	g.running.Go(func() {
 		deadline := time.Now().Add(g.electionTimeout / 2)
-		for dial.Pause(g.ctx, timeoutNowInterval) && uint64(g.log.State().Term) <= order.Term && !time.Now().After(deadline) {
+		pause := firstTimeoutNow
+		for dial.Pause(g.ctx, pause) && uint64(g.log.State().Term) <= order.Term && !time.Now().After(deadline) {
 			g.deliver(batchOf(order))
+			pause = min(2*pause, timeoutNowInterval)
 		}
 	})
 }

@@ -148,29 +148,8 @@ func (fs raftFS) OpenDir(name string) (raftvfs.File, error) {
 	return raftDir{raftFile{f}, fs, name}, nil
 }
 
-func (fs raftFS) OpenForAppend(name string) (raftvfs.File, error) {
-	f, err := fs.OpenReadWrite(name, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return nil, err
-	}
-	info, err := f.Stat()
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return &appendingFile{raftFile{f}, info.Size()}, nil
-}
-
-// appendingFile keeps its own offset, since Pebble's files cannot seek.
-type appendingFile struct {
-	raftFile
-	end int64
-}
-
-func (f *appendingFile) Write(p []byte) (int, error) {
-	n, err := f.WriteAt(p, f.end)
-	f.end += int64(n)
-	return n, err
-}
+// OpenForAppend is for dragonboat's own transfer of snapshots, which is not used.
+func (raftFS) OpenForAppend(string) (raftvfs.File, error) { return nil, errors.ErrUnsupported }
 
 func (fs raftFS) ReuseForWrite(oldname, newname string) (raftvfs.File, error) {
 	return wrapFile(fs.FS.ReuseForWrite(oldname, newname, vfs.WriteCategoryUnspecified))

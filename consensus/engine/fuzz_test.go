@@ -17,6 +17,8 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -31,6 +33,7 @@ type onlooker struct {
 
 func newOnlooker() *onlooker                                     { return &onlooker{failures: make(chan error, 1)} }
 func (*onlooker) LeaderChanged(lockstep.Term, lockstep.MemberID) {}
+func (*onlooker) Reported(ids.Replica, confirm.Report)           {}
 func (*onlooker) Committed([]byte)                               {}
 func (o *onlooker) Installed(image lockstep.Position)            { o.installed = image }
 func (o *onlooker) Failed(err error)                             { o.failures <- err }

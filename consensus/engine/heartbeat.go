@@ -8,7 +8,6 @@ import (
 	pb "github.com/lni/dragonboat/v4/raftpb"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
@@ -58,12 +57,11 @@ func (g *messenger) nonVoters() ([]ids.Replica, <-chan struct{}) {
 
 // sendHeartbeats does so whenever this node leads, until the context ends.
 func (g *messenger) sendHeartbeats(ctx context.Context, to ids.Replica) {
-	link, _ := g.transport.GetConnection(ctx, transport.Target(to)) // it fails only for a malformed target
-	defer link.Close()
+	link := g.transport.Link(to)
 	for dial.Pause(ctx, g.electionTimeout/heartbeatsPerElection) {
-		if term := g.leader.leadsIn.Load(); term != 0 && g.hasStored(term, 0) {
-			heartbeat := pb.Message{Type: pb.Heartbeat, From: uint64(g.self), To: uint64(to), Term: term, Commit: g.commitFor(to, term)}
-			_ = link.SendMessageBatch(batchOf(heartbeat)) // it drops what it cannot send
+		if term := g.leader.leadsIn.Load(); term != 0 && hasStored(g.log, term, 0) {
+			link.Add(&pb.Message{Type: pb.Heartbeat, ShardID: shard, From: uint64(g.self), To: uint64(to), Term: term, Commit: g.commitFor(to, term)})
+			link.Flush()
 		}
 	}
 }

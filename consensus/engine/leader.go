@@ -19,9 +19,11 @@ type leaderWatch struct {
 
 	// leadsIn is the term that this node leads, or 0.
 	leadsIn atomic.Uint64
-	// The latest message that only a leader sends was from leader, at heardAt since started.
-	leader  atomic.Uint64
-	heardAt atomic.Int64
+	// The latest message that only a leader sends was from leader, in term, at heardAt since started.
+	leader, term atomic.Uint64
+	heardAt      atomic.Int64
+	// arrived is the last entry that a leader has sent, and that Raft is expected to store.
+	arrived atomic.Uint64
 	// highestTerm is that of any such message. The log may not have it yet.
 	highestTerm atomic.Uint64
 }
@@ -39,7 +41,17 @@ func (w *leaderWatch) LeaderUpdated(info raftio.LeaderInfo) {
 func (w *leaderWatch) heard(leader, term uint64) {
 	raise(&w.highestTerm, term)
 	w.leader.Store(leader)
+	w.term.Store(term)
 	w.heardAt.Store(int64(time.Since(w.started)))
+	// A leader's Raft may be waiting for the disk, and would not say for a long time that it has been replaced.
+	if led := w.leadsIn.Load(); led != 0 && led < term && w.leadsIn.CompareAndSwap(led, 0) {
+		w.observer.LeaderChanged(lockstep.Term(term), ids.Replica(leader).Member())
+	}
+}
+
+// silence is the time since a leader was last heard, or since the start.
+func (w *leaderWatch) silence() time.Duration {
+	return time.Since(w.started) - time.Duration(w.heardAt.Load())
 }
 
 // inTouch does not go by Raft's own belief, since a non-voter never gives its leader up.
@@ -47,7 +59,7 @@ func (w *leaderWatch) inTouch() ids.Replica {
 	switch {
 	case w.leadsIn.Load() != 0:
 		return w.self
-	case time.Since(w.started)-time.Duration(w.heardAt.Load()) < w.timeout:
+	case w.silence() < w.timeout:
 		return ids.Replica(w.leader.Load())
 	}
 	return 0

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/lni/dragonboat/v4/config"
 	"github.com/lni/dragonboat/v4/raftio"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/store"
@@ -35,12 +35,15 @@ type logDB struct {
 	guard      Guard
 	failure    *failure
 	membership *membershipTracker
+	sender     *sender
+	commits    *commits
 
+	writes measure.Writes
 	// compacted is the highest entry that dragonboat has promised not to read again.
 	compacted atomic.Uint64
 
 	// mu makes the step goroutine and the snapshot worker take turns at Append.
-	mu sync.Mutex
+	mu disk.Mutex
 	// state may be ahead of the log's in its commit index, which needs no write of its own.
 	state   log.State
 	entries []log.Entry
@@ -74,6 +77,15 @@ func (db *logDB) ListNodeInfo() ([]raftio.NodeInfo, error) {
 	return []raftio.NodeInfo{{ShardID: shard, ReplicaID: uint64(db.self)}}, nil
 }
 
+// bootstrap stores what dragonboat would at a replica's first start. That would wait for the disk under a lock of its own,
+// during which simulated time cannot pass.
+func (db *logDB) bootstrap(founders map[uint64]string, joined bool) error {
+	if _, err := db.GetBootstrapInfo(shard, 0); !errors.Is(err, raftio.ErrNoBootstrapInfo) {
+		return err
+	}
+	return db.SaveBootstrapInfo(shard, 0, pb.NewBootstrapInfo(joined, pb.ConcurrentStateMachine, founders))
+}
+
 func (db *logDB) SaveBootstrapInfo(_, _ uint64, bootstrap pb.Bootstrap) error {
 	return db.store.Put(bootstrapKey, pb.MustMarshal(&bootstrap))
 }
@@ -89,18 +101,6 @@ func (db *logDB) GetBootstrapInfo(_, _ uint64) (bootstrap pb.Bootstrap, err erro
 	}
 	err = bootstrap.Unmarshal(data)
 	return bootstrap, err
-}
-
-func (db *logDB) SaveRaftState(updates []pb.Update, _ uint64) error {
-	for i := range updates {
-		if err := db.saveStep(&updates[i]); err != nil {
-			db.failure.halt(err)
-		} else {
-			db.membership.follow(&updates[i])
-			db.reportTerms(updates[i].CommittedEntries)
-		}
-	}
-	return nil
 }
 
 // reportTerms gives the guard the first committed entry of each term in a step.
@@ -145,11 +145,20 @@ func (db *logDB) append(step log.Step) error {
 	if err := db.failure.err(); err != nil && step.Marker.Index > 0 {
 		return err
 	}
-	defer db.fsyncs.Since(time.Now())
+	begun := db.writes.Begin()
+	defer db.writes.End(begun)
+	defer db.fsyncs.Since(begun)
 	if err := db.log.Append(step); err != nil {
 		return err
 	}
 	return db.guard.Appended(db.log.End())
+}
+
+// hasPassed reports whether Raft has left a term, or committed an index, in a step that is over.
+func (db *logDB) hasPassed(term, index uint64) bool {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return uint64(db.state.Term) > term || uint64(db.state.Commit) >= index
 }
 
 func markerOf(s *pb.Snapshot) log.Marker {

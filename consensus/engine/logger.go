@@ -63,9 +63,12 @@ func (l raftLogger) Debugf(format string, args ...any)   { l.log(slog.LevelDebug
 func (l raftLogger) Infof(format string, args ...any)    { l.log(slog.LevelDebug, format, args) }
 func (l raftLogger) Warningf(format string, args ...any) { l.log(slog.LevelDebug, format, args) }
 
-// Errorf also hears of each snapshot that the engine itself has put off or stopped, which is routine.
+// Errorf also hears of each snapshot that the engine itself has put off or stopped, or sends itself, which is routine.
 func (l raftLogger) Errorf(format string, args ...any) {
 	level := slog.LevelWarn
+	if format == "failed to send snapshot to %s" {
+		level = slog.LevelDebug
+	}
 	for _, arg := range args {
 		err, _ := arg.(error)
 		_, diskFailed := errors.AsType[writeError](err)

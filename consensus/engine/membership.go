@@ -96,6 +96,16 @@ func (e *Engine) HoldsChange(position lockstep.Position) bool {
 	return isChange(entry)
 }
 
+// MembershipAtLogEnd is what the membership would be if all of the log were committed.
+func (e *Engine) MembershipAtLogEnd() (members.Membership, error) { return e.db.membershipAtLogEnd() }
+
+func (db *logDB) membershipAtLogEnd() (members.Membership, error) {
+	commit := db.log.State().Commit
+	m, _ := db.membership.get()
+	_, last := db.log.Range()
+	return withChanges(m, db.log, commit+1, last)
+}
+
 // MembershipOf is that of a stopped node. It is settled unless the log has a change that may or may not be committed.
 func MembershipOf(entries *log.Log, founders []lockstep.MemberID) (m members.Membership, settled bool, err error) {
 	var s pb.Snapshot
@@ -117,7 +127,12 @@ func storedMembership(entries *log.Log, founders []lockstep.MemberID, s *pb.Snap
 	if s.Index > 0 {
 		m = membershipIn(s)
 	}
-	for i, commit := lockstep.Position(s.Index)+1, entries.State().Commit; i <= commit; i++ {
+	return withChanges(m, entries, lockstep.Position(s.Index)+1, entries.State().Commit)
+}
+
+// withChanges applies those among some entries.
+func withChanges(m members.Membership, entries *log.Log, first, last lockstep.Position) (members.Membership, error) {
+	for i := first; i <= last; i++ {
 		if header, _ := entries.Header(i); !isChange(header) {
 			continue
 		}
@@ -125,7 +140,10 @@ func storedMembership(entries *log.Log, founders []lockstep.MemberID, s *pb.Snap
 		if err != nil {
 			return m, disk.Failedf("reading a change of members: %w", err)
 		}
-		m = m.After(i, changeOf(change[0].Data))
+		// The log of a running member may have changed since the look at the header.
+		if len(change) == 1 && isChange(change[0]) {
+			m = m.After(i, changeOf(change[0].Data))
+		}
 	}
 	return m, nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lni/dragonboat/v4/config"
@@ -12,37 +13,34 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
-	"github.com/lockstep-rsm/lockstep/internal/dial"
-	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/log"
 )
 
-const (
-	// voteInDoubt is the Hint of a vote from a member in doubt. Dragonboat has no use for that field there.
-	voteInDoubt = 1
-	// durablePoll is how often a message that waits for this node's own disk looks again.
-	durablePoll = 100 * time.Microsecond
-)
+// voteInDoubt is the Hint of a vote from a member in doubt. Dragonboat has no use for that field there.
+const voteInDoubt = 1
 
 // messenger stands between dragonboat and the transport, and is dragonboat's config.TransportFactory. It keeps from
 // Raft the messages that would make it panic, or that the Guard forbids, and it adds those that dragonboat fails to send.
 type messenger struct {
 	self            ids.Replica
 	electionTimeout time.Duration
-	// dir is dragonboat's, for errors.
-	dir        string
-	transport  *transport.Transport
-	log        *log.Log
-	guard      Guard
-	failure    *failure
-	leader     *leaderWatch
-	membership *membershipTracker
+	transport       *transport.Transport
+	log             *log.Log
+	guard           Guard
+	failure         *failure
+	leader          *leaderWatch
+	membership      *membershipTracker
+	commits         *commits
+	sender          *sender
+	reports         *reportInbox
+	fetcher         *snapshotFetcher
+	catchUps        *catchUps
 
 	// deliver gives Raft messages. Create sets it.
-	deliver  raftio.MessageHandler
-	acks     acks
-	backlogs backlogs
+	deliver raftio.MessageHandler
+	acks    acks
+	unfit   atomic.Bool
 	// ctx ends when the engine closes, which then waits for running.
 	ctx     context.Context
 	running sync.WaitGroup
@@ -50,31 +48,54 @@ type messenger struct {
 
 func (g *messenger) Validate(target string) bool { return g.transport.Validate(target) }
 
-func (g *messenger) Create(_ config.NodeHostConfig, onMessages raftio.MessageHandler, onChunk raftio.ChunkHandler) raftio.ITransport {
+func (g *messenger) Create(_ config.NodeHostConfig, onMessages raftio.MessageHandler, _ raftio.ChunkHandler) raftio.ITransport {
 	g.deliver = onMessages
-	g.transport.Attach(transport.Raft{OnMessages: g.receive, BeforeSend: g.beforeSend, OnChunk: func(chunk pb.Chunk) bool {
-		// Dragonboat panics if it cannot store a chunk.
-		defer func() {
-			if value := recover(); value != nil {
-				g.failure.set(disk.Failedf("storing the leader's snapshot in %s: %v", g.dir, value))
-			}
-		}()
-		return onChunk(chunk)
-	}})
+	g.transport.Attach(transport.Raft{OnFrame: g.receiveFrame})
 	return g.transport
 }
 
 func batchOf(m pb.Message) pb.MessageBatch {
 	m.ShardID = shard
-	return pb.MessageBatch{DeploymentId: deployment, BinVer: raftio.TransportBinVersion, Requests: []pb.Message{m}}
+	return batchOfAll([]pb.Message{m})
+}
+
+func batchOfAll(messages []pb.Message) pb.MessageBatch {
+	return pb.MessageBatch{DeploymentId: deployment, BinVer: raftio.TransportBinVersion, Requests: messages}
+}
+
+// receiveFrame leaves the frame's report as work, since that may wait for the agent or the disk.
+func (g *messenger) receiveFrame(from ids.Replica, frame transport.Frame) (work func(), err error) {
+	g.receive(frame.Messages)
+	if len(frame.Report) == 0 {
+		return nil, nil
+	}
+	voted, err := g.reports.put(from, frame.Report)
+	if err != nil {
+		return nil, err
+	}
+	g.sender.heardVote(from, voted)
+	return g.reports.deliver, nil
 }
 
 // receive gives Raft the messages that it may see, and any that they bring with them.
-func (g *messenger) receive(batch pb.MessageBatch) {
-	passed := batch.Requests[:0]
-	var added []pb.Message
-	for i := range batch.Requests {
-		m := &batch.Requests[i]
+func (g *messenger) receive(messages []pb.Message) {
+	passed := messages[:0]
+	var (
+		added  []pb.Message
+		shared point
+	)
+	for i := range messages {
+		m := &messages[i]
+		if m.Type == pb.InstallSnapshot {
+			if g.fetcher.lacks(m) {
+				if g.guard.MayFollow(lockstep.Term(m.Term)) {
+					g.fetcher.offer(*m)
+				}
+				continue
+			}
+			// The leader has missed an ack. Raft sends another for a message that has no entries.
+			m.Type = pb.Replicate
+		}
 		switch m.Type {
 		case pb.Heartbeat, pb.Replicate:
 			if ban := g.checkLeader(m); ban != nil {
@@ -86,11 +107,22 @@ func (g *messenger) receive(batch pb.MessageBatch) {
 				continue
 			}
 			g.leader.heard(m.From, m.Term)
+			g.noteArrival(m)
 		case pb.TimeoutNow:
 			g.repeatTimeoutNow(*m)
+		case transport.Stored:
+			shared = point{m.Term, m.LogIndex}
+			continue
+		case pb.HeartbeatResp:
+			g.catchUps.heard(m)
 		case pb.ReplicateResp:
+			if now, _ := g.membership.get(); !m.Reject && now.Votes[ids.Replica(m.From)] && g.sender.leadsThree() {
+				shared = point{m.Term, m.LogIndex}
+			}
 			g.acks.note(m)
-			if g.backlogs.wantsMore(m) {
+			g.catchUps.heard(m)
+			// An answer to a heartbeat says no more than the ack did, and has Raft make a message for the follower.
+			if g.sender.flows.wantsMore(m) {
 				added = append(added, pb.Message{Type: pb.HeartbeatResp, ShardID: shard, From: m.From, To: m.To, Term: m.Term})
 			}
 		case pb.RequestPreVoteResp, pb.RequestVoteResp:
@@ -101,8 +133,13 @@ func (g *messenger) receive(batch pb.MessageBatch) {
 		}
 		passed = append(passed, *m)
 	}
-	batch.Requests = append(passed, added...)
-	g.deliver(batch)
+	passed = append(passed, added...)
+	if len(passed) > 0 {
+		g.deliver(batchOfAll(passed))
+	}
+	if shared.term != 0 {
+		g.commits.share(shared)
+	}
 }
 
 // checkLeader compares a leader's message with this member's log. Dragonboat would panic at a heartbeat that counts
@@ -133,7 +170,7 @@ func (g *messenger) countVote(m *pb.Message) (safe []pb.Message) {
 	return safe
 }
 
-// beforeSend runs on the goroutine of one peer's link, and reports whether to send a message.
+// beforeSend may change one of Raft's messages, and reports whether to send it.
 func (g *messenger) beforeSend(m *pb.Message) bool {
 	if ids.Replica(m.To).IsInvitation() {
 		return false
@@ -144,24 +181,22 @@ func (g *messenger) beforeSend(m *pb.Message) bool {
 			m.Hint = voteInDoubt
 		}
 	case pb.RequestPreVote:
+		if g.standsAside() {
+			return false
+		}
 		g.guard.AskedForPreVote(ids.Replica(m.To))
-	case pb.Replicate:
-		// A leader sends entries before its own sync. If it is the only voter it has also committed them by then, and
-		// may not even have stored its term, so a non-voter could apply what a crash then takes back. With more voters
-		// nothing ever waits here.
-		for !g.hasStored(m.Term, m.Commit) {
-			if !dial.Pause(g.ctx, durablePoll) {
-				return false
-			}
-		}
-		if last := m.LogIndex + uint64(len(m.Entries)); last < m.Commit {
-			g.backlogs.sent(m.To, last)
-		}
+	case pb.ReadIndexResp:
+		// Raft's commit index may be behind what this member, or a follower, knows to be committed.
+		m.LogIndex = max(m.LogIndex, uint64(g.log.CommitPosition()), g.commits.lastAnnounced(m.Term))
+	case pb.InstallSnapshot:
+		// The link leaves the snapshot itself out.
+		m.LogIndex, m.LogTerm, m.Commit = m.Snapshot.Index, m.Snapshot.Term, m.Snapshot.Index
+		g.sender.flows.restart(m, m.LogIndex)
 	}
 	return true
 }
 
-func (g *messenger) hasStored(term, index uint64) bool {
-	_, last := g.log.Range()
-	return index <= uint64(last) && term <= uint64(g.log.State().Term)
+func hasStored(l *log.Log, term, index uint64) bool {
+	_, last := l.Range()
+	return index <= uint64(last) && term <= uint64(l.State().Term)
 }

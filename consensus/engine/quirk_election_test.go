@@ -35,7 +35,7 @@ func TestATimeoutNowIsRepeatedUntilTheMemberStandsOrItIsTooLate(t *testing.T) {
 		})
 		return delivered
 	}
-	assert.Equal(t, 50, copies(0))
+	assert.Equal(t, 53, copies(0), "four in the first interval, and then one in each")
 	assert.Equal(t, 3, copies(3))
 }
 
@@ -127,4 +127,28 @@ func TestANonVoterNeverGivesUpItsLeader(t *testing.T) {
 		require.True(t, valid && leader == 1)
 		assert.Zero(t, r.LeaderInTouch())
 	})
+}
+
+// Dragonboat counts in ticks of whole milliseconds.
+func TestAnElectionTimeoutIsNotCutShortByRounding(t *testing.T) {
+	for _, timeout := range []time.Duration{59 * time.Millisecond, 89 * time.Millisecond, 100500 * time.Microsecond} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, 1, 1, 2, 3)
+			r.config.ElectionTimeout = timeout
+			r.start().await(2, pb.RequestPreVote)
+			// Nobody answers, so it stands again after each timeout, which is drawn anew.
+			var last time.Time
+			for rounds := 0; rounds < 30; r.wait(time.Millisecond) {
+				if len(r.sent(2, pb.RequestPreVote)) == 0 {
+					continue
+				}
+				if rounds > 0 {
+					require.GreaterOrEqual(t, time.Since(last), timeout)
+					require.LessOrEqual(t, time.Since(last), 2*timeout+timeout/15)
+				}
+				last = time.Now()
+				rounds++
+			}
+		})
+	}
 }

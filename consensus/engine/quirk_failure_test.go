@@ -54,14 +54,16 @@ func TestAFailedRemovalOfASnapshotFailsTheEngine(t *testing.T) {
 	})
 }
 
-func TestAChunkThatCannotBeStoredFailsTheEngine(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		leader, _, _ := withSnapshot(t)
-		follower := newRig(t, 3, 1, 2, 3).start()
-		follower.failDisk(errorfs.OpFileWrite, snapshotSuffix)
-		follower.receiveChunks(leader.chunksFor3())
-		assert.ErrorContains(t, follower.Err(), "storing the leader's snapshot")
-	})
+func TestASnapshotThatCannotBeStoredFailsTheEngine(t *testing.T) {
+	for path, kind := range map[string]errorfs.OpKind{snapshotSuffix: errorfs.OpFileWrite, ".download": errorfs.OpFileWriteAt} {
+		synctest.Test(t, func(t *testing.T) {
+			leader, _, _ := withSnapshot(t)
+			follower := followerOf(leader)
+			follower.failDisk(kind, path)
+			follower.receiveOffer(leader.offerFor3())
+			assert.ErrorContains(t, follower.Err(), "storing the leader's snapshot", path)
+		})
+	}
 }
 
 func TestTroubleWithDragonboatsDirectoryIsAnErrorFromStart(t *testing.T) {

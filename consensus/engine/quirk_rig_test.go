@@ -18,7 +18,9 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/transport"
+	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/log"
@@ -69,17 +71,25 @@ func (g *trusting) CountVote(vote members.Vote) []members.Vote {
 // unheard is a failure that only keeps its error.
 func unheard() *failure { return newFailure(func() {}, func(error) {}) }
 
-// recorder is an Observer. If hold is set, Committed waits until that is closed.
+// recorder is an Observer. If hold is set, Committed waits until that is closed. So does Reported for holdReports.
 type recorder struct {
-	hold      chan struct{}
-	installed atomic.Uint64
-	mu        sync.Mutex
-	committed []string
+	hold             chan struct{}
+	holdReports      chan struct{}
+	installed, voted atomic.Uint64
+	mu               sync.Mutex
+	committed        []string
 }
 
 func (*recorder) LeaderChanged(lockstep.Term, lockstep.MemberID) {}
 func (*recorder) Failed(error)                                   {}
 func (o *recorder) Installed(image lockstep.Position)            { o.installed.Store(uint64(image)) }
+
+func (o *recorder) Reported(_ ids.Replica, report confirm.Report) {
+	if o.holdReports != nil {
+		<-o.holdReports
+	}
+	o.voted.Store(uint64(report.Votes.Last))
+}
 
 func (o *recorder) Committed(entry []byte) {
 	if o.hold != nil {
@@ -87,7 +97,7 @@ func (o *recorder) Committed(entry []byte) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.committed = append(o.committed, string(entry))
+	o.committed = slices.Compact(append(o.committed, string(entry)))
 }
 
 func (o *recorder) entries() []string {
@@ -107,18 +117,20 @@ type rig struct {
 	roster    *members.Roster
 	addresses map[lockstep.MemberID]string
 	peers     map[ids.Replica]*transport.Transport
+	// calls has the server of each transport.
+	calls map[ids.Replica]*peer.Server
 	// onDisk, if set, sees each operation on the disk, and may delay or fail it.
 	onDisk atomic.Pointer[func(errorfs.Op) error]
 
 	mu       sync.Mutex
 	messages []pb.Message
-	chunks   []pb.Chunk
 }
 
 func newRig(t *testing.T, self ids.Replica, founders ...lockstep.MemberID) *rig {
 	r := &rig{
 		t: t, guard: &trusting{}, observer: &recorder{}, network: testkit.NewMemoryNetwork(0), addresses: map[lockstep.MemberID]string{},
 		roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {}, 2: {}, 3: {}}), peers: map[ids.Replica]*transport.Transport{},
+		calls: map[ids.Replica]*peer.Server{},
 	}
 	t.Cleanup(r.network.Close)
 	r.config = storageOn(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
@@ -146,16 +158,11 @@ func (r *rig) reserve(replica ids.Replica) {
 	}
 	peer := r.listen(replica)
 	peer.Attach(transport.Raft{
-		OnMessages: func(batch pb.MessageBatch) {
+		OnFrame: func(_ ids.Replica, frame transport.Frame) (func(), error) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.messages = append(r.messages, batch.Requests...)
-		},
-		OnChunk: func(chunk pb.Chunk) bool {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.chunks = append(r.chunks, chunk)
-			return true
+			r.messages = append(r.messages, frame.Messages...)
+			return nil, nil
 		},
 	})
 	peer.Serve()
@@ -167,9 +174,10 @@ func (r *rig) listen(replica ids.Replica) *transport.Transport {
 	host := r.network.Host(replica.Member())
 	listener, err := host.Listen(r.addresses[replica.Member()])
 	require.NoError(r.t, err)
+	r.calls[replica] = new(peer.Server)
 	return transport.New(transport.Config{
 		Cluster: testCluster, Member: replica.Member(), Joined: replica, Roster: r.roster, Listener: listener, Dial: host.Dial,
-		Logger: slog.New(slog.DiscardHandler),
+		Calls: r.calls[replica], Logger: slog.New(slog.DiscardHandler),
 	})
 }
 
@@ -199,21 +207,24 @@ func (r *rig) wait(d time.Duration) {
 	synctest.Wait()
 }
 
-// receive gives the engine messages in one batch, as the transport would.
-func (r *rig) receive(messages ...pb.Message) { r.pass(r.messenger.receive, messages) }
+// receive gives the engine messages in one frame, as the transport would.
+func (r *rig) receive(messages ...pb.Message) {
+	r.messenger.receive(r.addressed(messages))
+	synctest.Wait()
+}
 
 // receiveRaw gives them straight to dragonboat.
-func (r *rig) receiveRaw(messages ...pb.Message) { r.pass(r.messenger.deliver, messages) }
-
-func (r *rig) pass(to func(pb.MessageBatch), messages []pb.Message) {
-	batch := batchOf(pb.Message{})
-	batch.Requests = nil
-	for _, m := range messages {
-		m.To, m.ShardID = uint64(r.config.Replica), shard
-		batch.Requests = append(batch.Requests, m)
-	}
-	to(batch)
+func (r *rig) receiveRaw(messages ...pb.Message) {
+	r.messenger.deliver(batchOfAll(r.addressed(messages)))
 	synctest.Wait()
+}
+
+func (r *rig) addressed(messages []pb.Message) []pb.Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		messages[i].To, messages[i].ShardID = uint64(r.config.Replica), shard
+	}
+	return messages
 }
 
 // sent returns the messages of one kind that a peer has had, and forgets them.

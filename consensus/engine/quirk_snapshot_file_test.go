@@ -52,14 +52,7 @@ func TestDragonboatGetsTheSoundBytesOfASnapshotOrTheEngineFails(t *testing.T) {
 		e := machineWith(t, c.file)
 		require.Equal(t, c.usable, e.checkSnapshot(&pb.Snapshot{Filepath: testSnapshot, Index: 7}) == nil, name)
 
-		sent := make([]byte, len(sound))
-		_, err := openSnapshot(e.files, testSnapshot, e.failure).ReadAt(sent, 0)
-		require.NoError(t, err, name)
-		require.Equal(t, c.usable, e.failure.err() == nil, name)
-		require.Equal(t, c.usable, bytes.Equal(sound, sent), name)
-
 		// Dragonboat would panic at an error before the end of the first block.
-		e = machineWith(t, c.file)
 		loaded, err := io.ReadAll(openSnapshot(e.files, testSnapshot, e.failure))
 		require.True(t, err == nil || len(loaded) >= fileHeaderBytes+fileBlockBytes, name)
 		require.Equal(t, c.usable, e.failure.err() == nil, name)

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep"
-	"github.com/lockstep-rsm/lockstep/consensus/transport"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
@@ -33,23 +32,25 @@ func withSnapshot(t *testing.T) (r *rig, image, last lockstep.Position) {
 	return r, image, last
 }
 
-// chunksFor3 has member 3 answer the leader with an empty log.
-func (r *rig) chunksFor3() []pb.Chunk {
+// offerFor3 has member 3 answer the leader with an empty log.
+func (r *rig) offerFor3() pb.Message {
 	probe := r.await(3, pb.Replicate)
 	r.receive(pb.Message{Type: pb.ReplicateResp, From: 3, Term: probe.Term, LogIndex: probe.LogIndex, Reject: true})
-	r.wait(tick)
-	require.NotEmpty(r.t, r.chunks)
-	return r.chunks
+	return r.await(3, pb.InstallSnapshot)
 }
 
-func (r *rig) receiveChunks(chunks []pb.Chunk) {
+// followerOf is member 3, whose peers both answer calls with a leader's snapshot.
+func followerOf(leader *rig) *rig {
+	r := newRig(leader.t, 3, 1, 2, 3).start()
 	r.Serve()
-	link, err := r.peers[1].GetSnapshotConnection(r.t.Context(), transport.Target(r.config.Replica))
-	require.NoError(r.t, err)
-	defer link.Close()
-	for _, chunk := range chunks {
-		require.NoError(r.t, link.SendChunk(chunk))
-	}
+	source := &snapshotSource{files: leader.config.FS, db: leader.db, failure: leader.failure, catchUps: leader.messenger.catchUps}
+	source.serve(r.calls[1])
+	source.serve(r.calls[2])
+	return r
+}
+
+func (r *rig) receiveOffer(offer pb.Message) {
+	r.receive(offer)
 	r.wait(heartbeat)
 }
 
@@ -77,8 +78,8 @@ func TestASnapshotIsTakenAtTheAppliedEntrySoItCarriesATail(t *testing.T) {
 		require.Equal(t, last, leader.config.Log.Marker().Index)
 		require.Equal(t, image, leader.Compacted())
 
-		follower := newRig(t, 3, 1, 2, 3).start()
-		follower.receiveChunks(leader.chunksFor3())
+		follower := followerOf(leader)
+		follower.receiveOffer(leader.offerFor3())
 		require.EqualValues(t, image, follower.observer.installed.Load())
 		require.Equal(t, last, follower.config.Log.CommitPosition())
 		entry, err := ReadEntry(follower.config.Log, last)

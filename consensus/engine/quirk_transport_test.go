@@ -8,8 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/lni/dragonboat/v4/config"
-	"github.com/lni/dragonboat/v4/raftio"
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,24 +68,23 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, e.Close()) }()
 	e.Serve()
-	peer := transport.New(transport.Config{
+	peerConfig := transport.Config{
 		Member: 2, Roster: roster, Logger: c.Logger,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-	})
-	defer peer.Close()
-	deployment := new(config.NodeHostConfig).GetDeploymentID()
+	}
 
 	send := func(change func(*pb.Message, *pb.Entry)) {
 		m := pb.Message{Type: pb.Replicate, From: 2, To: 1, ShardID: shard, Term: 2, LogIndex: 2, LogTerm: 1, Commit: 3, Entries: []pb.Entry{
 			{Index: 3, Term: 2, Type: pb.EncodedEntry, Key: 1, ClientID: 1, Cmd: []byte("\x00entry")},
 		}}
 		change(&m, &m.Entries[0])
-		link, err := peer.GetConnection(t.Context(), "1")
-		require.NoError(t, err)
-		defer link.Close()
-		require.NoError(t, link.SendMessageBatch(pb.MessageBatch{DeploymentId: deployment, BinVer: raftio.TransportBinVersion, Requests: []pb.Message{m}}))
+		// Each has a connection of its own.
+		conn := transport.New(peerConfig)
+		t.Cleanup(func() { assert.NoError(t, conn.Close()) })
+		conn.Link(1).Add(&m)
+		conn.Link(1).Flush()
 	}
 	requireRefusal := func(name string) {
 		select {
@@ -100,46 +97,26 @@ func TestAWellFormedFrameThatNoMemberWouldSendOnlyCostsItsConnection(t *testing.
 		}
 	}
 	for name, change := range map[string]func(*pb.Message, *pb.Entry){
-		"an unknown type":         func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = 99, nil },
-		"a local type":            func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = pb.Election, nil },
-		"a snapshot with no file": func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = pb.InstallSnapshot, nil },
-		"another group":           func(m *pb.Message, _ *pb.Entry) { m.ShardID++ },
-		"another sender":          func(m *pb.Message, _ *pb.Entry) { m.From = 1 },
-		"no receiver":             func(m *pb.Message, _ *pb.Entry) { m.To = 0 },
-		"no term":                 func(m *pb.Message, _ *pb.Entry) { m.Type, m.Term, m.Entries = pb.RequestPreVote, 0, nil },
-		"a proposal with a term":  func(m *pb.Message, _ *pb.Entry) { m.Type = pb.Propose },
-		"a transfer to nobody":    func(m *pb.Message, _ *pb.Entry) { m.Type, m.Term, m.Entries = pb.LeaderTransfer, 0, nil },
-		"a gap":                   func(_ *pb.Message, e *pb.Entry) { e.Index = 9 },
-		"an entry of no term":     func(_ *pb.Message, e *pb.Entry) { e.Term = 0 },
-		"an unknown entry":        func(_ *pb.Message, e *pb.Entry) { e.Type = 9 },
-		"an unknown encoding":     func(_ *pb.Message, e *pb.Entry) { e.Cmd[0] = 0xF0 },
-		"an empty command":        func(_ *pb.Message, e *pb.Entry) { e.Cmd = nil },
-		"an entry of no client":   func(_ *pb.Message, e *pb.Entry) { e.ClientID = 0 },
-		"an entry with no key":    func(_ *pb.Message, e *pb.Entry) { e.Key = 0 },
-		"a garbled change":        func(_ *pb.Message, e *pb.Entry) { e.Type = pb.ConfigChangeEntry },
+		"an unknown type":        func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = 99, nil },
+		"a local type":           func(m *pb.Message, _ *pb.Entry) { m.Type, m.Entries = pb.Election, nil },
+		"a snapshot of no term":  func(m *pb.Message, _ *pb.Entry) { m.Type, m.LogTerm, m.Entries = pb.InstallSnapshot, 0, nil },
+		"another group":          func(m *pb.Message, _ *pb.Entry) { m.ShardID++ },
+		"another sender":         func(m *pb.Message, _ *pb.Entry) { m.From = 1 },
+		"no receiver":            func(m *pb.Message, _ *pb.Entry) { m.To = 0 },
+		"no term":                func(m *pb.Message, _ *pb.Entry) { m.Type, m.Term, m.Entries = pb.RequestPreVote, 0, nil },
+		"a proposal with a term": func(m *pb.Message, _ *pb.Entry) { m.Type = pb.Propose },
+		"a transfer to nobody":   func(m *pb.Message, _ *pb.Entry) { m.Type, m.Term, m.Entries = pb.LeaderTransfer, 0, nil },
+		"a gap":                  func(_ *pb.Message, e *pb.Entry) { e.Index = 9 },
+		"an entry of no term":    func(_ *pb.Message, e *pb.Entry) { e.Term = 0 },
+		"an unknown entry":       func(_ *pb.Message, e *pb.Entry) { e.Type = 9 },
+		"an unknown encoding":    func(_ *pb.Message, e *pb.Entry) { e.Cmd[0] = 0xF0 },
+		"an empty command":       func(_ *pb.Message, e *pb.Entry) { e.Cmd = nil },
+		"an entry of no client":  func(_ *pb.Message, e *pb.Entry) { e.ClientID = 0 },
+		"an entry with no key":   func(_ *pb.Message, e *pb.Entry) { e.Key = 0 },
+		"a garbled change":       func(_ *pb.Message, e *pb.Entry) { e.Type = pb.ConfigChangeEntry },
 	} {
 		send(change)
 		requireRefusal(name)
-	}
-	for name, change := range map[string]func(*pb.Chunk){
-		"a path upwards":      func(c *pb.Chunk) { c.Filepath = ".." },
-		"an attached file":    func(c *pb.Chunk) { c.HasFileInfo = true },
-		"another group":       func(c *pb.Chunk) { c.ShardID++ },
-		"another receiver":    func(c *pb.Chunk) { c.ReplicaID++ },
-		"endless chunks":      func(c *pb.Chunk) { c.ChunkCount, c.FileChunkCount = 1<<60, 1<<60 },
-		"a file's later part": func(c *pb.Chunk) { c.FileChunkId = 1 },
-		"a short first chunk": func(c *pb.Chunk) { c.ChunkSize, c.Data = 0, nil },
-	} {
-		chunk := pb.Chunk{
-			DeploymentId: deployment, BinVer: raftio.TransportBinVersion, ShardID: shard, From: 2, ReplicaID: 1, Index: 7, Term: 2,
-			Filepath: "snapshot-0000000000000007.gbsnap", ChunkCount: 1, FileChunkCount: 1, ChunkSize: 2048, FileSize: 2048, Data: make([]byte, 2048),
-		}
-		change(&chunk)
-		link, err := peer.GetSnapshotConnection(t.Context(), "1")
-		require.NoError(t, err)
-		require.NoError(t, link.SendChunk(chunk))
-		requireRefusal(name)
-		link.Close()
 	}
 
 	send(func(*pb.Message, *pb.Entry) {})

@@ -22,9 +22,9 @@ func checkLogJoins(entries *log.Log, snapshotIndex uint64) error {
 	missing, newest := entries.Files()
 	switch {
 	case uint64(first) > snapshotIndex+1:
-		return disk.Lostf("segment %s is missing: the log starts at entry %d, and Raft needs it from %d", missing, first, snapshotIndex+1)
+		return disk.Damagedf("segment %s is missing: the log starts at entry %d, and Raft needs it from %d", missing, first, snapshotIndex+1)
 	case uint64(last) < snapshotIndex:
-		return disk.Lostf("the log ends in %s at entry %d, before Raft's snapshot at %d", newest, last, snapshotIndex)
+		return disk.Damagedf("the log ends in %s at entry %d, before Raft's snapshot at %d", newest, last, snapshotIndex)
 	}
 	return nil
 }
@@ -73,7 +73,7 @@ func (m *stateMachine) repairSnapshot(s *pb.Snapshot) error {
 	if !errors.Is(fault, errBadSnapshot) && !errors.Is(fault, os.ErrNotExist) {
 		return disk.Failedf("reading Raft's snapshot %s: %w", s.Filepath, fault)
 	}
-	return disk.Lostf("Raft's snapshot %s cannot be used, and there is no image and log to make it from: %w", s.Filepath, fault)
+	return disk.Damagedf("Raft's snapshot %s cannot be used, and there is no image and log to make it from: %w", s.Filepath, fault)
 }
 
 // checkSnapshot reads the whole file. It also notes the size, which is not the log's if the file has been made again.
@@ -84,7 +84,7 @@ func (m *stateMachine) checkSnapshot(s *pb.Snapshot) error {
 	}
 	defer f.file.Close()
 	var header streamHeader
-	if err := binary.Read(io.NewSectionReader(f, fileHeaderBytes+int64(len(noSessions)), f.size), binary.LittleEndian, &header); err != nil {
+	if err := binary.Read(io.NewSectionReader(f, streamStart, f.size), binary.LittleEndian, &header); err != nil {
 		return err
 	}
 	switch {

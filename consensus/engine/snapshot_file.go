@@ -18,13 +18,15 @@ import (
 
 // Dragonboat's snapshot file is a header, blocks that each end in a CRC-32, and a trailer. The blocks hold
 // its own sessions, of which there are none, and then our stream. Dragonboat does not check the header,
-// checks nothing that it sends, and panics at whatever it does find. So it reads the file only through
+// and panics at whatever else it finds. So it reads the file only through
 // snapshotFile, and snapshotWriter makes the file again when it is bad.
 const (
 	snapshotSuffix   = ".gbsnap"
 	fileHeaderBytes  = 1024
 	fileBlockBytes   = 2<<20 + crc32.Size
 	fileTrailerBytes = 16
+	// streamStart is the offset of our stream, after the sessions.
+	streamStart = fileHeaderBytes + 16
 )
 
 var (
@@ -129,6 +131,35 @@ func (f *snapshotFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
+// streamBytes is the size of our stream.
+func (f *snapshotFile) streamBytes() int64 {
+	blocks := (f.size - fileHeaderBytes - fileTrailerBytes + fileBlockBytes - 1) / fileBlockBytes
+	return f.size - streamStart - fileTrailerBytes - blocks*crc32.Size
+}
+
+// readStream is ReadAt for our stream, without the blocks' checksums.
+func (f *snapshotFile) readStream(p []byte, offset int64) (n int, err error) {
+	const dataBytes = fileBlockBytes - crc32.Size
+	for n < len(p) {
+		if offset < 0 || offset+int64(n) >= f.streamBytes() {
+			return n, io.EOF
+		}
+		at := streamStart - fileHeaderBytes + offset + int64(n)
+		if err := f.load(fileHeaderBytes + at/dataBytes*fileBlockBytes); err != nil {
+			return n, err
+		}
+		n += copy(p[n:], f.part[at%dataBytes:len(f.part)-crc32.Size])
+	}
+	return n, nil
+}
+
+func unusableSnapshot(path string, err error) error {
+	if errors.Is(err, errBadSnapshot) {
+		err = disk.Damaged(err)
+	}
+	return disk.Failedf("Raft's snapshot %s cannot be used, and the next start will try to make it again: %w", path, err)
+}
+
 // guardedSnapshot is a snapshot file as dragonboat sees it. Trouble fails the engine, which cuts the
 // transport, and dragonboat is given what lets it run to the end of its job.
 type guardedSnapshot struct {
@@ -150,19 +181,7 @@ func openSnapshot(files vfs.FS, path string, failure *failure) *guardedSnapshot 
 	return g
 }
 
-func (g *guardedSnapshot) fail(err error) {
-	g.failure.set(disk.Failedf("Raft's snapshot %s cannot be used, and the next start will try to make it again: %w", g.path, err))
-}
-
-// ReadAt is how dragonboat gets a chunk to send.
-func (g *guardedSnapshot) ReadAt(p []byte, offset int64) (int, error) {
-	if g.file != nil {
-		if _, err := g.file.ReadAt(p, offset); err != nil {
-			g.fail(err)
-		}
-	}
-	return len(p), nil
-}
+func (g *guardedSnapshot) fail(err error) { g.failure.set(unusableSnapshot(g.path, err)) }
 
 // Read is how dragonboat loads the snapshot. It reads the first block for itself, so if that is bad it gets
 // an empty snapshot. An error in a later one goes through it to RecoverFromSnapshot.

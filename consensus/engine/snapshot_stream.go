@@ -20,7 +20,10 @@ import (
 // of an image, P. So its snapshot is a streamHeader, the image at P, and the tail: the entries in
 // (P, A], each a tailHeader and its data. Dragonboat checksums the whole. If P is 0 there is no image.
 
-const streamVersion = 1
+const (
+	streamVersion     = 1
+	streamHeaderBytes = 4 + 4*8 + 64
+)
 
 type streamHeader struct {
 	Version     uint32
@@ -28,6 +31,10 @@ type streamHeader struct {
 	Image, Last lockstep.Position
 	ImageBytes  int64
 	Digest      [64]byte
+}
+
+func (h *streamHeader) image() snapshot.Image {
+	return snapshot.Image{Position: h.Image, Bytes: h.ImageBytes, Digest: string(h.Digest[:])}
 }
 
 type tailHeader struct {
@@ -144,7 +151,8 @@ func (m *stateMachine) recover(r io.Reader) error {
 	}
 	raise(&m.offered, header.Image)
 	m.observer.Installed(start)
-	m.advance(header.Last)
+	m.updated.Store(uint64(header.Last))
+	m.log.Commit(header.Last)
 	return nil
 }
 
@@ -154,9 +162,8 @@ func (m *stateMachine) startingPoint() (lockstep.Position, bool, error) {
 }
 
 func (m *stateMachine) install(header streamHeader, r io.Reader) error {
-	image := snapshot.Image{Position: header.Image, Bytes: header.ImageBytes, Digest: string(header.Digest[:])}
 	if header.Image > 0 {
-		if err := m.images.Install(image, r); err != nil {
+		if err := m.images.Install(header.image(), r); err != nil {
 			return err
 		}
 	}

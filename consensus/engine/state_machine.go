@@ -23,6 +23,7 @@ type stateMachine struct {
 	files    vfs.FS
 	dir      string
 	observer Observer
+	commits  *commits
 	failure  *failure
 	logger   *slog.Logger
 
@@ -34,18 +35,14 @@ type stateMachine struct {
 
 // Update must never block: a follower with an unapplied entry sits out elections.
 func (m *stateMachine) Update(entries []statemachine.Entry) ([]statemachine.Entry, error) {
-	if last := entries[len(entries)-1]; m.failure.err() == nil {
-		m.advance(lockstep.Position(last.Index))
-		for i := range entries {
-			m.observer.Committed(entries[i].Cmd)
-		}
+	if m.failure.err() != nil {
+		return entries, nil //nolint:nilerr // dragonboat panics at an error here
+	}
+	m.updated.Store(entries[len(entries)-1].Index)
+	for i := range entries {
+		m.commits.applied(entries[i].Index, entries[i].Cmd)
 	}
 	return entries, nil
-}
-
-func (m *stateMachine) advance(to lockstep.Position) {
-	m.updated.Store(uint64(to))
-	m.log.Commit(to)
 }
 
 func (*stateMachine) Lookup(any) (any, error) { return nil, errors.ErrUnsupported }

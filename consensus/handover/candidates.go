@@ -20,20 +20,19 @@ import (
 // lastingObstacle is one that is not worth waiting for.
 type lastingObstacle struct{ error }
 
-var errSilent = errors.New("does not answer")
+var (
+	errSilent      = errors.New("does not answer")
+	errNoHealthier = errors.New("is no healthier")
+)
 
 func errorOf(o core.Obstacle) error {
-	switch o {
-	case core.NoObstacle:
+	switch {
+	case o == core.NoObstacle:
 		return nil
-	case core.Behind:
-		return errors.New("has a service that is behind")
-	case core.Imaging:
-		return errors.New("is in the middle of a snapshot")
-	case core.LowOnSpace:
-		return lastingObstacle{errors.New("is low on disk space")}
+	case o.Passes():
+		return errors.New(o.String())
 	}
-	return lastingObstacle{errors.New("is stopping")}
+	return lastingObstacle{errors.New(o.String())}
 }
 
 // candidate is a status call to a member that might lead.
@@ -63,7 +62,7 @@ func (c *candidate) ask(request peer.StatusRequest) (peer.Status, error) {
 	if err != nil {
 		return status, c.unreachable(err)
 	}
-	return status, errorOf(status.Obstacle)
+	return status, errorOf(status.Fitness.Obstacle)
 }
 
 func (c *candidate) unreachable(err error) error {
@@ -104,7 +103,10 @@ func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience t
 	answers := make(chan answer, len(candidates))
 	for _, id := range candidates {
 		asking.Go(func() {
-			_, err := c.askIfFit(ctx, id, patience)
+			status, err := c.askIfFit(ctx, id, patience)
+			if err == nil && !r.Admits(status.Fitness) {
+				err = errNoHealthier
+			}
 			answers <- answer{id, err}
 		})
 	}

@@ -12,7 +12,7 @@ import (
 // Transfer is an operator's request. It gives the lead to a voter, or with 0 to any that is fit, and returns the new
 // leader once its term has begun. After a *core.Declined this member goes on leading.
 func (c *Coordinator) Transfer(ctx context.Context, to lockstep.MemberID) (lockstep.MemberID, error) {
-	r := request{why: "an operator asked for it"}
+	r := request{Reason: core.Reason{Text: "an operator asked for it"}}
 	switch member, votes := c.config.Roster.Standing(to); {
 	case to == 0:
 	case to == c.config.Self:
@@ -25,7 +25,7 @@ func (c *Coordinator) Transfer(ctx context.Context, to lockstep.MemberID) (locks
 	case !votes:
 		return 0, core.Declinef("member %d does not vote, so it cannot lead", to)
 	default:
-		r.among = []lockstep.MemberID{to}
+		r.Among = []lockstep.MemberID{to}
 	}
 	leader, err := c.handOver(ctx, r)
 	if err == nil {
@@ -34,10 +34,9 @@ func (c *Coordinator) Transfer(ctx context.Context, to lockstep.MemberID) (locks
 	return leader, err
 }
 
-// TryOnce makes one attempt to give the lead to any voter that is fit, and reports whether it has worked.
-func (c *Coordinator) TryOnce(ctx context.Context, why string) bool {
-	_, err := c.handOver(ctx, request{why: why, once: true})
-	return err == nil
+// GiveWay gives the lead to any voter that is fit, if this member has it, before work that it should not do as leader.
+func (c *Coordinator) GiveWay(ctx context.Context, why string) {
+	_, _ = c.handOver(ctx, request{Reason: core.Reason{Text: why}}) // the work is done, or put off, whoever leads
 }
 
 // Leave prepares for a stop: this member accepts no handover from here on, and hands over if it leads. It
@@ -48,7 +47,7 @@ func (c *Coordinator) Leave(ctx context.Context) {
 	if len(c.candidates(request{})) == 0 {
 		return
 	}
-	if _, err := c.handOver(ctx, request{why: "this node is stopping"}); core.IsDeclined(err) {
+	if _, err := c.handOver(ctx, request{Reason: core.Reason{Text: "this node is stopping"}}); core.IsDeclined(err) {
 		c.config.Logger.Info("stopping without a handover", "error", err)
 	}
 }
@@ -72,17 +71,23 @@ func (c *Coordinator) handOverWhenUnfit() {
 			return
 		case <-c.config.Wake:
 		}
-		r, term := request{once: true}, c.raft().Term
-		c.config.Handover.Read(func(h *core.Handover) { r.why, r.among = h.Reason() })
-		if r.why == "" {
+		term, reason := c.raft().Term, core.Get(c.config.Handover, (*core.Handover).Reason)
+		if reason.Text == "" {
 			continue
 		}
-		if _, err := c.handOver(c.running, r); core.IsDeclined(err) {
-			if warnedIn != term {
-				warnedIn = term
-				c.config.Logger.Warn("no other member can take the lead yet", "reason", r.why, "error", err)
-			}
-			dial.Pause(c.running, firstPatience)
+		_, err := c.handOver(c.running, request{Reason: reason, once: true})
+		if !core.IsDeclined(err) {
+			continue
 		}
+		if warnedIn != term && !reason.Comparative {
+			warnedIn = term
+			c.config.Logger.Warn("no other member can take the lead yet", "reason", reason.Text, "error", err)
+		}
+		// A disk may be slow or full for days, on all members alike.
+		pause := core.CatchUpTime / 2
+		if reason.Stuck || reason.Among != nil {
+			pause = firstPatience
+		}
+		dial.Pause(c.running, pause)
 	}
 }

@@ -1,8 +1,8 @@
 // Package handover moves the lead to another member without an election timeout. It is one mechanism for an operator's
-// request, a planned stop, a preferred leader, a hung service, a low disk and a divergence.
+// request, a planned stop, a preferred leader, a leader that is not well, and a divergence.
 //
-// A handover finds a successor while the leader still serves. Only then does it drain the pipeline, see the
-// successor catch up, have Raft transfer the lead, and verify that. Clients wait during those four steps alone.
+// A handover finds a successor while the leader still serves. Only then does it drain the pipeline while the
+// successor catches up, have Raft transfer the lead, and verify that. Clients wait during those steps alone.
 // What each step means for sessions and batches is in core.Handover.
 package handover
 
@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// firstPatience is how long a successor has to catch up. It doubles with each attempt, up to core.CatchUpTime.
+	// firstPatience is how long a drain may take, and again a successor to catch up. It doubles with each attempt, up to core.CatchUpTime.
 	firstPatience = 100 * time.Millisecond
 	// retryTime is for how long new attempts are made.
 	retryTime = 5 * time.Second
@@ -42,7 +42,9 @@ type Config struct {
 	CommitPosition func() lockstep.Position
 	// Transfer tells Raft to have a member elected.
 	Transfer func(to lockstep.MemberID)
-	Logger   *slog.Logger
+	// SetPacing is the engine's. Clients wait for the successor to catch up, so it is sent everything at once.
+	SetPacing func(on bool)
+	Logger    *slog.Logger
 }
 
 // Roster says who the members are.
@@ -67,15 +69,13 @@ func New(running context.Context, c Config) *Coordinator {
 
 // request is one wish to give up the lead.
 type request struct {
-	why string
-	// among limits the successors. With none, any other voter will do.
-	among []lockstep.MemberID
+	core.Reason
 	// once is for a caller that tries again by itself.
 	once bool
 }
 
 func (r request) allows(member lockstep.MemberID) bool {
-	return len(r.among) == 0 || slices.Contains(r.among, member)
+	return len(r.Among) == 0 || slices.Contains(r.Among, member)
 }
 
 func (c *Coordinator) raft() core.RaftState {
@@ -93,7 +93,8 @@ func (c *Coordinator) handOver(ctx context.Context, r request) (lockstep.MemberI
 		return 0, core.ErrDeposed
 	}
 	self, deadline := c.config.Self, time.Now().Add(retryTime)
-	for patience := firstPatience; ; patience = min(2*patience, core.CatchUpTime) {
+	least := max(firstPatience, core.Get(c.config.Handover, (*core.Handover).DrainTime))
+	for patience := min(least, core.CatchUpTime); ; patience = min(2*patience, core.CatchUpTime) {
 		before := c.raft()
 		if before.Leader != self {
 			return 0, &core.NotLeader{Leader: before.Leader}
@@ -104,7 +105,7 @@ func (c *Coordinator) handOver(ctx context.Context, r request) (lockstep.MemberI
 		}
 		switch after := c.raft(); {
 		case after.Leader != self && after.Leader != 0 && r.allows(after.Leader):
-			c.config.Logger.Info("handed over", "leader", after.Leader, "term", after.Term, "reason", r.why)
+			c.config.Logger.Info("handed over", "leader", after.Leader, "term", after.Term, "reason", r.Text)
 			return after.Leader, nil
 		case ctx.Err() != nil || c.running.Err() != nil:
 			return 0, core.ErrDeposed
@@ -130,17 +131,22 @@ func (c *Coordinator) passLead(ctx context.Context, term lockstep.Term, to locks
 		return err
 	}
 	defer successor.close()
+	c.config.SetPacing(false)
+	defer c.config.SetPacing(true)
 	defer c.config.Handover.Do(func(h *core.Handover) { h.SetDraining(term, false) })
 	mayDrain := false
 	c.config.Handover.Do(func(h *core.Handover) { mayDrain = h.SetDraining(term, true) })
 	if !mayDrain {
 		return lastingObstacle{errors.New("is shutting down with the rest of the cluster")}
 	}
-	// What is still in flight after this is Raft's to finish, or the client's to send again.
-	await(ctx, c.config.Handover, patience, func(h *core.Handover) bool { return h.Drained(term) })
-	if _, err := successor.ask(peer.StatusRequest{Position: c.config.CommitPosition(), Patience: patience, LeadFollows: true}); err != nil {
+	// The successor catches up while the pipeline drains. What is still in flight after that is Raft's to finish, or
+	// the client's to send again.
+	drainBy := time.Now().Add(patience)
+	last := max(c.config.CommitPosition(), core.Get(c.config.Handover, func(h *core.Handover) lockstep.Position { return h.LastBatch(term) }))
+	if _, err := successor.ask(peer.StatusRequest{Position: last, Patience: 2 * patience, LeadFollows: true}); err != nil {
 		return err
 	}
+	await(ctx, c.config.Handover, time.Until(drainBy), func(h *core.Handover) bool { return h.Drained(term) })
 	return c.transfer(ctx, term, to)
 }
 

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 )
 
@@ -70,10 +71,12 @@ func (c *Coordinator) handOverToPreferred() {
 			loggedIn = state.Term
 			logger.Info("the preferred leader does not want the lead: it was asked to hand over, or its own preferred_leader differs", "preferred", preferred)
 		}
-		if !p.sawFit(err == nil && status.WantsLead) {
+		own := core.Get(c.config.Handover, func(h *core.Handover) core.Fitness { return h.Fitness(0) })
+		if !p.sawFit(err == nil && status.WantsLead && !status.Fitness.Writes.IsClearlySlowerThan(own.Writes)) {
 			continue
 		}
-		if _, err := c.handOver(c.running, request{why: "it is the preferred leader", among: []lockstep.MemberID{preferred}, once: true}); err != nil {
+		reason := core.Reason{Text: "it is the preferred leader", Among: []lockstep.MemberID{preferred}}
+		if _, err := c.handOver(c.running, request{Reason: reason, once: true}); err != nil {
 			logger.Info("the preferred leader did not take the lead", "error", err)
 			p.setBack()
 		} else {

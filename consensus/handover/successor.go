@@ -9,24 +9,23 @@ import (
 
 // Answer gives this member's fitness to lead, for a status call. The context ends when the caller hangs up, which a
 // leader that has said that the lead follows does once it knows the outcome.
-func (c *Coordinator) Answer(call context.Context, request peer.StatusRequest) (obstacle core.Obstacle, wantsLead bool) {
+func (c *Coordinator) Answer(call context.Context, request peer.StatusRequest) (fitness core.Fitness, wantsLead bool) {
 	if request.Patience > 0 {
 		await(call, c.config.Handover, min(request.Patience, core.CatchUpTime), func(h *core.Handover) bool {
-			o := h.Obstacle(request.Position)
-			return o != core.Behind && o != core.Imaging
+			return !h.Fitness(request.Position).Obstacle.Passes()
 		})
 	}
 	var expectation uint64
 	c.config.Handover.Read(func(h *core.Handover) {
-		obstacle, wantsLead = h.Obstacle(request.Position), c.config.Preferred == c.config.Self && !h.HasSteppedAside()
-		if request.LeadFollows && obstacle == core.NoObstacle {
+		fitness, wantsLead = h.Fitness(request.Position), c.config.Preferred == c.config.Self && !h.HasSteppedAside()
+		if request.LeadFollows && fitness.Obstacle == core.NoObstacle {
 			expectation = h.ExpectLead()
 		}
 	})
 	if expectation != 0 {
 		context.AfterFunc(call, func() { c.config.Handover.Do(func(h *core.Handover) { h.CancelExpectation(expectation) }) })
 	}
-	return obstacle, wantsLead
+	return fitness, wantsLead
 }
 
 // AwaitExpectedLead waits for the election that this member has agreed to stand in, if any. Clients are sent here

@@ -1,30 +1,37 @@
 package housekeeping
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
+	"github.com/lockstep-rsm/lockstep/consensus/transfer"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/dial"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/image"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
 
 const (
-	imagePoll      = 10 * time.Millisecond
-	imagePartBytes = 256 << 10
+	imagePoll = 10 * time.Millisecond
+	// copyPatience is how long a copy that has broken off may get nowhere, and how long copies may yield to the log.
+	copyPatience = 10 * time.Second
+	resumePause  = 100 * time.Millisecond
+
+	imageFile transfer.Kind = "image file"
 )
 
+var errStarved = errors.New("this member needs its link for the log")
+
 // imageCall asks for the image at a position. There is an answer for each imagePoll until the image is ready, or will
-// never be. A ready one then follows in parts.
-var imageCall = peer.Method[lockstep.Position, imageAnswer]{Name: "image", MaxBytes: 2 * imagePartBytes}
+// never be.
+var imageCall = peer.Method[lockstep.Position, imageAnswer]{Name: "image"}
 
 type imageState uint8
 
@@ -34,19 +41,17 @@ const (
 	imageAbsent
 )
 
-// imageAnswer has a Part, or else says how far the taker is.
+// imageAnswer says how far the taker is.
 type imageAnswer struct {
 	State imageState
 	// Work changes as long as the taker makes progress.
-	Work    uint64
-	Imaging bool
+	Work             uint64
+	Imaging, Lagging bool
 	// Reached is whether it has applied the position.
 	Reached bool
 	// Bytes and Digest describe an image that is ready.
 	Bytes  int64
 	Digest string
-
-	Part []byte
 }
 
 // Copier moves a delegated image from the member that has taken it to the others.
@@ -57,9 +62,17 @@ type Copier struct {
 	// Work changes whenever the agent gets anything done.
 	Work func(control.Progress) uint64
 	// SyncEvents makes durable all that the service has published.
-	SyncEvents   func() error
+	SyncEvents func() error
+	// Starved reports whether this member lags for want of entries. A copy is as large as the log between two images, so on
+	// a slow link it would take what the log needs.
+	Starved func() bool
+	// Lagging reports whether its lag is too high, for any reason.
+	Lagging      func() bool
 	Dial         peer.Dialer
 	StallTimeout time.Duration
+
+	// yielded is how long copies have waited for the log, since the last one that was finished or given up.
+	yielded time.Duration
 }
 
 func (c *Copier) fetchWanted(ctx context.Context) {
@@ -71,48 +84,106 @@ func (c *Copier) fetchWanted(ctx context.Context) {
 	if c.Store.Newest().Position < want.Position {
 		err = c.fetch(ctx, want)
 	}
-	c.Snapshots.Do(func(s *core.Snapshots) { s.Fetched(want.Position, err) })
+	if c.Store.Newest().Position > want.Position {
+		err = nil // a later image has come meanwhile
+	}
+	starved := errors.Is(err, errStarved)
+	if err == nil || starved {
+		c.yielded = 0
+	}
+	c.Snapshots.Do(func(s *core.Snapshots) {
+		if starved {
+			// A later image would fare no better.
+			want = s.Wanted()
+		}
+		s.Fetched(want.Position, err)
+	})
 }
 
 func (c *Copier) fetch(ctx context.Context, want core.WantedImage) error {
-	stream, err := imageCall.Open(ctx, c.Dial, want.Taker)
+	listed, err := c.ask(ctx, want)
 	if err != nil {
 		return err
 	}
-	defer stream.Close()
-	if err := stream.Send(want.Position); err != nil {
+	file, err := c.Store.Download(snapshot.CopySlot, listed)
+	if err != nil {
 		return err
 	}
-	return c.receive(want, stream.Receive)
+	err = c.download(ctx, transfer.Source{Kind: imageFile, Member: want.Taker, Position: want.Position, Bytes: listed.Bytes}, file)
+	if err == nil {
+		err = c.install(file, want.Digest)
+	}
+	if err != nil && ctx.Err() == nil {
+		file.Discard()
+	}
+	file.Close()
+	return err
 }
 
-func (c *Copier) receive(want core.WantedImage, next func() (imageAnswer, error)) error {
-	work, workedAt := uint64(0), time.Now()
-	for {
-		a, err := next()
-		if err != nil {
-			return err
-		}
+// ask returns once the taker has the image.
+func (c *Copier) ask(ctx context.Context, want core.WantedImage) (snapshot.Image, error) {
+	stream, err := imageCall.Open(ctx, c.Dial, want.Taker)
+	if err != nil {
+		return snapshot.Image{}, err
+	}
+	defer stream.Close()
+	if err := stream.Send(want.Position); err != nil {
+		return snapshot.Image{}, err
+	}
+	for work, workedAt := uint64(0), time.Now(); ; {
+		a, err := stream.Receive()
+		report := core.TakerReport{Begun: a.Reached, Finished: a.State == imageReady, Lagging: a.Lagging}
 		switch {
-		case !core.Get(c.Snapshots, func(s *core.Snapshots) bool { return s.TakerReported(want.Position, a.Reached, a.State == imageReady) }):
-			return errors.New("it is too far behind")
+		case err != nil:
+			return snapshot.Image{}, err
+		case !core.Get(c.Snapshots, func(s *core.Snapshots) bool { return s.TakerReported(want.Position, report) }):
+			return snapshot.Image{}, errors.New("it is too far behind")
 		case a.State == imageReady && len(a.Digest) == 2*sha256.Size:
-			return c.install(snapshot.Image{Position: want.Position, Bytes: a.Bytes, Digest: a.Digest}, want.Digest, &partReader{next: next})
+			return snapshot.Image{Position: want.Position, Bytes: a.Bytes, Digest: a.Digest}, nil
 		case a.State != imagePending:
-			return errors.New("it has no image at that position")
+			return snapshot.Image{}, errors.New("it has no image at that position")
 		case a.Work != work:
 			work, workedAt = a.Work, time.Now()
 		case time.Since(workedAt) > core.Patience(c.StallTimeout, a.Imaging):
-			return errors.New("its service makes no progress")
+			return snapshot.Image{}, errors.New("its service makes no progress")
+		}
+	}
+}
+
+// download goes on after a break, and after a pause for the log.
+func (c *Copier) download(ctx context.Context, source transfer.Source, file *snapshot.Download) error {
+	proceed := func() error {
+		if c.Starved() {
+			return errStarved
+		}
+		return nil
+	}
+	mayResume := func(s *core.Snapshots) bool { return s.MayResume(source.Position) }
+	for movedAt := time.Now(); ; {
+		before := file.Size()
+		err := source.Fetch(ctx, c.Dial, file, proceed)
+		starved := errors.Is(err, errStarved)
+		if starved {
+			c.yielded += resumePause
+		}
+		if starved || file.Size() > before {
+			movedAt = time.Now()
+		}
+		switch {
+		case err == nil, errors.Is(err, transfer.ErrGone), errors.Is(err, disk.ErrFailed):
+			return err
+		case c.yielded > copyPatience, time.Since(movedAt) > copyPatience, !core.Get(c.Snapshots, mayResume):
+			return err
+		case !dial.Pause(ctx, resumePause):
+			return ctx.Err()
 		}
 	}
 }
 
 // install refuses the image of a taker whose output has differed from this replica's, which may not yet
 // have been found out.
-func (c *Copier) install(listed snapshot.Image, outputDigest uint64, from io.Reader) error {
-	var start bytes.Buffer
-	r, err := image.NewReader(io.TeeReader(io.LimitReader(from, listed.Bytes), &start))
+func (c *Copier) install(file *snapshot.Download, outputDigest uint64) error {
+	r, err := image.NewReader(file.Reader())
 	if err != nil {
 		return err
 	}
@@ -123,66 +194,23 @@ func (c *Copier) install(listed snapshot.Image, outputDigest uint64, from io.Rea
 	if err := c.SyncEvents(); err != nil {
 		return err
 	}
-	return c.Store.Install(listed, io.MultiReader(&start, from))
-}
-
-// partReader joins the parts of an image.
-type partReader struct {
-	next func() (imageAnswer, error)
-	rest []byte
-}
-
-func (r *partReader) Read(p []byte) (int, error) {
-	if len(r.rest) == 0 {
-		a, err := r.next()
-		if err != nil {
-			return 0, err
-		} else if len(a.Part) == 0 {
-			return 0, io.ErrUnexpectedEOF
-		}
-		r.rest = a.Part
-	}
-	n := copy(p, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
+	return file.Install()
 }
 
 // Serve has a server send this member's images to those who ask.
 func (c *Copier) Serve(server *peer.Server) {
 	imageCall.HandleStream(server, func(_ context.Context, _ ids.Replica, position lockstep.Position, send func(imageAnswer) error) error {
-		return c.send(position, send)
+		// This ends when the asker hangs up, or when this node stops.
+		for ; ; time.Sleep(imagePoll) {
+			answer := c.describe(position)
+			if err := send(answer); err != nil || answer.State != imagePending {
+				return err
+			}
+		}
 	})
-}
-
-// send ends when the asker hangs up, or when this node stops.
-func (c *Copier) send(position lockstep.Position, send func(imageAnswer) error) error {
-	answer := c.describe(position)
-	for answer.State == imagePending {
-		if err := send(answer); err != nil {
-			return err
-		}
-		time.Sleep(imagePoll)
-		answer = c.describe(position)
-	}
-	if err := send(answer); err != nil || answer.State != imageReady {
-		return err
-	}
-	file, err := c.Store.Open(position)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	part := make([]byte, min(answer.Bytes, imagePartBytes))
-	for left := answer.Bytes; left > 0; left -= int64(len(part)) {
-		part = part[:min(left, int64(len(part)))]
-		if _, err := io.ReadFull(file, part); err != nil {
-			return err
-		}
-		if err := send(imageAnswer{Part: part}); err != nil {
-			return err
-		}
-	}
-	return nil
+	imageFile.Serve(server, func(_ ids.Replica, position lockstep.Position) (transfer.File, error) {
+		return c.Store.OpenFile(position)
+	})
 }
 
 func (c *Copier) describe(position lockstep.Position) imageAnswer {
@@ -194,5 +222,5 @@ func (c *Copier) describe(position lockstep.Position) imageAnswer {
 	if progress.Finished(position) {
 		return imageAnswer{State: imageAbsent, Reached: true}
 	}
-	return imageAnswer{State: imagePending, Imaging: progress.Imaging, Reached: progress.Applied == position, Work: c.Work(progress)}
+	return imageAnswer{State: imagePending, Imaging: progress.Imaging, Lagging: c.Lagging(), Reached: progress.Applied == position, Work: c.Work(progress)}
 }

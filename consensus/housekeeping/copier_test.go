@@ -2,13 +2,18 @@ package housekeeping
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
+	"math"
+	"net"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -17,6 +22,8 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
+	"github.com/lockstep-rsm/lockstep/consensus/transfer"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -59,6 +66,7 @@ func newCopier(t *testing.T) *Copier {
 	return &Copier{
 		Store: images, Snapshots: unguarded[core.Snapshots]{part: &follower.Snapshots}, StallTimeout: time.Minute,
 		Progress: func() control.Progress { return control.Progress{} }, SyncEvents: func() error { return nil },
+		Starved: func() bool { return false }, Lagging: func() bool { return false },
 	}
 }
 
@@ -72,14 +80,46 @@ func soundImage(t testing.TB, serviceBytes int) (content []byte, digest string) 
 	return file.Bytes(), fmt.Sprintf("%x", sha256.Sum256(file.Bytes()))
 }
 
-func playBack(answers ...imageAnswer) func() (imageAnswer, error) {
-	return func() (next imageAnswer, _ error) {
-		if len(answers) == 0 {
-			return next, io.EOF
-		}
-		next, answers = answers[0], answers[1:]
-		return next, nil
+// pipes reaches a server. Each connection breaks once the server has written so many bytes to it.
+type pipes struct {
+	server     peer.Server
+	breakAfter int
+	carried    atomic.Int64
+}
+
+func (p *pipes) dial(ctx context.Context, _ lockstep.MemberID) (net.Conn, error) {
+	near, far := net.Pipe()
+	go func() {
+		defer far.Close()
+		_ = p.server.Serve(ctx, &breakingConn{Conn: far, pipes: p, left: cmp.Or(p.breakAfter, math.MaxInt)}, 1)
+	}()
+	return near, nil
+}
+
+type breakingConn struct {
+	net.Conn
+	pipes *pipes
+	left  int
+}
+
+func (c *breakingConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p[:min(len(p), c.left)])
+	c.left -= n
+	c.pipes.carried.Add(int64(n))
+	if n < len(p) {
+		err = io.ErrClosedPipe
 	}
+	return n, err
+}
+
+// reachTaker gives a copier a taker that has the image.
+func reachTaker(t *testing.T, c *Copier, serviceBytes int) (*Copier, *pipes) {
+	taker, link := newCopier(t), new(pipes)
+	content, digest := soundImage(t, serviceBytes)
+	require.NoError(t, taker.Store.Install(snapshot.Image{Position: wanted.Position, Bytes: int64(len(content)), Digest: digest}, bytes.NewReader(content)))
+	taker.Serve(&link.server)
+	c.Dial = link.dial
+	return taker, link
 }
 
 func TestTheEventsBeforeACopiedImageSurviveAPowerCut(t *testing.T) {
@@ -97,27 +137,55 @@ func TestTheEventsBeforeACopiedImageSurviveAPowerCut(t *testing.T) {
 	streams.Release(4)
 	c.SyncEvents = streams.Sync
 
-	content, digest := soundImage(t, 0)
-	require.NoError(t, c.receive(wanted, playBack(imageAnswer{State: imageReady, Bytes: int64(len(content)), Digest: digest}, imageAnswer{Part: content})))
+	reachTaker(t, c, 0)
+	require.NoError(t, c.fetch(t.Context(), wanted))
 	chunks, _, err := open(fs.CrashClone(vfs.CrashCloneCfg{})).Read("s", 0, nil)
 	require.NoError(t, err)
 	require.Contains(t, string(chunks), "a trade")
 }
 
-func TestAnImageOfSeveralPartsArrivesWhole(t *testing.T) {
-	taker, other := newCopier(t), newCopier(t)
-	content, digest := soundImage(t, 5*imagePartBytes/2)
-	require.NoError(t, taker.Store.Install(snapshot.Image{Position: wanted.Position, Bytes: int64(len(content)), Digest: digest}, bytes.NewReader(content)))
-	var answers []imageAnswer
-	require.NoError(t, taker.send(wanted.Position, func(a imageAnswer) error {
-		a.Part = slices.Clone(a.Part)
-		answers = append(answers, a)
-		return nil
-	}))
-	require.Len(t, answers, 4)
-	require.NoError(t, other.receive(wanted, playBack(answers...)))
-	assert.Equal(t, taker.Store.Newest(), other.Store.Newest())
+func TestACopyGoesOnAfterEachBreak(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 2 << 20
+		c := newCopier(t)
+		taker, link := reachTaker(t, c, size)
+		link.breakAfter = size / 7
+		require.NoError(t, c.fetch(t.Context(), wanted))
+		assert.Equal(t, taker.Store.Newest(), c.Store.Newest())
+		assert.Less(t, int(link.carried.Load()), size*5/4)
+	})
 }
+
+func TestACopyThatGetsNowhereIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, start := newCopier(t), time.Now()
+		_, link := reachTaker(t, c, 1<<20)
+		link.breakAfter = 1000
+		require.Error(t, c.fetch(t.Context(), wanted))
+		assert.InDelta(t, copyPatience, time.Since(start), float64(time.Second))
+	})
+}
+
+func TestACopyYieldsToTheLogForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCopier(t)
+		taker, link := reachTaker(t, c, 1<<20)
+		c.Starved = func() bool { return true }
+		require.ErrorIs(t, c.fetch(t.Context(), wanted), errStarved)
+		require.Less(t, int(link.carried.Load()), 1000)
+
+		c.yielded = 0
+		start := time.Now()
+		c.Starved = func() bool { return link.carried.Load() > 1<<19 && time.Since(start) < copyPatience/2 }
+		require.NoError(t, c.fetch(t.Context(), wanted))
+		assert.Equal(t, taker.Store.Newest(), c.Store.Newest())
+		assert.Less(t, int(link.carried.Load()), 5<<18)
+	})
+}
+
+type memoryFile struct{ *bytes.Reader }
+
+func (memoryFile) Close() error { return nil }
 
 // Whatever the taker of a delegated image answers, only bytes that match their digest are stored.
 func FuzzImageAnswers(f *testing.F) {
@@ -127,9 +195,16 @@ func FuzzImageAnswers(f *testing.F) {
 	f.Add(int64(1<<60), digest, content)
 	f.Fuzz(func(t *testing.T, size int64, claimed string, part []byte) {
 		c := newCopier(t)
-		answers := playBack(imageAnswer{State: imagePending, Reached: true, Work: 1}, imageAnswer{State: imageReady, Bytes: size, Digest: claimed}, imageAnswer{Part: part})
+		link := new(pipes)
+		c.Dial = link.dial
+		imageCall.Handle(&link.server, func(context.Context, ids.Replica, lockstep.Position) (imageAnswer, error) {
+			return imageAnswer{State: imageReady, Bytes: size, Digest: claimed}, nil
+		})
+		imageFile.Serve(&link.server, func(ids.Replica, lockstep.Position) (transfer.File, error) {
+			return memoryFile{bytes.NewReader(part)}, nil
+		})
 		var err error
-		testkit.Bounded(t, 1<<20+8*len(part), func() { err = c.receive(wanted, answers) })
+		testkit.Bounded(t, 1<<20+8*len(part), func() { err = c.fetch(t.Context(), wanted) })
 		if err != nil {
 			require.False(t, size == int64(len(content)) && claimed == digest && bytes.Equal(part, content), "%v", err)
 			require.Empty(t, c.Store.List())

@@ -19,7 +19,7 @@ import (
 
 const (
 	diskInterval = 100 * time.Millisecond
-	// freeingInterval is how often a leader that is low on space looks for a member to take over.
+	// freeingInterval is how often a leader that is low on space asks for a snapshot.
 	freeingInterval = 500 * time.Millisecond
 )
 
@@ -45,6 +45,9 @@ type Disk struct {
 
 // Low is as of the last check.
 func (d *Disk) Low() bool { return d.low.Load() }
+
+// NearlyLow reports whether less than one and a half times MinFreeBytes was free at the last check. It is true of a node that is low.
+func (d *Disk) NearlyLow() bool { return d.free.Load()-d.MinFreeBytes < d.MinFreeBytes/2 }
 
 // FreeBytes is the least under any of the directories, or negative if the file system does not say.
 func (d *Disk) FreeBytes() int64 {
@@ -112,17 +115,18 @@ func (d *Disk) leastFree() (int64, error) {
 	return least, nil
 }
 
-// FreeWhenLow has a leader that is low hand over to a member that is not. If there is none, it asks for as many
-// snapshots as let every member trim its whole log. On a follower both come to nothing.
-func (d *Disk) FreeWhenLow(ctx context.Context, electionTimeout time.Duration, handOver func(context.Context, string) bool, snapshots core.Guarded[core.Snapshots]) {
+// FreeWhenLow is for a leader that stays low, since it has found no member to take over. It asks for as many snapshots
+// as let every member trim its whole log. On a follower that comes to nothing.
+func (d *Disk) FreeWhenLow(ctx context.Context, electionTimeout time.Duration, snapshots core.Guarded[core.Snapshots]) {
 	// requested counts the snapshots asked for while the log has ended in segment. More would free nothing.
 	requested, segment := 0, uint64(0)
-	for dial.Pause(ctx, max(freeingInterval, 2*electionTimeout)) {
-		low, end := d.Low(), d.Log.End()
+	for low := false; dial.Pause(ctx, max(freeingInterval, 2*electionTimeout)); {
+		wasLow, end := low, d.Log.End()
+		low = d.Low()
 		if !low || end.Segment != segment {
 			requested, segment = 0, end.Segment
 		}
-		if !low || handOver(ctx, "the disk is low on space") {
+		if !low || !wasLow {
 			continue
 		}
 		snapshots.Do(func(s *core.Snapshots) {

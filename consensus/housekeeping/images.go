@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
 )
@@ -23,13 +24,18 @@ const (
 	// behind, but not for ever, or a slow node would never trim its log.
 	maxTailBytes = 32 << 20
 	maxOfferWait = 30 * time.Second
+	// For a follower that is catching up, a leader keeps up to heldSpacings times the log between two images, or else
+	// minHeldBytes, beyond the log that it keeps anyway. One whose link is faster than the writes needs about one.
+	heldSpacings = 4
+	minHeldBytes = 16 << 20
 )
 
 // Raft is the engine's part in snapshots.
 type Raft interface {
 	OfferedImage() lockstep.Position
-	OfferNewestImage(ctx context.Context, compactThrough lockstep.Position)
+	OfferNewestImage(ctx context.Context, compactThrough lockstep.Position) bool
 	Compacted() lockstep.Position
+	Needed(affordable func(after lockstep.Position) bool) (after lockstep.Position, snapshot bool)
 }
 
 // Images fetches new images, gives them to Raft, and removes the images and the log that are no longer needed.
@@ -43,17 +49,23 @@ type Images struct {
 	Probation *Probation
 	// EndsProbation reports whether the node has caught up, or cannot spare the disk for its old files.
 	EndsProbation func() bool
+	// SnapshotBytes is the least log between two images.
+	SnapshotBytes int64
+	// HasRoom reports whether the disk has space to spare, after some more bytes.
+	HasRoom func(bytes int64) bool
 	// Wake is signalled when there may be work.
 	Wake <-chan struct{}
 
 	// pins is shared by all who need the files to stay.
-	pins sync.RWMutex
+	pins disk.Mutex
 	// waitingSince is since when Raft has lacked the newest image.
 	waitingSince time.Time
 	// An offer that fails is tried again after ever longer pauses.
 	nextOffer time.Time
 	// retakenAt is the agent's position when it was last asked to replace a lost image.
 	retakenAt lockstep.Position
+	// sending says that a follower is fetching Raft's snapshot. heldBack says that the last offer has left a follower its log.
+	sending, heldBack bool
 }
 
 // Run returns when the context ends, or with the error of a file that cannot be removed.
@@ -93,9 +105,27 @@ func oldestKept(images []snapshot.Image) lockstep.Position {
 	return images[KeptImages-1].Position
 }
 
+// compactable is how much of its log Raft may give up. It also sets sending.
+func (k *Images) compactable() (through lockstep.Position, heldBack bool) {
+	through = oldestKept(k.Store.List())
+	limit := max(heldSpacings*max(k.SnapshotBytes, k.Store.Newest().Bytes), minHeldBytes)
+	// Letting the log go takes a snapshot, and there may be a new image before that.
+	hasRoom := k.HasRoom(2 * k.Store.Newest().Bytes)
+	var needed lockstep.Position
+	needed, k.sending = k.Raft.Needed(func(after lockstep.Position) bool { return hasRoom && k.Log.Bytes(after, through) <= limit })
+	if needed != 0 && needed < through {
+		return needed, true
+	}
+	return through, false
+}
+
+// offerNewest makes no new snapshot while a follower fetches the last. Raft gives up log only with a snapshot, so it
+// makes one more of the same image once a follower no longer holds the log.
 func (k *Images) offerNewest(ctx context.Context) {
 	newest, applied, commit := k.Store.Newest().Position, k.Progress().Applied, k.Log.CommitPosition()
-	if newest <= k.Raft.OfferedImage() || newest > commit {
+	through, heldBack := k.compactable()
+	released := k.heldBack && !heldBack
+	if (newest <= k.Raft.OfferedImage() && !released) || newest > commit || k.sending {
 		k.waitingSince = time.Now()
 		return
 	}
@@ -103,11 +133,10 @@ func (k *Images) offerNewest(ctx context.Context) {
 	if (k.Log.Bytes(applied, commit) > maxTailBytes && waited < maxOfferWait) || time.Now().Before(k.nextOffer) {
 		return
 	}
-	k.Raft.OfferNewestImage(ctx, oldestKept(k.Store.List()))
-	if k.Raft.OfferedImage() < newest {
-		k.nextOffer = time.Now().Add(min(waited, maxOfferWait))
+	if k.Raft.OfferNewestImage(ctx, through) {
+		k.heldBack, k.waitingSince = heldBack, time.Now()
 	} else {
-		k.waitingSince = time.Now()
+		k.nextOffer = time.Now().Add(min(waited, maxOfferWait))
 	}
 	// Copying verifies an image, and drops it if it is damaged.
 	if k.Store.Newest().Position < newest && applied > k.retakenAt {
@@ -123,7 +152,9 @@ func (k *Images) trim() error {
 	defer k.pins.Unlock()
 	images := k.Store.List()
 	for _, image := range images[min(len(images), KeptImages):] {
-		if core.Get(k.Snapshots, func(s *core.Snapshots) bool { return s.InUse(image.Position) }) {
+		// Raft's snapshot can be made again only from an image that is no later.
+		offered := k.sending && image.Position == k.Raft.OfferedImage()
+		if offered || core.Get(k.Snapshots, func(s *core.Snapshots) bool { return s.InUse(image.Position) }) {
 			continue
 		}
 		if err := k.Store.Remove(image); err != nil {

@@ -33,7 +33,8 @@ func NoteNewDirectory(files vfs.FS, path string) error {
 func readAcksFile(files vfs.FS, path string, found *Found) error {
 	content, err := disk.ReadNote(files, path)
 	var note AcksNote
-	if _, unreadable := binary.Decode(content, binary.LittleEndian, &note); err != nil || unreadable != nil {
+	var noTag [8]byte
+	if _, unreadable := binary.Decode(append(content, noTag[:]...), binary.LittleEndian, &note); err != nil || unreadable != nil {
 		return err
 	}
 	file, err := files.Open(path)
@@ -76,7 +77,7 @@ func (n *acksFile) write(end log.End) error {
 	for _, word := range [...]uint64{n.note.Boot, n.note.File, n.note.Run, end.Segment, uint64(end.Offset), uint64(n.note.Time)} {
 		n.encoded = le.AppendUint64(n.encoded, word)
 	}
-	n.encoded = append(n.encoded, stopped)
+	n.encoded = le.AppendUint64(append(n.encoded, stopped), n.note.Tag)
 	return n.file.Write(n.encoded)
 }
 

@@ -41,6 +41,9 @@ type AcksNote struct {
 	Time int64
 	// Stopped marks the last of a run, which is synced.
 	Stopped bool
+	// Tag is that of the run, as in a Handshake. With Run it identifies a directory whose store is lost. It is 0 in a
+	// note that ends before it.
+	Tag uint64
 }
 
 // Found is what a member finds as it starts.

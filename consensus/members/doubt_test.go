@@ -118,3 +118,30 @@ func TestAVoteInDoubtIsHeldUntilTheElectionIsSafe(t *testing.T) {
 	assert.Empty(t, other.Count(doubtful, m, false))
 	assert.Equal(t, []Vote{doubtful, sure}, other.Count(sure, m, false))
 }
+
+// The candidate has the change in its log, and does not know that it was committed, nor what the new voters went on to commit.
+func TestAVoteInDoubtMustAlsoBeSafeAfterAChangeThatMayBeCommitted(t *testing.T) {
+	doubtful, sure := Vote{From: 2, Term: 5, InDoubt: true}, Vote{From: 4, Term: 5}
+	two := FoundedBy([]lockstep.MemberID{1, 2})
+	var unchanged, promoting Elections
+	unchanged.Expect(1, two)
+	assert.Equal(t, []Vote{doubtful}, unchanged.Count(doubtful, two, false))
+	promoting.Expect(1, FoundedBy([]lockstep.MemberID{1, 2, 3}))
+	assert.Empty(t, promoting.Count(doubtful, two, false), "2 and 3 may have committed what 2 has lost")
+
+	four := FoundedBy([]lockstep.MemberID{1, 2, 3, 4})
+	var removing Elections
+	removing.Expect(1, FoundedBy([]lockstep.MemberID{1, 2, 3}))
+	assert.Equal(t, []Vote{sure}, removing.Count(sure, four, false))
+	assert.Empty(t, removing.Count(doubtful, four, false), "the vote of 4 says nothing of what 2 and 3 have committed")
+	assert.Len(t, removing.Count(Vote{From: 3, Term: 5}, four, false), 2)
+}
+
+func TestTheVoteOfAMemberThatIsBeingPromotedReleasesOneInDoubt(t *testing.T) {
+	two, three := FoundedBy([]lockstep.MemberID{1, 2}), FoundedBy([]lockstep.MemberID{1, 2, 3})
+	doubtful, promoted := Vote{From: 2, Term: 5, InDoubt: true}, Vote{From: 3, Term: 5, InDoubt: true}
+	var e Elections
+	e.Expect(1, three)
+	assert.Empty(t, e.Count(promoted, two, true))
+	assert.Equal(t, []Vote{promoted, doubtful}, e.Count(doubtful, two, true))
+}

@@ -37,8 +37,16 @@ func (m *Members) AskedForPreVote(voter ids.Replica) {
 // CountVote takes a vote that has been granted, and returns those that Raft may now see.
 func (m *Members) CountVote(vote Vote) []Vote {
 	membership, inDoubt := m.membership(), m.InDoubt()
+	next, err := m.raft.MembershipAtLogEnd()
+	// A leader has just replaced those entries, or else Raft will fail to read them too.
+	if err != nil && (inDoubt || vote.InDoubt) {
+		return nil
+	} else if err != nil {
+		return []Vote{vote}
+	}
 	m.electionsMu.Lock()
 	defer m.electionsMu.Unlock()
+	m.elections.Expect(m.config.Replica, next)
 	return m.elections.Count(vote, membership, inDoubt)
 }
 
@@ -48,9 +56,10 @@ func (m *Members) MayFollow(term lockstep.Term) bool {
 		return true
 	}
 	membership := m.membership()
+	next, err := m.raft.MembershipAtLogEnd()
 	m.electionsMu.Lock()
 	defer m.electionsMu.Unlock()
-	return m.elections.MayFollow(term, m.config.Replica, membership)
+	return err == nil && m.elections.MayFollow(term, m.config.Replica, membership) && m.elections.MayFollow(term, m.config.Replica, next)
 }
 
 // resolveDoubt returns once the member is sure: a leader, with a majority behind it, has confirmed that it has all that is committed.
@@ -77,8 +86,9 @@ func (m *Members) Doubt() string {
 		return ""
 	}
 	var absent []lockstep.MemberID
+	next, _ := m.raft.MembershipAtLogEnd() // an error only leaves out a member that is being promoted
 	for replica, votes := range m.membership().Votes {
-		if votes && replica != m.config.Replica && !m.config.Network.IsConnected(replica) {
+		if (votes || next.Votes[replica]) && replica != m.config.Replica && !m.config.Network.IsConnected(replica) {
 			absent = append(absent, replica.Member())
 		}
 	}

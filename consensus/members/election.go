@@ -1,6 +1,7 @@
 package members
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -22,7 +23,14 @@ type Elections struct {
 	// terms has each peer's, as of its first connection in this run.
 	terms           map[ids.Replica]lockstep.Term
 	preVotes, votes election
+	// next and self are from Expect.
+	next *Membership
+	self ids.Replica
 }
+
+// Expect takes the membership that the log would give if all of it were committed. It may well be, unknown to this member,
+// and later entries may have been committed among those voters. So votes in doubt must be safe among them too.
+func (e *Elections) Expect(self ids.Replica, next Membership) { e.self, e.next = self, &next }
 
 // Met takes the term in a peer's handshake, once that has passed.
 func (e *Elections) Met(peer ids.Replica, term lockstep.Term) {
@@ -44,11 +52,11 @@ func (e *Elections) Count(vote Vote, m Membership, selfInDoubt bool) (safe []Vot
 	if vote.PreVote {
 		count = &e.preVotes
 	}
-	if m.Votes[vote.From] {
+	if m.Votes[vote.From] || (e.next != nil && e.next.Votes[vote.From]) {
 		count.grant(vote.Term, vote.From, vote.InDoubt)
 	}
 	switch {
-	case count.isSafe(m.Voters(), selfInDoubt) && count.term == vote.Term:
+	case count.term == vote.Term && e.areSafe(count, m, selfInDoubt):
 		safe, count.held = append(count.held, vote), nil
 	case !selfInDoubt && !vote.InDoubt:
 		safe = append(safe, vote)
@@ -56,6 +64,13 @@ func (e *Elections) Count(vote Vote, m Membership, selfInDoubt bool) (safe []Vot
 		count.held = append(count.held, vote)
 	}
 	return safe
+}
+
+func (e *Elections) areSafe(count *election, m Membership, selfInDoubt bool) bool {
+	if e.next == nil {
+		return count.isSafe(m.Voters(), selfInDoubt)
+	}
+	return count.isSafeAmong(m, e.self, selfInDoubt) && count.isSafeAmong(*e.next, e.self, selfInDoubt)
 }
 
 // MayFollow reports whether a member that is in doubt may follow the leader of a term. One that is sure always may.
@@ -101,16 +116,32 @@ func (e *election) forget(voter ids.Replica) {
 // because enough are sure, or because there is one to spare for the one disk that may have been harmed.
 // Among three voters that is two who are sure, or all three.
 func (e *election) isSafe(voters int, selfInDoubt bool) bool {
-	all, sure := len(e.inDoubt)+1, 0
-	if !selfInDoubt {
-		sure++
+	return includesEveryEntry(voters, append(slices.Collect(maps.Values(e.inDoubt)), selfInDoubt))
+}
+
+// isSafeAmong is isSafe with only the votes that a membership has.
+func (e *election) isSafeAmong(m Membership, self ids.Replica, selfInDoubt bool) bool {
+	var votes []bool
+	for voter, inDoubt := range e.inDoubt {
+		if m.Votes[voter] {
+			votes = append(votes, inDoubt)
+		}
 	}
-	for _, inDoubt := range e.inDoubt {
+	if m.Votes[self] {
+		votes = append(votes, selfInDoubt)
+	}
+	return includesEveryEntry(m.Voters(), votes)
+}
+
+// includesEveryEntry takes, for each vote, whether it is in doubt.
+func includesEveryEntry(voters int, votes []bool) bool {
+	sure := 0
+	for _, inDoubt := range votes {
 		if !inDoubt {
 			sure++
 		}
 	}
-	return sure >= overlapSize(voters) || all >= min(overlapSize(voters)+1, voters)
+	return sure >= overlapSize(voters) || len(votes) >= min(overlapSize(voters)+1, voters)
 }
 
 // mayFollow reports whether a voter in doubt may ack the leader of a term. It may have forgotten that it helped to

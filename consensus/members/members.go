@@ -27,6 +27,7 @@ type Raft interface {
 	Membership() (Membership, <-chan struct{})
 	// HoldsChange reports whether the log has a change of members at a position, committed or not.
 	HoldsChange(lockstep.Position) bool
+	MembershipAtLogEnd() (Membership, error)
 	// LeaderInTouch is 0 unless this node leads, or has just heard from a leader.
 	LeaderInTouch() ids.Replica
 	// ReadPosition succeeds once this node has all that was committed before the call.
@@ -129,7 +130,8 @@ func (m *Members) Begin(raft Raft) error {
 		m.inDoubt.Store(true)
 		c.Logger.Info("this member is in doubt until it has caught up with a leader", "since", string(reason))
 	}
-	m.acks, err = createAcksFile(c.FS, c.AcksFile, AcksNote{Boot: c.Boot, Run: m.registry.record().Run, End: c.Log.End()})
+	record := m.registry.record()
+	m.acks, err = createAcksFile(c.FS, c.AcksFile, AcksNote{Boot: c.Boot, Run: record.Run, Tag: record.Tags[0], End: c.Log.End()})
 	return err
 }
 

@@ -207,10 +207,17 @@ func (r *Registry) mismatch(m *Meeting) Decision {
 		slices.Sort(peers)
 		d.Stop = fmt.Errorf("%s and members %v know each other by other data directories, so it comes from another cluster "+
 			"of the same name; start on this member's own directory, or replace the member", r.self.Path, peers)
-	case !r.warned[m.Peer]:
+	case !r.warned[m.Peer] && !r.mayBeLate(m):
 		r.warned[m.Peer], d.Warn = true, true
 	}
 	return d
+}
+
+// mayBeLate reports whether a handshake may be from a run that has ended since, as on a slow link. An answer is not, if
+// this member knew of a later run when it asked.
+func (r *Registry) mayBeLate(m *Meeting) bool {
+	knewOfLater := m.Dialled && m.Theirs.Run < m.Mine.You.Run
+	return m.ofMe == genuine && m.ofThem == olderCopy && m.Theirs.Run < r.Record.Peers[m.Peer].Run && !knewOfLater
 }
 
 // IsIntroduced reports whether a peer has shown that it has recorded this run.

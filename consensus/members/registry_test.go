@@ -30,9 +30,13 @@ type fakeRaft struct {
 
 func (r *fakeRaft) Membership() (Membership, <-chan struct{}) { return r.membership, nil }
 func (*fakeRaft) HoldsChange(lockstep.Position) bool          { return false }
-func (*fakeRaft) LeaderInTouch() ids.Replica                  { return 0 }
-func (r *fakeRaft) Fail(err error)                            { r.failure = cmp.Or(r.failure, err) }
-func (r *fakeRaft) Err() error                                { return r.failure }
+func (r *fakeRaft) MembershipAtLogEnd() (Membership, error) {
+	m, _ := r.Membership()
+	return m, nil
+}
+func (*fakeRaft) LeaderInTouch() ids.Replica { return 0 }
+func (r *fakeRaft) Fail(err error)           { r.failure = cmp.Or(r.failure, err) }
+func (r *fakeRaft) Err() error               { return r.failure }
 
 type noNetwork struct{ Network }
 
@@ -150,5 +154,33 @@ func TestACopyIsKnownByItsRunsUntilItHasMadeTooManyAlone(t *testing.T) {
 		backup.Run, backup.Tags[0] = backup.Run+1, rand.Uint64()
 		original = restart(t, original)
 		require.Equal(t, genuine, known.judge(original.handshakeFor(1)))
+	}
+}
+
+func TestALateHandshakeOfAnEarlierRunIsRefusedWithoutAWarning(t *testing.T) {
+	founders := []lockstep.MemberID{1, 2}
+	other, original := newDirectory(t, 1, founders), newDirectory(t, 2, founders)
+	meet(original, other, false)
+	require.True(t, meet(original, other, false))
+	late, beforeRestart := original.handshakeFor(1), other.handshakeFor(2)
+	require.True(t, meet(restart(t, original), other, false))
+	copied := late
+	copied.Run, copied.Tags[0] = late.Run+1, rand.Uint64()
+
+	for name, c := range map[string]struct {
+		meeting Meeting
+		warns   bool
+	}{
+		"it had dialled":                 {Meeting{Mine: other.handshakeFor(2), Theirs: late}, false},
+		"it had answered":                {Meeting{Mine: beforeRestart, Theirs: late, Dialled: true}, false},
+		"it answers after the later run": {Meeting{Mine: other.handshakeFor(2), Theirs: late, Dialled: true}, true},
+		"a copy has been started":        {Meeting{Mine: other.handshakeFor(2), Theirs: copied}, true},
+	} {
+		rules, m := NewRegistry(other.config.Identity, other.registry.record()), &c.meeting
+		m.Peer, m.Membership = 2, FoundedBy(founders)
+		require.NoError(t, rules.Hear(m).Refusal, name)
+		d := rules.Decide(m)
+		require.ErrorIs(t, d.Refusal, errDataLost, name)
+		require.Equal(t, c.warns, d.Warn, name)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/store"
 )
@@ -22,6 +23,13 @@ func IsConfirmed(s *store.Store) (bool, error) {
 	var record Record
 	_, err := s.Get(recordKey, &record)
 	return record.Confirmed, err
+}
+
+// IsBanned reports whether a directory has been found to be an older copy, or to have forked.
+func IsBanned(s *store.Store) (bool, error) {
+	var record Record
+	_, err := s.Get(recordKey, &record)
+	return record.Ban() != nil, err
 }
 
 // NoteCrash is for a log that has just been opened, and was not sealed. A directory of version 1 has kept no
@@ -42,7 +50,7 @@ type storedRegistry struct {
 	raft Raft
 
 	// mu guards rules. It is held while a record is stored.
-	mu    sync.Mutex
+	mu    disk.Mutex
 	rules *Registry
 	// stored is a copy of the record, for those who must not wait for the disk.
 	stored atomic.Pointer[Record]

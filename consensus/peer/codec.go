@@ -6,13 +6,17 @@ import (
 	"encoding/gob"
 	"errors"
 	"net"
+	"slices"
 	"time"
 )
 
 const (
-	// IdleTimeout ends a call whose other end neither reads nor writes. A call that lasts must send more often.
+	// IdleTimeout ends a call whose other end neither reads nor writes. A call that lasts must send more often. The
+	// transport ends a call much sooner if the network has failed.
 	IdleTimeout     = 10 * time.Second
 	defaultMaxBytes = 64 << 10
+	// pieceBytes of a message must leave in each IdleTimeout.
+	pieceBytes = 64 << 10
 )
 
 var errTooLarge = errors.New("a peer's message is above the limit of its call")
@@ -62,11 +66,18 @@ func (s socket) Read(p []byte) (int, error) {
 	return s.Conn.Read(p)
 }
 
-func (s socket) Write(p []byte) (int, error) {
-	if err := s.SetWriteDeadline(time.Now().Add(IdleTimeout)); err != nil {
-		return 0, err
+func (s socket) Write(p []byte) (written int, _ error) {
+	for piece := range slices.Chunk(p, pieceBytes) {
+		if err := s.SetWriteDeadline(time.Now().Add(IdleTimeout)); err != nil {
+			return written, err
+		}
+		n, err := s.Conn.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
+		}
 	}
-	return s.Conn.Write(p)
+	return written, nil
 }
 
 // limitedReader bounds one message. It is an io.ByteReader so that gob does not read ahead, into the next message.

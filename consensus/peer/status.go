@@ -32,9 +32,12 @@ type Status struct {
 	// Page is the URL of its status page, if it has one.
 	Page string
 
-	Obstacle core.Obstacle
+	Fitness core.Fitness
 	// WantsLead says that its own config prefers it as the leader, and that no operator has had it step aside.
 	WantsLead bool
+
+	// StreamsDamaged says that its background check has found rot in the streams.
+	StreamsDamaged bool
 
 	// Health is zero unless the request asked for a probe.
 	Health lockstep.Health

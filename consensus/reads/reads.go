@@ -20,7 +20,7 @@ const retryPause = 20 * time.Millisecond
 type Config struct {
 	// ReadIndex asks the leader once.
 	ReadIndex func(ctx context.Context, timeout time.Duration) (lockstep.Position, error)
-	// Leader returns the leader or 0, and a context that ends when that changes.
+	// Leader returns the leader or 0, and a context that ends when that changes, or when a new leader begins to answer.
 	Leader   func() (lockstep.MemberID, context.Context)
 	Observed core.Guarded[core.Observation]
 	Lag      core.Guarded[core.Lag]

@@ -33,24 +33,13 @@ func (t *Transport) dialer(address string, kind stream) peer.Dialer {
 		if err != nil {
 			return nil, err
 		}
-		return callConn{Conn: o.conn, close: o.close}, nil
+		return t.watch(o), nil
 	}
 }
 
-// callConn closes the socket beneath any TLS, which never waits for the peer.
-type callConn struct {
-	net.Conn
-	close context.CancelFunc
-}
-
-func (c callConn) Close() error {
-	c.close()
-	return nil
-}
-
-// serveGuest gives a guest as long as a handshake may take.
+// serveGuest gives a guest as long as a round trip may take.
 func (t *Transport) serveGuest(conn net.Conn, from ids.Replica) error {
-	ctx, cancel := context.WithTimeout(t.ctx, handshakeTimeout)
+	ctx, cancel := context.WithTimeout(t.ctx, t.roundTripLimit())
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	return t.config.Guests.Serve(ctx, limitedConn{Conn: conn, from: io.LimitReader(conn, maxGuestBytes)}, from)

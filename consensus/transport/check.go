@@ -2,7 +2,6 @@ package transport
 
 import (
 	"fmt"
-	"path/filepath"
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 )
@@ -13,10 +12,8 @@ import (
 
 const (
 	// Shard is the id of the one Raft group.
-	Shard = 1
-	// snapshotHeaderBytes is what dragonboat expects of a first chunk at least.
-	snapshotHeaderBytes = 1024
-	maxChangeBytes      = 1024
+	Shard          = 1
+	maxChangeBytes = 1024
 )
 
 func checkMessage(m *pb.Message, peer hello) error {
@@ -32,10 +29,10 @@ func messageProblem(m *pb.Message, peer hello) string {
 	}
 	termless := false
 	switch m.Type {
-	case pb.Propose, pb.ReadIndex, pb.LeaderTransfer, pb.SnapshotReceived:
+	case pb.Propose, pb.ReadIndex, pb.LeaderTransfer:
 		termless = true
 	case pb.Replicate, pb.ReplicateResp, pb.Heartbeat, pb.HeartbeatResp, pb.RequestVote, pb.RequestVoteResp,
-		pb.RequestPreVote, pb.RequestPreVoteResp, pb.TimeoutNow, pb.ReadIndexResp, pb.NoOP:
+		pb.RequestPreVote, pb.RequestPreVoteResp, pb.TimeoutNow, pb.ReadIndexResp, pb.NoOP, pb.InstallSnapshot, Stored:
 	default:
 		return "is not one that members exchange"
 	}
@@ -44,6 +41,8 @@ func messageProblem(m *pb.Message, peer hello) string {
 		return fmt.Sprintf("has term %d", m.Term)
 	case m.Type == pb.LeaderTransfer && m.Hint == 0:
 		return "names no successor"
+	case m.Type == pb.InstallSnapshot && (m.LogIndex == 0 || m.LogTerm == 0 || m.LogTerm > m.Term):
+		return "offers no snapshot that a leader could have"
 	case len(m.Entries) > 0 && m.Type != pb.Replicate && m.Type != pb.Propose:
 		return "has entries"
 	}
@@ -79,24 +78,4 @@ func isChange(command []byte) (ok bool) {
 	defer func() { _ = recover() }()
 	var change pb.ConfigChange
 	return change.Unmarshal(command) == nil && change.ReplicaID != 0 && change.Type >= pb.AddNode && change.Type <= pb.AddWitness
-}
-
-// checkChunk admits only a part of one plain snapshot file, since dragonboat makes paths of a chunk's fields.
-func checkChunk(c *pb.Chunk, peer hello) error {
-	var problem string
-	switch {
-	case c.From != uint64(peer.From) || c.ReplicaID != uint64(peer.To) || c.ShardID != Shard:
-		problem = fmt.Sprintf("goes from member %d to member %d of group %d", c.From, c.ReplicaID, c.ShardID)
-	case c.Index == 0 || c.Term == 0 || c.HasFileInfo || c.Witness || c.OnDiskIndex != 0:
-		problem = "is of no snapshot that a member makes"
-	case filepath.Base(c.Filepath) != fmt.Sprintf("snapshot-%016X.gbsnap", c.Index):
-		problem = fmt.Sprintf("is for the file %q", c.Filepath)
-	case c.ChunkId >= c.ChunkCount || c.ChunkCount > c.FileSize/snapshotHeaderBytes || c.FileChunkId != c.ChunkId || c.FileChunkCount != c.ChunkCount:
-		problem = fmt.Sprintf("is number %d of %d, for %d bytes", c.ChunkId, c.ChunkCount, c.FileSize)
-	case c.ChunkSize != uint64(len(c.Data)) || (c.ChunkId == 0 && len(c.Data) < snapshotHeaderBytes):
-		problem = fmt.Sprintf("has %d bytes", len(c.Data))
-	default:
-		return nil
-	}
-	return fmt.Errorf("%w: a chunk %s", errBadFrame, problem)
 }

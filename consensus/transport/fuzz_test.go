@@ -6,11 +6,10 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
-	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -22,19 +21,15 @@ import (
 var testPeer = hello{From: 1, To: 2}
 
 // framed gives any meta and data a sound header.
-func framed(t testing.TB, meta, data []byte) *frameReader {
-	var w frameWriter
-	var frame bytes.Buffer
-	w.begin()
-	w.meta, w.vector = append(w.meta, meta...), append(w.vector, data)
-	require.NoError(t, w.write(&frame))
-	return &frameReader{from: &frame}
+func framed(meta, data []byte) *frameReader {
+	var e frameEncoder
+	e.begin()
+	e.meta, e.parts = append(e.meta, meta...), append(e.parts, data)
+	return &frameReader{from: bytes.NewReader(slices.Concat(e.finish()...))}
 }
 
-func partsOf(t testing.TB, write func(*frameWriter, io.Writer) error) (meta, data []byte) {
-	var frame bytes.Buffer
-	require.NoError(t, write(new(frameWriter), &frame))
-	r := frameReader{from: &frame}
+func partsOf(t testing.TB, frame []byte) (meta, data []byte) {
+	r := frameReader{from: bytes.NewReader(frame)}
 	data, err := r.read()
 	require.NoError(t, err)
 	return r.meta, data
@@ -42,9 +37,7 @@ func partsOf(t testing.TB, write func(*frameWriter, io.Writer) error) (meta, dat
 
 // A header alone cannot claim memory.
 func FuzzFrame(f *testing.F) {
-	var frame bytes.Buffer
-	require.NoError(f, new(frameWriter).writeMessages(&frame, testBatch()))
-	f.Add(frame.Bytes())
+	f.Add(encoded(testFrame()))
 	f.Add([]byte{0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 0, 0})
 	f.Add([]byte{0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, stream []byte) {
@@ -59,49 +52,26 @@ func FuzzFrame(f *testing.F) {
 }
 
 func FuzzMessages(f *testing.F) {
-	meta, data := partsOf(f, func(w *frameWriter, to io.Writer) error { return w.writeMessages(to, testBatch()) })
+	meta, data := partsOf(f, encoded(testFrame()))
 	f.Add(meta, data)
-	f.Add(appendWords(nil, 1, 2, 1<<40), []byte{})
+	f.Add(appendWords(nil, 1<<40), []byte{})
 	f.Fuzz(func(t *testing.T, meta, data []byte) {
-		var first pb.MessageBatch
+		var first Frame
 		var err error
-		testkit.Bounded(t, 16*(len(meta)+len(data)), func() { first, err = framed(t, meta, data).readMessages() })
+		testkit.Bounded(t, 16*(len(meta)+len(data)), func() { first, err = framed(meta, data).readMessages() })
 		if err != nil {
 			require.ErrorIs(t, err, errBadFrame)
 			return
 		}
-		meta, data = partsOf(t, func(w *frameWriter, to io.Writer) error { return w.writeMessages(to, first) })
-		second, err := framed(t, meta, data).readMessages()
+		meta, data = partsOf(t, encoded(first))
+		second, err := framed(meta, data).readMessages()
 		require.NoError(t, err)
 		require.Equal(t, first, second)
-		for i := range first.Requests {
-			if err := checkMessage(&first.Requests[i], testPeer); err != nil {
+		for i := range first.Messages {
+			if err := checkMessage(&first.Messages[i], testPeer); err != nil {
 				require.ErrorIs(t, err, errBadFrame)
 			}
 		}
-	})
-}
-
-func FuzzChunk(f *testing.F) {
-	meta, _ := partsOf(f, func(w *frameWriter, to io.Writer) error { return w.writeChunk(to, testChunk(snapshotHeaderBytes)) })
-	f.Add(meta, uint16(snapshotHeaderBytes))
-	f.Add(bytes.ReplaceAll(meta, []byte("gbsnap"), []byte("gbsnap/..")), uint16(snapshotHeaderBytes))
-	f.Fuzz(func(t *testing.T, meta []byte, size uint16) {
-		var chunk pb.Chunk
-		var err error
-		testkit.Bounded(t, 100*len(meta), func() {
-			chunk, err = framed(t, meta, make([]byte, size)).readChunk()
-			if err == nil {
-				err = checkChunk(&chunk, testPeer)
-			}
-		})
-		if err != nil {
-			require.ErrorIs(t, err, errBadFrame)
-			return
-		}
-		// This is how dragonboat places the file.
-		require.Equal(t, "snapshots", filepath.Dir(filepath.Join("snapshots", filepath.Base(chunk.Filepath))))
-		require.Len(t, chunk.Data, int(size))
 	})
 }
 

@@ -15,10 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 )
 
-const (
-	version          = 3
-	handshakeTimeout = time.Second
-)
+const version = 5
 
 var magic = [7]byte{'L', 'S', 'T', 'R', 'A', 'F', 'T'}
 
@@ -27,7 +24,6 @@ type stream uint8
 
 const (
 	messageStream stream = iota + 1
-	snapshotStream
 	callStream
 	// guestStream is a call from a node that has not been vetted.
 	guestStream
@@ -116,6 +112,9 @@ func (t *Transport) greet(conn net.Conn, opening hello) (_ net.Conn, reached ids
 			return nil, 0, err
 		}
 		conn = secured
+		if err := conn.SetDeadline(time.Now().Add(t.roundTripLimit())); err != nil {
+			return nil, 0, err
+		}
 	}
 	if err := binary.Write(conn, binary.LittleEndian, opening); err != nil {
 		return nil, 0, err
@@ -208,5 +207,5 @@ func (t *Transport) vet(conn net.Conn, peer ids.Replica, dialled bool) error {
 	if t.config.Vet == nil {
 		return nil
 	}
-	return errors.Join(conn.SetDeadline(time.Now().Add(handshakeTimeout)), t.config.Vet(conn, peer, dialled), conn.SetDeadline(time.Time{}))
+	return errors.Join(conn.SetDeadline(time.Now().Add(t.roundTripLimit())), t.config.Vet(conn, peer, dialled), conn.SetDeadline(time.Time{}))
 }

@@ -3,16 +3,26 @@ package transport
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 )
 
-// The meta of a frame of messages is 64-bit words: the batch's, then each message's, each followed by
-// those of its entries. Dragonboat's own encoding is not used, because malformed input can make its
-// decoders loop for ever, or overflow the stack. A message's Snapshot is left out: it travels in chunks.
+// Stored is a leader's word that it has stored its entries up to LogIndex. Raft has no such message, and no use for this type.
+const Stored = pb.Ping
+
+// Frame is what a link sends at one time.
+type Frame struct {
+	Messages []pb.Message
+	// Report is empty unless the sender has a new one.
+	Report []byte
+}
+
+// The meta of a frame of messages is 64-bit words, and then the report. The words are the number of messages, then each message's,
+// each followed by those of its entries. Dragonboat's own encoding is not used, because malformed input can make its
+// decoders loop for ever, or overflow the stack. A message's Snapshot is left out: the follower fetches it with a call.
 const (
 	word         = 8
-	batchWords   = 3
 	messageWords = 12
 	entryWords   = 8
 )
@@ -24,10 +34,10 @@ func appendWords(meta []byte, words ...uint64) []byte {
 	return meta
 }
 
-func appendMessages(meta []byte, commands [][]byte, batch pb.MessageBatch) ([]byte, [][]byte) {
-	meta = appendWords(meta, batch.DeploymentId, uint64(batch.BinVer), uint64(len(batch.Requests)))
-	for i := range batch.Requests {
-		m, reject := &batch.Requests[i], uint64(0)
+func appendMessages(meta []byte, commands [][]byte, frame Frame) ([]byte, [][]byte) {
+	meta = appendWords(meta, uint64(len(frame.Messages)))
+	for i := range frame.Messages {
+		m, reject := &frame.Messages[i], uint64(0)
 		if m.Reject {
 			reject = 1
 		}
@@ -38,7 +48,7 @@ func appendMessages(meta []byte, commands [][]byte, batch pb.MessageBatch) ([]by
 			commands = append(commands, e.Cmd)
 		}
 	}
-	return meta, commands
+	return append(meta, frame.Report...), commands
 }
 
 // words is what is left of a meta.
@@ -55,28 +65,27 @@ func (w *words) next() uint64 {
 
 var errSizes = fmt.Errorf("%w: its messages and entries do not add up to its size", errBadFrame)
 
-// parseMessages returns entries that point into data.
-func parseMessages(w words, data []byte) (batch pb.MessageBatch, err error) {
-	if !w.holds(1, batchWords) {
-		return batch, errSizes
+// parseMessages returns entries that point into data, and a report that points into w. It reuses the memory of into.
+func parseMessages(w words, data []byte, into []pb.Message) (frame Frame, err error) {
+	if !w.holds(1, 1) {
+		return frame, errSizes
 	}
-	batch.DeploymentId, batch.BinVer = w.next(), uint32(w.next())
 	messages := w.next()
-	if !w.holds(messages, messageWords) {
-		return batch, errSizes
+	if messages > maxQueuedMessages || !w.holds(messages, messageWords) {
+		return frame, errSizes
 	}
-	batch.Requests = make([]pb.Message, messages)
-	for i := range batch.Requests {
+	frame.Messages = slices.Grow(into[:0], int(messages))[:messages]
+	for i := range frame.Messages {
 		if !w.holds(1, messageWords) {
-			return batch, errSizes
+			return frame, errSizes
 		}
-		m := &batch.Requests[i]
+		m := &frame.Messages[i]
 		*m = pb.Message{
 			Type: pb.MessageType(w.next()), To: w.next(), From: w.next(), ShardID: w.next(), Term: w.next(),
 			LogTerm: w.next(), LogIndex: w.next(), Commit: w.next(), Reject: w.next() != 0, Hint: w.next(), HintHigh: w.next(),
 		}
 		if entries := w.next(); !w.holds(entries, entryWords) {
-			return batch, errSizes
+			return frame, errSizes
 		} else if entries > 0 {
 			m.Entries = make([]pb.Entry, entries)
 		}
@@ -87,13 +96,16 @@ func parseMessages(w words, data []byte) (batch pb.MessageBatch, err error) {
 			}
 			size := w.next()
 			if size > uint64(len(data)) {
-				return batch, errSizes
+				return frame, errSizes
 			}
 			m.Entries[j].Cmd, data = data[:size:size], data[size:]
 		}
 	}
-	if len(w)+len(data) > 0 {
-		return batch, errSizes
+	if len(data) > 0 {
+		return frame, errSizes
 	}
-	return batch, nil
+	if len(w) > 0 {
+		frame.Report = w
+	}
+	return frame, nil
 }

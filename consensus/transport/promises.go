@@ -30,14 +30,14 @@ func ReadPromises(written []byte, vetBytes int) (promises []Promise, err error) 
 	}
 	frames := frameReader{from: bytes.NewReader(written[min(binary.Size(opening)+vetBytes, len(written)):])}
 	for {
-		batch, err := frames.readMessages()
+		frame, err := frames.readMessages()
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return promises, nil
 		} else if err != nil {
 			return nil, err
 		}
-		for i := range batch.Requests {
-			if p := promiseOf(&batch.Requests[i]); p.Term != 0 {
+		for i := range frame.Messages {
+			if p := promiseOf(&frame.Messages[i]); p.Term != 0 {
 				promises = append(promises, p)
 			}
 		}
@@ -53,7 +53,7 @@ func promiseOf(m *pb.Message) Promise {
 		p.Vote = lockstep.MemberID(m.From)
 	case m.Type == pb.RequestVoteResp && !m.Reject:
 		p.Vote = lockstep.MemberID(m.To)
-	case m.Type == pb.ReplicateResp && !m.Reject:
+	case (m.Type == pb.ReplicateResp && !m.Reject) || m.Type == Stored:
 		p.Holds = lockstep.Position(m.LogIndex)
 	}
 	return p

@@ -20,10 +20,11 @@ func TestPromisesAreReadFromAStreamThatEndsAnywhere(t *testing.T) {
 		{Type: pb.RequestVoteResp, Term: 3, From: 1, To: 3},
 		{Type: pb.ReplicateResp, Term: 3, LogIndex: 50, Reject: true},
 		{Type: pb.ReplicateResp, Term: 3, LogIndex: 7},
+		{Type: Stored, Term: 4, LogIndex: 8},
 	} {
-		require.NoError(t, new(frameWriter).writeMessages(&written, pb.MessageBatch{Requests: []pb.Message{m}}))
+		written.Write(encoded(Frame{Messages: []pb.Message{m}}))
 	}
-	want := []Promise{{Term: 2, Vote: 1}, {Term: 3}, {Term: 3, Vote: 3}, {Term: 3}, {Term: 3, Holds: 7}}
+	want := []Promise{{Term: 2, Vote: 1}, {Term: 3}, {Term: 3, Vote: 3}, {Term: 3}, {Term: 3, Holds: 7}, {Term: 4, Holds: 8}}
 
 	var got []Promise
 	for size := range written.Len() + 1 {

@@ -2,12 +2,15 @@ package transport
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/socket"
 )
 
 // readBuffer takes a run of small frames in one read. Larger data bypasses it.
@@ -15,7 +18,7 @@ const readBuffer = 16 << 10
 
 func (t *Transport) accept() {
 	accept.Loop(t.ctx, accept.GuardDescriptors(t.config.Listener, accept.Peer, t.config.Logger), t.config.Logger, func(conn net.Conn) {
-		stranger := t.gate.Enter(conn)
+		stranger := t.gate.Enter(socket.Wrap(conn))
 		if stranger == nil || stranger.Displaced {
 			t.complaints.Log(t.config.Logger, "the peer port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
 		}
@@ -38,54 +41,41 @@ func (t *Transport) accept() {
 
 func (t *Transport) receive(stranger *accept.Stranger) error {
 	conn, peer, err := t.admit(stranger)
-	if err == nil && peer.isGuest() {
-		return t.serveGuest(conn, peer.From)
-	}
-	if err == nil {
+	if err == nil && !peer.isGuest() {
 		err = t.vet(conn, peer.From, false)
 	}
 	if err != nil {
 		return err
+	}
+	conn, stop := t.keepAlive(conn)
+	defer stop()
+	if peer.isGuest() {
+		return t.serveGuest(conn, peer.From)
 	}
 	t.countConnection(peer.From, 1)
 	defer t.countConnection(peer.From, -1)
 	if peer.Stream == callStream {
 		return t.config.Calls.Serve(t.ctx, conn, peer.From)
 	}
+	defer t.hangUps.track(peer.From)()
 	t.inbound.Add(1)
 	defer t.inbound.Add(-1)
 	frames := &frameReader{from: bufio.NewReaderSize(conn, readBuffer)}
-	for t.ctx.Err() == nil && err == nil {
-		if peer.Stream == snapshotStream {
-			err = t.receiveChunk(frames, peer)
-		} else {
-			err = t.receiveMessages(frames, peer)
-		}
-	}
-	return err
+	return readWithRelief(func() (func(), error) { return t.receiveFrame(frames, peer) })
 }
 
-func (t *Transport) receiveMessages(frames *frameReader, peer hello) error {
-	batch, err := frames.readMessages()
-	if err != nil {
-		return err
+func (t *Transport) receiveFrame(frames *frameReader, peer hello) (work func(), err error) {
+	frame, err := frames.readMessages()
+	if err = cmp.Or(t.ctx.Err(), err); err != nil {
+		return nil, err
 	}
-	for i := range batch.Requests {
-		if err := checkMessage(&batch.Requests[i], peer); err != nil {
-			return err
+	for i := range frame.Messages {
+		if err := checkMessage(&frame.Messages[i], peer); err != nil {
+			return nil, err
 		}
 	}
-	t.raft.OnMessages(batch)
-	return nil
-}
-
-func (t *Transport) receiveChunk(frames *frameReader, peer hello) error {
-	chunk, err := frames.readChunk()
-	if err == nil {
-		err = checkChunk(&chunk, peer)
+	if work, err = t.raft.OnFrame(peer.From, frame); err != nil {
+		return nil, fmt.Errorf("%w: %w", errBadFrame, err)
 	}
-	if err == nil && !t.raft.OnChunk(chunk) {
-		return errors.New("the snapshot is not wanted")
-	}
-	return err
+	return work, nil
 }

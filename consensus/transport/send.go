@@ -1,23 +1,22 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
 	"github.com/lni/dragonboat/v4/raftio"
-	pb "github.com/lni/dragonboat/v4/raftpb"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/socket"
 )
 
-// idleTimeout gives up a peer that has stopped reading, or answering.
-const idleTimeout = 10 * time.Second
+const pieceBytes = 1 << 20
 
 // outbound is one dialled connection. Its context ends when the connection does.
 type outbound struct {
@@ -25,7 +24,9 @@ type outbound struct {
 	close   context.CancelFunc
 	address string
 	conn    net.Conn
-	frames  frameWriter
+	// writer is set for Raft's stream.
+	writer *socket.Writer
+	frames frameEncoder
 }
 
 // dial opens one of Raft's streams.
@@ -34,10 +35,11 @@ func (t *Transport) dial(to ids.Replica, s stream) (*outbound, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The peer never writes again, so a read returns only when it has gone. Without this, the first
+	o.writer = socket.NewWriter(o.conn)
+	// The peer writes only keepalives, so a read returns when it has gone or fallen silent. Without this, the first
 	// message on a quiet link, typically a request for a vote, would vanish into a dead socket.
 	go func() {
-		_, _ = o.conn.Read(make([]byte, 1))
+		_, _ = t.watch(o).Read(make([]byte, 1))
 		o.close()
 	}()
 	return o, nil
@@ -66,18 +68,18 @@ func (t *Transport) connect(ctx context.Context, address string, opening hello) 
 
 // establish sets o.conn. The end of o's context closes it, and so interrupts any step.
 func (t *Transport) establish(o *outbound, opening hello) error {
-	dialing, cancel := context.WithTimeout(o.ctx, handshakeTimeout)
+	dialing, cancel := context.WithTimeout(o.ctx, t.roundTripLimit())
 	defer cancel()
 	conn, err := t.config.Dial(dialing, o.address)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(o.ctx, func() { _ = conn.Close() })
-	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(t.roundTripLimit())); err != nil {
 		return err
 	}
 	var reached ids.Replica
-	o.conn, reached, err = t.greet(conn, opening)
+	o.conn, reached, err = t.greet(socket.Wrap(conn), opening)
 	if err == nil && !opening.isGuest() {
 		err = t.vet(o.conn, reached, true)
 	}
@@ -90,41 +92,27 @@ func (t *Transport) logRefusal(peer lockstep.MemberID, address string, err error
 	}
 }
 
-func (o *outbound) ready() error {
-	if err := o.ctx.Err(); err != nil {
-		return err
+// send waits until the socket has taken a frame. It offers that a piece at a time, since the writer copies what does not fit.
+func (o *outbound) send(parts [][]byte) error {
+	defer clear(parts)
+	err := o.ctx.Err()
+	for rest := parts; len(rest) > 0 && err == nil; {
+		n := 0
+		for bytes := 0; n < len(rest) && bytes < pieceBytes; n++ {
+			bytes += len(rest[n])
+		}
+		if !o.writer.Write(rest[:n]) {
+			err = o.flush()
+		}
+		rest = rest[n:]
 	}
-	return o.conn.SetWriteDeadline(time.Now().Add(idleTimeout))
+	return err
 }
 
-// write keeps a frame's parts from being a system call each, which they would be under TLS.
-func (o *outbound) write(frame func(to io.Writer) error) error {
-	if secured, ok := o.conn.(*pki.Conn); ok {
-		return secured.Gather(frame)
-	}
-	return frame(o.conn)
-}
+// flush has no deadline, since the link or the peer's disk may be slow. The peer's silence ends it.
+func (o *outbound) flush() error { return cmp.Or(o.ctx.Err(), o.writer.Flush()) }
 
-// SendChunk implements raftio.ISnapshotConnection. It does report errors, so that Raft starts over.
-func (o *outbound) SendChunk(chunk pb.Chunk) error {
-	if err := o.ready(); err != nil {
-		return err
-	}
-	return o.write(func(to io.Writer) error { return o.frames.writeChunk(to, chunk) })
-}
-
-// Close implements raftio.ISnapshotConnection.
-func (o *outbound) Close() { o.close() }
-
-// GetSnapshotConnection implements raftio.ITransport.
-func (t *Transport) GetSnapshotConnection(_ context.Context, target string) (raftio.ISnapshotConnection, error) {
-	to, err := parseTarget(target)
-	if err != nil {
-		return nil, err
-	}
-	o, err := t.dial(to, snapshotStream)
-	if err != nil {
-		return nil, err
-	}
-	return o, nil
+// GetSnapshotConnection implements raftio.ITransport. Dragonboat never calls it, since it can find no peer.
+func (t *Transport) GetSnapshotConnection(context.Context, string) (raftio.ISnapshotConnection, error) {
+	return nil, errors.ErrUnsupported
 }

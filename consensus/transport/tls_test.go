@@ -3,13 +3,11 @@ package transport
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"testing"
 	"time"
 
-	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -25,13 +23,13 @@ func secureEnd(t *testing.T, dir string, member lockstep.MemberID, holder pki.Id
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	e := &end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
+	e := &end{messages: make(chan Frame, 100), Transport: New(Config{
 		Cluster: testCluster, Member: member, Roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {Peer: "a"}, 2: {Peer: "b"}, 3: {Peer: "c"}}), Listener: listener, Keys: keys, Logger: logger,
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer.address())
 		},
 	})}
-	e.Attach(Raft{OnMessages: func(b pb.MessageBatch) { e.messages <- b }, OnChunk: func(c pb.Chunk) bool { e.chunks <- c; return true }})
+	e.attach(nil)
 	e.Serve()
 	t.Cleanup(func() { assert.NoError(t, e.Close()) })
 	return e
@@ -74,7 +72,7 @@ func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
 		"a member that is not listed":  {secureEnd(t, dir, 4, member(4), two), refusal{notMember}},
 		"member 3 at the address of 2": {secureEnd(t, dir, 1, member(1), secureEnd(t, dir, 2, member(3), nil)), pki.ErrUntrusted},
 	} {
-		for _, s := range []stream{messageStream, snapshotStream, callStream} {
+		for _, s := range []stream{messageStream, callStream} {
 			_, err := c.from.patientDial(t, s)
 			assert.ErrorIs(t, err, c.want, name)
 		}
@@ -85,16 +83,11 @@ func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
 		from := secureEnd(t, dir, id, member(id), two)
 		messages, err := from.patientDial(t, messageStream)
 		require.NoError(t, err)
-		require.NoError(t, messages.write(func(to io.Writer) error { return messages.frames.writeMessages(to, testBatch()) }))
-		chunks, err := from.patientDial(t, snapshotStream)
-		require.NoError(t, err)
-		require.NoError(t, chunks.SendChunk(testChunk(40<<10)))
+		require.NoError(t, messages.send(messages.frames.messages(testFrame())))
 		if id == 3 {
 			<-messages.ctx.Done()
-			<-chunks.ctx.Done()
-			require.Zero(t, len(two.messages)+len(two.chunks))
+			require.Empty(t, two.messages)
 		}
 	}
-	assert.Equal(t, testBatch(), <-two.messages)
-	assert.Equal(t, testChunk(40<<10), <-two.chunks)
+	assert.Equal(t, testFrame(), <-two.messages)
 }

@@ -1,8 +1,7 @@
-// Package transport carries Raft's messages, its snapshots, and the calls of package peer between the members of one cluster.
+// Package transport carries Raft's messages and the calls of package peer between the members of one cluster.
 //
-// Each of Raft's connections goes one way. Sending messages never fails: what cannot be sent is dropped, and Raft
-// sends it again. An error would open dragonboat's circuit breaker for up to 1.5 s, which is longer
-// than the election that a broken connection usually precedes.
+// Each of Raft's connections goes one way, and also carries the sender's reports on its output. The engine sends through
+// a Link, and not through dragonboat, which after one error stops sending to a peer for longer than an election takes.
 package transport
 
 import (
@@ -14,9 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-
-	"github.com/lni/dragonboat/v4/raftio"
-	pb "github.com/lni/dragonboat/v4/raftpb"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
@@ -37,6 +34,8 @@ type Config struct {
 	// Listener is nil for a member without peers. The transport closes it.
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	// ElectionTimeout, if it is long, gives a peer longer to answer.
+	ElectionTimeout time.Duration
 	// Keys is nil without TLS. MaxUnauthenticated bounds the listener's strangers.
 	Keys               *pki.Keys
 	MaxUnauthenticated int
@@ -62,6 +61,10 @@ type Transport struct {
 	// peers counts the connections of any kind that each replica has made.
 	peersMu sync.Mutex
 	peers   map[ids.Replica]int
+	hangUps *hangUps
+	// linksMu also keeps a link's goroutine from starting during Close.
+	linksMu sync.Mutex
+	links   map[ids.Replica]*Link
 	gate    *accept.Gate
 	// complaints is for refusals, in both directions: a peer tries again many times a second.
 	complaints accept.ThrottledLog
@@ -69,7 +72,10 @@ type Transport struct {
 
 // New returns a transport that accepts nothing until Serve.
 func New(c Config) *Transport {
-	t := &Transport{config: c, peers: map[ids.Replica]int{}, gate: accept.NewGate(c.MaxUnauthenticated, []byte{byte(busy)})}
+	t := &Transport{
+		config: c, peers: map[ids.Replica]int{}, links: map[ids.Replica]*Link{}, hangUps: newHangUps(),
+		gate: accept.NewGate(c.MaxUnauthenticated, []byte{byte(busy)}),
+	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t
 }
@@ -78,17 +84,11 @@ func New(c Config) *Transport {
 // real address may change without Raft noticing.
 func Target(r ids.Replica) string { return strconv.FormatUint(uint64(r), 10) }
 
-func parseTarget(target string) (ids.Replica, error) {
-	r, err := strconv.ParseUint(target, 10, 64)
-	return ids.Replica(r), err
-}
-
 // Raft is the end of the transport at which the engine stands.
 type Raft struct {
-	OnMessages raftio.MessageHandler
-	OnChunk    raftio.ChunkHandler
-	// BeforeSend, if set, may change each of Raft's messages, hold it up, or have it dropped.
-	BeforeSend func(*pb.Message) bool
+	// OnFrame must not wait, and keeps nothing of the frame but its entries. An error closes the connection. It may return
+	// work, which the connection's reader then does. If that takes long, another goroutine goes on reading.
+	OnFrame func(from ids.Replica, frame Frame) (work func(), err error)
 }
 
 // Attach must come before Serve, and before any message is sent.
@@ -96,7 +96,7 @@ func (t *Transport) Attach(raft Raft) { t.raft = raft }
 
 // Validate reports whether dragonboat's name for a replica is a Target.
 func (t *Transport) Validate(target string) bool {
-	_, err := parseTarget(target)
+	_, err := strconv.ParseUint(target, 10, 64)
 	return err == nil
 }
 
@@ -137,7 +137,9 @@ func (t *Transport) Cut() { t.cancel() }
 
 // Close cuts the traffic and waits for the transport's goroutines. It may be called twice.
 func (t *Transport) Close() error {
+	t.linksMu.Lock()
 	t.Cut()
+	t.linksMu.Unlock()
 	if t.config.Listener != nil {
 		_ = t.config.Listener.Close()
 	}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"testing"
-	"time"
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
@@ -20,9 +19,9 @@ import (
 
 var testCluster = ids.Cluster{Name: "test", Incarnation: 1}
 
-func testBatch() pb.MessageBatch {
+func testFrame() Frame {
 	change := pb.MustMarshal(&pb.ConfigChange{Type: pb.AddNode, ReplicaID: 4, Address: "4"})
-	return pb.MessageBatch{DeploymentId: 1, BinVer: 2, Requests: []pb.Message{
+	return Frame{Report: []byte("a report"), Messages: []pb.Message{
 		{Type: pb.Replicate, To: 2, From: 1, ShardID: Shard, Term: 3, LogTerm: 2, LogIndex: 6, Entries: []pb.Entry{
 			{Index: 7, Term: 3, Cmd: []byte{}},
 			{Index: 8, Term: 3, Type: pb.EncodedEntry, Key: 4, ClientID: 5, RespondedTo: 6, Cmd: []byte("\x00first")},
@@ -32,78 +31,124 @@ func testBatch() pb.MessageBatch {
 	}}
 }
 
-func testChunk(size int) pb.Chunk {
-	return pb.Chunk{
-		ShardID: Shard, From: 1, ReplicaID: 2, Index: 7, Term: 3, Filepath: "raft/snapshot-0000000000000007.gbsnap",
-		Membership: pb.Membership{Addresses: map[uint64]string{1: "a", 2: "b"}},
-		ChunkCount: 1, FileChunkCount: 1, ChunkSize: uint64(size), FileSize: uint64(size), Data: bytes.Repeat([]byte("x"), size),
-	}
-}
-
 type end struct {
 	*Transport
-	messages chan pb.MessageBatch
-	chunks   chan pb.Chunk
+	messages chan Frame
 }
 
 func newEnd(t *testing.T, cluster ids.Cluster, member lockstep.MemberID, peer *string) end {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	e := end{messages: make(chan pb.MessageBatch, 100), chunks: make(chan pb.Chunk, 1), Transport: New(Config{
+	e := end{messages: make(chan Frame, 100), Transport: New(Config{
 		Cluster: cluster, Member: member, Roster: members.NewRoster(map[lockstep.MemberID]members.Address{1: {Peer: "peer"}, 2: {Peer: "peer"}}), Listener: listener, Logger: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", *peer)
 		},
 	})}
-	e.Attach(Raft{OnMessages: func(b pb.MessageBatch) { e.messages <- b }, OnChunk: func(c pb.Chunk) bool { e.chunks <- c; return true }})
+	e.attach(nil)
 	e.Serve()
 	t.Cleanup(func() { assert.NoError(t, e.Close()) })
 	return e
 }
 
-func (e end) address() *string { return new(e.config.Listener.Addr().String()) }
-
-func TestMessagesAndChunksArriveAsSent(t *testing.T) {
-	to := newEnd(t, testCluster, 2, nil)
-	from := newEnd(t, testCluster, 1, to.address())
-	messages, err := from.GetConnection(t.Context(), "2")
-	require.NoError(t, err)
-	for range 2 {
-		sent := testBatch()
-		require.NoError(t, messages.SendMessageBatch(sent))
-		assert.Equal(t, testBatch(), sent, "the entries are shared with the log")
-		assert.Equal(t, testBatch(), <-to.messages)
-	}
-
-	chunks, err := from.GetSnapshotConnection(t.Context(), "2")
-	require.NoError(t, err)
-	chunk := testChunk(trustedBytes + 1)
-	require.NoError(t, chunks.SendChunk(chunk))
-	assert.Equal(t, chunk, <-to.chunks)
+// attach has each frame leave some work, unless that is nil.
+func (e end) attach(work func()) {
+	e.Attach(Raft{
+		OnFrame: func(_ ids.Replica, frame Frame) (func(), error) {
+			e.messages <- Frame{Messages: slices.Clone(frame.Messages), Report: slices.Clone(frame.Report)}
+			return work, nil
+		},
+	})
 }
 
-func TestTheFirstMessageAfterAPeersRestartIsNotLost(t *testing.T) {
+func (e end) address() *string { return new(e.config.Listener.Addr().String()) }
+
+func send(link *Link, frame Frame) {
+	for i := range frame.Messages {
+		link.Add(&frame.Messages[i])
+	}
+	if frame.Report != nil {
+		link.SetReport(frame.Report)
+	}
+	link.Flush()
+}
+
+func encoded(frame Frame) []byte { return slices.Concat(new(frameEncoder).messages(frame)...) }
+
+func TestMessagesArriveAsSent(t *testing.T) {
+	to := newEnd(t, testCluster, 2, nil)
+	from := newEnd(t, testCluster, 1, to.address())
+	for range 2 {
+		sent := testFrame()
+		send(from.Link(2), sent)
+		assert.Equal(t, testFrame(), <-to.messages)
+		assert.Equal(t, testFrame(), sent, "the entries are shared with the log")
+	}
+
+	large := testFrame()
+	large.Messages[0].Entries[1].Cmd = make([]byte, trustedBytes+1)
+	send(from.Link(2), large)
+	assert.Equal(t, large, <-to.messages)
+}
+
+func TestTheFirstMessageAfterAPeersRestartIsNotLostAndBringsTheLatestReport(t *testing.T) {
 	to := newEnd(t, testCluster, 2, nil)
 	address := to.address()
-	messages, err := newEnd(t, testCluster, 1, address).GetConnection(t.Context(), "2")
-	require.NoError(t, err)
-	require.NoError(t, messages.SendMessageBatch(testBatch()))
+	link := newEnd(t, testCluster, 1, address).Link(2)
+	send(link, testFrame())
 	<-to.messages
 
 	require.NoError(t, to.Close())
-	<-messages.(*link).current.ctx.Done()
+	link.mu.Lock()
+	broken := link.current.ctx
+	link.mu.Unlock()
+	<-broken.Done()
 	to = newEnd(t, testCluster, 2, nil)
 	*address = *to.address()
-	require.NoError(t, messages.SendMessageBatch(testBatch()))
-	assert.Equal(t, testBatch(), <-to.messages)
+	send(link, Frame{Messages: testFrame().Messages})
+	assert.Equal(t, testFrame(), <-to.messages)
 }
 
-func TestSendingToNobodyIsNoError(t *testing.T) {
-	from := newEnd(t, testCluster, 1, nil)
-	messages, err := from.GetConnection(t.Context(), "9")
+func TestWorkThatNeverEndsHoldsUpNeitherTheConnectionNorClose(t *testing.T) {
+	to, hung := newEnd(t, testCluster, 2, nil), make(chan struct{})
+	defer close(hung)
+	to.attach(func() { <-hung })
+	link := newEnd(t, testCluster, 1, to.address()).Link(2)
+	for range 3 {
+		send(link, testFrame())
+		assert.Equal(t, testFrame(), <-to.messages)
+	}
+	require.NoError(t, to.Close())
+}
+
+func TestFramesOfAnySizeArriveInOrder(t *testing.T) {
+	to := newEnd(t, testCluster, 2, nil)
+	link := newEnd(t, testCluster, 1, to.address()).Link(2)
+	const total = 60
+	for i := range uint64(total) {
+		command := make([]byte, []int{2, 60 << 10, 2, 2 << 20}[i%4])
+		send(link, Frame{Messages: []pb.Message{{Type: pb.Replicate, To: 2, From: 1, ShardID: Shard, Term: 1, LogIndex: i, Entries: []pb.Entry{
+			{Index: i + 1, Term: 1, Type: pb.EncodedEntry, Key: 1, ClientID: 1, Cmd: command},
+		}}}})
+	}
+	for next := uint64(0); next < total; {
+		for _, m := range (<-to.messages).Messages {
+			require.Equal(t, next, m.LogIndex)
+			next++
+		}
+	}
+}
+
+func TestWhatWaitsForAPeerThatDoesNotAnswerIsBounded(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	assert.NoError(t, messages.SendMessageBatch(testBatch()))
-	assert.WithinDuration(t, time.Now(), messages.(*link).failedAt, time.Hour)
+	defer silent.Close()
+	link := newEnd(t, testCluster, 1, new(silent.Addr().String())).Link(2)
+	command := make([]byte, 1<<20)
+	for range 2 * maxQueuedBytes >> 20 {
+		send(link, Frame{Messages: []pb.Message{{Entries: []pb.Entry{{Cmd: command}}}}})
+	}
+	assert.LessOrEqual(t, link.QueuedBytes(), maxQueuedBytes+len(command))
 }
 
 func TestAStrangerIsRefused(t *testing.T) {
@@ -118,10 +163,9 @@ func TestAStrangerIsRefused(t *testing.T) {
 }
 
 func TestAChangedFrameIsNeverDelivered(t *testing.T) {
-	var frame bytes.Buffer
-	require.NoError(t, new(frameWriter).writeMessages(&frame, testBatch()))
-	for i := range frame.Len() {
-		changed := slices.Clone(frame.Bytes())
+	frame := encoded(testFrame())
+	for i := range frame {
+		changed := slices.Clone(frame)
 		changed[i] ^= 0x40
 		_, err := (&frameReader{from: bytes.NewReader(changed)}).readMessages()
 		require.Error(t, err, "byte %d", i)

@@ -63,7 +63,7 @@ func (g *Gate) Enter(conn net.Conn) *Stranger {
 	s := &Stranger{Conn: conn, gate: g, source: sourceOf(conn.RemoteAddr())}
 	g.limitOnce.Do(func() {
 		// Strangers must fill the gate, which can drop them, before they use up the process's descriptors.
-		if _, descriptors, known := descriptor(conn); known {
+		if _, descriptors, known := descriptor(unwrap(conn)); known {
 			g.limit = int(min(int64(g.limit), max(descriptors/8, 1)))
 		}
 	})

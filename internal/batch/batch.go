@@ -24,6 +24,7 @@ type Batch struct {
 	Leadership *NewLeadershipTerm
 	// Action is alone in its batch.
 	Action   ClusterActionRequest
+	Silences []SessionSilence
 	Connects []Connect
 	Runs     []Run
 	Ends     []End
@@ -41,7 +42,7 @@ func (b *Batch) CallsNoHook() bool { return !b.Version1 && b.Action.TakesImages(
 func (b *Batch) Reset() {
 	clear(b.Runs)
 	digests := b.Confirmed.Output.Values[:0]
-	*b = Batch{Connects: b.Connects[:0], Runs: b.Runs[:0], Ends: b.Ends[:0]}
+	*b = Batch{Silences: b.Silences[:0], Connects: b.Connects[:0], Runs: b.Runs[:0], Ends: b.Ends[:0]}
 	b.Confirmed.Output.Values = digests
 }
 
@@ -85,6 +86,20 @@ type TokenHash [sha256.Size]byte
 
 // Timeouts are those that a session has asked for, in whole milliseconds. Zero is the leader's default.
 type Timeouts struct{ Disconnect, Expiry time.Duration }
+
+// Silence is how much of a session's timeouts is used up. It counts only time in which a leader was serving.
+type Silence struct {
+	// Silent is the time since the client was heard. Unacking is for how long it has been there and owed an ack.
+	Silent, Unacking time.Duration
+}
+
+// SessionSilence replaces the Silence that the replicas keep for a session, from which the next leader counts on.
+type SessionSilence struct {
+	Session lockstep.SessionID
+	// Epoch is as in a Run.
+	Epoch uint64
+	Silence
+}
 
 // Connect resumes a session or, if Session is 0, opens one or takes over the one that has its Name.
 type Connect struct {

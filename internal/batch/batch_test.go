@@ -33,7 +33,8 @@ func full() Batch {
 			{Session: 17, Epoch: 18, Received: 19, Messages: run.Run{First: 20, Count: 1, Bytes: []byte{1, 0, 0, 0, 'x'}}},
 			{Session: 21, Messages: run.Run{Bytes: []byte{}}},
 		},
-		Ends: []End{{Session: 22, Ending: schema.EndingExpired, Epoch: 33}},
+		Silences: []SessionSilence{{Session: 70, Epoch: 71, Silence: Silence{Silent: 72, Unacking: 73}}},
+		Ends:     []End{{Session: 22, Ending: schema.EndingExpired, Epoch: 33}},
 	}
 }
 
@@ -44,7 +45,7 @@ func TestABatchRoundTripsIntoOneThatWasUsedBefore(t *testing.T) {
 
 	tick := new(Encoder).Encode(&Batch{Term: 2, Number: 3, Time: 4})
 	require.NoError(t, got.Decode(tick))
-	assert.Equal(t, Batch{Term: 2, Number: 3, Time: 4, Connects: []Connect{}, Runs: []Run{}, Ends: []End{},
+	assert.Equal(t, Batch{Term: 2, Number: 3, Time: 4, Silences: []SessionSilence{}, Connects: []Connect{}, Runs: []Run{}, Ends: []End{},
 		Confirmed: confirm.Record{Output: confirm.Digests{Values: []uint64{}}}}, got)
 
 	term, number, ok := Peek(tick)

@@ -23,6 +23,7 @@ var layout = flat.Layout{
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
 	flat.U8, flat.U64, flat.Words, flat.U64, flat.U64,
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64}),
 }
 
 // version1Identifier stands where schema.BatchIdentifier does.
@@ -58,6 +59,7 @@ func (b *Batch) Decode(entry []byte) error {
 	b.Term, b.Number, b.Time = lockstep.Term(t.Term()), t.Number(), t.Time()
 	b.Version1, b.Checkpoint = string(entry[4:8]) == version1Identifier, t.Checkpoint()
 	b.decodeLeadership(&t)
+	b.decodeSilences(&t)
 	if (b.Leadership != nil) != (b.Number == 0) {
 		return fmt.Errorf("batch %d: NewLeadershipTerm must be batch 0, and no other", b.Number)
 	}
@@ -112,6 +114,18 @@ func (b *Batch) decodeAction(t *schema.Batch) (err error) {
 	}
 	b.Action.Change, err = decodeChange(&a)
 	return err
+}
+
+func (b *Batch) decodeSilences(t *schema.Batch) {
+	var s schema.SessionSilence
+	for i := range t.SilencesLength() {
+		t.Silences(&s, i)
+		b.Silences = append(b.Silences, SessionSilence{
+			Session: lockstep.SessionID(s.Session()),
+			Epoch:   s.Epoch(),
+			Silence: Silence{Silent: time.Duration(s.Silent()), Unacking: time.Duration(s.Unacking())},
+		})
+	}
 }
 
 func (b *Batch) decodeConnects(t *schema.Batch) error {

@@ -23,6 +23,7 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 	runs := encodeAll(e, batch.Runs, encodeRun)
 	connects := encodeAll(e, batch.Connects, encodeConnect)
 	ends := encodeAll(e, batch.Ends, encodeEnd)
+	silences := encodeAll(e, batch.Silences, encodeSilence)
 	var leadership, action flatbuffers.UOffsetT
 	if batch.Leadership != nil {
 		leadership = encodeLeadership(b, batch.Leadership)
@@ -48,6 +49,7 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 	schema.BatchAddConnects(b, connects)
 	schema.BatchAddRuns(b, runs)
 	schema.BatchAddEnds(b, ends)
+	schema.BatchAddSilences(b, silences)
 	schema.BatchAddConfirmedPosition(b, uint64(batch.Confirmed.Output.Last))
 	schema.BatchAddConfirmedDigests(b, digests)
 	schema.BatchAddImagePosition(b, uint64(batch.Confirmed.Image.Position))
@@ -125,6 +127,15 @@ func encodeRun(b *flatbuffers.Builder, r *Run) flatbuffers.UOffsetT {
 	schema.SessionRunAddCount(b, r.Messages.Count)
 	schema.SessionRunAddMessages(b, messages)
 	return schema.SessionRunEnd(b)
+}
+
+func encodeSilence(b *flatbuffers.Builder, s *SessionSilence) flatbuffers.UOffsetT {
+	schema.SessionSilenceStart(b)
+	schema.SessionSilenceAddSession(b, uint64(s.Session))
+	schema.SessionSilenceAddEpoch(b, s.Epoch)
+	schema.SessionSilenceAddSilent(b, int64(s.Silent))
+	schema.SessionSilenceAddUnacking(b, int64(s.Unacking))
+	return schema.SessionSilenceEnd(b)
 }
 
 func encodeEnd(b *flatbuffers.Builder, e *End) flatbuffers.UOffsetT {

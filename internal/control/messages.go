@@ -82,6 +82,9 @@ type Session struct {
 	Timeouts            batch.Timeouts
 	// MaxMessageBytes is the highest limit that the session's client may have been told of.
 	MaxMessageBytes int64
+	// Acked is the last reply whose ack is in the log, and Silence is what leaders have logged since.
+	Acked   uint64
+	Silence batch.Silence
 }
 
 // SessionConnected answers a batch.Connect, on the node that led its term. The Session is zero if it was refused.

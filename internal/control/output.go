@@ -87,17 +87,34 @@ func (o *Output) Drop() {
 	o.outboxes, o.effects = nil, nil
 }
 
+// maxPushed is how many sessions' replies the goroutine that releases them writes itself. More are worth other cores.
+const maxPushed = 8
+
 // Release lets out all through an entry. It may wait for the module to take an event, so the module's loop must
 // not call it.
 func (o *Output) Release(position lockstep.Position) {
+	var room [maxPushed]outbox.Egress
+	for _, egress := range o.release(position, room[:0]) {
+		egress.Push()
+	}
+}
+
+// release returns as many to be pushed as there is capacity for, and wakes the others.
+func (o *Output) release(position lockstep.Position, pushed []outbox.Egress) []outbox.Egress {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if position <= o.Released() {
-		return
+		return nil
 	}
 	n := 0
 	for ; n < len(o.outboxes) && o.outboxes[n].Mark.Position <= position; n++ {
-		o.outboxes[n].Outbox.Release(o.outboxes[n].Mark)
+		switch egress := o.outboxes[n].Outbox.Release(o.outboxes[n].Mark); {
+		case egress == nil || slices.Contains(pushed, egress):
+		case len(pushed) < cap(pushed):
+			pushed = append(pushed, egress)
+		default:
+			egress.Wake()
+		}
 	}
 	o.outboxes = slices.Delete(o.outboxes, 0, n)
 	for n = 0; n < len(o.effects) && o.effects[n].position <= position; n++ {
@@ -106,6 +123,7 @@ func (o *Output) Release(position lockstep.Position) {
 	o.effects = slices.Delete(o.effects, 0, n)
 	o.released.Store(uint64(position))
 	o.onRelease()
+	return pushed
 }
 
 // ErrDeferred is the outcome of a snapshot that had to wait for a release.

@@ -1,9 +1,9 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"slices"
 
@@ -63,10 +63,13 @@ type Dir struct {
 // Open locks a directory, and checks that it is the member's own. It formats that of a node which is alone, since
 // such a node has no peers to mislead.
 func Open(o Options) (*Dir, error) {
+	if err := finishMove(o.Layout, o.Logger); err != nil {
+		return nil, err
+	}
 	unformatted := fmt.Errorf("%s %w; if the cluster is new, run \"lockstep format\" with this node's config; "+
 		"if the node has run before, check that its disk is mounted; and if it is to join, check that it can reach a member", o.Layout.Root, ErrUnformatted)
-	if _, err := o.Layout.FS.Stat(o.Layout.Path(StoreDir)); errors.Is(err, fs.ErrNotExist) {
-		if err := checkNeverStarted(o.Layout); err != nil {
+	if !o.Layout.Holds(StoreDir) {
+		if err := cmp.Or(checkLinks(o.Layout), checkNeverStarted(o.Layout)); err != nil {
 			return nil, err
 		} else if !o.Alone {
 			return nil, unformatted
@@ -77,7 +80,7 @@ func Open(o Options) (*Dir, error) {
 	case err != nil:
 		return nil, err
 	case formatted:
-		err = d.Identity.check(o)
+		err = d.checkFormatted()
 	case !o.Alone:
 		err = unformatted
 	default:
@@ -89,9 +92,17 @@ func Open(o Options) (*Dir, error) {
 	return d, nil
 }
 
+// checkFormatted refuses a directory that is another's, or lacks one of its volumes.
+func (d *Dir) checkFormatted() error {
+	if err := cmp.Or(d.Identity.check(d.options), checkMounts(d.Layout, d.Store)); err != nil {
+		return err
+	}
+	return d.noteMounts()
+}
+
 // lock makes the store if there is none. The Identity is zero unless the directory is formatted.
 func lock(o Options) (d *Dir, formatted bool, err error) {
-	if err := CheckNotRestoring(o.Layout); err != nil {
+	if err := cmp.Or(CheckNotRestoring(o.Layout), checkLinks(o.Layout)); err != nil {
 		return nil, false, err
 	}
 	if d, err = openStore(o); err != nil {
@@ -116,13 +127,13 @@ func openStore(o Options) (*Dir, error) {
 }
 
 // checkNeverStarted is for a directory without an identity. It tells an unfinished format from a lost identity, by
-// the subdirectories that only a start makes.
+// the subdirectories that only a start fills.
 func checkNeverStarted(l Layout) error {
 	if err := CheckNotRestoring(l); err != nil {
 		return err
 	}
-	if l.exists(RaftDir) || l.exists(ImageDir) {
-		return disk.Lostf("%s holds a node's data, and its identity in %s is missing", l.Root, l.Path(StoreDir))
+	if l.Holds(RaftDir) || l.Holds(ImageDir) {
+		return disk.Lostf("%s holds a node's data, and its identity in %s is missing; if that has a disk of its own, check that it is mounted", l.Root, l.Path(StoreDir))
 	}
 	return nil
 }

@@ -26,6 +26,9 @@ func Format(founders []Options) (err error) {
 		}
 	}()
 	for _, o := range founders {
+		if err := checkNotRepairing(o.Layout); err != nil {
+			return err
+		}
 		d, formatted, err := lock(o)
 		if err != nil {
 			return err
@@ -114,7 +117,16 @@ func founderIdentity(o Options, own ids.Directory) Identity {
 }
 
 func (d *Dir) create(id Identity, together map[lockstep.MemberID]ids.Directory) error {
+	if id.Joined == 0 {
+		if err := checkNotRepairing(d.Layout); err != nil {
+			return err
+		}
+	}
 	d.Identity = id
+	if d.Layout.Holds(StreamDir) {
+		// They may be on a disk that has outlived the rest, and would be served as the new cluster's own.
+		return fmt.Errorf("%s holds the events of an earlier node; check that all of %s is mounted, or move them away: %w", d.Layout.Path(StreamDir), d.Layout.Root, fs.ErrExist)
+	}
 	if err := log.Create(d.logOptions()); err != nil {
 		return err
 	}
@@ -131,6 +143,9 @@ func (d *Dir) finishFormat(together map[lockstep.MemberID]ids.Directory) error {
 		return err
 	}
 	if err := members.NoteNewDirectory(d.Layout.FS, d.Layout.InStore(AcksFile)); err != nil {
+		return err
+	}
+	if err := d.noteMounts(); err != nil {
 		return err
 	}
 	return d.Store.Put(IdentityKey, d.Identity)

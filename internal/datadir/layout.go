@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
@@ -65,7 +66,7 @@ func (l Layout) exists(name string) bool {
 // root alone, which the user may use for other things too.
 func MakePrivate(l Layout, logger *slog.Logger) error {
 	for _, name := range []string{StoreDir, LogDir, ImageDir, RaftDir, StreamDir} {
-		changed, err := private.Tighten(l.Path(name))
+		changed, err := private.Tighten(l.Path(name), disk.IsForeign)
 		if err != nil {
 			return fmt.Errorf("making the data private: %w; give %s to the node's user", err, l.Root)
 		}

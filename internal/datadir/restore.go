@@ -26,8 +26,8 @@ func CheckNotRestoring(l Layout) error {
 
 // CheckRestorable refuses a directory that holds data, unless that is what an unfinished restore has left.
 func CheckRestorable(l Layout) error {
-	if l.exists(restoringDir) {
-		return nil
+	if err := checkLinks(l); err != nil || l.exists(restoringDir) {
+		return err
 	}
 	return eachFile(l, func(path string) error {
 		return fmt.Errorf("%s holds a node's data, and is not overwritten; move it away, or give the config another dir (%s: %w)", l.Root, path, fs.ErrExist)
@@ -71,7 +71,8 @@ func beginRestore(l Layout) (unlock func() error, err error) {
 	if unlock, err = disk.Lock(l.FS, l.Path(restoringDir)); err != nil {
 		return nil, err
 	}
-	if err := eachFile(l, l.FS.RemoveAll); err != nil {
+	// A repair that was under way belongs to the old cluster.
+	if err := errors.Join(eachFile(l, l.FS.RemoveAll), l.FS.RemoveAll(l.Path(repairsFile)), disk.SyncDir(l.FS, l.Root)); err != nil {
 		return nil, errors.Join(err, unlock())
 	}
 	return unlock, nil
@@ -93,12 +94,12 @@ func restoreOne(o Options, id Identity, together map[lockstep.MemberID]ids.Direc
 // eachFile visits what the data's directories hold, the store's first. They themselves may be links, or disks of their own.
 func eachFile(l Layout, visit func(path string) error) error {
 	for _, dir := range slices.Backward(dataDirs()) {
-		names, err := l.FS.List(l.Path(dir))
+		names, err := disk.ListOwn(l.FS, l.Path(dir))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		for _, name := range names {
-			if err == nil && name != "lost+found" {
+			if err == nil {
 				err = visit(l.FS.PathJoin(l.Path(dir), name))
 			}
 		}

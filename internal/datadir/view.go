@@ -110,6 +110,10 @@ func (v *View) readStore() (err error) {
 	case v.Identity.Format != FormatVersion:
 		return disk.Newer(v.Path, v.Identity.Format, FormatVersion)
 	}
+	layout := Layout{FS: v.fs, Root: v.Path}
+	if err := cmp.Or(checkLinks(layout), checkMounts(layout, v.store)); err != nil {
+		return err
+	}
 	if _, err := v.store.Get(QuarantineKey, &v.Quarantine); err != nil {
 		return err
 	}

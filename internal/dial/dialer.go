@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/private"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/socket"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -46,23 +47,33 @@ func TokenFile(path string) func(context.Context) (string, error) {
 }
 
 // Open connects, sends a first frame, and returns the node's answer. The caller closes the connection.
-func (d *Dialer) Open(ctx context.Context, address string, request []byte) (conn *Conn, answer wire.Frame, _ error) {
+func (d *Dialer) Open(ctx context.Context, address string, request []byte) (*Conn, wire.Frame, error) {
+	return d.OpenUnless(ctx, address, request, Interrupt{})
+}
+
+// OpenUnless is Open, unless it is interrupted before the node's first frame.
+func (d *Dialer) OpenUnless(ctx context.Context, address string, request []byte, interrupt Interrupt) (conn *Conn, answer wire.Frame, _ error) {
 	credentials, err := d.credentials(ctx)
 	if err != nil {
 		return nil, wire.Frame{}, err
 	}
 	opening := slices.Concat([]byte(wire.Magic), []byte{wire.Version}, credentials, request)
-	err = d.Limiter.do(ctx, address, func(release func()) (err error) {
-		conn, answer, err = d.open(ctx, address, opening, release)
+	attempt, disarm, end := interrupt.watch(ctx)
+	defer end()
+	err = d.Limiter.do(attempt, address, func(release func()) (err error) {
+		conn, answer, err = d.open(attempt, address, opening, release, disarm)
 		return err
 	})
+	if err != nil {
+		err = cmp.Or(disarm(), err)
+	}
 	if d.Observe != nil && ctx.Err() == nil {
 		d.Observe(address, err == nil || (errors.Is(err, ErrRefused) && !IsForeign(err)))
 	}
 	return conn, answer, err
 }
 
-func (d *Dialer) open(ctx context.Context, address string, opening []byte, release func()) (*Conn, wire.Frame, error) {
+func (d *Dialer) open(ctx context.Context, address string, opening []byte, release func(), disarm func() error) (*Conn, wire.Frame, error) {
 	raw, err := d.Connect(ctx, address)
 	if err != nil {
 		return nil, wire.Frame{}, err
@@ -72,12 +83,12 @@ func (d *Dialer) open(ctx context.Context, address string, opening []byte, relea
 		conn   *Conn
 		answer wire.Frame
 	)
-	secured, err := d.secure(raw, address)
+	secured, err := d.secure(socket.Wrap(raw), address)
 	if err == nil {
 		defer time.AfterFunc(answerGrace, release).Stop()
 		conn = NewConn(secured, address)
 		conn.frameLimit = cmp.Or(d.MaxFrameBytes, conn.frameLimit)
-		answer, err = exchange(conn, opening)
+		answer, err = exchange(conn, opening, disarm)
 	}
 	if !keepOpen() {
 		err = ctx.Err()
@@ -147,11 +158,15 @@ func shakeHands(keys *pki.Keys, raw net.Conn, address string) (net.Conn, error) 
 }
 
 // exchange sends the opening, and returns the first frame that is not a keepalive.
-func exchange(conn *Conn, opening []byte) (wire.Frame, error) {
+func exchange(conn *Conn, opening []byte, disarm func() error) (wire.Frame, error) {
 	// If the write fails, the node has hung up, and the read finds its reason or fails too.
 	_, _ = conn.Write(opening)
 	for taken := false; ; {
-		switch answer, err := conn.Next(); {
+		answer, err := conn.Next()
+		if interrupted := disarm(); interrupted != nil {
+			return answer, interrupted
+		}
+		switch {
 		case err != nil && taken && !errors.Is(err, ErrRefused):
 			return answer, fmt.Errorf("%w: %s: %s", ErrUnanswered, conn.Address, err.Error())
 		case err != nil:

@@ -12,12 +12,14 @@ import (
 )
 
 // The pause between two rounds is a tenth of the time spent so far, within these bounds. So an election is noticed
-// within some tens of milliseconds, and a long outage costs little.
+// within some tens of milliseconds, and a long outage costs little. A round that has waited for silent nodes counts
+// towards its pause.
 const (
 	minLeaderPause = 5 * time.Millisecond
 	// MinPause is the least pause when any node would do. It also follows the first Busy, and doubles with each after it.
-	MinPause = 50 * time.Millisecond
-	maxPause = time.Second
+	MinPause     = 50 * time.Millisecond
+	maxPause     = 500 * time.Millisecond
+	maxBusyPause = time.Second
 	// busyAttempts at most go to a busy leader before the other nodes are asked whether it still leads.
 	busyAttempts = 8
 )
@@ -133,6 +135,7 @@ func (s Search) Round(ctx context.Context) (served bool, _ []Failure, _ error) {
 func (s Search) Run(ctx context.Context) error {
 	state := searchState{Search: s, start: time.Now(), busyPause: MinPause}
 	for {
+		begun := time.Now()
 		if s.BeforeRound != nil {
 			var err error
 			if state.failures, err = s.BeforeRound(ctx); err != nil {
@@ -152,7 +155,7 @@ func (s Search) Run(ctx context.Context) error {
 			return fmt.Errorf("%w: found no %s within %v%s", ErrUnavailable, s.Goal, s.Timeout, state.describeFailures())
 		}
 		s.Source.Refresh()
-		if !Pause(ctx, state.nextPause()) {
+		if !Pause(ctx, state.nextPause(time.Since(begun))) {
 			return fmt.Errorf("%w while looking for a %s%s", context.Cause(ctx), s.Goal, state.describeFailures())
 		}
 		state.failures = nil
@@ -266,12 +269,12 @@ func (s *searchState) found() bool { return s.Found != nil && s.Found() }
 
 func (s *searchState) expired() bool { return time.Since(s.start) >= s.Timeout }
 
-func (s *searchState) nextPause() time.Duration {
+func (s *searchState) nextPause(round time.Duration) time.Duration {
 	least := MinPause
 	if s.ForLeader {
 		least = minLeaderPause
 	}
-	pause := Jitter(min(max(time.Since(s.start)/10, least), maxPause))
+	pause := max(Jitter(min(max(time.Since(s.start)/10, least), maxPause))-round, Jitter(least))
 	if slices.ContainsFunc(s.failures, func(f Failure) bool { return Classify(f.Err) == Busy }) {
 		return max(pause, s.nextBusyPause())
 	}
@@ -280,7 +283,7 @@ func (s *searchState) nextPause() time.Duration {
 
 func (s *searchState) nextBusyPause() time.Duration {
 	pause := s.busyPause
-	s.busyPause = min(2*pause, maxPause)
+	s.busyPause = min(2*pause, maxBusyPause)
 	return Jitter(pause)
 }
 

@@ -8,10 +8,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Streaming returns a file that is written back a megabyte at a time. Otherwise a large one would pile
-// up dirty pages, and its final sync would hold up the log's.
+// Streaming returns a file that is written back as it grows. Otherwise a large one would pile up dirty pages, and
+// its final sync would hold up the log's. Where the only way to do that is a full sync, which also commits the journal
+// and flushes the disk's cache, it is done less often.
 func Streaming(f vfs.File) vfs.File {
-	return vfs.NewSyncingFile(f, vfs.SyncingFileOptions{BytesPerSync: 1 << 20})
+	const writeBackBytes, fullSyncBytes = 1 << 20, 16 << 20
+	if ranged, ok := withRangeSync(f); ok {
+		return vfs.NewSyncingFile(ranged, vfs.SyncingFileOptions{BytesPerSync: writeBackBytes})
+	}
+	return vfs.NewSyncingFile(f, vfs.SyncingFileOptions{BytesPerSync: fullSyncBytes})
 }
 
 // SyncDir makes the creation, renaming and removal of a directory's files survive a power cut.

@@ -11,6 +11,9 @@ var (
 	ErrLost = errors.New("stored data is lost")
 	// ErrFailed means that an operation failed. What was durable before it still is.
 	ErrFailed = errors.New("the disk has failed")
+	// ErrDamaged means that files are there and can be read, and are not as they were written. It comes with ErrLost if
+	// the member cannot start on them. A directory that is missing or empty is not damaged: its disk may not be mounted.
+	ErrDamaged = errors.New("stored data is damaged")
 	// ErrNewer means that a newer build wrote a file.
 	ErrNewer = errors.New("the format is newer than this build")
 )
@@ -27,6 +30,12 @@ func (e errorWithKind) Unwrap() []error { return []error{e.error, e.kind} }
 func Lostf(format string, args ...any) error {
 	return errorWithKind{fmt.Errorf(format, args...), ErrLost}
 }
+
+// Damaged adds the kind ErrDamaged to an error.
+func Damaged(err error) error { return errorWithKind{err, ErrDamaged} }
+
+// Damagedf formats an error of the kinds ErrLost and ErrDamaged.
+func Damagedf(format string, args ...any) error { return Damaged(Lostf(format, args...)) }
 
 // Failedf formats an error of the kind ErrFailed.
 func Failedf(format string, args ...any) error {

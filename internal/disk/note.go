@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -24,6 +25,9 @@ type Note struct {
 	file  vfs.File
 	path  string
 	page  []byte
+	// writePage may be nil. It is used only if the write before began within keepsUpWithin, which was at begun.
+	writePage func([]byte) bool
+	begun     time.Time
 }
 
 // ReadNote returns nothing for a note that is missing or damaged.
@@ -57,7 +61,7 @@ func OpenNote(files vfs.FS, path string) (*Note, error) {
 	if err := SyncDir(files, files.PathDir(path)); err != nil {
 		return nil, errors.Join(Failedf("syncing the directory of %s: %w", path, err), file.Close())
 	}
-	return &Note{files: files, file: file, path: path, page: make([]byte, noteBytes)}, nil
+	return &Note{files: files, file: file, path: path, page: make([]byte, noteBytes), writePage: pageWriter(file)}, nil
 }
 
 // Write replaces the content, which must fit the page.
@@ -66,6 +70,11 @@ func (n *Note) Write(content []byte) error {
 	copy(page[noteHeader:], content)
 	binary.LittleEndian.PutUint32(page[4:], uint32(len(content)))
 	binary.LittleEndian.PutUint32(page, crc32.ChecksumIEEE(page[4:]))
+	before := n.begun
+	n.begun = time.Now()
+	if n.writePage != nil && n.begun.Sub(before) < keepsUpWithin && n.writePage(page) {
+		return nil
+	}
 	if _, err := n.file.WriteAt(page, 0); err != nil {
 		return Failedf("writing %s: %w", n.path, err)
 	}
@@ -89,6 +98,7 @@ func (n *Note) Rename(path string) error {
 
 // Close makes the content durable.
 func (n *Note) Close() error {
+	n.writePage = nil // the descriptor may pass to another file
 	if err := errors.Join(n.file.Sync(), n.file.Close()); err != nil {
 		return Failedf("closing %s: %w", n.path, err)
 	}

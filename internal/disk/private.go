@@ -13,7 +13,7 @@ import (
 // Private returns the real file system, except that all it makes is private to the owner. Pebble and
 // dragonboat ask for open modes, and the umask belongs to the embedder's process.
 //
-// A file gets its mode a moment after its creation, in a directory that is private already.
+// A file that takes data has its mode from its creation on, since the root of a volume may be open to others.
 func Private() vfs.FS { return privateFS{vfs.Default} }
 
 type privateFS struct{ vfs.FS }
@@ -30,16 +30,36 @@ func restrict[F io.Closer](name string, file F, err error) (F, error) {
 }
 
 func (fs privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	file, err := fs.FS.Create(name, category)
+	// Like Pebble, it never writes into an old file, which may have other names.
+	err := createEmpty(name)
+	if errors.Is(err, os.ErrExist) {
+		err = os.Remove(name)
+		if err == nil || errors.Is(err, os.ErrNotExist) {
+			err = createEmpty(name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	file, err := fs.FS.OpenReadWrite(name, category)
 	return restrict(name, file, err)
 }
 
-func (fs privateFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
-	// The mark is made in a directory that may be open to others.
-	if made, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, private.FileMode); err == nil {
-		_ = made.Close() // nothing was written
+// createEmpty fails if the name is taken.
+func createEmpty(name string) error {
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, private.FileMode)
+	if err != nil {
+		return err
 	}
+	return errors.Join(file.Chmod(private.FileMode), file.Close())
+}
+
+func (fs privateFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	_ = createEmpty(name) // it exists, or opening it says what is wrong
 	file, err := fs.FS.OpenReadWrite(name, category, opts...)
+	if err == nil {
+		file = withOverwrite(file)
+	}
 	return restrict(name, file, err)
 }
 

@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"errors"
+	"syscall"
 	"unsafe"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -10,6 +12,12 @@ const pageBytes = 4 << 10
 
 // Align drops less than a page from the front of b, so that it starts on a page boundary in memory.
 func Align(b []byte) []byte { return b[-uintptr(unsafe.Pointer(unsafe.SliceData(b)))%pageBytes:] }
+
+// GiveUpDirect turns O_DIRECT off if err may be a refusal of it, and reports whether to repeat the read or the write.
+// A file system can accept the flag and then refuse the I/O, as when its blocks are larger than a page.
+func GiveUpDirect(fd uintptr, err error) bool {
+	return errors.Is(err, syscall.EINVAL) && SetDirect(fd, false) == nil
+}
 
 // Uncached writes one new file after another past the page cache, where the system allows that.
 type Uncached struct {
@@ -33,7 +41,7 @@ func (w *Uncached) Write(p []byte) error {
 		n := min(len(p), cap(w.buffer)-len(w.buffer))
 		w.buffer, p = append(w.buffer, p[:n]...), p[n:]
 		if len(w.buffer) == cap(w.buffer) {
-			if _, err := w.file.Write(w.buffer); err != nil {
+			if err := w.writePages(w.buffer); err != nil {
 				return err
 			}
 			w.buffer = w.buffer[:0]
@@ -42,10 +50,19 @@ func (w *Uncached) Write(p []byte) error {
 	return nil
 }
 
+func (w *Uncached) writePages(p []byte) error {
+	n, err := w.file.Write(p)
+	if w.direct && GiveUpDirect(w.file.Fd(), err) {
+		w.direct = false
+		_, err = w.file.Write(p[n:])
+	}
+	return err
+}
+
 // Finish makes the file durable. The end that is less than a page goes through the cache.
 func (w *Uncached) Finish() error {
 	whole := len(w.buffer) / pageBytes * pageBytes
-	_, err := w.file.Write(w.buffer[:whole])
+	err := w.writePages(w.buffer[:whole])
 	if err == nil && w.direct {
 		err = SetDirect(w.file.Fd(), false)
 	}

@@ -5,6 +5,7 @@ package environment
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -20,6 +21,8 @@ type Environment struct {
 	Boot uint64
 	// SegmentBytes is the size of a log segment, or 0 for the log's default.
 	SegmentBytes int64
+	// ScrubRest is the least time before each background check of the files, or 0 for the default.
+	ScrubRest time.Duration
 }
 
 type key struct{}

@@ -24,7 +24,8 @@ const (
 // Dialer connects through the settings' DNS server. While a name fails to resolve, it goes where that name led
 // last. Any goroutine may use it.
 type Dialer struct {
-	dialer net.Dialer
+	settings lockstep.Lookup
+	dialer   net.Dialer
 
 	mu    sync.Mutex
 	names map[string]knownName
@@ -38,7 +39,7 @@ type knownName struct {
 
 // NewDialer takes the time allowed for one attempt.
 func NewDialer(s lockstep.Lookup, timeout time.Duration) *Dialer {
-	d := &Dialer{dialer: net.Dialer{Timeout: timeout}, names: map[string]knownName{}}
+	d := &Dialer{settings: s, dialer: net.Dialer{Timeout: timeout}, names: map[string]knownName{}}
 	if s.DNSServer != "" {
 		d.dialer.Resolver = resolver(s)
 	}
@@ -97,12 +98,15 @@ func (d *Dialer) Listen(ctx context.Context, address string) (net.Listener, erro
 	if _, notIP := netip.ParseAddr(host); err == nil && notIP != nil && host != "" {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
-		ips, first := d.dialer.Resolver.LookupNetIP(ctx, "ip", host)
+		query := func(ctx context.Context, r *net.Resolver) ([]netip.Addr, error) {
+			return r.LookupNetIP(ctx, "ip", host)
+		}
+		ips, first := resolve(ctx, d.settings, query)
 		for len(ips) == 0 {
 			if !dial.Pause(ctx, minRetry) {
 				return nil, fmt.Errorf("%s does not resolve: %w", host, dnsFailure(first, "A or AAAA"))
 			}
-			ips, _ = d.dialer.Resolver.LookupNetIP(ctx, "ip", host)
+			ips, _ = resolve(ctx, d.settings, query)
 		}
 		// Like net.Listen, it prefers IPv4.
 		ip := ips[max(slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() }), 0)]

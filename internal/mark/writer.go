@@ -25,7 +25,7 @@ type Writer struct {
 	mu   sync.Mutex
 	mark lockstep.Mark
 
-	writing sync.Mutex
+	writing disk.Mutex
 	file    vfs.File
 	closed  bool
 	held    bool

@@ -23,9 +23,20 @@ type Outbox struct {
 	size    atomic.Int64
 	closed  atomic.Bool
 
+	// reading is held while egress uses bytes of the queue, and by the agent while it moves or reuses them. It comes before mu.
+	reading sync.Mutex
+
 	mu        sync.Mutex
 	published View
-	wake      chan<- struct{}
+	egress    Egress
+}
+
+// Egress sends an outbox's replies. Neither method waits for the client.
+type Egress interface {
+	// Wake has it send what has been released, on a goroutine of its own.
+	Wake()
+	// Push lets it do so on the caller's.
+	Push()
 }
 
 // View is an outbox as it stood between two hooks.
@@ -67,15 +78,26 @@ func Cost(reply []byte) int { return run.Overhead + wire.CauseBytes + len(reply)
 
 // Append adds a reply, which egress sees once the next Publish is released. For the agent only.
 func (o *Outbox) Append(cause uint64, reply []byte) {
-	if !o.replies.Fits(Cost(reply)) {
-		o.mu.Lock()
-		o.replies.Reserve(Cost(reply))
-		o.replies.Follow(&o.published.Replies)
-		o.mu.Unlock()
+	size := wire.CauseBytes + len(reply)
+	if !o.replies.Ready(size) {
+		o.prepare(size)
 	}
-	item := o.replies.Append(wire.CauseBytes + len(reply))
+	item := o.replies.AppendReady(size)
 	binary.LittleEndian.PutUint64(item, cause)
 	copy(item[wire.CauseBytes:], reply)
+}
+
+func (o *Outbox) prepare(size int) {
+	if o.replies.Fits(run.Overhead + size) {
+		o.replies.Prepare(size)
+		return
+	}
+	o.reading.Lock()
+	defer o.reading.Unlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.replies.Prepare(size)
+	o.replies.Follow(&o.published.Replies)
 }
 
 // Held is the size of the unacked replies, the same on every replica. For the agent only.
@@ -89,6 +111,11 @@ func (o *Outbox) Unacked() run.Run {
 
 // Ack drops the replies up to a number, of those that are published. For the agent only.
 func (o *Outbox) Ack(received uint64) {
+	if received >= o.published.Replies.Last() {
+		// An empty queue starts again at the front of its buffer, from which a replaced connection may still be sending.
+		o.reading.Lock()
+		defer o.reading.Unlock()
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.published.Replies.Trim(received)
@@ -138,17 +165,14 @@ func (o *Outbox) Publish(u Update) Mark {
 	}
 }
 
-// Release shows egress a mark, and wakes it. Marks must come in the order in which they were published.
-func (o *Outbox) Release(mark Mark) {
+// Release shows a mark to the outbox's egress, which it returns for the caller to wake. That is nil on a follower. Marks
+// must come in the order in which they were published.
+func (o *Outbox) Release(mark Mark) Egress {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.published.Mark = mark
 	o.closed.Store(mark.Close.Cause != 0)
-	wake := o.wake
-	o.mu.Unlock()
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
+	return o.egress
 }
 
 // Released is the latest mark that egress may act on.
@@ -164,19 +188,21 @@ func (o *Outbox) Size() int64 { return o.size.Load() }
 // Closed reports whether the session's close has been released.
 func (o *Outbox) Closed() bool { return o.closed.Load() }
 
-// Attach has each Release signal wake, in place of any channel attached before.
-func (o *Outbox) Attach(wake chan<- struct{}) {
+// Attach sets the egress, in place of any that was attached before.
+func (o *Outbox) Attach(egress Egress) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.wake = wake
+	o.egress = egress
 }
 
-// Lock returns the published view, to be read, not changed, until Unlock. The agent may be waiting:
-// copy, and do no I/O.
-func (o *Outbox) Lock() *View {
+// Lock returns the published view, to be read, not changed. Its bytes stay in place until Unlock. The agent may be waiting,
+// so write them only to a socket that does not block.
+func (o *Outbox) Lock() View {
+	o.reading.Lock()
 	o.mu.Lock()
-	return &o.published
+	defer o.mu.Unlock()
+	return o.published
 }
 
 // Unlock ends the use of the view.
-func (o *Outbox) Unlock() { o.mu.Unlock() }
+func (o *Outbox) Unlock() { o.reading.Unlock() }

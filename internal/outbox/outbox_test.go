@@ -14,11 +14,17 @@ import (
 func TestEgressSeesEachReplyOnceAndOnlyWhenReleased(t *testing.T) {
 	const total, perEntry = 50000, 50
 	box, wake := New(1, run.Run{First: 1}), make(chan struct{}, 1)
-	box.Attach(wake)
+	release := func(mark Mark) {
+		box.Release(mark)
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
 	var acked atomic.Uint64
 	go func() {
 		var held Mark
-		defer func() { box.Release(held) }()
+		defer func() { release(held) }()
 		for n := uint64(1); n <= total; n++ {
 			box.Append(n, fmt.Append(nil, n))
 			if n%7 == 0 {
@@ -26,7 +32,7 @@ func TestEgressSeesEachReplyOnceAndOnlyWhenReleased(t *testing.T) {
 			}
 			if n%perEntry == 0 {
 				next := box.Publish(Update{Applied: n, Idle: true})
-				box.Release(held)
+				release(held)
 				held = next
 			}
 		}

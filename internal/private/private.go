@@ -94,16 +94,29 @@ func fill(file *os.File, data []byte) error {
 	return errors.Join(err, file.Chmod(FileMode), file.Sync(), file.Close())
 }
 
-// Tighten takes from group and others their access to a tree, if there is one, and reports whether they had any.
-func Tighten(root string) (changed bool, err error) {
-	// The separator has the walk follow a root that is a link, say to a disk of its own.
-	err = filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+// Tighten takes from group and others their access to a tree, if there is one, and reports whether they had any. It
+// passes over the names that skip chooses. It leaves the top as it is if that is the superuser's and this process may
+// not change it, as with a volume that Kubernetes shares with a pod's group.
+func Tighten(top string, skip func(name string) bool) (changed bool, err error) {
+	// The separator has the walk follow a top that is a link, say to a disk of its own.
+	top += string(filepath.Separator)
+	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != top && skip(entry.Name()) {
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		}
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()
 		}
 		if err == nil && entry.Type()&fs.ModeSymlink == 0 && isOpen(info) {
-			changed, err = true, os.Chmod(path, info.Mode().Perm()&DirMode)
+			err = os.Chmod(path, info.Mode().Perm()&DirMode)
+			if errors.Is(err, fs.ErrPermission) && path == top && isRoots(info) {
+				return nil
+			}
+			changed = true
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -65,7 +65,7 @@ func TestTightenFollowsOnlyTheRootsLink(t *testing.T) {
 	require.NoError(t, os.Symlink(tree, root))
 	require.NoError(t, os.Symlink(outside, filepath.Join(tree, "link")))
 	for _, want := range []bool{true, false} {
-		changed, err := Tighten(root)
+		changed, err := Tighten(root, func(string) bool { return false })
 		require.NoError(t, err)
 		assert.Equal(t, want, changed)
 	}

@@ -1,9 +1,22 @@
 package run
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+	"sort"
 
-// idleBytes is the largest buffer that an empty queue keeps after Shrink.
-const idleBytes = 4 << 10
+	"github.com/lockstep-rsm/lockstep/internal/hugepage"
+)
+
+const (
+	// idleBytes is the largest buffer that an empty queue keeps after Shrink.
+	idleBytes = 4 << 10
+	// markBytes is about the furthest that a search walks. Each step of a walk waits for memory that has long left the cache.
+	markBytes = 8 << 10
+	// hugeBytes is the buffer from which huge pages waste little. It is above what a leader queues for one session, since
+	// the waste of many sessions would add up.
+	hugeBytes = 8 << 20
+)
 
 // Cursor is a place between two items of a Queue. It stays valid as the queue grows and is trimmed.
 type Cursor struct {
@@ -22,6 +35,9 @@ type Queue struct {
 	base uint64
 	head Cursor
 	last uint64
+	// marks are places after the head, in order. The next is made once buf is longer than markAfter.
+	marks     []Cursor
+	markAfter int
 }
 
 // NewQueue returns an empty queue whose first item will be number last+1.
@@ -33,8 +49,14 @@ func (q *Queue) Last() uint64 { return q.last }
 // Head is the place before the oldest item held.
 func (q *Queue) Head() Cursor { return q.head }
 
+// Between is the size of the items from one cursor to a later one.
+func Between(from, to Cursor) int { return int(to.offset - min(from.offset, to.offset)) }
+
 // Size is the bytes held, overhead included.
 func (q *Queue) Size() int { return len(q.buf) - int(q.head.offset-q.base) }
+
+// SizeAfter is the part of Size that lies after a cursor.
+func (q *Queue) SizeAfter(c Cursor) int { return len(q.buf) - int(max(c.offset, q.head.offset)-q.base) }
 
 // Fits reports whether n more bytes can be appended without moving what is held.
 func (q *Queue) Fits(n int) bool { return len(q.buf)+n <= cap(q.buf) }
@@ -44,49 +66,107 @@ func (q *Queue) Reserve(n int) {
 	if q.Fits(n) {
 		return
 	}
-	held := q.buf[q.head.offset-q.base:]
 	into := q.buf[:0]
-	if need := 2*len(held) + n; need > cap(into) {
-		into = make([]byte, 0, max(need, cap(into)+cap(into)/2, 256))
+	if need := 2*q.Size() + n; need > cap(into) {
+		into = allocate(max(need, cap(into)+cap(into)/2, 256))
 	}
-	q.buf, q.base = append(into, held...), q.head.offset
+	q.moveTo(into)
+}
+
+func allocate(size int) []byte {
+	if size >= hugeBytes {
+		return hugepage.Bytes(size)[:0]
+	}
+	return make([]byte, 0, size)
+}
+
+func (q *Queue) moveTo(empty []byte) {
+	dropped := int(q.head.offset - q.base)
+	q.buf, q.base, q.markAfter = append(empty, q.buf[dropped:]...), q.head.offset, q.markAfter-dropped
+}
+
+// mark notes the present end, unless the head is near enough.
+func (q *Queue) mark() {
+	q.markAfter = len(q.buf) + markBytes
+	if q.Size() < markBytes {
+		return
+	}
+	if len(q.marks) == cap(q.marks) {
+		q.marks = slices.Grow(q.marks, max(len(q.marks), 32))
+	}
+	q.marks = append(q.marks, q.end())
+}
+
+func (q *Queue) end() Cursor { return Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))} }
+
+// lastMark returns the last one that is not beyond a place, or else from, if that is later.
+func (q *Queue) lastMark(from Cursor, beyond func(Cursor) bool) Cursor {
+	if n := sort.Search(len(q.marks), func(i int) bool { return beyond(q.marks[i]) }); n > 0 && q.marks[n-1].Number > from.Number {
+		return q.marks[n-1]
+	}
+	return from
+}
+
+// step returns the place after the next item.
+func (q *Queue) step(c Cursor) Cursor {
+	return Cursor{Number: c.Number + 1, offset: c.offset + Overhead + uint64(binary.LittleEndian.Uint32(q.buf[c.offset-q.base:]))}
 }
 
 // Shrink gives up the buffer of a queue that is empty.
 func (q *Queue) Shrink() {
 	if q.Size() == 0 && cap(q.buf) > idleBytes {
-		q.buf, q.base = nil, q.head.offset
+		q.buf, q.base, q.marks = nil, q.head.offset, nil
 	}
 }
 
 // ShrinkTo moves to a smaller buffer, if the present one is larger than keep and mostly unused. Bytes
 // that Read has returned stay valid.
 func (q *Queue) ShrinkTo(keep int) {
-	if held := q.buf[q.head.offset-q.base:]; cap(q.buf) > max(keep, idleBytes, 4*len(held)) {
-		q.buf, q.base = append(make([]byte, 0, 2*len(held)), held...), q.head.offset
+	if cap(q.buf) > max(keep, idleBytes, 4*q.Size()) {
+		q.moveTo(make([]byte, 0, 2*q.Size()))
 	}
 }
 
 // Append adds an item of n bytes, and returns them for the caller to fill.
 func (q *Queue) Append(n int) []byte {
+	if !q.Ready(n) {
+		q.Prepare(n)
+	}
+	return q.AppendReady(n)
+}
+
+// Ready reports whether AppendReady may add an item of n bytes. Otherwise Prepare must come first. The three are
+// Append in parts, of which the compiler inlines the two that every message takes.
+func (q *Queue) Ready(n int) bool { return len(q.buf) <= q.markAfter && q.Fits(Overhead+n) }
+
+// Prepare moves what is held, unless the item Fits.
+func (q *Queue) Prepare(n int) {
 	q.Reserve(Overhead + n)
+	if len(q.buf) > q.markAfter {
+		q.mark()
+	}
+}
+
+// AppendReady is Append for a queue that is Ready.
+func (q *Queue) AppendReady(n int) []byte {
 	at := len(q.buf)
 	q.buf = q.buf[:at+Overhead+n]
-	binary.LittleEndian.PutUint32(q.buf[at:], uint32(n))
+	item := q.buf[at:]
+	binary.LittleEndian.PutUint32(item, uint32(n))
 	q.last++
-	return q.buf[at+Overhead:]
+	return item[Overhead:]
 }
 
 // AppendRun adds the items of a run that has passed Check.
 func (q *Queue) AppendRun(r Run) {
-	q.Reserve(len(r.Bytes))
+	q.Prepare(len(r.Bytes) - Overhead)
 	q.buf = append(q.buf, r.Bytes...)
 	q.last += uint64(r.Count)
 }
 
 // Read returns the items after c, and moves c past them. It stops with the item that reaches maxBytes.
 // A cursor on trimmed items starts from the head. The bytes are valid until the next append.
-func (q *Queue) Read(c *Cursor, maxBytes int) Run { return q.ReadUntil(c, q.After(q.last), maxBytes) }
+func (q *Queue) Read(c *Cursor, maxBytes int) Run { return q.ReadUntil(c, q.end(), maxBytes) }
 
 // ReadUntil is Read that goes no further than end. If that has been trimmed, it leaves c as it is.
 func (q *Queue) ReadUntil(c *Cursor, end Cursor, maxBytes int) Run {
@@ -99,15 +179,14 @@ func (q *Queue) ReadUntil(c *Cursor, end Cursor, maxBytes int) Run {
 	if end.Number == c.Number {
 		end = *c // an empty queue may have started its offsets afresh
 	}
-	rest := q.buf[c.offset-q.base : end.offset-q.base]
-	size, count := len(rest), end.Number-c.Number
-	if size > maxBytes {
-		for size, count = 0, 0; size < maxBytes; count++ {
-			size += Overhead + int(binary.LittleEndian.Uint32(rest[size:]))
+	if limit := c.offset + uint64(maxBytes); end.offset > limit {
+		end = q.lastMark(*c, func(mark Cursor) bool { return mark.offset > limit })
+		for end.offset < limit {
+			end = q.step(end)
 		}
 	}
-	r := Run{First: c.Number + 1, Count: uint32(count), Bytes: rest[:size]}
-	c.Number, c.offset = c.Number+count, c.offset+uint64(size)
+	r := Run{First: c.Number + 1, Count: uint32(end.Number - c.Number), Bytes: q.buf[c.offset-q.base : end.offset-q.base]}
+	*c = end
 	return r
 }
 
@@ -124,7 +203,10 @@ func (q *Queue) Take(maxBytes int) Run {
 func (q *Queue) TrimTo(c Cursor) {
 	q.head = c
 	if c.Number == q.last {
-		q.buf, q.base = q.buf[:0], c.offset
+		q.buf, q.base, q.marks, q.markAfter = q.buf[:0], c.offset, q.marks[:0], markBytes
+	}
+	for len(q.marks) > 0 && q.marks[0].Number <= c.Number {
+		q.marks = q.marks[1:]
 	}
 }
 
@@ -134,13 +216,13 @@ func (q *Queue) Trim(number uint64) { q.TrimTo(q.After(number)) }
 // After returns the place after an item, or the nearest to it that is held.
 func (q *Queue) After(number uint64) Cursor {
 	if number >= q.last {
-		return Cursor{Number: q.last, offset: q.base + uint64(len(q.buf))}
+		return q.end()
 	}
-	at, n := q.head.offset-q.base, q.head.Number
-	for ; n < number; n++ {
-		at += Overhead + uint64(binary.LittleEndian.Uint32(q.buf[at:]))
+	c := q.lastMark(q.head, func(mark Cursor) bool { return mark.Number > number })
+	for c.Number < number {
+		c = q.step(c)
 	}
-	return Cursor{Number: n, offset: q.base + at}
+	return c
 }
 
 // Follow points view, an earlier copy of q, at the bytes that q has since moved. The view gains no

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,10 +58,53 @@ func TestAQueueAndItsLaggingViewMatchAModel(t *testing.T) {
 	assert.Greater(t, read, 1000)
 }
 
+func TestASearchOfALongQueueFindsWhatAWalkWould(t *testing.T) {
+	const seed = 4
+	t.Log("seed", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	var q Queue
+	marked := false
+	for range 300 {
+		var more Queue
+		for n := range random.Uint64N(1000) {
+			item := itemOf(q.Last() + 1 + n)
+			copy(more.Append(len(item)), item)
+		}
+		for r := more.Take(1 << 30); r.Count > 0; {
+			if random.IntN(200) == 0 {
+				q.AppendRun(r)
+				break
+			}
+			item := r.Next()
+			copy(q.Append(len(item)), item)
+		}
+		marked = marked || len(q.marks) > 3
+		held := q.Last() - q.Head().Number
+		from, maxBytes := q.After(q.Head().Number+random.Uint64N(held+1)), random.IntN(50<<10)
+		r := q.Read(&from, maxBytes)
+		require.NoError(t, r.Check(0, 1000))
+		require.True(t, len(r.Bytes) >= maxBytes || from.Number == q.Last())
+		for taken := 0; r.Count > 0; {
+			require.Less(t, taken, maxBytes)
+			want := itemOf(r.First)
+			require.Equal(t, want, string(r.Next()))
+			taken += Overhead + len(want)
+		}
+		q.Trim(q.Head().Number + random.Uint64N(held+held/10+1))
+		q.ShrinkTo(random.IntN(1 << 20))
+	}
+	assert.True(t, marked)
+}
+
 func TestCheckRefusesARunThatIsNotWhatItSays(t *testing.T) {
 	item := append(binary.LittleEndian.AppendUint32(nil, 3), "abc"...)
 	require.NoError(t, Run{Count: 1, Bytes: item}.Check(3, 3))
 	assert.ErrorContains(t, Run{Count: 2, Bytes: item}.Check(0, 9), "holds only 1")
+	three := slices.Concat(item, item, item)
+	require.NoError(t, Run{Count: 3, Bytes: three}.Check(3, 3))
+	assert.ErrorContains(t, Run{Count: 2, Bytes: three}.Check(0, 9), "after its last item")
+	assert.ErrorContains(t, Run{Count: 4, Bytes: three}.Check(0, 9), "holds only 3")
+	assert.ErrorContains(t, Run{First: 1, Count: 3, Bytes: three[:20]}.Check(0, 9), "item 3 ends beyond")
 	assert.ErrorContains(t, Run{Count: 0, Bytes: item}.Check(0, 9), "after its last item")
 	assert.ErrorContains(t, Run{Count: 1, Bytes: item[:6]}.Check(0, 9), "ends beyond")
 	assert.ErrorContains(t, Run{Count: 1, Bytes: item}.Check(0, 2), "outside the limits")

@@ -36,7 +36,7 @@ func Cut(bytes []byte) (item, rest []byte) {
 // Check returns nil if the bytes are exactly Count items, each of a size within the bounds.
 func (r Run) Check(minSize, maxSize int) error {
 	rest := r.Bytes
-	for i := range r.Count {
+	for i := uint32(0); i < r.Count; i++ {
 		if len(rest) < Overhead {
 			return fmt.Errorf("a run of %d items holds only %d", r.Count, i)
 		}
@@ -47,7 +47,13 @@ func (r Run) Check(minSize, maxSize int) error {
 		if size > int64(len(rest)-Overhead) {
 			return fmt.Errorf("item %d ends beyond its run", r.First+uint64(i))
 		}
-		rest = rest[Overhead+size:]
+		// Items often have the size of the one before. Guessing so lets the processor fetch several lengths at once.
+		stride := Overhead + int(size)
+		at := stride
+		for ; i+1 < r.Count && stride <= len(rest)-at && int64(binary.LittleEndian.Uint32(rest[at:])) == size; i++ {
+			at += stride
+		}
+		rest = rest[at:]
 	}
 	if len(rest) > 0 {
 		return errors.New("a run has bytes after its last item")

@@ -1127,6 +1127,107 @@ func SessionEndAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
 func SessionEndEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+type SessionSilence struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsSessionSilence(buf []byte, offset flatbuffers.UOffsetT) *SessionSilence {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &SessionSilence{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishSessionSilenceBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsSessionSilence(buf []byte, offset flatbuffers.UOffsetT) *SessionSilence {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &SessionSilence{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedSessionSilenceBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *SessionSilence) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *SessionSilence) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *SessionSilence) Session() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionSilence) MutateSession(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(4, n)
+}
+
+func (rcv *SessionSilence) Epoch() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionSilence) MutateEpoch(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(6, n)
+}
+
+func (rcv *SessionSilence) Silent() int64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.GetInt64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionSilence) MutateSilent(n int64) bool {
+	return rcv._tab.MutateInt64Slot(8, n)
+}
+
+func (rcv *SessionSilence) Unacking() int64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.GetInt64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionSilence) MutateUnacking(n int64) bool {
+	return rcv._tab.MutateInt64Slot(10, n)
+}
+
+func SessionSilenceStart(builder *flatbuffers.Builder) {
+	builder.StartObject(4)
+}
+func SessionSilenceAddSession(builder *flatbuffers.Builder, session uint64) {
+	builder.PrependUint64Slot(0, session, 0)
+}
+func SessionSilenceAddEpoch(builder *flatbuffers.Builder, epoch uint64) {
+	builder.PrependUint64Slot(1, epoch, 0)
+}
+func SessionSilenceAddSilent(builder *flatbuffers.Builder, silent int64) {
+	builder.PrependInt64Slot(2, silent, 0)
+}
+func SessionSilenceAddUnacking(builder *flatbuffers.Builder, unacking int64) {
+	builder.PrependInt64Slot(3, unacking, 0)
+}
+func SessionSilenceEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
 type Batch struct {
 	_tab flatbuffers.Table
 }
@@ -1370,8 +1471,28 @@ func (rcv *Batch) MutateImageDigest(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(28, n)
 }
 
+func (rcv *Batch) Silences(obj *SessionSilence, j int) bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(30))
+	if o != 0 {
+		x := rcv._tab.Vector(o)
+		x += flatbuffers.UOffsetT(j) * 4
+		x = rcv._tab.Indirect(x)
+		obj.Init(rcv._tab.Bytes, x)
+		return true
+	}
+	return false
+}
+
+func (rcv *Batch) SilencesLength() int {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(30))
+	if o != 0 {
+		return rcv._tab.VectorLen(o)
+	}
+	return 0
+}
+
 func BatchStart(builder *flatbuffers.Builder) {
-	builder.StartObject(13)
+	builder.StartObject(14)
 }
 func BatchAddTerm(builder *flatbuffers.Builder, term uint64) {
 	builder.PrependUint64Slot(0, term, 0)
@@ -1423,6 +1544,12 @@ func BatchAddImagePosition(builder *flatbuffers.Builder, imagePosition uint64) {
 }
 func BatchAddImageDigest(builder *flatbuffers.Builder, imageDigest uint64) {
 	builder.PrependUint64Slot(12, imageDigest, 0)
+}
+func BatchAddSilences(builder *flatbuffers.Builder, silences flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(13, flatbuffers.UOffsetT(silences), 0)
+}
+func BatchStartSilencesVector(builder *flatbuffers.Builder, numElems int) flatbuffers.UOffsetT {
+	return builder.StartVector(4, numElems, 4)
 }
 func BatchEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

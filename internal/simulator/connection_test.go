@@ -104,8 +104,9 @@ func (c *connection) notify(kind core.NoticeKind) {
 
 func (c *connection) greet() {
 	box, greeting := c.state.Outbox(), *c.state.Greeting
-	box.Attach(c.wake)
-	c.accepted, c.cursor = true, box.Lock().Replies.After(max(c.firstReply, 1)-1)
+	box.Attach(waker(c.wake))
+	view := box.Lock()
+	c.accepted, c.cursor = true, view.Replies.After(max(c.firstReply, 1)-1)
 	box.Unlock()
 	c.toClient(func() { c.client.onConnected(greeting) })
 	c.keepAlive()
@@ -129,4 +130,16 @@ func (c *connection) write() {
 	mark, replies := view.Mark, view.Read(&c.cursor, math.MaxInt)
 	replies.Bytes = slices.Clone(replies.Bytes)
 	c.toClient(func() { c.client.onEgress(mark, replies) })
+}
+
+// waker is an outbox.Egress that leaves every write to the connection's turn.
+type waker chan struct{}
+
+func (w waker) Push() { w.Wake() }
+
+func (w waker) Wake() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
 }

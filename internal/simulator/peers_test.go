@@ -171,7 +171,9 @@ func (n *node) fetch(want core.WantedImage, deadline time.Duration) {
 	describe := func(peer *node, answer func(imageAnswer)) { answer(peer.describeImage(want.Position)) }
 	ask(n, w.member(want.Taker), describe, func(a imageAnswer) {
 		goOn := false
-		n.step(func() { goOn = snapshots.TakerReported(want.Position, a.ready, a.ready) })
+		n.step(func() {
+			goOn = snapshots.TakerReported(want.Position, core.TakerReport{Begun: a.ready, Finished: a.ready})
+		})
 		switch {
 		case goOn && a.ready:
 			finish(n.keepCopy(a.image, want.Digest))
@@ -198,11 +200,11 @@ func (n *node) keepCopy(copied storedImage, digest uint64) error {
 }
 
 func (n *node) handOverIfUnfit() {
-	why, among := n.core.Handover.Reason()
+	reason := n.core.Handover.Reason()
 	switch {
-	case len(among) > 0:
-		n.handOver(n.world.member(pick(n.world, among)))
-	case why != "":
+	case len(reason.Among) > 0:
+		n.handOver(n.world.member(pick(n.world, reason.Among)))
+	case reason.Text != "":
 		n.handOver(pick(n.world, n.peers))
 	}
 }
@@ -242,7 +244,7 @@ func (n *node) handOver(to *member) {
 func (n *node) ifFit(to *member, otherwise, then func()) {
 	position, term := n.disk.commit, n.view.Term
 	ask(n, to, func(peer *node, answer func(bool)) {
-		peer.await(patience, func() bool { return peer.core.Handover.Obstacle(position) == core.NoObstacle }, answer)
+		peer.await(patience, func() bool { return peer.core.Handover.Fitness(position).Obstacle == core.NoObstacle }, answer)
 	}, func(fit bool) {
 		if fit && n.view.Term == term {
 			then()

@@ -37,6 +37,8 @@ type world struct {
 	clients    []*client
 	// snapshotBytes is the cluster's setting.
 	snapshotBytes int64
+	// distance is added to the network's latency. With some, the leader has many batches in flight.
+	distance time.Duration
 
 	faults  faults
 	history history
@@ -72,6 +74,7 @@ func simulate(seed uint64, echo func(line string)) (w *world) {
 
 func (w *world) populate() {
 	w.snapshotBytes = pick(w, []int64{4 << 10, 16 << 10, 1 << 30})
+	w.distance = pick(w, []time.Duration{0, 0, 0, 15 * ms})
 	w.membership.Votes = map[ids.Replica]bool{}
 	for i := range pick(w, []int{3, 3, 5}) {
 		w.members = append(w.members, &member{id: lockstep.MemberID(i + 1), disk: new(disk), boot: 1})
@@ -101,7 +104,7 @@ func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
 func (w *world) jitter() time.Duration { return w.between(0, ms/5) }
 
 // latency is how long a sound network takes.
-func (w *world) latency() time.Duration { return w.between(ms/10, 2*ms) }
+func (w *world) latency() time.Duration { return w.distance + w.between(ms/10, 2*ms) }
 
 // event is something to do at a time. That of a node is void once the node has stopped.
 type event struct {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -40,17 +41,22 @@ func (s *Store) openDatabase(logger *slog.Logger) (r *records, err error) {
 	return decode(data, s.dir)
 }
 
-// rebuildDatabase can be cut short anywhere, since it leaves the other copy alone.
-func (s *Store) rebuildDatabase(r *records, logger *slog.Logger) error {
+// rebuildDatabase can be cut short anywhere, since it leaves the other copy alone. It also leaves the spared files, and
+// subdirectories, of which Pebble has none.
+func (s *Store) rebuildDatabase(r *records, logger *slog.Logger, spared ...string) error {
 	s.closeDatabase()
 	if err := s.Err(); errors.Is(err, disk.ErrFailed) {
 		return err
 	}
 	s.failure.first.Store(nil)
-	names, err := s.fs.List(s.dir)
+	names, err := disk.ListOwn(s.fs, s.dir)
 	for _, name := range names {
-		if err == nil && name != copyName && name != disk.LockName {
-			err = s.fs.RemoveAll(s.fs.PathJoin(s.dir, name))
+		path := s.fs.PathJoin(s.dir, name)
+		if info, err := s.fs.Stat(path); err == nil && info.IsDir() {
+			continue
+		}
+		if err == nil && name != copyName && name != disk.LockName && !slices.Contains(spared, name) {
+			err = s.fs.RemoveAll(path)
 		}
 	}
 	if err == nil {

@@ -50,6 +50,19 @@ func (q failStopFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, erro
 	return q.open(name, func() (vfs.File, error) { return q.FS.Create(name, c) })
 }
 
+func (q failStopFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	f, err := q.FS.Open(name, options...)
+	if err != nil {
+		return nil, q.failure.noteRead(name, err)
+	}
+	return readFile{f, q.failure, name}, nil
+}
+
+func (q failStopFS) Stat(name string) (vfs.FileInfo, error) {
+	info, err := q.FS.Stat(name)
+	return info, q.failure.noteRead(name, err)
+}
+
 func (q failStopFS) OpenDir(name string) (vfs.File, error) {
 	return q.open(name, func() (vfs.File, error) { return q.FS.OpenDir(name) })
 }
@@ -122,3 +135,27 @@ func (f failStopFile) Close() error {
 	f.fs.change(f.path, func() error { return err })
 	return nil
 }
+
+// readFile passes errors on, and notes them as the disk's.
+type readFile struct {
+	vfs.File
+	failure *Failure
+	path    string
+}
+
+func (f readFile) Read(p []byte) (int, error) {
+	n, err := f.File.Read(p)
+	return n, f.failure.noteRead(f.path, err)
+}
+
+func (f readFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	return n, f.failure.noteRead(f.path, err)
+}
+
+func (f readFile) Stat() (vfs.FileInfo, error) {
+	info, err := f.File.Stat()
+	return info, f.failure.noteRead(f.path, err)
+}
+
+func (f readFile) Close() error { return f.failure.noteRead(f.path, f.File.Close()) }

@@ -1,7 +1,10 @@
 package store
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"log/slog"
 	"strconv"
 	"strings"
@@ -17,7 +20,24 @@ import (
 const pebbleFormat = pebble.FormatValueSeparation
 
 // Failure keeps the first error of a database. The zero value has none.
-type Failure struct{ first atomic.Pointer[error] }
+type Failure struct{ first, unread atomic.Pointer[error] }
+
+// Unread is the first error with which the disk has answered a read of Pebble's, or nil. After one, an error of
+// Pebble's is no proof of damage.
+func (f *Failure) Unread() error {
+	if err := f.unread.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// noteRead returns its error. A file that is missing or short is Pebble's to judge.
+func (f *Failure) noteRead(path string, err error) error {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) {
+		f.unread.CompareAndSwap(nil, new(disk.Failedf("reading %s: %w", path, err)))
+	}
+	return err
+}
 
 // Err is nil until something has failed.
 func (f *Failure) Err() error {
@@ -59,6 +79,12 @@ func OpenPebble(fs vfs.FS, dir string, o *pebble.Options, failure *Failure, logg
 		// By default this one panics, on any of Pebble's goroutines. Whatever met the damage fails as well.
 		DataCorruption: func(pebble.DataCorruptionInfo) {},
 		BackgroundError: func(err error) {
+			if errors.Is(err, pebble.ErrCancelledCompaction) {
+				return // an excise has cancelled a flush, which Pebble starts again
+			}
+			if pebble.IsCorruptionError(err) && failure.Unread() == nil {
+				err = disk.Damaged(err)
+			}
 			failure.Set(fmt.Errorf("the database in %s has failed: %w; start the node again", dir, err))
 		},
 	}

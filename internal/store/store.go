@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -31,7 +30,7 @@ type Store struct {
 	failure Failure
 
 	// mu orders writes.
-	mu     sync.Mutex
+	mu     disk.Mutex
 	closed bool
 }
 
@@ -66,8 +65,10 @@ func (s *Store) recover(logger *slog.Logger) error {
 		dbErr = s.writeDatabase(kept)
 	case kept == nil && errors.Is(copyErr, disk.ErrFailed):
 		return errors.Join(copyErr, dbErr)
+	case kept == nil && copied == nil && s.failure.Unread() != nil:
+		return errors.Join(s.failure.Unread(), fmt.Errorf("%s cannot be used either: %s", s.copyPath(), copyErr.Error()))
 	case kept == nil && copied == nil:
-		return disk.Lostf("neither copy of the records in %s can be used: %w", s.dir, errors.Join(copyErr, dbErr))
+		return disk.Damagedf("neither copy of the records in %s can be used: %w", s.dir, errors.Join(copyErr, dbErr))
 	case kept != nil && copied != nil && kept.Store != copied.Store:
 		return fmt.Errorf("%s and the database beside it come from different data directories; put this member's own files back", s.copyPath())
 	case kept == nil || (copied != nil && kept.Writes < copied.Writes):

@@ -16,7 +16,7 @@ import (
 // recovery runs on a copy in memory. Mendable is damage that Open would repair.
 func View(fs vfs.FS, dir string) (s *Store, mendable, err error) {
 	memory := vfs.NewMem()
-	names, err := fs.List(dir)
+	names, err := disk.ListOwn(fs, dir)
 	err = errors.Join(err, memory.MkdirAll(dir, 0o700))
 	for _, name := range names {
 		if err == nil && name != disk.LockName {

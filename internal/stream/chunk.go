@@ -80,26 +80,39 @@ type Builder struct {
 	// starts holds each chunk's offset. The last is still open, and has count events.
 	starts []int
 	count  uint32
-	// markAt is the offset of the latest event's mark.
+	// full is the length of buf from which an event needs a new chunk. It is 0 while none is open.
+	full int
+	// mark is that of the latest event, and markAt is its offset. That mark is always odd, so 0 is none.
+	mark   uint32
 	markAt int
 }
 
 // Add appends an event, as the last of its cause until another comes.
 func (b *Builder) Add(number uint64, cause lockstep.CallPosition, now int64, payload []byte) {
-	le, mark := binary.LittleEndian, cause.Index<<1|1
-	if len(b.starts) > 0 && le.Uint32(b.buf[b.markAt:]) == mark {
-		b.buf[b.markAt] &^= 1
+	mark := cause.Index<<1 | 1
+	if mark == b.mark {
+		b.buf[b.markAt] = byte(mark) &^ 1
 	}
-	if len(b.starts) == 0 || len(b.buf)-b.starts[len(b.starts)-1] >= ChunkBytes {
-		b.seal()
-		b.starts = append(b.starts, len(b.buf))
-		b.buf = le.AppendUint64(le.AppendUint64(le.AppendUint64(le.AppendUint64(b.buf, number), uint64(cause.Entry)), uint64(now)), 0)
+	if len(b.buf) >= b.full {
+		b.open(number, cause.Entry, now)
 	}
 	at, size := len(b.buf), run.Overhead+markBytes+len(payload)
-	b.buf = slices.Grow(b.buf, size)[:at+size]
-	le.PutUint64(b.buf[at:], uint64(mark)<<32|uint64(markBytes+len(payload)))
-	copy(b.buf[at+run.Overhead+markBytes:], payload)
-	b.markAt, b.count = at+run.Overhead, b.count+1
+	if size > cap(b.buf)-at {
+		b.buf = slices.Grow(b.buf, size)
+	}
+	b.buf = b.buf[:at+size]
+	b.mark, b.markAt, b.count = mark, at+run.Overhead, b.count+1
+	item := b.buf[at:]
+	binary.LittleEndian.PutUint64(item, uint64(mark)<<32|uint64(markBytes+len(payload)))
+	copy(item[run.Overhead+markBytes:], payload)
+}
+
+// open ends the open chunk, if there is one, and begins the next.
+func (b *Builder) open(first uint64, entry lockstep.Position, now int64) {
+	b.seal()
+	b.starts, b.full = append(b.starts, len(b.buf)), len(b.buf)+ChunkBytes
+	le := binary.LittleEndian
+	b.buf = le.AppendUint64(le.AppendUint64(le.AppendUint64(le.AppendUint64(b.buf, first), uint64(entry)), uint64(now)), 0)
 }
 
 func (b *Builder) seal() {
@@ -121,7 +134,7 @@ func (b *Builder) Finish(list []Output, stream string) []Output {
 	for i, end := range b.starts[1:] {
 		list = append(list, Output{Stream: stream, Chunk: b.buf[b.starts[i]:end]})
 	}
-	b.buf, b.starts = b.buf[:0], b.starts[:0]
+	b.buf, b.starts, b.full, b.mark = b.buf[:0], b.starts[:0], 0, 0
 	if cap(b.buf) > keptBytes {
 		b.buf = nil
 	}

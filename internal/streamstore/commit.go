@@ -24,6 +24,10 @@ type commit struct {
 	batch  pebble.Batch
 	chunks []byte
 	staged []staged
+	// weight is the size of the staged chunks with their keys, and batched is the part of it that goes through the WAL.
+	weight, batched int64
+	// oldest is the time of the earliest staged chunk, if there is one.
+	oldest int64
 	// These are set when it begins.
 	meta    meta
 	changes []change
@@ -43,6 +47,8 @@ func (c *commit) add(st *state, chunk []byte, atEnd bool) staged {
 
 func (c *commit) chunk(item staged) []byte { return c.chunks[item.start:item.end] }
 
+func (c *commit) isLarge() bool { return len(c.chunks) >= commitBytes || c.batched >= commitBytes }
+
 // change is a stream as a commit leaves it.
 type change struct {
 	state  *state
@@ -50,6 +56,9 @@ type change struct {
 	// ownTable is set if the chunks appended to the stream go into a table of their own, and not into the batch.
 	ownTable bool
 }
+
+// getsTable is false for a stream without a head, since only one with a head is searched for what a crash has left unfinished.
+func (st *state) getsTable() bool { return st.appended >= tableBytes && st.durable.Last > 0 }
 
 // commitLoop is the committing goroutine. It alternates between two commits: one is written while the other fills.
 func (s *Store) commitLoop() {
@@ -66,9 +75,10 @@ func (s *Store) commitLoop() {
 		if c == nil {
 			continue
 		}
-		begun := time.Now()
+		begun := s.writes.Begin()
 		s.finish(c, s.db.apply(c))
-		if size := len(c.chunks); size < commitBytes && !closed {
+		s.writes.End(begun)
+		if size := len(c.chunks); !c.isLarge() && !closed {
 			time.Sleep(min(time.Duration(size)*time.Second/busyRate, maxPause) - time.Since(begun))
 		}
 		c.reset()
@@ -86,8 +96,7 @@ func (s *Store) begin(spare *commit) (c *commit, closed bool) {
 	}
 	c = s.pending
 	for _, st := range s.dirty {
-		// Only a stream that has a head is searched for what a crash has left unfinished.
-		c.changes = append(c.changes, change{state: st, record: st.next, ownTable: st.appended >= tableBytes && st.durable.Last > 0})
+		c.changes = append(c.changes, change{state: st, record: st.next, ownTable: st.getsTable()})
 		st.dirty, st.appended = false, 0
 	}
 	for i, item := range s.held {
@@ -106,7 +115,14 @@ func (s *Store) finish(c *commit, err error) {
 		s.db.failure.Set(err)
 		return
 	}
-	s.done++
+	s.done, s.durable = s.done+1, c.meta
+	if len(c.staged) > 0 {
+		s.oldest = min(s.oldest, c.oldest)
+	}
+	s.allowance.stored += c.weight
+	if s.allowance.stored >= s.allowance.measureAt {
+		signal(s.grown)
+	}
 	for _, change := range c.changes {
 		change.state.durable = change.record
 		if w := s.watches[change.state.name]; w != nil {
@@ -119,6 +135,7 @@ func (s *Store) finish(c *commit, err error) {
 func (c *commit) reset() {
 	c.batch.Reset()
 	c.chunks, c.staged, c.changes = c.chunks[:0], c.staged[:0], c.changes[:0]
+	c.weight, c.batched = 0, 0
 	if cap(c.chunks) > 2*maxPendingBytes {
 		c.chunks = nil
 	}

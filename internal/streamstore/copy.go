@@ -15,7 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
-// View is the streams as one commit left them. Until Close, what is trimmed meanwhile keeps its place on disk.
+// View is the streams as one commit left them. Nothing is trimmed until Close, since that would give no space back.
 type View struct {
 	// Through is the last entry whose events it has.
 	Through lockstep.Position
@@ -23,6 +23,8 @@ type View struct {
 	Incomplete int
 	// db is nil if nothing has been published.
 	db pebble.Reader
+	// store is nil for a stopped node's view.
+	store *Store
 }
 
 // View covers all that was released before the call. Close it before the store.
@@ -30,7 +32,22 @@ func (s *Store) View() (*View, error) {
 	if err := s.Sync(); err != nil || s.db.handle.Load() == nil {
 		return new(View), err
 	}
-	return newView(s.db.options, s.db.handle.Load().NewSnapshot())
+	s.countViews(1)
+	v, err := newView(s.db.options, s.db.handle.Load().NewSnapshot())
+	if err != nil {
+		s.countViews(-1)
+		return nil, err
+	}
+	v.store = s
+	return v, nil
+}
+
+// countViews changes the number of open views, and returns it.
+func (s *Store) countViews(change int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.views += change
+	return s.views
 }
 
 // OpenView reads a stopped node's streams, and changes nothing on disk. The caller keeps the node out.
@@ -122,6 +139,9 @@ func (v *View) Export(to stream.Sink) error {
 func (v *View) Close() error {
 	if v.db == nil {
 		return nil
+	}
+	if v.store != nil {
+		defer v.store.countViews(-1)
 	}
 	return v.db.Close()
 }

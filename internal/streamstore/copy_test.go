@@ -36,6 +36,7 @@ func TestACopyHasOneCommitAndCountsHolesAsTrimmed(t *testing.T) {
 	publish(5)
 	_, err = from.Trim(Retention{Before: 100})
 	require.NoError(t, err)
+	assert.EqualValues(t, 1, requireFound(t, from, "s", 0), "nothing is trimmed under a view")
 	assert.Equal(t, []int{40, 1}, []int{int(view.Through), view.Incomplete})
 
 	require.NoError(t, view.Export(to.Import(view.Through, map[string]uint64{"s": 4})))

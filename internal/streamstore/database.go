@@ -39,7 +39,12 @@ type database struct {
 
 func (d *database) open() (*pebble.DB, error) {
 	// The cache's size includes the memtables.
-	options := &pebble.Options{MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4, CacheSize: 40 << 20, MaxOpenFiles: 64}
+	options := &pebble.Options{MemTableSize: 8 << 20, CacheSize: 40 << 20, MaxOpenFiles: 64}
+	// The rest keeps small what is on disk beside the tables: the WALs, of which Pebble keeps one more than this threshold,
+	// the MANIFEST, and a compaction's output while its input is still there. Tables grow with the number of levels.
+	options.MemTableStopWritesThreshold, options.MaxManifestFileSize, options.LBaseMaxBytes = 2, 1<<20, 16<<20
+	options.TargetFileSizes = [...]int64{2 << 20, 2 << 20, 2 << 20, 4 << 20, 8 << 20, 16 << 20, 32 << 20}
+	options.Experimental.MultiLevelCompactionHeuristic = pebble.NoMultiLevel{}
 	// Chunks are written once and read in order, and compressing them would cost more than all the rest.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.UniformDBCompressionSettings(sstable.NoCompression) })
 	db, err := store.OpenPebble(d.options.FS, d.options.Dir, options, &d.failure, d.options.Logger)
@@ -50,7 +55,9 @@ func (d *database) open() (*pebble.DB, error) {
 	d.tables = options.MakeWriterOptions(0, db.TableFormat())
 	// Pebble keeps the options file that it has just written until it is opened again.
 	described, err := pebble.Peek(d.options.Dir, d.options.FS)
-	if err == nil {
+	if err != nil {
+		err = disk.Failedf("reading %s: %w", d.options.Dir, err)
+	} else {
 		d.paths = []string{d.options.Dir, described.OptionsFilename}
 	}
 	d.handle.Store(db)
@@ -65,11 +72,17 @@ func (d *database) close() {
 
 // explain adds to an error what the operator can do about it.
 func (d *database) explain(err error) error {
-	if errors.Is(err, disk.ErrFailed) || errors.Is(err, disk.ErrNewer) {
+	const step = "start the node again, and if this comes back, move that directory away: " +
+		"the node then fetches what other members have, and counts the rest as trimmed"
+	switch unread := d.failure.Unread(); {
+	case errors.Is(err, disk.ErrFailed), errors.Is(err, disk.ErrNewer):
 		return err
+	case unread != nil:
+		return fmt.Errorf("%w, and the streams have failed: %w", unread, err)
+	case errors.Is(err, errOtherCluster):
+		return fmt.Errorf("the streams in %s cannot be used: %w; %s", d.options.Dir, err, step)
 	}
-	return fmt.Errorf("the streams in %s cannot be used: %w; start the node again, and if this comes back, "+
-		"move that directory away: the node then fetches what other members have, and counts the rest as trimmed", d.options.Dir, err)
+	return disk.Damaged(fmt.Errorf("the streams in %s %w: %w; %s", d.options.Dir, ErrDamaged, err, step))
 }
 
 // err is why the database has stopped working, or nil.
@@ -191,14 +204,29 @@ func checkCommits(db pebble.Reader, commits uint64) error {
 	return nil
 }
 
-// decodeMeta refuses a store that a newer build wrote, or that belongs to another cluster.
+// countKeyBytes is for a store whose meta lacks the sum.
+func countKeyBytes(db pebble.Reader) (sum int64, _ error) {
+	iter, err := db.NewIter(&pebble.IterOptions{LowerBound: []byte{timeSpace}, UpperBound: []byte{timeSpace + 1}})
+	if err != nil {
+		return 0, err
+	}
+	for ok := iter.First(); ok; ok = iter.Next() {
+		_, name, _ := splitTimeKey(iter.Key())
+		sum += keyBytes(name)
+	}
+	return sum, iter.Close()
+}
+
+var errOtherCluster = errors.New("they are of another cluster, or of another incarnation of this one")
+
+// decodeMeta refuses a store that a newer build wrote, or that belongs to another cluster. KeyBytes is 0 if it is not stored.
 func decodeMeta(value []byte, o Options) (m meta, _ error) {
-	_, err := binary.Decode(value, binary.LittleEndian, &m)
+	_, err := binary.Decode(slices.Concat(value, make([]byte, binary.Size(m.KeyBytes))), binary.LittleEndian, &m)
 	switch {
 	case len(value) >= 4 && binary.LittleEndian.Uint32(value) > formatVersion:
 		return m, disk.Newer(o.Dir, int(binary.LittleEndian.Uint32(value)), formatVersion)
 	case err == nil && m.Incarnation != o.Incarnation:
-		return m, errors.New("they are of another cluster, or of another incarnation of this one")
+		return m, errOtherCluster
 	}
 	return m, err
 }

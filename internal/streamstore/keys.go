@@ -36,7 +36,12 @@ type meta struct {
 	Bytes int64
 	// Commits counts them.
 	Commits uint64
+	// KeyBytes is the sum of keyBytes over all chunks. The first release did not store it, and ignores it.
+	KeyBytes int64
 }
+
+// keyBytes is the most that a chunk's two keys take, in a batch or in a table.
+func keyBytes(name string) int64 { return int64(2*len(name) + 48) }
 
 // head is where a stream stands. Each event up to Last is stored, or in a hole, or at most Gone.
 type head struct {
@@ -93,6 +98,14 @@ func chunkKey(key []byte, name string, last uint64) []byte {
 // timeKey flips the sign, so that the keys sort as the times do.
 func timeKey(key []byte, time int64, name string, last uint64) []byte {
 	return appendPlace(binary.BigEndian.AppendUint64(append(key, timeSpace), uint64(time)^1<<63), name, last)
+}
+
+// splitChunkKey is for the bounds of a table, which may be keys of any kind.
+func splitChunkKey(key []byte) (name string, last uint64, ok bool) {
+	if len(key) < 10 || key[0] != chunkSpace || key[len(key)-9] != 0 {
+		return "", 0, false
+	}
+	return string(key[1 : len(key)-9]), binary.BigEndian.Uint64(key[len(key)-8:]), true
 }
 
 func splitTimeKey(key []byte) (time int64, name string, last uint64) {

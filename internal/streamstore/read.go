@@ -121,9 +121,15 @@ func (s *Store) absent(name string, durable record, after, resumes uint64) (wire
 	return wire.Place{Outcome: schema.OutcomeTrimmed, After: resumes}, nil
 }
 
-// Locate finds the place before the first durable event at or after a time, or else after the last.
+// Locate finds the place before the first released event at or after a time, or else after the last. It may fail with ErrSlow.
 func (s *Store) Locate(name string, time int64) (wire.Place, error) {
-	durable, _ := s.records(name)
+	durable, next := s.records(name)
+	if durable.Last < next.Last {
+		if err := s.syncForReader(); err != nil {
+			return wire.Place{}, err
+		}
+		durable, _ = s.records(name)
+	}
 	// Stored events up to before are earlier than the time, and those after from are not.
 	before, from := uint64(0), durable.Last
 	if durable.Last > 0 {
@@ -151,7 +157,7 @@ func (s *Store) Locate(name string, time int64) (wire.Place, error) {
 			return wire.Place{}, err
 		}
 	}
-	_, next := s.records(name)
+	_, next = s.records(name)
 	overlaps := func(h Hole) bool { return h.Last > before && h.After < from }
 	between := func(h Hole) bool { return overlaps(h) && h.Time >= time }
 	switch {
@@ -172,9 +178,10 @@ func (s *Store) Last(name string) uint64 {
 }
 
 // Find returns the chunk that has an event which has been released, unless it has been trimmed or is in a hole.
+// It may fail with ErrSlow.
 func (s *Store) Find(name string, number uint64) (chunk stream.Chunk, found bool, _ error) {
 	if durable, _ := s.records(name); durable.Last < number {
-		if err := s.Sync(); err != nil {
+		if err := s.syncForReader(); err != nil {
 			return chunk, false, err
 		}
 	}

@@ -31,6 +31,7 @@ func (s *Store) Rewind(position lockstep.Position) error {
 			chunk := stream.Peek(iter.Value())
 			_, _ = changes.Delete(iter.Key(), nil), changes.Delete(timeKey(nil, chunk.Time, name, chunk.Last()), nil)
 			st.next.Last, s.meta.Bytes = chunk.Events.First-1, s.meta.Bytes-int64(len(iter.Value()))
+			s.meta.KeyBytes -= keyBytes(name)
 		}
 		err = cmp.Or(err, iter.Error())
 		if st.next.Last != st.durable.Last {
@@ -39,6 +40,7 @@ func (s *Store) Rewind(position lockstep.Position) error {
 		}
 	}
 	s.meta.Through = position
+	s.durable = s.meta
 	meta, encodeErr := binary.Append(nil, binary.LittleEndian, s.meta)
 	err = cmp.Or(err, iter.Close(), encodeErr, changes.Set(metaKey, meta, nil))
 	if err == nil {

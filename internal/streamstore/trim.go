@@ -3,6 +3,7 @@ package streamstore
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -11,14 +12,15 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
-// One round of trimming ends at either bound.
 const (
-	trimChunks = 8192
-	trimBytes  = 16 << 20
+	// trimKeyBytes bounds one round of trimming, and so its batch.
+	trimKeyBytes = 512 << 10
+	// archiveBytes bounds a round whose events are read for the archive.
+	archiveBytes = 16 << 20
 )
 
 // Retention says what to trim: the oldest chunks of all streams, while they are from before a time or the
-// store is above a size.
+// store is above a size. Keys count towards the size only beyond the room that withKeys leaves them.
 type Retention struct {
 	Before   int64
 	MaxBytes int64
@@ -35,45 +37,55 @@ type expired struct {
 	time, bytes int64
 }
 
-// Trim removes one round of expired chunks, and reports whether there were any. An error is Archive's, or the store's
-// failure. It must not be called until what Fill has added is synced.
-func (s *Store) Trim(r Retention) (bool, error) {
-	if s.db.handle.Load() == nil {
+// Trim deletes one round of expired chunks, and reports whether more are due. An error is Archive's, or the store's
+// failure. It leaves the disk space to Retain.
+func (s *Store) Trim(r Retention) (more bool, _ error) {
+	if s.db.handle.Load() == nil || s.countViews(0) > 0 {
 		return false, nil
 	}
-	due, err := s.due(r)
-	if err != nil || len(due) == 0 {
-		return false, err
+	// From here on, oldest tells of the commits that this round may not see. The size leaves those out too: their chunks may
+	// fill a hole, and newer ones must not go in their place.
+	s.mu.Lock()
+	from, m := s.oldest, s.durable
+	s.oldest = math.MaxInt64
+	s.mu.Unlock()
+	due, next, more, err := s.due(r, from, m)
+	if err == nil && r.Archive != nil {
+		err = s.archive(due, r)
 	}
-	if r.Archive != nil {
-		if err := s.archive(due, r); err != nil {
-			return false, err
-		}
+	if err != nil {
+		due, next, more = nil, from, false
 	}
-	s.remove(due)
-	return true, s.Sync()
+	s.remove(due, next)
+	if len(due) > 0 {
+		err = s.Sync()
+	}
+	return more, err
 }
 
-func (s *Store) due(r Retention) (due []expired, err error) {
-	s.mu.Lock()
-	excess, from := s.meta.Bytes-r.MaxBytes, timeKey(nil, s.oldest, "", 0)
-	s.mu.Unlock()
-	iter, err := s.db.handle.Load().NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: []byte{timeSpace + 1}})
+// due lists a round of chunks from a time on. It also returns the time of the first that stays, and whether that is due too.
+func (s *Store) due(r Retention, from int64, m meta) (due []expired, next int64, more bool, _ error) {
+	iter, err := s.db.handle.Load().NewIter(&pebble.IterOptions{LowerBound: timeKey(nil, from, "", 0), UpperBound: []byte{timeSpace + 1}})
 	if err != nil {
-		return nil, s.fail(err)
+		return nil, 0, false, s.fail(err)
 	}
-	for ok, bytes := iter.First(), int64(0); ok && len(due) < trimChunks && bytes < trimBytes; ok = iter.Next() {
+	var bytes, keys int64
+	next = math.MaxInt64
+	for ok := iter.First(); ok; ok = iter.Next() {
 		time, name, last := splitTimeKey(iter.Key())
-		if time >= r.Before && bytes >= excess {
+		more = time < r.Before || meta{Bytes: m.Bytes - bytes, KeyBytes: m.KeyBytes - keys}.exceeds(r.MaxBytes)
+		if !more || keys >= trimKeyBytes || (r.Archive != nil && bytes >= archiveBytes) {
+			next = time
 			break
 		}
 		size, _ := binary.Uvarint(iter.Value())
-		due, bytes = append(due, expired{name: name, last: last, time: time, bytes: int64(size)}), bytes+int64(size)
+		due = append(due, expired{name: name, last: last, time: time, bytes: int64(size)})
+		bytes, keys, more = bytes+int64(size), keys+keyBytes(name), false
 	}
 	if err := iter.Close(); err != nil {
-		return nil, s.fail(err)
+		return nil, 0, false, s.fail(err)
 	}
-	return due, nil
+	return due, next, more, nil
 }
 
 func (s *Store) archive(due []expired, r Retention) error {
@@ -100,7 +112,7 @@ func (s *Store) archive(due []expired, r Retention) error {
 }
 
 // remove takes the time keys one by one too: a range could cover one that the agent has added since.
-func (s *Store) remove(due []expired) {
+func (s *Store) remove(due []expired, next int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var key []byte
@@ -109,10 +121,14 @@ func (s *Store) remove(due []expired) {
 		_ = s.pending.batch.DeleteSized(key, uint32(e.bytes), nil)
 		key = timeKey(key[:0], e.time, e.name, e.last)
 		_ = s.pending.batch.Delete(key, nil)
-		s.meta.Bytes -= e.bytes
+		s.meta.Bytes, s.meta.KeyBytes = s.meta.Bytes-e.bytes, s.meta.KeyBytes-keyBytes(e.name)
 		st := s.state(e.name)
+		// A stream's times never fall, so its earlier chunks have gone, unless a hole was or will be filled unseen.
+		if e.time < s.oldest && len(st.durable.holes) == 0 {
+			st.cleared = e.last
+		}
 		st.next.markGone(e.last, e.time)
 		s.markDirty(st)
 	}
-	s.oldest = due[len(due)-1].time
+	s.oldest = min(s.oldest, next)
 }

@@ -4,13 +4,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 )
 
-// maxPendingBytes is where the agent waits for the disk.
-const maxPendingBytes = 2 * commitBytes
+const (
+	// maxPendingBytes is where the agent waits for the disk. It waits at commitBytes for what goes through the WAL,
+	// since a WAL's file keeps its largest size.
+	maxPendingBytes = 2 * commitBytes
+	// readerPatience is how long a reader waits for a commit.
+	readerPatience = time.Second
+)
 
 // Join drops what is held, and notes as missing whatever an image covers and the store does not.
 func (s *Store) Join(position lockstep.Position, time int64, heads map[string]uint64) lockstep.Position {
@@ -90,12 +96,20 @@ func (s *Store) Release(position lockstep.Position) {
 	s.held = slices.Delete(s.held, 0, n)
 }
 
-// awaitRoom does not count what is held, which may be waiting for an entry that the agent has yet to read.
 func (s *Store) awaitRoom() error {
-	for len(s.pending.chunks)-s.heldBytes > maxPendingBytes && len(s.dirty) > 0 && s.usable() == nil {
+	for !s.hasRoom() && s.usable() == nil {
+		if len(s.dirty) > 0 {
+			signal(s.wake)
+		}
 		s.committed.Wait()
 	}
 	return s.usable()
+}
+
+// hasRoom does not count what is held, which may be waiting for an entry that the agent has yet to read.
+func (s *Store) hasRoom() bool {
+	full := len(s.pending.chunks)-s.heldBytes > maxPendingBytes || s.pending.batched >= commitBytes
+	return (!full || len(s.dirty) == 0) && s.allowance.staged <= s.allowance.limit
 }
 
 func (s *Store) usable() error {
@@ -107,16 +121,29 @@ func (s *Store) usable() error {
 
 // stage makes a chunk part of the next commit.
 func (s *Store) stage(item staged) {
-	p, size := s.pending, item.end-item.start
+	p, st := s.pending, item.state
+	size, keys, at := int64(item.end-item.start), keyBytes(st.name), stream.Peek(p.chunk(item)).Time
+	if len(p.staged) == 0 || at < p.oldest {
+		p.oldest = at
+	}
 	p.staged = append(p.staged, item)
-	if len(p.chunks) >= commitBytes {
+	p.weight, p.batched = p.weight+size+keys, p.batched+keys
+	switch {
+	case !item.atEnd:
+		p.batched += size
+	case st.getsTable():
+		st.appended += int(size)
+	default:
+		st.appended, p.batched = st.appended+int(size), p.batched+size
+		if st.getsTable() {
+			p.batched -= int64(st.appended)
+		}
+	}
+	if p.isLarge() {
 		signal(s.wake)
 	}
-	if item.atEnd {
-		item.state.appended += size
-	}
-	s.meta.Bytes, s.oldest = s.meta.Bytes+int64(size), min(s.oldest, stream.Peek(p.chunk(item)).Time)
-	s.markDirty(item.state)
+	s.meta.Bytes, s.meta.KeyBytes, s.allowance.staged = s.meta.Bytes+size, s.meta.KeyBytes+keys, s.allowance.staged+size+keys
+	s.markDirty(st)
 }
 
 func (s *Store) markDirty(st *state) {
@@ -129,12 +156,34 @@ func (s *Store) markDirty(st *state) {
 func (s *Store) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.awaitDurable(new(bool))
+}
+
+// syncForReader is Sync for one who is better off with another member than behind a disk that hangs.
+func (s *Store) syncForReader() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	late := false
+	defer time.AfterFunc(readerPatience, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		late = true
+		s.committed.Broadcast()
+	}).Stop()
+	return s.awaitDurable(&late)
+}
+
+// awaitDurable gives up once late is set, under the lock.
+func (s *Store) awaitDurable(late *bool) error {
 	target := s.begun
 	if len(s.dirty) > 0 {
 		target++
 	}
 	signal(s.wake)
 	for s.done < target && s.usable() == nil {
+		if *late {
+			return ErrSlow
+		}
 		s.committed.Wait()
 	}
 	return s.usable()

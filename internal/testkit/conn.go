@@ -1,7 +1,6 @@
 package testkit
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -21,8 +20,10 @@ type conn struct {
 	// link is the one on which this end's bytes travel.
 	link    Link
 	dialled bool
+	sender
 
-	// inbox is what the peer has written and this end has not read. It has buffered bytes, in the order of their due times.
+	// inbox is what the peer has written and this end has not read, in the order of its due times. buffered counts that,
+	// and what the peer has yet to send.
 	inbox    []packet
 	buffered int
 	// lastDue is when the last thing that the peer has sent arrives. Once ended is set, that is the end of the stream.
@@ -109,13 +110,13 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	for hasTurn := false; ; {
 		now, until := time.Now(), c.writeDeadline
 		// A writer learns that its peer has gone only when the news has travelled.
-		peerHasGone := c.peer.err != nil && !c.isHeld()
+		peerHasGone := c.peer.err != nil && c.ended && !c.isHeld()
 		switch {
 		case c.err != nil:
 			err = c.err
 		case !until.IsZero() && !now.Before(until):
 			err = os.ErrDeadlineExceeded
-		case c.peer.ended:
+		case c.finished:
 			err = syscall.EPIPE
 		case peerHasGone && !c.lastDue.After(now):
 			err = syscall.ECONNRESET
@@ -144,8 +145,9 @@ func (c *conn) Write(p []byte) (written int, err error) {
 func (c *conn) put(p []byte, now time.Time) int {
 	p = p[:min(len(p), bufferBytes-c.peer.buffered)]
 	if len(p) > 0 {
-		c.peer.inbox = append(c.peer.inbox, packet{data: bytes.Clone(p), due: c.dispatch(now)})
+		c.unsent = append(c.unsent, p...)
 		c.peer.buffered += len(p)
+		c.transmit(now)
 	}
 	return len(p)
 }
@@ -162,10 +164,8 @@ func (c *conn) dispatch(now time.Time) time.Time {
 
 // endStream lets the peer read to the end of what has been written, and then io.EOF.
 func (c *conn) endStream() {
-	if !c.peer.ended {
-		c.peer.ended = true
-		c.dispatch(time.Now())
-	}
+	c.finished = true
+	c.transmit(time.Now())
 }
 
 // fail ends this end, and drops what it has not read.

@@ -1,6 +1,7 @@
 // Package testkit is what Lockstep's tests, its torture run and package clustertest share.
 //
-//   - A [Network] connects members and clients, in memory or over loopback TCP, and can hold, delay and cut their connections.
+//   - A [Network] connects members and clients, in memory or over loopback TCP, and can hold, delay, slow and cut their
+//     connections, and drop their packets.
 //   - A [Disk] is in memory, and can fail any operation and lose its power.
 //   - A [Process] is this executable, started again in some role.
 //   - [Await], [Log] and [Bounded] are for a test's assertions.

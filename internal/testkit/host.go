@@ -25,6 +25,9 @@ func (n *Network) Host(member lockstep.MemberID) *Host { return &Host{network: n
 // Dial connects to an address. Over TCP, one that is not the network's is dialled directly.
 func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	n := h.network
+	if err := h.awaitSYN(address, func(d time.Duration) error { return n.sleep(ctx, d) }); err != nil {
+		return nil, err
+	}
 	if n.overTCP {
 		return h.dialTCP(ctx, address)
 	}
@@ -51,7 +54,7 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 
 // reaches is for a caller that holds the lock.
 func (h *Host) reaches(member lockstep.MemberID) bool {
-	return !h.killed && h.network.ctx.Err() == nil && !h.network.rulesFor(Link{From: h.member, To: member}).Refuse
+	return !h.killed && h.network.ctx.Err() == nil && !h.network.rulesFor(h.linkTo(member)).Refuse
 }
 
 // Listen opens a port. In memory that may be any that is free. Over TCP it must be one from Reserve.

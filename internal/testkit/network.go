@@ -36,6 +36,8 @@ type Network struct {
 	// conns has each end that is neither closed nor reset.
 	conns map[*conn]struct{}
 	dials int
+	// busyUntil is when each direction of a slow link will have carried what it has queued.
+	busyUntil map[Link]time.Time
 }
 
 // port is an address that belongs to a member.
@@ -48,7 +50,7 @@ type port struct {
 // NewMemoryNetwork returns a network that opens no socket. Each dial and each write takes between half of latency
 // and all of it. In simulated time nothing else takes any time, so without latency a busy client would stop the clock.
 func NewMemoryNetwork(latency time.Duration) *Network {
-	n := &Network{latency: latency, ports: map[netip.AddrPort]*port{}, conns: map[*conn]struct{}{}}
+	n := &Network{latency: latency, ports: map[netip.AddrPort]*port{}, conns: map[*conn]struct{}{}, busyUntil: map[Link]time.Time{}}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
 }

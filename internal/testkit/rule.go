@@ -38,8 +38,15 @@ func Around(these, those []lockstep.MemberID) func(Link) bool {
 type Rule struct {
 	// Match is called under the network's lock.
 	Match func(Link) bool
-	// Hold keeps bytes back until the rule is lifted, as TCP does across a partition.
+	// Hold keeps bytes back until the rule is lifted, and then delivers them at once. Dials succeed.
 	Hold bool
+	// Drop loses packets, as a dead switch does. Bytes and closes that are sent meanwhile, and all that follows them, wait
+	// for the first retransmission after the rule is lifted. The waits double from 200 ms, so that may take as long again
+	// as the loss did. A dial is tried again after 1, 2, 4... seconds. A loss in one direction stops both.
+	Drop bool
+	// BytesPerSecond, unless 0, is the rate of each direction between two parties. All their connections take turns at it,
+	// and each holds up its writer once 1 MiB waits.
+	BytesPerSecond int64
 	// Refuse resets connections, old and new.
 	Refuse bool
 	// Delay is added to the time that bytes take, as they are written.
@@ -94,6 +101,10 @@ func (n *Network) rulesFor(link Link) (sum Rule) {
 	for _, rule := range n.rules {
 		if rule.Match(link) {
 			sum.Hold, sum.Refuse, sum.Delay = sum.Hold || rule.Hold, sum.Refuse || rule.Refuse, max(sum.Delay, rule.Delay)
+			sum.Drop = sum.Drop || rule.Drop
+			if rate := rule.BytesPerSecond; rate > 0 && (sum.BytesPerSecond == 0 || rate < sum.BytesPerSecond) {
+				sum.BytesPerSecond = rate
+			}
 		}
 	}
 	return sum

@@ -1,6 +1,8 @@
 package testkit
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +11,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 )
@@ -52,12 +55,12 @@ func (n *Network) ReserveFile(member lockstep.MemberID) (address string, file *o
 }
 
 // Proxy opens a port for another process, and returns its address. Each connection to it is one that the host
-// dials to the target.
+// dials to the target. While packets are dropped, the process can connect, but hears nothing until that dial succeeds.
 func (h *Host) Proxy(target string) (string, error) {
 	n := h.network
 	address, err := n.serveTCP(func(near net.Conn) {
 		n.relaying.Go(func() {
-			if far, err := h.Dial(n.ctx, target); err != nil {
+			if far, err := h.dialFor(near, target); err != nil {
 				abort(near)
 			} else {
 				n.relay(near, far)
@@ -65,6 +68,29 @@ func (h *Host) Proxy(target string) (string, error) {
 		})
 	})
 	return address.String(), err
+}
+
+// dialFor dials for a proxy's connection. It gives up when that ends, as the process's own dial would have, so the
+// target never hears of it.
+func (h *Host) dialFor(near net.Conn, target string) (net.Conn, error) {
+	ctx := h.network.ctx
+	defer context.AfterFunc(ctx, func() { _ = near.Close() })()
+	var early bytes.Buffer
+	err := h.awaitSYN(target, func(d time.Duration) error {
+		_ = near.SetReadDeadline(time.Now().Add(d)) // if it is closed, the read says so
+		if _, err := io.CopyN(&early, near, int64(bufferBytes-early.Len())); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return cmp.Or(err, error(syscall.ENOBUFS))
+		}
+		return near.SetReadDeadline(time.Time{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	far, err := h.Dial(ctx, target)
+	if err == nil && early.Len() > 0 {
+		_, _ = far.Write(early.Bytes()) // it fits the buffer, and the relay meets any failure again
+	}
+	return far, err
 }
 
 func (n *Network) register(address netip.AddrPort, p *port) {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"sync"
 
 	flatbuffers "github.com/google/flatbuffers/go"
@@ -10,7 +11,8 @@ import (
 
 // Encoder builds frames. Each result is valid until the next call. The zero value is ready.
 type Encoder struct {
-	b flatbuffers.Builder
+	b     flatbuffers.Builder
+	parts [2][]byte
 }
 
 var encoders = sync.Pool{New: func() any { return new(Encoder) }}
@@ -20,7 +22,10 @@ var encoders = sync.Pool{New: func() any { return new(Encoder) }}
 func BorrowEncoder() *Encoder { return encoders.Get().(*Encoder) }
 
 // Return ends the loan, and with it the life of the last result.
-func (e *Encoder) Return() { encoders.Put(e) }
+func (e *Encoder) Return() {
+	e.parts = [2][]byte{}
+	encoders.Put(e)
+}
 
 func (e *Encoder) start() *flatbuffers.Builder {
 	e.b.Reset()
@@ -112,6 +117,18 @@ func (e *Encoder) Ingress(f Ingress) []byte {
 	schema.IngressAddCount(b, f.Messages.Count)
 	schema.IngressAddMessages(b, messages)
 	return e.finish(schema.BodyIngress, schema.IngressEnd(b))
+}
+
+// EgressParts encodes f without copying its replies, which are the second part.
+func (e *Encoder) EgressParts(f Egress) [][]byte {
+	replies := f.Replies.Bytes
+	f.Replies.Bytes = nil
+	// The empty run was made first, and so is the end of the frame. The replies take its place.
+	head := e.Egress(f)
+	binary.LittleEndian.PutUint32(head, uint32(len(head)-sizePrefix+len(replies)))
+	binary.LittleEndian.PutUint32(head[len(head)-flatbuffers.SizeUOffsetT:], uint32(len(replies)))
+	e.parts = [2][]byte{head, replies}
+	return e.parts[:]
 }
 
 // Egress encodes f.

@@ -21,8 +21,6 @@ const (
 const (
 	// MaxMessageBytes is the highest that a cluster's limit on a message or reply can be set.
 	MaxMessageBytes = batch.MaxMessageBytes
-	// RunBytes is the size at which a sender ends a run. The item that reaches it is the run's last.
-	RunBytes = 64 << 10
 	// ControlBytes bounds a client's frame that has no run, and what any frame adds to its run.
 	ControlBytes = 4 << 10
 	// TokenBytes is the size of a session's secret.
@@ -36,7 +34,7 @@ const (
 )
 
 // FrameBytes bounds a frame under a given limit on messages.
-func FrameBytes(maxMessageBytes int) int { return maxMessageBytes + RunBytes + ControlBytes }
+func FrameBytes(maxMessageBytes int) int { return maxMessageBytes + safeRunBytes + ControlBytes }
 
 // SplitReply returns the number of the message that caused a reply, 0 if none did, and its payload.
 func SplitReply(item []byte) (cause uint64, payload []byte) {

@@ -12,7 +12,7 @@ import (
 const sizePrefix = 4
 
 // readBuffers[i] holds buffers of 2^i bytes. The largest takes a full run with room to spare.
-var readBuffers [18]sync.Pool
+var readBuffers [20]sync.Pool
 
 // Reader cuts a stream into frames. It waits for the next with a small buffer of its own, and borrows a
 // larger one only while more than that has arrived, so thousands of connections stay cheap. Beyond that

@@ -37,6 +37,8 @@ type inquiry struct {
 	// formatted by mistake, and so has a cluster id that nobody shares.
 	unused bool
 	known  []datadir.Member
+	// repairing is set if a repair has emptied the directory, which then belongs to the cluster of that name.
+	repairing *datadir.Rebuild
 	// seedAnswer is the best of the seeds' latest answers, or nil.
 	seedAnswer *wire.PeerLocation
 }
@@ -49,6 +51,18 @@ func newInquiry(o Options, dir *datadir.Dir, empty bool) *inquiry {
 	confirmed, err := members.IsConfirmed(dir.Store)
 	unused := err == nil && !confirmed && dir.Identity.Joined == 0 && dir.Identity.Inherited == 0
 	return &inquiry{options: o, identity: dir.Identity, formatted: true, unused: unused, known: dir.KnownMembers()}
+}
+
+// resumeRepair takes up a repair that a crash has interrupted. The directory is nil if it could not be opened.
+func (q *inquiry) resumeRepair(dir *datadir.Dir) error {
+	if dir != nil {
+		return dir.EndRebuild()
+	}
+	record, err := datadir.ReadRepairs(q.options.Dir.Layout)
+	if record.IsMoved() {
+		q.repairing, q.known = record.Rebuild, slices.Concat(q.known, record.Rebuild.Members)
+	}
+	return err
 }
 
 // awaitInvitation returns the members' last answer. Without an invitation, the directory is to be used as it is.
@@ -85,6 +99,18 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invi
 		case s.Invitation != 0 && (s.Removed || q.unused):
 			return s, true, nil
 		case (s.Invitation.Replaces(self.Replica()) || (slow && !q.formatted)) && time.Since(begun) < replacementWait:
+		case q.repairing != nil:
+			if err := o.checkRepairWait(begun, "no member that knows of its invitation answers"); err != nil {
+				return s, false, fmt.Errorf("this member's damaged files (%s) are set aside, and its repair is unfinished, since %w", q.repairing.Cause, err)
+			}
+			if time.Since(remindedAt) > invitationReminder {
+				if err := o.Waiting(q.clusterName()); err != nil {
+					return s, false, err
+				}
+				remindedAt = time.Now()
+				logger.Warn("this member's damaged files are set aside, and it waits for a member that knows of its invitation", "error", q.repairing.Cause)
+				seeds.Source.Refresh()
+			}
 		case !q.empty:
 			return s, false, ctx.Err()
 		case !answered && len(o.Dir.Listed) == 0 && o.HasSeeds && !errors.Is(seedErr, locate.ErrRefused):
@@ -145,6 +171,9 @@ func (q *inquiry) contacts(ctx context.Context, seeds locate.Seeds) (contacts []
 
 // clusterName is empty for a new node whose config has none, until a seed has answered.
 func (q *inquiry) clusterName() string {
+	if q.repairing != nil {
+		return q.repairing.Cluster
+	}
 	if name := cmp.Or(q.identity.Cluster, q.options.Dir.Cluster); name != "" || q.seedAnswer == nil {
 		return name
 	}

@@ -1,11 +1,13 @@
 // Package join decides, before a node starts, whether it runs on the directory that it has, or on a new one because
-// the cluster has invited its member.
+// the cluster has invited its member. A node whose directory is damaged asks for that invitation itself.
 package join
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
@@ -28,6 +30,16 @@ type Options struct {
 	// Waiting is called, perhaps several times, when a node with an empty directory finds that it must wait. The
 	// cluster's name is empty if neither the config nor a seed has given it. An error ends the wait.
 	Waiting func(cluster string) error
+	// RepairWait bounds each wait of a repair for the other members. With 0 only the context does.
+	RepairWait time.Duration
+}
+
+// checkRepairWait fails once a wait that began at a time has lasted too long. The reason is worded to follow "since".
+func (o Options) checkRepairWait(begun time.Time, reason string) error {
+	if o.RepairWait == 0 || time.Since(begun) < o.RepairWait {
+		return nil
+	}
+	return fmt.Errorf("%s (it has waited for %v); the next start tries again", reason, o.RepairWait)
 }
 
 // Open opens a node's directory, or makes it a new one if the cluster has invited the member. It also returns the
@@ -44,7 +56,11 @@ func Open(ctx context.Context, o Options) (*datadir.Dir, map[lockstep.MemberID]m
 		return dir, nil, openErr
 	}
 	q := newInquiry(o, dir, empty)
-	standing, invited, err := q.awaitInvitation(ctx)
+	var standing members.Standing
+	invited, err := false, q.resumeRepair(dir)
+	if err == nil {
+		standing, invited, err = q.awaitInvitation(ctx)
+	}
 	if err == nil && !invited {
 		return dir, standing.Addresses, openErr
 	}
@@ -68,6 +84,9 @@ func Open(ctx context.Context, o Options) (*datadir.Dir, map[lockstep.MemberID]m
 	}
 	if dir, err = datadir.FormatJoiner(o.Dir, invitation); err != nil {
 		return nil, nil, err
+	}
+	if err := dir.EndRebuild(); err != nil {
+		return nil, nil, errors.Join(err, dir.Close())
 	}
 	o.Dir.Logger.Info("this node is invited, and joins the cluster")
 	return dir, standing.Addresses, nil

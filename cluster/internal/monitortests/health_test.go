@@ -45,7 +45,7 @@ func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T)
 	require.False(t, r.Nodes[follower].Status().Ready)
 	r.requireLiveAndNotReady(follower)
 	require.Positive(t, r.scrape(follower)["lockstep_lag_bytes"])
-	r.awaitPage(follower, "This node is not caught up.")
+	r.awaitPage(follower, "This node has a service that is behind.")
 	r.awaitStatus(leader, "readyz", http.StatusOK)
 
 	release()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -73,8 +74,8 @@ func Quarantine(ctx context.Context, request QuarantineRequest) (poison lockstep
 
 // openExisting does not format an empty directory, as datadir.Open would for a cluster of one.
 func openExisting(o datadir.Options) (*datadir.Dir, error) {
-	if _, err := o.Layout.FS.Stat(o.Layout.Path(datadir.StoreDir)); err != nil {
-		return nil, fmt.Errorf("%s is no node's data directory: %w", o.Layout.Root, err)
+	if !o.Layout.Holds(datadir.StoreDir) {
+		return nil, fmt.Errorf("%s is no node's data directory: its store is missing or empty: %w", o.Layout.Root, fs.ErrNotExist)
 	}
 	return datadir.Open(o)
 }

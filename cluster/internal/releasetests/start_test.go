@@ -111,6 +111,8 @@ func (r *rig) goOn(stored ledger.Record, cursor client.Cursor, incarnation clien
 	require.NoError(t, err)
 	for _, node := range r.Nodes {
 		r.Await("a member has the image", func() bool { return node.Status().ImagePosition == position })
+	}
+	for _, node := range r.Nodes {
 		require.Equal(t, r.Nodes[1].Status().ImageDigest, node.Status().ImageDigest)
 	}
 	restart()

@@ -2,14 +2,12 @@ package server
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +19,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/control"
-	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -38,8 +35,8 @@ type Backups struct {
 	Images  *snapshot.Store
 	Streams *streamstore.Store
 	// Pin keeps the images and the log from being trimmed.
-	Pin        func() (unpin func())
-	LowOnSpace func() bool
+	Pin  func() (unpin func())
+	Disk *housekeeping.Disk
 	// Manifest gives one with all that says whose backup it is, and when it is taken.
 	Manifest func() lockstep.Manifest
 	Logger   *slog.Logger
@@ -54,8 +51,8 @@ func (b *Backups) serve(r *request) (any, error) {
 	if b.count.Add(1) > maxBackups {
 		return nil, core.Declinef("member %d is already sending %d backups", member, maxBackups)
 	}
-	out := &backupWriter{backups: b, request: r, wasLow: b.LowOnSpace()}
-	defer out.interruptIfHarmful()()
+	out := &backupWriter{backups: b, request: r, wasNearlyLow: b.Disk.NearlyLow(), wasLow: b.Disk.Low()}
+	defer out.finishFrame()                   // after the files are let go, since it waits for the client
 	if _, err := out.Write(nil); err != nil { // the client is patient from the first part on
 		return nil, err
 	}
@@ -129,8 +126,10 @@ type backupWriter struct {
 	backups *Backups
 	request *request
 	encoder wire.Encoder
-	// wasLow lets a node that is short of space already be backed up, until it has an image to remove.
-	wasLow bool
+	// wasNearlyLow and wasLow let a node that is short of space already be backed up, until it has something to remove.
+	wasNearlyLow, wasLow bool
+	// written is not nil while a goroutine writes a frame, and gets its outcome. That goroutine has the encoder's buffer.
+	written chan error
 }
 
 func (w *backupWriter) harm() error {
@@ -139,47 +138,67 @@ func (w *backupWriter) harm() error {
 		return core.ErrStopped
 	case b.Replica.Health.Diverged():
 		return lockstep.ErrDiverged
-	case b.LowOnSpace() && (!w.wasLow || len(b.Images.List()) > housekeeping.KeptImages):
-		return errors.New("the node is low on disk space, and a backup keeps it from trimming")
+	case w.needsSpace():
+		return errors.New("the node is running low on disk space, and a backup keeps it from trimming; " +
+			"try again, over a faster link or from another member, or free some space")
 	}
 	return nil
 }
 
-// interruptIfHarmful ends a write that waits for a slow client, if the backup must be given up meanwhile.
-func (w *backupWriter) interruptIfHarmful() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for dial.Pause(ctx, core.SweepInterval) {
-			if w.harm() != nil {
-				_ = w.request.conn.SetWriteDeadline(time.Now())
-			}
-		}
-	})
-	return func() {
-		cancel()
-		watching.Wait()
-	}
+// needsSpace turns true ahead of the mark at which a leader takes no messages, so that trimming has time to work.
+func (w *backupWriter) needsSpace() bool {
+	b := w.backups
+	hasWorsened := !w.wasNearlyLow || (b.Disk.Low() && !w.wasLow)
+	return b.Disk.NearlyLow() && (hasWorsened || b.Streams.HasSurplus() || len(b.Images.List()) > housekeeping.KeptImages)
 }
 
-// Write sends a frame even for no bytes.
-func (w *backupWriter) Write(p []byte) (n int, err error) {
-	conn := w.request.conn
+// Write sends a frame even for no bytes. It must not be called again after an error.
+func (w *backupWriter) Write(p []byte) (n int, _ error) {
 	for more := true; more; more = n < len(p) {
-		if err := w.harm(); err != nil {
-			return n, err
-		}
 		part := p[n:min(n+wire.BackupPartBytes, len(p))]
-		err = conn.SetWriteDeadline(time.Now().Add(readerPatience))
-		if err == nil {
-			_, err = conn.Write(w.encoder.BackupPart(part))
-		}
-		if err != nil {
-			w.backups.Logger.Warn("a backup is given up", "to", conn.RemoteAddr().String(), "reason", cmp.Or(w.harm(), err))
-			_ = conn.Close() // nothing can follow half a frame
+		if err := w.send(part); err != nil {
+			w.backups.Logger.Warn("a backup is given up", "to", w.request.conn.RemoteAddr().String(), "reason", err)
 			return n, err
 		}
 		n += len(part)
 	}
 	return n, nil
+}
+
+// send does not wait for a slow client once the backup must be given up. The frame goes on, so that the reason can follow it.
+func (w *backupWriter) send(part []byte) error {
+	if err := w.harm(); err != nil {
+		return err
+	}
+	conn, frame, written := w.request.conn, w.encoder.BackupPart(part), make(chan error, 1)
+	w.written = written
+	go func() {
+		err := conn.SetWriteDeadline(time.Now().Add(readerPatience))
+		if err == nil {
+			_, err = conn.Write(frame)
+		}
+		if err != nil {
+			_ = conn.Close() // nothing can follow half a frame
+		}
+		written <- err
+	}()
+	for {
+		select {
+		case err := <-written:
+			w.written = nil
+			return err
+		case <-time.After(core.SweepInterval):
+			if err := w.harm(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// finishFrame waits for a write that send has left behind.
+func (w *backupWriter) finishFrame() {
+	if w.written != nil {
+		defer context.AfterFunc(w.request.ctx, func() { _ = w.request.conn.Close() })()
+		<-w.written
+	}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"github.com/lockstep-rsm/lockstep/consensus/core"
@@ -38,6 +39,11 @@ func (c *Commands) readConfig(read func(state *liveconfig.State, name string, an
 		r.sendWait()
 		// After a restore, the counts are about to leap until the first term's opening batch is applied.
 		if !c.Replica.Reads.CatchUp(r.ctx) || c.Replica.Health.Diverged() || c.Replica.incarnation() == 0 {
+			// A client stays with a busy node that it has been sent to, though that may have handed over since.
+			_, err := c.Leader.Leading()
+			if other, ok := errors.AsType[*core.NotLeader](err); ok && other.Leader != 0 {
+				return wire.ConfigAnswer{}, other
+			}
 			return wire.ConfigAnswer{}, busy("the node has no leader, or its service is behind")
 		}
 		state, _ := c.Replica.Link.Config()

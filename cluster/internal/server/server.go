@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/socket"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -61,7 +62,7 @@ func (s *Server) Run(ctx context.Context) {
 	full := wire.Refused{Code: schema.RefusalBusy, Text: "the node has as many connections that are not yet authenticated as max_unauthenticated allows"}
 	gate := accept.NewGate(s.MaxUnauthenticated, new(wire.Encoder).Refused(full))
 	accept.Loop(ctx, accept.GuardDescriptors(s.Listener, accept.Client, s.Logger), s.Logger, func(conn net.Conn) {
-		stranger := gate.Enter(conn)
+		stranger := gate.Enter(socket.Wrap(conn))
 		if stranger == nil || stranger.Displaced {
 			s.warn("the client port turns connections away, since max_unauthenticated is reached", "latest", conn.RemoteAddr().String())
 		}

@@ -26,6 +26,8 @@ type Sessions struct {
 	Max int64
 	// AwaitExpectedLead returns at once unless this member is about to be elected.
 	AwaitExpectedLead func(context.Context)
+	// AwaitElection returns at once unless this member has just lost its leader, and expects another.
+	AwaitElection func(context.Context)
 }
 
 func (s *Sessions) serve(c *client) error {
@@ -37,6 +39,7 @@ func (s *Sessions) serve(c *client) error {
 		return err
 	}
 	s.AwaitExpectedLead(c.ctx)
+	s.AwaitElection(c.ctx)
 	if hello.Session == 0 {
 		if err := s.checkRoom(c.conn); err != nil {
 			return err

@@ -1,12 +1,14 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -22,11 +24,10 @@ func (s *Readers) locate(r *reading, frame wire.Frame) error {
 	if !s.Replica.Reads.CatchUp(r.ctx) {
 		return r.sendBehind()
 	}
-	if err := s.Streams.Sync(); err != nil {
-		return err
-	}
 	place, err := s.Streams.Locate(name, at)
-	if err != nil {
+	if errors.Is(err, streamstore.ErrSlow) {
+		return r.sendBehind()
+	} else if err != nil {
 		return err
 	}
 	return r.sendPlace(place)
@@ -45,7 +46,9 @@ func (s *Readers) subscribe(r *reading, frame wire.Frame) error {
 	if s.Streams.Last(name) < after && !s.Replica.Reads.CatchUp(r.ctx) {
 		return r.sendBehind() // too far to judge the cursor
 	}
-	if err := s.checkCursor(request); err != nil {
+	if err := s.checkCursor(request); errors.Is(err, streamstore.ErrSlow) {
+		return r.sendBehind()
+	} else if err != nil {
 		return err
 	}
 	keepalives := time.NewTicker(wire.MaxKeepalive)

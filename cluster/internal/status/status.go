@@ -2,6 +2,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,6 +27,7 @@ type Reporter struct {
 	Page string
 
 	Observed     core.Guarded[core.Observation]
+	Health       core.Guarded[core.Health]
 	Lag          core.Guarded[core.Lag]
 	Clock        core.Guarded[core.Clock]
 	Confirmation core.Guarded[core.Confirmation]
@@ -33,8 +35,12 @@ type Reporter struct {
 	Serving func() bool
 	// Doubt says why the member is in doubt, or is empty.
 	Doubt func() string
+	// Damage describes damaged files that are not yet repaired, or is empty.
+	Damage func() string
+	// StreamsDamaged says whether the streams are known to have rot.
+	StreamsDamaged func() bool
 	// Fitness says whether the member could lead.
-	Fitness func(context.Context, peer.StatusRequest) (obstacle core.Obstacle, wantsLead bool)
+	Fitness func(context.Context, peer.StatusRequest) (fitness core.Fitness, wantsLead bool)
 	Reads   *reads.Reader
 	Dial    peer.Dialer
 
@@ -79,6 +85,7 @@ func (r *Reporter) Status() lockstep.MemberStatus {
 			status.Suspended, status.SuspendedFor = true, status.Waiting
 		}
 	}
+	status.Problem = cmp.Or(status.Problem, r.Damage())
 	if doubt := r.Doubt(); doubt != "" {
 		status.InDoubt, status.Waiting = true, doubt
 	}
@@ -88,8 +95,25 @@ func (r *Reporter) Status() lockstep.MemberStatus {
 		if o.Raft.Leader == r.Self {
 			status.Role = lockstep.Leader
 		}
+		addHealth(&status, core.Get(r.Health, (*core.Health).Obstacle), o.InTerm())
 	}
 	return status
+}
+
+// addHealth leaves out what is no fault: a snapshot, and a stop.
+func addHealth(status *lockstep.MemberStatus, obstacle core.Obstacle, inTerm bool) {
+	switch obstacle {
+	case core.NoObstacle, core.Imaging, core.Stopping:
+		return
+	case core.LogHung, core.StreamsHung:
+		status.Ready = false
+	case core.LowOnSpace:
+		if status.Role == lockstep.Leader && inTerm {
+			status.Ready, status.Suspended = false, true
+			status.SuspendedFor = cmp.Or(status.SuspendedFor, "its leader is low on disk space, and no member with room has taken over")
+		}
+	}
+	status.Problem = obstacle.String()
 }
 
 // Serve has a server answer the other members' status calls.
@@ -112,11 +136,11 @@ func (r *Reporter) Ask(ctx context.Context, member lockstep.MemberID, request pe
 }
 
 func (r *Reporter) answer(ctx context.Context, request peer.StatusRequest) peer.Status {
-	s := peer.Status{Page: r.Page}
+	s := peer.Status{Page: r.Page, StreamsDamaged: r.StreamsDamaged()}
 	if request.Probe {
 		s.Health = r.probe(ctx)
 	}
-	s.Obstacle, s.WantsLead = r.Fitness(ctx, request)
+	s.Fitness, s.WantsLead = r.Fitness(ctx, request)
 	s.MemberStatus = r.Status()
 	s.Quarantine = nil
 	_, s.Lag = r.lag()

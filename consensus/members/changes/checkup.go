@@ -22,13 +22,15 @@ const checkupTimeout = 3 * core.CatchUpTime
 type checkup struct {
 	members.Membership
 	health map[lockstep.MemberID]lockstep.Health
+	// streamsDamaged has the members that know of rot in their streams.
+	streamsDamaged map[lockstep.MemberID]bool
 }
 
 // checkUp is for the leader.
 func (c *Changer) checkUp(ctx context.Context, membership members.Membership) checkup {
 	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
-	s := checkup{Membership: membership, health: map[lockstep.MemberID]lockstep.Health{}}
+	s := checkup{Membership: membership, health: map[lockstep.MemberID]lockstep.Health{}, streamsDamaged: map[lockstep.MemberID]bool{}}
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	for replica := range membership.Votes {
@@ -39,7 +41,7 @@ func (c *Changer) checkUp(ctx context.Context, membership members.Membership) ch
 			status, _ := c.config.AskStatus(ctx, replica.Member(), peer.StatusRequest{Probe: true}) // without an answer it is unreachable
 			mu.Lock()
 			defer mu.Unlock()
-			s.health[replica.Member()] = status.Health
+			s.health[replica.Member()], s.streamsDamaged[replica.Member()] = status.Health, status.StreamsDamaged
 		})
 	}
 	asking.Wait()

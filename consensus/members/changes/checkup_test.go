@@ -61,3 +61,42 @@ func TestWhichChangesTheMembersHealthAllows(t *testing.T) {
 		}
 	}
 }
+
+// Each letter is a voter, from 1: Well, Invited to be replaced, Fetching its streams again, with Rot in them, or with Holes.
+func TestWhichMembersARepairMayRelyOn(t *testing.T) {
+	for voters, declined := range map[string]string{
+		"WWW":   "",
+		"WIW":   "members [2] are unreachable, behind or being repaired",
+		"WFW":   "members [2] are unreachable, behind or being repaired",
+		"WWF":   "",
+		"WWWIW": "",
+		"WWFIW": "members [3 4] are unreachable, behind or being repaired",
+		"WRR":   "",
+		"HRR":   "has damaged streams",
+	} {
+		s := checkup{
+			Membership: members.Membership{Votes: map[ids.Replica]bool{}},
+			health:     map[lockstep.MemberID]lockstep.Health{}, streamsDamaged: map[lockstep.MemberID]bool{},
+		}
+		var refetcher lockstep.MemberID
+		for i, letter := range voters {
+			replica, health := ids.Replica(i+1), lockstep.Health{Reachable: true, Follows: true, CaughtUp: true}
+			switch letter {
+			case 'I':
+				s.Votes[replica.Invitation(false)] = false
+			case 'F':
+				refetcher = replica.Member()
+			case 'R':
+				s.streamsDamaged[replica.Member()] = true
+			case 'H':
+				health.StreamHoles = 1
+			}
+			s.Votes[replica], s.health[replica.Member()] = true, health
+		}
+		if err := s.maySpare(ids.Replica(len(voters)), refetcher); declined == "" {
+			assert.NoError(t, err, voters)
+		} else {
+			assert.ErrorContains(t, err, declined, voters)
+		}
+	}
+}

@@ -107,6 +107,13 @@ func Stored(s Store) ([]wire.Announcement, error) {
 	return slices.DeleteFunc(stored.Announcements, func(a wire.Announcement) bool { return stored.View.Member(a.ID).ID == 0 }), err
 }
 
+// StoredView is the last view that a node which is not running had heard of, or zero.
+func StoredView(s Store) (lockstep.View, error) {
+	var stored knowledge
+	_, err := s.Get(storeKey, &stored)
+	return stored.View, err
+}
+
 func (k *Keeper) isOurs(view lockstep.View) bool {
 	return ids.Cluster{Name: view.Cluster, Incarnation: view.Incarnation} == k.config.Cluster
 }

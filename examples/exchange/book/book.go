@@ -31,7 +31,10 @@ func (b *Book[T]) Add(side trading.Side, price, quantity int64, terms T) (Ref, t
 	ladder := b.ladder(side)
 	at := ladder.open(price)
 	queue := ladder.levels.at(at)
-	r := b.orders.add(Order[T]{Terms: terms, Side: side, Price: price, Quantity: quantity, level: at, older: queue.tail})
+	r := b.orders.add()
+	order := b.At(r)
+	order.Terms, order.Side, order.Price, order.Quantity = terms, side, price, quantity
+	order.level, order.older = at, queue.tail
 	if queue.tail == None {
 		queue.head = r
 	} else {

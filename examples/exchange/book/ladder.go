@@ -5,6 +5,7 @@ import (
 
 	"github.com/RaduBerinde/btreemap"
 
+	"github.com/lockstep-rsm/lockstep/examples/exchange/lookup"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
@@ -21,12 +22,12 @@ type ladder struct {
 	side    trading.Side
 	levels  pool[level]
 	byRank  *btreemap.BTreeMap[int64, Ref]
-	byPrice map[int64]Ref // for look-up only: ranging over it would differ between replicas
+	byPrice lookup.Map[int64, Ref]
 	best    Ref
 }
 
 func newLadder(side trading.Side) ladder {
-	return ladder{side: side, byRank: btreemap.New[int64, Ref](treeDegree, cmp.Compare[int64]), byPrice: map[int64]Ref{}}
+	return ladder{side: side, byRank: btreemap.New[int64, Ref](treeDegree, cmp.Compare[int64])}
 }
 
 // rank is lower for a price that trades sooner. Prices are positive, so negating one cannot overflow.
@@ -39,10 +40,11 @@ func (l *ladder) rank(price int64) int64 {
 
 // open returns the level at price, making it if there is none.
 func (l *ladder) open(price int64) Ref {
-	r, ok := l.byPrice[price]
-	if !ok {
-		r = l.levels.add(level{Level: trading.Level{Price: price}})
-		l.byPrice[price] = r
+	r := l.byPrice.Get(price)
+	if r == None {
+		r = l.levels.add()
+		l.levels.at(r).Price = price
+		l.byPrice.Add(price, r)
 		l.byRank.ReplaceOrInsert(l.rank(price), r)
 		if l.best == None || l.rank(price) < l.rank(l.levels.at(l.best).Price) {
 			l.best = r
@@ -53,7 +55,7 @@ func (l *ladder) open(price int64) Ref {
 
 func (l *ladder) close(r Ref) {
 	price := l.levels.at(r).Price
-	delete(l.byPrice, price)
+	l.byPrice.Delete(price)
 	l.byRank.Delete(l.rank(price))
 	l.levels.release(r)
 	if l.best == r {

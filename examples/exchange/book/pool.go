@@ -13,14 +13,14 @@ type pool[T any] struct {
 	free  []Ref
 }
 
-func (p *pool[T]) add(item T) Ref {
+// add returns the place of a zero value.
+func (p *pool[T]) add() Ref {
 	if last := len(p.free) - 1; last >= 0 {
 		r := p.free[last]
 		p.free = p.free[:last]
-		*p.at(r) = item
 		return r
 	}
-	p.items = append(p.items, item)
+	p.items = append(p.items, *new(T))
 	return Ref(len(p.items))
 }
 

@@ -29,6 +29,8 @@ type engine struct {
 	newestVersion uint32
 	// sliceOffered is set while a message to itself is on its way. Between hooks, it equals venue.Purging.
 	sliceOffered bool
+	// order is the one being carried out. It is here to save an allocation, and means nothing between hooks.
+	order trading.Order
 }
 
 // New returns an exchange. Pass it to cluster.Start as the factory.
@@ -64,8 +66,8 @@ func (e *engine) OnInit() {
 func (e *engine) OnSessionMessage(s *service.ClientSession, msg []byte) {
 	from := venue.Sender{Session: venue.Session(s.ID()), Principal: s.Principal(), Operator: s.Admin()}
 	e.host.sender.session = s
-	if order, ok := wire.DecodeOrder(msg); ok {
-		e.venue.Apply(from, order)
+	if wire.DecodeOrderInto(&e.order, msg) {
+		e.venue.ApplyInPlace(from, &e.order)
 	} else {
 		e.host.Report(from.Session, trading.Report{Event: trading.Rejected, Reason: trading.Malformed})
 	}

@@ -21,7 +21,10 @@ type host struct {
 	instrument   trading.Symbol
 	marketStream string // of that instrument
 	changes      []byte // for that stream
-	fill         []byte
+
+	account     string
+	fillsStream string // of that account, or empty
+	fill        []byte
 
 	marketStreams map[trading.Symbol]string
 	fillsStreams  map[string]string
@@ -88,7 +91,10 @@ func (h *host) publishChanges() {
 
 func (h *host) Fill(f trading.Fill) {
 	h.fill = wire.AppendFill(h.fill[:0], f)
-	h.publish(remember(h.fillsStreams, f.Account, wire.FillsStream), h.fill)
+	if f.Account != h.account || h.fillsStream == "" {
+		h.account, h.fillsStream = f.Account, remember(h.fillsStreams, f.Account, wire.FillsStream)
+	}
+	h.publish(h.fillsStream, h.fill)
 	h.publish(wire.DropCopyStream, h.fill)
 }
 

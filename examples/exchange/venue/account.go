@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep/examples/exchange/lookup"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
@@ -12,10 +13,13 @@ type account struct {
 	name   string
 	cash   holding
 	stock  map[trading.Symbol]*holding
-	orders map[trading.OrderID]place
+	orders lookup.Map[trading.OrderID, place]
 	groups map[groupKey]*group // those that no purge has
 	// latest is the group of the last order to rest, or nil. The next is likely to join it.
 	latest *group
+	// lastStock is the holding of lastSymbol, or nil. It saves most look-ups in stock.
+	lastStock  *holding
+	lastSymbol trading.Symbol
 }
 
 // holding keeps 0 <= held <= total. What is held is just what the account's resting orders would need to trade in full.
@@ -26,10 +30,18 @@ func (h *holding) free() int64 { return h.total - h.held }
 func (v *Venue) addAccount(name string) *account {
 	a := &account{
 		number: uint32(len(v.accounts)), name: name,
-		stock: map[trading.Symbol]*holding{}, orders: map[trading.OrderID]place{}, groups: map[groupKey]*group{},
+		stock: map[trading.Symbol]*holding{}, groups: map[groupKey]*group{},
 	}
 	v.accounts, v.byName[name] = append(v.accounts, a), a
 	return a
+}
+
+// account returns nil if there is none of that name.
+func (v *Venue) account(name string) *account {
+	if v.lastAccount == nil || v.lastAccount.name != name {
+		v.lastAccount = v.byName[name]
+	}
+	return v.lastAccount
 }
 
 // holding makes an empty one where there is none, which no snapshot and no answer shows.
@@ -37,12 +49,14 @@ func (a *account) holding(asset trading.Symbol) *holding {
 	if asset == trading.Cash {
 		return &a.cash
 	}
-	h := a.stock[asset]
-	if h == nil {
-		h = new(holding)
-		a.stock[asset] = h
+	if a.lastStock == nil || a.lastSymbol != asset {
+		a.lastSymbol, a.lastStock = asset, a.stock[asset]
+		if a.lastStock == nil {
+			a.lastStock = new(holding)
+			a.stock[asset] = a.lastStock
+		}
 	}
-	return h
+	return a.lastStock
 }
 
 // funding returns what an order draws on, and how much: cash for a buy, and stock for a sell.

@@ -21,10 +21,10 @@ func (v *Venue) enter(from Session, a *account, o *trading.Order) trading.Reason
 		return trading.DuplicateID
 	}
 	// The anonymous account is everybody's, so it has no share of its own.
-	if o.MayRest() && (v.resting >= v.maxResting || len(a.orders) >= v.maxRestingPerAccount && a.name != trading.Anonymous) {
+	if o.MayRest() && (v.resting >= v.maxResting || a.orders.Len() >= v.maxRestingPerAccount && a.name != trading.Anonymous) {
 		return trading.BookFull
 	}
-	t := taker{Order: *o, session: from, account: a, instrument: in}
+	t := taker{Order: o, session: from, account: a, instrument: in}
 	if reason := t.rejectReason(book.None); reason != trading.NoReason {
 		return reason
 	}
@@ -61,7 +61,7 @@ func (v *Venue) amend(from Session, a *account, o *trading.Order) trading.Reason
 	default:
 		o.TimeInForce, o.Expiry, o.Type, o.SelfTrade = trading.Day, old.Terms.expiry, old.Terms.kind, old.Terms.selfTrade
 		o.CancelOnDisconnect = old.Terms.group.cancelOnDisconnect
-		t := taker{Order: *o, session: from, account: a, instrument: in}
+		t := taker{Order: o, session: from, account: a, instrument: in}
 		if reason := t.rejectReason(r); reason != trading.NoReason {
 			return reason
 		}

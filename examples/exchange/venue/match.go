@@ -5,9 +5,9 @@ import (
 	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
-// taker is an order on its way into a book. Its Quantity is what is left of it.
+// taker is an order on its way into a book. Its Quantity is counted down to what is left of it.
 type taker struct {
-	trading.Order
+	*trading.Order
 	session    Session
 	account    *account
 	instrument *instrument
@@ -33,7 +33,7 @@ func (v *Venue) match(t *taker) {
 	if t.Quantity > 0 && reason == trading.NoReason && t.MayRest() {
 		v.entries++
 		g := v.groupFor(t.account, groupKey{session: t.session, instrument: t.instrument, cancelOnDisconnect: t.CancelOnDisconnect})
-		level := v.rest(t.Side, t.Price, t.Quantity, terms{group: g, id: t.ID, entry: v.entries, expiry: t.Expiry, kind: t.Type, selfTrade: t.SelfTrade})
+		level := v.rest(t.Side, t.Price, t.Quantity, &terms{group: g, id: t.ID, entry: v.entries, expiry: t.Expiry, kind: t.Type, selfTrade: t.SelfTrade})
 		v.host.Change(t.instrument.symbol, trading.Change{Side: t.Side, Level: level})
 		return
 	}

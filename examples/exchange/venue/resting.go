@@ -18,10 +18,16 @@ type terms struct {
 	selfTrade    trading.SelfTrade
 }
 
-// place is where an order rests.
-type place struct {
-	instrument uint32
-	ref        book.Ref
+// place is where an order rests: its Ref times MaxInstruments, plus the number of its instrument. So it is never 0.
+type place uint32
+
+// A Ref is at most MaxResting. This does not compile if the limits outgrow a place.
+const _ place = (MaxResting+1)*MaxInstruments - 1
+
+func placeOf(in *instrument, r book.Ref) place { return place(r)*MaxInstruments + place(in.number) }
+
+func (v *Venue) at(p place) (*instrument, book.Ref) {
+	return v.instruments[p%MaxInstruments], book.Ref(p / MaxInstruments)
 }
 
 // group is a list of resting orders that are reported to one session, and that a mass cancel takes
@@ -83,18 +89,18 @@ func (g *group) detach() {
 }
 
 // rest puts an order in its book, its group and its account, and holds its funds.
-func (v *Venue) rest(side trading.Side, price, quantity int64, t terms) trading.Level {
+func (v *Venue) rest(side trading.Side, price, quantity int64, t *terms) trading.Level {
 	g := t.group
 	in := g.instrument
-	t.older = g.newest
-	r, level := in.book.Add(side, price, quantity, t)
+	r, level := in.book.Add(side, price, quantity, *t)
+	in.book.At(r).Terms.older = g.newest
 	if g.newest == book.None {
 		g.oldest = r
 	} else {
 		in.book.At(g.newest).Terms.newer = r
 	}
 	g.newest = r
-	g.account.orders[t.id] = place{instrument: in.number, ref: r}
+	g.account.orders.Add(t.id, placeOf(in, r))
 	v.resting++
 
 	funds, amount := g.account.funding(in, side, price, quantity)
@@ -110,7 +116,7 @@ func (v *Venue) take(in *instrument, r book.Ref, quantity int64, traded bool) {
 	funds.held -= amount
 	if quantity == order.Quantity {
 		g.unlink(&order.Terms)
-		delete(g.account.orders, order.Terms.id)
+		g.account.orders.Delete(order.Terms.id)
 		v.resting--
 	}
 	change := trading.Change{Side: order.Side}
@@ -167,16 +173,16 @@ func (v *Venue) tell(g *group, asker Session, r trading.Report) {
 
 // find returns a live order, or book.None. It removes a dead one, so that the id is free at once.
 func (v *Venue) find(a *account, id trading.OrderID) (*instrument, book.Ref) {
-	p, ok := a.orders[id]
-	if !ok {
+	p := a.orders.Get(id)
+	if p == 0 {
 		return nil, book.None
 	}
-	in := v.instruments[p.instrument]
-	if purge := in.book.At(p.ref).Terms.group.purge; purge != nil {
-		v.cancel(in, p.ref, purge.asker, purge.reason)
+	in, r := v.at(p)
+	if purge := in.book.At(r).Terms.group.purge; purge != nil {
+		v.cancel(in, r, purge.asker, purge.reason)
 		return nil, book.None
 	}
-	return in, p.ref
+	return in, r
 }
 
 // Expire cancels the order whose timer has fired.

@@ -20,12 +20,15 @@ func Restore(host Host, r io.Reader) (*Venue, error) {
 	if _, err := in.r.ReadByte(); !errors.Is(err, io.EOF) {
 		in.fail(cmp.Or(err, errors.New("bytes follow its end")))
 	}
+	if len(in.v.instruments) > MaxInstruments || len(in.orders) > MaxResting { // A place could not tell them apart.
+		in.fail(fmt.Errorf("it has %d instruments and %d orders, which is beyond this build's limits", len(in.v.instruments), len(in.orders)))
+	}
 	if in.err != nil {
 		return nil, fmt.Errorf("read the exchange's snapshot: %w", in.err)
 	}
 	slices.SortFunc(in.orders, func(a, b book.Order[terms]) int { return cmp.Compare(a.Terms.entry, b.Terms.entry) })
 	for _, o := range in.orders {
-		in.v.rest(o.Side, o.Price, o.Quantity, o.Terms)
+		in.v.rest(o.Side, o.Price, o.Quantity, &o.Terms)
 	}
 	return in.v, nil
 }

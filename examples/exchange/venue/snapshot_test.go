@@ -8,6 +8,8 @@ import (
 	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
 func TestRestoreRefusesWhatIsNotAWholeSnapshot(t *testing.T) {
@@ -32,4 +34,15 @@ func TestSnapshotsPassOnIOErrors(t *testing.T) {
 
 	_, err := Restore(nil, io.MultiReader(bytes.NewReader(snapshotOf(t, New(nil))), iotest.ErrReader(io.ErrNoProgress)))
 	require.ErrorIs(t, err, io.ErrNoProgress)
+}
+
+func TestASnapshotWithTooManyInstrumentsIsRefused(t *testing.T) {
+	v := New(newRecorder())
+	for len(v.instruments) <= MaxInstruments {
+		v.addInstrument(trading.Demo)
+	}
+	var image bytes.Buffer
+	require.NoError(t, v.WriteSnapshot(&image))
+	_, err := Restore(newRecorder(), &image)
+	require.ErrorContains(t, err, "1001 instruments")
 }

@@ -70,6 +70,7 @@ type Venue struct {
 
 	accounts    []*account // by number
 	byName      map[string]*account
+	lastAccount *account      // that of the last order, or nil
 	instruments []*instrument // by number
 	bySymbol    map[trading.Symbol]*instrument
 	supply      map[trading.Symbol]int64
@@ -79,6 +80,9 @@ type Venue struct {
 	resting int
 	entries uint64 // how many orders have ever rested
 	trades  uint64
+
+	// order is the copy that Apply works on. As a local variable it would be allocated.
+	order trading.Order
 
 	// The limits are fields so that tests can reach them.
 	maxResting, maxRestingPerAccount, sliceOrders int
@@ -115,10 +119,16 @@ func empty(host Host) *Venue {
 
 // Apply carries out o, whatever its fields hold. The sender gets at least one report.
 func (v *Venue) Apply(from Sender, o trading.Order) {
+	v.order = o
+	v.ApplyInPlace(from, &v.order)
+}
+
+// ApplyInPlace is Apply without a copy of the order, which is a noticeable part of its cost. It overwrites *o, and does not keep o.
+func (v *Venue) ApplyInPlace(from Sender, o *trading.Order) {
 	if o.Account == "" {
 		o.Account = from.Principal
 	}
-	if reason := v.carryOut(from, &o); reason != trading.NoReason {
+	if reason := v.carryOut(from, o); reason != trading.NoReason {
 		if o.Account != trading.Anonymous && trading.CheckAccountName(o.Account) != nil {
 			o.Account = "" // It is not fit to be shown.
 		}
@@ -140,7 +150,7 @@ func (v *Venue) carryOut(from Sender, o *trading.Order) trading.Reason {
 	case trading.Deposit:
 		return v.deposit(from.Session, o)
 	}
-	a := v.byName[o.Account]
+	a := v.account(o.Account)
 	if a == nil {
 		return trading.UnknownAccount
 	}

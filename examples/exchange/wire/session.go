@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+import (
+	"slices"
+
+	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
+)
 
 // The encoded sizes, without the account's name that ends each.
 const (
@@ -18,23 +22,21 @@ func AppendOrder(dst []byte, o trading.Order) []byte {
 
 // DecodeOrder decodes a message.
 func DecodeOrder(msg []byte) (o trading.Order, ok bool) {
+	ok = DecodeOrderInto(&o, msg)
+	return o, ok
+}
+
+// DecodeOrderInto is DecodeOrder without a copy. It sets every field of o, or none if it fails.
+func DecodeOrderInto(o *trading.Order, msg []byte) bool {
 	if len(msg) < OrderSize || len(msg) > OrderSize+trading.MaxAccountName || msg[5] > 1 {
-		return trading.Order{}, false
+		return false
 	}
-	return trading.Order{
-		Action:             trading.Action(msg[0]),
-		Side:               trading.Side(msg[1]),
-		TimeInForce:        trading.TimeInForce(msg[2]),
-		Type:               trading.Type(msg[3]),
-		SelfTrade:          trading.SelfTrade(msg[4]),
-		CancelOnDisconnect: msg[5] == 1,
-		ID:                 trading.OrderID(le.Uint64(msg[6:])),
-		Price:              intAt(msg[14:]),
-		Quantity:           intAt(msg[22:]),
-		Expiry:             intAt(msg[30:]),
-		Instrument:         trading.Symbol(msg[38:]),
-		Account:            name(msg[OrderSize:]),
-	}, true
+	o.Action, o.Side, o.TimeInForce = trading.Action(msg[0]), trading.Side(msg[1]), trading.TimeInForce(msg[2])
+	o.Type, o.SelfTrade, o.CancelOnDisconnect = trading.Type(msg[3]), trading.SelfTrade(msg[4]), msg[5] == 1
+	o.ID = trading.OrderID(le.Uint64(msg[6:]))
+	o.Price, o.Quantity, o.Expiry = intAt(msg[14:]), intAt(msg[22:]), intAt(msg[30:])
+	o.Instrument, o.Account = trading.Symbol(msg[38:]), name(msg[OrderSize:])
+	return true
 }
 
 // AppendReport adds r to a reply, which it begins if reply is empty.
@@ -42,11 +44,16 @@ func AppendReport(reply []byte, r trading.Report) []byte {
 	if len(reply) == 0 {
 		reply = append(reply, 0)
 	}
-	reply = append(reply, byte(r.Event), byte(r.Side), byte(r.Reason), flag(r.OwnMaker))
-	reply = le.AppendUint64(reply, uint64(r.ID))
-	reply = appendInt(appendInt(reply, r.Price), r.Quantity)
-	reply = le.AppendUint64(reply, uint64(r.Maker))
-	return append(append(reply, byte(len(r.Account))), r.Account...)
+	at := len(reply)
+	reply = slices.Grow(reply, ReportSize)[:at+ReportSize]
+	b := (*[ReportSize]byte)(reply[at:])
+	b[0], b[1], b[2], b[3] = byte(r.Event), byte(r.Side), byte(r.Reason), flag(r.OwnMaker)
+	le.PutUint64(b[4:], uint64(r.ID))
+	le.PutUint64(b[12:], uint64(r.Price))
+	le.PutUint64(b[20:], uint64(r.Quantity))
+	le.PutUint64(b[28:], uint64(r.Maker))
+	b[36] = byte(len(r.Account))
+	return append(reply, r.Account...)
 }
 
 // Continue marks a reply as not the last to its order.

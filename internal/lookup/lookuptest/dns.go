@@ -36,6 +36,7 @@ type DNS struct {
 	records map[string][]string
 	mode    Mode
 	asked   int
+	toLose  int
 }
 
 // NewDNS starts a server that ends with the test.
@@ -76,6 +77,13 @@ func (d *DNS) SetMode(mode Mode) {
 	d.mode = mode
 }
 
+// Lose has the next questions go unanswered.
+func (d *DNS) Lose(questions int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.toLose = questions
+}
+
 // Asked counts the questions so far.
 func (d *DNS) Asked() int {
 	d.mu.Lock()
@@ -93,6 +101,10 @@ func (d *DNS) answer(packet []byte) []byte {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.asked++
+	if d.toLose > 0 {
+		d.toLose--
+		return nil
+	}
 	question := m.Questions[0]
 	m.Response, m.Authoritative, m.Additionals = true, true, nil
 	switch records := d.records[absolute(question.Name.String())]; {

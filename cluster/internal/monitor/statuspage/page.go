@@ -2,6 +2,7 @@
 package statuspage
 
 import (
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
@@ -120,7 +121,7 @@ func (p Page) notices() (all []notice) {
 		return []notice{{"warning", "This node is starting: it is reading its files, or waits to be invited into its cluster."}}
 	case v.Leader == 0:
 		say("error", "This node knows no leader.")
-	case !v.Ready:
+	case !v.Ready && v.Problem == "":
 		say("warning", "This node is not caught up.")
 	}
 	var silent []string
@@ -150,8 +151,18 @@ func (p Page) notices() (all []notice) {
 			say("warning", "%s not answer this node.", who)
 		}
 	}
-	if v.SuspendedFor != "" {
-		say("error", "The cluster is suspended: %s.", v.SuspendedFor)
+	// Only the leader knows that it takes no messages.
+	suspendedFor := v.SuspendedFor
+	for _, m := range p.Members {
+		if m.ID == v.Leader {
+			suspendedFor = cmp.Or(suspendedFor, m.SuspendedFor)
+		}
+		if m.Problem != "" && m.ID != v.ID {
+			say("warning", "Member %d %s.", m.ID, m.Problem)
+		}
+	}
+	if suspendedFor != "" {
+		say("error", "The cluster is suspended: %s.", suspendedFor)
 	} else if v.Suspended {
 		say("warning", "The cluster is suspended.")
 	}
@@ -161,8 +172,8 @@ func (p Page) notices() (all []notice) {
 	if v.ClockSkew.Abs() > clustertime.Tolerance {
 		say("warning", "This node's clock is %v off cluster time.", v.ClockSkew.Abs().Round(100*time.Millisecond))
 	}
-	if v.LowOnSpace {
-		say("error", "This node is low on disk space, and takes no messages while it leads.")
+	if v.Problem != "" {
+		say("error", "This node %s.", v.Problem)
 	}
 	return all
 }

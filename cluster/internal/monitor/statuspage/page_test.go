@@ -76,3 +76,14 @@ func TestThePageSaysWhatTheNodeWaitsForAndThatItsClockIsOff(t *testing.T) {
 	p.Vitals.Waiting, p.Vitals.ClockSkew = "it waits for member 3", -2*time.Second
 	assert.Equal(t, []notice{{"error", "This node: it waits for member 3."}, {"warning", "This node's clock is 2s off cluster time."}}, p.notices())
 }
+
+func TestAFollowersPageSaysThatTheLeaderHasNoDiskSpace(t *testing.T) {
+	var p Page
+	p.Vitals.ID, p.Vitals.Leader, p.Vitals.Ready, p.Vitals.Problem = 2, 1, true, "is low on disk space"
+	p.Members = []measure.Member{
+		{MemberStatus: lockstep.MemberStatus{ID: 1, Problem: "is low on disk space", SuspendedFor: "its leader is low"}}, {MemberStatus: p.Vitals.MemberStatus},
+	}
+	assert.Equal(t, []notice{
+		{"warning", "Member 1 is low on disk space."}, {"error", "The cluster is suspended: its leader is low."}, {"error", "This node is low on disk space."},
+	}, p.notices())
+}

@@ -1,0 +1,148 @@
+// Package failover replaces a leader whose process has gone, without waiting for an election timeout.
+//
+// A follower has lost its leader if that has hung up, and then refuses a call or says that it does not lead. One
+// follower cannot tell that from a broken link. So it asks the other voters, and nobody stands for election unless a
+// majority has lost the leader, each by its own evidence. Until then Raft is told nothing. The answers also say whose
+// log is longest, so that one member stands, and wins.
+//
+// This only decides when an election begins. Raft and the rules of doubt decide who may win it. Whatever fails here
+// is left to the election timeout, as is a leader that only falls silent.
+package failover
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/consensus/engine"
+	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
+)
+
+// Config is what a Detector is made of.
+type Config struct {
+	Self            ids.Replica
+	ElectionTimeout time.Duration
+	Raft            Raft
+	InDoubt         func() bool
+	// AwaitHangUps returns the peers that have ended their streams of Raft's messages.
+	AwaitHangUps func(context.Context) map[ids.Replica]bool
+	// Leader returns the leader or 0, and a context that ends when that changes.
+	Leader func() (lockstep.MemberID, context.Context)
+	Dial   peer.Dialer
+	Logger *slog.Logger
+}
+
+// Raft is an *engine.Engine, where the methods are explained.
+type Raft interface {
+	Membership() (members.Membership, <-chan struct{})
+	Term() lockstep.Term
+	IsFit() bool
+	LeaderInTouch() ids.Replica
+	LastHeard() engine.Heard
+	AwaitLogEnd(context.Context) (members.Point, error)
+	Succeed(engine.Heard)
+}
+
+// Detector is one member's part in a failover. Any goroutine may use it.
+type Detector struct {
+	config Config
+
+	mu   sync.Mutex
+	loss loss
+	// changed is closed, and replaced, when loss changes.
+	changed chan struct{}
+}
+
+// loss is the latest that this member has found. It holds for as long as no leader has been heard after last.
+type loss struct {
+	last engine.Heard
+	// electing is set while this member asks the others, and then while it waits for the election that they agree on.
+	electing bool
+}
+
+// New returns a Detector that answers the other members' calls.
+func New(c Config, calls *peer.Server) *Detector {
+	d := &Detector{config: c, changed: make(chan struct{})}
+	leaderCall.Handle(calls, d.answer)
+	return d
+}
+
+func (d *Detector) latestLoss() (loss, <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.loss, d.changed
+}
+
+func (d *Detector) setLoss(l loss) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	close(d.changed)
+	d.loss, d.changed = l, make(chan struct{})
+}
+
+// Run looks into each hang-up of the leader, until the context ends.
+func (d *Detector) Run(ctx context.Context) {
+	raft := d.config.Raft
+	for ctx.Err() == nil {
+		hungUp := d.config.AwaitHangUps(ctx)
+		last := raft.LastHeard()
+		membership, _ := raft.Membership()
+		if hungUp[last.Leader] && membership.Votes[d.config.Self] && d.isCurrent(last) && d.isGone(ctx, question{last.Leader, last.Term}) {
+			d.replace(ctx, last, membership)
+		}
+	}
+}
+
+// isCurrent reports whether nothing has been heard of any leader, or of an election, since a message.
+func (d *Detector) isCurrent(last engine.Heard) bool {
+	return d.config.Raft.LastHeard() == last && d.config.Raft.Term() <= last.Term
+}
+
+// replace returns once there is a new leader, or no reason to expect one soon.
+func (d *Detector) replace(ctx context.Context, last engine.Heard, membership members.Membership) {
+	if !d.isCurrent(last) {
+		return
+	}
+	d.setLoss(loss{last: last, electing: true})
+	defer d.setLoss(loss{last: last})
+	switch d.canvass(ctx, question{last.Leader, last.Term}, membership) {
+	case noMajority:
+		return
+	case thisMemberStands:
+		if !d.isCurrent(last) {
+			return
+		}
+		d.config.Logger.Info("standing for election, since a majority has lost the leader", "leader", last.Leader.Member(), "term", last.Term)
+		d.config.Raft.Succeed(last)
+	case anotherStands:
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.config.ElectionTimeout)
+	defer cancel()
+	for ctx.Err() == nil {
+		leader, tenure := d.config.Leader()
+		if leader != 0 && leader != last.Leader.Member() {
+			return
+		}
+		select {
+		case <-ctx.Done():
+		case <-tenure.Done():
+		}
+	}
+}
+
+// AwaitElection returns at once unless this member has just lost its leader, and expects another. A client that waits
+// here is not sent to the dead leader, and need not ask again and again for the new one.
+func (d *Detector) AwaitElection(ctx context.Context) {
+	if loss, changed := d.latestLoss(); loss.electing {
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(core.CatchUpTime):
+		}
+	}
+}

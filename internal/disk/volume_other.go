@@ -1,0 +1,5 @@
+//go:build !linux
+
+package disk
+
+func isMountPoint(uintptr) bool { return false }

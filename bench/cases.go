@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,13 +40,14 @@ func standardSet() []harness.Case {
 	)
 }
 
-var selectionFlags = []string{"workload", "payload", "in-flight", "rate", "sessions", "nodes", "layout", "tls"}
+var selectionFlags = []string{"workload", "payload", "in-flight", "rate", "sessions", "nodes", "layout", "tls", "spin", "link-delay"}
 
 // selection is the cases that flags choose.
 type selection struct {
 	workloads, layouts                         []string
 	payloads, inFlight, rates, sessions, nodes []int
-	tls                                        []bool
+	tls, spin                                  []bool
+	linkDelays                                 []time.Duration
 }
 
 func (s *selection) register(cmd *cobra.Command) {
@@ -59,6 +61,9 @@ func (s *selection) register(cmd *cobra.Command) {
 	flags.StringSliceVar(&s.layouts, "layout", []string{string(harness.Processes)}, "processes, single")
 	flags.BoolSliceVar(&s.tls, "tls", []bool{false}, "TLS and authentication, for clients and between nodes; --tls=false,true measures both")
 	flags.Lookup("tls").NoOptDefVal = "true"
+	flags.BoolSliceVar(&s.spin, "spin", []bool{false}, "nodes and client poll instead of sleeping; --spin=false,true measures both")
+	flags.Lookup("spin").NoOptDefVal = "true"
+	flags.DurationSliceVar(&s.linkDelays, "link-delay", []time.Duration{0}, linkDelayUsage)
 }
 
 func (s *selection) cases() ([]harness.Case, error) {
@@ -93,6 +98,8 @@ func (s *selection) cases() ([]harness.Case, error) {
 	cases = cross(cases, workloads, func(c *harness.Case, w harness.Workload) { c.Workload = w })
 	cases = cross(cases, s.nodes, func(c *harness.Case, n int) { c.Nodes = n })
 	cases = cross(cases, s.tls, func(c *harness.Case, on bool) { c.TLS = on })
+	cases = cross(cases, s.spin, func(c *harness.Case, on bool) { c.Spin = on })
+	cases = cross(cases, s.linkDelays, func(c *harness.Case, d time.Duration) { c.LinkDelay = d })
 	return cross(cases, s.layouts, func(c *harness.Case, l string) { c.Layout = harness.Layout(l) }), nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness"
-	"github.com/lockstep-rsm/lockstep/bench/harness/machine"
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 	"github.com/lockstep-rsm/lockstep/bench/peers"
 )
@@ -30,8 +29,9 @@ func compareCommand() *cobra.Command {
 		Short: "Measure Lockstep beside Aeron Cluster, dragonboat and hashicorp/raft",
 		Long: `Measure Lockstep beside Aeron Cluster, dragonboat and hashicorp/raft: three nodes and a client, echo.
 
-Each round starts every system anew, one at a time. A peer that cannot be built here is named and left
-out. Aeron needs Java and Maven.`,
+lockstep-spin polls, lockstep-unconfirmed has ignore_divergence, and floor is a bare loop of write, sync
+and ack. Each round starts every system anew, one at a time, in the reverse order of the round before. A peer
+that cannot be built here is named and left out. Aeron needs Java and Maven.`,
 		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()
@@ -56,22 +56,22 @@ out. Aeron needs Java and Maven.`,
 			}
 		}
 		c.options.Dir, c.options.Progress, c.options.NodeLog = shared.dataDir(), cmd.ErrOrStderr(), shared.nodeLog(cmd)
-		c.report = &report.Report{Machine: machine.Describe(c.options.Dir)}
-		if slices.Contains(systems, report.Lockstep) {
-			c.contenders = []contender{c.lockstep(harness.Processes), c.lockstep(harness.Single)}
+		c.report = report.New(c.options.Dir)
+		for _, variant := range []harness.Case{
+			{Layout: harness.Processes}, {Layout: harness.Single}, {Layout: harness.Processes, Spin: true}, {Layout: harness.Processes, Unconfirmed: true},
+		} {
+			if slices.Contains(systems, variant.System()) {
+				c.contenders = append(c.contenders, c.lockstep(variant))
+			}
+		}
+		ready, skipped := peers.Prepare(cmd.Context(), c.options.Progress, systems...)
+		for _, err := range skipped {
+			c.note("Left out: %v", err)
 		}
 		var settings []string
-		if slices.ContainsFunc(systems, func(system string) bool { return system != report.Lockstep }) {
-			ready, skipped := peers.Prepare(cmd.Context(), c.options.Progress)
-			for _, err := range skipped {
-				c.note("Left out: %v", err)
-			}
-			for _, p := range ready {
-				if slices.Contains(systems, p.System) {
-					c.contenders = append(c.contenders, c.peer(p))
-					settings = append(settings, fmt.Sprintf("Settings of %s, %s: %s", p.System, p.Layout, p.Settings))
-				}
-			}
+		for _, p := range ready {
+			c.contenders = append(c.contenders, c.peer(p))
+			settings = append(settings, fmt.Sprintf("Settings of %s, %s: %s", p.System, p.Layout, p.Settings))
 		}
 		err = c.run(cmd.Context())
 		if len(c.report.Rows) == 0 {
@@ -83,9 +83,12 @@ out. Aeron needs Java and Maven.`,
 	return cmd
 }
 
-var knownSystems = []string{report.Lockstep, "aeron", "aeron-nosync", "dragonboat", "hashicorp"}
+var knownSystems = []string{report.Lockstep, "lockstep-spin", "lockstep-unconfirmed", "aeron", "aeron-nosync", "dragonboat", "hashicorp", report.FloorSystem}
 
 func checkSystems(systems []string) error {
+	if len(systems) == 0 {
+		return errors.New("--systems names none")
+	}
 	for _, system := range systems {
 		if !slices.Contains(knownSystems, system) {
 			return fmt.Errorf("--systems takes any of %v, not %q", knownSystems, system)

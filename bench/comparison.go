@@ -13,8 +13,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/peers"
 )
 
-// comparison runs rounds in which each system has a turn, so that a machine whose speed drifts
-// favours none.
+// comparison runs rounds in which each system has a turn, and reverses their order from one round to
+// the next, so that a machine whose speed drifts favours none.
 type comparison struct {
 	quick   bool
 	rounds  int
@@ -40,6 +40,7 @@ func (c *comparison) run(ctx context.Context) error {
 	c.report.Floor = &floor
 	var failures []error
 	var longest time.Duration
+	order := slices.Clone(c.contenders)
 	for round := 1; round <= c.rounds; round++ {
 		start := time.Now()
 		if round > 1 && !c.deadline.IsZero() && start.Add(longest).After(c.deadline) {
@@ -47,7 +48,7 @@ func (c *comparison) run(ctx context.Context) error {
 			break
 		}
 		fmt.Fprintf(c.options.Progress, "round %d of %d\n", round, c.rounds)
-		for _, contender := range c.contenders {
+		for _, contender := range order {
 			if err := contender.turn(ctx); ctx.Err() != nil {
 				return context.Cause(ctx)
 			} else if err != nil {
@@ -55,6 +56,7 @@ func (c *comparison) run(ctx context.Context) error {
 				c.note("Failed in round %d: %s", round, contender.name)
 			}
 		}
+		slices.Reverse(order)
 		longest = max(longest, time.Since(start))
 	}
 	return errors.Join(failures...)
@@ -97,12 +99,14 @@ func (c *comparison) loads(system, layout string, peaks []int) (setups []report.
 	return setups
 }
 
-func (c *comparison) lockstep(layout harness.Layout) contender {
+// lockstep takes the layout and the settings from variant.
+func (c *comparison) lockstep(variant harness.Case) contender {
 	var cases []harness.Case
-	for _, s := range c.loads(report.Lockstep, string(layout), []int{peakInFlight}) {
-		cases = append(cases, harness.Case{Workload: harness.Echo(s.PayloadBytes), InFlight: s.InFlight, Rate: s.Rate, Layout: layout})
+	for _, s := range c.loads(variant.System(), string(variant.Layout), []int{peakInFlight}) {
+		variant.Workload, variant.InFlight, variant.Rate = harness.Echo(s.PayloadBytes), s.InFlight, s.Rate
+		cases = append(cases, variant)
 	}
-	return contender{report.Lockstep + ", " + string(layout), func(ctx context.Context) error {
+	return contender{variant.System() + ", " + string(variant.Layout), func(ctx context.Context) error {
 		result, err := harness.Run(ctx, c.options, cases...)
 		if result != nil {
 			c.report.Merge(result)

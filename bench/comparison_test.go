@@ -24,7 +24,7 @@ func TestSystemsTakeTurnsAndOneFailureStopsNoOther(t *testing.T) {
 		options: harness.Options{Dir: t.TempDir(), Duration: time.Millisecond, Progress: io.Discard},
 	}
 	require.ErrorIs(t, c.run(t.Context()), broken)
-	require.Equal(t, "abab", turns)
+	require.Equal(t, "abba", turns)
 
 	turns, c.deadline = "", time.Now()
 	require.ErrorIs(t, c.run(t.Context()), broken)

@@ -19,6 +19,8 @@ const (
 	maxPayload   = 16 << 20
 	// steadyState is enough load for a new cluster to take snapshots and reuse its segments.
 	steadyState = 5 * time.Second
+
+	linkDelayUsage = "round trip to add between members, half in each direction; clients have none"
 )
 
 // sharedFlags are those of every command that measures.
@@ -63,6 +65,13 @@ func positive[T ~int | ~int64](flag string, values ...T) error {
 		if value <= 0 {
 			return fmt.Errorf("--%s must be positive, not %v", flag, value)
 		}
+	}
+	return nil
+}
+
+func notNegative(flag string, value time.Duration) error {
+	if value < 0 {
+		return fmt.Errorf("--%s must not be negative, as %v is", flag, value)
 	}
 	return nil
 }

@@ -12,14 +12,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/faults"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/simulator"
+	"github.com/lockstep-rsm/lockstep/bench/internal/scenario"
 )
 
 func main() {
 	harness.ServeNode(harness.Echo(0), publish(0), exchange())
-	faults.Serve()
-	simulator.Serve()
+	scenario.ServeFlood()
+	serveTorture()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -32,6 +31,7 @@ func main() {
 func newCommand() *cobra.Command {
 	root := measureCommand()
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
-	root.AddCommand(compareCommand(), failoverCommand(), handoverCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), watchersCommand(), nodeCommand(), tortureCommand())
+	root.AddCommand(compareCommand(), targetsCommand(), figuresCommand())
+	root.AddCommand(failoverCommand(), handoverCommand(), fairnessCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), watchersCommand(), nodeCommand(), tortureCommand())
 	return root
 }

@@ -12,14 +12,13 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/bench/harness"
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/faults"
-	"github.com/lockstep-rsm/lockstep/bench/internal/torture/simulator"
+	"github.com/lockstep-rsm/lockstep/bench/internal/scenario"
 )
 
 func TestMain(m *testing.M) {
 	harness.ServeNode(harness.Echo(0), exchange())
-	faults.Serve()
-	simulator.Serve()
+	scenario.ServeFlood()
+	serveTorture()
 	os.Exit(m.Run())
 }
 
@@ -63,6 +62,15 @@ func TestFlagsChooseEveryCombination(t *testing.T) {
 	require.FileExists(t, plot)
 }
 
+func TestLinkDelayIsPartOfEveryLatency(t *testing.T) {
+	t.Parallel()
+	r, output := measure[report.Report](t, "--link-delay 30ms --in-flight 1 --duration 100ms --warmup 0 --repeats 1")
+	require.Len(t, r.Rows, 1)
+	require.InDelta(t, 30, r.Rows[0].LinkDelay, 0)
+	require.GreaterOrEqual(t, r.Rows[0].P50, 30_000.0)
+	require.Contains(t, output, "30 ms")
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"--workload ping":                "echo, publish or exchange",
@@ -77,8 +85,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--json missing/r.json":          "there is no directory missing",
 		"--dir missing":                  "missing",
 		"compare --systems etcd":         `not "etcd"`,
+		"failover --faults meteor":       `no fault "meteor"`,
 		"failover --kills 0":             "--kills must be positive",
 		"failover --json missing/f.json": "there is no directory missing",
+		"--link-delay -1ms":              "must not be negative",
+		"fairness --floods huge":         `not "huge"`,
+		"fairness --workload exchange":   "a service that echoes",
+		"targets --rows replay":          `not "replay"`,
 		"soak --samples 3":               "4 at least",
 		"node":                           `"config" not set`,
 		"benchmark":                      "unknown command",

@@ -47,10 +47,8 @@ func (r *ratios) add(what string, ours, theirs float64, unit string) {
 func ownRatios(rows []report.Row) (r ratios) {
 	for _, layout := range []harness.Layout{harness.Processes, harness.Single} {
 		echo := usual(report.Lockstep, string(layout))
-		orders, crowd, secure, events := echo, echo, echo, echo
-		orders.Workload, orders.PayloadBytes = exchange().Name, exchange().PayloadBytes
+		crowd, secure, events := echo, echo, echo
 		crowd.Sessions, secure.TLS, events.Workload = manySessions, true, publish(0).Name
-		r.add(fmt.Sprintf("Peak of the exchange against echo, %s", layout), peak(rows, orders), peak(rows, echo), "messages/s")
 		r.add(fmt.Sprintf("Peak with one event for each message against echo, %s", layout), peak(rows, events), peak(rows, echo), "messages/s")
 		r.add(fmt.Sprintf("Peak of 5,000 sessions against one, %s", layout), peak(rows, crowd), peak(rows, echo), "messages/s")
 		r.add(fmt.Sprintf("Peak with TLS against without, %s", layout), peak(rows, secure), peak(rows, echo), "messages/s")
@@ -79,5 +77,8 @@ func peerRatios(rows []report.Row) (r ratios) {
 			r.add("p99 at 100,000/s, "+against, find(rows, ours).P99, find(rows, theirs).P99, "µs")
 		}
 	}
+	ours, theirs := usual("lockstep-spin", layouts[0]), usual("aeron", layouts[0])
+	ours.InFlight, theirs.InFlight = 1, 1
+	r.add("p50 with one in flight, lockstep-spin against aeron, processes", find(rows, ours).P50, find(rows, theirs).P50, "µs")
 	return r
 }

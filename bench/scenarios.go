@@ -38,12 +38,16 @@ func scenarioCommand[R fmt.Stringer](use, short string, check func() error, run 
 
 func failoverCommand() *cobra.Command {
 	var kills, rate int
-	cmd := scenarioCommand("failover", "Measure the gap that a loaded client sees when the leader is killed",
-		func() error { return cmp.Or(positive("kills", kills), positive("rate", rate)) },
+	var faults []string
+	cmd := scenarioCommand("failover", "Measure the gap that a loaded client sees when the leader fails",
+		func() error {
+			return cmp.Or(positive("kills", kills), positive("rate", rate), scenario.CheckLeaderFaults(faults))
+		},
 		func(ctx context.Context, s scenario.Setting) (scenario.FailoverResult, error) {
-			return scenario.Failover(ctx, s, kills, rate)
+			return scenario.Failover(ctx, s, faults, kills, rate)
 		})
-	cmd.Flags().IntVar(&kills, "kills", 20, "times to send the leader SIGKILL")
+	cmd.Flags().IntVar(&kills, "kills", 20, "times that the leader has each fault")
+	cmd.Flags().StringSliceVar(&faults, "faults", scenario.LeaderFaults(), "what befalls the leader")
 	cmd.Flags().IntVar(&rate, "rate", usualRate, "messages a second")
 	return cmd
 }
@@ -81,7 +85,7 @@ func snapshotCommand() *cobra.Command {
 func replayCommand() *cobra.Command {
 	var plan scenario.ReplayPlan
 	var logMB int64
-	cmd := scenarioCommand("replay", "Measure how fast a restarted node replays its log, against the live peak",
+	cmd := scenarioCommand("replay", "Measure how fast a restarted node replays its log",
 		func() error {
 			return cmp.Or(positive("log-mb", logMB), positive("repeats", plan.Restarts), plan.Peak.Validate(1))
 		},

@@ -4,6 +4,7 @@ package main
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -36,13 +37,42 @@ func TestCompareWritesAListOfRows(t *testing.T) {
 	require.Equal(t, want, got)
 }
 
+// The release is built with this checkout's benchmark, which therefore must use nothing that the release lacks.
+func TestTheReleaseCanBeMeasured(t *testing.T) {
+	program, err := buildRelease(t.Context(), t.TempDir())
+	require.NoError(t, err)
+	r := targetsRun{order: figuresOrder{InFlight: 16, Duration: 20 * time.Millisecond, Dir: t.TempDir()}}
+	r.options.Progress = t.Output()
+	v, err := r.measureWith(program, false)(t.Context(), figures(16)[:1])
+	require.NoError(t, err)
+	require.Positive(t, v["p50"])
+}
+
+func TestCompareNamesLockstepsVariants(t *testing.T) {
+	t.Parallel()
+	rows, _ := measure[[]report.Row](t, "compare --quick --systems lockstep-spin,lockstep-unconfirmed --repeats 1 --duration 20ms --warmup 0 --burn-in 0")
+	require.Len(t, rows, 6)
+	require.Equal(t, []string{"lockstep-spin", "lockstep-unconfirmed"}, []string{rows[0].System, rows[3].System})
+}
+
 func TestFailover(t *testing.T) {
 	t.Parallel()
 	r, _ := measure[map[string]any](t, "failover --kills 2 --rate 1000")
 	require.Len(t, r["gaps_ms"], 2)
-	// Followers wait for an election timeout of 300 ms, so a much shorter gap is not that of the kill.
-	require.Greater(t, r["p50_ms"], 150.0)
+	require.Positive(t, r["p50_ms"])
 	require.GreaterOrEqual(t, r["max_ms"], r["p50_ms"])
+	var faults []any
+	for i, row := range r["faults"].([]any) {
+		gaps := row.(map[string]any)
+		faults = append(faults, gaps["fault"])
+		require.Len(t, gaps["gaps_ms"], 2)
+		if i == 0 {
+			require.Equal(t, r["gaps_ms"], gaps["gaps_ms"])
+		} else {
+			require.Greater(t, gaps["p50_ms"], 100.0, "no member can tell at once that a %s leader has failed", gaps["fault"])
+		}
+	}
+	require.Equal(t, []any{"killed", "frozen", "hung-disk", "cut-off"}, faults)
 }
 
 func TestHandover(t *testing.T) {
@@ -51,6 +81,17 @@ func TestHandover(t *testing.T) {
 	require.Len(t, r.Gaps, 2)
 	require.Positive(t, r.P50)
 	require.Contains(t, output, "over 2 handovers")
+}
+
+func TestFairness(t *testing.T) {
+	t.Parallel()
+	r, output := measure[scenario.FairnessResult](t, "fairness --floods none,small --duration 500ms --warmup 0")
+	require.Len(t, r.Rows, 2)
+	require.Positive(t, r.Rows[0].P50)
+	require.Zero(t, r.Rows[0].FloodPerSecond)
+	require.Positive(t, r.Rows[1].P50)
+	require.Positive(t, r.Rows[1].FloodPerSecond)
+	require.Contains(t, output, "Beside 1 flooding with 64 B")
 }
 
 func TestSnapshot(t *testing.T) {

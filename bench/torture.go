@@ -22,6 +22,12 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
+// serveTorture never returns in a process that the torture has started.
+func serveTorture() {
+	faults.Serve()
+	simulator.Serve()
+}
+
 func tortureCommand() *cobra.Command {
 	var sweep torture.Sweep
 	var options faults.Options

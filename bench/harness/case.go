@@ -46,6 +46,12 @@ type Case struct {
 	Layout Layout
 	// TLS turns on TLS and authentication, for the clients and between the nodes.
 	TLS bool
+	// LinkDelay is added to each round trip between two members, half in each direction. Clients have none.
+	LinkDelay time.Duration
+	// Spin has the nodes and the client poll instead of sleeping.
+	Spin bool
+	// Unconfirmed sets ignore_divergence, so that replies leave before a majority has confirmed them.
+	Unconfirmed bool
 }
 
 func (c Case) withDefaults() Case {
@@ -63,6 +69,10 @@ func (c Case) validate(o Options) error {
 		return fmt.Errorf("the layout is %q or %q, not %q", Processes, Single, c.Layout)
 	case c.Nodes < 1 || c.Nodes > maxNodes:
 		return fmt.Errorf("a cluster has 1 to %d nodes, not %d", maxNodes, c.Nodes)
+	case c.LinkDelay < 0:
+		return fmt.Errorf("a link's delay must not be negative, as %v is", c.LinkDelay)
+	case o.Cluster != nil && (c.LinkDelay > 0 || c.Spin || c.Unconfirmed):
+		return errors.New("a running cluster has its own links and settings")
 	}
 	return c.plan(o).Validate(c.Sessions)
 }
@@ -76,12 +86,26 @@ func (c Case) plan(o Options) load.Plan {
 }
 
 func (c Case) sharesCluster(other Case) bool {
-	return c.Workload.Name == other.Workload.Name && c.Nodes == other.Nodes && c.Layout == other.Layout && c.TLS == other.TLS
+	return c.Workload.Name == other.Workload.Name && c.Nodes == other.Nodes && c.Layout == other.Layout && c.TLS == other.TLS &&
+		c.LinkDelay == other.LinkDelay && c.System() == other.System()
+}
+
+// System is the name under which a report has the case: "lockstep", and the settings that are not the default.
+func (c Case) System() string {
+	system := report.Lockstep
+	if c.Spin {
+		system += "-spin"
+	}
+	if c.Unconfirmed {
+		system += "-unconfirmed"
+	}
+	return system
 }
 
 func (c Case) setup() report.Setup {
 	return report.Setup{
-		System: report.Lockstep, Layout: string(c.Layout), Workload: c.Workload.Name, Nodes: c.Nodes, Sessions: c.Sessions,
+		System: c.System(), Layout: string(c.Layout), Workload: c.Workload.Name, Nodes: c.Nodes, Sessions: c.Sessions,
 		PayloadBytes: c.Workload.PayloadBytes, InFlight: c.InFlight, Rate: c.Rate, TLS: c.TLS,
+		LinkDelay: float64(c.LinkDelay) / float64(time.Millisecond),
 	}
 }

@@ -54,7 +54,7 @@ func Run(ctx context.Context, options Options, cases ...Case) (*report.Report, e
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Options: options, report: &report.Report{Machine: machine.Describe(options.Dir)}}
+	r := &runner{Options: options, report: report.New(options.Dir)}
 	if options.Floor {
 		floor, err := machine.MeasureFloor(ctx, options.Dir, min(options.Duration, 300*time.Millisecond))
 		if err != nil {
@@ -130,6 +130,7 @@ func (r *runner) runGroup(ctx context.Context, cases []Case) (err error) {
 	} else {
 		bed, startErr := testbed.Start(ctx, testbed.Config{
 			Dir: r.Dir, Nodes: first.Nodes, InProcess: first.Layout == Single, TLS: first.TLS,
+			LinkDelay: first.LinkDelay, Spin: first.Spin, IgnoreDivergence: first.Unconfirmed,
 			Service: first.Workload.Service, ServiceName: first.Workload.Name, Log: r.NodeLog,
 		})
 		if startErr != nil {

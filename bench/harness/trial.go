@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 	"github.com/lockstep-rsm/lockstep/bench/internal/load"
@@ -72,6 +73,10 @@ func (r *runner) profilePrefix(c Case) string {
 	if c.TLS {
 		shape += "-tls"
 	}
+	if c.LinkDelay > 0 {
+		shape += fmt.Sprintf("-delay%v", c.LinkDelay)
+	}
+	shape += strings.TrimPrefix(c.System(), report.Lockstep)
 	return filepath.Join(r.ProfileDir, fmt.Sprintf("%s-%dB-%s-sessions%d-nodes%d-round%d-",
 		url.PathEscape(c.Workload.Name), c.Workload.PayloadBytes, shape, c.Sessions, c.Nodes, r.round))
 }

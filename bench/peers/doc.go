@@ -1,6 +1,7 @@
 // Package peers builds and runs the systems that Lockstep is measured beside:
-// Aeron Cluster, dragonboat and hashicorp/raft. Each is three nodes that echo
-// messages and one client, on loopback.
+// Aeron Cluster, dragonboat, hashicorp/raft, and a bare loop of write, sync and
+// ack as the floor. Each is three nodes that echo messages and one client, on
+// loopback.
 //
 // The peers are separate programs, so nothing of theirs is linked into the
 // caller. They are driven by lines on standard input and output:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,7 +21,7 @@ const (
 
 // Peer is one system in one layout, built and ready to start.
 type Peer struct {
-	// System is aeron, aeron-nosync, dragonboat or hashicorp.
+	// System is aeron, aeron-nosync, dragonboat, hashicorp or floor.
 	System string
 	// Layout is "processes" for three node processes and a client process, or
 	// "single" for all of them in one.
@@ -34,9 +35,9 @@ type Peer struct {
 	launch func(ctx context.Context, c *Cluster, dir string) error
 }
 
-// Prepare builds every peer that it can, under the user's cache directory.
-// Each error in skipped names peers that are missing from ready, and why.
-func Prepare(ctx context.Context, progress io.Writer) (ready []Peer, skipped []error) {
+// Prepare builds the systems, or all if none is named, under the user's cache
+// directory. Each error in skipped names peers that are missing from ready, and why.
+func Prepare(ctx context.Context, progress io.Writer, systems ...string) (ready []Peer, skipped []error) {
 	if progress == nil {
 		progress = io.Discard
 	}
@@ -49,15 +50,21 @@ func Prepare(ctx context.Context, progress io.Writer) (ready []Peer, skipped []e
 		return nil, []error{fmt.Errorf("all peers: no place to build them: %w", err)}
 	}
 
-	aeron, err := prepareAeron(ctx, cache, progress)
-	if err != nil {
-		skipped = append(skipped, fmt.Errorf("aeron and aeron-nosync: %w", err))
+	unwanted := func(system string) bool { return len(systems) > 0 && !slices.Contains(systems, system) }
+	build := func(prepare func(context.Context, string, io.Writer) ([]Peer, error), names ...string) {
+		names = slices.DeleteFunc(names, unwanted)
+		if len(names) == 0 {
+			return
+		}
+		built, err := prepare(ctx, cache, progress)
+		if err != nil {
+			skipped = append(skipped, fmt.Errorf("%s: %w", strings.Join(names, " and "), err))
+		}
+		ready = append(ready, slices.DeleteFunc(built, func(p Peer) bool { return unwanted(p.System) })...)
 	}
-	raft, err := prepareRaft(ctx, cache, progress)
-	if err != nil {
-		skipped = append(skipped, fmt.Errorf("dragonboat and hashicorp: %w", err))
-	}
-	return append(aeron, raft...), skipped
+	build(prepareAeron, "aeron", "aeron-nosync")
+	build(prepareRaft, "dragonboat", "hashicorp", "floor")
+	return ready, skipped
 }
 
 // Start runs a new cluster with its data in a new directory under dir. It

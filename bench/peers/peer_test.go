@@ -108,6 +108,10 @@ func TestPrepareSaysWhatIsMissing(t *testing.T) {
 	require.EqualError(t, skipped[0],
 		"aeron and aeron-nosync: java is not on the PATH: install Java 17 or later, and Maven")
 	require.ErrorContains(t, skipped[1], "dragonboat and hashicorp")
+
+	_, skipped = Prepare(t.Context(), io.Discard, "floor")
+	require.Len(t, skipped, 1)
+	require.Regexp(t, "^floor: ", skipped[0].Error())
 }
 
 func TestAeronSyncsUnlessItSaysNot(t *testing.T) {

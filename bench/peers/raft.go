@@ -23,7 +23,7 @@ func prepareRaft(ctx context.Context, cache string, progress io.Writer) ([]Peer,
 	// One program per checkout; the go command knows when it is out of date.
 	key := sha256.Sum256([]byte(source))
 	program := filepath.Join(cache, fmt.Sprintf("raft-%x", key[:6]))
-	_, _ = fmt.Fprintln(progress, "building dragonboat and hashicorp/raft")
+	_, _ = fmt.Fprintln(progress, "building dragonboat, hashicorp/raft and the floor")
 	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", program, ".")
 	build.Dir = source
 	build.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
@@ -34,6 +34,7 @@ func prepareRaft(ctx context.Context, cache string, progress io.Writer) ([]Peer,
 	ready := []Peer{
 		{System: "dragonboat", PeakInFlight: []int{4096, 16384}},
 		{System: "hashicorp", PeakInFlight: []int{4096, 16384}},
+		{System: "floor", PeakInFlight: []int{16384}},
 	}
 	for i := range ready {
 		p := &ready[i]

@@ -17,6 +17,8 @@ const (
 	// A percentile curve has this many points for each further nine, up to maxNines.
 	pointsPerNine = 8
 	maxNines      = 5
+	// maxVariations is how many lines can be told apart beside a baseline, when all lie close together.
+	maxVariations = 5
 )
 
 // WriteThroughputSVG plots p99 latency against throughput. A line joins the rows that differ only in
@@ -102,7 +104,7 @@ func (r *Report) percentileCharts() (charts []chart) {
 		}
 		return s
 	})
-	// Rows with nothing to stand beside share a last chart.
+	// Rows with nothing to stand beside share the last charts.
 	var rest []Row
 	for _, rows := range groups {
 		if len(rows) > 1 {
@@ -111,37 +113,65 @@ func (r *Report) percentileCharts() (charts []chart) {
 			rest = append(rest, rows...)
 		}
 	}
-	if len(rest) > 0 {
-		charts = append(charts, r.percentileChart(rest))
+	if len(rest) == 0 {
+		return charts
+	}
+	base := slices.IndexFunc(groups[0], func(row Row) bool { return row.load() == rest[0].load() })
+	if r.compares() || len(groups[0]) == 1 || base < 0 {
+		return append(charts, r.percentileChart(rest))
+	}
+	for rows := range slices.Chunk(rest, maxVariations) {
+		charts = append(charts, variationChart(groups[0][base], rows))
 	}
 	return charts
 }
 
-// percentileChart puts percentile p at 1/(1-p), so that each further nine takes the same width. A curve
-// ends where a trial has no more messages to tell percentiles apart.
-func (r *Report) percentileChart(rows []Row) chart {
-	names := namesFor(rows, Setup.load)
-	c := chart{title: "Latency by percentile: " + names.shared, xLabel: "percentile", yLabel: "latency", xTicks: percentileTicks}
+// variationChart names each row by how it differs from the baseline, which the title describes.
+func variationChart(base Row, rows []Row) chart {
+	c := percentileFrame("Latency by percentile, beside the baseline: " + namesFor([]Row{base}, Setup.load).shared)
+	c.addPercentiles(line{name: "baseline", hue: black, bold: true}, base)
 	for i, row := range rows {
-		if len(row.trials) == 0 {
-			continue
-		}
-		l := r.styled(line{name: names.of(row.Setup), hue: i, dashed: row.Rate > 0}, row.Setup)
-		reach := min(max(float64(row.Messages)/float64(row.Repeats), 10), math.Pow10(maxNines))
-		for step, x := 3.0, 2.0; x <= reach; step, x = step+1, math.Pow(10, step/pointsPerNine) {
-			latency, _ := row.percentile(100 - 100/x)
-			l.points = append(l.points, plotter.XY{X: x, Y: max(latency, 1)})
-		}
-		c.lines = append(c.lines, l)
+		c.addPercentiles(line{name: differences(row.Setup, base.Setup), hue: i}, row)
 	}
 	return c
 }
 
-func percentileTicks(_, _ float64) []plot.Tick {
-	ticks := []plot.Tick{{Value: 2, Label: "50%"}}
+func (r *Report) percentileChart(rows []Row) chart {
+	names := namesFor(rows, Setup.load)
+	c := percentileFrame("Latency by percentile: " + names.shared)
+	for i, row := range rows {
+		c.addPercentiles(r.styled(line{name: names.of(row.Setup), hue: i, dashed: row.Rate > 0}, row.Setup), row)
+	}
+	return c
+}
+
+func percentileFrame(title string) chart {
+	return chart{title: title, xLabel: "percentile", yLabel: "latency", xTicks: percentileTicks}
+}
+
+// addPercentiles puts percentile p at 1/(1-p), so that each further nine takes the same width. A curve
+// ends where a trial has no more messages to tell percentiles apart.
+func (c *chart) addPercentiles(l line, row Row) {
+	if len(row.trials) == 0 {
+		return
+	}
+	reach := min(max(float64(row.Messages)/float64(row.Repeats), 10), math.Pow10(maxNines))
+	for step, x := 3.0, 2.0; x <= reach; step, x = step+1, math.Pow(10, step/pointsPerNine) {
+		latency, _ := row.percentile(100 - 100/x)
+		l.points = append(l.points, plotter.XY{X: x, Y: max(latency, 1)})
+	}
+	c.lines = append(c.lines, l)
+}
+
+func percentileTicks(narrow bool) []plot.Tick {
+	sign := "%"
+	if narrow {
+		sign = ""
+	}
+	ticks := []plot.Tick{{Value: 2, Label: "50" + sign}}
 	for nines := 1; nines <= maxNines; nines++ {
 		x := math.Pow10(nines)
-		ticks = append(ticks, plot.Tick{Value: x, Label: strconv.FormatFloat(100-100/x, 'f', max(nines-2, 0), 64) + "%"})
+		ticks = append(ticks, plot.Tick{Value: x, Label: strconv.FormatFloat(100-100/x, 'f', max(nines-2, 0), 64) + sign})
 	}
 	return ticks
 }
@@ -166,23 +196,51 @@ type names struct {
 	varying []func(Setup) string
 }
 
-func namesFor(rows []Row, load func(Setup) string) (n names) {
-	var shared []string
-	for _, part := range []func(Setup) string{
+// setupParts each describe one side of a setup.
+func setupParts(load func(Setup) string) []func(Setup) string {
+	return []func(Setup) string{
 		func(s Setup) string { return s.System },
-		func(s Setup) string { return s.Layout + s.ifTLS(" with TLS") },
+		func(s Setup) string { return s.Layout },
 		func(s Setup) string { return fmt.Sprintf("%s of %s B", s.Workload, grouped(float64(s.PayloadBytes))) },
 		func(s Setup) string { return counted(s.Nodes, "node") },
 		func(s Setup) string { return counted(s.Sessions, "session") },
+		func(s Setup) string { return s.ifTLS("TLS") },
+		func(s Setup) string { return s.ifDelayed("%g ms round trip") },
 		load,
-	} {
+	}
+}
+
+// differences names a setup by what it does not share with another.
+func differences(s, base Setup) string {
+	var parts []string
+	for _, part := range setupParts(Setup.load) {
+		if part(s) != part(base) {
+			parts = append(parts, part(s))
+		}
+	}
+	if base.TLS && !s.TLS {
+		parts = append(parts, "no TLS")
+	}
+	if base.LinkDelay > 0 && s.LinkDelay == 0 {
+		parts = append(parts, "no delay")
+	}
+	return joinParts(parts)
+}
+
+func joinParts(parts []string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
+}
+
+func namesFor(rows []Row, load func(Setup) string) (n names) {
+	var shared []string
+	for _, part := range setupParts(load) {
 		if slices.ContainsFunc(rows, func(row Row) bool { return part(row.Setup) != part(rows[0].Setup) }) {
 			n.varying = append(n.varying, part)
 		} else {
 			shared = append(shared, part(rows[0].Setup))
 		}
 	}
-	n.shared = strings.Join(shared, ", ")
+	n.shared = joinParts(shared)
 	if len(n.varying) == 0 {
 		n.varying = append(n.varying, load)
 	}
@@ -194,5 +252,5 @@ func (n names) of(s Setup) string {
 	for _, part := range n.varying {
 		parts = append(parts, part(s))
 	}
-	return strings.Join(parts, ", ")
+	return cmp.Or(joinParts(parts), "plain")
 }

@@ -13,16 +13,29 @@ import (
 	"github.com/lockstep-rsm/lockstep/bench/harness/machine"
 )
 
-// Lockstep is the System of this project's own rows.
-const Lockstep = "lockstep"
+const (
+	// Lockstep is the System of this project's own rows, with default settings.
+	Lockstep = "lockstep"
+	// FloorSystem is the System of a bare loop of write, sync and ack in three processes.
+	FloorSystem = "floor"
+)
 
 // Report is the outcome of a run. Rows are in the order of their first trials.
 type Report struct {
+	// Date is when the run began, and Commit is that of the program, if it is known.
+	Date   time.Time `json:"date,omitzero"`
+	Commit string    `json:"commit,omitempty"`
+
 	Machine machine.Description `json:"machine"`
 	Floor   *machine.Floor      `json:"floor,omitempty"`
 	Rows    []Row               `json:"rows"`
 	// Notes are shown below the table.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// New begins the report of a run that starts now, and keeps its data under dir.
+func New(dir string) *Report {
+	return &Report{Date: time.Now().UTC().Truncate(time.Second), Commit: commit(), Machine: machine.Describe(dir)}
 }
 
 // Setup says what a row measured. One of InFlight and Rate is set.
@@ -36,6 +49,8 @@ type Setup struct {
 	InFlight     int    `json:"in_flight,omitempty"`
 	Rate         int    `json:"rate,omitempty"`
 	TLS          bool   `json:"tls,omitempty"`
+	// LinkDelay is the round trip that was added between members, in milliseconds.
+	LinkDelay float64 `json:"link_delay_ms,omitempty"`
 }
 
 // Trial is one measurement.
@@ -152,12 +167,20 @@ func (t Trial) String() string {
 
 func (s Setup) String() string {
 	return fmt.Sprintf("%s, %s, %s of %d B, %s, %s, %s%s",
-		s.System, s.Layout, s.Workload, s.PayloadBytes, counted(s.Nodes, "node"), counted(s.Sessions, "session"), s.load(), s.ifTLS(", TLS"))
+		s.System, s.Layout, s.Workload, s.PayloadBytes, counted(s.Nodes, "node"), counted(s.Sessions, "session"), s.load(), s.ifTLS(", TLS")+s.ifDelayed(", %g ms round trip"))
 }
 
 func (s Setup) ifTLS(text string) string {
 	if s.TLS {
 		return text
+	}
+	return ""
+}
+
+// ifDelayed formats the delay, if there is one.
+func (s Setup) ifDelayed(format string) string {
+	if s.LinkDelay > 0 {
+		return fmt.Sprintf(format, s.LinkDelay)
 	}
 	return ""
 }

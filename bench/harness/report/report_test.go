@@ -9,10 +9,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/bench/harness/machine"
 	"github.com/lockstep-rsm/lockstep/bench/harness/report"
 )
 
@@ -112,6 +114,44 @@ func TestPlotsNameWhatDiffers(t *testing.T) {
 	var svg strings.Builder
 	require.NoError(t, r.WritePercentileSVG(&svg))
 	require.Regexp(t, `(?s)1 session, 1 in flight.*99\.9%.*lockstep\s+other`, svgText(t, svg.String()))
+}
+
+func TestThePageOpensWithItsHeadlines(t *testing.T) {
+	r := report.Report{Date: time.Date(2030, 5, 6, 7, 8, 0, 0, time.UTC), Commit: "abc1234", Floor: new(machine.Floor)}
+	for i, system := range []string{report.Lockstep, report.FloorSystem} {
+		for j, s := range []report.Setup{setup(1, 0), setup(256, 0), setup(16, 0), setup(0, 100_000), setup(0, 500_000)} {
+			s.System = system
+			r.Add(s, trial(t, []float64{9e6, 5e3, 4e3, 1e5, 5e5}[j]*float64(i+1), int64(j+1)))
+		}
+	}
+	var page strings.Builder
+	require.NoError(t, r.WriteHTML(&page))
+	opening, _, _ := strings.Cut(page.String(), "<table>")
+	require.Regexp(t, `(?s)6 May 2030.*abc1234.*Peak.*>5,000<.*floor.*>10,000<.*one in flight.*>50\d µs<.*at 100,000 a second.*>3\.96\d* ms<`+
+		`.*no cluster in the way.*write, sync and ack`, opening)
+	require.Contains(t, page.String(), ">floor, processes, 256 in flight</th>")
+}
+
+func TestVariationsAreDrawnFewAtATimeBesideTheirBaseline(t *testing.T) {
+	var r report.Report
+	r.Add(setup(1, 0), trial(t, 1, 1))
+	r.Add(setup(16, 0), trial(t, 1, 1))
+	for sessions := 2; sessions <= 11; sessions++ {
+		s := setup(16, 0)
+		s.Sessions = sessions
+		r.Add(s, trial(t, 1, 1))
+	}
+	var page strings.Builder
+	require.NoError(t, r.WriteHTML(&page))
+	for _, attribute := range []string{"src", "srcset"} {
+		images := regexp.MustCompile(attribute+`="data:image/svg\+xml;base64,([^"]*)"`).FindAllStringSubmatch(html.UnescapeString(page.String()), -1)
+		require.Len(t, images, 4)
+		for i, want := range []string{`baseline\s+2 sessions(\s+\d sessions){4}\s*$`, `baseline\s+7 sessions(\s+\d+ sessions){4}\s*$`} {
+			svg, err := base64.StdEncoding.DecodeString(images[2+i][1])
+			require.NoError(t, err)
+			require.Regexp(t, want, svgText(t, string(svg)))
+		}
+	}
 }
 
 func TestLogarithmicAxesSurviveZeroAndOnePoint(t *testing.T) {

@@ -19,15 +19,7 @@ type table struct {
 	Cells  [][]string
 }
 
-func (r *Report) table() table {
-	cpu := func(part func(*CPU) float64) func(Row) string {
-		return func(row Row) string {
-			if row.CPU == nil {
-				return ""
-			}
-			return unlessZero(part(row.CPU))
-		}
-	}
+func (r *Report) setupColumns() []column {
 	columns := []column{
 		{"system", func(r Row) string { return r.System }},
 		{"layout", func(r Row) string { return r.Layout }},
@@ -36,7 +28,25 @@ func (r *Report) table() table {
 		{"nodes", func(r Row) string { return grouped(float64(r.Nodes)) }},
 		{"sessions", func(r Row) string { return grouped(float64(r.Sessions)) }},
 		{"TLS", func(r Row) string { return r.ifTLS("on") }},
+		{"link delay", func(r Row) string { return r.ifDelayed("%g ms") }},
 		{"load", Row.load},
+	}
+	if !slices.ContainsFunc(r.Rows, func(row Row) bool { return row.System != Lockstep }) {
+		return columns[1:]
+	}
+	return columns
+}
+
+func figureColumns() []column {
+	cpu := func(part func(*CPU) float64) func(Row) string {
+		return func(row Row) string {
+			if row.CPU == nil {
+				return ""
+			}
+			return unlessZero(part(row.CPU))
+		}
+	}
+	return []column{
 		{"messages/s", func(r Row) string { return grouped(r.MessagesPerSecond) }},
 		{"spread", Row.spread},
 		{"p50 µs", func(r Row) string { return grouped(r.P50) }},
@@ -49,9 +59,9 @@ func (r *Report) table() table {
 		{"client", cpu(func(c *CPU) float64 { return c.Client })},
 		{"elections", func(r Row) string { return unlessZero(float64(r.Elections)) }},
 	}
-	if !slices.ContainsFunc(r.Rows, func(row Row) bool { return row.System != Lockstep }) {
-		columns = columns[1:]
-	}
+}
+
+func (r *Report) table(columns []column) table {
 	t := table{Cells: make([][]string, len(r.Rows))}
 	for _, c := range columns {
 		if slices.ContainsFunc(r.Rows, func(row Row) bool { return c.cell(row) != "" }) {
@@ -89,7 +99,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 		fmt.Fprintf(&text, "Floor:   %v\n", r.Floor)
 	}
 	text.WriteString("\n")
-	t, aligned := r.table(), tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	t, aligned := r.table(append(r.setupColumns(), figureColumns()...)), tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	for _, cells := range append([][]string{t.Titles}, t.Cells...) {
 		fmt.Fprintln(aligned, strings.Join(cells, "\t")+"\t")
 	}

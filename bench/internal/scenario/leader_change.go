@@ -12,13 +12,18 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
-// quietTime, or up to twice that, passes before each kill or handover, so that they fall at any phase of the nodes' timers.
+// quietTime, or up to twice that, passes before each fault or handover, so that they fall at any phase of the nodes' timers.
 const quietTime = 250 * time.Millisecond
 
-// LeaderChanges has, for each change of leader, the longest time in which the client got no reply.
+// LeaderChanges is a measurement of some changes of leader.
 type LeaderChanges struct {
 	Conditions
-	Rate int       `json:"rate"`
+	Rate int `json:"rate"`
+	ClientGaps
+}
+
+// ClientGaps has, for each change of leader, the longest time in which the client got no reply.
+type ClientGaps struct {
 	P50  float64   `json:"p50_ms"`
 	Max  float64   `json:"max_ms"`
 	Gaps []float64 `json:"gaps_ms"`
@@ -30,9 +35,9 @@ type LeaderChanges struct {
 type changeLeader func(*testbed.Cluster, *load.Run) (gap time.Duration, who string, err error)
 
 // measureLeaderChanges calls change count times, under an open loop. kind names a change in messages.
-func (s Setting) measureLeaderChanges(ctx context.Context, kind string, count, rate int, change changeLeader) (LeaderChanges, error) {
+func (s Setting) measureLeaderChanges(ctx context.Context, config testbed.Config, kind string, count, rate int, change changeLeader) (LeaderChanges, error) {
 	result := LeaderChanges{Conditions: s.conditions(), Rate: rate}
-	err := s.withCluster(ctx, testbed.Config{}, func(bed *testbed.Cluster) error {
+	err := s.withCluster(ctx, config, func(bed *testbed.Cluster) error {
 		loaded, err := s.underLoad(bed, load.Plan{Rate: rate}, func(run *load.Run) error {
 			for i := 1; i <= count; i++ {
 				if err := sleep(run, quietTime+rand.N(quietTime)); err != nil {
@@ -71,42 +76,6 @@ func gapAround(run *load.Run, change func() error) (time.Duration, error) {
 	return run.TakeLongestGap(), err
 }
 
-// FailoverResult is the result of Failover.
-type FailoverResult struct {
-	LeaderChanges
-	Kills int `json:"kills"`
-}
-
-// Failover kills the leader under an open loop, restarts it and lets it catch up, kills times.
-func Failover(ctx context.Context, s Setting, kills, rate int) (FailoverResult, error) {
-	changes, err := s.measureLeaderChanges(ctx, "kill", kills, rate, killLeader)
-	return FailoverResult{changes, kills}, err
-}
-
-func killLeader(bed *testbed.Cluster, run *load.Run) (gap time.Duration, who string, err error) {
-	before, err := bed.Settle()
-	if err != nil {
-		return 0, "", err
-	}
-	gap, err = gapAround(run, func() error {
-		bed.Processes()[before.Leader-1].Kill()
-		return nil
-	})
-	if err != nil {
-		return 0, "", err
-	}
-	if err := bed.Restart(before.Leader, 0); err != nil {
-		return 0, "", err
-	}
-	_, err = bed.Settle()
-	return gap, fmt.Sprintf("node %d", before.Leader), err
-}
-
-func (r FailoverResult) String() string {
-	return r.heading() + fmt.Sprintf("The client's gap over %d kills of the leader under %d messages/s: median %.0f ms, worst %.0f ms\n"+
-		"All %d messages were answered once and in order.\n", r.Kills, r.Rate, r.P50, r.Max, r.Messages)
-}
-
 // HandoverResult is the result of Handover.
 type HandoverResult struct {
 	LeaderChanges
@@ -115,7 +84,7 @@ type HandoverResult struct {
 
 // Handover has the leader hand over under an open loop, handovers times. One that is declined fails the run.
 func Handover(ctx context.Context, s Setting, handovers, rate int) (HandoverResult, error) {
-	changes, err := s.measureLeaderChanges(ctx, "handover", handovers, rate, transferLeader)
+	changes, err := s.measureLeaderChanges(ctx, testbed.Config{}, "handover", handovers, rate, transferLeader)
 	return HandoverResult{changes, handovers}, err
 }
 

@@ -113,9 +113,9 @@ func (r *ReplayResult) summarize() {
 
 func (r ReplayResult) String() string {
 	return r.heading() + fmt.Sprintf("Live peak: %.0f messages/s\n"+
-		"Replay of %d messages, from the start of the process to the last of them: %.0f ms, %.0f messages/s, %.1f times the live peak\n"+
-		"From the service's first message, at %.0f ms: %.0f messages/s, %.1f times the live peak\n"+
+		"Replay of %d messages, from the start of the process to the last of them: %.0f ms, %.0f messages/s\n"+
+		"From the service's first message, at %.0f ms: %.0f messages/s\n"+
 		"The first figure includes starting the process, opening its stores, recovering the log after SIGKILL and rejoining.\n"+
 		"The page cache is not emptied.\n",
-		r.LivePeak, r.Messages, median(r.CaughtUp), r.PerSecond, r.Ratio, median(r.FirstMessage), r.ApplyingPerSecond, r.ApplyingRatio)
+		r.LivePeak, r.Messages, median(r.CaughtUp), r.PerSecond, median(r.FirstMessage), r.ApplyingPerSecond)
 }

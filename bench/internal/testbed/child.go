@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
@@ -16,8 +18,8 @@ import (
 
 const (
 	childRole = "bench node"
-	// orphanGrace bounds the time that a child without a parent spends on removing files.
-	orphanGrace = time.Second
+	// orphanGrace bounds the time that a child without a parent waits for its node to stop.
+	orphanGrace = 10 * time.Second
 )
 
 // request asks for at most one action. The response always has the usage after it.
@@ -25,6 +27,7 @@ type request struct {
 	StartProfile string
 	StopProfile  bool
 	FreeMemory   bool
+	Harm         bool
 }
 
 type response struct {
@@ -57,29 +60,48 @@ func serve(parent *testkit.Parent, lookup func(name string) func() service.Clust
 			return &timed{ClusteredService: plain(), watch: &watch, total: spec.TimedMessages}
 		}
 	}
-	stopped, orphaned := make(chan error, 1), make(chan struct{})
+	// The output is a pipe to the parent, and a line that is logged after the parent's death must not end the process.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, harm, err := spec.Harm.prepare(context.Background(), spec.ConfigFile)
+	if err != nil {
+		return err
+	}
+	ctx, orphan := context.WithCancel(ctx)
 	go func() {
-		node, err := spec.start(context.Background(), factory, slog.New(slog.NewTextHandler(os.Stderr, nil)))
-		if err == nil {
-			<-node.Done()
-			err = errors.Join(errors.New("the node has stopped"), node.Err())
-		}
-		stopped <- err
+		defer orphan()
+		answer(parent, &watch, harm)
 	}()
-	go func() {
-		defer close(orphaned)
-		answer(parent, &watch)
-	}()
+	stopped := make(chan error, 1)
+	go func() { stopped <- spec.run(ctx, factory) }()
 	select {
 	case err := <-stopped:
-		return err
-	case <-orphaned:
-		time.AfterFunc(orphanGrace, func() { os.Exit(1) })
-		return errors.Join(errors.New("the harness has gone"), os.RemoveAll(filepath.Dir(spec.ConfigFile)))
+		if ctx.Err() == nil {
+			return err
+		}
+	case <-ctx.Done():
+		// A running node would make new files. All of a cluster's nodes remove its directory, so the last leaves nothing.
+		select {
+		case <-stopped:
+		case <-time.After(orphanGrace):
+		}
 	}
+	return errors.Join(errors.New("the harness has gone"), os.RemoveAll(filepath.Dir(spec.ConfigFile)))
 }
 
-func answer(parent *testkit.Parent, watch *stopwatch) {
+// run returns when the node has stopped, which the end of the context makes it do.
+func (spec nodeSpec) run(ctx context.Context, factory func() service.ClusteredService) error {
+	node, err := spec.start(ctx, factory, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	if err != nil {
+		return err
+	}
+	select {
+	case <-node.Done():
+	case <-ctx.Done():
+	}
+	return errors.Join(errors.New("the node has stopped"), node.Close())
+}
+
+func answer(parent *testkit.Parent, watch *stopwatch, harm func()) {
 	var self Self
 	for {
 		var r request
@@ -94,6 +116,8 @@ func answer(parent *testkit.Parent, watch *stopwatch) {
 			err = self.StopProfile()
 		case r.FreeMemory:
 			debug.FreeOSMemory()
+		case r.Harm:
+			harm()
 		}
 		usage, usageErr := self.Usage()
 		reply := response{Usage: usage, FirstMessage: watch.first.Load(), LastMessage: watch.last.Load()}

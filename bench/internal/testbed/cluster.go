@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
@@ -18,7 +19,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/service"
 )
 
-// Config describes a cluster. The nodes have default settings, unless SnapshotBytes is set.
+// Config describes a cluster. The nodes have default settings, but for those given here.
 type Config struct {
 	// Dir is where the cluster's own temporary directory is made.
 	Dir   string
@@ -30,9 +31,16 @@ type Config struct {
 	Service     func() service.ClusteredService
 	ServiceName string
 
-	SnapshotBytes int64
+	// LinkDelay is added to each round trip between two members, half in each direction. Clients have none.
+	LinkDelay time.Duration
+	// Spin is set on the nodes and in ClientConfig.
+	Spin             bool
+	IgnoreDivergence bool
+	SnapshotBytes    int64
 	// BallastBytes of random state are added to the service's own.
 	BallastBytes int64
+	// Harm, if set, is what Process.Harm does.
+	Harm Harm
 	// Log, if set, gets what the nodes log. It must be safe for concurrent use.
 	Log io.Writer
 }
@@ -45,6 +53,8 @@ type Cluster struct {
 	clients client.Config
 	ctx     context.Context
 	fail    context.CancelCauseFunc
+
+	delayLines sync.WaitGroup
 
 	// One of these is in use. Member i is at index i-1.
 	processes []*Process
@@ -76,8 +86,16 @@ func (c *Cluster) start() (err error) {
 	if c.files, err = initialize(c.dir, c.config.Nodes); err != nil {
 		return err
 	}
-	if c.clients, err = client.LoadConfig(c.files.Admin); err != nil {
+	if _, err := testkit.MoveToOwnLoopback(append([]string{c.files.Client, c.files.Admin}, c.files.Nodes...)...); err != nil {
 		return err
+	}
+	if c.clients, err = c.loadClientConfig(); err != nil {
+		return err
+	}
+	if c.config.LinkDelay > 0 {
+		if err := c.startDelayLines(); err != nil {
+			return err
+		}
 	}
 	if c.config.InProcess {
 		err = c.startInProcess()
@@ -93,10 +111,25 @@ func (c *Cluster) start() (err error) {
 	return err
 }
 
+// loadClientConfig sets spin in the file, since this package is also built against the release, whose client has no such field.
+func (c *Cluster) loadClientConfig() (client.Config, error) {
+	if c.config.Spin {
+		text, err := os.ReadFile(c.files.Admin)
+		if err == nil {
+			err = os.WriteFile(c.files.Admin, append(text, "spin: true\n"...), 0o600)
+		}
+		if err != nil {
+			return client.Config{}, err
+		}
+	}
+	return client.LoadConfig(c.files.Admin)
+}
+
 func (c *Cluster) spec(id client.MemberID) nodeSpec {
 	return nodeSpec{
 		ConfigFile: c.files.Nodes[id-1], Service: c.config.ServiceName,
-		SnapshotBytes: c.config.SnapshotBytes, BallastBytes: c.config.BallastBytes,
+		SnapshotBytes: c.config.SnapshotBytes, BallastBytes: c.config.BallastBytes, Harm: c.config.Harm,
+		Delayed: c.config.LinkDelay > 0, Spin: c.config.Spin, IgnoreDivergence: c.config.IgnoreDivergence,
 	}
 }
 
@@ -182,5 +215,6 @@ func (c *Cluster) Close() error {
 		}
 	}
 	closing.Wait()
+	c.delayLines.Wait()
 	return errors.Join(append(errs, os.RemoveAll(c.dir))...)
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -28,10 +29,44 @@ func (mute) OnTakeSnapshot(io.Writer) error                   { return nil }
 
 func newMute() service.ClusteredService { return mute{} }
 
+// busy logs and makes files beside its node's for as long as it runs, as a node does now and then.
+type busy struct {
+	mute
+	stop, stopped chan struct{}
+}
+
+func newBusy() service.ClusteredService {
+	return busy{stop: make(chan struct{}), stopped: make(chan struct{})}
+}
+
+func (b busy) OnStart(service.Cluster, *service.Snapshot) error {
+	clusters, err := filepath.Glob(filepath.Join(os.Getenv(parentVariable), "*"))
+	go func() {
+		defer close(b.stopped)
+		for {
+			select {
+			case <-b.stop:
+				return
+			case <-time.After(time.Millisecond):
+				fmt.Fprintln(os.Stderr, "busy")
+				_ = os.MkdirAll(filepath.Join(clusters[0], "busy"), 0o700)
+			}
+		}
+	}()
+	return err
+}
+
+func (b busy) OnTerminate() {
+	close(b.stop)
+	<-b.stopped
+}
+
 func TestMain(m *testing.M) {
-	Serve(func(string) func() service.ClusteredService { return newMute })
+	Serve(func(name string) func() service.ClusteredService {
+		return map[string]func() service.ClusteredService{"": newMute, "busy": newBusy}[name]
+	})
 	if dir := os.Getenv(parentVariable); dir != "" {
-		c, err := Start(context.Background(), Config{Dir: dir, Nodes: 1})
+		c, err := Start(context.Background(), Config{Dir: dir, Nodes: 1, ServiceName: "busy"})
 		if err != nil {
 			panic(err)
 		}
@@ -60,11 +95,14 @@ func TestNodesAndDataGoWithAKilledParent(t *testing.T) {
 
 	require.NoError(t, parent.Process.Kill())
 	require.Error(t, parent.Wait())
-	require.Eventually(t, func() bool {
+	testkit.Await(t, "the node has gone", func() bool {
 		_, err := client.Status(t.Context(), node)
-		left, _ := os.ReadDir(dir)
-		return err != nil && len(left) == 0
-	}, 10*time.Second, 10*time.Millisecond)
+		return err != nil
+	})
+	testkit.Await(t, "its data has gone", func() bool {
+		left, err := os.ReadDir(dir)
+		return err == nil && len(left) == 0
+	})
 }
 
 func TestANodeThatDiesEndsTheContext(t *testing.T) {

@@ -15,6 +15,9 @@ type nodeSpec struct {
 	SnapshotBytes int64
 	BallastBytes  int64
 	TimedMessages int64
+	Harm          Harm
+
+	Delayed, Spin, IgnoreDivergence bool
 }
 
 func (spec nodeSpec) start(ctx context.Context, factory func() service.ClusteredService, logger *slog.Logger) (*cluster.Node, error) {
@@ -23,6 +26,10 @@ func (spec nodeSpec) start(ctx context.Context, factory func() service.Clustered
 		return nil, err
 	}
 	config.SnapshotBytes, config.Logger = spec.SnapshotBytes, logger
+	config.Spin, config.IgnoreDivergence = spec.Spin, spec.IgnoreDivergence
+	if spec.Delayed {
+		useDelayLines(&config)
+	}
 	if spec.BallastBytes == 0 {
 		return cluster.Start(ctx, config, factory)
 	}

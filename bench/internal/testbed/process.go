@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
@@ -43,6 +44,15 @@ func startProcess(spec nodeSpec, log io.Writer, died func(error)) (*Process, err
 func (p *Process) Kill() {
 	p.killed.Store(true)
 	p.child.Kill()
+}
+
+// Freeze sends SIGSTOP. Only Kill may follow.
+func (p *Process) Freeze() { p.child.Signal(syscall.SIGSTOP) }
+
+// Harm returns once the node has the harm of its cluster's Config.
+func (p *Process) Harm() error {
+	_, err := p.ask(request{Harm: true})
+	return err
 }
 
 func (p *Process) ask(r request) (reply response, err error) {

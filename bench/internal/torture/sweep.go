@@ -30,6 +30,7 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 	var failed []uint64
 	begun, started := 0, time.Now()
 	var simulated time.Duration
+	var coverage check.Coverage
 	next := func() (seed uint64, ok bool) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -50,6 +51,7 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 				}
 				mu.Lock()
 				simulated += verdict.Simulated
+				coverage.Add(verdict.Coverage)
 				s.print(seed, verdict)
 				if len(verdict.Violations) > 0 {
 					failed = append(failed, seed)
@@ -61,6 +63,9 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 	workers.Wait()
 	if err := context.Cause(ctx); err != nil {
 		return err
+	}
+	if coverage.Watched > 0 {
+		fmt.Fprintln(s.Output, "In all,", coverage)
 	}
 	summary := fmt.Sprintf("%d of %d seeds passed", begun-len(failed), begun)
 	if wall := time.Since(started); simulated > 0 {
@@ -76,6 +81,9 @@ func (s Sweep) Run(ctx context.Context, run func(ctx context.Context, seed uint6
 }
 
 func (s Sweep) print(seed uint64, verdict check.Verdict) {
+	if verdict.Coverage.Watched > 0 {
+		verdict.Summary += fmt.Sprint("; ", verdict.Coverage)
+	}
 	if len(verdict.Violations) == 0 {
 		fmt.Fprintf(s.Output, "seed %d: ok: %s\n", seed, verdict.Summary)
 		return

@@ -1,5 +1,6 @@
-// Command raft is an echo cluster on dragonboat or hashicorp/raft, and its
-// client. Package peers runs it, and describes the lines that drive it.
+// Command raft is an echo cluster on dragonboat, on hashicorp/raft or with no
+// Raft at all, and its client. Package peers runs it, and describes the lines
+// that drive it.
 //
 //	raft settings SYSTEM
 //	raft node SYSTEM ID DIR RAFT_ADDRESS,... FRONT_ADDRESS
@@ -28,6 +29,8 @@ func systemNamed(name string) (system, error) {
 		return system{dragonboatSettings, startDragonboat}, nil
 	case "hashicorp":
 		return system{hashicorpSettings, startHashicorp}, nil
+	case floorName:
+		return system{settings: func() string { return floorSettings }}, nil
 	}
 	return system{}, fmt.Errorf("unknown system %q", name)
 }
@@ -87,6 +90,9 @@ func runNode(name, member, dir string, addresses []string, front string) error {
 	listener, err := net.Listen("tcp", front)
 	if err != nil {
 		return err
+	}
+	if name == floorName {
+		return runFloor(id, dir, addresses, listener)
 	}
 	r, err := s.start(id, dir, addresses)
 	if err != nil {

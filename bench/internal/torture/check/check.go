@@ -1,6 +1,6 @@
 // Package check judges the history of a torture run. A check is a file that calls add from init.
 //
-// No check depends on how fast anything was.
+// Only "served" depends on how fast anything was.
 package check
 
 import (
@@ -31,12 +31,14 @@ type Verdict struct {
 	Kept string
 	// Simulated is the time that a simulated run has covered.
 	Simulated time.Duration
+	// Coverage is zero if the run has not recorded its members' health.
+	Coverage Coverage
 }
 
 // Judge gives the violations that were recorded during the run, and then those that the checks find.
 func Judge(h *history.History) Verdict {
 	e := gather(h)
-	verdict := Verdict{Summary: e.summary(), Violations: history.Of[history.Violation](h)}
+	verdict := Verdict{Summary: e.summary(), Coverage: e.coverage, Violations: history.Of[history.Violation](h)}
 	for _, c := range checks {
 		if err := c.run(e); err != nil {
 			verdict.Violations = append(verdict.Violations, history.Violation{Check: c.name, Text: err.Error()})
@@ -74,6 +76,9 @@ type evidence struct {
 	// calls is the cluster's history as it stands at the end.
 	calls    []workload.Call
 	sessions map[client.SessionID]*session
+
+	coverage    Coverage
+	longestWait healthyWait
 }
 
 // session is both sides of one session.
@@ -95,6 +100,7 @@ type session struct {
 func gather(h *history.History) *evidence {
 	e := &evidence{History: h, applied: history.Of[workload.Applied](h), sessions: map[client.SessionID]*session{}}
 	e.calls = survivors(e.applied)
+	e.judgeWaits()
 	for _, call := range e.calls {
 		if call.Session != 0 {
 			s := e.session(call.Session)

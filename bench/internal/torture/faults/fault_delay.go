@@ -14,8 +14,8 @@ func init() {
 		others = oneOf(s.random, others, clients)
 		delay := s.between(5*time.Millisecond, 400*time.Millisecond)
 		s.note("%v between %v and %v", delay, members, others)
-		defer s.network.Impose(testkit.Rule{Match: testkit.Around(members, others), Delay: delay})()
-		s.last()
+		defer s.impose(testkit.Rule{Match: testkit.Around(members, others), Delay: delay})()
+		s.linger(rarely)
 	})
 	addFault("slow-election", slowElection)
 	addFault("stragglers", stragglers)
@@ -26,9 +26,9 @@ func init() {
 func slowElection(s *stage) {
 	old, delay := s.leader(), s.between(95*time.Millisecond, 125*time.Millisecond)
 	s.note("%v, without %d", delay, old)
-	defer s.network.Impose(testkit.Rule{Match: testkit.Between(s.members, s.members), Delay: delay})()
+	defer s.impose(testkit.Rule{Match: testkit.Between(s.members, s.members), Delay: delay})()
 	if old != 0 {
-		defer s.network.Impose(testkit.Rule{Match: testkit.Around([]client.MemberID{old}, s.members), Hold: true})()
+		defer s.impose(testkit.Rule{Match: testkit.Around([]client.MemberID{old}, s.members), Hold: true})()
 	}
 	s.until(3*time.Second, func() bool {
 		return slices.ContainsFunc(s.statuses(), func(m client.MemberStatus) bool { return m.ID != old && m.Role == client.Leader && m.Ready })
@@ -40,9 +40,9 @@ func slowElection(s *stage) {
 func stragglers(s *stage) {
 	s.note("")
 	toMembers := testkit.Between(clients, s.members)
-	defer s.network.Impose(testkit.Rule{Match: testkit.Between(s.members, s.members), Delay: 50 * time.Millisecond})()
+	defer s.impose(testkit.Rule{Match: testkit.Between(s.members, s.members), Delay: 50 * time.Millisecond})()
 	for range 2 {
-		lift := s.network.Impose(testkit.Rule{Match: toMembers, Delay: 400 * time.Millisecond})
+		lift := s.impose(testkit.Rule{Match: toMembers, Delay: 400 * time.Millisecond})
 		s.wait(400*time.Millisecond, 500*time.Millisecond)
 		lift()
 		s.network.Strand(toMembers)

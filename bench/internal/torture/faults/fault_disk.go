@@ -46,7 +46,7 @@ func (s *stage) copyDirectory(node *slot) string {
 		return ""
 	}
 	files, dir := s.files(node.program.Node.ID), node.program.Node.Dir
-	defer freeze(node)()
+	defer s.freezeNodes(node.program.Node.ID)()
 	if files.RemoveAll(dir+".copy") != nil {
 		return ""
 	}
@@ -60,6 +60,7 @@ func (s *stage) copyDirectory(node *slot) string {
 // are down. It returns once the member is sound again, by itself or by a replacement.
 func (s *stage) harm(id client.MemberID, saved string, restart func()) {
 	node := s.nodes[id]
+	defer s.unfit(id)()
 	defer s.tolerate(anyStop, node)()
 	s.history.Record(workload.Harmed{Member: id, OlderCopy: saved != ""})
 	s.whileDown(node, func() error {
@@ -73,7 +74,7 @@ func (s *stage) harm(id client.MemberID, saved string, restart func()) {
 	restart()
 	isSound := func() bool {
 		status := node.child.Load().status.Load()
-		return status.Ready && !status.InDoubt
+		return status.Ready && !status.InDoubt && status.Role != client.NonVoter // one that repairs itself joins anew
 	}
 	if err := s.await("a harmed member to catch up or stop", func() bool { return isSound() || node.child.Load().hasEnded() }); err != nil {
 		s.fail(err)

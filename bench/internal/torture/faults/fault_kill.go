@@ -30,7 +30,11 @@ func (s *stage) killNodes(count int) {
 	s.note("%v", victims)
 	nodes := s.slots(victims)
 	s.kill(nodes...)
-	s.last()
+	if count < s.majority() {
+		s.linger(rarely)
+	} else {
+		s.last()
+	}
 	if s.random.IntN(3) == 0 {
 		if unlock := s.tryLockMembers(); unlock != nil {
 			defer unlock()

@@ -16,7 +16,7 @@ func init() { addFault("leave-behind", leaveBehind) }
 func leaveBehind(s *stage) {
 	few, rest := s.split(s.minority())
 	s.note("%v", few)
-	lift := s.network.Impose(testkit.Rule{Match: testkit.Around(few, rest), Refuse: true})
+	lift := s.impose(testkit.Rule{Match: testkit.Around(few, rest), Refuse: true})
 	// The first is after all that the minority can have. The others let the log be trimmed past it.
 	mark := s.trySnapshot()
 	for i := 0; i < 2 && mark > 0; i++ {

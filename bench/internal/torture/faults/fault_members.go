@@ -41,6 +41,8 @@ func (s *stage) changeMember(change func(client.MemberID)) {
 	defer s.lockMembers()()
 	victims, _ := s.split(1)
 	s.note("%v", victims)
+	// The members are odd in number, so a majority is as many without this one as with it.
+	defer s.unfit(victims...)()
 	defer s.supervise(s.nodes[victims[0]])()
 	change(victims[0])
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
@@ -17,6 +18,7 @@ func init() {
 	})
 	addFault("suspend", func(s *stage) {
 		s.note("")
+		defer s.impair(history.Impaired{Suspended: true})()
 		s.act("a suspension", client.Suspend)
 		s.wait(0, 700*time.Millisecond)
 		s.act("the end of a suspension", client.Resume)

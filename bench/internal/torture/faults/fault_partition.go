@@ -39,7 +39,7 @@ func init() {
 	})
 	addFault("cut", func(s *stage) {
 		members, _ := s.split(1 + s.random.IntN(len(s.members)))
-		others := oneOf(s.random, clients, s.members, append([]client.MemberID{testkit.Clients}, s.members...))
+		others := oneOf(s.random, clients, s.members, s.everyone())
 		s.note("%v and %v", members, others)
 		for range 1 + s.random.IntN(8) {
 			s.network.Cut(testkit.Around(members, others))
@@ -52,8 +52,8 @@ func init() {
 // deliver or lose them.
 func (s *stage) block(links func(testkit.Link) bool) {
 	way := s.random.IntN(3)
-	defer s.network.Impose(testkit.Rule{Match: links, Refuse: way == 0, Hold: way > 0})()
-	s.last()
+	defer s.impose(testkit.Rule{Match: links, Refuse: way == 0, Hold: way > 0})()
+	s.linger(rarely)
 	if way == 2 {
 		s.network.Cut(links)
 	}

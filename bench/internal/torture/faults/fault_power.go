@@ -3,6 +3,7 @@ package faults
 import (
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
@@ -13,6 +14,7 @@ func init() {
 		defer s.lockMembers()()
 		victims, _ := s.split(oneOf(s.random, 1, s.majority(), len(s.members)))
 		s.note("%v", victims)
+		defer s.impair(history.Impaired{InDoubt: victims})()
 		s.kill(s.slots(victims)...)
 		for _, node := range s.slots(victims) {
 			s.whileDown(node, func() error { return s.platform.(*simulation).cutPower(node.program.Node, s.random) })

@@ -24,6 +24,7 @@ func init() {
 		victims, _ := s.split(1)
 		node, how := s.nodes[victims[0]], oneOf(s.random, workload.Mistakes...)
 		s.note("%v: %s", victims, how)
+		defer s.unfit(victims...)()
 		defer s.tolerate(hasDiverged, node)()
 		node.child.Load().instance.tell(order{Mistake: how})
 		s.until(5*time.Second, func() bool { return node.child.Load().hasEnded() })
@@ -32,11 +33,16 @@ func init() {
 			return removeDurably(s.files(victims[0]), filepath.Join(node.program.Node.Dir, "diverged"))
 		})
 		s.start(node)
+		// Its wrong vote stands, so it is of no use to a majority until the others have confirmed that entry.
+		if err := s.await("a replica that was wrong to be ready", func() bool { return node.child.Load().status.Load().Ready }); err != nil {
+			s.fail(err)
+		}
 	})
 	addFault("bad-build", func(s *stage) {
 		defer s.lockMembers()()
 		victims, _ := s.split(oneOf(s.random, 1, s.majority(), len(s.members)))
 		nodes := s.slots(victims)
+		defer s.unfit(victims...)()
 		s.end(nodes, oneOf(s.random, (*child).kill, (*child).kill, (*child).finish))
 		// It differs only where clients may have been told. A majority that differs elsewhere is the cluster's new truth.
 		last := s.lastConfirmed()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
@@ -50,6 +51,8 @@ type order struct {
 	ClockOffset *time.Duration
 	// Mistake has a node's replica go wrong at its next reply.
 	Mistake workload.Mistake
+	// Ailments replace all that a node has.
+	Ailments *[]ailment
 	// Finish asks for an orderly end.
 	Finish bool
 }
@@ -61,14 +64,21 @@ type child struct {
 	status            atomic.Pointer[client.MemberStatus]
 	killed, finishing atomic.Bool
 	ended             chan struct{}
+	// up is when a node first reported, and down when it was first told to end or ended. Until then they are 0.
+	up, down atomic.Int64
 }
 
 // startChild calls died if the child ends other than as it was told to.
 func startChild(p platform, s *slot, died func(error)) (c *child, err error) {
 	c = &child{ended: make(chan struct{})}
 	c.status.Store(new(client.MemberStatus))
-	c.instance, err = p.launch(s, func(status client.MemberStatus) { c.status.Store(&status) }, func(err error) {
+	report := func(status client.MemberStatus) {
+		c.up.CompareAndSwap(0, history.Now())
+		c.status.Store(&status)
+	}
+	c.instance, err = p.launch(s, report, func(err error) {
 		defer close(c.ended)
+		c.down.CompareAndSwap(0, history.Now())
 		switch {
 		case err == nil && !c.finishing.Load():
 			died(errors.New("it gave no error"))
@@ -80,11 +90,13 @@ func startChild(p platform, s *slot, died func(error)) (c *child, err error) {
 }
 
 func (c *child) kill() {
+	c.down.CompareAndSwap(0, history.Now())
 	c.killed.Store(true)
 	c.instance.kill()
 }
 
 func (c *child) finish() {
+	c.down.CompareAndSwap(0, history.Now())
 	c.finishing.Store(true)
 	c.instance.tell(order{Finish: true})
 }

@@ -200,11 +200,13 @@ func serve(parent *testkit.Parent) error {
 	}()
 	if node := spec.Program.Node; node != nil {
 		runtime.GOMAXPROCS(node.Settings.Threads)
+		go recordStarvation(context.Background(), history.Impaired{Unfit: []client.MemberID{node.ID}}, history.ToFile(events))
 		// Without a parent, the process is about to end.
 		report := func(status client.MemberStatus) { _ = parent.Send(status) }
 		return node.serve(context.Background(), spec.nodeEnvironment(parent), orders, history.ToFile(events), report)
 	}
 	runtime.GOMAXPROCS(1)
+	go recordStarvation(context.Background(), history.Impaired{Crowd: spec.Program.Crowd.Name}, history.ToFile(events))
 	past := history.New()
 	for _, file := range earlier {
 		// A process that was killed at once has no file.

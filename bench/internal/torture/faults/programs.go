@@ -38,6 +38,7 @@ type nodeSpec struct {
 	Members     []cluster.Member
 	ClockOffset time.Duration
 	Build       workload.Build
+	Ailments    []ailment
 	// Harmed is set while it may report damage.
 	Harmed bool
 }
@@ -59,7 +60,10 @@ func (spec *nodeSpec) mayReport(line string) bool {
 func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, orders <-chan order, record history.Recorder, report func(client.MemberStatus)) error {
 	var offset atomic.Int64
 	offset.Store(int64(spec.ClockOffset))
-	env.FS, env.SegmentBytes = workload.WatchImages(env.FS, spec.ID, record), spec.Settings.SegmentBytes
+	sick := &sickness{dir: spec.Dir, active: map[ailment]cure{}}
+	sick.disk.RealTime = !history.IsSimulated()
+	sick.set(spec.Ailments)
+	env.FS, env.SegmentBytes = workload.WatchImages(sick.disk.Wrap(env.FS), spec.ID, record), spec.Settings.SegmentBytes
 	config := spec.config()
 	config.Clock = func() time.Time { return workload.Clock(history.Now() + offset.Load()) }
 	config.Logger = slog.New(slog.NewTextHandler(workload.LogWriter(spec.ID, record, spec.mayReport), nil))
@@ -73,6 +77,7 @@ func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, or
 		for {
 			select {
 			case <-ctx.Done():
+				sick.set(nil) // a simulated node that has been killed must come to its end
 				return
 			case o := <-orders:
 				switch {
@@ -80,6 +85,8 @@ func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, or
 					finish()
 				case o.ClockOffset != nil:
 					offset.Store(int64(*o.ClockOffset))
+				case o.Ailments != nil:
+					sick.set(*o.Ailments)
 				default:
 					mistake.Store(o.Mistake)
 				}
@@ -89,7 +96,7 @@ func (spec *nodeSpec) serve(ctx context.Context, env environment.Environment, or
 	mistakeAt := func(entry client.Position) workload.Mistake {
 		return cmp.Or(mistake.Load().(workload.Mistake), spec.Build.MistakeAt(entry))
 	}
-	node, err := cluster.Start(environment.With(ordered, env), config, workload.Service(spec.ID, record, mistakeAt))
+	node, err := cluster.Start(environment.With(ordered, env), config, workload.Service(spec.ID, sick.slowHooks(record), mistakeAt))
 	if errors.Is(err, context.Canceled) {
 		return nil
 	} else if err != nil {

@@ -119,6 +119,7 @@ func (r *rig) startOne(s *slot) error {
 	if c := s.child.Load(); (c != nil && !c.hasEnded()) || r.ctx.Err() != nil {
 		return nil
 	}
+	r.recordRun(s)
 	s.runs++
 	if s.program.Crowd != nil {
 		s.program.Crowd.Seed++
@@ -132,6 +133,17 @@ func (r *rig) startOne(s *slot) error {
 		s.child.Store(c)
 	}
 	return err
+}
+
+// recordRun is for a slot whose latest run has ended. The caller holds its lock, or is alone.
+func (r *rig) recordRun(s *slot) {
+	c := s.child.Load()
+	if c == nil || s.program.Node == nil {
+		return
+	}
+	if span := (history.Span{From: c.up.Load(), To: c.down.Load()}); span.From != 0 && span.From < span.To {
+		r.history.Record(history.Ran{Span: span, Member: s.program.Node.ID})
+	}
 }
 
 // kill signals all before it waits for any, so that they die together.
@@ -221,5 +233,8 @@ func (r *rig) leader() client.MemberID {
 
 func (r *rig) close() {
 	r.kill(append(r.slots(r.members), r.crowds...)...)
+	for _, node := range r.slots(r.members) {
+		r.recordRun(node)
+	}
 	r.network.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
@@ -42,6 +43,9 @@ type Options struct {
 	Dir string
 	// Faults names those to use. With none, all are.
 	Faults []string
+
+	// leastFaults are dealt even if Duration is over.
+	leastFaults int
 }
 
 // MakeDir makes the directory for a seed's files.
@@ -96,10 +100,11 @@ func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
 	if err := r.await("the first answer", crowd.Answered); err != nil {
 		return err
 	}
-	inflict()
-
-	r.end(r.crowds, (*child).finish)
-	if err := r.within("the clients to finish", crowd.FinishAndProbe); err != nil {
+	if err := r.watch(func() error {
+		inflict()
+		r.end(r.crowds, (*child).finish)
+		return r.within("the clients to finish", crowd.FinishAndProbe)
+	}); err != nil {
 		return err
 	}
 	if err := r.within("every member's streams", func(ctx context.Context) error { return crowd.AuditStreams(ctx, r.network.Only) }); err != nil {
@@ -110,6 +115,20 @@ func (r *rig) survive(crowd *workload.Crowd, inflict func()) error {
 	}
 	r.end(r.slots(r.members), (*child).finish)
 	return errFinished
+}
+
+// watch records that clients must be served for as long as during runs.
+func (r *rig) watch(during func() error) error {
+	ctx, cancel := context.WithCancel(r.ctx)
+	var watching sync.WaitGroup
+	// This process is every member's network.
+	watching.Go(func() { recordStarvation(ctx, history.Impaired{Unfit: r.members}, r.history.Record) })
+	from := history.Now()
+	err := during()
+	r.history.Record(history.Watched{Span: history.Span{From: from, To: history.Now()}, Members: r.members})
+	cancel()
+	watching.Wait()
+	return err
 }
 
 func (r *rig) awaitAll(what string, met func(client.MemberStatus) bool) error {

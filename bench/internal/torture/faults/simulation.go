@@ -34,6 +34,10 @@ func Simulate(t *testing.T, o Options) (check.Verdict, error) {
 	if err != nil {
 		return check.Verdict{}, err
 	}
+	return simulate(t, o, deck)
+}
+
+func simulate(t *testing.T, o Options, deck []fault) (_ check.Verdict, err error) {
 	var r *rig
 	var sim *simulation
 	elapsed, leaked := testkit.Simulate(t, o.Duration+10*max(o.Patience, check.Patience), func(*testing.T) {
@@ -135,12 +139,12 @@ func (sim *simulation) node(g *goroutines, spec nodeSpec, report func(client.Mem
 	disk := sim.disks[spec.ID]
 	sim.taps[spec.ID] = &g.tap
 	env := environment.Environment{Listen: g.host.Listen, DialPeer: g.tap.Dialer(g.host.Dial), Boot: disk.Boot()}
-	env.FS = disk.Mount(func(testkit.DiskOp) error {
+	env.FS = testkit.WithOverwrites(disk.Mount(func(testkit.DiskOp) error {
 		if g.silenced.Load() {
 			return errKilled
 		}
 		return nil
-	})
+	}))
 	return func() error { return spec.serve(g.ctx, env, g.orders, g.whileAlive(sim.history.Record), report) }
 }
 

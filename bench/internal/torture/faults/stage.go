@@ -9,13 +9,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/bench/internal/torture/check"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/history"
 	"github.com/lockstep-rsm/lockstep/bench/internal/torture/workload"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
-const longestSpacing = 3 * time.Second
+const (
+	longestSpacing = 3 * time.Second
+	// rarely is for linger, in a fault whose point is mostly its beginning and its end.
+	rarely = 6
+)
 
 // fault does some harm, lets it last, and undoes it. Another may be running meanwhile.
 type fault struct {
@@ -64,8 +69,8 @@ func faultsNamed(names []string, simulated bool) (chosen []fault, err error) {
 func (r *rig) inflict(all []fault, random *rand.Rand, duration time.Duration, crowd *workload.Crowd) {
 	var deck []fault
 	// On a busy machine the run takes longer rather than have next to no faults.
-	dealt, least := 0, int(duration/longestSpacing)
-	for start := time.Now(); (time.Since(start) < duration || dealt <= least) && r.ctx.Err() == nil; {
+	dealt, least := 0, max(int(duration/longestSpacing)+1, r.options.leastFaults)
+	for start := time.Now(); (time.Since(start) < duration || dealt < least) && r.ctx.Err() == nil; {
 		var running sync.WaitGroup
 		for i := range oneOf(random, 1, 2) {
 			if len(deck) == 0 {
@@ -86,12 +91,19 @@ func (r *rig) inflict(all []fault, random *rand.Rand, duration time.Duration, cr
 			}
 		}
 		running.Wait()
-		if before := crowd.Confirmed(); random.IntN(4) > 0 {
-			if err := r.await("service between two faults", func() bool { return crowd.Confirmed() > before }); err != nil {
-				r.fail(err)
-			}
+		if random.IntN(4) > 0 {
+			r.settle(crowd)
 		}
 	}
+}
+
+// settle waits for every client of a crowd, so that the next fault is no excuse for one that the last has left stuck.
+func (r *rig) settle(crowd *workload.Crowd) {
+	from, before, served := history.Now(), crowd.Confirmed(), crowd.Outstanding()
+	if err := r.await("service between two faults", func() bool { return crowd.Confirmed() > before && served() }); err != nil {
+		r.fail(err)
+	}
+	r.history.Record(history.Settled{Span: history.Span{From: from, To: history.Now()}})
 }
 
 // stage is what one fault works with.
@@ -119,6 +131,20 @@ func (s *stage) wait(least, most time.Duration) {
 
 // last lets a fault last, from well below an election timeout to several of them.
 func (s *stage) last() { s.wait(50*time.Millisecond, 1800*time.Millisecond) }
+
+// linger is last, but one time in some the fault outlasts the bound on a client's wait. Only then does it show whether
+// the cluster serves without the fault's end.
+func (s *stage) linger(oneIn int) {
+	if s.random.IntN(oneIn) == 0 {
+		s.outlastBound()
+	} else {
+		s.last()
+	}
+}
+
+func (s *stage) outlastBound() {
+	s.wait(check.ServedWithin+700*time.Millisecond, check.ServedWithin+1700*time.Millisecond)
+}
 
 // until waits for something that may not come about while faults are in force.
 func (s *stage) until(limit time.Duration, met func() bool) {

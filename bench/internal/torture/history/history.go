@@ -21,10 +21,16 @@ import (
 // simulationStart is where the clock of testing/synctest starts, and no real one stands.
 var simulationStart = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// IsSimulated reports whether the caller runs in simulated time.
+func IsSimulated() bool {
+	since := time.Since(simulationStart)
+	return since >= 0 && since < 365*24*time.Hour
+}
+
 // Now is a monotonic clock in nanoseconds: that of a simulation, or else the machine's, which all of a run's processes share.
 func Now() int64 {
-	if since := time.Since(simulationStart); since >= 0 && since < 365*24*time.Hour {
-		return int64(time.Hour + since)
+	if IsSimulated() {
+		return int64(time.Hour + time.Since(simulationStart))
 	}
 	var t unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &t); err != nil {

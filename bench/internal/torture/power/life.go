@@ -49,7 +49,7 @@ func (l *life) record(event any) {
 
 func (l *life) environment() environment.Environment {
 	return environment.Environment{
-		FS:     workload.WatchImages(l.disk.Mount(l.before), l.member.config.ID, l.record),
+		FS:     workload.WatchImages(testkit.WithOverwrites(l.disk.Mount(l.before)), l.member.config.ID, l.record),
 		Listen: l.host.Listen, DialPeer: l.tap.Dialer(l.host.Dial), Boot: l.disk.Boot(), SegmentBytes: l.rig.segmentBytes,
 	}
 }

@@ -129,7 +129,9 @@ type deck struct {
 }
 
 func (r *rig) newDeck() *deck {
-	all := slices.DeleteFunc(slices.Clone(phases), func(p phase) bool { return p == ingest || (p == install && len(r.members) == 1) })
+	all := slices.DeleteFunc(slices.Clone(phases), func(p phase) bool {
+		return p == ingest || (p == install && len(r.members) == 1) || (p == overwrite && usualAppend() != overwrite)
+	})
 	return &deck{random: r.random, all: all}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
 // phase is what a node is doing when it touches its disk.
@@ -13,6 +15,8 @@ type phase string
 
 const (
 	appending phase = "append"
+	// overwrite is an append by the log's asynchronous write. The others are a write and a sync.
+	overwrite phase = "overwrite"
 	rollover  phase = "rollover"
 	snapshot  phase = "snapshot"
 	install   phase = "install"
@@ -29,9 +33,17 @@ const (
 	heartbeat phase = "heartbeat"
 )
 
-var phases = []phase{appending, rollover, snapshot, install, trim, catalog, publish, ingest, recovery}
+var phases = []phase{appending, overwrite, rollover, snapshot, install, trim, catalog, publish, ingest, recovery}
 
-const chunkReceiver = ".receiveChunk"
+// usualAppend is the phase of most appends. A log that does not sync makes no overwrite, so no trap may wait for one.
+func usualAppend() phase {
+	if safeguard.Removed(safeguard.Fsync) {
+		return appending
+	}
+	return overwrite
+}
+
+const snapshotReceiver = "(*snapshotFetcher)."
 
 // phaseMarkers name a phase by a function on the stack. The first that matches counts, and what matches
 // none is part of a snapshot. If one is renamed its phase is never hit, which fails the run.
@@ -41,11 +53,12 @@ var phaseMarkers = []struct {
 }{
 	{"mark.(*Writer).", heartbeat},
 	{".RecoverFromSnapshot", install},
-	{chunkReceiver, install},
+	{snapshotReceiver, install},
 	{"(*node).processSnapshot", install},
 	{"streamstore.(*database).ingest", ingest},
 	{".prepareAfter", rollover},
 	{"housekeeping.(*Images).trim", trim},
+	{").Overwrite:", overwrite},
 	{".SaveRaftState", appending},
 	{"(*confirmer).", appending},
 	{"pebble/v2/record.", catalog},
@@ -82,7 +95,7 @@ func callerStack() *stack {
 		calls = append(calls, fmt.Sprintf("%s:%d", strings.TrimPrefix(frame.Function, "github.com/"), frame.Line))
 	}
 	s := &stack{phase: snapshot, text: strings.Join(calls, " < ")}
-	s.receivesSnapshot = strings.Contains(s.text, chunkReceiver)
+	s.receivesSnapshot = strings.Contains(s.text, snapshotReceiver)
 	for _, marker := range phaseMarkers {
 		if strings.Contains(s.text, marker.function) {
 			s.phase = marker.phase

@@ -14,7 +14,7 @@ import (
 // since a recovery needs a cut before it.
 func (r *rig) strike(h harm, p phase) (cuts int, err error) {
 	if p == recovery {
-		before := []phase{appending, rollover, snapshot}[r.random.IntN(3)]
+		before := []phase{appending, usualAppend(), rollover, snapshot}[r.random.IntN(4)]
 		if err := r.provoke(r.arm([]harm{cutOne, cutAll}[r.random.IntN(2)], before)); err != nil {
 			return 0, err
 		}

@@ -100,7 +100,7 @@ func (l *life) siteOf(op testkit.DiskOp, stack *stack) site {
 		s.phase = publish
 	case stack.receivesSnapshot:
 		l.installing.Store(true)
-	case s.phase == appending && l.installing.Load():
+	case (s.phase == appending || s.phase == overwrite) && l.installing.Load():
 		s.phase = install
 		l.installing.Store(op.Name != "sync")
 	}

@@ -53,7 +53,9 @@ func init() {
 		}
 		read := Consulted{Asked: history.Now(), Name: set.Name}
 		var err error
+		done := u.await(u.name, Waited{For: "a value", Read: true})
 		read.Value, err = client.GetValue(ctx, config, set.Name)
+		done()
 		if err != nil && !errors.Is(err, client.ErrNoValue) {
 			return err
 		}
@@ -61,7 +63,9 @@ func init() {
 		if u.random.IntN(2) == 0 {
 			set.IfVersion = &read.Value.Version
 		}
+		done = u.awaitWrite("a change of a value")
 		change, err := client.SetValue(ctx, config, set)
+		done()
 		if err != nil && !errors.Is(err, client.ErrDeclined) {
 			return err
 		}

@@ -70,7 +70,7 @@ func (g *gateway) request(number uint64) Request {
 func (g *gateway) hold(ctx context.Context, old *client.Session) (*client.Session, error) {
 	config := g.cluster
 	config.Session = client.SessionConfig{Name: g.sessionName(), ManualAcks: true, FirstReply: g.stored + 1}
-	inner, err := client.Dial(ctx, config)
+	inner, err := g.dial(ctx, config)
 	if old != nil {
 		old.Detach()
 	}
@@ -100,7 +100,7 @@ func (g *gateway) hold(ctx context.Context, old *client.Session) (*client.Sessio
 		}
 	}
 	if err != nil || g.isFinishing() {
-		_ = inner.Close(ctx) // Receive ends with the same news
+		s.close(ctx)
 	} else {
 		stop()
 	}
@@ -111,7 +111,7 @@ func (g *gateway) hold(ctx context.Context, old *client.Session) (*client.Sessio
 	case errors.Is(err, context.Canceled), errors.Is(err, client.ErrSuperseded):
 		return inner, nil
 	default:
-		_ = inner.Close(ctx)
+		s.close(ctx)
 		ended, err := endOf(inner, err)
 		if err == nil {
 			g.end(ended)

@@ -46,6 +46,7 @@ func init() {
 }
 
 func (c *Crowd) query(ctx context.Context, reader *client.Reader, key int, stale bool) (map[string]client.Cursor, error) {
+	defer c.await(c.config.Name, Waited{For: "a query", Read: true})()
 	ask, event := reader.Query, Answered{Asked: history.Now(), Key: key, Stale: stale}
 	if stale {
 		ask = reader.QueryStale

@@ -28,10 +28,11 @@ func init() {
 				stream, cursor = stored.Stream, stored.Cursor
 			}
 		}
+		since := history.Now()
 		following, stop := u.untilFinish(ctx)
 		defer stop()
 		for {
-			if err := u.follow(following, u.name, stream, &cursor, cursor.Number+1+u.random.Uint64N(60)); following.Err() != nil {
+			if err := u.follow(following, u.name, stream, since, &cursor, cursor.Number+1+u.random.Uint64N(60)); following.Err() != nil {
 				break
 			} else if err != nil {
 				return err
@@ -41,19 +42,27 @@ func init() {
 		if err != nil {
 			return err
 		}
-		return u.follow(ctx, u.name, stream, &cursor, heads[stream].Number)
+		return u.follow(ctx, u.name, stream, since, &cursor, heads[stream].Number)
 	}})
 }
 
 // follow moves a cursor on to the event of a number.
-func (c *Crowd) follow(ctx context.Context, name, stream string, cursor *client.Cursor, to uint64) error {
+func (c *Crowd) follow(ctx context.Context, name, stream string, since int64, cursor *client.Cursor, to uint64) error {
+	// A subscriber takes events as fast as they come, so it has wanted each of them since it started.
+	awaitNext := func() (done func()) {
+		return c.await(name, Waited{Span: history.Span{From: since}, Read: true, Stream: stream, Event: cursor.Number + 1})
+	}
+	done := awaitNext()
 	subscription, err := client.Subscribe(ctx, c.cluster, stream, *cursor)
+	done()
 	if err != nil {
 		return err
 	}
 	defer subscription.Close()
 	for cursor.Number < to {
+		done := awaitNext()
 		e, err := subscription.Receive(ctx)
+		done()
 		if err != nil {
 			return err
 		}
@@ -73,7 +82,7 @@ func (c *Crowd) AuditStreams(ctx context.Context, only func(client.MemberID) (li
 		lift := only(id)
 		for _, stream := range Streams {
 			if err == nil {
-				err = c.follow(ctx, fmt.Sprint("auditor of member ", id), stream, new(client.Cursor), heads[stream].Number)
+				err = c.follow(ctx, fmt.Sprint("auditor of member ", id), stream, history.Now(), new(client.Cursor), heads[stream].Number)
 			}
 		}
 		lift()

@@ -50,6 +50,8 @@ type Crowd struct {
 	answered  atomic.Bool
 	finishing chan struct{}
 	done      chan struct{}
+	// waiting has a *Waited as a key for each wait that is under way.
+	waiting sync.Map
 }
 
 // user is one client. It belongs to one goroutine.

@@ -26,7 +26,7 @@ var errWalkAway = errors.New("the client walks away")
 
 // withSession opens a session for use, receives its replies meanwhile, and closes it.
 func (u *user) withSession(ctx context.Context, use func(*session) error) error {
-	inner, err := client.Dial(ctx, u.cluster)
+	inner, err := u.dial(ctx, u.cluster)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (u *user) withSession(ctx context.Context, use func(*session) error) error 
 		abandon()
 		err = nil
 	}
-	_ = inner.Close(closing) // Receive ends with the same news
+	s.close(closing)
 	<-s.drained
 	if closing.Err() != nil {
 		return err
@@ -52,6 +52,17 @@ func (u *user) withSession(ctx context.Context, use func(*session) error) error 
 	}
 	u.record(ended)
 	return err
+}
+
+func (u *user) dial(ctx context.Context, config client.Config) (*client.Session, error) {
+	defer u.awaitWrite("a session")()
+	return client.Dial(ctx, config)
+}
+
+// close drops the error, since Receive ends with the same news.
+func (s *session) close(ctx context.Context) {
+	defer s.awaitWrite("a close")()
+	_ = s.inner.Close(ctx)
 }
 
 // endOf reads the last error of Receive. It is an error unless it was the cluster that ended the session.
@@ -93,11 +104,13 @@ func (s *session) next(r Request) []byte {
 }
 
 func (s *session) send(ctx context.Context, r Request) error {
+	defer s.awaitWrite("room to send")()
 	_, err := s.inner.Send(ctx, s.next(r))
 	return err
 }
 
 func (s *session) flush(ctx context.Context) error {
+	defer s.awaitWrite("a flush")()
 	err := s.inner.Flush(ctx)
 	if err == nil {
 		s.confirm(false)
@@ -106,6 +119,7 @@ func (s *session) flush(ctx context.Context) error {
 }
 
 func (s *session) call(ctx context.Context, r Request) error {
+	defer s.awaitWrite("a call")()
 	replies, err := s.inner.Call(ctx, s.next(r))
 	for _, payload := range replies {
 		s.record(Received{At: history.Now(), Session: s.inner.ID(), Reply: decodeReply(payload), ByCall: true})

@@ -44,6 +44,7 @@ func (s *Store) Download(slot Slot, image Image) (*Download, error) {
 	name := fmt.Sprintf("%020d.%x%s", image.Position, id[:8], suffix)
 	d := &Download{store: s, image: image, path: s.options.FS.PathJoin(s.options.Dir, name)}
 	s.removeDownloads(func(other string) bool { return other != name && strings.HasSuffix(other, suffix) })
+	defer s.writes.End(s.writes.Begin())
 	var err error
 	if d.file, d.size, err = disk.Append(s.options.FS, d.path); err != nil {
 		return nil, disk.Failedf("opening %s: %w", d.path, err)
@@ -56,7 +57,7 @@ func (s *Store) removeDownloads(pick func(name string) bool) {
 	names, _ := s.options.FS.List(s.options.Dir)
 	for _, name := range names {
 		if strings.HasSuffix(name, downloadSuffix) && pick(name) {
-			_ = s.options.FS.Remove(s.options.FS.PathJoin(s.options.Dir, name))
+			_ = s.remove(s.options.FS.PathJoin(s.options.Dir, name))
 		}
 	}
 }
@@ -71,6 +72,7 @@ func (d *Download) Size() int64 { return d.size }
 
 // Write appends p, and may change it.
 func (d *Download) Write(p []byte) (int, error) {
+	defer d.store.writes.End(d.store.writes.Begin())
 	n, err := d.file.Write(p)
 	d.size += int64(n)
 	if err != nil {
@@ -103,7 +105,7 @@ func (d *Download) Install() error {
 	if d.size != d.image.Bytes {
 		return fmt.Errorf("%s: %w", d.path, ErrDamaged)
 	}
-	err := errors.Join(d.file.Sync(), d.file.Close())
+	err := d.store.change(func() error { return errors.Join(d.file.Sync(), d.file.Close()) })
 	d.file = nil
 	if err == nil {
 		err = d.store.add(d.image, d.path)
@@ -125,5 +127,5 @@ func (d *Download) Close() {
 // Discard closes the file and removes it, unless it has been installed.
 func (d *Download) Discard() {
 	d.Close()
-	_ = d.store.options.FS.Remove(d.path) // otherwise it goes with the next image
+	_ = d.store.remove(d.path) // otherwise it goes with the next image
 }

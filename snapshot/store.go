@@ -156,7 +156,7 @@ func (s *Store) retire(image Image, dispose func(path string) error) error {
 	if err := s.setCatalog(s.without(image.Position)); err != nil {
 		return err
 	}
-	if err := dispose(s.Path(image.Position)); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := s.change(func() error { return dispose(s.Path(image.Position)) }); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return disk.Failedf("removing %s: %w", s.Path(image.Position), err)
 	}
 	return nil
@@ -166,7 +166,10 @@ func (s *Store) add(image Image, partial string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	fs := s.options.FS
-	if err := errors.Join(fs.Rename(partial, s.Path(image.Position)), disk.SyncDir(fs, s.options.Dir)); err != nil {
+	err := s.change(func() error {
+		return errors.Join(fs.Rename(partial, s.Path(image.Position)), disk.SyncDir(fs, s.options.Dir))
+	})
+	if err != nil {
 		return err
 	}
 	s.verified.Store(image, struct{}{})

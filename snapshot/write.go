@@ -22,8 +22,18 @@ func (s *Store) Save(position lockstep.Position, write func(io.Writer) error) er
 // Written counts the bytes that have gone into images, so it grows while one is in the making.
 func (s *Store) Written() uint64 { return s.written.Load() }
 
-// Writes counts the operations on the files of images that are in the making.
+// Writes counts the changes to the directory and its files.
 func (s *Store) Writes() measure.WriteCounts { return s.writes.Read() }
+
+// change counts one of those.
+func (s *Store) change(do func() error) error {
+	defer s.writes.End(s.writes.Begin())
+	return do()
+}
+
+func (s *Store) remove(path string) error {
+	return s.change(func() error { return s.options.FS.Remove(path) })
+}
 
 // Install stores an image that another node has taken, if the bytes match its digest.
 func (s *Store) Install(image Image, from io.Reader) error {
@@ -36,7 +46,7 @@ func (s *Store) Install(image Image, from io.Reader) error {
 func (s *Store) save(position lockstep.Position, write func(io.Writer) error, wantDigest string) error {
 	partial := fmt.Sprintf("%s.%d%s", s.Path(position), s.partials.Add(1), partialSuffix)
 	// This also runs if write panics. After the rename there is nothing to remove.
-	defer func() { _ = s.options.FS.Remove(partial) }()
+	defer func() { _ = s.remove(partial) }()
 	image, err := s.writeFile(partial, write)
 	if err == nil && wantDigest != "" && image.Digest != wantDigest {
 		err = ErrDamaged

@@ -45,7 +45,8 @@ func (n *nodeRun) startFeatures(clients net.Listener, keys *pki.Keys, guard *acc
 	p.running.Go(func() { f.reads.Run(p.ctx) })
 
 	f.time = timesync.New(timesync.Config{
-		Wall: c.Clock, Clock: parts.Clock, Observed: parts.Observed, Wake: p.module.Signals.ReadClock, Dial: dial, OtherVoters: n.otherVoters,
+		Wall: c.Clock, Clock: parts.Clock, Health: parts.Health, Observed: parts.Observed, Wake: p.module.Signals.ReadClock,
+		Dial: dial, OtherVoters: n.otherVoters,
 	}, p.replica.Calls)
 	p.running.Go(func() { f.time.Run(p.ctx) })
 	p.callEachPeer(f.time.Follow)
@@ -95,7 +96,7 @@ func (n *nodeRun) startStatus(keys *pki.Keys) {
 		Observed: parts.Observed, Health: parts.Health, Lag: parts.Lag, Clock: parts.Clock, Confirmation: parts.Confirmation,
 		Serving: func() bool { return p.ctx.Err() == nil && !p.module.Diverged() },
 		Doubt:   p.replica.Members.Doubt, Fitness: f.handover.Answer, Reads: f.reads, Dial: p.replica.Transport.Dial,
-		Roster: n.roster, Log: n.log, Images: n.images, Streams: n.streams, Damage: f.scrubber.Problem, StreamsDamaged: f.scrubber.StreamsDamaged,
+		Roster: n.roster, Log: n.log, Images: n.images, Streams: n.streams, StreamsDamaged: f.scrubber.StreamsDamaged,
 	}
 	f.status.Serve(p.replica.Calls)
 	gauges := &status.Gauges{

@@ -92,9 +92,7 @@ func (n *nodeRun) isRepairable(err error) bool {
 
 // repair returns nil if another start may get further. Ran says that the damage was met after a start that went well.
 func (s *starter) repair(ctx context.Context, cause error, ran bool) error {
-	awaits := func(reason string) {
-		s.waiting.Store(new(fmt.Sprintf("has damaged files, whose repair waits since %s", reason)))
-	}
+	awaits := func(reason string) { s.waiting.Store(new(scrub.Waiting(reason))) }
 	awaits("the node has yet to start again")
 	s.restarts = append(slices.DeleteFunc(s.restarts, func(t time.Time) bool { return time.Since(t) > restartWindow }), time.Now())
 	var err error
@@ -162,7 +160,7 @@ func (n *nodeRun) startScrubber() {
 	f.scrubber = &scrub.Scrubber{
 		Dir: n.dir, Log: n.log, Images: n.images, Streams: n.streams, HandOver: f.handover.GiveWay, AskRepair: p.replica.Members.AskRepair,
 		TakeImage: func() { p.module.Parts().Snapshots.Do((*core.Snapshots).TakeOwn) }, Logger: n.config.Logger, Rest: n.env.ScrubRest,
-		IsBeingReplaced: p.replica.Members.IsBeingReplaced,
+		IsBeingReplaced: p.replica.Members.IsBeingReplaced, Health: p.module.Parts().Health,
 	}
 	p.run(f.scrubber.Run)
 	p.running.Go(func() {

@@ -93,17 +93,22 @@ func TestMembersThatFindRotAtOnceAreRepairedInTurnAndNeverDone(t *testing.T) {
 		r.rotLogEnd(leader)
 		r.rotLogEnd(follower)
 		sound, fewestVoters := r.Node(6-leader-follower), 3
-		r.await("both have joined again", func() bool {
+		// One that must wait for its turn may have begun another segment by then, and an image will do.
+		rejoined := func(id cluster.MemberID) bool { return r.logged(id, "joins the cluster") > 0 }
+		mended := func(id cluster.MemberID) bool { return rejoined(id) || r.logged(id, "an image covers it") > 0 }
+		r.await("both are mended", func() bool {
 			fewestVoters = min(fewestVoters, len(sound.Voters()))
 			granted, joined := r.lines.Count("asks to be replaced"), r.lines.Count("joins the cluster")
 			require.LessOrEqual(t, granted, joined+1, "the second is granted its repair before the first is back")
-			return joined == 2
+			return mended(leader) && mended(follower)
 		})
 		require.Equal(t, 2, fewestVoters)
 		for _, id := range []cluster.MemberID{leader, follower} {
 			r.awaitWhole(id)
-			require.NotEqualValues(t, id, r.replicaOf(id))
-			r.requireKinds(r.keptFiles(id), ".seg")
+			if rejoined(id) {
+				require.NotEqualValues(t, id, r.replicaOf(id))
+				r.requireKinds(r.keptFiles(id), ".seg")
+			}
 		}
 		require.NotZero(t, r.logged(leader, "handed over"))
 		r.say(s, "after")
@@ -203,5 +208,30 @@ func TestStreamsAreNotSetAsideWhileAllOthersKnowOfRotInTheirs(t *testing.T) {
 		r.rotStreams(3, 20)
 		r.awaitLogged(3, "has damaged streams")
 		require.Empty(t, r.keptFiles(3))
+	})
+}
+
+func TestADamagedMemberIsTheLastChoiceForTheLead(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
+		r := startDamageRig(t, rigOptions{nodes: 3, scrubRest: scrubRest, configure: func(c *cluster.Config) { c.PreferredLeader = 1 }})
+		r.giveHistory()
+		r.await("member 1 leads", func() bool { return r.Leader() == 1 })
+		require.NoError(t, datadir.Repairs{Barred: "the test says so"}.Save(datadir.Layout{FS: r.disk, Root: r.Dir(1)}))
+		r.rotStreams(1, 20)
+		r.awaitLogged(1, keepsOnText)
+		term := r.term()
+		time.Sleep(3 * scrubRest)
+		require.Equal(t, term, r.term(), "it is not preferred back")
+
+		transfer := func() cluster.MemberID {
+			handover, err := client.TransferLeader(r.ctx, r.ClientConfig(), 0)
+			require.NoError(t, err)
+			return handover.To
+		}
+		for range 4 {
+			require.NotEqualValues(t, 1, transfer())
+		}
+		r.Stop(5 - r.Leader())
+		require.EqualValues(t, 1, transfer())
 	})
 }

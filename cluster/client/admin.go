@@ -42,7 +42,7 @@ func act(ctx context.Context, config Config, command string) (Position, error) {
 type Handover = lockstep.Handover
 
 // TransferLeader has the leader hand over to a voter or, if to is 0, to any that is fit: one whose service has
-// caught up, and that is neither taking a snapshot nor low on disk space. Sessions go on, after a short pause.
+// caught up, and that is neither taking a snapshot nor sick. Sessions go on, after a short pause.
 // If there is no such member, or it does not take over, the error is ErrDeclined and the leader goes on serving.
 //
 // With 0, the request is not repeated if the leader fails meanwhile, since that could move the lead twice.

@@ -19,20 +19,6 @@ const (
 // Disks has a reading for each of a member's directories, which may be on disks of their own.
 type Disks struct{ Log, Streams, Images measure.WriteCounts }
 
-// hangWatch finds a disk that has been given a write, and finishes none.
-type hangWatch struct {
-	ended uint64
-	// waited counts sweeps, so a process that was frozen does not blame its disk.
-	waited time.Duration
-}
-
-func (w *hangWatch) sweep(now measure.WriteCounts) {
-	w.waited += SweepInterval
-	if now.Begun == now.Ended || now.Ended != w.ended {
-		w.waited, w.ended = 0, now.Ended
-	}
-}
-
 // WriteTimes has the lowest and the highest of a log's recent means.
 type WriteTimes struct {
 	Best, Worst time.Duration

@@ -58,7 +58,13 @@ type Reason struct {
 
 // Admits reports whether a member that is fit to lead would also do better than the leader.
 func (r Reason) Admits(successor Fitness) bool {
-	return !r.Comparative || (successor.Steady && (r.Writes.Best == 0 || r.Writes.IsClearlySlowerThan(successor.Writes)))
+	switch {
+	case !r.Comparative:
+		return true
+	case !successor.Steady, successor.Obstacle == Damaged && !r.Stuck:
+		return false
+	}
+	return r.Writes.Best == 0 || r.Writes.IsClearlySlowerThan(successor.Writes)
 }
 
 // sweep calls for a handover while another member might lead better.
@@ -88,7 +94,7 @@ func (h *Handover) judge() Reason {
 		return Reason{Text: "this node was elected in the middle of a snapshot", Stuck: true}
 	case behind:
 		return Reason{Text: "this member " + Behind.String(), Stuck: true, Comparative: true}
-	case health.Obstacle >= LowOnSpace && health.Obstacle < Stopping:
+	case health.Obstacle >= SlowLink && health.Obstacle < Stopping:
 		return Reason{Text: "this member " + health.Obstacle.String(), Comparative: health.Obstacle != LowOnSpace}
 	case health.Writes.Best >= slowWrite:
 		return Reason{Text: "this member's log is written much more slowly than its successor's", Comparative: true, Writes: health.Writes}

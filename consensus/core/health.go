@@ -16,14 +16,20 @@ type Obstacle uint8
 // The obstacles, from the mildest.
 const (
 	NoObstacle Obstacle = iota
+	Damaged
 	Behind
 	Imaging
+	SlowLink
 	LowOnSpace
 	ImagesHung
 	StreamsHung
 	LogHung
 	Stopping
 )
+
+// MayLead is also true of a damaged member, which serves from memory as well as any. It is the last choice, since it must
+// step out for its repair.
+func (o Obstacle) MayLead() bool { return o <= Damaged }
 
 // Passes reports whether an obstacle is worth waiting for.
 func (o Obstacle) Passes() bool { return o == Behind || o == Imaging }
@@ -32,6 +38,8 @@ func (o Obstacle) Passes() bool { return o == Behind || o == Imaging }
 func (o Obstacle) String() string {
 	return [...]string{
 		NoObstacle:  "is well",
+		Damaged:     "has damaged files",
+		SlowLink:    "has been too slow to get its entries to a majority",
 		Behind:      "has a service that is behind",
 		Imaging:     "is in the middle of a snapshot",
 		LowOnSpace:  "is low on disk space",
@@ -51,7 +59,7 @@ type Fitness struct {
 }
 
 // Health is the one judgement of a member's own condition. Handover, elections, readiness, the status and the sending
-// away of clients all go by it. It needs no leader and no peer, unlike Lag, which is about the member's place in the cluster.
+// away of clients all go by it. It needs no leader, unlike Lag, which is about the member's place in the cluster.
 type Health struct {
 	node  *node
 	agent *agent
@@ -62,8 +70,12 @@ type Health struct {
 	commits []lockstep.Position
 	sweeps  int
 
-	log, streams, images hangWatch
+	// Each disk's stall is the time for which it has had a write, and has finished none.
+	log, streams, images stall
 	writes               writeTimer
+	link                 commitWatch
+	// damage is as in SetDamage.
+	damage string
 	// well is the time since the last obstacle, and hung is the disk that the log has last named.
 	well    time.Duration
 	hung    Obstacle
@@ -79,15 +91,16 @@ func (h *Health) sweep(d Disks) {
 	n := h.node
 	h.commits[h.sweeps%len(h.commits)] = n.config.Storage.CommitPosition()
 	h.sweeps++
-	h.log.sweep(d.Log)
-	h.streams.sweep(d.Streams)
-	h.images.sweep(d.Images)
+	h.log.sweep(d.Log.Begun > d.Log.Ended, d.Log.Ended)
+	h.streams.sweep(d.Streams.Begun > d.Streams.Ended, d.Streams.Ended)
+	h.images.sweep(d.Images.Begun > d.Images.Ended, d.Images.Ended)
 	h.writes.sweep(d.Log)
+	h.link.sweep(n, h.log.waited > 0)
 	n.logHung, n.eventsWaited = h.log.waited >= h.patience, h.streams.waited
 
 	h.well += SweepInterval
 	// One long write after another must not look like health between the times that they count as hung.
-	if h.Obstacle() != NoObstacle || max(h.log.waited, h.streams.waited, h.images.waited) >= steadyTime/2 {
+	if !h.Obstacle().MayLead() || max(h.log.waited, h.streams.waited, h.images.waited) >= steadyTime/2 {
 		h.well = 0
 	}
 	hung := h.hungDisk()
@@ -126,18 +139,35 @@ func (h *Health) Obstacle() Obstacle {
 		return hung
 	case n.lowOnSpace:
 		return LowOnSpace
+	case h.link.hasJustSteppedDown():
+		return SlowLink
 	case n.Progress.Imaging:
 		return Imaging
 	case h.isBehind():
 		return Behind
+	case h.damage != "":
+		return Damaged
 	}
 	return NoObstacle
+}
+
+// SetDamage takes a description of damaged files that are not yet repaired, worded to follow "member N", or "".
+func (h *Health) SetDamage(text string) { h.damage = text }
+
+// Problem is the obstacle in words, or "". A snapshot and a stop are no faults, so it leaves those out.
+func (h *Health) Problem() string {
+	switch o := h.Obstacle(); o {
+	case NoObstacle, Damaged, Imaging, Stopping:
+		return h.damage
+	default:
+		return o.String()
+	}
 }
 
 // Fitness says whether this member could lead, if the log ended at a position.
 func (h *Health) Fitness(position lockstep.Position) Fitness {
 	f := Fitness{Obstacle: h.Obstacle(), Steady: h.well >= steadyTime, Writes: h.writes.times()}
-	if f.Obstacle == NoObstacle && h.node.Progress.Applied < position {
+	if f.Obstacle.MayLead() && h.node.Progress.Applied < position {
 		f.Obstacle = Behind
 	}
 	return f

@@ -23,10 +23,15 @@ func TestWhatKeepsAMemberFromLeading(t *testing.T) {
 	assert.Equal(t, NoObstacle, obstacle())
 	assert.Equal(t, Fitness{Steady: true}, l.Health.Fitness(7))
 	assert.Equal(t, Behind, l.Health.Fitness(8).Obstacle)
+	l.Health.SetDamage("has rot")
+	assert.Equal(t, Damaged, obstacle())
+	assert.Equal(t, Fitness{Obstacle: Damaged, Steady: true}, l.Health.Fitness(7))
+	assert.Equal(t, Behind, l.Health.Fitness(8).Obstacle)
 	l.storage.commit = 8
 	assert.Equal(t, Behind, obstacle())
 	l.seen.Progress.Imaging = true
 	assert.Equal(t, Imaging, obstacle())
+	assert.Equal(t, "has rot", l.Health.Problem())
 	l.SetLowOnSpace(true)
 	assert.Equal(t, LowOnSpace, obstacle())
 	l.disks.Images.Begun++
@@ -71,6 +76,7 @@ func TestASlowServiceGivesWayOnlyToASteadyMemberAndAHungOneToAny(t *testing.T) {
 	assert.True(t, l.handOver)
 	assert.True(t, l.Handover.Reason().Admits(Fitness{Steady: true}))
 	assert.False(t, l.Handover.Reason().Admits(Fitness{}))
+	assert.True(t, l.Handover.Reason().Admits(Fitness{Obstacle: Damaged, Steady: true}))
 	assert.Empty(t, l.lines, "all may be as slow")
 
 	l.pass(2 * time.Second)

@@ -20,17 +20,20 @@ import (
 
 // emptyStorage has no image, and entries that take no room unless logBytes is set.
 type emptyStorage struct {
-	commit   lockstep.Position
-	logBytes int64
+	commit, lastProposal lockstep.Position
+	logBytes             int64
 }
 
 func (s *emptyStorage) CommitPosition() lockstep.Position               { return s.commit }
 func (s *emptyStorage) LogBytes(_, _ lockstep.Position) int64           { return s.logBytes }
-func (*emptyStorage) LastProposal(lockstep.Position) lockstep.Position  { return 0 }
 func (*emptyStorage) IsOverruled(lockstep.Term, lockstep.Position) bool { return false }
 func (*emptyStorage) AcceptedLoss() (lockstep.Term, lockstep.Position)  { return 0, 0 }
 func (*emptyStorage) NewestImage() (lockstep.Position, int64)           { return 0, 0 }
 func (*emptyStorage) ImageDigest(lockstep.Position) (uint64, bool)      { return 0, false }
+
+func (s *emptyStorage) LastProposal(through lockstep.Position) lockstep.Position {
+	return min(s.lastProposal, through)
+}
 
 // leader is the core of member 1 of three, which has just been elected in term 2. The test is its Raft, its agent
 // and its clock.
@@ -49,10 +52,11 @@ type leader struct {
 	cutOff   bool
 	silences map[lockstep.SessionID]batch.Silence
 
-	proposed [][]byte
-	notices  map[*Connection][]NoticeKind
-	lines    []string
-	handOver bool
+	proposed    [][]byte
+	notices     map[*Connection][]NoticeKind
+	lines       []string
+	handOver    bool
+	steppedDown lockstep.Term
 }
 
 func newLeader(t *testing.T, sessions ...*outbox.Outbox) *leader {
@@ -103,6 +107,7 @@ func (l *leader) advance() {
 		l.lines = append(l.lines, line.Message)
 	}
 	l.handOver = l.handOver || out.HandOver
+	l.steppedDown = max(l.steppedDown, out.StepDown)
 	out.Reset()
 }
 

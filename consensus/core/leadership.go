@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
 // leadership is all that the core keeps for one term that it leads. None of it outlives the term.
@@ -166,8 +168,9 @@ func (l *leadership) dismissClients() {
 	}
 }
 
-// retryBatches proposes again what Raft seems to have dropped: the agent has read all that was
-// committed, and the oldest batch was not in it. If it was only slow, the fence skips the copies.
+// retryBatches proposes again what Raft seems to have dropped: the agent has read all that is in the log, and the
+// oldest batch was not in it. If only the log's write was slow, the fence skips the copies. Copies of what
+// merely waits for its commit would swamp a slow link.
 func (l *leadership) retryBatches() {
 	n, inFlight := l.node, l.sequencer.inFlight
 	if len(inFlight) == 0 || inFlight[0].number != l.oldestBatch {
@@ -175,7 +178,11 @@ func (l *leadership) retryBatches() {
 		return
 	}
 	l.oldestAge += SweepInterval
-	if l.oldestAge < n.config.ElectionTimeout || n.Progress.Applied < n.config.Storage.CommitPosition() {
+	end := n.config.Storage.CommitPosition()
+	if !safeguard.Removed(safeguard.Fence) {
+		end = max(end, n.config.Storage.LastProposal(math.MaxUint64))
+	}
+	if l.oldestAge < n.config.ElectionTimeout || n.Progress.Applied < end {
 		return
 	}
 	l.oldestAge = 0

@@ -38,6 +38,16 @@ func TestADroppedBatchIsProposedAgainByteForByte(t *testing.T) {
 	assert.Empty(t, l.proposed)
 }
 
+// On a slow link, the copies would make the next commit later still, and so bring more copies.
+func TestABatchThatIsOnlySlowToCommitIsNotProposedAgain(t *testing.T) {
+	l := newLeader(t)
+	l.node.leadership.requestAction(batch.ClusterActionRequest{Action: schema.ActionResume})
+	l.step(nil)
+	l.storage.lastProposal = l.seen.Progress.Applied + 1
+	l.pass(time.Minute)
+	assert.Len(t, l.proposed, 1)
+}
+
 func TestASilentSessionExpiresOnceButNotDuringASuspension(t *testing.T) {
 	l := newLeader(t, outbox.New(1, run.Run{First: 1}))
 	l.pass(time.Second)

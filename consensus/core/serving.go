@@ -37,14 +37,15 @@ func (t *serving) sweep(now, roundTrip time.Duration, s *sequencer) {
 
 // stall measures how long work has waited for a count that stands still.
 type stall struct {
-	count  uint64
-	length time.Duration
+	count uint64
+	// waited counts sweeps, so a process that was frozen blames nothing else.
+	waited time.Duration
 }
 
 func (s *stall) sweep(waiting bool, count uint64) time.Duration {
-	s.length += SweepInterval
+	s.waited += SweepInterval
 	if !waiting || count != s.count {
-		s.count, s.length = count, 0
+		s.count, s.waited = count, 0
 	}
-	return s.length
+	return s.waited
 }

@@ -16,6 +16,8 @@ type leaderWatch struct {
 	timeout  time.Duration
 	observer Observer
 	started  time.Time
+	// lostQuorum is called when this node ceases to lead, though it has heard of no later term.
+	lostQuorum func()
 
 	// leadsIn is the term that this node leads, or 0.
 	leadsIn atomic.Uint64
@@ -32,8 +34,8 @@ func (w *leaderWatch) LeaderUpdated(info raftio.LeaderInfo) {
 	leader := ids.Replica(info.LeaderID)
 	if leader == w.self {
 		w.leadsIn.Store(info.Term)
-	} else {
-		w.leadsIn.Store(0)
+	} else if led := w.leadsIn.Swap(0); led != 0 && led == info.Term {
+		w.lostQuorum()
 	}
 	w.observer.LeaderChanged(lockstep.Term(info.Term), leader.Member())
 }

@@ -27,7 +27,7 @@ var (
 
 func errorOf(o core.Obstacle) error {
 	switch {
-	case o == core.NoObstacle:
+	case o.MayLead():
 		return nil
 	case o.Passes():
 		return errors.New(o.String())
@@ -86,15 +86,16 @@ func (c *Coordinator) candidates(r request) []lockstep.MemberID {
 }
 
 // chooseSuccessor asks the voters all at once. It takes the preferred leader if that is fit, and otherwise the
-// first to have caught up.
+// first to have caught up. It takes a damaged member only if there is no other.
 func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience time.Duration) (lockstep.MemberID, error) {
 	candidates := c.candidates(r)
 	if len(candidates) == 0 {
 		return 0, lastingObstacle{errors.New("there is no other voter")}
 	}
 	type answer struct {
-		member lockstep.MemberID
-		err    error
+		member  lockstep.MemberID
+		damaged bool
+		err     error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var asking sync.WaitGroup
@@ -107,13 +108,13 @@ func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience t
 			if err == nil && !r.Admits(status.Fitness) {
 				err = errNoHealthier
 			}
-			answers <- answer{id, err}
+			answers <- answer{id, status.Fitness.Obstacle == core.Damaged, err}
 		})
 	}
 	var (
-		chosen    lockstep.MemberID
-		obstacles []string
-		enough    <-chan time.Time
+		chosen, lastChoice lockstep.MemberID
+		obstacles          []string
+		enough             <-chan time.Time
 	)
 	awaitsPreferred, lasting := slices.Contains(candidates, c.config.Preferred), true
 	for range candidates {
@@ -125,16 +126,22 @@ func (c *Coordinator) chooseSuccessor(ctx context.Context, r request, patience t
 		case a := <-answers:
 			preferred := a.member == c.config.Preferred
 			awaitsPreferred = awaitsPreferred && !preferred
-			if a.err != nil {
+			switch {
+			case a.err != nil:
 				obstacles = append(obstacles, fmt.Sprintf("member %d %v", a.member, a.err))
 				lasting = lasting && errors.As(a.err, new(lastingObstacle))
-			} else if chosen == 0 || preferred {
+			case a.damaged:
+				lastChoice = a.member
+			case chosen == 0 || preferred:
 				chosen, enough = a.member, time.After(core.CatchUpTime)
 			}
 		}
 		if chosen != 0 && !awaitsPreferred {
 			return chosen, nil
 		}
+	}
+	if lastChoice != 0 {
+		return lastChoice, nil
 	}
 	slices.Sort(obstacles)
 	err := errors.New(strings.Join(obstacles, ", and "))

@@ -36,6 +36,7 @@ func (c *Coordinator) Transfer(ctx context.Context, to lockstep.MemberID) (locks
 
 // GiveWay gives the lead to any voter that is fit, if this member has it, before work that it should not do as leader.
 func (c *Coordinator) GiveWay(ctx context.Context, why string) {
+	c.AwaitExpectedLead(ctx)
 	_, _ = c.handOver(ctx, request{Reason: core.Reason{Text: why}}) // the work is done, or put off, whoever leads
 }
 

@@ -72,7 +72,8 @@ func (c *Coordinator) handOverToPreferred() {
 			logger.Info("the preferred leader does not want the lead: it was asked to hand over, or its own preferred_leader differs", "preferred", preferred)
 		}
 		own := core.Get(c.config.Handover, func(h *core.Handover) core.Fitness { return h.Fitness(0) })
-		if !p.sawFit(err == nil && status.WantsLead && !status.Fitness.Writes.IsClearlySlowerThan(own.Writes)) {
+		well := err == nil && status.Fitness.Obstacle == core.NoObstacle && !status.Fitness.Writes.IsClearlySlowerThan(own.Writes)
+		if !p.sawFit(well && status.WantsLead) {
 			continue
 		}
 		reason := core.Reason{Text: "it is the preferred leader", Among: []lockstep.MemberID{preferred}}

@@ -18,7 +18,7 @@ func (c *Coordinator) Answer(call context.Context, request peer.StatusRequest) (
 	var expectation uint64
 	c.config.Handover.Read(func(h *core.Handover) {
 		fitness, wantsLead = h.Fitness(request.Position), c.config.Preferred == c.config.Self && !h.HasSteppedAside()
-		if request.LeadFollows && fitness.Obstacle == core.NoObstacle {
+		if request.LeadFollows && fitness.Obstacle.MayLead() {
 			expectation = h.ExpectLead()
 		}
 	})

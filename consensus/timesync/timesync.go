@@ -13,21 +13,24 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-const (
-	// readingInterval is how often a member reads its own wall clock, and each other member's.
-	readingInterval = 250 * time.Millisecond
-	// acceptTime is how long the members have to answer, when an operator accepts their clocks.
-	acceptTime = 5 * time.Second
-)
+// acceptTime is how long the members have to answer, when an operator accepts their clocks.
+const acceptTime = 5 * time.Second
 
-// clockCall has one reading for each request, whose value means nothing.
-var clockCall = peer.Method[bool, clock.Reading]{Name: "clock"}
+// clockCall has one answer for each request, whose value means nothing.
+var clockCall = peer.Method[bool, answer]{Name: "clock"}
+
+type answer struct {
+	clock.Reading
+	// CouldReplace is as in core.Health. It travels here because a new call would be too slow on the link where it matters.
+	CouldReplace bool
+}
 
 // Config is what a Syncer is made of.
 type Config struct {
 	// Wall is the embedder's, so it is never called under a lock.
 	Wall     func() time.Time
 	Clock    core.Guarded[core.Clock]
+	Health   core.Guarded[core.Health]
 	Observed core.Guarded[core.Observation]
 	// Wake has this member's clock read at once.
 	Wake        <-chan struct{}
@@ -45,7 +48,10 @@ type Syncer struct {
 // New returns a Syncer that answers other members' calls on a server.
 func New(c Config, server *peer.Server) *Syncer {
 	s := &Syncer{config: c, asleepBefore: timeAsleep()}
-	clockCall.Handle(server, func(context.Context, ids.Replica, bool) (clock.Reading, error) { return s.read(), nil })
+	clockCall.Handle(server, func(_ context.Context, from ids.Replica, _ bool) (answer, error) {
+		could := core.Get(c.Health, func(h *core.Health) bool { return h.CouldReplace(from.Member()) })
+		return answer{s.read(), could}, nil
+	})
 	return s
 }
 
@@ -64,7 +70,7 @@ func (s *Syncer) steer() {
 
 // Run reads this member's clock until the context ends.
 func (s *Syncer) Run(ctx context.Context) {
-	ticker := time.NewTicker(readingInterval)
+	ticker := time.NewTicker(core.ReadingInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		s.steer()
@@ -83,15 +89,18 @@ func (s *Syncer) Follow(ctx context.Context, member lockstep.MemberID) error {
 		return err
 	}
 	defer stream.Close()
-	ticker := time.NewTicker(readingInterval)
+	ticker := time.NewTicker(core.ReadingInterval)
 	defer ticker.Stop()
 	for {
 		asked := s.instant()
-		reading, err := stream.Ask(true)
+		heard, err := stream.Ask(true)
 		if err != nil {
 			return err
 		}
-		s.config.Clock.Do(func(c *core.Clock) { c.Hear(member, reading, asked) })
+		s.config.Clock.Do(func(c *core.Clock) { c.Hear(member, heard.Reading, asked) })
+		if heard.CouldReplace {
+			s.config.Health.Read(func(h *core.Health) { h.HearOfReplacement() })
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

@@ -9,13 +9,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
@@ -29,7 +29,7 @@ const (
 	// bytesPerSecond bounds the reading. A read counts as leastReadBytes at least, which bounds the number of reads too.
 	bytesPerSecond = 8 << 20
 	leastReadBytes = 64 << 10
-	// After a pass comes a rest of restFactor times as long as it took to read, and defaultRest at least. That also
+	// After a pass comes defaultRest, or if no repair waits, restFactor times as long as it took to read. A rest also
 	// comes before the first, which leaves the disk to a node that catches up.
 	defaultRest = 30 * time.Second
 	restFactor  = 9
@@ -45,6 +45,8 @@ type Scrubber struct {
 	Log     *log.Log
 	Images  *snapshot.Store
 	Streams *streamstore.Store
+	// Health is told of damage until that is repaired.
+	Health core.Guarded[core.Health]
 	// HandOver gives up the lead, if this member has it and another can take it.
 	HandOver func(ctx context.Context, why string)
 	// TakeImage has this member's service write an image, and does not wait for that.
@@ -58,24 +60,16 @@ type Scrubber struct {
 
 	// reading is how long the present pass has paused for its reads.
 	reading time.Duration
-	// problem is as of the last pass, unless the present one has found any.
-	problem    atomic.Pointer[string]
+	// hasProblem says that the present pass has left damage unrepaired.
 	hasProblem bool
+	// damage is what Health was last told.
+	damage string
 	// streamsDamaged is set before the leader is asked, and lasts until a pass has read all the streams' tables.
 	streamsDamaged atomic.Bool
 }
 
 // StreamsDamaged reports whether rot has been found in the streams. Any goroutine may call it.
 func (s *Scrubber) StreamsDamaged() bool { return s.streamsDamaged.Load() }
-
-// Problem describes damage that is not mended, worded to follow "member N". It is empty if none is known. Any
-// goroutine may call it.
-func (s *Scrubber) Problem() string {
-	if problem := s.problem.Load(); problem != nil {
-		return *problem
-	}
-	return ""
-}
 
 // Run returns nil when the context ends, or a streamstore.ErrDamaged once the node is to stop and fetch its streams.
 func (s *Scrubber) Run(ctx context.Context) error {
@@ -86,7 +80,7 @@ func (s *Scrubber) Run(ctx context.Context) error {
 		return ctx.Err()
 	})
 	leastRest := cmp.Or(s.Rest, defaultRest)
-	for rest := leastRest; dial.Pause(ctx, rest); rest = max(leastRest, restFactor*s.reading) {
+	for rest := leastRest; dial.Pause(ctx, rest); {
 		s.reading, s.hasProblem = 0, false
 		s.noteUnread(ctx, s.Dir.Store.Check(files, s.Logger, datadir.AcksFile, datadir.VotesFile))
 		s.checkImages(ctx, files)
@@ -100,6 +94,9 @@ func (s *Scrubber) Run(ctx context.Context) error {
 		case err == nil && ctx.Err() == nil:
 			s.cancelRebuild()
 		}
+		if !s.hasProblem && !s.StreamsDamaged() {
+			s.setDamage("") // the streams may take hours
+		}
 		switch err := s.Streams.Check(files); {
 		case err == nil:
 			s.streamsDamaged.Store(false)
@@ -111,11 +108,24 @@ func (s *Scrubber) Run(ctx context.Context) error {
 		default:
 			s.noteUnread(ctx, err)
 		}
+		rest = leastRest
 		if !s.hasProblem {
-			s.problem.Store(nil)
+			s.setDamage("")
+			rest = max(leastRest, restFactor*s.reading)
 		}
 	}
 	return nil
+}
+
+func (s *Scrubber) setDamage(text string) {
+	s.damage = text
+	s.Health.Do(func(h *core.Health) { h.SetDamage(text) })
+}
+
+// giveWay comes before a repair. It also keeps the lead from coming back meanwhile.
+func (s *Scrubber) giveWay(ctx context.Context, why string) {
+	s.setDamage(cmp.Or(s.damage, core.Damaged.String()))
+	s.HandOver(ctx, why)
 }
 
 // noteUnread takes an error of reading, or nil. That is no damage, and stops the node only if it needs the file.
@@ -130,7 +140,7 @@ func (s *Scrubber) checkImages(ctx context.Context, files vfs.FS) {
 		sound, err := s.Images.Check(files, image)
 		s.noteUnread(ctx, err)
 		if !sound && err == nil && s.Images.Newest().Position < image.Position {
-			s.HandOver(ctx, "its newest image is damaged")
+			s.giveWay(ctx, "its newest image is damaged")
 			s.TakeImage()
 		}
 	}
@@ -143,7 +153,7 @@ func (s *Scrubber) coverLog(ctx context.Context, rot *log.Rot) bool {
 		s.Logger.Warn("a part of the log is damaged; an image covers it, and it goes at the next trim or start", "error", rot.Err)
 		return true
 	}
-	s.HandOver(ctx, "its log is damaged")
+	s.giveWay(ctx, "its log is damaged")
 	if !s.Log.IsWriting(rot) {
 		s.Logger.Warn("a part of the log is damaged, so this member takes an image to cover it", "error", rot.Err)
 		for range imageAttempts {
@@ -194,7 +204,7 @@ func (s *Scrubber) askForReplacement(ctx context.Context, cause error) error {
 }
 
 func (s *Scrubber) mayRefetchStreams(ctx context.Context, cause error) bool {
-	s.HandOver(ctx, "its streams are damaged")
+	s.giveWay(ctx, "its streams are damaged")
 	record, err := datadir.ReadRepairs(s.Dir.Layout)
 	if err == nil {
 		_, err = record.Count(time.Now()) // it is stored when the files are moved
@@ -215,10 +225,15 @@ func (s *Scrubber) ask(ctx context.Context, step members.RepairStep) error {
 	return nil
 }
 
+// Waiting is the MemberStatus.Problem of a member whose repair waits.
+func Waiting(reason string) string {
+	return core.Damaged.String() + ", whose repair waits since " + reason
+}
+
 func (s *Scrubber) noteWait(ctx context.Context, cause, reason error) {
 	if ctx.Err() == nil {
 		s.hasProblem = true
-		s.problem.Store(new(fmt.Sprintf("has damaged files, whose repair waits since %v", reason)))
+		s.setDamage(Waiting(reason.Error()))
 		s.Logger.Error("this member's files are damaged and cannot be repaired yet; it goes on serving, but may not survive a restart", "since", reason, "error", cause)
 	}
 }

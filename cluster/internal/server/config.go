@@ -1,14 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"strings"
-
-	"github.com/lockstep-rsm/lockstep/consensus/core"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -41,10 +40,7 @@ func (c *Commands) readConfig(read func(state *liveconfig.State, name string, an
 		if !c.Replica.Reads.CatchUp(r.ctx) || c.Replica.Health.Diverged() || c.Replica.incarnation() == 0 {
 			// A client stays with a busy node that it has been sent to, though that may have handed over since.
 			_, err := c.Leader.Leading()
-			if other, ok := errors.AsType[*core.NotLeader](err); ok && other.Leader != 0 {
-				return wire.ConfigAnswer{}, other
-			}
-			return wire.ConfigAnswer{}, busy("the node has no leader, or its service is behind")
+			return wire.ConfigAnswer{}, cmp.Or(err, busy("the leader cannot reach a majority, or its service is behind"))
 		}
 		state, _ := c.Replica.Link.Config()
 		answer := wire.ConfigAnswer{Version: state.Version, Decided: state.Decided, Limits: map[string]int64{}}

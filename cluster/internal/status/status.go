@@ -35,8 +35,6 @@ type Reporter struct {
 	Serving func() bool
 	// Doubt says why the member is in doubt, or is empty.
 	Doubt func() string
-	// Damage describes damaged files that are not yet repaired, or is empty.
-	Damage func() string
 	// StreamsDamaged says whether the streams are known to have rot.
 	StreamsDamaged func() bool
 	// Fitness says whether the member could lead.
@@ -85,7 +83,6 @@ func (r *Reporter) Status() lockstep.MemberStatus {
 			status.Suspended, status.SuspendedFor = true, status.Waiting
 		}
 	}
-	status.Problem = cmp.Or(status.Problem, r.Damage())
 	if doubt := r.Doubt(); doubt != "" {
 		status.InDoubt, status.Waiting = true, doubt
 	}
@@ -95,16 +92,13 @@ func (r *Reporter) Status() lockstep.MemberStatus {
 		if o.Raft.Leader == r.Self {
 			status.Role = lockstep.Leader
 		}
-		addHealth(&status, core.Get(r.Health, (*core.Health).Obstacle), o.InTerm())
+		r.Health.Read(func(h *core.Health) { addHealth(&status, h, o.InTerm()) })
 	}
 	return status
 }
 
-// addHealth leaves out what is no fault: a snapshot, and a stop.
-func addHealth(status *lockstep.MemberStatus, obstacle core.Obstacle, inTerm bool) {
-	switch obstacle {
-	case core.NoObstacle, core.Imaging, core.Stopping:
-		return
+func addHealth(status *lockstep.MemberStatus, health *core.Health, inTerm bool) {
+	switch health.Obstacle() {
 	case core.LogHung, core.StreamsHung:
 		status.Ready = false
 	case core.LowOnSpace:
@@ -113,7 +107,7 @@ func addHealth(status *lockstep.MemberStatus, obstacle core.Obstacle, inTerm boo
 			status.SuspendedFor = cmp.Or(status.SuspendedFor, "its leader is low on disk space, and no member with room has taken over")
 		}
 	}
-	status.Problem = obstacle.String()
+	status.Problem = health.Problem()
 }
 
 // Serve has a server answer the other members' status calls.

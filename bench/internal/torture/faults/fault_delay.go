@@ -22,7 +22,7 @@ func init() {
 }
 
 // slowElection replaces the leader while a round trip takes most of an election timeout. The new one
-// keeps its office, but its first batch is so late that it proposes it twice.
+// keeps its office, but its first batch is so late that a build without the fence proposes it twice.
 func slowElection(s *stage) {
 	old, delay := s.leader(), s.between(95*time.Millisecond, 125*time.Millisecond)
 	s.note("%v, without %d", delay, old)

@@ -44,12 +44,13 @@ func TestAMemberIsSureOnlyOfTheFilesThatItLeft(t *testing.T) {
 func TestAnElectionIsSafeJustIfNoOneHarmedDiskCouldHideAnEntry(t *testing.T) {
 	for voters := 2; voters <= 6; voters++ {
 		majority, sets := voters/2+1, uint(1)<<voters
+		m := FoundedBy([]lockstep.MemberID{1, 2, 3, 4, 5, 6}[:voters])
 		for granting := uint(1); granting < sets; granting += 2 { // the candidate is the first
 			for doubting := range sets {
 				var e election
 				for voter := 1; voter < voters; voter++ {
 					if granting>>voter&1 == 1 {
-						e.grant(1, ids.Replica(voter), doubting>>voter&1 == 1)
+						e.grant(1, ids.Replica(voter+1), doubting>>voter&1 == 1)
 					}
 				}
 				hidden := false
@@ -58,7 +59,7 @@ func TestAnElectionIsSafeJustIfNoOneHarmedDiskCouldHideAnEntry(t *testing.T) {
 					lost := holders == 0 || (bits.OnesCount(holders) == 1 && holders&doubting != 0)
 					hidden = hidden || (bits.OnesCount(acked) >= majority && lost)
 				}
-				require.Equal(t, !hidden, e.isSafe(voters, doubting&1 == 1), "%d voters, granting %b, in doubt %b", voters, granting, doubting)
+				require.Equal(t, !hidden, e.isSafe(m, true, doubting&1 == 1), "%d voters, granting %b, in doubt %b", voters, granting, doubting)
 			}
 		}
 	}
@@ -66,15 +67,16 @@ func TestAnElectionIsSafeJustIfNoOneHarmedDiskCouldHideAnEntry(t *testing.T) {
 
 func TestVotesOfDifferentTermsDoNotAddUp(t *testing.T) {
 	var e election
+	three := FoundedBy([]lockstep.MemberID{1, 2, 3})
 	e.grant(4, 2, true)
 	e.grant(5, 3, true)
 	e.grant(4, 2, true)
 	assert.EqualValues(t, 5, e.term)
-	assert.False(t, e.isSafe(3, true))
+	assert.False(t, e.isSafe(three, true, true))
 	e.grant(5, 2, true)
-	assert.True(t, e.isSafe(3, true))
+	assert.True(t, e.isSafe(three, true, true))
 	e.forget(3)
-	assert.False(t, e.isSafe(3, true))
+	assert.False(t, e.isSafe(three, true, true))
 }
 
 func TestAMemberInDoubtFollowsNoLeaderThatItMayHaveHelpedToDepose(t *testing.T) {

@@ -1,7 +1,6 @@
 package members
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -67,10 +66,9 @@ func (e *Elections) Count(vote Vote, m Membership, selfInDoubt bool) (safe []Vot
 }
 
 func (e *Elections) areSafe(count *election, m Membership, selfInDoubt bool) bool {
-	if e.next == nil {
-		return count.isSafe(m.Voters(), selfInDoubt)
-	}
-	return count.isSafeAmong(m, e.self, selfInDoubt) && count.isSafeAmong(*e.next, e.self, selfInDoubt)
+	// Until Expect has named this member, it counts as the voter that a candidate is.
+	return count.isSafe(m, e.self == 0 || m.Votes[e.self], selfInDoubt) &&
+		(e.next == nil || count.isSafe(*e.next, e.next.Votes[e.self], selfInDoubt))
 }
 
 // MayFollow reports whether a member that is in doubt may follow the leader of a term. One that is sure always may.
@@ -115,33 +113,21 @@ func (e *election) forget(voter ids.Replica) {
 // isSafe reports whether the votes, with the candidate's own, include a member that still has each committed entry:
 // because enough are sure, or because there is one to spare for the one disk that may have been harmed.
 // Among three voters that is two who are sure, or all three.
-func (e *election) isSafe(voters int, selfInDoubt bool) bool {
-	return includesEveryEntry(voters, append(slices.Collect(maps.Values(e.inDoubt)), selfInDoubt))
-}
-
-// isSafeAmong is isSafe with only the votes that a membership has.
-func (e *election) isSafeAmong(m Membership, self ids.Replica, selfInDoubt bool) bool {
-	var votes []bool
-	for voter, inDoubt := range e.inDoubt {
-		if m.Votes[voter] {
-			votes = append(votes, inDoubt)
+func (e *election) isSafe(m Membership, selfVotes, selfInDoubt bool) bool {
+	votes, sure := 0, 0
+	add := func(counts, inDoubt bool) {
+		if counts {
+			votes++
 		}
-	}
-	if m.Votes[self] {
-		votes = append(votes, selfInDoubt)
-	}
-	return includesEveryEntry(m.Voters(), votes)
-}
-
-// includesEveryEntry takes, for each vote, whether it is in doubt.
-func includesEveryEntry(voters int, votes []bool) bool {
-	sure := 0
-	for _, inDoubt := range votes {
-		if !inDoubt {
+		if counts && !inDoubt {
 			sure++
 		}
 	}
-	return sure >= overlapSize(voters) || len(votes) >= min(overlapSize(voters)+1, voters)
+	add(selfVotes, selfInDoubt)
+	for voter, inDoubt := range e.inDoubt {
+		add(m.Votes[voter], inDoubt)
+	}
+	return sure >= overlapSize(m.Voters()) || votes >= min(overlapSize(m.Voters())+1, m.Voters())
 }
 
 // mayFollow reports whether a voter in doubt may ack the leader of a term. It may have forgotten that it helped to

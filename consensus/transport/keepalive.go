@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
+	"github.com/lockstep-rsm/lockstep/internal/disk"
 )
 
 // TCP reports no loss of packets for many minutes, and after one it stays silent for about as long as the loss lasted.
@@ -103,14 +104,14 @@ type acceptedConn struct {
 	net.Conn
 	// reads is raised before and after each, so it is odd during one. A deadline would cost each of Raft's frames a timer.
 	reads atomic.Uint64
-	// writing is a lock, which guards record. It is a channel because simulated time stands still during a wait for a mutex.
-	writing chan struct{}
+	// writing guards record, and is held while the socket is waited for.
+	writing disk.Mutex
 	record  []byte
 }
 
 // keepAlive sends keepalives until stop is called.
 func (t *Transport) keepAlive(conn net.Conn) (_ net.Conn, stop func()) {
-	c := &acceptedConn{Conn: conn, writing: make(chan struct{}, 1)}
+	c := &acceptedConn{Conn: conn}
 	ctx, stop := context.WithCancel(t.ctx)
 	t.running.Go(func() { c.run(ctx) })
 	return c, stop
@@ -135,11 +136,9 @@ func (c *acceptedConn) run(ctx context.Context) {
 		if reads := c.reads.Load(); reads != seen || reads%2 == 0 {
 			seen, waited = reads, 0
 		}
-		select {
-		case c.writing <- struct{}{}:
+		if c.writing.TryLock() {
 			_ = c.writeRecord(nil) // the reader meets any failure, once it has had all that did arrive
-			<-c.writing
-		default:
+			c.writing.Unlock()
 		}
 	}
 	_ = c.Close()
@@ -153,8 +152,8 @@ func (c *acceptedConn) Read(p []byte) (int, error) {
 }
 
 func (c *acceptedConn) Write(p []byte) (written int, _ error) {
-	c.writing <- struct{}{}
-	defer func() { <-c.writing }()
+	c.writing.Lock()
+	defer c.writing.Unlock()
 	for written < len(p) {
 		size := min(len(p)-written, maxRecordBytes)
 		if err := c.writeRecord(p[written : written+size]); err != nil {

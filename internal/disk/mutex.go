@@ -2,8 +2,8 @@ package disk
 
 import "sync"
 
-// Mutex is for a lock that is held while the disk is waited for. A wait for a sync.Mutex stops the clock of
-// testing/synctest, so a slow disk could not be simulated under one. A wait for this lock does not.
+// Mutex is for a lock that is held while a disk or a socket is waited for. A wait for a sync.Mutex stops the clock of
+// testing/synctest, so a slow one could not be simulated under one. A wait for this lock does not.
 //
 // The zero value is unlocked. Readers share it, and a writer that waits does not keep new readers out.
 type Mutex struct {

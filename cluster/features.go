@@ -44,9 +44,15 @@ func (n *nodeRun) startFeatures(clients net.Listener, keys *pki.Keys, guard *acc
 	})
 	p.running.Go(func() { f.reads.Run(p.ctx) })
 
+	f.failover = failover.New(failover.Config{
+		Self: cmp.Or(n.dir.Identity.Joined, ids.Replica(c.ID)), ElectionTimeout: c.ElectionTimeout, Raft: engine, InDoubt: p.replica.Members.InDoubt,
+		AwaitHangUps: p.replica.Transport.AwaitHangUps, Leader: p.view.Leader, Health: parts.Health, Dial: dial, Logger: c.Logger,
+	}, p.replica.Calls)
+	p.running.Go(func() { f.failover.Run(p.ctx) })
+
 	f.time = timesync.New(timesync.Config{
 		Wall: c.Clock, Clock: parts.Clock, Health: parts.Health, Observed: parts.Observed, Wake: p.module.Signals.ReadClock,
-		Dial: dial, OtherVoters: n.otherVoters,
+		Dial: dial, OtherVoters: n.otherVoters, ElectionWanted: f.failover.ElectionWanted,
 	}, p.replica.Calls)
 	p.running.Go(func() { f.time.Run(p.ctx) })
 	p.callEachPeer(f.time.Follow)
@@ -58,12 +64,6 @@ func (n *nodeRun) startFeatures(clients net.Listener, keys *pki.Keys, guard *acc
 		Logger: c.Logger,
 	})
 	p.running.Go(f.handover.Run)
-
-	f.failover = failover.New(failover.Config{
-		Self: cmp.Or(n.dir.Identity.Joined, ids.Replica(c.ID)), ElectionTimeout: c.ElectionTimeout, Raft: engine, InDoubt: p.replica.Members.InDoubt,
-		AwaitHangUps: p.replica.Transport.AwaitHangUps, Leader: p.view.Leader, Dial: dial, Logger: c.Logger,
-	}, p.replica.Calls)
-	p.running.Go(func() { f.failover.Run(p.ctx) })
 
 	n.startScrubber()
 	n.startStatus(keys)

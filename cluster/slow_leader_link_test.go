@@ -76,3 +76,16 @@ func TestTheLeadStaysWhenAllLinksTurnSlowAlike(t *testing.T) {
 		assert.Equal(t, r.term, r.Nodes[1].Status().Term)
 	})
 }
+
+// An election would need the vote that crosses the slow link, and so could never be won.
+func TestALeaderBehindASlowLinkStaysIfTheOthersCannotDoWithoutIt(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
+		r := startLinkRig(t)
+		sessions := r.dialEight()
+		r.Stop(r.followers[0])
+		r.delaySlowly(testkit.Around(r.leader, r.followers), 400*time.Millisecond)
+		r.longestCall(sessions, 10*time.Second)
+		assert.Equal(t, r.term, r.Nodes[r.leader[0]].Status().Term)
+		assert.Equal(t, 1, r.Log.Count("asks the others to elect another"))
+	})
+}

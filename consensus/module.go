@@ -49,8 +49,6 @@ type Raft interface {
 	HasPeers() bool
 	// SetFit says whether this member is well enough to lead.
 	SetFit(bool)
-	// StepDown ends this member's lead in a term, and does not wait.
-	StepDown(lockstep.Term)
 }
 
 // Signals pass the core's wishes on to the parts of the node that may block. Each has one reader.
@@ -161,9 +159,6 @@ func (m *Module) carryOut() {
 			m.config.View.commits.proposed(p.Term, p.Number)
 		}
 		m.config.Raft.Propose(p.Entry)
-	}
-	if out.StepDown != 0 {
-		m.config.Raft.StepDown(out.StepDown)
 	}
 	m.sendCommands(out.Commands)
 	m.lines.add(out.Lines)

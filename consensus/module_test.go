@@ -43,7 +43,6 @@ func (*leader) CommitPosition() lockstep.Position                { return 0 }
 func (*leader) LogBytes(_, _ lockstep.Position) int64            { return 0 }
 func (*leader) NewestImage() (lockstep.Position, int64)          { return 0, 0 }
 func (*leader) Report([]byte)                                    {}
-func (*leader) StepDown(lockstep.Term)                           {}
 func (*leader) SetFit(bool)                                      {}
 func (*leader) HasPeers() bool                                   { return true }
 func (l *leader) Propose(entry []byte)                           { l.proposed = append(l.proposed, slices.Clone(entry)) }

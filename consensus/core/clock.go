@@ -7,9 +7,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/clock"
 )
 
-// ReadingInterval is how often a member should read its own wall clock, and each other member's.
-const ReadingInterval = 250 * time.Millisecond
-
 // Clock keeps this member's cluster time. Package clock has the rules, and package timesync reads the wall clocks.
 type Clock struct {
 	node  *node
@@ -18,10 +15,12 @@ type Clock struct {
 	asleep time.Duration
 	// skewed is set while the log's last word is that this member's wall clock is off.
 	skewed bool
+	// roundTrips are those of the questions to other members' clocks.
+	roundTrips roundTrips
 }
 
 func newClock(n *node) Clock {
-	return Clock{node: n, clock: clock.New(n.self)}
+	return Clock{node: n, clock: clock.New(n.self), roundTrips: roundTrips{}}
 }
 
 // Instant is the time of the latest observation.
@@ -51,8 +50,8 @@ func (c *Clock) Hear(from lockstep.MemberID, r clock.Reading, asked clock.Instan
 	n := c.node
 	c.clock.Hear(from, r, asked, c.Instant())
 	l := n.leadership
-	n.roundTrips.add(from, n.Now, time.Duration(c.Instant()-asked), l != nil && l.sequencer.pipeline.isLoaded(l.sequencer.uncommitted()))
-	n.roundTrip = n.roundTrips.toMajority(n.Now, n.otherVoters)
+	c.roundTrips.add(from, n.Now, time.Duration(c.Instant()-asked), l != nil && l.sequencer.pipeline.isLoaded(l.sequencer.uncommitted()))
+	n.roundTrip = c.roundTrips.toMajority(n.Now, n.otherVoters)
 	if _, started := c.clock.Now(c.Instant()); !started {
 		n.out.ReadClock = true
 	}

@@ -84,7 +84,7 @@ type Core struct {
 
 // New returns the core of a follower that knows no leader. SetMembers must come before any other input.
 func New(config Config) *Core {
-	c := &Core{node: node{config: config, self: config.Tally.Self.Member(), roundTrips: roundTrips{}}}
+	c := &Core{node: node{config: config, self: config.Tally.Self.Member()}}
 	n := &c.node
 	c.Lag = newLag(n)
 	c.Confirmation = newConfirmation(n, &c.Lag)

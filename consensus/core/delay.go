@@ -43,25 +43,14 @@ type roundTrips map[lockstep.MemberID]roundTrip
 
 type roundTrip struct {
 	least leastDelay
-	// last is the latest sample, which was taken at heard.
-	last, heard time.Duration
+	heard time.Duration
 }
 
 func (r roundTrips) add(member lockstep.MemberID, now, sample time.Duration, loaded bool) {
 	trip := r[member]
 	trip.least.add(now, sample, loaded)
-	trip.last, trip.heard = sample, now
+	trip.heard = now
 	r[member] = trip
-}
-
-// countQuick counts the members whose last answer took less than a limit, and whose next is not overdue by as much.
-func (r roundTrips) countQuick(now, limit time.Duration, members []lockstep.MemberID) (quick int) {
-	for _, member := range members {
-		if trip, found := r[member]; found && max(trip.last, now-trip.heard-ReadingInterval) < limit {
-			quick++
-		}
-	}
-	return quick
 }
 
 // toMajority is the round trip to the farthest of the nearest voters that make a majority with this member. It is 0

@@ -58,13 +58,8 @@ type Reason struct {
 
 // Admits reports whether a member that is fit to lead would also do better than the leader.
 func (r Reason) Admits(successor Fitness) bool {
-	switch {
-	case !r.Comparative:
-		return true
-	case !successor.Steady, successor.Obstacle == Damaged && !r.Stuck:
-		return false
-	}
-	return r.Writes.Best == 0 || r.Writes.IsClearlySlowerThan(successor.Writes)
+	faster := successor.Obstacle == NoObstacle && r.Writes.IsClearlySlowerThan(successor.Writes)
+	return !r.Comparative || (successor.Steady && (r.Writes.Best == 0 || faster))
 }
 
 // sweep calls for a handover while another member might lead better.

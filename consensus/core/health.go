@@ -139,7 +139,7 @@ func (h *Health) Obstacle() Obstacle {
 		return hung
 	case n.lowOnSpace:
 		return LowOnSpace
-	case h.link.hasJustSteppedDown():
+	case h.link.unfit > 0:
 		return SlowLink
 	case n.Progress.Imaging:
 		return Imaging

@@ -52,11 +52,10 @@ type leader struct {
 	cutOff   bool
 	silences map[lockstep.SessionID]batch.Silence
 
-	proposed    [][]byte
-	notices     map[*Connection][]NoticeKind
-	lines       []string
-	handOver    bool
-	steppedDown lockstep.Term
+	proposed [][]byte
+	notices  map[*Connection][]NoticeKind
+	lines    []string
+	handOver bool
 }
 
 func newLeader(t *testing.T, sessions ...*outbox.Outbox) *leader {
@@ -107,7 +106,6 @@ func (l *leader) advance() {
 		l.lines = append(l.lines, line.Message)
 	}
 	l.handOver = l.handOver || out.HandOver
-	l.steppedDown = max(l.steppedDown, out.StepDown)
 	out.Reset()
 }
 

@@ -26,8 +26,6 @@ type node struct {
 	// logHung and eventsWaited are from Health. The second is how long the streams' store has finished no write.
 	logHung      bool
 	eventsWaited time.Duration
-	// roundTrips are those of the questions to other members' clocks.
-	roundTrips roundTrips
 	// roundTrip is to the nearest majority of the voters, without queueing. It is 0 if that is not known.
 	roundTrip time.Duration
 

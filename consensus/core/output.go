@@ -30,8 +30,6 @@ type Output struct {
 	ImagesChanged bool
 	// HandOver says that this member should give up the lead. Handover.Reason says why.
 	HandOver bool
-	// StepDown, unless it is 0, is a term that this member must cease to lead.
-	StepDown lockstep.Term
 	// Diverged is set once, when this replica is outvoted.
 	Diverged *lockstep.Divergence
 	// Stop is why the node must stop. It is ErrStopped after a cluster shutdown.

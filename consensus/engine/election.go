@@ -21,9 +21,6 @@ const (
 	raiseTermPoll = 20 * time.Millisecond
 	// standAsideTimeouts is the number of election timeouts within which every other voter stands.
 	standAsideTimeouts = 2
-	// A leader that withdraws waits longer, since the others go on hearing what is still on the link. It waits longest if
-	// it knows that another can lead.
-	lostQuorumTimeouts, stepDownTimeouts = 4, 10
 )
 
 // SetFit says whether this member is well enough to lead. One that is not stands for election only after the others have
@@ -33,26 +30,7 @@ func (e *Engine) SetFit(fit bool) { e.messenger.unfit.Store(!fit) }
 // IsFit is true unless SetFit has last said otherwise.
 func (e *Engine) IsFit() bool { return !e.messenger.unfit.Load() }
 
-// StepDown makes this member a follower, if it is still in a term.
-func (e *Engine) StepDown(term lockstep.Term) {
-	e.messenger.withdraw(stepDownTimeouts)
-	e.messenger.deliverTerm(term + 1)
-}
-
-// withdraw is for a leader that has lost touch with its majority, and has the others stand for election first. A slow link may hold
-// seconds of its heartbeats, for which they would otherwise wait.
-func (g *messenger) withdraw(timeouts time.Duration) {
-	g.withdrawnUntil.Store(new(time.Now().Add(timeouts * g.electionTimeout)))
-	membership, _ := g.membership.get()
-	for _, replica := range membership.Others(g.self.Member()) {
-		g.transport.Link(replica).HangUp()
-	}
-}
-
 func (g *messenger) standsAside() bool {
-	if until := g.withdrawnUntil.Load(); until != nil && time.Now().Before(*until) {
-		return true
-	}
 	return g.unfit.Load() && g.leader.silence() < standAsideTimeouts*g.electionTimeout
 }
 
@@ -95,14 +73,10 @@ func (g *messenger) campaignWhenAlone() {
 	}
 }
 
-// deliverTerm relies on Raft taking the term of any message from a later one.
-func (g *messenger) deliverTerm(term lockstep.Term) {
-	g.deliver(batchOf(pb.Message{Type: pb.NoOP, From: uint64(g.self), To: uint64(g.self), Term: uint64(term)}))
-}
-
+// raiseTerm relies on Raft taking the term of any message from a later one.
 func (g *messenger) raiseTerm(ctx context.Context, term lockstep.Term) error {
 	for g.log.State().Term < term {
-		g.deliverTerm(term)
+		g.deliver(batchOf(pb.Message{Type: pb.NoOP, From: uint64(g.self), To: uint64(g.self), Term: uint64(term)}))
 		if !dial.Pause(ctx, raiseTermPoll) {
 			return ctx.Err()
 		}

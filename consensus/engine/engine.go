@@ -152,7 +152,6 @@ func assemble(c Config, observer Observer) *Engine {
 		reports: newReportInbox(observer), ctx: ctx,
 	}
 	e.sender.prepare = e.messenger.beforeSend
-	e.leader.lostQuorum = func() { e.messenger.withdraw(lostQuorumTimeouts) }
 	e.db = &logDB{
 		self: c.Replica, log: c.Log, store: c.Store, fsyncs: c.Fsyncs, guard: c.Guard, failure: e.failure, membership: e.membership,
 		sender: e.sender, commits: e.commits,

@@ -16,8 +16,6 @@ type leaderWatch struct {
 	timeout  time.Duration
 	observer Observer
 	started  time.Time
-	// lostQuorum is called when this node ceases to lead, though it has heard of no later term.
-	lostQuorum func()
 
 	// leadsIn is the term that this node leads, or 0.
 	leadsIn atomic.Uint64
@@ -34,8 +32,8 @@ func (w *leaderWatch) LeaderUpdated(info raftio.LeaderInfo) {
 	leader := ids.Replica(info.LeaderID)
 	if leader == w.self {
 		w.leadsIn.Store(info.Term)
-	} else if led := w.leadsIn.Swap(0); led != 0 && led == info.Term {
-		w.lostQuorum()
+	} else {
+		w.leadsIn.Store(0)
 	}
 	w.observer.LeaderChanged(lockstep.Term(info.Term), leader.Member())
 }

@@ -38,10 +38,9 @@ type messenger struct {
 	catchUps        *catchUps
 
 	// deliver gives Raft messages. Create sets it.
-	deliver        raftio.MessageHandler
-	acks           acks
-	unfit          atomic.Bool
-	withdrawnUntil atomic.Pointer[time.Time]
+	deliver raftio.MessageHandler
+	acks    acks
+	unfit   atomic.Bool
 	// ctx ends when the engine closes, which then waits for running.
 	ctx     context.Context
 	running sync.WaitGroup

@@ -29,6 +29,8 @@ var leaderCall = peer.Method[question, report]{Name: "leader"}
 type question struct {
 	Leader ids.Replica
 	Term   lockstep.Term
+	// Wanted says that the leader itself has asked for an election.
+	Wanted bool
 }
 
 type report struct {
@@ -71,6 +73,13 @@ func (d *Detector) answer(ctx context.Context, _ ids.Replica, q question) (repor
 	if q.Leader == d.config.Self {
 		return report{Leads: raft.LeaderInTouch() == q.Leader, Term: raft.Term()}, nil
 	}
+	if q.Wanted && !d.joinsIn(q) {
+		return report{Term: raft.Term()}, nil
+	}
+	if q.Wanted {
+		loss, _ := d.latestLoss()
+		return d.reportLoss(ctx, loss.electing)
+	}
 	if lost, candidate := d.awaitLoss(ctx, q); lost {
 		return d.reportLoss(ctx, candidate)
 	}
@@ -83,7 +92,7 @@ func (d *Detector) awaitLoss(ctx context.Context, q question) (lost, candidate b
 	defer cancel()
 	for ctx.Err() == nil && d.config.Raft.Term() <= q.Term {
 		loss, changed := d.latestLoss()
-		if (question{loss.last.Leader, loss.last.Term}) == q && d.isCurrent(loss.last) {
+		if (question{Leader: loss.last.Leader, Term: loss.last.Term}) == q && d.isCurrent(loss.last) {
 			return true, loss.electing
 		}
 		// A member that has just started, or was cut off before, has no stream whose end it could notice.

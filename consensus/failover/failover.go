@@ -5,6 +5,8 @@
 // majority has lost the leader, each by its own evidence. Until then Raft is told nothing. The answers also say whose
 // log is longest, so that one member stands, and wins.
 //
+// A leader that still runs may also ask for an election. Its word then takes the place of the evidence, for the members that are well.
+//
 // This only decides when an election begins. Raft and the rules of doubt decide who may win it. Whatever fails here
 // is left to the election timeout, as is a leader that only falls silent.
 package failover
@@ -29,6 +31,7 @@ type Config struct {
 	ElectionTimeout time.Duration
 	Raft            Raft
 	InDoubt         func() bool
+	Health          core.Guarded[core.Health]
 	// AwaitHangUps returns the peers that have ended their streams of Raft's messages.
 	AwaitHangUps func(context.Context) map[ids.Replica]bool
 	// Leader returns the leader or 0, and a context that ends when that changes.
@@ -51,6 +54,8 @@ type Raft interface {
 // Detector is one member's part in a failover. Any goroutine may use it.
 type Detector struct {
 	config Config
+	// wanted has a leader's request for an election.
+	wanted chan question
 
 	mu   sync.Mutex
 	loss loss
@@ -67,7 +72,7 @@ type loss struct {
 
 // New returns a Detector that answers the other members' calls.
 func New(c Config, calls *peer.Server) *Detector {
-	d := &Detector{config: c, changed: make(chan struct{})}
+	d := &Detector{config: c, wanted: make(chan question, 1), changed: make(chan struct{})}
 	leaderCall.Handle(calls, d.answer)
 	return d
 }
@@ -85,17 +90,56 @@ func (d *Detector) setLoss(l loss) {
 	d.loss, d.changed = l, make(chan struct{})
 }
 
-// Run looks into each hang-up of the leader, until the context ends.
+// ElectionWanted takes a leader's request to be replaced in a term. It is dropped if another waits, since the leader repeats it.
+func (d *Detector) ElectionWanted(leader ids.Replica, term lockstep.Term) {
+	select {
+	case d.wanted <- question{Leader: leader, Term: term, Wanted: true}:
+	default:
+	}
+}
+
+// Run looks into each hang-up and each request of the leader, until the context ends.
 func (d *Detector) Run(ctx context.Context) {
-	raft := d.config.Raft
-	for ctx.Err() == nil {
-		hungUp := d.config.AwaitHangUps(ctx)
-		last := raft.LastHeard()
-		membership, _ := raft.Membership()
-		if hungUp[last.Leader] && membership.Votes[d.config.Self] && d.isCurrent(last) && d.isGone(ctx, question{last.Leader, last.Term}) {
-			d.replace(ctx, last, membership)
+	hangUps := make(chan map[ids.Replica]bool)
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	listening.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case hangUps <- d.config.AwaitHangUps(ctx):
+			}
+		}
+	})
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case q := <-d.wanted:
+			d.replace(ctx, q, engine.Heard{Leader: q.Leader, Term: q.Term})
+		case hungUp := <-hangUps:
+			last := d.config.Raft.LastHeard()
+			q := question{Leader: last.Leader, Term: last.Term}
+			if hungUp[last.Leader] && d.mayStand(q, last) && d.isGone(ctx, q) {
+				d.replace(ctx, q, last)
+			}
 		}
 	}
+}
+
+// mayStand reports whether this member is a voter, and nothing has overtaken its reason to replace a leader.
+func (d *Detector) mayStand(q question, last engine.Heard) bool {
+	if membership, _ := d.config.Raft.Membership(); !membership.Votes[d.config.Self] {
+		return false
+	}
+	if q.Wanted {
+		return d.joinsIn(q)
+	}
+	return d.isCurrent(last)
+}
+
+func (d *Detector) joinsIn(q question) bool {
+	return d.config.Raft.Term() == q.Term && core.Get(d.config.Health, (*core.Health).JoinsElection)
 }
 
 // isCurrent reports whether nothing has been heard of any leader, or of an election, since a message.
@@ -104,20 +148,25 @@ func (d *Detector) isCurrent(last engine.Heard) bool {
 }
 
 // replace returns once there is a new leader, or no reason to expect one soon.
-func (d *Detector) replace(ctx context.Context, last engine.Heard, membership members.Membership) {
-	if !d.isCurrent(last) {
+func (d *Detector) replace(ctx context.Context, q question, last engine.Heard) {
+	if !d.mayStand(q, last) {
 		return
 	}
 	d.setLoss(loss{last: last, electing: true})
 	defer d.setLoss(loss{last: last})
-	switch d.canvass(ctx, question{last.Leader, last.Term}, membership) {
+	membership, _ := d.config.Raft.Membership()
+	switch d.canvass(ctx, q, membership) {
 	case noMajority:
 		return
 	case thisMemberStands:
-		if !d.isCurrent(last) {
+		if !d.mayStand(q, last) {
 			return
 		}
-		d.config.Logger.Info("standing for election, since a majority has lost the leader", "leader", last.Leader.Member(), "term", last.Term)
+		reason := "a majority has lost the leader"
+		if q.Wanted {
+			reason = "the leader has asked for that"
+		}
+		d.config.Logger.Info("standing for election, since "+reason, "leader", last.Leader.Member(), "term", last.Term)
 		d.config.Raft.Succeed(last)
 	case anotherStands:
 	}

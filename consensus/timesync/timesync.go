@@ -13,17 +13,16 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
-// acceptTime is how long the members have to answer, when an operator accepts their clocks.
-const acceptTime = 5 * time.Second
+const (
+	// readingInterval is how often a member reads its own wall clock, and each other member's.
+	readingInterval = 250 * time.Millisecond
+	// acceptTime is how long the members have to answer, when an operator accepts their clocks.
+	acceptTime = 5 * time.Second
+)
 
-// clockCall has one answer for each request, whose value means nothing.
-var clockCall = peer.Method[bool, answer]{Name: "clock"}
-
-type answer struct {
-	clock.Reading
-	// CouldReplace is as in core.Health. It travels here because a new call would be too slow on the link where it matters.
-	CouldReplace bool
-}
+// clockCall has one reading for each request. The request is the asker's core.Health.WantsElection, which travels here
+// because a new connection would take too long on the link where it matters.
+var clockCall = peer.Method[lockstep.Term, clock.Reading]{Name: "clock"}
 
 // Config is what a Syncer is made of.
 type Config struct {
@@ -36,6 +35,8 @@ type Config struct {
 	Wake        <-chan struct{}
 	Dial        peer.Dialer
 	OtherVoters func() []lockstep.MemberID
+	// ElectionWanted takes another member's request, and does not wait.
+	ElectionWanted func(leader ids.Replica, term lockstep.Term)
 }
 
 // Syncer brings a core.Clock its readings.
@@ -48,9 +49,11 @@ type Syncer struct {
 // New returns a Syncer that answers other members' calls on a server.
 func New(c Config, server *peer.Server) *Syncer {
 	s := &Syncer{config: c, asleepBefore: timeAsleep()}
-	clockCall.Handle(server, func(_ context.Context, from ids.Replica, _ bool) (answer, error) {
-		could := core.Get(c.Health, func(h *core.Health) bool { return h.CouldReplace(from.Member()) })
-		return answer{s.read(), could}, nil
+	clockCall.Handle(server, func(_ context.Context, from ids.Replica, term lockstep.Term) (clock.Reading, error) {
+		if term != 0 {
+			c.ElectionWanted(from, term)
+		}
+		return s.read(), nil
 	})
 	return s
 }
@@ -70,7 +73,7 @@ func (s *Syncer) steer() {
 
 // Run reads this member's clock until the context ends.
 func (s *Syncer) Run(ctx context.Context) {
-	ticker := time.NewTicker(core.ReadingInterval)
+	ticker := time.NewTicker(readingInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		s.steer()
@@ -89,18 +92,15 @@ func (s *Syncer) Follow(ctx context.Context, member lockstep.MemberID) error {
 		return err
 	}
 	defer stream.Close()
-	ticker := time.NewTicker(core.ReadingInterval)
+	ticker := time.NewTicker(readingInterval)
 	defer ticker.Stop()
 	for {
 		asked := s.instant()
-		heard, err := stream.Ask(true)
+		reading, err := stream.Ask(core.Get(s.config.Health, (*core.Health).WantsElection))
 		if err != nil {
 			return err
 		}
-		s.config.Clock.Do(func(c *core.Clock) { c.Hear(member, heard.Reading, asked) })
-		if heard.CouldReplace {
-			s.config.Health.Read(func(h *core.Health) { h.HearOfReplacement() })
-		}
+		s.config.Clock.Do(func(c *core.Clock) { c.Hear(member, reading, asked) })
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

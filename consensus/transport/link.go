@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lni/dragonboat/v4/raftio"
@@ -33,8 +32,6 @@ type Link struct {
 	timer     *time.Timer
 	// sending is the goroutine's.
 	sending Frame
-	// latest is current, for any goroutine.
-	latest atomic.Pointer[outbound]
 
 	mu    sync.Mutex
 	queue []pb.Message
@@ -112,16 +109,6 @@ func (l *Link) Pace(interval time.Duration) {
 	} else if due := now.Add(wait + paceSlack); l.hasFrame() && (l.due.IsZero() || due.Before(l.due)) {
 		l.due = due
 		l.timer.Reset(wait + paceSlack)
-	}
-}
-
-// HangUp drops what is queued, and ends the connection. What its socket still holds goes too, at the peer's next keepalive.
-func (l *Link) HangUp() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.queue, l.bytes = emptied(l.queue), 0
-	if o := l.latest.Load(); o != nil {
-		o.close()
 	}
 }
 
@@ -233,7 +220,6 @@ func (l *Link) connect() bool {
 	if l.current, err = l.transport.dial(l.to, messageStream); err != nil {
 		l.failedAt = time.Now()
 	}
-	l.latest.Store(l.current)
 	return err == nil
 }
 

@@ -45,7 +45,7 @@ type Scrubber struct {
 	Log     *log.Log
 	Images  *snapshot.Store
 	Streams *streamstore.Store
-	// Health is told of damage until that is repaired.
+	// Health is told of damage to the log or the streams until that is repaired.
 	Health core.Guarded[core.Health]
 	// HandOver gives up the lead, if this member has it and another can take it.
 	HandOver func(ctx context.Context, why string)
@@ -88,6 +88,7 @@ func (s *Scrubber) Run(ctx context.Context) error {
 		s.noteUnread(ctx, err)
 		switch {
 		case rot != nil && !s.coverLog(ctx, rot):
+			s.hasProblem = true // even if it is granted, until the leader has removed this member
 			if err := s.askForReplacement(ctx, rot.Err); err != nil {
 				s.noteWait(ctx, rot.Err, err)
 			}
@@ -140,7 +141,7 @@ func (s *Scrubber) checkImages(ctx context.Context, files vfs.FS) {
 		sound, err := s.Images.Check(files, image)
 		s.noteUnread(ctx, err)
 		if !sound && err == nil && s.Images.Newest().Position < image.Position {
-			s.giveWay(ctx, "its newest image is damaged")
+			s.HandOver(ctx, "its newest image is damaged")
 			s.TakeImage()
 		}
 	}

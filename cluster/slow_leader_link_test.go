@@ -40,8 +40,8 @@ func (r *linkRig) longestCall(sessions []*client.Session, d time.Duration) time.
 
 // delaySlowly takes steps, since a leap would be a silence, and bring an election by itself.
 func (r *linkRig) delaySlowly(links func(testkit.Link) bool, delay time.Duration) {
-	for step := range time.Duration(8) {
-		r.network.Impose(testkit.Rule{Match: links, Delay: delay * (step + 1) / 8})
+	for step := range 8 {
+		r.network.Impose(testkit.Rule{Match: links, Delay: delay * time.Duration(step+1) / 8})
 		time.Sleep(200 * time.Millisecond)
 	}
 }

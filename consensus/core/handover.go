@@ -152,8 +152,9 @@ func (h *Handover) SetSuccessor(to lockstep.MemberID) { h.node.successor = to }
 // StepAside keeps a preferred leader that an operator has relieved from asking for the lead again.
 func (h *Handover) StepAside() { h.steppedAside = h.node.Raft.Leader != h.node.self }
 
-// HasSteppedAside is true from StepAside until this member leads again.
-func (h *Handover) HasSteppedAside() bool { return h.steppedAside }
+// HasSteppedAside is true from StepAside until this member leads again. It is also true while the member would be more patient
+// with slow commits, or a preferred leader would come back until it had learnt to put up with them.
+func (h *Handover) HasSteppedAside() bool { return h.steppedAside || h.health.link.doublings > 0 }
 
 // Leave has this member accept no handover from here on.
 func (h *Handover) Leave() { h.health.leaving = true }

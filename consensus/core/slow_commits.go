@@ -21,7 +21,7 @@ const (
 
 // commitWatch has a leader ask for an election if its heartbeats get through, and its entries take far too long. A handover
 // would need several round trips on that same link. The leader goes on serving, and package failover holds the election only
-// if the others can win it by themselves.
+// if the others make a majority by themselves.
 //
 // Nothing shows beforehand how their links would take the load. So a member's patience doubles each time that it is
 // replaced, and if all links are narrow alike, the lead soon stays where it is.
@@ -74,8 +74,13 @@ func (w *commitWatch) sweep(n *node, logWaits bool) {
 // WantsElection is the term whose followers should replace this member as their leader, or 0. That includes one in which Raft has
 // deposed it, since a slow link may hold seconds of its heartbeats, for which they would otherwise wait.
 func (h *Health) WantsElection() lockstep.Term {
-	if raft := h.node.Raft; raft.Term == h.link.term && (h.link.asking > 0 || raft.Leader == 0) {
-		return raft.Term
+	n := h.node
+	// An election would spoil a handover, and put a shutdown in doubt.
+	if l := n.leadership; l != nil && (n.successor != 0 || l.sequencer.shutDown) {
+		return 0
+	}
+	if n.Raft.Term == h.link.term && (h.link.asking > 0 || n.Raft.Leader == 0) {
+		return n.Raft.Term
 	}
 	return 0
 }

@@ -35,6 +35,7 @@ func TestALeaderWhoseEntriesWaitAsksForAnElectionWithEverMorePatience(t *testing
 		assert.Zero(t, l.timeToAsk(time.Second))
 		assert.Equal(t, SlowLink, l.Health.Obstacle())
 		assert.True(t, l.Health.JoinsElection())
+		assert.True(t, l.Handover.HasSteppedAside())
 		l.seen.Raft.SetLeader(l.seen.Raft.Term+1, 1)
 	}
 
@@ -47,7 +48,11 @@ func TestALeaderWhoseEntriesWaitAsksForAnElectionWithEverMorePatience(t *testing
 	assert.Zero(t, l.timeToAsk(patienceMemory))
 	assert.Equal(t, NoObstacle, l.Health.Obstacle())
 	l.storage.lastProposal++
+	assert.False(t, l.Handover.HasSteppedAside())
 	assert.Equal(t, firstCommitPatience+SweepInterval, l.timeToAsk(time.Minute))
+	l.Handover.SetSuccessor(2)
+	assert.Zero(t, l.Health.WantsElection())
+	l.Handover.SetSuccessor(0)
 
 	l.commitAll()
 	l.pass(askingTime)

@@ -77,6 +77,7 @@ func (d *Detector) answer(ctx context.Context, _ ids.Replica, q question) (repor
 		return report{Term: raft.Term()}, nil
 	}
 	if q.Wanted {
+		d.askedAt.Store(new(time.Now()))
 		loss, _ := d.latestLoss()
 		return d.reportLoss(ctx, loss.electing)
 	}

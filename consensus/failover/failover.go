@@ -5,7 +5,8 @@
 // majority has lost the leader, each by its own evidence. Until then Raft is told nothing. The answers also say whose
 // log is longest, so that one member stands, and wins.
 //
-// A leader that still runs may also ask for an election. Its word then takes the place of the evidence, for the members that are well.
+// A leader that still runs may also ask for an election. Its word then takes the place of the evidence, for each member whose service and disks keep up.
+// Its entries keep coming meanwhile, so the candidate's log may fall short after all, which costs an election timeout.
 //
 // This only decides when an election begins. Raft and the rules of doubt decide who may win it. Whatever fails here
 // is left to the election timeout, as is a leader that only falls silent.
@@ -15,6 +16,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -22,6 +24,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
+	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 )
 
@@ -56,6 +59,8 @@ type Detector struct {
 	config Config
 	// wanted has a leader's request for an election.
 	wanted chan question
+	// askedAt is when another member last asked about such a request.
+	askedAt atomic.Pointer[time.Time]
 
 	mu   sync.Mutex
 	loss loss
@@ -116,6 +121,10 @@ func (d *Detector) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case q := <-d.wanted:
+			// A member that has just been told that this one is no candidate may be about to stand.
+			if at := d.askedAt.Load(); at != nil {
+				dial.Pause(ctx, d.config.ElectionTimeout/stragglerPatience-time.Since(*at))
+			}
 			d.replace(ctx, q, engine.Heard{Leader: q.Leader, Term: q.Term})
 		case hungUp := <-hangUps:
 			last := d.config.Raft.LastHeard()

@@ -69,7 +69,7 @@ func (c *Coordinator) handOverToPreferred() {
 		status, err := c.askIfFit(c.running, preferred, firstPatience)
 		if err == nil && !status.WantsLead && loggedIn != state.Term {
 			loggedIn = state.Term
-			logger.Info("the preferred leader does not want the lead: it was asked to hand over, or its own preferred_leader differs", "preferred", preferred)
+			logger.Info("the preferred leader does not want the lead: it was asked to hand over, its commits were slow, or its own preferred_leader differs", "preferred", preferred)
 		}
 		own := core.Get(c.config.Handover, func(h *core.Handover) core.Fitness { return h.Fitness(0) })
 		well := err == nil && status.Fitness.Obstacle == core.NoObstacle && !status.Fitness.Writes.IsClearlySlowerThan(own.Writes)

@@ -18,7 +18,7 @@ var figures = []struct {
 	{readyName, "1 if the node is caught up with a leader, or is one", func(v vitals) float64 { return one(v.Ready) }},
 	{"is_leader", "1 if the node leads", func(v vitals) float64 { return one(v.Role == lockstep.Leader) }},
 	{"has_leader", "1 if the node knows a leader", func(v vitals) float64 { return one(v.Leader != 0) }},
-	{"sick", "1 while the status names a problem: a service that is behind, a hung or full disk, a slow link, or damaged files", func(v vitals) float64 { return one(v.Problem != "") }},
+	{"sick", "1 while the status names a problem: a service that is behind, a hung or full disk, a lead just lost to a slow link, or damaged files", func(v vitals) float64 { return one(v.Problem != "") }},
 	{"suspended", "1 if the cluster is suspended", func(v vitals) float64 { return one(v.Suspended) }},
 	{"in_doubt", "1 while the node may have lost its last writes, and has not caught up with a leader", func(v vitals) float64 { return one(v.InDoubt) }},
 	{"clock_skew_seconds", "How far the node's wall clock is from cluster time, either way", func(v vitals) float64 { return v.ClockSkew.Abs().Seconds() }},

@@ -14,17 +14,31 @@ import (
 // Rewind drops the events of the entries after a position, for a node whose log has lost those. The entries may come
 // back, and publish them again, or others may take their place. It must come before any other use of the store.
 func (s *Store) Rewind(position lockstep.Position) error {
+	db := s.db.handle.Load()
+	if db == nil {
+		return nil
+	}
+	var changes pebble.Batch // without an index, it has no errors
+	err := s.stageRewind(db, position, &changes)
+	if err == nil && !changes.Empty() {
+		err = cmp.Or(db.Apply(&changes, pebble.Sync), s.db.failure.Err())
+	}
+	if err != nil {
+		return s.db.explain(err)
+	}
+	return nil
+}
+
+func (s *Store) stageRewind(db *pebble.DB, position lockstep.Position, changes *pebble.Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	db := s.db.handle.Load()
-	if db == nil || s.meta.Through <= position {
+	if s.meta.Through <= position {
 		return nil
 	}
 	iter, err := db.NewIter(nil)
 	if err != nil {
-		return s.db.explain(err)
+		return err
 	}
-	var changes pebble.Batch // without an index, it has no errors
 	for name, st := range s.streams {
 		iter.SetBounds(chunkKey(nil, name, 0), chunkKey(nil, name, math.MaxUint64))
 		for ok := iter.Last(); ok && stream.Peek(iter.Value()).Entry > position; ok = iter.Prev() {
@@ -42,12 +56,5 @@ func (s *Store) Rewind(position lockstep.Position) error {
 	s.meta.Through = position
 	s.durable = s.meta
 	meta, encodeErr := binary.Append(nil, binary.LittleEndian, s.meta)
-	err = cmp.Or(err, iter.Close(), encodeErr, changes.Set(metaKey, meta, nil))
-	if err == nil {
-		err = cmp.Or(db.Apply(&changes, pebble.Sync), s.db.failure.Err())
-	}
-	if err != nil {
-		return s.db.explain(err)
-	}
-	return nil
+	return cmp.Or(err, iter.Close(), encodeErr, changes.Set(metaKey, meta, nil))
 }

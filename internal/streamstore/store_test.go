@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -19,6 +20,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/stream"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -325,8 +327,19 @@ func TestARewoundStoreTakesTheLaterEntriesAgain(t *testing.T) {
 	}
 	whole := s.meta.Bytes
 	s.Close()
-	s = open(t, fs)
+	var rewinding atomic.Pointer[Store]
+	s = open(t, errorfs.Wrap(fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if s := rewinding.Load(); s != nil && op.Kind == errorfs.OpFileSyncData {
+			rewinding.Store(nil)
+			if assert.Eventually(t, s.mu.TryLock, testkit.Patience, time.Millisecond, "a lock that is held across a sync stops simulated time") {
+				s.mu.Unlock()
+			}
+		}
+		return nil
+	})))
+	rewinding.Store(s)
 	require.NoError(t, s.Rewind(12))
+	require.Nil(t, rewinding.Load())
 	s.Close()
 
 	s = open(t, fs)

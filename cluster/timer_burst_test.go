@@ -22,8 +22,8 @@ type timerBurst struct {
 	delay, step time.Duration
 	// pause is how long every thousandth hook takes.
 	pause time.Duration
-	// disconnects counts those that any member has seen.
-	disconnects atomic.Int64
+	// disconnects counts those that any member has seen, and overtakes the messages that came before a timer that was due.
+	disconnects, overtakes atomic.Int64
 }
 
 // burstService schedules a burst at the message "arm", and answers each message with the number of pending timers.
@@ -32,6 +32,8 @@ type burstService struct {
 	burst   *timerBurst
 	cluster service.Cluster
 	pending uint64
+	// first is the earliest deadline, if this service has armed the burst.
+	first time.Time
 }
 
 func (b *timerBurst) newService() service.ClusteredService { return &burstService{burst: b} }
@@ -50,12 +52,16 @@ func (s *burstService) OnTakeSnapshot(w io.Writer) error {
 
 func (s *burstService) OnSessionMessage(session *service.ClientSession, msg []byte) {
 	if b := s.burst; string(msg) == "arm" {
-		first := s.cluster.Time().Add(b.delay)
+		s.first = s.cluster.Time().Add(b.delay)
 		for id := range b.count {
-			if s.cluster.ScheduleTimer(service.Timer{ID: id, Deadline: first.Add(time.Duration(id*7919%b.count) * b.step)}) == nil {
+			if s.cluster.ScheduleTimer(service.Timer{ID: id, Deadline: s.first.Add(time.Duration(id*7919%b.count) * b.step)}) == nil {
 				s.pending++
 			}
 		}
+	}
+	next := s.first.Add(time.Duration(s.burst.count-s.pending) * s.burst.step)
+	if s.pending > 0 && !s.first.IsZero() && !next.After(s.cluster.Time()) {
+		s.burst.overtakes.Add(1)
 	}
 	session.Offer(binary.LittleEndian.AppendUint64(nil, s.pending))
 }
@@ -91,7 +97,9 @@ func TestNoMessagePassesADueTimerInABurst(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
 		burst := &timerBurst{count: 100_000, delay: time.Second, step: time.Nanosecond, pause: 5 * time.Millisecond}
 		c := clustertest.Start(t, burst.newService, clustertest.Options{Simulate: true})
-		assert.Greater(t, burst.longestCall(t, c.Dial()), 490*time.Millisecond, "the hooks take 500 ms in all")
+		// The hooks take 500 ms in all. One call may have a time between the deadlines, and so split them.
+		assert.Greater(t, burst.longestCall(t, c.Dial()), 240*time.Millisecond)
+		assert.Zero(t, burst.overtakes.Load())
 	})
 }
 

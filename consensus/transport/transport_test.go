@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"testing"
+	"time"
 
 	pb "github.com/lni/dragonboat/v4/raftpb"
 	"github.com/stretchr/testify/assert"
@@ -98,10 +99,17 @@ func TestTheFirstMessageAfterAPeersRestartIsNotLostAndBringsTheLatestReport(t *t
 	send(link, testFrame())
 	<-to.messages
 
+	// The link's goroutine would otherwise see the break, and dial the old address.
+	var broken context.Context
+	require.Eventually(t, func() bool {
+		link.mu.Lock()
+		defer link.mu.Unlock()
+		if !link.busy {
+			broken = link.current.ctx
+		}
+		return !link.busy
+	}, time.Minute, time.Millisecond)
 	require.NoError(t, to.Close())
-	link.mu.Lock()
-	broken := link.current.ctx
-	link.mu.Unlock()
 	<-broken.Done()
 	to = newEnd(t, testCluster, 2, nil)
 	*address = *to.address()

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -50,25 +52,33 @@ func (c rawClient) await(kind schema.Body) wire.Frame {
 	}
 }
 
-func ingressOf(first uint64, sizes ...int) []byte {
+// badText begins each message of a raw client that is long enough.
+const badText = "from a raw client"
+
+func runOf(first uint64, sizes ...int) run.Run {
 	q := run.NewQueue(first - 1)
 	for _, size := range sizes {
-		q.Append(size)
+		copy(q.Append(size), badText)
 	}
-	return new(wire.Encoder).Ingress(wire.Ingress{Messages: q.Take(math.MaxInt)})
+	return q.Take(math.MaxInt)
+}
+
+func ingressOf(first uint64, sizes ...int) []byte {
+	return new(wire.Encoder).Ingress(wire.Ingress{Messages: runOf(first, sizes...)})
 }
 
 func TestABadFrameIsRefusedByNameAndNeverCommitted(t *testing.T) {
-	node := startEcho(t, Config{Dir: t.TempDir(), Limits: Limits{MaxMessageBytes: 100}})
+	dir := t.TempDir()
+	node := startEcho(t, Config{Dir: dir, Limits: Limits{MaxMessageBytes: 100}})
 	healthy, err := client.Dial(t.Context(), node.ClientConfig())
 	require.NoError(t, err)
 
 	var e wire.Encoder
 	opened := byte(0)
 	for want, frame := range map[string][]byte{
-		"a run starts at message 2, where 1 is next":           ingressOf(2, 1),
-		"item 2 has 101 bytes, outside the limits of 0 to 100": ingressOf(1, 1, 101),
-		"a run of 2 items holds only 1":                        slices.Clone(e.Ingress(wire.Ingress{Messages: run.Run{First: 1, Count: 2, Bytes: make([]byte, 4)}})),
+		"a run starts at message 2, where 1 is next":           ingressOf(2, 20),
+		"item 2 has 101 bytes, outside the limits of 0 to 100": ingressOf(1, 20, 101),
+		"a run of 2 items holds only 1":                        slices.Clone(e.Ingress(wire.Ingress{Messages: run.Run{First: 1, Count: 2, Bytes: runOf(1, 20).Bytes}})),
 		"Redirect is not expected here":                        slices.Clone(e.Redirect("")),
 		"points outside the buffer":                            append([]byte{16, 0, 0, 0}, bytes.Repeat([]byte{0xFF}, 16)...),
 		"is above the limit":                                   {0xFF, 0xFF, 0xFF, 0xFF},
@@ -77,14 +87,10 @@ func TestABadFrameIsRefusedByNameAndNeverCommitted(t *testing.T) {
 		c := dialRaw(t, node, wire.Version, e.Connect(wire.Connect{Token: [32]byte{opened}, Connection: 1}))
 		c.await(schema.BodyConnected)
 		c.await(schema.BodyEgress)
-		before := node.Status().CommitPosition
 		c.say(frame)
 		refused := c.await(schema.BodyRefused).Refused()
 		assert.Equal(t, schema.RefusalMalformed, refused.Code)
 		assert.Contains(t, refused.Text, want)
-		position, err := client.Resume(t.Context(), node.ClientConfig())
-		require.NoError(t, err)
-		assert.Equal(t, before+1, position, "the next entry is the test's own")
 	}
 
 	for code, c := range map[schema.Refusal]rawClient{
@@ -98,6 +104,11 @@ func TestABadFrameIsRefusedByNameAndNeverCommitted(t *testing.T) {
 
 	replies, err := healthy.Call(t.Context(), []byte("unharmed"))
 	require.NoError(t, err)
+	// Positions cannot tell, since the leader also logs the silence of the sessions that it has refused.
+	segment, err := os.ReadFile(filepath.Join(dir, "log", "0000000000000001.seg"))
+	require.NoError(t, err)
+	assert.True(t, bytes.Contains(segment, []byte("unharmed")))
+	assert.False(t, bytes.Contains(segment, []byte(badText)))
 	assert.Len(t, replies, 1)
 	assert.NoError(t, healthy.Close(t.Context()))
 }

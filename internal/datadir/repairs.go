@@ -55,14 +55,9 @@ type Rebuild struct {
 // their count is lost, and does not keep the node from starting.
 func ReadRepairs(l Layout) (r Repairs, _ error) {
 	path := l.Path(repairsFile)
-	file, err := l.FS.Open(path)
+	data, err := disk.ReadFile(l.FS, path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return r, nil
-	}
-	var data []byte
-	if err == nil {
-		data, err = io.ReadAll(file)
-		err = errors.Join(err, file.Close())
 	}
 	if err != nil {
 		return r, disk.Failedf("reading %s: %w", path, err)

@@ -19,6 +19,16 @@ func Streaming(f vfs.File) vfs.File {
 	return vfs.NewSyncingFile(f, vfs.SyncingFileOptions{BytesPerSync: fullSyncBytes})
 }
 
+// ReadFile is os.ReadFile for any file system.
+func ReadFile(fs vfs.FS, path string) ([]byte, error) {
+	f, err := fs.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(f)
+	return data, errors.Join(err, f.Close())
+}
+
 // SyncDir makes the creation, renaming and removal of a directory's files survive a power cut.
 func SyncDir(fs vfs.FS, dir string) error {
 	f, err := fs.OpenDir(dir)

@@ -67,14 +67,9 @@ func decode(data []byte, from string) (*records, error) {
 }
 
 func readCopy(files vfs.FS, path string) (*records, error) {
-	f, err := files.Open(path)
+	data, err := disk.ReadFile(files, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	}
-	var data []byte
-	if err == nil {
-		data, err = io.ReadAll(f)
-		err = errors.Join(err, f.Close())
 	}
 	if err != nil {
 		return nil, disk.Failedf("reading %s: %w", path, err)

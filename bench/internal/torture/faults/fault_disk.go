@@ -3,7 +3,6 @@ package faults
 import (
 	"bytes"
 	"errors"
-	"io"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -107,7 +106,7 @@ func (s *stage) damageLogEnd(files vfs.FS, dir string) error {
 			continue
 		}
 		path := filepath.Join(dir, datadir.LogDir, name)
-		content, err := readFile(files, path)
+		content, err := disk.ReadFile(files, path)
 		if err != nil {
 			return err
 		}
@@ -125,15 +124,6 @@ func (s *stage) damageLogEnd(files vfs.FS, dir string) error {
 		return overwrite(files, path, content)
 	}
 	return nil
-}
-
-func readFile(files vfs.FS, path string) ([]byte, error) {
-	file, err := files.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(file)
 }
 
 // overwrite is durable, as are the faults' other changes to files, so that no later power cut undoes them.

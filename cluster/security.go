@@ -58,6 +58,9 @@ const (
 	ActionChangeMembers = auth.ActionChangeMembers
 	ActionChangeConfig  = auth.ActionChangeConfig
 	ActionWatchers      = auth.ActionWatchers
+	ActionListClients   = auth.ActionListClients
+	ActionCloseSession  = auth.ActionCloseSession
+	ActionListStreams   = auth.ActionListStreams
 	ActionBackup        = auth.ActionBackup
 	ActionAcceptClock   = auth.ActionAcceptClock
 	ActionAcceptLoss    = auth.ActionAcceptLoss

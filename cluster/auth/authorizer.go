@@ -51,6 +51,9 @@ const (
 	ActionChangeMembers Action = "change-members" // add, remove, promote or replace a member
 	ActionChangeConfig  Action = "change-config"  // set or delete a value of the live configuration
 	ActionWatchers      Action = "watchers"       // list who watches the configuration or the view
+	ActionListClients   Action = "list-clients"   // list the sessions, readers and watchers
+	ActionCloseSession  Action = "close-session"  // close a session, or all that a principal has open
+	ActionListStreams   Action = "list-streams"   // list the streams, with their ranges and sizes
 	ActionBackup        Action = "backup"         // copy all of the cluster's data
 	ActionAcceptClock   Action = "accept-clock"   // have cluster time follow a step of the clocks
 	ActionAcceptLoss    Action = "accept-loss"    // go on without entries that may have been lost

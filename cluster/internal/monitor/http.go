@@ -3,11 +3,9 @@ package monitor
 import (
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
-	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor/statuspage"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor/web"
 	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
@@ -63,29 +61,4 @@ func (m *Monitor) Withdraw() {
 		m.config.Registry.Unregister(m.registered)
 	}
 	m.server, m.registered = nil, nil
-}
-
-func (m *Monitor) statusPage(cluster string) web.Page {
-	renderer, policy := statuspage.NewRenderer(), web.Policy+"; "+statuspage.StylePolicy()
-	return func(w http.ResponseWriter, r *http.Request, may func(auth.Action) bool) {
-		node := m.node()
-		page := statuspage.Page{
-			Cluster: cluster, Started: m.started, History: &m.history, Paused: r.URL.Query().Has("paused"), Starting: node == nil,
-			// A log line may name other principals, or quote the service.
-			EventsWithheld: !may(auth.ActionEvents),
-		}
-		if !page.EventsWithheld {
-			page.Events = m.events.list()
-		}
-		if node != nil {
-			page.Members, page.Images = node.Survey(r.Context()), node.Images()
-		}
-		page.Vitals, _ = m.vitals()
-		page.Now = time.Now()
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", policy)
-		if err := renderer.Write(w, page); err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-		}
-	}
 }

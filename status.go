@@ -27,6 +27,10 @@ type MemberStatus struct {
 	Address string `json:"address"`
 	// Term is the latest that it knows of.
 	Term Term `json:"term"`
+	// Leader is the member that it takes for the leader of that term, or 0.
+	Leader MemberID `json:"leader,omitempty"`
+	// Standings has every member that it knows of, and those that are invited.
+	Standings map[MemberID]Standing `json:"standings,omitempty"`
 	// CommitPosition is the last entry that the node knows to be committed.
 	CommitPosition Position `json:"commit_position"`
 	// AppliedPosition is the last entry that its service has been given.
@@ -52,6 +56,9 @@ type MemberStatus struct {
 	Ready bool `json:"ready"`
 	// Problem says what is wrong with its service or its disks, if anything is. It is worded to follow "member N".
 	Problem string `json:"problem,omitempty"`
+	// Warnings are what needs an operator, though it does not make the member unfit to lead: a snapshot that has
+	// failed, for one. Each is worded as Problem is.
+	Warnings []string `json:"warnings,omitempty"`
 	// Suspended says that the cluster takes no messages for now.
 	Suspended bool `json:"suspended"`
 	// SuspendedFor says why, unless an operator asked for it.

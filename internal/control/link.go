@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+	"github.com/lockstep-rsm/lockstep/internal/timeline"
 )
 
 // queueLength bounds each direction. The agent waits when its events are not taken; the module,
@@ -30,6 +31,8 @@ type Link struct {
 	// Meter and Confirmer may be replaced until the agent runs.
 	Meter     Meter
 	Confirmer Confirmer
+	// Journal takes what the log adds to the cluster's timeline. It is nil unless it is set before the agent runs.
+	Journal *timeline.Journal
 
 	config atomic.Pointer[publication]
 

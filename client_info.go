@@ -1,6 +1,9 @@
 package lockstep
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // ClientKind is what a client does with its connection.
 type ClientKind string
@@ -58,4 +61,9 @@ type ClientInfo struct {
 	UnackedBytes int64 `json:"unacked_bytes"`
 	// LastAck is when the node last saw it ack a reply or an update. It is zero if the node has seen none.
 	LastAck time.Time `json:"last_ack,omitzero"`
+}
+
+// BusiestFirst orders clients by their rate, and then by their unacked bytes. It is for slices.SortFunc.
+func BusiestFirst(a, b ClientInfo) int {
+	return cmp.Or(cmp.Compare(b.Rate, a.Rate), cmp.Compare(b.UnackedBytes, a.UnackedBytes), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Address, b.Address))
 }

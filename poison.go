@@ -53,7 +53,7 @@ func (p Poison) Effect() string {
 		return "The service starts without it."
 	case "OnSessionOpen":
 		return "The session is closed, and the service never hears of it."
-	case "OnSessionDisconnect", "OnSessionResume":
+	case "OnSessionDisconnect", "OnSessionResume", "OnSessionTakeover":
 		return "The session is closed."
 	case "OnSessionClose":
 		return "The session ends, and the service is not told."

@@ -13,7 +13,7 @@ import (
 func TestEffectKnowsEveryHookThatCanBeSkipped(t *testing.T) {
 	ofMessage := lockstep.Poison{Session: 1, Message: 1}.Effect()
 	for _, hook := range []string{
-		batch.HookInit, batch.HookOpen, batch.HookDisconnect, batch.HookResume, batch.HookClose,
+		batch.HookInit, batch.HookOpen, batch.HookDisconnect, batch.HookResume, batch.HookTakeover, batch.HookClose,
 		batch.HookTimer, batch.HookSelfMessage, batch.HookTerm, batch.HookAppVersion, batch.HookConfigChange,
 	} {
 		assert.NotEqual(t, ofMessage, lockstep.Poison{Hook: hook}.Effect(), hook)

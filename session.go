@@ -20,9 +20,11 @@ const (
 	SlowConsumer CloseCause = 4
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge CloseCause = 5
-	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
-	// the service panic, and was skipped.
+	// Quarantined means that the message after the last one applied, or the session's open, disconnect, resume or
+	// takeover, made the service panic, and was skipped.
 	Quarantined CloseCause = 6
+	// ClosedByOperator means that an operator closed it, with a text.
+	ClosedByOperator CloseCause = 7
 )
 
 // String gives the cause in words.
@@ -40,6 +42,8 @@ func (c CloseCause) String() string {
 		return "the service offered a reply above the size limit"
 	case Quarantined:
 		return "it made the service panic, and an operator has quarantined that call"
+	case ClosedByOperator:
+		return "closed by an operator"
 	}
 	return fmt.Sprintf("cause %d", uint8(c))
 }
@@ -48,7 +52,8 @@ func (c CloseCause) String() string {
 type CloseReason struct {
 	// Cause is who or what ended it.
 	Cause CloseCause
-	// Code and Text are those that the service gave to ClientSession.Close, if the cause is ClosedByService.
+	// Code and Text are those that the service gave to ClientSession.Close, if the cause is ClosedByService. With
+	// ClosedByOperator, Text is the operator's reason.
 	Code uint32
 	Text string
 }
@@ -58,5 +63,41 @@ func (r CloseReason) String() string {
 	if r.Cause == ClosedByService {
 		return fmt.Sprintf("%v with code %d, %q", r.Cause, r.Code, r.Text)
 	}
+	if r.Text != "" {
+		return fmt.Sprintf("%v: %q", r.Cause, r.Text)
+	}
 	return r.Cause.String()
+}
+
+// CloseRequest says which sessions an operator closes. It has an ID, or else a Name, a Principal or both.
+type CloseRequest struct {
+	// ID names one session.
+	ID SessionID `json:"id,omitempty"`
+	// Name is a named session's. If several principals have one of that name, Principal must say which.
+	Name string `json:"name,omitempty"`
+	// Principal, without a Name, stands for all of its sessions.
+	Principal string `json:"principal,omitempty"`
+	// Reason is told to the service and to the client. It is one line, of 1,024 bytes at most.
+	Reason string `json:"reason,omitempty"`
+	// Discard also forgets the sessions at once, with their unacked replies. Otherwise they stay, as any closed
+	// session does, until the client has had everything or has expired.
+	Discard bool `json:"discard,omitempty"`
+}
+
+// ClosedSessions is what a CloseRequest has done.
+type ClosedSessions struct {
+	// Position is that of the request in the log.
+	Position Position `json:"position"`
+	// Matched counts the sessions that it covers, and Closed those of them that were still open.
+	Matched int `json:"matched"`
+	Closed  int `json:"closed"`
+}
+
+// Takeover describes a named session's change of hands.
+type Takeover struct {
+	// From is the address of the previous holder's last connection, and To is the new holder's.
+	From, To string
+	// WasConnected says that the previous holder had not yet been silent for its disconnect timeout. So it has only just
+	// died, or it is alive and has been evicted.
+	WasConnected bool
 }

@@ -19,6 +19,7 @@ func TestCloseCausesHaveTheSchemasNumbers(t *testing.T) {
 		schema.CloseCauseSlowConsumer:  lockstep.SlowConsumer,
 		schema.CloseCauseReplyTooLarge: lockstep.ReplyTooLarge,
 		schema.CloseCauseQuarantined:   lockstep.Quarantined,
+		schema.CloseCauseOperator:      lockstep.ClosedByOperator,
 	}
 	assert.Len(t, causes, len(schema.EnumNamesCloseCause))
 	for number, cause := range causes {

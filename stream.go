@@ -46,3 +46,20 @@ type Event struct {
 	// Payload is what the service published.
 	Payload []byte
 }
+
+// StreamInfo is what one member keeps of a stream.
+type StreamInfo struct {
+	// Name is the stream's name.
+	Name string `json:"name"`
+	// First and Last are the numbers of the oldest event that has not been trimmed, and of the newest. If all have been
+	// trimmed, First is above Last.
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+	// FirstTime and LastTime are the cluster times of the oldest and the newest that are stored, if any is.
+	FirstTime time.Time `json:"first_time,omitzero"`
+	LastTime  time.Time `json:"last_time,omitzero"`
+	// Bytes is the size of the stored events, with their headers and before compression.
+	Bytes int64 `json:"bytes"`
+	// Missing counts the events in that range which the member has yet to fetch from the others.
+	Missing uint64 `json:"missing,omitempty"`
+}

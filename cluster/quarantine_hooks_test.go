@@ -63,6 +63,10 @@ func (b *brittle) OnNewLeadershipTermEvent(service.Leadership)  { b.called("term
 func (b *brittle) OnAppVersionChange(_, _ uint32)               { b.called("version") }
 func (b *brittle) OnConfigChange(service.ConfigChange)          { b.called("config") }
 
+func (b *brittle) OnSessionTakeover(s *service.ClientSession, _ service.Takeover) {
+	b.called("takeover " + s.Name())
+}
+
 func (b *brittle) OnSessionClose(s *service.ClientSession, _ service.CloseReason) {
 	b.called("close " + s.Name())
 }
@@ -104,6 +108,7 @@ func TestAQuarantineGetsPastAPanicInAnyHook(t *testing.T) {
 		"close x":      {"OnSessionClose for session 2", visiting((*client.Session).Close)},
 		"disconnect x": {"OnSessionDisconnect for session 2", visiting(detach)},
 		"resume x":     {"OnSessionResume for session 2", visiting(detach)},
+		"takeover x":   {"OnSessionTakeover for session 2", visiting(detach)},
 		"term": {"OnNewLeadershipTermEvent for term", func(ctx context.Context, c *clustertest.Cluster, _ *client.Session) {
 			_, _ = client.TransferLeader(ctx, c.ClientConfig(), 0)
 		}},

@@ -18,9 +18,9 @@ import (
 //
 // It is the connection's reader. It always reads, unless it waits for a loan: a client is held back by
 // credit, so that its acks get through while its messages wait.
-func (m *Module) ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, principal string, admin bool) error {
+func (m *Module) ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, from core.Caller) error {
 	c := m.newConnection(conn, frames, hello.FirstReply)
-	if err := m.connect(c, hello, principal, admin); err != nil {
+	if err := m.connect(c, hello, from); err != nil {
 		return err
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
@@ -47,9 +47,9 @@ func (m *Module) ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Con
 	return err
 }
 
-func (m *Module) connect(c *connection, hello wire.Connect, principal string, admin bool) (err error) {
+func (m *Module) connect(c *connection, hello wire.Connect, from core.Caller) (err error) {
 	m.step(func(state *core.Core) {
-		c.state, err = state.Connect(hello, principal, admin)
+		c.state, err = state.Connect(hello, from)
 		if err == nil {
 			m.connections[c.state] = c
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -41,7 +42,7 @@ func (l *leader) connectReading(box *outbox.Outbox, credit uint64, stream []byte
 
 func (l *leader) setLimits(limits lockstep.Limits) {
 	l.wake(control.ActionApplied{
-		Term: 2, Request: batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: new(batch.ConfigChange)}, Config: control.ConfigDecided{Limits: limits},
+		Term: 2, Request: batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: new(batch.ConfigChange)}, Config: control.ConfigDecided{State: &liveconfig.State{Limits: limits}},
 	}, false)
 }
 

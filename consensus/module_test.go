@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/disk"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -68,7 +69,7 @@ func newLeader(t *testing.T, logs slog.Handler) *leader {
 		c.Steer(clock.Reading{Wall: 1}, c.Instant())
 	})
 	require.Len(t, l.applyProposed(), 1)
-	l.wake(control.LeadershipStarted{Term: 2, Limits: testLimits}, false)
+	l.wake(control.LeadershipStarted{Term: 2, Config: &liveconfig.State{Limits: testLimits}}, false)
 	return l
 }
 
@@ -86,7 +87,7 @@ func (l *leader) applyProposed() (batches []batch.Batch) {
 
 // accept gives a session a connection, whose reader and writer do not run.
 func (l *leader) accept(c *connection, box *outbox.Outbox) *connection {
-	require.NoError(l.t, l.connect(c, wire.Connect{Connection: 1}, "", false))
+	require.NoError(l.t, l.connect(c, wire.Connect{Connection: 1}, core.Caller{}))
 	l.applyProposed()
 	l.requests++
 	l.wake(control.SessionConnected{Term: 2, Request: l.requests, Session: control.Session{Outbox: box, Epoch: l.requests}}, false)
@@ -113,7 +114,7 @@ func TestALogHandlerThatBlocksHoldsUpNoMessage(t *testing.T) {
 		logs := blockedHandler{unblocked: make(chan struct{}), messages: new([]string)}
 		l := newLeader(t, logs) // its election is logged
 		for range 2 * maxQueuedLines {
-			l.wake(control.LeadershipStarted{Term: 2, Limits: testLimits, Unfit: assert.AnError}, false)
+			l.wake(control.LeadershipStarted{Term: 2, Config: &liveconfig.State{Limits: testLimits}, Unfit: assert.AnError}, false)
 		}
 		c := l.connectReading(outbox.New(1, run.Run{First: 1}), 1, new(wire.Encoder).Ingress(wire.Ingress{Messages: messages(1, 60)}))
 		require.NoError(t, l.readWithinCredit(c))

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
@@ -79,10 +80,18 @@ func (m *Module) Leading() (term lockstep.Term, err error) {
 	return term, err
 }
 
-// Connections counts the sessions' connections to this leader, or returns a *core.NotLeader.
-func (m *Module) Connections() (count int, err error) {
-	m.read(func(c *core.Core) { count, err = c.Connections() })
-	return count, err
+// Connections counts the sessions' connections to this leader, and those of a principal's that wait for their session.
+// On a follower it returns a *core.NotLeader.
+func (m *Module) Connections(principal string) (all, waiting int, err error) {
+	m.read(func(c *core.Core) { all, waiting, err = c.Connections(principal) })
+	return all, waiting, err
+}
+
+// Clients describes every session, the busiest first, or returns a *core.NotLeader.
+func (m *Module) Clients() (clients []lockstep.ClientInfo, err error) {
+	m.read(func(c *core.Core) { clients, err = c.Clients() })
+	slices.SortFunc(clients, lockstep.BusiestFirst)
+	return clients, err
 }
 
 // Request queues an action, if this member still leads a term. The function that it returns waits until this member

@@ -32,6 +32,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	}
 	previous := r.time
 	r.time = max(r.time, b.Time)
+	a.config.Link.Journal.Batch(r.time, b)
 	r.applying, r.messages = true, 0
 	a.config.Link.Meter.Begin()
 	if firstTerm || abandons || (b.Leadership != nil && b.Leadership.Incarnation != r.formatted) {
@@ -63,9 +64,12 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	if b.Action.Action == schema.ActionActivate {
 		r.activate(b.Action.AppVersion)
 	}
-	var decided control.ConfigDecided
+	var outcome control.ActionApplied
 	if b.Action.Change != nil {
-		decided = r.configure(b.Action.Change)
+		outcome.Config = r.configure(b.Action.Change)
+	}
+	if b.Action.Close != nil {
+		outcome.Close = a.onOperatorClose(b.Action.Close)
 	}
 	r.applying = false
 	a.config.Link.Meter.EndEntry(r.messages)
@@ -73,7 +77,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	r.digestOutput(chunks, b.Version1)
 	err := a.endEntry(chunks)
 	if err == nil && b.Action.Action != schema.ActionNone {
-		a.onAction(b, decided)
+		a.onAction(b, outcome)
 	}
 	return err
 }
@@ -130,7 +134,7 @@ func (a *ClusteredServiceAgent) onNewLeadershipTerm(b *batch.Batch, previous int
 
 	a.leading = b.Leadership.Leader == a.config.Member
 	if a.leading {
-		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended, Limits: r.limits, Unfit: unfit}
+		started := control.LeadershipStarted{Term: b.Term, Suspended: r.suspended, Config: r.config, Unfit: unfit}
 		for _, s := range r.sessions.ordered {
 			started.Sessions = append(started.Sessions, s.state())
 		}
@@ -169,9 +173,10 @@ func (r *replica) onRun(in *batch.Run, quarantined uint64) {
 	}
 }
 
-func (a *ClusteredServiceAgent) onAction(b *batch.Batch, decided control.ConfigDecided) {
+// onAction is given what the action has done within its entry.
+func (a *ClusteredServiceAgent) onAction(b *batch.Batch, applied control.ActionApplied) {
 	r := a.replica
-	applied := control.ActionApplied{Term: b.Term, Number: b.Number, Position: r.position.Entry, Request: b.Action, Digest: uint64(r.digest), Config: decided}
+	applied.Term, applied.Number, applied.Position, applied.Request, applied.Digest = b.Term, b.Number, r.position.Entry, b.Action, uint64(r.digest)
 	switch b.Action.Action {
 	case schema.ActionSuspend:
 		r.suspended, r.dispute = true, b.Action.Dispute

@@ -78,7 +78,7 @@ func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigD
 		return r.runConfigCheck(configChange(c, limits), &answer.Panic)
 	})
 	r.setConfig(next)
-	answer.Outcome, answer.Limits = outcome, r.limits
+	answer.Outcome, answer.State = outcome, next
 	if next == before {
 		return answer
 	}

@@ -143,7 +143,7 @@ func TestALimitIsNotLoweredOntoQueuedReplies(t *testing.T) {
 	r.elect(1)
 	started := r.events()[0].(control.LeadershipStarted)
 	require.ErrorContains(t, started.Unfit, "the outboxes hold")
-	assert.EqualValues(t, 50_000, started.Limits.OutboxTotalBytes)
+	assert.EqualValues(t, 50_000, started.Config.Limits.OutboxTotalBytes)
 
 	r.apply(ack(1, 3))
 	r.apply(ack(2, 1))

@@ -149,6 +149,10 @@ func (s *script) OnSessionClose(c *ClientSession, reason CloseReason) {
 func (s *script) OnSessionDisconnect(c *ClientSession) { s.note("disconnect %d", c.ID()) }
 func (s *script) OnSessionResume(c *ClientSession)     { s.note("resume %d", c.ID()) }
 
+func (s *script) OnSessionTakeover(c *ClientSession, t Takeover) {
+	s.note("takeover %d %+v", c.ID(), t)
+}
+
 func (s *script) OnSelfMessage(msg []byte) {
 	if s.onSelf != nil {
 		s.onSelf(s, string(msg))

@@ -32,6 +32,9 @@ type ClusteredService interface {
 	OnSessionDisconnect(s *ClientSession)
 	// OnSessionResume comes when the client is back after a disconnect, before its next message.
 	OnSessionResume(s *ClientSession)
+	// OnSessionTakeover comes when another client of the same principal has taken a named session over, before any
+	// OnSessionResume and before that client's first message. It may close the session.
+	OnSessionTakeover(s *ClientSession, t Takeover)
 	// OnSessionClose is the last call for a session. Replies that it offers come before the close.
 	OnSessionClose(s *ClientSession, reason CloseReason)
 	// OnTimerEvent comes once for each timer that reaches its deadline.
@@ -74,6 +77,9 @@ func (Base) OnSessionDisconnect(*ClientSession) {}
 
 // OnSessionResume does nothing.
 func (Base) OnSessionResume(*ClientSession) {}
+
+// OnSessionTakeover does nothing.
+func (Base) OnSessionTakeover(*ClientSession, Takeover) {}
 
 // OnSessionClose does nothing.
 func (Base) OnSessionClose(*ClientSession, CloseReason) {}
@@ -153,19 +159,22 @@ type (
 	CloseReason = lockstep.CloseReason
 	// CloseCause is who or what ended a session. See [lockstep.CloseCause].
 	CloseCause = lockstep.CloseCause
+	// Takeover describes a named session's change of hands. See [lockstep.Takeover].
+	Takeover = lockstep.Takeover
 )
 
 // The causes of a close.
 const (
-	ClosedByClient  = lockstep.ClosedByClient
-	ClosedByService = lockstep.ClosedByService
+	ClosedByClient   = lockstep.ClosedByClient
+	ClosedByService  = lockstep.ClosedByService
+	ClosedByOperator = lockstep.ClosedByOperator
 	// Expired means that the leader heard nothing from the client for the session timeout.
 	Expired = lockstep.Expired
 	// SlowConsumer means that the client left too many replies unreceived.
 	SlowConsumer = lockstep.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge = lockstep.ReplyTooLarge
-	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
-	// the service panic, and was skipped.
+	// Quarantined means that the message after the last one applied, or the session's open, disconnect, resume or
+	// takeover, made the service panic, and was skipped.
 	Quarantined = lockstep.Quarantined
 )

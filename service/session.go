@@ -11,9 +11,6 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
-// maxCloseText bounds the text of a close.
-const maxCloseText = 1024
-
 // spareOutboxBytes is shared between the sessions as buffer to keep for their next replies. Without a
 // bound, every busy session would keep the memory of its largest burst.
 const spareOutboxBytes = 256 << 20
@@ -34,6 +31,7 @@ type ClientSession struct {
 
 	name      sessionName
 	admin     bool
+	address   string
 	tokenHash batch.TokenHash
 	// connection is the highest counter seen from the token's holder.
 	connection uint64
@@ -54,6 +52,8 @@ type ClientSession struct {
 	droppedReply bool
 	// inherited is set from a restore until a client that knows of it takes the session over.
 	inherited bool
+	// dismissed is set once an operator has closed the session. It then takes none of the places of max_sessions.
+	dismissed bool
 
 	// These last for one entry. openSkipped is set if OnSessionOpen was skipped.
 	openSkipped bool
@@ -74,6 +74,9 @@ func (s *ClientSession) Principal() string { return s.name.principal }
 
 // Admin reports whether the credential of the session's latest connection was an admin's.
 func (s *ClientSession) Admin() bool { return s.admin }
+
+// Address is where the session's latest connection came from, as its leader saw it. That may be a proxy's.
+func (s *ClientSession) Address() string { return s.address }
 
 // Connected is false from OnSessionDisconnect until OnSessionResume.
 func (s *ClientSession) Connected() bool { return !s.disconnected }
@@ -131,8 +134,8 @@ func (s *ClientSession) ack(received uint64) {
 func (s *ClientSession) state() control.Session {
 	acked, _ := s.outbox.Span()
 	return control.Session{
-		Outbox: s.outbox, Epoch: s.epoch, Named: s.name.name != "", Disconnected: s.disconnected, Timeouts: s.timeouts, MaxMessageBytes: s.maxMessage,
-		Acked: acked, Silence: s.silence,
+		Outbox: s.outbox, Epoch: s.epoch, Principal: s.name.principal, Name: s.name.name, Address: s.address,
+		Disconnected: s.disconnected, Timeouts: s.timeouts, MaxMessageBytes: s.maxMessage, Acked: acked, Silence: s.silence,
 	}
 }
 
@@ -148,7 +151,7 @@ func (s *ClientSession) dropReply(cause CloseCause) bool {
 // then, and then the code and the first 1,024 bytes of the text. A second Close does nothing.
 func (s *ClientSession) Close(code uint32, text string) {
 	s.replica.mustBeApplying("Close")
-	text = strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxCloseText)], ""))
+	text = strings.Clone(strings.ToValidUTF8(text[:min(len(text), batch.MaxCloseText)], ""))
 	s.replica.requestClose(s, CloseReason{Cause: ClosedByService, Code: code, Text: text})
 }
 

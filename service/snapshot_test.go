@@ -67,14 +67,19 @@ func TestAReplicaFromAnImageGoesOnExactlyLikeOneThatNeverStopped(t *testing.T) {
 func randomBatch(r *rig, random *rand.Rand) batch.Batch {
 	sessions := r.agent.replica.sessions.ordered
 	if len(sessions) == 0 || random.IntN(8) == 0 {
-		return connect(fmt.Sprint(random.Uint64()), 0, 1)
+		b := connect(fmt.Sprint(random.Uint64()), 0, 1)
+		c := &b.Connects[0]
+		c.Principal, c.Name, c.Address = fmt.Sprint(random.IntN(2)), []string{"", "a", "b"}[random.IntN(3)], fmt.Sprint("host:", random.IntN(9))
+		return b
 	}
 	s := sessions[random.IntN(len(sessions))]
-	switch random.IntN(12) {
+	switch random.IntN(13) {
 	case 0:
 		return end(s.ID(), schema.Ending(1+random.IntN(4)))
 	case 1:
 		return action([]schema.Action{schema.ActionSuspend, schema.ActionResume, schema.ActionResume}[random.IntN(3)])
+	case 12:
+		return closeSessions(lockstep.CloseRequest{ID: s.ID(), Reason: "enough", Discard: random.IntN(2) == 0})
 	case 2, 3, 4:
 		return ack(s.ID(), s.outbox.Unacked().First+random.Uint64N(20))
 	}

@@ -21,7 +21,8 @@ import (
 // The agent's section of an image is a stateRecord, the service's messages to itself, each stream's name
 // and last number in the order of the names, each session in id order, each timerRecord in firing
 // order, and a configRecord, all packed little-endian. A change to any of them is a new image format version.
-// The rest of the section is a silenceRecord for each session that has a silence, in id order.
+// Then comes a silenceRecord for each session that has a silence, in id order. If any session has an address or is
+// dismissed, a silenceRecord of zeros follows, and then an originRecord for every session.
 
 type stateRecord struct {
 	History        lockstep.History
@@ -62,6 +63,9 @@ type silenceRecord struct {
 	Silence batch.Silence
 }
 
+// originRecord is followed by a text, the address. It stands apart for the same reason.
+type originRecord struct{ Dismissed bool }
+
 // runRecord is followed by the run's bytes.
 type runRecord struct {
 	First        uint64
@@ -100,7 +104,7 @@ func (r *replica) writeState(w io.Writer) error {
 			return err
 		}
 	}
-	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.inOrder()), writeConfig(w, r.config.Save()), r.writeSilences(w))
+	return cmp.Or(binary.Write(w, binary.LittleEndian, r.timers.inOrder()), writeConfig(w, r.config.Save()), r.writeSilences(w), r.writeOrigins(w))
 }
 
 func (r *replica) writeSilences(w io.Writer) error {
@@ -111,6 +115,17 @@ func (r *replica) writeSilences(w io.Writer) error {
 		}
 	}
 	return binary.Write(w, binary.LittleEndian, records)
+}
+
+func (r *replica) writeOrigins(w io.Writer) error {
+	if !slices.ContainsFunc(r.sessions.ordered, func(s *ClientSession) bool { return s.address != "" || s.dismissed }) {
+		return nil
+	}
+	err := binary.Write(w, binary.LittleEndian, silenceRecord{})
+	for _, s := range r.sessions.ordered {
+		err = cmp.Or(err, binary.Write(w, binary.LittleEndian, originRecord{Dismissed: s.dismissed}), writeText(w, s.address))
+	}
+	return err
 }
 
 func (s *ClientSession) record() sessionRecord {
@@ -200,6 +215,8 @@ func (r *replica) readSilences(from io.Reader) error {
 			return nil
 		case err != nil:
 			return fmt.Errorf("the sessions' silences: %w", err)
+		case record == silenceRecord{}:
+			return r.readOrigins(from)
 		}
 		s := r.sessions.byID[record.Session]
 		if s == nil {
@@ -207,6 +224,28 @@ func (r *replica) readSilences(from io.Reader) error {
 		}
 		s.silence = record.Silence
 	}
+}
+
+func (r *replica) readOrigins(from io.Reader) error {
+	for _, s := range r.sessions.ordered {
+		var record originRecord
+		err := binary.Read(from, binary.LittleEndian, &record)
+		if err == nil {
+			s.address, err = readText(from)
+		}
+		if err != nil {
+			return fmt.Errorf("the address of session %d: %w", s.ID(), err)
+		}
+		if record.Dismissed {
+			r.sessions.dismiss(s)
+		}
+	}
+	if rest, err := readBytes(from, 1); len(rest) > 0 {
+		return errors.New("there is more after the sessions' addresses")
+	} else if !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	return nil
 }
 
 func (r *replica) readSession(from io.Reader) (err error) {

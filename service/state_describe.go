@@ -30,9 +30,10 @@ func (r *replica) describe(visit func(kind, key string, record any)) error {
 		visit(control.PartSession, fmt.Sprint(s.ID()), struct {
 			sessionRecord
 			batch.Silence
-			Principal, Name, CloseText string
-			Replies                    run.Run
-		}{s.record(), s.silence, s.name.principal, s.name.name, s.reason.Text, s.outbox.Unacked()})
+			originRecord
+			Principal, Name, Address, CloseText string
+			Replies                             run.Run
+		}{s.record(), s.silence, originRecord{s.dismissed}, s.name.principal, s.name.name, s.address, s.reason.Text, s.outbox.Unacked()})
 	}
 	for _, t := range r.timers.inOrder() {
 		visit(control.PartTimer, fmt.Sprintf("%d/%d", t.Key.Kind, t.Key.ID), t)

@@ -2,9 +2,11 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -66,4 +68,17 @@ func ActivateVersion(ctx context.Context, config Config, version uint32) (Positi
 func AcceptClock(ctx context.Context, config Config) (now time.Time, err error) {
 	err = leaderRequest{command: wire.CommandAcceptClock}.send(ctx, config, &now)
 	return now, err
+}
+
+// CloseSessions closes sessions through the log, even during a suspension. The service and each client are told
+// ClosedByOperator, with the request's reason. It is for admins, and returns ErrDeclined if no session matches.
+//
+// If the leader fails meanwhile, only a request for an id, without Discard, is repeated. Another could close a later
+// session, or find none.
+func CloseSessions(ctx context.Context, config Config, request lockstep.CloseRequest) (closed lockstep.ClosedSessions, err error) {
+	if err := (&batch.SessionClose{CloseRequest: request}).Check(); err != nil {
+		return closed, fmt.Errorf("%w: %w", ErrDeclined, err)
+	}
+	err = leaderRequest{command: wire.CommandCloseSessions, args: request, once: request.ID == 0 || request.Discard}.send(ctx, config, &closed)
+	return closed, err
 }

@@ -54,16 +54,17 @@ type (
 
 // The causes of a close.
 const (
-	ClosedByClient  = lockstep.ClosedByClient
-	ClosedByService = lockstep.ClosedByService
+	ClosedByClient   = lockstep.ClosedByClient
+	ClosedByService  = lockstep.ClosedByService
+	ClosedByOperator = lockstep.ClosedByOperator
 	// Expired means that the leader heard nothing from the client for the session timeout.
 	Expired = lockstep.Expired
 	// SlowConsumer means that the client left too many replies unreceived.
 	SlowConsumer = lockstep.SlowConsumer
 	// ReplyTooLarge means that the service offered a reply above the limit on messages.
 	ReplyTooLarge = lockstep.ReplyTooLarge
-	// Quarantined means that the message after the last one applied, or the session's open, disconnect or resume, made
-	// the service panic, and was skipped.
+	// Quarantined means that the message after the last one applied, or the session's open, disconnect, resume or
+	// takeover, made the service panic, and was skipped.
 	Quarantined = lockstep.Quarantined
 )
 

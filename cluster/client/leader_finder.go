@@ -115,5 +115,5 @@ func (r leaderRequest) sendThrough(ctx context.Context, c *connector, result any
 		return err
 	}
 	defer conn.Close()
-	return dial.DecodeResult(conn.Address, answer, result)
+	return conn.ReadResult(answer, result)
 }

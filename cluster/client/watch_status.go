@@ -2,10 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"sync"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -51,29 +47,14 @@ func Watchers(ctx context.Context, config Config, topic WatchTopic) ([]MemberWat
 		return nil, err
 	}
 	defer c.close()
-	status, err := c.status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	members, errs := make([]MemberWatchers, len(status.Members)), make([]error, len(status.Members))
-	var asking sync.WaitGroup
-	for i, m := range status.Members {
-		asking.Go(func() {
-			members[i] = MemberWatchers{Member: m.ID, Watchers: []WatcherStatus{}}
-			errs[i] = c.askWatchers(ctx, m.Address, topic, &members[i])
-			if errs[i] != nil {
-				members[i].Error = errs[i].Error()
-			}
-		})
-	}
-	asking.Wait()
-	if slices.Contains(errs, nil) {
-		return members, nil
-	}
-	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, ErrDenied) || errors.Is(err, ErrDeclined) }); i >= 0 {
-		return nil, errs[i]
-	}
-	return nil, fmt.Errorf("%w: %w", ErrUnavailable, errors.Join(errs...))
+	return askEachMember(ctx, c, func(m MemberStatus) (MemberWatchers, error) {
+		member := MemberWatchers{Member: m.ID, Watchers: []WatcherStatus{}}
+		err := c.askWatchers(ctx, m.Address, topic, &member)
+		if err != nil {
+			member.Error = err.Error()
+		}
+		return member, err
+	})
 }
 
 func (c *connector) askWatchers(ctx context.Context, address string, topic WatchTopic, into *MemberWatchers) error {

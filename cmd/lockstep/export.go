@@ -16,6 +16,11 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 )
 
+var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// errNoStream is for a name that nothing has been published to. Its export must not pass for that of a quiet day.
+var errNoStream = errors.New("there is no such stream")
+
 // export is one run of the command.
 type export struct {
 	config   client.Config
@@ -56,7 +61,7 @@ func exportCommand() *cobra.Command {
 	flags.BoolVar(&e.text, "text", false, `write a payload that is UTF-8 as "text", instead of as "payload"`)
 	command.MarkFlagsMutuallyExclusive("from", "after")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		e.stream, e.to = *stream, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+		e.stream, e.to = *stream, endOfTime
 		err = cmp.Or(parseTime("from", *from, &e.from), parseTime("to", *to, &e.to))
 		if err == nil && *after != "" {
 			err = e.after.UnmarshalText([]byte(*after))
@@ -74,6 +79,8 @@ func exportCommand() *cobra.Command {
 		count, err := e.run(command.Context(), command.OutOrStdout())
 		if trimmed, ok := errors.AsType[*client.TrimmedError](err); ok {
 			return fmt.Errorf("after %s: %w; --after %v exports what is left", counted(count, "event"), err, trimmed.Oldest)
+		} else if errors.Is(err, errNoStream) {
+			return fmt.Errorf("%w as %q: nothing has been published to it; see \"lockstep stream list\"", err, e.stream)
 		} else if err != nil {
 			return fmt.Errorf("after %s: %w", counted(count, "event"), err)
 		}
@@ -104,6 +111,11 @@ func (e export) run(ctx context.Context, out io.Writer) (count int, err error) {
 		return 0, err
 	}
 	defer reader.Close()
+	if last, err := reader.CursorAt(ctx, e.stream, endOfTime); err != nil {
+		return 0, err
+	} else if last.Number == 0 {
+		return 0, errNoStream
+	}
 	at := e.after
 	if !e.from.IsZero() {
 		if at, err = reader.CursorAt(ctx, e.stream, e.from); err != nil {

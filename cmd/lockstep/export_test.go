@@ -65,10 +65,11 @@ func TestExportWritesTheEventsBetweenTwoTimes(t *testing.T) {
 	assert.Equal(t, "\xff", string(*texts[2].Payload))
 
 	for want, args := range map[string][]string{
-		"is not a time":   {"--from", "2026-03-02T09:30:00"},
-		"must be before":  {"--from", "2026-03-02", "--to", "2026-03-02"},
-		"is not a cursor": {"--after", "17"},
-		"another history": {"--after", "00c0ffee00c0ffee-17"},
+		"is not a time":             {"--from", "2026-03-02T09:30:00"},
+		"must be before":            {"--from", "2026-03-02", "--to", "2026-03-02"},
+		"is not a cursor":           {"--after", "17"},
+		`no such stream as "Audit"`: {"--stream", "Audit"},
+		"another history":           {"--after", "00c0ffee00c0ffee-17"},
 	} {
 		_, err := execute(t, append([]string{"export", "--config", config, "--stream", "audit"}, args...)...)
 		assert.ErrorContains(t, err, want)

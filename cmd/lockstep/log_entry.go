@@ -28,6 +28,7 @@ type dumpedEntry struct {
 	Version  uint32            `json:"app_version,omitempty"`
 	Dispute  string            `json:"dispute,omitempty"`
 	Change   *dumpedChange     `json:"change,omitempty"`
+	Close    *dumpedClose      `json:"close,omitempty"`
 	Connects []dumpedConnect   `json:"connects,omitempty"`
 	Runs     []dumpedRun       `json:"runs,omitempty"`
 	Ends     []dumpedEnd       `json:"ends,omitempty"`
@@ -77,12 +78,23 @@ func (c *dumpedChange) String() string {
 	return fmt.Sprintf("%s; principal %+q, request %x", text, c.Principal, []byte(c.Request))
 }
 
+// dumpedClose is an operator's request. Which sessions it covers is decided as the entry is applied.
+type dumpedClose struct {
+	lockstep.CloseRequest
+	By string `json:"by"`
+}
+
+func (c *dumpedClose) String() string {
+	return fmt.Sprintf("id %d, name %+q, principal %+q, discard %t; reason %+q, by %+q", c.ID, c.Name, c.Principal, c.Discard, c.Reason, c.By)
+}
+
 type dumpedConnect struct {
 	// Session is 0 for an open or a takeover: the id is given as the entry is applied.
 	Session   lockstep.SessionID `json:"session"`
 	Principal string             `json:"principal"`
 	Name      string             `json:"name"`
 	Admin     bool               `json:"admin"`
+	Address   string             `json:"address,omitempty"`
 	Received  uint64             `json:"received"`
 }
 
@@ -151,12 +163,15 @@ func (e *dumpedEntry) setBatch(b *batch.Batch, fence string, only lockstep.Sessi
 			e.Change.IfVersion = &c.IfVersion
 		}
 	}
+	if c := b.Action.Close; c != nil {
+		e.Action, e.Close = "close sessions", &dumpedClose{CloseRequest: c.CloseRequest, By: c.By}
+	}
 	if b.Action.Dispute.Position != 0 {
 		e.Dispute = b.Action.Dispute.String()
 	}
 	for _, c := range b.Connects {
 		if wanted(c.Session) {
-			e.Connects = append(e.Connects, dumpedConnect{Session: c.Session, Principal: c.Principal, Name: c.Name, Admin: c.Admin, Received: c.Received})
+			e.Connects = append(e.Connects, dumpedConnect{Session: c.Session, Principal: c.Principal, Name: c.Name, Admin: c.Admin, Address: c.Address, Received: c.Received})
 		}
 	}
 	for _, in := range b.Runs {
@@ -215,6 +230,7 @@ func (e *dumpedEntry) text(inHex bool) string {
 	add(e.Action != "", "\n  %s", e.Action)
 	add(e.Version != 0, " application version %d", e.Version)
 	add(e.Change != nil, ": %s", e.Change)
+	add(e.Close != nil, ": %s", e.Close)
 	add(e.Taker != 0, " by member %d", e.Taker)
 	add(e.Dispute != "", ", since the replicas differ in their %s", e.Dispute)
 	for _, c := range e.Connects {
@@ -222,6 +238,7 @@ func (e *dumpedEntry) text(inHex bool) string {
 		add(c.Session != 0, "\n  session %d resumes, received %d:", c.Session, c.Received)
 		add(true, " principal %+q, name %+q", c.Principal, c.Name)
 		add(c.Admin, ", admin")
+		add(c.Address != "", ", from %+q", c.Address)
 	}
 	for _, r := range e.Runs {
 		add(true, "\n  session %d epoch %d, received %d", r.Session, r.Epoch, r.Received)

@@ -34,7 +34,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(withUsage)
 	addGroup(root, "Setting up:", initCommand(), formatCommand(), certsCommand(), tokenCommand(), vetCommand())
 	addGroup(root, "On a running cluster:",
-		statusCommand(), waitCommand(), leaderCommand(), memberCommand(), configCommand(), versionCommand(),
+		statusCommand(), waitCommand(), leaderCommand(), memberCommand(), sessionCommand(), streamCommand(), configCommand(), versionCommand(),
 		snapshotCommand(), suspendCommand(), resumeCommand(), shutdownCommand(), backupCommand(), exportCommand(),
 		acceptClockCommand(), acceptLossCommand(),
 	)

@@ -35,7 +35,7 @@ func TestAStallIsLoggedOnceAndOnlyWhenThereIsALeader(t *testing.T) {
 
 	l.seen.Raft.SetLeader(3, 2)
 	l.pass(time.Minute)
-	assert.Equal(t, []string{"a leader was elected", held}, l.lines)
+	assert.Equal(t, []string{"this member follows a leader", held}, l.lines)
 }
 
 func TestALeaderThatIsOutvotedServesNobodyAndStopsAfterItsHandover(t *testing.T) {

@@ -34,8 +34,14 @@ type Connection struct {
 	arrived, judged uint64
 }
 
+// Caller is who is at the other end of a connection.
+type Caller struct {
+	Principal, Address string
+	Admin              bool
+}
+
 // Connect queues a client's open or resume. An Accepted or a Refused follows once it has been applied.
-func (c *Core) Connect(hello wire.Connect, principal string, admin bool) (*Connection, error) {
+func (c *Core) Connect(hello wire.Connect, from Caller) (*Connection, error) {
 	l, err := c.node.asLeader()
 	if err != nil {
 		return nil, err
@@ -44,21 +50,30 @@ func (c *Core) Connect(hello wire.Connect, principal string, admin bool) (*Conne
 	conn := &Connection{leadership: l, seen: hello.Seen, connect: batch.Connect{
 		Request: l.lastRequest, Session: hello.Session, TokenHash: sha256.Sum256(hello.Token[:]),
 		Connection: hello.Connection, Received: hello.Received, Incarnation: hello.Cluster.Incarnation,
-		Principal: principal, Admin: admin, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
+		Principal: from.Principal, Admin: from.Admin, Address: from.Address, Name: hello.Name, FirstReply: hello.FirstReply, Timeouts: hello.Timeouts,
 	}}
 	conn.source.connection = conn
 	l.connections[l.lastRequest] = conn
+	l.waiting[from.Principal]++
 	l.sequencer.connects = append(l.sequencer.connects, conn.connect)
 	return conn, nil
 }
 
-// Connections counts those that Connect has made in this term, and that have not been dropped.
-func (c *Core) Connections() (int, error) {
+// Connections counts those that Connect has made in this term, and that have not been dropped; and those of them
+// that are a principal's, and have no session yet.
+func (c *Core) Connections(principal string) (all, waiting int, _ error) {
 	l, err := c.node.asLeader()
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return len(l.connections), nil
+	return len(l.connections), l.waiting[principal], nil
+}
+
+func (l *leadership) stopWaiting(c *Connection) {
+	l.waiting[c.connect.Principal]--
+	if l.waiting[c.connect.Principal] == 0 {
+		delete(l.waiting, c.connect.Principal)
+	}
 }
 
 // Ingress queues a frame's messages and its ack. It copies the messages.
@@ -70,7 +85,7 @@ func (c *Connection) Ingress(in wire.Ingress) error {
 	if in.Messages.Count > 0 && in.Messages.First != next {
 		return fmt.Errorf("%w: a run starts at message %d, where %d is next", wire.ErrMalformed, in.Messages.First, next)
 	}
-	c.session.heard(in.Received)
+	c.session.heard(in.Received, c.leadership.node.Now)
 	c.source.messages.ShrinkTo(4 * c.leadership.window)
 	c.leadership.sequencer.offer(&c.source, in.Messages, in.Received)
 	return nil
@@ -106,6 +121,7 @@ func (c *Connection) Drop() {
 	c.source.abandon()
 	l.sequencer.overdraft.cancel(&c.source)
 	if c.session == nil {
+		l.stopWaiting(c)
 		l.sequencer.connects = slices.DeleteFunc(l.sequencer.connects, func(other batch.Connect) bool { return other == c.connect })
 	} else if c.session.connection == c {
 		c.session.connection = nil

@@ -122,8 +122,10 @@ func (c *Core) followLeader() {
 	if n.Raft.Leader == 0 {
 		return
 	}
-	if n.hasPeers {
+	if n.hasPeers && n.Raft.Leader == n.self {
 		n.info("a leader was elected", "leader", n.Raft.Leader, "term", n.Raft.Term)
+	} else if n.hasPeers { // the election may be long past
+		n.info("this member follows a leader", "leader", n.Raft.Leader, "term", n.Raft.Term)
 	}
 	c.Handover.leaderElected()
 	if n.Raft.Leader == n.self && n.diverged == nil {

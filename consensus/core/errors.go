@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -48,11 +49,14 @@ func Forked(proof string) *Refusal {
 }
 
 // refusalOfConnect words the agent's answer to an open or a resume.
-func refusalOfConnect(code schema.Refusal, limits lockstep.Limits) *Refusal {
-	r := &Refusal{Code: code, Text: "a later connection owns the session"}
-	switch code {
+func refusalOfConnect(e control.SessionConnected, principal string, limits *lockstep.Limits) *Refusal {
+	r := &Refusal{Code: e.Refusal, Text: "a later connection owns the session"}
+	switch e.Refusal {
 	case schema.RefusalTooManySessions:
 		r.Text = fmt.Sprintf("the cluster has %d sessions, which is its limit", limits.MaxSessions)
+		if !e.Full {
+			r.Text = fmt.Sprintf("principal %q has as many sessions as it may; see lockstep.principal_sessions", principal)
+		}
 	case schema.RefusalUnknownSession:
 		r.Text = "the cluster has no such session"
 	case schema.RefusalSuperseded:

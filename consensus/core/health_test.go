@@ -148,14 +148,14 @@ func TestALeaderWhoseLogHangsSendsClientsAwayAndJudgesNone(t *testing.T) {
 	l.pass(200 * time.Millisecond)
 	assert.Contains(t, l.notices[c], Aborted)
 	c.Drop()
-	_, err := l.Connect(wire.Connect{Connection: 2}, "", false)
+	_, err := l.Connect(wire.Connect{Connection: 2}, Caller{})
 	assert.Equal(t, &NotLeader{}, err)
 	l.pass(time.Minute)
 
 	l.disks.Log.Ended++
 	l.pass(1500 * time.Millisecond)
 	assert.Empty(t, l.endings(), "the client has time to find this leader again")
-	_, err = l.Connect(wire.Connect{Connection: 2}, "", false)
+	_, err = l.Connect(wire.Connect{Connection: 2}, Caller{})
 	assert.NoError(t, err)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -71,7 +72,7 @@ func newLeader(t *testing.T, sessions ...*outbox.Outbox) *leader {
 	l.Clock.Steer(clock.Reading{Wall: 1}, 0)
 	l.step(nil)
 	l.seen.Progress = control.Progress{Term: 2, NextBatch: 1}
-	started := control.LeadershipStarted{Term: 2, Limits: testLimits}
+	started := control.LeadershipStarted{Term: 2, Config: &liveconfig.State{Limits: testLimits}}
 	for _, box := range sessions {
 		started.Sessions = append(started.Sessions, control.Session{Outbox: box, Epoch: 1})
 	}
@@ -158,7 +159,7 @@ func (l *leader) endings() (endings []schema.Ending) {
 
 // connect gives a session a connection, without a batch for the connect.
 func (l *leader) connect(box *outbox.Outbox) *Connection {
-	c, err := l.Connect(wire.Connect{Connection: 1}, "", false)
+	c, err := l.Connect(wire.Connect{Connection: 1}, Caller{})
 	require.NoError(l.t, err)
 	l.node.leadership.sequencer.connects = nil
 	l.step(control.SessionConnected{Term: l.seen.Raft.Term, Request: c.connect.Request, Session: control.Session{

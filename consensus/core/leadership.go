@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/safeguard"
 )
 
@@ -26,6 +27,9 @@ type leadership struct {
 	// connections holds them all, by the request number of their Connect.
 	connections map[uint64]*Connection
 	lastRequest uint64
+	// waiting counts each principal's connections that have no session.
+	waiting   map[string]int
+	throttles throttles
 	// limits are those in force. They come from the agent's events, in the order of the log, so a client is never
 	// told of a limit before its session's replicated state allows for it.
 	limits *lockstep.Limits
@@ -44,6 +48,7 @@ type leadership struct {
 	crowdWait time.Duration
 	// sweptBatches is how many batches had been made at the last sweep.
 	sweptBatches uint64
+	sweptAt      time.Duration
 }
 
 func newLeadership(n *node, tally *confirm.Tally) *leadership {
@@ -56,7 +61,8 @@ func newLeadership(n *node, tally *confirm.Tally) *leadership {
 	}
 	l := &leadership{
 		node: n, tally: tally, term: n.Raft.Term, sequencer: newSequencer(n.Raft.Term, opening, c.MaxLagBytes, &n.out),
-		sessions: map[lockstep.SessionID]*session{}, connections: map[uint64]*Connection{},
+		sessions: map[lockstep.SessionID]*session{}, connections: map[uint64]*Connection{}, waiting: map[string]int{},
+		throttles: throttles{byPrincipal: map[string]*throttle{}}, sweptAt: n.Now,
 	}
 	l.sequencer.nextRecord, l.sequencer.held = tally.NextRecord, n.lowOnSpace
 	l.setLimits(opening.Limits)
@@ -68,7 +74,7 @@ func (l *leadership) start(e control.LeadershipStarted) {
 	if e.Unfit != nil {
 		l.node.warn("the limits in this node's config were not taken, and those from before stay", "reason", e.Unfit)
 	}
-	l.setLimits(e.Limits)
+	l.configure(e.Config)
 	l.sequencer.started, l.sequencer.suspended = true, e.Suspended
 	for _, s := range e.Sessions {
 		l.session(s).grace = failoverGrace
@@ -100,6 +106,11 @@ func (l *leadership) connectionsInOrder() []*Connection {
 }
 
 func byRequest(a, b *Connection) int { return cmp.Compare(a.connect.Request, b.connect.Request) }
+
+func (l *leadership) configure(config *liveconfig.State) {
+	l.setLimits(config.Limits)
+	l.throttles.configure(config)
+}
 
 func (l *leadership) setLimits(limits lockstep.Limits) {
 	if l.limits != nil && *l.limits == limits {
@@ -148,6 +159,11 @@ func (l *leadership) sweep() {
 	s.pipeline.observe(l.node.Now, l.node.roundTrip)
 	l.trackBatches()
 	s.scheduler.sweep(l.connections)
+	if elapsed := l.node.Now - l.sweptAt; elapsed > 0 {
+		l.sweptAt = l.node.Now
+		l.throttles.sweep(elapsed, s)
+		l.measureTraffic(elapsed)
+	}
 	l.retryBatches()
 	l.judgeSessions()
 	// What has been confirmed is recorded in the next batch, and gets one of its own if none has come for a sweep.
@@ -217,7 +233,7 @@ func (l *leadership) requestAction(request batch.ClusterActionRequest) *Action {
 // finishAction relies on actions being sequenced, and so applied, in the order of their requests.
 func (l *leadership) finishAction(e control.ActionApplied) {
 	if e.Request.Change != nil {
-		l.setLimits(e.Config.Limits)
+		l.configure(e.Config.State)
 	}
 	if len(l.actions) > 0 && l.actions[0].number == e.Number {
 		l.actions[0].done, l.actions[0].applied = true, e

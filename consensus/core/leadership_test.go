@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -72,7 +73,7 @@ func TestAFullOutboxClosesASessionOnlyIfItsAcksStop(t *testing.T) {
 	s := l.node.leadership.sessions[1]
 	keepAlive := func(received uint64, d time.Duration) {
 		for range d / SweepInterval {
-			s.heard(received)
+			s.heard(received, 0)
 			l.pass(SweepInterval)
 		}
 	}
@@ -90,7 +91,7 @@ func TestAClientThatHasAckedEverythingIsNotSlow(t *testing.T) {
 	box.Release(box.Publish(outbox.Update{}))
 	l := newLeader(t, box)
 	for range 100 {
-		l.node.leadership.sessions[1].heard(1)
+		l.node.leadership.sessions[1].heard(1, 0)
 		l.pass(SweepInterval)
 	}
 	assert.Empty(t, l.endings())
@@ -112,7 +113,7 @@ func TestTheLastBatchHasItsPositionBeforeItIsCommitted(t *testing.T) {
 func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {
 	l := newLeader(t)
 	l.seen.Raft.SetLeader(4, 1)
-	l.step(control.LeadershipStarted{Term: 2, Limits: testLimits, Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}})
+	l.step(control.LeadershipStarted{Term: 2, Config: &liveconfig.State{Limits: testLimits}, Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}})
 	assert.False(t, l.node.leadership.sequencer.started)
 	assert.Empty(t, l.node.leadership.sessions)
 }
@@ -120,7 +121,7 @@ func TestWordFromAnEarlierTermIsIgnored(t *testing.T) {
 func TestAFailoverIsNoDisconnectAndASilenceAfterItIs(t *testing.T) {
 	l := newLeader(t)
 	l.node.config.SessionTimeout = time.Hour
-	l.node.leadership.start(control.LeadershipStarted{Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}})
+	l.node.leadership.start(control.LeadershipStarted{Config: new(liveconfig.State), Sessions: []control.Session{{Outbox: outbox.New(1, run.Run{First: 1})}}})
 	l.pass(failoverGrace)
 	assert.Empty(t, l.endings())
 
@@ -134,7 +135,7 @@ func TestAFailoverIsNoDisconnectAndASilenceAfterItIs(t *testing.T) {
 }
 
 func TestACrowdThatIsStillComingBackIsNotDisconnected(t *testing.T) {
-	l, started := newLeader(t), control.LeadershipStarted{}
+	l, started := newLeader(t), control.LeadershipStarted{Config: new(liveconfig.State)}
 	l.node.config.SessionTimeout = time.Hour
 	for id := range lockstep.SessionID(40) {
 		box := outbox.New(id+1, run.Run{First: 1})

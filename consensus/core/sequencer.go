@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -32,6 +33,10 @@ type source struct {
 	received, logged uint64
 	share
 	debt debt
+	// throttle and traffic are the session's. While parked, the messages wait in the throttle, and only acks go on.
+	throttle *throttle
+	traffic  *traffic
+	parked   bool
 	// sequenced counts the bytes that have gone into batches. Egress turns it into credit.
 	sequenced uint64
 }
@@ -109,9 +114,11 @@ func (s *sequencer) offer(from *source, messages run.Run, received uint64) {
 	s.scheduler.offered(from, messages.Count > 0)
 }
 
-func (from *source) hasInput() bool { return from.messages.Size() > 0 || from.received > from.logged }
+func (from *source) hasInput() bool {
+	return (from.messages.Size() > 0 && !from.parked) || from.received > from.logged
+}
 
-// abandon drops the messages of a connection that has ended. Its client sends them again.
+// abandon drops the messages of a connection that has ended, whose client sends them again, or of a session that has closed.
 func (from *source) abandon() { from.messages = run.NewQueue(from.messages.Last()) }
 
 func (s *sequencer) hasInput() bool {
@@ -274,7 +281,7 @@ func (s *sequencer) admits(from *source) bool {
 }
 
 func (s *sequencer) take(from *source, size int) int {
-	messages := from.messages.Take(size)
+	messages := s.takeMessages(from, size)
 	if messages.Count == 0 && from.received <= from.logged {
 		return 0
 	}
@@ -284,8 +291,44 @@ func (s *sequencer) take(from *source, size int) int {
 	from.logged = from.received
 	if messages.Count > 0 {
 		from.sequenced += uint64(len(messages.Bytes))
+		from.traffic.messages += int(messages.Count)
+		from.traffic.bytes += payloadBytes(messages)
 		s.out.notify(Sequenced, from.connection)
 	}
 	s.overdraft.repay(from, len(messages.Bytes))
 	return len(messages.Bytes) + runOverhead
+}
+
+// takeMessages takes no more than the principal's rate allows. Those of a closed session would never be applied, so they
+// stay out of the log, and earn no credit.
+func (s *sequencer) takeMessages(from *source, size int) run.Run {
+	if from.outbox.Closed() {
+		s.overdraft.repay(from, from.messages.Size())
+		from.abandon()
+	}
+	t := from.throttle
+	if !t.isLimited() || size == 0 {
+		return from.messages.Take(size)
+	}
+	most, recalled := t.messages.left(), s.overdraft.recalls(from)
+	switch {
+	case recalled:
+		most = math.MaxInt32
+	case from.parked:
+		most = 0
+	default:
+		size = min(size, t.bytes.left())
+	}
+	messages := from.messages.TakeAtMost(size, most)
+	t.messages.spend(int(messages.Count))
+	t.bytes.spend(payloadBytes(messages))
+	t.overdrawn = t.overdrawn || (recalled && t.isSpent())
+	if from.messages.Size() > 0 && t.isSpent() {
+		t.park(from, messages.Count > 0)
+	}
+	return messages
+}
+
+func payloadBytes(messages run.Run) int {
+	return len(messages.Bytes) - int(messages.Count)*run.Overhead
 }

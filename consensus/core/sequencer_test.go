@@ -30,7 +30,7 @@ func startedSequencer() *sequencer {
 func passAll(s *sequencer) { s.applied(control.Progress{Term: s.term, NextBatch: s.nextNumber}) }
 
 func newSource(session lockstep.SessionID) *source {
-	return &source{outbox: outbox.New(session, run.Run{First: 1}), epoch: 1}
+	return &source{outbox: outbox.New(session, run.Run{First: 1}), epoch: 1, traffic: new(traffic)}
 }
 
 func messagesOf(count int) run.Run {

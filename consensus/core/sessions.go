@@ -38,13 +38,18 @@ type session struct {
 	resuming bool
 	// ending is the most final that has been sequenced in this epoch.
 	ending schema.Ending
+
+	throttle *throttle
+	traffic  traffic
+	// ackedAt is when this leader last had an ack of more replies, or 0.
+	ackedAt time.Duration
 }
 
 // session takes the agent's word on a session, and adds it if it is new.
 func (l *leadership) session(state control.Session) *session {
 	s := l.sessions[state.Outbox.Session]
 	if s == nil {
-		s = new(session)
+		s = &session{throttle: l.throttles.join(state.Principal)}
 		l.sessions[state.Outbox.Session] = s
 		l.shareWindow()
 	}
@@ -62,9 +67,14 @@ func (l *leadership) session(state control.Session) *session {
 }
 
 func (l *leadership) removeSession(id lockstep.SessionID) {
-	if s := l.sessions[id]; s != nil && s.connection != nil {
+	s := l.sessions[id]
+	if s == nil {
+		return
+	}
+	if s.connection != nil {
 		s.connection.notify(Finished)
 	}
+	s.throttle.sessions--
 	delete(l.sessions, id)
 	l.shareWindow()
 }
@@ -82,10 +92,10 @@ func (l *leadership) endSession(s *session, ending schema.Ending) {
 	}
 }
 
-func (s *session) heard(received uint64) {
+func (s *session) heard(received uint64, now time.Duration) {
 	s.silent = 0
 	if received > s.received {
-		s.received, s.unacking = received, 0
+		s.received, s.unacking, s.ackedAt = received, 0, now
 	}
 }
 
@@ -102,6 +112,9 @@ func (l *leadership) onSessionConnected(e control.SessionConnected) {
 		return
 	}
 	s := l.session(e.Session)
+	if e.Takeover != nil {
+		l.logTakeover(s, e.Takeover)
+	}
 	if s.connection != nil {
 		s.connection.notify(Aborted)
 	}
@@ -111,10 +124,12 @@ func (l *leadership) onSessionConnected(e control.SessionConnected) {
 	}
 	// Runs from earlier connections are void from this entry on, so Applied stands still until c sends.
 	applied := box.Released().Applied
-	s.heard(c.connect.Received)
+	s.heard(c.connect.Received, l.node.Now)
+	l.stopWaiting(c)
 	c.session, c.MaxMessageBytes = s, s.MaxMessageBytes
 	c.setLimits(l.limits)
 	c.source.outbox, c.source.epoch, c.source.messages = box, s.Epoch, run.NewQueue(applied)
+	c.source.throttle, c.source.traffic = s.throttle, &s.traffic
 	c.source.received, c.source.logged = c.connect.Received, c.connect.Received
 	config := &l.node.config
 	c.Greeting = &wire.Connected{
@@ -125,6 +140,16 @@ func (l *leadership) onSessionConnected(e control.SessionConnected) {
 	c.notify(Accepted)
 }
 
+// logTakeover warns if the previous holder still has its connection, since that is no gateway which has restarted.
+func (l *leadership) logTakeover(s *session, t *lockstep.Takeover) {
+	attrs := []any{"session", s.Outbox.Session, "name", s.Name, "principal", s.Principal, "from", t.From, "to", t.To}
+	if s.connection != nil {
+		l.node.warn("a named session was taken over from a client that was still connected", attrs...)
+	} else {
+		l.node.info("a named session was taken over", attrs...)
+	}
+}
+
 // judgeConnect returns nil if the connection is to have its session.
 func (l *leadership) judgeConnect(c *Connection, e control.SessionConnected) *Refusal {
 	if e.Refusal != schema.RefusalOtherIncarnation && e.Refusal != schema.RefusalEarlierIncarnation {
@@ -133,7 +158,7 @@ func (l *leadership) judgeConnect(c *Connection, e control.SessionConnected) *Re
 		}
 	}
 	if e.Session.Outbox == nil {
-		return refusalOfConnect(e.Refusal, *l.limits)
+		return refusalOfConnect(e, c.connect.Principal, l.limits)
 	}
 	return nil
 }

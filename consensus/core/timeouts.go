@@ -40,7 +40,7 @@ func (s *session) heartbeat(sessionTimeout time.Duration) time.Duration {
 
 func (s *session) timeouts(sessionTimeout time.Duration) batch.Timeouts {
 	expiry := sessionTimeout
-	if s.Named {
+	if s.Name != "" {
 		expiry = max(expiry, defaultNamedTimeout)
 	}
 	return batch.Timeouts{Disconnect: cmp.Or(s.Timeouts.Disconnect, defaultDisconnectTimeout), Expiry: cmp.Or(s.Timeouts.Expiry, expiry)}

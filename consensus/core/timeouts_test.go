@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -40,7 +41,7 @@ func (l *leader) reelect(boxes ...*outbox.Outbox) {
 	l.seen.Raft.SetLeader(term, 1)
 	l.step(nil)
 	l.endings()
-	started := control.LeadershipStarted{Term: term, Limits: testLimits}
+	started := control.LeadershipStarted{Term: term, Config: &liveconfig.State{Limits: testLimits}}
 	for _, box := range boxes {
 		acked, _ := box.Span()
 		started.Sessions = append(started.Sessions, control.Session{Outbox: box, Epoch: 1, Acked: acked, Silence: l.silences[box.Session]})
@@ -200,7 +201,7 @@ func TestAServiceThatIsBehindExcusesOnlyThoseWhoMayBeQueueing(t *testing.T) {
 	l, boxes := newPatientLeader(t), newOutboxes(3)
 	l.reelect(boxes...)
 	l.connect(boxes[0])
-	_, err := l.Connect(wire.Connect{Session: 2, Connection: 2}, "", false)
+	_, err := l.Connect(wire.Connect{Session: 2, Connection: 2}, Caller{})
 	require.NoError(t, err)
 	l.cutOff = true
 	for range time.Minute / SweepInterval {

@@ -74,6 +74,8 @@ type ClusterActionRequest struct {
 	AppVersion uint32
 	// Change is set for ActionConfigure, and for no other.
 	Change *ConfigChange
+	// Close is set for ActionCloseSessions, and for no other.
+	Close *SessionClose
 }
 
 // TakesImages is true of a snapshot and of a shutdown.
@@ -116,6 +118,9 @@ type Connect struct {
 	Timeouts   Timeouts
 	// Incarnation is that of the history which the client knows, or 0.
 	Incarnation lockstep.Incarnation
+	// Address is where the connection comes from. It is empty only in an old log, whose replay must give the output that it
+	// gave then: such a connect is held to no principal's limit, and its takeover calls no hook.
+	Address string
 }
 
 // Run is messages of one session, perhaps none, and its ack of replies.

@@ -28,7 +28,7 @@ func full() Batch {
 			ID: [16]byte{50}, Since: 51, Name: "a", Text: "t", DependsOn: []string{"b", "c"}, Compare: true, IfVersion: 52, Principal: "q",
 		}},
 		Connects: []Connect{{Request: 12, Session: 13, TokenHash: TokenHash{14}, Connection: 15, Received: 16,
-			Principal: "p", Name: "n", Admin: true, FirstReply: 30, Timeouts: Timeouts{Disconnect: time.Second, Expiry: time.Hour}}},
+			Principal: "p", Name: "n", Admin: true, Address: "a:1", FirstReply: 30, Timeouts: Timeouts{Disconnect: time.Second, Expiry: time.Hour}}},
 		Runs: []Run{
 			{Session: 17, Epoch: 18, Received: 19, Messages: run.Run{First: 20, Count: 1, Bytes: []byte{1, 0, 0, 0, 'x'}}},
 			{Session: 21, Messages: run.Run{Bytes: []byte{}}},
@@ -51,6 +51,22 @@ func TestABatchRoundTripsIntoOneThatWasUsedBefore(t *testing.T) {
 	term, number, ok := Peek(tick)
 	assert.Equal(t, []uint64{2, 3}, []uint64{uint64(term), number})
 	assert.True(t, ok)
+}
+
+func TestARequestToCloseSessionsRoundTripsAndMustNameSome(t *testing.T) {
+	closing := func(c *SessionClose) *Batch {
+		return &Batch{Number: 1, Action: ClusterActionRequest{Action: schema.ActionCloseSessions, Close: c}}
+	}
+	var got Batch
+	for _, request := range []lockstep.CloseRequest{{ID: 7}, {Name: "n", Principal: "p", Reason: "r", Discard: true}} {
+		want := closing(&SessionClose{CloseRequest: request, By: "b"})
+		require.NoError(t, got.Decode(new(Encoder).Encode(want)))
+		assert.Equal(t, want.Action, got.Action)
+	}
+	assert.Error(t, got.Decode(new(Encoder).Encode(closing(nil))))
+	for _, request := range []lockstep.CloseRequest{{}, {Reason: "all"}, {ID: 7, Name: "n"}, {ID: 7, Reason: "two\nlines"}} {
+		assert.Error(t, got.Decode(new(Encoder).Encode(closing(&SessionClose{CloseRequest: request}))), "%+v", request)
+	}
 }
 
 func TestABatchOfVersion1IsStillRead(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 var layout = flat.Layout{
 	flat.U64, flat.U64, flat.U64,
 	flat.Table(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.U64, flat.U64}),
-	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32, flat.Table(changeLayout)}),
-	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64}),
+	flat.Table(flat.Layout{flat.U8, flat.U64, flat.U64, flat.U8, flat.U32, flat.Table(changeLayout), flat.Table(closeLayout)}),
+	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.Bytes, flat.U64, flat.U64, flat.Bytes, flat.Bytes, flat.U64, flat.U32, flat.U32, flat.U8, flat.U64, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U64, flat.U64, flat.U64, flat.U32, flat.Bytes}),
 	flat.Tables(flat.Layout{flat.U64, flat.U8, flat.U64}),
 	flat.U8, flat.U64, flat.Words, flat.U64, flat.U64,
@@ -112,7 +112,10 @@ func (b *Batch) decodeAction(t *schema.Batch) (err error) {
 	if _, known := schema.EnumNamesAction[b.Action.Action]; !known {
 		return fmt.Errorf("unknown action %d", a.Action())
 	}
-	b.Action.Change, err = decodeChange(&a)
+	if b.Action.Change, err = decodeChange(&a); err != nil {
+		return err
+	}
+	b.Action.Close, err = decodeClose(&a)
 	return err
 }
 
@@ -135,8 +138,8 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 		if c.TokenHashLength() != len(TokenHash{}) {
 			return fmt.Errorf("a token hash has %d bytes", c.TokenHashLength())
 		}
-		if size := max(len(c.Principal()), len(c.Name())); size > MaxNameBytes {
-			return fmt.Errorf("a principal or a name has %d bytes", size)
+		if size := max(len(c.Principal()), len(c.Name()), len(c.Address())); size > MaxNameBytes {
+			return fmt.Errorf("a principal, a name or an address has %d bytes", size)
 		}
 		b.Connects = append(b.Connects, Connect{
 			Request:    c.Request(),
@@ -153,6 +156,7 @@ func (b *Batch) decodeConnects(t *schema.Batch) error {
 				Expiry:     time.Duration(c.TimeoutMs()) * time.Millisecond,
 			},
 			Incarnation: lockstep.Incarnation(c.Incarnation()),
+			Address:     string(c.Address()),
 		})
 	}
 	return nil

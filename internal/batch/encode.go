@@ -29,9 +29,10 @@ func (e *Encoder) Encode(batch *Batch) []byte {
 		leadership = encodeLeadership(b, batch.Leadership)
 	}
 	if batch.Action.Action != schema.ActionNone {
-		change := encodeChange(b, batch.Action.Change)
+		change, sessions := encodeChange(b, batch.Action.Change), encodeClose(b, batch.Action.Close)
 		schema.ClusterActionRequestStart(b)
 		schema.ClusterActionRequestAddChange(b, change)
+		schema.ClusterActionRequestAddClose(b, sessions)
 		schema.ClusterActionRequestAddTaker(b, uint64(batch.Action.Taker))
 		schema.ClusterActionRequestAddDisputedPosition(b, uint64(batch.Action.Dispute.Position))
 		schema.ClusterActionRequestAddDisputedImage(b, batch.Action.Dispute.Image)
@@ -101,6 +102,7 @@ func encodeLeadership(b *flatbuffers.Builder, l *NewLeadershipTerm) flatbuffers.
 
 func encodeConnect(b *flatbuffers.Builder, c *Connect) flatbuffers.UOffsetT {
 	hash, principal, name := b.CreateByteVector(c.TokenHash[:]), b.CreateString(c.Principal), b.CreateString(c.Name)
+	address := b.CreateString(c.Address)
 	schema.SessionConnectStart(b)
 	schema.SessionConnectAddRequest(b, c.Request)
 	schema.SessionConnectAddSession(b, uint64(c.Session))
@@ -113,6 +115,7 @@ func encodeConnect(b *flatbuffers.Builder, c *Connect) flatbuffers.UOffsetT {
 	schema.SessionConnectAddTokenHash(b, hash)
 	schema.SessionConnectAddPrincipal(b, principal)
 	schema.SessionConnectAddName(b, name)
+	schema.SessionConnectAddAddress(b, address)
 	schema.SessionConnectAddAdmin(b, c.Admin)
 	return schema.SessionConnectEnd(b)
 }

@@ -16,8 +16,16 @@ func IsPlainName(name string, maxBytes int) bool {
 	return len(name) <= maxBytes && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
+// ReservedPrefix starts the names of the values that are Lockstep's own.
+const ReservedPrefix = "lockstep."
+
 // CheckConfigName refuses what cannot be the name of a value. A name that passes is safe to print.
 func CheckConfigName(name string) error {
+	// One principal's limit ends in that principal's name, which is escaped as in a URL's path.
+	if key, principal, found := strings.Cut(name, "/"); found && strings.HasPrefix(key, ReservedPrefix) && len(principal) <= 3*MaxNameBytes &&
+		!strings.ContainsFunc(principal, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		name = key
+	}
 	plain := func(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' }
 	foreign := func(r rune) bool { return !plain(r) && !strings.ContainsRune("._-/:", r) }
 	if name == "" || len(name) > MaxConfigNameBytes || !plain(rune(name[0])) || strings.ContainsFunc(name, foreign) {

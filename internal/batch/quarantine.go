@@ -11,6 +11,7 @@ const (
 	HookOpen         = "OnSessionOpen"
 	HookDisconnect   = "OnSessionDisconnect"
 	HookResume       = "OnSessionResume"
+	HookTakeover     = "OnSessionTakeover"
 	HookClose        = "OnSessionClose"
 	HookTimer        = "OnTimerEvent"
 	HookSelfMessage  = "OnSelfMessage"

@@ -1,15 +1,14 @@
 package control
 
 import (
-	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 )
 
 // ConfigDecided is what became of a batch.ConfigChange.
 type ConfigDecided struct {
 	Outcome liveconfig.Outcome
-	// Limits are those in force after it.
-	Limits lockstep.Limits
+	// State is the configuration after it.
+	State *liveconfig.State
 	// Panic is for the node's log.
 	Panic string
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
@@ -67,8 +68,8 @@ type ServiceAck struct {
 type LeadershipStarted struct {
 	Term      lockstep.Term
 	Suspended bool
-	// Limits are those in force. Unless Unfit is nil, it is why this node's own were not taken.
-	Limits lockstep.Limits
+	// Config has the limits in force. Unless Unfit is nil, it is why this node's own were not taken.
+	Config *liveconfig.State
 	Unfit  error
 	// Sessions is every session, closed ones too, in id order.
 	Sessions []Session
@@ -76,10 +77,12 @@ type LeadershipStarted struct {
 
 // Session is what a leader needs of a session's replicated state.
 type Session struct {
-	Outbox              *outbox.Outbox
-	Epoch               uint64
-	Named, Disconnected bool
-	Timeouts            batch.Timeouts
+	Outbox *outbox.Outbox
+	Epoch  uint64
+	// Address is that of its latest connection.
+	Principal, Name, Address string
+	Disconnected             bool
+	Timeouts                 batch.Timeouts
 	// MaxMessageBytes is the highest limit that the session's client may have been told of.
 	MaxMessageBytes int64
 	// Acked is the last reply whose ack is in the log, and Silence is what leaders have logged since.
@@ -95,12 +98,23 @@ type SessionConnected struct {
 	Request     uint64
 	Session     Session
 	Refusal     schema.Refusal
+	// Full says that the cluster has no place for another session. Without it, RefusalTooManySessions is for the principal alone.
+	Full bool
+	// Takeover is set if the session has changed hands.
+	Takeover *lockstep.Takeover
 }
 
 // SessionRemoved says that a session has been forgotten, on the node that led the term.
 type SessionRemoved struct {
 	Term    lockstep.Term
 	Session lockstep.SessionID
+}
+
+// CloseDecided is what became of a batch.SessionClose.
+type CloseDecided struct {
+	lockstep.ClosedSessions
+	// Ambiguous says that nothing was closed, since several principals have a session of that name.
+	Ambiguous bool
 }
 
 // ActionApplied reports a cluster action. After a shutdown the agent reads no further until it gets
@@ -112,6 +126,7 @@ type ActionApplied struct {
 	Request  batch.ClusterActionRequest
 	Digest   uint64
 	Config   ConfigDecided
+	Close    CloseDecided
 	// Err is why this node took no snapshot.
 	Err error
 }

@@ -52,27 +52,56 @@ func (d *Dialer) Call(ctx context.Context, address string, request Request, resu
 		return err
 	}
 	defer conn.Close()
-	return DecodeResult(address, answer, result)
+	return conn.ReadResult(answer, result)
+}
+
+// List is the result of a command whose answer may take several frames.
+type List[T any] []T
+
+// UnmarshalJSON appends.
+func (l *List[T]) UnmarshalJSON(data []byte) error {
+	var part []T
+	err := json.Unmarshal(data, &part)
+	*l = append(*l, part...)
+	return err
+}
+
+// ReadResult is DecodeResult for an answer that may be the first of several frames.
+func (c *Conn) ReadResult(answer wire.Frame, result any) error {
+	for {
+		more, err := decodePart(c.Address, answer, result)
+		if err != nil || !more {
+			return err
+		}
+		if answer, err = c.Next(); err != nil {
+			return fmt.Errorf("the answer from %s broke off: %w", c.Address, err)
+		}
+	}
 }
 
 // DecodeResult decodes a node's answer to a Request into result, or returns the error that the answer holds.
 func DecodeResult(address string, answer wire.Frame, result any) error {
+	_, err := decodePart(address, answer, result)
+	return err
+}
+
+func decodePart(address string, answer wire.Frame, result any) (more bool, _ error) {
 	if answer.Kind != schema.BodyAdmin {
-		return answer.Unexpected()
+		return false, answer.Unexpected()
 	}
 	var response wire.AdminResponse
 	err := json.Unmarshal(answer.Admin(), &response)
 	switch {
 	case err != nil:
 	case response.Declined:
-		return fmt.Errorf("%w: %s", ErrDeclined, wire.Printable(response.Error))
+		return false, fmt.Errorf("%w: %s", ErrDeclined, wire.Printable(response.Error))
 	case response.Error != "":
-		return fmt.Errorf("%s answered: %q", address, response.Error)
+		return false, fmt.Errorf("%s answered: %q", address, response.Error)
 	default:
 		err = json.Unmarshal(response.Result, result)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
+		return false, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-	return nil
+	return response.More, nil
 }

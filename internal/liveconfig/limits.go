@@ -14,8 +14,8 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 )
 
-// Reserved starts the names that are Lockstep's own. The rest of such a name is the key of a limit.
-const Reserved = "lockstep."
+// Reserved starts the names that are Lockstep's own. The rest of such a name is the key of a limit, or of a quota.
+const Reserved = batch.ReservedPrefix
 
 // IsLimit reports whether a name is reserved.
 func IsLimit(name string) bool { return strings.HasPrefix(name, Reserved) }
@@ -25,17 +25,20 @@ func LimitNames() (names []string) {
 	for _, limit := range batch.AllLimits(new(lockstep.Limits)) {
 		names = append(names, Reserved+limit.Key)
 	}
-	return names
+	return append(names, quotaNames...)
 }
 
 // checkReserved also refuses the prefix in another letter case, which would be stored and limit nothing.
 func checkReserved(change lockstep.Change) error {
-	switch {
+	key, _, forOne := strings.Cut(change.Name, "/")
+	switch isQuota := slices.Contains(quotaNames, key); {
 	case !IsLimit(strings.ToLower(change.Name)):
-	case !slices.Contains(LimitNames(), change.Name):
+	case !slices.Contains(LimitNames(), key), forOne && !isQuota:
 		return fmt.Errorf("names that start with %q are reserved, and these exist: %s", Reserved, strings.Join(LimitNames(), ", "))
 	case len(change.DependsOn) > 0:
 		return errors.New("a limit has no dependencies")
+	case isQuota:
+		return checkQuota(change)
 	}
 	return nil
 }
@@ -77,7 +80,7 @@ func (s *State) overlay(base lockstep.Limits) (_ lockstep.Limits, err error) {
 
 // parseLimit takes what a node's file does.
 func parseLimit(v *lockstep.Value) (int64, error) {
-	if !strings.HasSuffix(v.Name, "_bytes") {
+	if key, _, _ := strings.Cut(v.Name, "/"); !strings.Contains(key, "_bytes") {
 		n, err := strconv.ParseUint(v.Text, 10, 63)
 		if err != nil {
 			return 0, fmt.Errorf("%s: %.64q is not a whole number", v.Name, v.Text)

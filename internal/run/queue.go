@@ -198,6 +198,14 @@ func (q *Queue) Take(maxBytes int) Run {
 	return r
 }
 
+// TakeAtMost is Take with a bound on the items too.
+func (q *Queue) TakeAtMost(maxBytes, maxItems int) Run {
+	c := q.head
+	r := q.ReadUntil(&c, q.After(c.Number+uint64(maxItems)), maxBytes)
+	q.TrimTo(c)
+	return r
+}
+
 // TrimTo drops the items before a cursor that is not behind the head. A queue that is left empty starts
 // again at the front of its buffer, so one that is often drained touches little memory.
 func (q *Queue) TrimTo(c Cursor) {

@@ -10,33 +10,36 @@ import (
 type Action byte
 
 const (
-	ActionNone      Action = 0
-	ActionSnapshot  Action = 1
-	ActionSuspend   Action = 2
-	ActionResume    Action = 3
-	ActionShutdown  Action = 4
-	ActionActivate  Action = 5
-	ActionConfigure Action = 6
+	ActionNone          Action = 0
+	ActionSnapshot      Action = 1
+	ActionSuspend       Action = 2
+	ActionResume        Action = 3
+	ActionShutdown      Action = 4
+	ActionActivate      Action = 5
+	ActionConfigure     Action = 6
+	ActionCloseSessions Action = 7
 )
 
 var EnumNamesAction = map[Action]string{
-	ActionNone:      "None",
-	ActionSnapshot:  "Snapshot",
-	ActionSuspend:   "Suspend",
-	ActionResume:    "Resume",
-	ActionShutdown:  "Shutdown",
-	ActionActivate:  "Activate",
-	ActionConfigure: "Configure",
+	ActionNone:          "None",
+	ActionSnapshot:      "Snapshot",
+	ActionSuspend:       "Suspend",
+	ActionResume:        "Resume",
+	ActionShutdown:      "Shutdown",
+	ActionActivate:      "Activate",
+	ActionConfigure:     "Configure",
+	ActionCloseSessions: "CloseSessions",
 }
 
 var EnumValuesAction = map[string]Action{
-	"None":      ActionNone,
-	"Snapshot":  ActionSnapshot,
-	"Suspend":   ActionSuspend,
-	"Resume":    ActionResume,
-	"Shutdown":  ActionShutdown,
-	"Activate":  ActionActivate,
-	"Configure": ActionConfigure,
+	"None":          ActionNone,
+	"Snapshot":      ActionSnapshot,
+	"Suspend":       ActionSuspend,
+	"Resume":        ActionResume,
+	"Shutdown":      ActionShutdown,
+	"Activate":      ActionActivate,
+	"Configure":     ActionConfigure,
+	"CloseSessions": ActionCloseSessions,
 }
 
 func (v Action) String() string {
@@ -515,6 +518,121 @@ func ConfigChangeAddPrincipal(builder *flatbuffers.Builder, principal flatbuffer
 func ConfigChangeEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
 }
+type SessionClose struct {
+	_tab flatbuffers.Table
+}
+
+func GetRootAsSessionClose(buf []byte, offset flatbuffers.UOffsetT) *SessionClose {
+	n := flatbuffers.GetUOffsetT(buf[offset:])
+	x := &SessionClose{}
+	x.Init(buf, n+offset)
+	return x
+}
+
+func FinishSessionCloseBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.Finish(offset)
+}
+
+func GetSizePrefixedRootAsSessionClose(buf []byte, offset flatbuffers.UOffsetT) *SessionClose {
+	n := flatbuffers.GetUOffsetT(buf[offset+flatbuffers.SizeUint32:])
+	x := &SessionClose{}
+	x.Init(buf, n+offset+flatbuffers.SizeUint32)
+	return x
+}
+
+func FinishSizePrefixedSessionCloseBuffer(builder *flatbuffers.Builder, offset flatbuffers.UOffsetT) {
+	builder.FinishSizePrefixed(offset)
+}
+
+func (rcv *SessionClose) Init(buf []byte, i flatbuffers.UOffsetT) {
+	rcv._tab.Bytes = buf
+	rcv._tab.Pos = i
+}
+
+func (rcv *SessionClose) Table() flatbuffers.Table {
+	return rcv._tab
+}
+
+func (rcv *SessionClose) Session() uint64 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(4))
+	if o != 0 {
+		return rcv._tab.GetUint64(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *SessionClose) MutateSession(n uint64) bool {
+	return rcv._tab.MutateUint64Slot(4, n)
+}
+
+func (rcv *SessionClose) Name() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(6))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *SessionClose) Principal() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(8))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *SessionClose) Reason() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(10))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func (rcv *SessionClose) Discard() bool {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(12))
+	if o != 0 {
+		return rcv._tab.GetBool(o + rcv._tab.Pos)
+	}
+	return false
+}
+
+func (rcv *SessionClose) MutateDiscard(n bool) bool {
+	return rcv._tab.MutateBoolSlot(12, n)
+}
+
+func (rcv *SessionClose) By() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(14))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
+func SessionCloseStart(builder *flatbuffers.Builder) {
+	builder.StartObject(6)
+}
+func SessionCloseAddSession(builder *flatbuffers.Builder, session uint64) {
+	builder.PrependUint64Slot(0, session, 0)
+}
+func SessionCloseAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(1, flatbuffers.UOffsetT(name), 0)
+}
+func SessionCloseAddPrincipal(builder *flatbuffers.Builder, principal flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(2, flatbuffers.UOffsetT(principal), 0)
+}
+func SessionCloseAddReason(builder *flatbuffers.Builder, reason flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(3, flatbuffers.UOffsetT(reason), 0)
+}
+func SessionCloseAddDiscard(builder *flatbuffers.Builder, discard bool) {
+	builder.PrependBoolSlot(4, discard, false)
+}
+func SessionCloseAddBy(builder *flatbuffers.Builder, by flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(5, flatbuffers.UOffsetT(by), 0)
+}
+func SessionCloseEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
+	return builder.EndObject()
+}
 type ClusterActionRequest struct {
 	_tab flatbuffers.Table
 }
@@ -623,8 +741,21 @@ func (rcv *ClusterActionRequest) Change(obj *ConfigChange) *ConfigChange {
 	return nil
 }
 
+func (rcv *ClusterActionRequest) Close(obj *SessionClose) *SessionClose {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(16))
+	if o != 0 {
+		x := rcv._tab.Indirect(o + rcv._tab.Pos)
+		if obj == nil {
+			obj = new(SessionClose)
+		}
+		obj.Init(rcv._tab.Bytes, x)
+		return obj
+	}
+	return nil
+}
+
 func ClusterActionRequestStart(builder *flatbuffers.Builder) {
-	builder.StartObject(6)
+	builder.StartObject(7)
 }
 func ClusterActionRequestAddAction(builder *flatbuffers.Builder, action Action) {
 	builder.PrependByteSlot(0, byte(action), 0)
@@ -643,6 +774,9 @@ func ClusterActionRequestAddAppVersion(builder *flatbuffers.Builder, appVersion 
 }
 func ClusterActionRequestAddChange(builder *flatbuffers.Builder, change flatbuffers.UOffsetT) {
 	builder.PrependUOffsetTSlot(5, flatbuffers.UOffsetT(change), 0)
+}
+func ClusterActionRequestAddClose(builder *flatbuffers.Builder, close flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(6, flatbuffers.UOffsetT(close), 0)
 }
 func ClusterActionRequestEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()
@@ -840,8 +974,16 @@ func (rcv *SessionConnect) MutateIncarnation(n uint64) bool {
 	return rcv._tab.MutateUint64Slot(26, n)
 }
 
+func (rcv *SessionConnect) Address() []byte {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(28))
+	if o != 0 {
+		return rcv._tab.ByteVector(o + rcv._tab.Pos)
+	}
+	return nil
+}
+
 func SessionConnectStart(builder *flatbuffers.Builder) {
-	builder.StartObject(12)
+	builder.StartObject(13)
 }
 func SessionConnectAddRequest(builder *flatbuffers.Builder, request uint64) {
 	builder.PrependUint64Slot(0, request, 0)
@@ -881,6 +1023,9 @@ func SessionConnectAddAdmin(builder *flatbuffers.Builder, admin bool) {
 }
 func SessionConnectAddIncarnation(builder *flatbuffers.Builder, incarnation uint64) {
 	builder.PrependUint64Slot(11, incarnation, 0)
+}
+func SessionConnectAddAddress(builder *flatbuffers.Builder, address flatbuffers.UOffsetT) {
+	builder.PrependUOffsetTSlot(12, flatbuffers.UOffsetT(address), 0)
 }
 func SessionConnectEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

@@ -80,6 +80,7 @@ const (
 	CloseCauseSlowConsumer  CloseCause = 4
 	CloseCauseReplyTooLarge CloseCause = 5
 	CloseCauseQuarantined   CloseCause = 6
+	CloseCauseOperator      CloseCause = 7
 )
 
 var EnumNamesCloseCause = map[CloseCause]string{
@@ -90,6 +91,7 @@ var EnumNamesCloseCause = map[CloseCause]string{
 	CloseCauseSlowConsumer:  "SlowConsumer",
 	CloseCauseReplyTooLarge: "ReplyTooLarge",
 	CloseCauseQuarantined:   "Quarantined",
+	CloseCauseOperator:      "Operator",
 }
 
 var EnumValuesCloseCause = map[string]CloseCause{
@@ -100,6 +102,7 @@ var EnumValuesCloseCause = map[string]CloseCause{
 	"SlowConsumer":  CloseCauseSlowConsumer,
 	"ReplyTooLarge": CloseCauseReplyTooLarge,
 	"Quarantined":   CloseCauseQuarantined,
+	"Operator":      CloseCauseOperator,
 }
 
 func (v CloseCause) String() string {

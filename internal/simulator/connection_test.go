@@ -57,7 +57,7 @@ func (c *connection) toNode(read func() error) {
 }
 
 func (c *connection) connect(hello wire.Connect) (err error) {
-	if c.state, err = c.node.core.Connect(hello, "", false); err != nil {
+	if c.state, err = c.node.core.Connect(hello, core.Caller{Address: "simulated"}); err != nil {
 		return err
 	}
 	c.firstReply, c.wake = hello.FirstReply, make(chan struct{}, 1)

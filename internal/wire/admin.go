@@ -8,7 +8,7 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 )
 
-// The commands of an AdminRequest. Any node answers CommandStatus and CommandAcceptLoss; the others go to the leader.
+// The commands of an AdminRequest. Any node answers CommandStatus, CommandReaders and CommandAcceptLoss; the others go to the leader.
 const (
 	CommandStatus   = "status"
 	CommandSnapshot = "snapshot"
@@ -16,6 +16,11 @@ const (
 	CommandResume   = "resume"
 	CommandShutdown = "shutdown"
 	CommandActivate = "activate"
+
+	CommandSessions      = "sessions"
+	CommandCloseSessions = "close-sessions"
+	CommandStreams       = "streams"
+	CommandReaders       = "readers"
 
 	CommandAcceptClock = "accept-clock"
 	CommandAcceptLoss  = "accept-loss"
@@ -37,6 +42,8 @@ type AdminResponse struct {
 	Declined bool `json:"declined,omitempty"`
 	// Result has a form that depends on the command.
 	Result json.RawMessage `json:"result,omitempty"`
+	// More says that the result is a list, which goes on in the next frame.
+	More bool `json:"more,omitempty"`
 }
 
 // Applied is the result of a command that takes effect through the log.

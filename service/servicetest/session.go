@@ -1,12 +1,14 @@
 package servicetest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/run"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -19,6 +21,8 @@ type Client struct {
 	Name, Principal string
 	// Admin makes the principal an admin.
 	Admin bool
+	// Address is where its connections come from. The default is 127.0.0.1:1.
+	Address string
 }
 
 // Session is a client's end of a session. While it is connected, it acks its replies with the next entry.
@@ -42,8 +46,8 @@ type Session struct {
 func (c *Cluster) Open(client Client) *Session {
 	c.t.Helper()
 	c.step(func() string { return fmt.Sprintf("a session opens for %+v", client) })
-	if max(len(client.Name), len(client.Principal)) > batch.MaxNameBytes {
-		c.check(fmt.Errorf("a name or a principal has at most %d bytes", batch.MaxNameBytes))
+	if max(len(client.Name), len(client.Principal), len(client.Address)) > batch.MaxNameBytes {
+		c.check(fmt.Errorf("a name, a principal or an address has at most %d bytes", batch.MaxNameBytes))
 	}
 	// A closed session holds its name and its place until an entry has released it.
 	for slices.ContainsFunc(c.sessions, func(s *Session) bool { return s.reason.Cause != 0 }) {
@@ -53,9 +57,6 @@ func (c *Cluster) Open(client Client) *Session {
 		return client.Name != "" && s.client.Name == client.Name && s.client.Principal == client.Principal
 	})
 	if i < 0 {
-		if int64(len(c.sessions)) >= c.config().Limits.MaxSessions {
-			c.check(errors.New("the cluster has as many sessions as its limits allow"))
-		}
 		c.lastSession++
 		i, c.sessions = len(c.sessions), append(c.sessions, &Session{c: c, id: c.lastSession})
 	}
@@ -63,6 +64,9 @@ func (c *Cluster) Open(client Client) *Session {
 	s.client = client
 	binary.LittleEndian.PutUint64(s.token[:], c.connects)
 	c.check(s.connect(0))
+	if s.removed {
+		c.check(errors.New("the cluster has as many sessions as its limits allow, in all or for this principal"))
+	}
 	return s
 }
 
@@ -132,6 +136,15 @@ func (s *Session) Close() {
 	s.c.check(s.end(schema.EndingClient))
 }
 
+// CloseAsOperator does what "lockstep session close" does.
+func (s *Session) CloseAsOperator(reason string) {
+	s.c.t.Helper()
+	s.c.step(func() string { return fmt.Sprintf("an operator closes session %d", s.id) })
+	request := &batch.SessionClose{CloseRequest: lockstep.CloseRequest{ID: s.id, Reason: reason}}
+	s.c.check(request.Check())
+	s.c.check(s.c.commit(batch.Batch{Action: batch.ClusterActionRequest{Action: schema.ActionCloseSessions, Close: request}}))
+}
+
 // Expire has the client stay silent past its session timeout. No session expires by Advance alone.
 func (s *Session) Expire() {
 	s.c.t.Helper()
@@ -155,7 +168,7 @@ func (s *Session) connect(id service.SessionID) error {
 	s.epoch, s.disconnected = s.epoch+1, false
 	return s.c.commit(batch.Batch{Connects: []batch.Connect{{
 		Session: id, TokenHash: s.token, Connection: s.c.connects, Received: s.received,
-		Principal: s.client.Principal, Name: s.client.Name, Admin: s.client.Admin,
+		Principal: s.client.Principal, Name: s.client.Name, Admin: s.client.Admin, Address: cmp.Or(s.client.Address, "127.0.0.1:1"),
 	}}})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/consensus/members/changes"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
+	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -33,6 +34,8 @@ type Commands struct {
 	Locator     *locate.Locator
 	Watchers    *Watchers
 	Backups     *Backups
+	Sessions    SessionLister
+	Streams     *streamstore.Store
 	// Keepalive is how often a client that waits hears from the node.
 	Keepalive time.Duration
 	Logger    *slog.Logger
@@ -52,6 +55,7 @@ func NewOperators(c *Commands) *Operators {
 	c.turns = turns{leader: c.Leader, taken: map[auth.Action]uint64{}}
 	// An answer may take megabytes, and is held until it has been sent.
 	configReads := &limit{max: maxConfigReads, full: busy("the node is answering %d reads of the configuration", maxConfigReads)}
+	listings := &limit{max: maxListings, full: busy("the node is sending %d long lists", maxListings)}
 	return &Operators{
 		turns: &c.turns, link: c.Replica.Link, keepalive: c.Keepalive, logger: c.Logger,
 		changing: limit{max: maxChanges, full: fmt.Errorf("%d requests already wait for the service", maxChanges)},
@@ -66,6 +70,10 @@ func NewOperators(c *Commands) *Operators {
 			wire.CommandShutdown: {action: auth.ActionShutdown, changes: true, serve: c.action(schema.ActionShutdown)},
 			wire.CommandTransfer: {action: auth.ActionTransfer, changes: true, serve: withArgs(c.transfer)},
 			wire.CommandActivate: {action: auth.ActionActivate, changes: true, serve: withArgs(c.activate)},
+
+			wire.CommandSessions:      {action: auth.ActionListClients, limit: listings, serve: c.listSessions},
+			wire.CommandStreams:       {action: auth.ActionListStreams, limit: listings, serve: c.listStreams},
+			wire.CommandCloseSessions: {action: auth.ActionCloseSession, changes: true, serve: withArgs(c.closeSessions)},
 
 			wire.CommandAcceptClock: {action: auth.ActionAcceptClock, changes: true, serve: c.acceptClock},
 			wire.CommandAcceptLoss:  {action: auth.ActionAcceptLoss, serve: withArgs(c.acceptLoss)},

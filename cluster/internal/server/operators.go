@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -109,18 +110,29 @@ func (o *Operators) serve(c *client) error {
 		}
 	}
 	result, err := o.carryOut(asked.Command, &request{client: c, ctx: c.ctx, args: asked.Args, keepalive: o.keepalive})
-	var response wire.AdminResponse
-	if err == nil {
-		response.Result, err = json.Marshal(result)
-	}
 	if errors.As(err, new(*core.NotLeader)) || errors.As(err, new(*core.Refusal)) || errors.Is(err, core.ErrDeposed) {
 		return err
 	} else if err != nil {
-		response = wire.AdminResponse{Error: err.Error(), Declined: core.IsDeclined(err)}
+		return respond(c.conn, wire.AdminResponse{Error: err.Error(), Declined: core.IsDeclined(err)})
 	}
+	all, isList := result.(parts)
+	if !isList {
+		all = parts{result}
+	}
+	for i := 0; i < len(all) && err == nil; i++ {
+		response := wire.AdminResponse{More: i+1 < len(all)}
+		if response.Result, err = json.Marshal(all[i]); err != nil {
+			return respond(c.conn, wire.AdminResponse{Error: err.Error()})
+		}
+		err = respond(c.conn, response)
+	}
+	return err
+}
+
+func respond(conn net.Conn, response wire.AdminResponse) error {
 	body, err := json.Marshal(response)
-	if err == nil {
-		send(c.conn, new(wire.Encoder).Admin(body), writeTimeout*time.Duration(1+len(body)/slowLineBytes))
+	if err == nil && !send(conn, new(wire.Encoder).Admin(body), writeTimeout*time.Duration(1+len(body)/slowLineBytes)) {
+		return net.ErrClosed
 	}
 	return err
 }

@@ -5,17 +5,19 @@ import (
 	"context"
 	"net"
 
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 // MessagePath is the consensus module, as sessions need it.
 type MessagePath interface {
-	ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, principal string, admin bool) error
-	Connections() (int, error)
+	ServeSession(conn net.Conn, frames *wire.Reader, hello wire.Connect, from core.Caller) error
+	Connections(principal string) (all, waiting int, err error)
 }
 
 // Sessions lets connections onto the message path.
@@ -41,24 +43,27 @@ func (s *Sessions) serve(c *client) error {
 	s.AwaitExpectedLead(c.ctx)
 	s.AwaitElection(c.ctx)
 	if hello.Session == 0 {
-		if err := s.checkRoom(c.conn); err != nil {
+		if err := s.checkRoom(c.conn, c.who.Name); err != nil {
 			return err
 		}
 	}
-	return s.Module.ServeSession(c.conn, c.frames, hello, c.who.Name, c.who.Admin)
+	return s.Module.ServeSession(c.conn, c.frames, hello, core.Caller{Principal: c.who.Name, Admin: c.who.Admin, Address: c.conn.RemoteAddr().String()})
 }
 
 // checkRoom refuses to open a session when connections run short. Opens wait during a suspension, and
-// must not take the last ones from the operator who would end it, or from sessions that come back.
-func (s *Sessions) checkRoom(conn net.Conn) error {
-	connections, err := s.Module.Connections()
-	switch {
+// must not take the last ones from the operator who would end it, or from sessions that come back. Nor may
+// one principal's take the last from the others.
+func (s *Sessions) checkRoom(conn net.Conn, principal string) error {
+	connections, waiting, err := s.Module.Connections(principal)
+	switch free := s.room() + spareConnections/2 - int64(connections); {
 	case err != nil:
 		return err
 	case !accept.CanSpareDescriptor(conn, accept.NewSession):
 		return refusef(schema.RefusalTooManySessions, "the leader is short of file descriptors; raise its limit on open files")
-	case int64(connections) >= s.room()+spareConnections/2:
+	case free <= 0:
 		return refusef(schema.RefusalTooManySessions, "%d sessions are open or wait to be opened", connections)
+	case principal != "" && !liveconfig.LeavesRoom(int64(waiting), free):
+		return refusef(schema.RefusalTooManySessions, "%d sessions of principal %q wait to be opened", waiting, principal)
 	}
 	return nil
 }

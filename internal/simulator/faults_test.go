@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -85,6 +86,8 @@ var allFaults = []struct {
 	{"handover", (*world).handOver},
 	{"suspension", (*world).suspend},
 	{"snapshot", func(w *world) { w.request(schema.ActionSnapshot) }},
+	{"rate limit", (*world).limitRate},
+	{"closed session", (*world).closeSession},
 	{"stragglers", (*world).straggle},
 	{"absent client", (*world).goAway},
 }
@@ -295,9 +298,28 @@ func (w *world) handOver() {
 }
 
 // request is an operator's, who does not wait for the outcome.
-func (w *world) request(action schema.Action) {
+func (w *world) request(action schema.Action) { w.submit(batch.ClusterActionRequest{Action: action}) }
+
+func (w *world) submit(request batch.ClusterActionRequest) {
 	if n := w.leader(); n != nil {
-		n.step(func() { _, _ = n.core.Request(n.view.Term, batch.ClusterActionRequest{Action: action}) })
+		n.step(func() { _, _ = n.core.Request(n.view.Term, request) })
+	}
+}
+
+// limitRate sets one that may outlast the faults, and so leaves room to serve everyone.
+func (w *world) limitRate() {
+	if n := w.leader(); n != nil {
+		config, _ := n.link.Config()
+		change := &batch.ConfigChange{Since: config.Decided, Name: "lockstep.principal_messages_per_second", Text: pick(w, []string{"20", "60", "unlimited"})}
+		binary.LittleEndian.PutUint64(change.ID[:], w.random.Uint64())
+		w.submit(batch.ClusterActionRequest{Action: schema.ActionConfigure, Change: change})
+	}
+}
+
+func (w *world) closeSession() {
+	if id := pick(w, w.clients).told.session; id != 0 {
+		request := lockstep.CloseRequest{ID: id, Discard: w.chance(0.3)}
+		w.submit(batch.ClusterActionRequest{Action: schema.ActionCloseSessions, Close: &batch.SessionClose{CloseRequest: request}})
 	}
 }
 

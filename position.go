@@ -11,5 +11,10 @@ type CallPosition struct {
 	Index uint32
 }
 
+// After reports whether the call comes later than another.
+func (p CallPosition) After(other CallPosition) bool {
+	return p.Entry > other.Entry || (p.Entry == other.Entry && p.Index > other.Index)
+}
+
 // Term numbers the leaders' terms of office, as in Raft. At most one member leads in each.
 type Term uint64

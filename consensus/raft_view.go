@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -57,6 +58,13 @@ func (v *RaftView) Leader() (lockstep.MemberID, context.Context) {
 
 // CommitTimes has the time that each of this leader's batches took to be committed.
 func (v *RaftView) CommitTimes() measure.Times { return v.commits.times.Read() }
+
+// HasLed reports whether this run of the node has proposed a batch in a term. It remembers the latest such terms.
+func (v *RaftView) HasLed(term lockstep.Term) bool {
+	v.commits.mu.Lock()
+	defer v.commits.mu.Unlock()
+	return slices.Contains(v.commits.terms[:], term)
+}
 
 // LeaderChanged implements engine.Observer.
 func (v *RaftView) LeaderChanged(term lockstep.Term, leader lockstep.MemberID) {
@@ -114,6 +122,8 @@ type commitTimer struct {
 
 	mu       sync.Mutex
 	inFlight [core.MaxUnapplied]timedBatch
+	// terms are those of the proposals, newest first.
+	terms [64]lockstep.Term
 }
 
 type timedBatch struct {
@@ -126,6 +136,10 @@ func (t *commitTimer) proposed(term lockstep.Term, number uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inFlight[number%core.MaxUnapplied] = timedBatch{term: term, number: number, proposed: time.Now()}
+	if term != t.terms[0] {
+		copy(t.terms[1:], t.terms[:])
+		t.terms[0] = term
+	}
 }
 
 func (t *commitTimer) committed(term lockstep.Term, number uint64) {

@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+	"github.com/lockstep-rsm/lockstep/internal/servicemetrics"
 )
 
 // LogReader is the agent's view of the log.
@@ -42,6 +43,9 @@ type AgentConfig struct {
 	Quarantine []lockstep.Poison
 	// NoteAppVersion, if set, is told of a version before anything is done under it. An error stops the agent.
 	NoteAppVersion func(uint32) error
+	// Observer and Metrics, if set, get the service's lines and metrics.
+	Observer control.Observer
+	Metrics  *servicemetrics.Set
 }
 
 // noTermination is a termination position that is never reached.

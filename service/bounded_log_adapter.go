@@ -33,9 +33,13 @@ func (l *boundedLogAdapter) Poll() (entries int, err error) {
 		if err != nil {
 			return entries, fmt.Errorf("log entry %d cannot be applied; was it written by a newer build? %w", position, err)
 		}
+		if b != nil && b.Term == entry.Term {
+			a.replica.observation.beginBatch(b.Term)
+		}
 		if err := a.onEntry(position, entry.Term, b); err != nil {
 			return entries, err
 		}
+		a.replica.observation.setReplicated(false)
 		bytes += len(entry.Data)
 	}
 	return entries, nil

@@ -3,6 +3,7 @@ package service
 import (
 	"errors"
 	"iter"
+	"log/slog"
 	"math/rand/v2"
 	"time"
 
@@ -44,6 +45,18 @@ type Cluster interface {
 	// Limits are those in force. They are zero in OnStart without a snapshot. A session that began under a higher
 	// MaxMessageBytes may still send, and be offered, messages of that size.
 	Limits() Limits
+
+	// Logger writes to the node's Config.Logger, with the position and cluster time, and never waits for it. A line from a
+	// hook that every replica runs is written by one node only, and not again in a replay. So nothing else may depend on
+	// its Enabled, and a logged value's LogValue, String or Error must change nothing. It may be kept, for use in hooks.
+	Logger() *slog.Logger
+	// Counter declares a metric for the node's /metrics. Only OnStart may declare, and a bad declaration panics. Names
+	// are letters, digits and underscores, and may not start with lockstep_, go_, process_ or promhttp_.
+	Counter(name, help string, labels ...string) Counter
+	// Gauge declares a metric, as Counter does.
+	Gauge(name, help string, labels ...string) Gauge
+	// Histogram declares a metric, as Counter does. The bounds are its buckets' upper ones, rising.
+	Histogram(name, help string, bounds []float64, labels ...string) Histogram
 }
 
 // A call that returns one of these errors does so on every replica, and has changed nothing.

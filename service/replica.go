@@ -50,6 +50,8 @@ type replica struct {
 	// messages counts the latest entry's messages, for the metrics.
 	messages uint64
 
+	observation observation
+
 	quarantine quarantineList
 	rand       *rand.Rand
 	pulse      *atomic.Uint64

@@ -55,6 +55,8 @@ func (a *ClusteredServiceAgent) writeImage(to io.Writer) (err error) {
 		}
 	}()
 	r := a.replica
+	defer r.observation.setReplicated(r.observation.replicated)
+	r.observation.setReplicated(false)
 	r.position.Index = 0 // as on a replica that has loaded this image
 	w := image.NewWriter(to, image.Header{Cluster: a.config.Cluster, Position: r.position.Entry, AppVersion: r.appVersion, Digest: uint64(r.digest)})
 	w.Begin(image.Agent)
@@ -75,7 +77,8 @@ func (a *ClusteredServiceAgent) start(position LogPosition) error {
 	if r.service == nil {
 		return errors.New("the service factory returned nil")
 	}
-	a.replica, r.quarantine = r, a.config.Quarantine
+	a.replica, r.quarantine, r.observation = r, a.config.Quarantine, newObservation(a.config)
+	defer func() { r.observation.starting = false }()
 	if position == 0 {
 		if err := r.service.OnStart(r, nil); err != nil {
 			return fmt.Errorf("OnStart: %w", err)

@@ -27,10 +27,12 @@ const (
 	restoringDir = "unfinished-restore"
 )
 
-// The files in StoreDir that are written without a sync: the member's latest votes on its output, and how far it has acked.
+// The files in StoreDir that are written without a sync: the member's latest votes on its output, how far it has acked,
+// and how far it has written its service's log lines.
 const (
 	VotesFile = "votes"
 	AcksFile  = "acks"
+	LinesFile = "lines"
 )
 
 // dataDirs is every subdirectory that holds a node's data. The store is last, so that whoever moves them in this

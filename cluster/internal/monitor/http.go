@@ -19,7 +19,7 @@ func (m *Monitor) Expose(cluster string, keys *pki.Keys, guard *access.Guard) er
 		m.Withdraw()
 		m.exposedAs = cluster
 	}
-	if (c.Registry == nil && c.HTTPAddress == "") || m.registered != nil || m.server != nil {
+	if (c.Registry == nil && c.HTTPAddress == "") || m.registered != nil {
 		return nil
 	}
 	metrics := newCollector(cluster, c.Member, m.vitals)
@@ -27,8 +27,9 @@ func (m *Monitor) Expose(cluster string, keys *pki.Keys, guard *access.Guard) er
 		if err := c.Registry.Register(metrics); err != nil {
 			return fmt.Errorf("registering the metrics of member %d of cluster %q, which no other node on the registry may be: %w", c.Member, cluster, err)
 		}
-		m.registered = metrics
+		metrics.service.registries = append(metrics.service.registries, c.Registry)
 	}
+	m.registered = metrics
 	if c.HTTPAddress == "" {
 		return nil
 	}
@@ -58,7 +59,10 @@ func (m *Monitor) Withdraw() {
 		m.server.Close()
 	}
 	if m.registered != nil {
-		m.config.Registry.Unregister(m.registered)
+		m.registered.service.withdraw()
+		if m.config.Registry != nil {
+			m.config.Registry.Unregister(m.registered)
+		}
 	}
 	m.server, m.registered = nil, nil
 }

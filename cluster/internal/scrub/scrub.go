@@ -82,7 +82,7 @@ func (s *Scrubber) Run(ctx context.Context) error {
 	leastRest := cmp.Or(s.Rest, defaultRest)
 	for rest := leastRest; dial.Pause(ctx, rest); {
 		s.reading, s.hasProblem = 0, false
-		s.noteUnread(ctx, s.Dir.Store.Check(files, s.Logger, datadir.AcksFile, datadir.VotesFile))
+		s.noteUnread(ctx, s.Dir.Store.Check(files, s.Logger, datadir.AcksFile, datadir.VotesFile, datadir.LinesFile))
 		s.checkImages(ctx, files)
 		rot, err := s.Log.Check(files)
 		s.noteUnread(ctx, err)

@@ -28,6 +28,8 @@ const (
 	inexact
 	address
 	readOnly
+	logEnabled
+	logValue
 	badIgnore
 )
 
@@ -48,6 +50,8 @@ var kinds = [...]struct{ name, problem, remedy string }{
 	inexact:        {"float", "rounds differently on some processors", "use integers or a table"},
 	address:        {"address", "prints an address, which differs on each replica", "print an identifier"},
 	readOnly:       {"read-only", "changes the service in a hook that may only read", "work on a copy, or make the change in a hook that may change state"},
+	logEnabled:     {"logger", "differs between replicas, since only one writes a line", "let it guard nothing but logging"},
+	logValue:       {"logger", "has an effect, and runs only on the replica that writes the line", "make the method read only, or call it yourself and log the result"},
 	badIgnore:      {"ignore", "has no reason, and so no effect", "write " + ignoreDirective + " followed by why this is safe"},
 }
 

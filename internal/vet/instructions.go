@@ -102,6 +102,9 @@ func (r *reader) bind(value *ssa.MakeClosure) {
 	if isOrderOptions(receiver.Type()) {
 		r.flow(flow{From: r.origins(receiver), To: boundReceiverNode(id)})
 	}
+	if id := functionID(value.Fn.(*ssa.Function).Object().(*types.Func)); loggerReaders.MatchString(id) {
+		r.hazard(logEnabled, display(id))
+	}
 	if types.IsInterface(receiver.Type()) {
 		method := value.Fn.(*ssa.Function).Object().(*types.Func)
 		r.forward(id, method, parameterNode(id, 0), r.pos)
@@ -279,6 +282,9 @@ func (r *reader) judgedCall(i ssa.CallInstruction, c *call) {
 		if ok && addressOf.MatchString(strings.ReplaceAll(constant.StringVal(format.Value), "%%", "")) {
 			r.hazard(address, "%p")
 		}
+	}
+	if pkg == "log/slog" {
+		r.readLogCall(i, c)
 	}
 	if pkg == "log" || pkg == "log/slog" {
 		return

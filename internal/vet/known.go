@@ -12,6 +12,7 @@ const (
 	cborPath      = "github.com/fxamacker/cbor/v2"
 	decimalPath   = "github.com/shopspring/decimal"
 
+	serviceMetrics    = servicePath + `:(Counter|Gauge|Histogram)\..*`
 	loggersAndMetrics = `(go.uber.org/zap|github.com/(rs/zerolog|sirupsen/logrus|prometheus/client_golang))(/.*)?`
 )
 
@@ -119,7 +120,7 @@ var (
 	// pure functions change nothing that the service can see, unless they are mutators.
 	pure = oneOf(`(strings|bytes|strconv|math|math/bits|cmp|errors|slices|maps|unicode.*|crypto/sha.*|hash/crc32):[^.]*`,
 		`(time|log|log/slog|math/big):.*`, `fmt:(Sprint.*|Errorf)`, `encoding/binary:.*Endian.Uint.*`, `sync:.*Mutex\..*`,
-		servicePath+`:(ClientSession.(ID|Name|Principal|Admin|Connected|Room)|Cluster.(Time|Position|Session))`,
+		servicePath+`:(ClientSession.(ID|Name|Principal|Admin|Connected|Room)|Cluster.(Time|Position|Session|Logger))`, serviceMetrics,
 		eitherProtobuf+`/proto:(Size|Equal|Clone|CloneOf|Marshal|MarshalOptions.(Size|Marshal))`, wellKnownTypes+`:(New.*|.*\.(Get|As|Is).*)`,
 		protoreflectPath+`:((Value|MapKey|.*Descriptors?|.*Name)\..*|ValueOf.*|(Message|List|Map).(Get|Has|Len|IsValid|Descriptor|Interface))`)
 

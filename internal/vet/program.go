@@ -9,7 +9,7 @@ import (
 var hooks = []string{
 	"OnSessionMessage", "OnSelfMessage", "OnTimerEvent", "OnSessionOpen", "OnSessionClose", "OnSessionDisconnect",
 	"OnSessionResume", "OnNewLeadershipTermEvent", "OnInit", "OnStart", "OnTakeSnapshot", "OnQuery", "OnTerminate",
-	"OnAppVersionChange",
+	"OnAppVersionChange", "OnSessionTakeover",
 	"OnConfigCheck", "OnConfigChange",
 }
 
@@ -51,6 +51,7 @@ func checkProgram(own []string, load func(path string) (*summary, error)) (Repor
 				// No state or output follows OnTerminate, so it may release what is outside.
 				if hook != "OnTerminate" {
 					report.Findings = append(report.Findings, w.hazards()...)
+					report.Findings = append(report.Findings, w.loggedValues()...)
 				}
 				report.Findings = append(report.Findings, w.taints(hook)...)
 			}

@@ -82,6 +82,7 @@ type call struct {
 	Sorted  bool      // the result is sorted before any other use, or the callback is checked as a loop's body
 	Error   string    // the node of its last result, if that is an error
 	Printed []string  // dispatch: what it turns into text
+	Logged  []string  // dispatch: what it gives to log/slog
 }
 
 // An aspect is a way in which one value can stem from another.

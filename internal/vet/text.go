@@ -25,7 +25,7 @@ var (
 		`(bytes|strings|slices):(Clone|Concat|Join|Trim.*|To(Lower|Upper)|Replace.*)`, `strconv:Quote`)
 
 	// textIgnorers give the service nothing that depends on the text in their arguments.
-	textIgnorers = oneOf(`(log|log/slog|`+loggersAndMetrics+`):.*`, `errors:(Is|As)`, `fmt:Print.*`)
+	textIgnorers = oneOf(`(log|log/slog|`+loggersAndMetrics+`):.*`, serviceMetrics, `errors:(Is|As)`, `fmt:Print.*`)
 
 	// spaceIgnorers read JSON or the text format, and drop its spaces.
 	spaceIgnorers = oneOf(`encoding/json:(Compact|Indent|Unmarshal|Valid)`,

@@ -24,7 +24,7 @@ func TestFindsWhatIsMarkedAndNothingElse(t *testing.T) {
 	assert.ElementsMatch(t, vettest.Wanted(t, dir), got)
 	assert.Equal(t, []string{
 		"faulty.Shop", "faulty.generic", "faulty.wrapper", "faultylibs.accounts", "faultylibs.messages",
-		"sound.shop", "soundlibs.accounts", "soundlibs.messages",
+		"observed.shop", "sound.shop", "soundlibs.accounts", "soundlibs.messages",
 	}, report.Services)
 
 	chain := regexp.MustCompile(`time.Now, in library.now, uses this machine's clock \[clock\]

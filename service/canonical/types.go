@@ -4,6 +4,7 @@ import (
 	"cmp"
 	standard "encoding"
 	"fmt"
+	"log/slog"
 	"math/big"
 	"reflect"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/lockstep-rsm/lockstep/service"
 )
 
 type (
@@ -29,6 +32,11 @@ func is[Interface any](t reflect.Type) bool {
 }
 
 func marshals(t reflect.Type) bool { return is[cbor.Marshaler](t) || is[standard.BinaryMarshaler](t) }
+
+// observers come from the Cluster in OnStart. Loading a state that held one would leave it zero.
+var observers = []reflect.Type{
+	reflect.TypeFor[slog.Logger](), reflect.TypeFor[service.Counter](), reflect.TypeFor[service.Gauge](), reflect.TypeFor[service.Histogram](),
+}
 
 // typeTable says of each type that has been checked whether its values can hold a pointer or a map.
 type typeTable map[reflect.Type]bool
@@ -63,6 +71,8 @@ func (c *typeCheck) checkKind(t reflect.Type, path string) (hasReferences bool, 
 	switch k := t.Kind(); {
 	case t == reflect.TypeFor[time.Time](), t == reflect.TypeFor[big.Int]():
 		return false, nil
+	case slices.Contains(observers, t):
+		return false, refuse(path, "a logger or a metric is no part of the state; keep it in the service, beside the state")
 	case k == reflect.Struct && t.NumField() > 1 && embedsMarshaler(t):
 		return false, refuse(path, "an embedded field would marshal itself in place of the whole; give that field a name")
 	case is[orderedMap](t):

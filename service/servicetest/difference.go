@@ -22,6 +22,7 @@ const (
 	causeSnapshot       = "Most likely the snapshot lacks part of the state. " +
 		"If not, look for a range over a map, a clock, randomness, a goroutine or a package variable."
 	causeBorrowed = "These are the bytes that overwrite a borrowed message: the service has kept one without copying it."
+	causeLogging  = "Only the original has logged: see also whether the logger's Enabled, or a logged value's method, has an effect."
 	causeRandom   = "The services have written the same. Look at what they draw from Cluster.Rand."
 )
 
@@ -42,8 +43,12 @@ func (d *difference) explain(what, wantName, gotName, cause string) error {
 		cause = d.cause
 	}
 	width := max(len(wantName), len(gotName)) + 1
-	return fmt.Errorf("%s, %s\n  %-*s %s\n  %-*s %s\n%s", what, d.where, width, wantName+":", d.want, width, gotName+":", d.got, cause)
+	return &differenceError{fmt.Sprintf("%s, %s\n  %-*s %s\n  %-*s %s\n%s", what, d.where, width, wantName+":", d.want, width, gotName+":", d.got, cause)}
 }
+
+type differenceError struct{ text string }
+
+func (e *differenceError) Error() string { return e.text }
 
 // compareOutputs returns nil if they are equal.
 func compareOutputs(want, got []output) *difference {

@@ -8,7 +8,8 @@
 //   - The bystander is never asked for a snapshot or a query.
 //
 // All three must offer, publish, schedule, cancel and close alike, and the first two must give the same
-// answers and snapshots. A borrowed message is overwritten when its hook returns.
+// answers and snapshots. A borrowed message is overwritten when its hook returns. Only the original's logger
+// is enabled, and the twin must start with the original's gauges.
 //
 // The package has no global state, so parallel tests and fuzz targets can each start their own [Cluster].
 // docs/testing.md is the guide.

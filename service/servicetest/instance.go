@@ -3,6 +3,7 @@ package servicetest
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/outbox"
+	"github.com/lockstep-rsm/lockstep/internal/servicemetrics"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 	"github.com/lockstep-rsm/lockstep/service"
 )
@@ -35,10 +37,18 @@ type instance struct {
 	decided control.ConfigDecided
 	// misuse is a broken rule that the agent cannot see.
 	misuse error
+	// observer has the instance's metrics, and the original's lines.
+	observer observer
 }
 
 func newInstance(name string, factory func() service.ClusteredService, filler byte) *instance {
-	return &instance{name: name, factory: factory, filler: filler, link: control.NewLink(), lastReply: map[service.SessionID]uint64{}}
+	in := &instance{name: name, factory: factory, filler: filler, link: control.NewLink(), lastReply: map[service.SessionID]uint64{}}
+	in.observer.metrics.Faulted = func(err error) {
+		if !errors.Is(err, servicemetrics.ErrTooManySeries) {
+			in.misuse = cmp.Or(in.misuse, err)
+		}
+	}
+	return in
 }
 
 // start stops the agent, if there is one, and starts another from an image, or from nothing.
@@ -51,7 +61,7 @@ func (in *instance) start(from savedImage) error {
 	in.storage = storage{image: from, commit: from.position}
 	in.agent = service.NewAgent(service.AgentConfig{
 		Cluster: ids.Cluster{Name: "servicetest", Incarnation: incarnation}, Factory: in.newService,
-		Log: &in.storage, Images: &in.storage, Streams: &in.storage, Link: in.link,
+		Log: &in.storage, Images: &in.storage, Streams: &in.storage, Link: in.link, Observer: &in.observer, Metrics: &in.observer.metrics,
 	})
 	if err := in.command(control.JoinLog{Image: from.position}); err != nil {
 		return err
@@ -126,6 +136,13 @@ func (in *instance) apply(position service.LogPosition, entry control.Entry) err
 func (in *instance) save() (savedImage, error) {
 	err := in.command(control.TakeSnapshot{})
 	return in.image, err
+}
+
+// saveToCheck takes a snapshot that the test has not asked for, and so keeps none of its lines or counts.
+func (in *instance) saveToCheck() (savedImage, error) {
+	in.observer.metrics.Muted = true
+	defer func() { in.observer.metrics.Muted = false }()
+	return in.save()
 }
 
 func (in *instance) query(q service.Query) (control.Answer, error) {

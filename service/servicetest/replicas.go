@@ -2,6 +2,7 @@ package servicetest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -32,6 +33,7 @@ type record struct {
 
 func startReplicas(factory func() service.ClusteredService, twin bool) (*replicas, error) {
 	r := &replicas{original: newInstance("the original", factory, originalFiller)}
+	r.original.observer.reports = true
 	if twin {
 		r.twin, r.bystander = newInstance("the twin", factory, twinFiller), newInstance("the bystander", factory, bystanderFiller)
 	}
@@ -51,6 +53,15 @@ func (r *replicas) all() []*instance {
 }
 
 func (r *replicas) apply(b *batch.Batch) error {
+	logged := len(r.original.observer.lines)
+	err := r.applyToAll(b)
+	if _, differs := errors.AsType[*differenceError](err); differs && len(r.original.observer.lines) > logged {
+		return fmt.Errorf("%w %s", err, causeLogging)
+	}
+	return err
+}
+
+func (r *replicas) applyToAll(b *batch.Batch) error {
 	entry := control.Entry{Term: b.Term, Data: slices.Clone(r.encoder.Encode(b))}
 	r.position++
 	for _, in := range r.all() {
@@ -74,7 +85,7 @@ func (r *replicas) apply(b *batch.Batch) error {
 
 // reloadTwin compares the images, and replaces the twin.
 func (r *replicas) reloadTwin() (err error) {
-	if r.latest, err = r.original.save(); err != nil {
+	if r.latest, err = r.original.saveToCheck(); err != nil {
 		return err
 	}
 	if err := r.expectImage(r.original, "the first", "the second", "two snapshots in a row differ",
@@ -87,13 +98,16 @@ func (r *replicas) reloadTwin() (err error) {
 	if err := r.twin.start(r.latest); err != nil {
 		return err
 	}
-	return r.expectImage(r.twin, "saved", "saved again", "the snapshot does not survive being loaded and saved",
-		"OnStart does not restore all that OnTakeSnapshot writes, or that writes in no fixed order.")
+	if err := r.expectImage(r.twin, "saved", "saved again", "the snapshot does not survive being loaded and saved",
+		"OnStart does not restore all that OnTakeSnapshot writes, or that writes in no fixed order."); err != nil {
+		return err
+	}
+	return compareGauges(r.original, r.twin)
 }
 
 // expectImage has an instance take a snapshot, which must equal the latest.
 func (r *replicas) expectImage(in *instance, wantName, gotName, what, cause string) error {
-	got, err := in.save()
+	got, err := in.saveToCheck()
 	if err != nil || bytes.Equal(got.bytes, r.latest.bytes) {
 		return err
 	}
@@ -117,6 +131,8 @@ func (r *replicas) restart() error {
 	if err := r.original.start(r.kept); err != nil {
 		return err
 	}
+	r.original.observer.reports = false
+	defer func() { r.original.observer.reports = true }()
 	const cause = causeNondeterminism + " Or else the snapshot lacks part of the state."
 	for i, before := range r.since {
 		position := r.kept.position + service.LogPosition(i+1)

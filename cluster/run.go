@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/internal/join"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/locate"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/monitor"
+	"github.com/lockstep-rsm/lockstep/cluster/internal/servicelog"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/housekeeping"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
@@ -48,6 +49,8 @@ type nodeRun struct {
 	locator  *locate.Locator
 	seeds    locate.Seeds
 	monitor  *monitor.Monitor
+	// serviceLog is set when the agent starts.
+	serviceLog *servicelog.Writer
 
 	// repairWait is as in join.Options.
 	repairWait time.Duration

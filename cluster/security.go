@@ -99,12 +99,13 @@ func (c Config) validateSecurity() error {
 
 // loadKeys returns nil without TLS.
 func (c Config) loadKeys() (*pki.Keys, error) {
-	return pki.Load(c.TLS, pki.MemberIdentity(c.Cluster, c.ID), c.Logger)
+	keys, _, err := c.loadSecurity()
+	return keys, err
 }
 
 // loadSecurity reads the files that the config names.
 func (c Config) loadSecurity() (*pki.Keys, *access.Guard, error) {
-	keys, err := c.loadKeys()
+	keys, err := pki.Load(c.TLS, pki.MemberIdentity(c.Cluster, c.ID), c.Logger)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -112,5 +113,8 @@ func (c Config) loadSecurity() (*pki.Keys, *access.Guard, error) {
 		Cluster: c.Cluster, Required: c.authenticates(), Access: c.Access, AccessFile: c.AccessFile,
 		Authenticator: c.Authenticator, Authorizer: c.Authorizer, Logger: c.Logger,
 	})
+	if err == nil && keys != nil {
+		keys.RefuseRevoked(guard.CheckRevoked)
+	}
 	return keys, guard, err
 }

@@ -38,6 +38,7 @@ func (n *nodeRun) newServer(listener net.Listener, keys *pki.Keys, guard *access
 		Operators: server.NewOperators(&server.Commands{
 			Self: c.ID, Leader: p.module, Replica: replica, Status: f.status.Status, View: n.gossip.View,
 			Transfer: f.handover.Transfer, AcceptClock: f.time.Accept, Doubt: p.replica.Members, Changes: f.changes,
+			Sessions: p.module, Streams: n.streams,
 			Locator: n.locator, Watchers: watchers, Backups: backups, Keepalive: core.Keepalive(c.SessionTimeout), Logger: c.Logger,
 		}),
 	}

@@ -101,6 +101,9 @@ func (r *Replica) open(c ReplicaConfig, observer engine.Observer) (err error) {
 	if err != nil {
 		return errors.Join(err, r.Members.Close())
 	}
+	if t.Keys != nil {
+		t.Keys.RefuseRemoved(r.Members.IsRemoved)
+	}
 	return nil
 }
 

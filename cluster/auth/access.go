@@ -8,7 +8,7 @@ type Access struct {
 	Streams []StreamRule `yaml:"streams,omitempty"`
 	// Config says who, besides admins, may read which values of the live configuration.
 	Config []StreamRule `yaml:"config,omitempty"`
-	// Revoked lists, in hex, the serial numbers of clients' and admins' certificates that are refused.
+	// Revoked lists, in hex, the serial numbers of certificates that are refused: clients', admins' and members'.
 	Revoked []string `yaml:"revoked,omitempty"`
 }
 

@@ -11,8 +11,11 @@ import (
 
 // Authenticator says who a connection is from.
 type Authenticator interface {
-	// Authenticate is called once for each connection, concurrently, and has 5 s. An error refuses the client, and
+	// Authenticate is called for each new connection, concurrently, and has 5 s. An error refuses the client, and
 	// its text goes only to the node's log. After ErrTryAgain, a panic or a timeout, the client tries again.
+	//
+	// It is called again every few seconds while the connection is open, with Recheck set. An error then cuts the
+	// connection, and so does another name or the loss of Admin. ErrTryAgain, a net.Error, a panic or a timeout does not.
 	Authenticate(ctx context.Context, c Credentials) (Principal, error)
 }
 
@@ -38,6 +41,9 @@ type Credentials struct {
 	From net.Addr
 	// Known is who the built-in rules take the client for. It has no name if they would refuse it.
 	Known Principal
+	// Recheck is set if the connection is open already. One call then answers for all connections that have shown
+	// the same credentials from the same host.
+	Recheck bool
 }
 
 // Secret is text that hides itself from fmt, slog and JSON. Convert it to a string to use it.

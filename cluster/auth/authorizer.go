@@ -24,6 +24,8 @@ type Request struct {
 	Kind string
 	// Granted is whether the built-in rules allow it.
 	Granted bool
+	// Recheck is set if the request was allowed before, and is still being served.
+	Recheck bool
 }
 
 // Action is something that a client asks for.
@@ -47,7 +49,7 @@ const (
 	ActionResume        Action = "resume"         // end a suspension
 	ActionShutdown      Action = "shutdown"       // stop every member
 	ActionActivate      Action = "activate"       // put an application version in force
-	ActionEvents        Action = "events"         // see a node's log lines on its status page
+	ActionEvents        Action = "events"         // see the timeline and a node's log lines on its status page
 	ActionChangeMembers Action = "change-members" // add, remove, promote or replace a member
 	ActionChangeConfig  Action = "change-config"  // set or delete a value of the live configuration
 	ActionWatchers      Action = "watchers"       // list who watches the configuration or the view

@@ -82,6 +82,7 @@ type Members struct {
 	registry *storedRegistry
 	acks     *acksFile
 	claims   claims
+	removals removals
 
 	// inDoubt mirrors the record, for the paths of Raft's messages.
 	inDoubt     atomic.Bool
@@ -96,6 +97,10 @@ func Open(c Config) (*Members, error) {
 		return nil, err
 	}
 	m := &Members{config: c, registry: registry}
+	m.removals.stored, err = StoredRemovals(c.Store)
+	if err != nil {
+		return nil, err
+	}
 	inquiryCall.Handle(c.Guests, m.answerInquiry)
 	return m, nil
 }

@@ -74,6 +74,17 @@ func (m Membership) byMember(self ids.Replica) map[lockstep.MemberID]bool {
 	return votes
 }
 
+// removedMembers has, in order, those that have had a replica or an invitation, and have neither now.
+func (m Membership) removedMembers() (members []lockstep.MemberID) {
+	for r := range m.Removed {
+		if replica, invitation := m.Of(r.Member()); replica == 0 && invitation == 0 {
+			members = append(members, r.Member())
+		}
+	}
+	slices.Sort(members)
+	return slices.Compact(members)
+}
+
 // Step is one kind of change.
 type Step int
 

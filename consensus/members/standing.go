@@ -32,6 +32,7 @@ func (m *Members) watchStanding(ctx context.Context) {
 	for {
 		m.registry.storeHistory()
 		membership, changed := m.raft.Membership()
+		m.storeRemovals(membership)
 		pause := inquiryInterval
 		switch {
 		case membership.Removed[self]:
@@ -83,6 +84,7 @@ func (m *Members) inquireOfAll(ctx context.Context) bool {
 			if s.Leads && s.Addresses == nil {
 				uninvited.Store(true)
 			}
+			m.removals.hear(s)
 			for id, theirs := range s.Addresses {
 				if roster.Address(id).Peer == "" {
 					roster.SetAddress(id, theirs)

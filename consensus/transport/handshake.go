@@ -58,6 +58,7 @@ const (
 	needsTLS
 	lacksTLS
 	badCertificate
+	removedMember
 )
 
 // refusal is a verdict against a connection.
@@ -83,6 +84,8 @@ func (r refusal) Error() string {
 		return "the dialling end speaks TLS, and the accepting end's config has no tls section"
 	case badCertificate:
 		return "the accepting end does not take the dialling end's certificate"
+	case removedMember:
+		return "the dialling end's member has been removed from the cluster"
 	}
 	return fmt.Sprintf("the other end is no Lockstep peer: it answered %d", r.verdict)
 }
@@ -158,7 +161,13 @@ func (t *Transport) admit(stranger *accept.Stranger) (conn net.Conn, got hello, 
 	case got.Magic != magic:
 		return nil, got, errors.New("not a Lockstep peer")
 	case secured != nil:
-		if err := secured.VerifyMember(got.From.Member()); err != nil {
+		switch err := secured.VerifyMember(got.From.Member()); {
+		case errors.Is(err, pki.ErrRemoved) && got.isGuest():
+			// That is how its node learns of the removal, or of a new invitation. A guest is told nothing else.
+		case errors.Is(err, pki.ErrRemoved):
+			_ = refuse(conn, removedMember) // err names the member
+			return nil, got, err
+		case err != nil:
 			_ = refuse(conn, badCertificate) // err says more
 			return nil, got, err
 		}

@@ -47,6 +47,9 @@ func (t *Transport) receive(stranger *accept.Stranger) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	t.cutWhenUntrusted(ctx, conn, peer.From.Member(), func() { _ = stranger.Close() })
 	conn, stop := t.keepAlive(conn)
 	defer stop()
 	if peer.isGuest() {

@@ -63,6 +63,7 @@ func (t *Transport) connect(ctx context.Context, address string, opening hello) 
 		t.logRefusal(member, address, err)
 		return nil, err
 	}
+	t.cutWhenUntrusted(o.ctx, o.conn, member, o.close)
 	return o, nil
 }
 

@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,7 +29,8 @@ type Config struct {
 // Guard applies a node's rules and its embedder's hooks. The zero value lets everyone in, as a nameless admin.
 type Guard struct {
 	config Config
-	rules  func() *rules
+	// rules looks at the access file first, and lastRules does not.
+	rules, lastRules func() *rules
 	// calls counts the hooks that are running, those that were given up too.
 	calls atomic.Int64
 }
@@ -37,7 +39,8 @@ type Guard struct {
 func NewGuard(c Config) (*Guard, error) {
 	if c.AccessFile == "" {
 		fixed, err := compile(c.Access, "access.")
-		return &Guard{config: c, rules: func() *rules { return fixed }}, err
+		get := func() *rules { return fixed }
+		return &Guard{config: c, rules: get, lastRules: get}, err
 	}
 	value, err := private.NewReloader("the access file", c.Logger, func([][]byte) (r *rules, err error) {
 		var access auth.Access
@@ -50,27 +53,33 @@ func NewGuard(c Config) (*Guard, error) {
 	if err != nil {
 		return nil, fmt.Errorf("access_file: %w", err)
 	}
-	return &Guard{config: c, rules: value.Get}, nil
+	return &Guard{config: c, rules: value.Get, lastRules: value.Current}, nil
 }
 
-// Refresh looks at the access file, so that a change is logged without waiting for a client.
-func (g *Guard) Refresh() {
-	if g.rules != nil {
-		g.rules()
+// CheckRevoked returns an error for a certificate that the rules list as revoked.
+func (g *Guard) CheckRevoked(certificate *x509.Certificate) error {
+	if denial := g.rules().refuseRevoked(certificate); denial != nil {
+		return denial
 	}
+	return nil
 }
 
 // Denial is a guard's error. Its text is for the client, and Detail for the node's log only.
 type Denial struct {
 	Text, Detail string
-	// Temporary is set if nothing was decided.
-	Temporary bool
+	// Temporary is set if nothing was decided. Final is set if the credentials were withdrawn on purpose, so that
+	// their client need not wait for a rotation to finish.
+	Temporary, Final bool
 }
 
 func (d *Denial) Error() string { return d.Text }
 
 // Authenticate fills in c.Known. It calls waiting now and then while a hook takes its time.
 func (g *Guard) Authenticate(ctx context.Context, c auth.Credentials, waiting func()) (auth.Principal, *Denial) {
+	return g.authenticate(ctx, &c, waiting)
+}
+
+func (g *Guard) authenticate(ctx context.Context, c *auth.Credentials, waiting func()) (auth.Principal, *Denial) {
 	if !g.config.Required {
 		if c.Token != "" {
 			return auth.Principal{}, &Denial{Text: "the client sent a token, and this node is not set up for authentication"}
@@ -78,18 +87,22 @@ func (g *Guard) Authenticate(ctx context.Context, c auth.Credentials, waiting fu
 		return auth.Principal{Admin: true}, nil
 	}
 	rules := g.rules()
-	if c.Certificate != nil && rules.isRevoked(c.Certificate) {
-		return auth.Principal{}, &Denial{Text: fmt.Sprintf("the certificate with serial number %X is revoked", c.Certificate.SerialNumber)}
+	if denial := rules.refuseRevoked(c.Certificate); denial != nil {
+		return auth.Principal{}, denial
 	}
 	var err error
-	c.Known, err = rules.identify(g.config.Cluster, c)
-	if g.config.Authenticator == nil {
-		if err != nil {
-			return auth.Principal{}, &Denial{Text: err.Error()}
-		}
-		return c.Known, nil
+	c.Known, err = identify(g.config.Cluster, *c, rules.holder)
+	switch {
+	case g.config.Authenticator != nil:
+		return g.askAuthenticator(ctx, *c, waiting)
+	case err != nil:
+		return auth.Principal{}, &Denial{Text: err.Error()}
 	}
-	h := hook{name: "authenticator", refusal: "the credentials were not accepted", secret: c.Token, waiting: waiting}
+	return c.Known, nil
+}
+
+func (g *Guard) askAuthenticator(ctx context.Context, c auth.Credentials, waiting func()) (auth.Principal, *Denial) {
+	h := hook{name: "authenticator", refusal: "the credentials were not accepted", secret: c.Token, recheck: c.Recheck, waiting: waiting}
 	return g.call(ctx, h, func(ctx context.Context) (auth.Principal, error) {
 		principal, err := g.config.Authenticator.Authenticate(ctx, c)
 		switch {
@@ -104,29 +117,43 @@ func (g *Guard) Authenticate(ctx context.Context, c auth.Credentials, waiting fu
 
 // Authorize fills in r.Granted.
 func (g *Guard) Authorize(ctx context.Context, r auth.Request, waiting func()) *Denial {
+	_, denial := g.decide(ctx, r, waiting)
+	return denial
+}
+
+// decide also returns the request with its Granted.
+func (g *Guard) decide(ctx context.Context, r auth.Request, waiting func()) (auth.Request, *Denial) {
 	if forAdmins(r.Action) && !r.Principal.Admin {
-		return &Denial{Text: fmt.Sprintf("%s is for admins, and %q is none; use an admin's certificate or token", r.Action, r.Principal.Name)}
+		return r, &Denial{Text: fmt.Sprintf("%s is for admins, and %q is none; use an admin's certificate or token", r.Action, r.Principal.Name)}
 	}
-	r.Granted = !g.config.Required || r.Action != auth.ActionSubscribe || g.rules().mayRead(r.Principal.Name, r.Stream)
-	refusal := fmt.Sprintf("%q is not allowed this request: %s", r.Principal.Name, r.Action)
-	if r.Action == auth.ActionSubscribe {
-		refusal = fmt.Sprintf("%q may not read the stream %.256q", r.Principal.Name, r.Stream)
+	// The file is not read for a request that no rule is about, such as each query.
+	hasRules := r.Action == auth.ActionSubscribe || r.Action == auth.ActionReadConfig
+	r.Granted = !g.config.Required || !hasRules || g.rules().allow(r)
+	switch {
+	case g.config.Authorizer != nil:
+		return r, g.askAuthorizer(ctx, r, waiting)
+	case !r.Granted:
+		return r, &Denial{Text: refusalOf(r)}
 	}
-	if r.Action == auth.ActionReadConfig {
-		r.Granted = !g.config.Required || r.Principal.Admin || grants(g.rules().config, r.Principal.Name, r.Value, r.Prefix)
-		refusal = fmt.Sprintf("%q may not read the value %.256q", r.Principal.Name, r.Value)
-		if r.Prefix {
-			refusal = fmt.Sprintf("%q may not read all the values that match %.257q", r.Principal.Name, r.Value+"*")
-		}
-	}
-	if g.config.Authorizer == nil {
-		if !r.Granted {
-			return &Denial{Text: refusal}
-		}
-		return nil
-	}
-	_, denial := g.call(ctx, hook{name: "authorizer", refusal: refusal, waiting: waiting}, func(ctx context.Context) (auth.Principal, error) {
+	return r, nil
+}
+
+func (g *Guard) askAuthorizer(ctx context.Context, r auth.Request, waiting func()) *Denial {
+	h := hook{name: "authorizer", refusal: refusalOf(r), recheck: r.Recheck, waiting: waiting}
+	_, denial := g.call(ctx, h, func(ctx context.Context) (auth.Principal, error) {
 		return r.Principal, g.config.Authorizer.Authorize(ctx, r)
 	})
 	return denial
+}
+
+func refusalOf(r auth.Request) string {
+	switch {
+	case r.Action == auth.ActionSubscribe:
+		return fmt.Sprintf("%q may not read the stream %.256q", r.Principal.Name, r.Stream)
+	case r.Action == auth.ActionReadConfig && r.Prefix:
+		return fmt.Sprintf("%q may not read all the values that match %.257q", r.Principal.Name, r.Value+"*")
+	case r.Action == auth.ActionReadConfig:
+		return fmt.Sprintf("%q may not read the value %.256q", r.Principal.Name, r.Value)
+	}
+	return fmt.Sprintf("%q is not allowed this request: %s", r.Principal.Name, r.Action)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -24,7 +25,9 @@ const (
 type hook struct {
 	name, refusal string
 	secret        auth.Secret
-	waiting       func()
+	// recheck takes a network's error for an outage, since a refusal would cut every client at once.
+	recheck bool
+	waiting func()
 }
 
 // call runs a hook on a goroutine of its own, so that it can be given up. A hook that fails to decide
@@ -33,9 +36,13 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (auth
 	undecided := func(how, detail string) *Denial {
 		return &Denial{Text: "the node's " + h.name + " " + how, Detail: redact(detail, h.secret), Temporary: true}
 	}
-	if g.calls.Add(1) > maxCalls {
+	limit := int64(maxCalls)
+	if h.recheck {
+		limit /= 2 // the rest is for new connections
+	}
+	if g.calls.Add(1) > limit {
 		g.calls.Add(-1)
-		return auth.Principal{}, undecided(fmt.Sprintf("has %d calls running, which is the limit", maxCalls), "")
+		return auth.Principal{}, undecided(fmt.Sprintf("has %d calls running, which is the limit", limit), "")
 	}
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
@@ -56,7 +63,7 @@ func (g *Guard) call(ctx context.Context, h hook, do func(context.Context) (auth
 		switch got, err := do(ctx); {
 		case err == nil:
 			principal = got
-		case errors.Is(err, auth.ErrTryAgain) || ctx.Err() != nil:
+		case errors.Is(err, auth.ErrTryAgain) || ctx.Err() != nil || (h.recheck && errors.As(err, new(net.Error))):
 			denial = undecided("cannot decide now", err.Error())
 		default:
 			denial = &Denial{Text: h.refusal, Detail: redact(err.Error(), h.secret)}

@@ -32,14 +32,16 @@ func Validate(a auth.Access, prefix string) error {
 type rules struct {
 	hashes  [][sha256.Size]byte
 	holders []auth.Principal
+	// places has each hash's index.
+	places  map[[sha256.Size]byte]int
 	streams []auth.StreamRule
 	config  []auth.StreamRule
-	revoked []*big.Int
+	// revoked has the serial numbers in lower-case hex.
+	revoked map[string]bool
 }
 
 func compile(a auth.Access, prefix string) (*rules, error) {
-	r := &rules{streams: slices.Clone(a.Streams), config: slices.Clone(a.Config)}
-	seen := map[[sha256.Size]byte]bool{}
+	r := &rules{streams: slices.Clone(a.Streams), config: slices.Clone(a.Config), places: map[[sha256.Size]byte]int{}, revoked: map[string]bool{}}
 	for i, token := range a.Tokens {
 		key := fmt.Sprintf("%stokens[%d].", prefix, i)
 		if err := CheckName(token.Principal); err != nil {
@@ -51,10 +53,10 @@ func compile(a auth.Access, prefix string) (*rules, error) {
 			return nil, settings.Bad(key+"sha256", "expected the 64 hex digits of the token's SHA-256, as \"lockstep token\" prints them")
 		}
 		hash := [sha256.Size]byte(decoded)
-		if seen[hash] {
+		if _, seen := r.places[hash]; seen {
 			return nil, settings.Bad(key+"sha256", "the same token is listed twice")
 		}
-		seen[hash] = true
+		r.places[hash] = i
 		r.hashes, r.holders = append(r.hashes, hash), append(r.holders, auth.Principal{Name: token.Principal, Admin: token.Admin})
 	}
 	for i, rule := range a.Streams {
@@ -72,18 +74,24 @@ func compile(a auth.Access, prefix string) (*rules, error) {
 		if !ok || serial.Sign() < 0 {
 			return nil, settings.Bad(fmt.Sprintf("%srevoked[%d]", prefix, i), "%q is not a serial number in hex", text)
 		}
-		r.revoked = append(r.revoked, serial)
+		r.revoked[serial.Text(16)] = true
 	}
 	return r, nil
 }
 
-func (r *rules) isRevoked(certificate *x509.Certificate) bool {
-	return slices.ContainsFunc(r.revoked, func(serial *big.Int) bool { return serial.Cmp(certificate.SerialNumber) == 0 })
+// refuseRevoked takes nil for a client that has shown no certificate.
+func (r *rules) refuseRevoked(certificate *x509.Certificate) *Denial {
+	if certificate == nil || !r.revoked[certificate.SerialNumber.Text(16)] {
+		return nil
+	}
+	return &Denial{Text: fmt.Sprintf("the certificate with serial number %X is revoked", certificate.SerialNumber), Final: true}
 }
+
+var errUnknownToken = errors.New("the token is not known")
 
 // identify requires every credential that was presented to be valid, and all to name the same principal. So two credentials
 // together never grant more than either does alone.
-func (r *rules) identify(cluster string, c auth.Credentials) (auth.Principal, error) {
+func identify(cluster string, c auth.Credentials, holderOf func(auth.Secret) (auth.Principal, error)) (auth.Principal, error) {
 	var named []auth.Principal
 	if c.Certificate != nil {
 		id, err := pki.IdentityOf(c.Certificate, cluster)
@@ -93,7 +101,7 @@ func (r *rules) identify(cluster string, c auth.Credentials) (auth.Principal, er
 		named = append(named, auth.Principal{Name: id.Name, Admin: id.Role == pki.Admin})
 	}
 	if c.Token != "" {
-		holder, err := r.holder(c.Token)
+		holder, err := holderOf(c.Token)
 		if err != nil {
 			return auth.Principal{}, err
 		}
@@ -121,7 +129,7 @@ func (r *rules) holder(token auth.Secret) (auth.Principal, error) {
 		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(hash[:], r.hashes[i][:]), i, found)
 	}
 	if found < 0 {
-		return auth.Principal{}, errors.New("the token is not known")
+		return auth.Principal{}, errUnknownToken
 	}
 	return r.holders[found], nil
 }

@@ -41,6 +41,18 @@ func checkRule(rule auth.StreamRule, key string) error {
 	return nil
 }
 
+// allow is the verdict on a request, leaving aside whether its action is for admins.
+func (r *rules) allow(request auth.Request) bool {
+	switch who := request.Principal; request.Action {
+	case auth.ActionSubscribe:
+		return r.mayRead(who.Name, request.Stream)
+	case auth.ActionReadConfig:
+		return who.Admin || grants(r.config, who.Name, request.Value, request.Prefix)
+	default:
+		return true
+	}
+}
+
 func (r *rules) mayRead(principal, stream string) bool {
 	return grants(r.streams, principal, stream, false)
 }

@@ -119,6 +119,8 @@ type searchState struct {
 	admitted bool
 	// mismatched has the addresses whose Mismatch an earlier round has seen.
 	mismatched []string
+	// denial is set if the last whole round has shown that the cluster refuses the client's credentials.
+	denial error
 	// failures are those of the present round.
 	failures []Failure
 }
@@ -131,7 +133,8 @@ func (s Search) Round(ctx context.Context) (served bool, _ []Failure, _ error) {
 	return result == roundServed, state.failures, err
 }
 
-// Run repeats rounds until a node has served. After the timeout, the error matches ErrUnavailable.
+// Run repeats rounds until a node has served. After the timeout, the error matches ErrUnavailable, and
+// ErrDenied too if that is why.
 func (s Search) Run(ctx context.Context) error {
 	state := searchState{Search: s, start: time.Now(), busyPause: MinPause}
 	for {
@@ -152,11 +155,11 @@ func (s Search) Run(ctx context.Context) error {
 			}
 		}
 		if ctx.Err() == nil && state.expired() {
-			return fmt.Errorf("%w: found no %s within %v%s", ErrUnavailable, s.Goal, s.Timeout, state.describeFailures())
+			return state.withDenial(fmt.Errorf("%w: found no %s within %v%s", ErrUnavailable, s.Goal, s.Timeout, state.describeFailures()))
 		}
 		s.Source.Refresh()
 		if !Pause(ctx, state.nextPause(time.Since(begun))) {
-			return fmt.Errorf("%w while looking for a %s%s", context.Cause(ctx), s.Goal, state.describeFailures())
+			return state.withDenial(fmt.Errorf("%w while looking for a %s%s", context.Cause(ctx), s.Goal, state.describeFailures()))
 		}
 		state.failures = nil
 	}
@@ -245,6 +248,7 @@ func (s *searchState) judgeRound() error {
 	if len(s.failures) == 0 {
 		s.failures = []Failure{{Err: NoAddress(s.Source)}}
 	}
+	s.denial = denialIn(s.failures)
 	if s.AfterRound != nil {
 		if err := s.AfterRound(s.failures); err != nil {
 			return err
@@ -263,6 +267,29 @@ func (s *searchState) judgeRound() error {
 		}
 	}
 	return nil
+}
+
+// denialIn returns a refusal of the client's credentials, if that is the word of the leader or of half of the nodes.
+// Fewer may only have an access file that is out of date.
+func denialIn(round []Failure) error {
+	denials := slices.DeleteFunc(slices.Clone(round), func(f Failure) bool { return !errors.Is(f.Err, ErrDenied) })
+	for _, denial := range denials {
+		leads := slices.ContainsFunc(round, func(f Failure) bool {
+			redirect, ok := errors.AsType[*Redirect](f.Err)
+			return ok && redirect.To == denial.Address
+		})
+		if leads || 2*len(denials) >= len(round) {
+			return denial.Err
+		}
+	}
+	return nil
+}
+
+func (s *searchState) withDenial(err error) error {
+	if s.denial == nil {
+		return err
+	}
+	return fmt.Errorf("%w; %w", s.denial, err)
 }
 
 func (s *searchState) found() bool { return s.Found != nil && s.Found() }

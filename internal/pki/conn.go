@@ -25,6 +25,8 @@ type Conn struct {
 	keys    *Keys
 	tls     *tls.Conn
 	records records
+	// proof is zero until the other end's certificate has been verified.
+	proof proof
 	// writing keeps one writer's records together.
 	writing sync.Mutex
 }

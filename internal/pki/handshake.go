@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strconv"
 
 	"github.com/lockstep-rsm/lockstep"
 )
@@ -45,14 +44,17 @@ func (k *Keys) Connect(raw net.Conn, member lockstep.MemberID) (*Conn, error) {
 	config := baseConfig()
 	// This turns off the check of a host name, and with it that of the chain. VerifyConnection stands in for both.
 	config.InsecureSkipVerify = true
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		if _, err := m.verifyMember(state.PeerCertificates, x509.ExtKeyUsageServerAuth, want); err != nil {
-			return untrusted{err}
-		}
-		return nil
+	var verified proof
+	config.VerifyConnection = func(state tls.ConnectionState) (err error) {
+		verified, err = k.verifyPeer(m, state.PeerCertificates, x509.ExtKeyUsageServerAuth, want)
+		return err
 	}
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &m.own, nil }
-	return k.handshake(raw, tls.Client, config)
+	c, err := k.handshake(raw, tls.Client, config)
+	if err == nil {
+		c.proof = verified
+	}
+	return c, err
 }
 
 // Accept runs a handshake with a stranger, who has then proved to hold the key of its certificate, if
@@ -75,26 +77,39 @@ func (k *Keys) handshake(raw net.Conn, end func(net.Conn, *tls.Config) *tls.Conn
 }
 
 // VerifyMember checks that an accepted connection comes from a member.
-func (c *Conn) VerifyMember(member lockstep.MemberID) error {
-	want := MemberIdentity(c.keys.self.Cluster, member)
-	if _, err := c.keys.value.Get().verifyMember(c.tls.ConnectionState().PeerCertificates, x509.ExtKeyUsageClientAuth, want); err != nil {
-		return untrusted{err}
-	}
-	return nil
+func (c *Conn) VerifyMember(member lockstep.MemberID) (err error) {
+	k := c.keys
+	c.proof, err = k.verifyPeer(k.value.Get(), c.tls.ConnectionState().PeerCertificates, x509.ExtKeyUsageClientAuth, MemberIdentity(k.self.Cluster, member))
+	return err
 }
 
-// Member is the one that an accepted connection has proved to come from, or 0.
-func (c *Conn) Member() lockstep.MemberID {
+func (k *Keys) verifyPeer(m *material, chain []*x509.Certificate, usage x509.ExtKeyUsage, want Identity) (proof, error) {
+	p, err := m.verifyMember(chain, usage, want)
+	if err == nil {
+		err = k.checkMember(chain[0])
+	}
+	if err != nil {
+		return proof{}, untrusted{err}
+	}
+	p.member = true
+	return p, nil
+}
+
+// Member is the one that an accepted connection has proved to come from, or 0. The error is set if its certificate
+// names a member, and is refused.
+func (c *Conn) Member() (lockstep.MemberID, error) {
 	chain := c.tls.ConnectionState().PeerCertificates
 	if len(chain) == 0 {
-		return 0
+		return 0, nil
 	}
-	identity, _ := IdentityOf(chain[0], c.keys.self.Cluster)
-	id, err := strconv.ParseUint(identity.Name, 10, 64)
-	if identity.Role != Member || err != nil || c.VerifyMember(lockstep.MemberID(id)) != nil {
-		return 0
+	member := c.keys.memberOf(chain[0])
+	if member == 0 {
+		return 0, nil
 	}
-	return lockstep.MemberID(id)
+	if err := c.VerifyMember(member); err != nil {
+		return 0, err
+	}
+	return member, nil
 }
 
 // VerifyClient returns the certificate of an accepted connection, or nil if it showed none.
@@ -103,7 +118,8 @@ func (c *Conn) VerifyClient() (*x509.Certificate, error) {
 	if len(chain) == 0 {
 		return nil, nil
 	}
-	if _, err := c.keys.value.Get().verify(chain, x509.ExtKeyUsageClientAuth); err != nil {
+	verified, err := c.keys.value.Get().verify(chain, x509.ExtKeyUsageClientAuth)
+	if err != nil {
 		return nil, untrusted{err}
 	}
 	switch id, err := IdentityOf(chain[0], c.keys.self.Cluster); {
@@ -112,6 +128,7 @@ func (c *Conn) VerifyClient() (*x509.Certificate, error) {
 	case id.Role == Member:
 		return nil, untrusted{errors.New(describe(chain[0]) + " is a member's, and no client's")}
 	}
+	c.proof = verified
 	return chain[0], nil
 }
 

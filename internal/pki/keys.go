@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -55,11 +56,17 @@ type Keys struct {
 	// self is what a node's certificate must say. A client's has only the cluster.
 	self  Identity
 	value *private.Reloader[material]
+
+	// A node sets these two; see checkMember.
+	checkRevoked func(*x509.Certificate) error
+	isRemoved    atomic.Pointer[func(lockstep.MemberID) bool]
 }
 
 type material struct {
-	roots *x509.CertPool
-	own   tls.Certificate
+	// roots is a pool of the authorities.
+	roots       *x509.CertPool
+	authorities []*x509.Certificate
+	own         tls.Certificate
 	// expires is when the first certificate of a node's own chain does.
 	expires time.Time
 }
@@ -89,7 +96,7 @@ func (k *Keys) parse(contents [][]byte) (*material, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &material{roots: x509.NewCertPool()}
+	m := &material{roots: x509.NewCertPool(), authorities: authorities}
 	for _, authority := range authorities {
 		m.roots.AddCert(authority)
 	}
@@ -115,13 +122,15 @@ func (k *Keys) parse(contents [][]byte) (*material, error) {
 }
 
 // checkOwn judges a node's certificate as its peers will, at either end of a connection.
-func (m *material) checkOwn(chain []*x509.Certificate, self Identity) (expires time.Time, err error) {
+func (m *material) checkOwn(chain []*x509.Certificate, self Identity) (_ time.Time, err error) {
+	var p proof
 	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-		if expires, err = m.verifyMember(chain, usage, self); err != nil {
+		p, err = m.verifyMember(chain, usage, self)
+		if err != nil {
 			break
 		}
 	}
-	return expires, err
+	return p.expires, err
 }
 
 // parseCertificates refuses a file that ends within a certificate, as one does while it is written.

@@ -13,6 +13,7 @@ var ErrUntrusted = errors.New("untrusted")
 type untrusted struct{ error }
 
 func (untrusted) Is(target error) bool { return target == ErrUntrusted }
+func (u untrusted) Unwrap() error      { return u.error }
 
 func checkTime(certificate *x509.Certificate) error {
 	switch now := time.Now(); {
@@ -24,10 +25,10 @@ func checkTime(certificate *x509.Certificate) error {
 	return nil
 }
 
-// verify checks that an authority in the bundle vouches for a chain, and returns until when.
-func (m *material) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) (expires time.Time, err error) {
+// verify checks that an authority in the bundle vouches for a chain.
+func (m *material) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) (proof, error) {
 	if len(chain) == 0 {
-		return expires, errors.New("no certificate was shown")
+		return proof{}, errors.New("no certificate was shown")
 	}
 	options := x509.VerifyOptions{Roots: m.roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
 	for _, intermediate := range chain[1:] {
@@ -35,8 +36,9 @@ func (m *material) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) (ex
 	}
 	paths, err := chain[0].Verify(options)
 	if err != nil {
-		return expires, explain(chain[0], err)
+		return proof{}, explain(chain[0], err)
 	}
+	p := proof{chain: chain, usage: usage}
 	for _, path := range paths {
 		end := path[0].NotAfter
 		for _, certificate := range path {
@@ -44,11 +46,11 @@ func (m *material) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) (ex
 				end = certificate.NotAfter
 			}
 		}
-		if end.After(expires) {
-			expires = end
+		if end.After(p.expires) {
+			p.root, p.expires = path[len(path)-1], end
 		}
 	}
-	return expires, nil
+	return p, nil
 }
 
 func explain(leaf *x509.Certificate, err error) error {
@@ -66,15 +68,15 @@ func explain(leaf *x509.Certificate, err error) error {
 }
 
 // verifyMember takes any member of the cluster if want has no name.
-func (m *material) verifyMember(chain []*x509.Certificate, usage x509.ExtKeyUsage, want Identity) (time.Time, error) {
+func (m *material) verifyMember(chain []*x509.Certificate, usage x509.ExtKeyUsage, want Identity) (proof, error) {
 	if len(chain) > 0 {
 		switch got, err := IdentityOf(chain[0], want.Cluster); {
 		case err != nil:
-			return time.Time{}, err
+			return proof{}, err
 		case want.Name == "" && got.Role != Member:
-			return time.Time{}, fmt.Errorf("%s is not that of a member of cluster %s", describe(chain[0]), want.Cluster)
+			return proof{}, fmt.Errorf("%s is not that of a member of cluster %s", describe(chain[0]), want.Cluster)
 		case want.Name != "" && got != want:
-			return time.Time{}, fmt.Errorf("%s is not that of %v", describe(chain[0]), want)
+			return proof{}, fmt.Errorf("%s is not that of %v", describe(chain[0]), want)
 		}
 	}
 	return m.verify(chain, usage)

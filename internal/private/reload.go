@@ -16,6 +16,9 @@ const (
 	maxReloadPause    = time.Second
 )
 
+// reloadReminder is how often files that stay unusable are warned of, since a revocation in them has no effect.
+const reloadReminder = time.Minute
+
 // File is one of a Reloader's sources.
 type File struct {
 	Path string
@@ -34,7 +37,8 @@ type Reloader[T any] struct {
 	// mu is held by whoever reads the files. Nobody waits for it, so a hung disk holds up one caller.
 	mu        sync.Mutex
 	contents  [][]byte
-	lastError string // logged once
+	lastError string // logged when it is new, and then once in each reloadReminder
+	warnedAt  time.Time
 	nextRead  time.Time
 }
 
@@ -59,6 +63,9 @@ func (v *Reloader[T]) Get() *T {
 	return v.current.Load()
 }
 
+// Current returns the value that was read last. It never touches the disk.
+func (v *Reloader[T]) Current() *T { return v.current.Load() }
+
 func (v *Reloader[T]) refresh() {
 	switch changed, err := v.load(); {
 	case err == nil:
@@ -66,8 +73,8 @@ func (v *Reloader[T]) refresh() {
 		if changed {
 			v.logger.Info("reloaded " + v.what)
 		}
-	case err.Error() != v.lastError:
-		v.lastError = err.Error()
+	case err.Error() != v.lastError || time.Since(v.warnedAt) > reloadReminder:
+		v.lastError, v.warnedAt = err.Error(), time.Now()
 		v.logger.Warn("cannot reload "+v.what+", so the last good version stays in use", "error", err)
 	}
 }

@@ -37,6 +37,8 @@ type inquiry struct {
 	// formatted by mistake, and so has a cluster id that nobody shares.
 	unused bool
 	known  []datadir.Member
+	// removed has the members that had been removed when the directory last ran.
+	removed []lockstep.MemberID
 	// repairing is set if a repair has emptied the directory, which then belongs to the cluster of that name.
 	repairing *datadir.Rebuild
 	// seedAnswer is the best of the seeds' latest answers, or nil.
@@ -50,7 +52,8 @@ func newInquiry(o Options, dir *datadir.Dir, empty bool) *inquiry {
 	}
 	confirmed, err := members.IsConfirmed(dir.Store)
 	unused := err == nil && !confirmed && dir.Identity.Joined == 0 && dir.Identity.Inherited == 0
-	return &inquiry{options: o, identity: dir.Identity, formatted: true, unused: unused, known: dir.KnownMembers()}
+	removed, _ := members.StoredRemovals(dir.Store) // the start meets the same error
+	return &inquiry{options: o, identity: dir.Identity, formatted: true, unused: unused, known: dir.KnownMembers(), removed: removed}
 }
 
 // resumeRepair takes up a repair that a crash has interrupted. The directory is nil if it could not be opened.
@@ -73,6 +76,9 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invi
 	if err != nil {
 		return members.Standing{}, false, err
 	}
+	if keys != nil {
+		keys.RefuseRemoved(func(id lockstep.MemberID) bool { return slices.Contains(q.removed, id) })
+	}
 	self := transport.Config{
 		Cluster: ids.Cluster{Name: q.clusterName()}, Member: o.Dir.Member, Joined: q.identity.Joined,
 		Dial: o.DialPeer, Keys: keys, Logger: logger,
@@ -91,6 +97,8 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invi
 		s, answered := transport.Inquire(asking, self, contacts)
 		slow := !answered && asking.Err() != nil
 		cancel()
+		// Seeds forbid a member's certificate only if the member has been removed, and until it is invited again.
+		uninvited := keys != nil && errors.Is(seedErr, locate.ErrForbidden)
 		latest = max(latest, s.History)
 		if q.unused && s.History < latest {
 			s = members.Standing{} // only members from before a restore have answered this time
@@ -113,7 +121,7 @@ func (q *inquiry) awaitInvitation(ctx context.Context) (_ members.Standing, invi
 			}
 		case !q.empty:
 			return s, false, ctx.Err()
-		case !answered && len(o.Dir.Listed) == 0 && o.HasSeeds && !errors.Is(seedErr, locate.ErrRefused):
+		case !answered && len(o.Dir.Listed) == 0 && o.HasSeeds && (uninvited || !errors.Is(seedErr, locate.ErrRefused)):
 			// This node can be no founder, so there is nothing for it to do but wait.
 			if time.Since(missedAt) > invitationReminder {
 				if err := o.Waiting(q.clusterName()); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
@@ -23,6 +24,9 @@ const (
 
 // ErrRefused matches a failure that only a change of settings or files mends.
 var ErrRefused = dial.ErrRefused
+
+// ErrForbidden comes with ErrRefused from a node that knows who asks, and does not allow it.
+var ErrForbidden = errors.New("forbidden")
 
 // Client is how a node asks the locators of one cluster.
 type Client struct {
@@ -73,8 +77,11 @@ func (e *askError) Error() string {
 	return text
 }
 
-// Is matches only ErrRefused. A node that is busy has not refused in that sense, and one that is not trusted has.
+// Is matches only ErrForbidden and ErrRefused. A node that is busy has not refused in that sense, and one that is not trusted has.
 func (e *askError) Is(target error) bool {
+	if target == ErrForbidden {
+		return dial.RefusedWith(e.err, schema.RefusalForbidden)
+	}
 	class := dial.Classify(e.err)
 	return target == ErrRefused && !errors.Is(e.err, dial.ErrNotANode) && (class == dial.Mismatch || (class != dial.Busy && errors.Is(e.err, dial.ErrRefused)))
 }

@@ -51,6 +51,7 @@ func (b *Backups) serve(r *request) (any, error) {
 	if b.count.Add(1) > maxBackups {
 		return nil, core.Declinef("member %d is already sending %d backups", member, maxBackups)
 	}
+	r.tellsOfCut.Store(true) // its client does not come back to be told
 	out := &backupWriter{backups: b, request: r, wasNearlyLow: b.Disk.NearlyLow(), wasLow: b.Disk.Low()}
 	defer out.finishFrame()                   // after the files are let go, since it waits for the client
 	if _, err := out.Write(nil); err != nil { // the client is patient from the first part on
@@ -134,8 +135,10 @@ type backupWriter struct {
 
 func (w *backupWriter) harm() error {
 	switch b := w.backups; {
-	case w.request.ctx.Err() != nil:
+	case w.request.node.Err() != nil:
 		return core.ErrStopped
+	case w.request.ctx.Err() != nil:
+		return context.Cause(w.request.ctx)
 	case b.Replica.Health.Diverged():
 		return lockstep.ErrDiverged
 	case w.needsSpace():
@@ -198,7 +201,7 @@ func (w *backupWriter) send(part []byte) error {
 // finishFrame waits for a write that send has left behind.
 func (w *backupWriter) finishFrame() {
 	if w.written != nil {
-		defer context.AfterFunc(w.request.ctx, func() { _ = w.request.conn.Close() })()
+		defer context.AfterFunc(w.request.node, func() { _ = w.request.conn.Close() })()
 		<-w.written
 	}
 }

@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -23,12 +25,13 @@ var errHandshake = errors.New("the TLS handshake failed")
 
 // client is one connection, and who is at its other end.
 type client struct {
-	// ctx ends with the node, which then waits for running.
-	running *sync.WaitGroup
-	ctx     context.Context
-	cluster ids.Cluster
-	guard   *access.Guard
-	warn    func(message string, attrs ...any)
+	// node ends with the node, which then waits for running. ctx also ends when the connection is cut, with the
+	// refusal as its cause.
+	running   *sync.WaitGroup
+	node, ctx context.Context
+	cancel    context.CancelCauseFunc
+	cluster   ids.Cluster
+	warn      func(message string, attrs ...any)
 
 	// conn is within TLS once there has been a handshake.
 	conn   net.Conn
@@ -38,10 +41,14 @@ type client struct {
 	who   auth.Principal
 	// member is set, in place of who, for a node that has shown a member's certificate. It may ask only the locator.
 	member lockstep.MemberID
+	// permit is nil until the client has been identified.
+	permit *access.Permit
+	// tellsOfCut is set by a part that returns the cause of ctx as soon as that ends.
+	tellsOfCut atomic.Bool
 }
 
 // identify leaves nothing of a stranger's request acted on, or answered, until it knows who asks.
-func (c *client) identify(stranger *accept.Stranger, keys *pki.Keys) (err error) {
+func (c *client) identify(stranger *accept.Stranger, keys *pki.Keys, register *access.Register) (err error) {
 	credentials := auth.Credentials{From: stranger.RemoteAddr()}
 	// notClient is why the certificate is no client's.
 	var notClient error
@@ -63,14 +70,38 @@ func (c *client) identify(stranger *accept.Stranger, keys *pki.Keys) (err error)
 	if err := stranger.Leave(); err != nil {
 		return err
 	}
+	entry := access.Connection{Credentials: credentials, Cut: c.cut}
+	entry.TLS, _ = c.conn.(*pki.Conn)
 	if c.member != 0 && asksLocator(c.first) {
+		c.permit = register.AdmitMember(entry)
 		return nil
 	} else if c.member != 0 {
 		return notClient
 	}
 	var denial *access.Denial
-	c.who, denial = c.guard.Authenticate(c.ctx, credentials, c.sendWait)
+	c.permit, denial = register.Admit(c.ctx, entry, c.sendWait)
+	if denial == nil {
+		c.who = c.permit.Principal()
+	}
 	return c.denied(schema.RefusalUnauthenticated, denial)
+}
+
+// cut hangs up without a word, which works wherever the connection's goroutines are. The client connects again, with
+// its credentials as they are by then, and is either served or told why not.
+func (c *client) cut(denial *access.Denial) {
+	c.cancel(refusef(schema.RefusalForbidden, "%s", denial.Text))
+	if c.tellsOfCut.Load() {
+		time.AfterFunc(writeTimeout, func() { _ = c.conn.Close() })
+	} else {
+		_ = c.conn.Close()
+	}
+}
+
+func (c *client) close() {
+	if c.permit != nil {
+		c.permit.Close()
+	}
+	c.cancel(nil)
 }
 
 func (c *client) secure(keys *pki.Keys, credentials *auth.Credentials) (notClient, err error) {
@@ -82,10 +113,15 @@ func (c *client) secure(keys *pki.Keys, credentials *auth.Credentials) (notClien
 	}
 	c.conn = conn
 	credentials.Certificate, notClient = conn.VerifyClient()
-	if notClient != nil {
-		c.member, notClient = conn.Member(), refusef(schema.RefusalUnauthenticated, "%v", notClient)
+	if notClient == nil {
+		return nil, nil
 	}
-	return notClient, nil
+	var notMember error
+	c.member, notMember = conn.Member()
+	if errors.Is(notMember, pki.ErrRemoved) {
+		return refusef(schema.RefusalForbidden, "%v", notMember), nil
+	}
+	return refusef(schema.RefusalUnauthenticated, "%v", cmp.Or(notMember, notClient)), nil
 }
 
 func (c *client) readRequest(credentials *auth.Credentials) (err error) {
@@ -112,10 +148,9 @@ func (c *client) readRequest(credentials *auth.Credentials) (err error) {
 }
 
 // authorize returns the error that refuses a request of this client's. It may write to the connection, so call it
-// before anything else does.
+// before anything else does. The connection is cut if the request ceases to be allowed before permit.Release.
 func (c *client) authorize(request auth.Request) error {
-	request.Principal = c.who
-	return c.denied(schema.RefusalForbidden, c.guard.Authorize(c.ctx, request, c.sendWait))
+	return c.denied(schema.RefusalForbidden, c.permit.Authorize(c.ctx, request, c.sendWait))
 }
 
 // sendWait keeps the client from giving up.
@@ -133,6 +168,8 @@ func (c *client) denied(code schema.Refusal, denial *access.Denial) error {
 	message := "a hook refused a client"
 	if denial.Temporary {
 		code, message = schema.RefusalBusy, denial.Text
+	} else if denial.Final {
+		code = schema.RefusalForbidden
 	}
 	if denial.Temporary || denial.Detail != "" {
 		c.warn(message, "from", c.conn.RemoteAddr().String(), "detail", denial.Detail)

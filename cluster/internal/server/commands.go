@@ -72,6 +72,7 @@ func NewOperators(c *Commands) *Operators {
 			wire.CommandActivate: {action: auth.ActionActivate, changes: true, serve: withArgs(c.activate)},
 
 			wire.CommandSessions:      {action: auth.ActionListClients, limit: listings, serve: c.listSessions},
+			wire.CommandReaders:       {action: auth.ActionListClients, limit: listings, serve: c.listReaders},
 			wire.CommandStreams:       {action: auth.ActionListStreams, limit: listings, serve: c.listStreams},
 			wire.CommandCloseSessions: {action: auth.ActionCloseSession, changes: true, serve: withArgs(c.closeSessions)},
 
@@ -154,10 +155,10 @@ func (c *Commands) listMembers() func(*request) (any, error) {
 		if _, err := c.Leader.Leading(); err != nil {
 			return nil, err
 		}
-		defer listing.leave()
-		if err := listing.enter(); err != nil {
+		if err := listing.enter(r.client); err != nil {
 			return nil, err
 		}
+		defer listing.leave(r.client)
 		defer r.keepAlive()()
 		return c.Changes.List(r.ctx)
 	}

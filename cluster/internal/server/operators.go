@@ -8,11 +8,11 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
@@ -48,25 +48,25 @@ type command struct {
 
 // limit bounds a number of requests in flight.
 type limit struct {
-	max  int64
-	full error
-	now  atomic.Int64
+	max    int64
+	full   error
+	places access.Places
 }
 
-// enter must be followed by leave, even after an error.
-func (l *limit) enter() error {
-	if l.now.Add(1) > l.max {
+// enter must be followed by leave, unless it fails.
+func (l *limit) enter(c *client) error {
+	if !l.places.Take(c.who.Name, l.max) {
 		return l.full
 	}
 	return nil
 }
 
-func (l *limit) leave() { l.now.Add(-1) }
+func (l *limit) leave(c *client) { l.places.Leave(c.who.Name) }
 
 // request is an operator's, on its way through a command.
 type request struct {
 	*client
-	// ctx ends with the node or, while keepalives are sent, when one finds the client gone.
+	// ctx ends with the client's or, while keepalives are sent, when one finds the client gone.
 	ctx       context.Context
 	args      json.RawMessage
 	keepalive time.Duration
@@ -104,10 +104,10 @@ func (o *Operators) serve(c *client) error {
 		return err
 	}
 	if limit := o.commands[asked.Command].limit; limit != nil {
-		defer limit.leave()
-		if err := limit.enter(); err != nil {
+		if err := limit.enter(c); err != nil {
 			return err
 		}
+		defer limit.leave(c)
 	}
 	result, err := o.carryOut(asked.Command, &request{client: c, ctx: c.ctx, args: asked.Args, keepalive: o.keepalive})
 	if errors.As(err, new(*core.NotLeader)) || errors.As(err, new(*core.Refusal)) || errors.Is(err, core.ErrDeposed) {
@@ -158,12 +158,12 @@ func (o *Operators) carryOut(name string, r *request) (any, error) {
 	if err := o.turns.confirm(r, command.action); err != nil {
 		return nil, err
 	}
-	defer o.changing.leave()
-	if err := o.changing.enter(); err != nil && command.repeatable {
+	if err := o.changing.enter(r.client); err != nil && command.repeatable {
 		return nil, busy("%v", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; try again later", err)
 	}
+	defer o.changing.leave(r.client)
 	defer r.keepAlive()()
 	result, err := command.serve(r)
 	if err == nil && r.who.Name != "" {

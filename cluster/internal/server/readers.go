@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/control"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
@@ -20,20 +22,23 @@ type Readers struct {
 	Replica *Replica
 	Streams *streamstore.Store
 	Max     int64
+
+	places access.Places
 }
 
-// serve is given the number of readers, with this one.
-func (s *Readers) serve(c *client, count int64) error {
-	if count > s.Max || !accept.CanSpareDescriptor(c.conn, accept.NewSession) {
-		return busy("the node has as many readers as streams.max_readers, or its limit on open files, allows")
+func (s *Readers) serve(c *client) error {
+	if !accept.CanSpareDescriptor(c.conn, accept.NewSession) || !s.places.Take(c.who.Name, s.Max) {
+		return busy("the node has as many readers as streams.max_readers, or its limit on open files, allows" + orKeeps)
 	}
+	defer s.places.Leave(c.who.Name)
 	if err := c.checkCluster(ids.Cluster{Name: c.first.Read()}); err != nil {
 		return err
 	}
-	r, done, err := s.Replica.greet(c)
+	r, done, err := s.Replica.greet(c, lockstep.KindReader, "")
 	defer done()
 	for err == nil {
 		err = s.serveRequest(r)
+		c.permit.Release()
 	}
 	return err
 }
@@ -96,5 +101,5 @@ func sendAnswer(r *reading, a control.Answer) error {
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()
 	failure := fmt.Sprintf("%.1024s", a.Error)
-	return r.write(encoder.Answer(wire.Answer{Error: failure, Payload: a.Payload, Position: a.Position, Time: a.Time, Cursors: a.Cursors}))
+	return r.deliver(encoder.Answer(wire.Answer{Error: failure, Payload: a.Payload, Position: a.Position, Time: a.Time, Cursors: a.Cursors}), 1)
 }

@@ -28,6 +28,8 @@ type Replica struct {
 	// ReplayThrough is what was known to be confirmed at the start. No reader is served before the replay has been
 	// checked that far.
 	ReplayThrough lockstep.Position
+
+	clients clientList
 }
 
 // Health says whether a member is fit to be read. A crowd asks it all the time, so it must not take the module's lock.
@@ -45,14 +47,22 @@ func (r *Replica) incarnation() lockstep.Incarnation { return r.Link.Progress().
 type reading struct {
 	*client
 	replica *Replica
+	row     *listedClient
 	// incarnation is the one that the client was greeted with.
 	incarnation lockstep.Incarnation
 }
 
 // greet opens a connection for reading. The caller calls done when it has finished with that.
-func (r *Replica) greet(c *client) (_ *reading, done func() bool, err error) {
-	done = context.AfterFunc(c.ctx, func() { _ = c.conn.Close() })
-	conn := &reading{client: c, replica: r, incarnation: r.incarnation()}
+func (r *Replica) greet(c *client, kind lockstep.ClientKind, name string) (_ *reading, done func(), err error) {
+	detach := context.AfterFunc(c.ctx, func() { _ = c.conn.Close() })
+	row, unlist := r.clients.add(lockstep.ClientInfo{
+		Kind: kind, Name: name, Principal: c.who.Name, Address: c.conn.RemoteAddr().String(), State: lockstep.StateConnected,
+	}, time.Now())
+	done = func() {
+		detach()
+		unlist()
+	}
+	conn := &reading{client: c, replica: r, row: row, incarnation: r.incarnation()}
 	if conn.incarnation == 0 || r.Link.Output.Released() < r.ReplayThrough {
 		return nil, done, busy("the node's service has yet to start, or to replay its log")
 	}
@@ -69,6 +79,12 @@ func (r *reading) write(frame []byte) error {
 	}
 	_, err := r.conn.Write(frame)
 	return err
+}
+
+// deliver writes a frame that counts towards the client's rate.
+func (r *reading) deliver(frame []byte, items uint64) error {
+	r.row.sent(time.Now(), items, len(frame))
+	return r.write(frame)
 }
 
 func (r *reading) next(maxBytes int) (wire.Frame, error) {

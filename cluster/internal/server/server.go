@@ -29,6 +29,8 @@ const (
 	writeTimeout = time.Second
 	// spareConnections may be open beyond one for each session and reader allowed.
 	spareConnections = 1024
+	// orKeeps ends the refusal of a client that access.Places has no place for.
+	orKeeps = ", or keeps the last places for other principals"
 )
 
 // Server is the port, and the parts that serve it.
@@ -49,7 +51,10 @@ type Server struct {
 	Watchers  *Watchers
 	Operators *Operators
 
-	warnings accept.ThrottledLog
+	// connections are those of sessions and of operators' requests.
+	connections access.Places
+	register    *access.Register
+	warnings    accept.ThrottledLog
 }
 
 // Run serves clients until the context ends, and returns once every connection has.
@@ -58,7 +63,11 @@ func (s *Server) Run(ctx context.Context) {
 	defer running.Wait()
 	defer s.Listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = s.Listener.Close() })()
-	running.Go(func() { s.watchCredentials(ctx) })
+	s.register = access.NewRegister(s.Guard, s.Keys, s.Logger)
+	running.Go(func() { s.register.Run(ctx) })
+	if s.Keys != nil {
+		running.Go(func() { s.warnOfExpiry(ctx) })
+	}
 	full := wire.Refused{Code: schema.RefusalBusy, Text: "the node has as many connections that are not yet authenticated as max_unauthenticated allows"}
 	gate := accept.NewGate(s.MaxUnauthenticated, new(wire.Encoder).Refused(full))
 	accept.Loop(ctx, accept.GuardDescriptors(s.Listener, accept.Client, s.Logger), s.Logger, func(conn net.Conn) {
@@ -82,9 +91,11 @@ func (s *Server) warn(message string, attrs ...any) {
 }
 
 func (s *Server) serve(ctx context.Context, stranger *accept.Stranger, running *sync.WaitGroup) {
-	c := &client{ctx: ctx, running: running, conn: stranger, cluster: s.Cluster, guard: s.Guard, warn: s.warn}
+	c := &client{node: ctx, running: running, conn: stranger, cluster: s.Cluster, warn: s.warn}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.close()
 	detach := context.AfterFunc(ctx, func() { _ = stranger.Close() })
-	err := c.identify(stranger, s.Keys)
+	err := c.identify(stranger, s.Keys, s.register)
 	if !detach() {
 		return
 	}
@@ -101,15 +112,18 @@ func (s *Server) dispatch(c *client) error {
 	case c.member != 0:
 		return s.Operators.serve(c)
 	case c.first.Kind == schema.BodyRead:
+		s.Counters.Readers.Add(1)
 		defer s.Counters.Readers.Add(-1)
-		return s.Readers.serve(c, s.Counters.Readers.Add(1))
+		return s.Readers.serve(c)
 	case c.first.Kind == schema.BodyWatch:
 		return s.Watchers.serve(c)
 	}
-	defer s.Counters.Connections.Add(-1)
-	if limit := s.Sessions.room() + s.Readers.Max + spareConnections; s.Counters.Connections.Add(1) > limit {
-		return busy("the node has %d connections, which is its limit", limit)
+	if limit := s.Sessions.room() + s.Readers.Max + spareConnections; !s.connections.Take(c.who.Name, limit) {
+		return busy("the node has %d connections, which is its limit"+orKeeps, limit)
 	}
+	defer s.connections.Leave(c.who.Name)
+	s.Counters.Connections.Add(1)
+	defer s.Counters.Connections.Add(-1)
 	switch c.first.Kind {
 	case schema.BodyConnect:
 		if err := c.authorize(auth.Request{Action: auth.ActionSession}); err != nil {

@@ -43,6 +43,8 @@ func (s *Readers) subscribe(r *reading, frame wire.Frame) error {
 	if err := r.authorize(auth.Request{Action: auth.ActionSubscribe, Stream: name}); err != nil {
 		return err
 	}
+	r.row.setName(name)
+	defer r.row.setName("")
 	if s.Streams.Last(name) < after && !s.Replica.Reads.CatchUp(r.ctx) {
 		return r.sendBehind() // too far to judge the cursor
 	}
@@ -68,7 +70,7 @@ func (s *Readers) subscribe(r *reading, frame wire.Frame) error {
 		case idle && due && (s.Replica.Health.Lagging() || (first && !core.Get(s.Replica.Observed, (*core.Observation).InTerm))):
 			return r.sendBehind()
 		case !idle || due:
-			if err := sendEvents(r, chunks); err != nil {
+			if err := sendEvents(r, chunks, place.After-after); err != nil {
 				return err
 			}
 		}
@@ -104,8 +106,11 @@ func (s *Readers) checkCursor(request wire.Subscribe) error {
 	return err
 }
 
-func sendEvents(r *reading, chunks []byte) error {
+func sendEvents(r *reading, chunks []byte, count uint64) error {
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()
-	return r.write(encoder.Events(chunks))
+	if len(chunks) == 0 {
+		return r.write(encoder.Events(nil)) // a keepalive
+	}
+	return r.deliver(encoder.Events(chunks), count)
 }

@@ -114,7 +114,9 @@ func (w *watcher) take(in watcherInput) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.feed.Answer(in.verdict)
+	if w.feed.Answer(in.verdict) {
+		w.row.acked(time.Now())
+	}
 	return nil
 }
 
@@ -127,6 +129,7 @@ func (w *watcher) keepOrDismiss() error {
 
 // want answers from no state that is older than the request: a node that has restarted passes through old ones.
 func (w *watcher) want(want watch.Want) error {
+	w.permit.Release() // all is pushed anew, so the dependencies are authorised again too
 	for _, name := range want.Names {
 		if err := w.mayWatch(name); err != nil {
 			return err
@@ -198,10 +201,12 @@ func (w *watcher) push(push watch.Push) error {
 	}
 	encoder := wire.BorrowEncoder()
 	defer encoder.Return()
+	updates := uint64(1) // however many parts it has
 	for _, part := range push.Parts() {
-		if err := w.write(encoder.Push(part)); err != nil {
+		if err := w.deliver(encoder.Push(part), updates); err != nil {
 			return err
 		}
+		updates = 0
 	}
 	return nil
 }

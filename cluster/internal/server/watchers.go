@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/watch"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
@@ -60,10 +61,10 @@ func (s *Watchers) serve(c *client) error {
 		ID: s.lastID.Add(1), Name: opening.Label, Principal: c.who.Name, Address: c.conn.RemoteAddr().String(), Since: time.Now().UTC(),
 	}}
 	if !accept.HasLowDescriptor(c.conn) || !w.topic.add(w, s.limit) {
-		return busy("the node has as many watchers as max_watchers, or its limit on open files, allows")
+		return busy("the node has as many watchers as max_watchers, or its limit on open files, allows" + orKeeps)
 	}
 	defer w.topic.remove(w)
-	conn, done, err := s.replica.greet(c)
+	conn, done, err := s.replica.greet(c, lockstep.KindWatcher, opening.Label)
 	defer done()
 	if err != nil {
 		return err
@@ -97,7 +98,8 @@ func (s *Watchers) list(request wire.WatchersRequest) (wire.WatchersPage, error)
 
 // topic is the watchers of one thing, and the state that they share.
 type topic struct {
-	load func() (*watch.State, <-chan struct{})
+	load   func() (*watch.State, <-chan struct{})
+	places access.Places
 
 	mu       sync.Mutex
 	watchers map[uint64]*watcher
@@ -109,7 +111,7 @@ type topic struct {
 func (t *topic) add(w *watcher, limit int64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	fits := int64(len(t.watchers)) < limit
+	fits := t.places.Take(w.listed.Principal, limit)
 	if fits {
 		t.watchers[w.listed.ID] = w
 	}
@@ -120,6 +122,7 @@ func (t *topic) remove(w *watcher) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.watchers, w.listed.ID)
+	t.places.Leave(w.listed.Principal)
 }
 
 // current returns the present state, and a channel that is closed when there may be another.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lockstep-rsm/lockstep/cluster/internal/servicelog"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/engine"
 	"github.com/lockstep-rsm/lockstep/internal/control"
@@ -22,12 +23,16 @@ const leastHookWait = 5 * time.Second
 var errHookLeftRunning = errors.New("is left running")
 
 // startAgent runs the service on a goroutine of its own. That goroutine may outlive the node, so all that it can write
-// to must refuse it from then on: the store, the streams and the votes do once they are closed, and images pass the gate.
+// to must refuse it from then on: the store, the streams, the votes and its log do once they are closed, and images pass the gate.
 func (n *nodeRun) startAgent(factory func() service.ClusteredService, link *control.Link) {
 	records := n.dir.Records()
+	n.serviceLog = servicelog.Start(servicelog.Config{
+		Logger: n.monitor.ServiceLogger(), FS: n.snapshotFS(), Path: n.dir.Layout.InStore(datadir.LinesFile), Boot: n.env.Boot,
+		InDoubt: n.path.replica.Members.InDoubt(), HasLed: n.path.view.HasLed, Applied: func() service.LogPosition { return link.Progress().Applied },
+	})
 	agent := service.NewAgent(service.AgentConfig{
 		Cluster: n.dir.Identity.ClusterID(), Member: n.config.ID, Factory: factory, Log: engine.NewReader(n.log), Images: gatedImages{n.images, &n.imageGate}, Streams: n.streams, Link: link,
-		Quarantine: records.Quarantine(), NoteAppVersion: records.NoteAppVersion,
+		Quarantine: records.Quarantine(), NoteAppVersion: records.NoteAppVersion, Observer: n.serviceLog, Metrics: n.monitor.ServiceMetrics(n.serviceLog.Warn),
 	})
 	go func() {
 		defer close(n.agentDone)
@@ -60,6 +65,7 @@ func (n *nodeRun) saveEvidenceImage(write func(io.Writer) error) {
 // awaitAgent waits for an agent that has been told to stop, and then keeps it from writing images. It takes the cause
 // of the stop, and returns it with the agent's own failure, if any.
 func (n *nodeRun) awaitAgent(cause error) error {
+	defer n.serviceLog.Close()
 	defer n.imageGate.Close()
 	limit := max(n.config.StallTimeout, leastHookWait)
 	ended := n.agentEndsWithin(limit)

@@ -39,7 +39,7 @@ var kinds = [...]struct{ name, problem, remedy string }{
 	random:         {"random", "is random in a different way on each replica", "use Cluster.Rand, or for hashing hash/fnv"},
 	mapOrder:       {"map-order", "goes in a different order on each replica", "range over slices.Sorted(maps.Keys(m)), or keep an ordered map"},
 	concurrency:    {"goroutine", "depends on the scheduler", "do the work in the hook, or in slices with Cluster.Offer"},
-	outside:        {"io", "reaches outside the service", "bring facts in as messages, cause effects from a client, and log with log/slog"},
+	outside:        {"io", "reaches outside the service", "bring facts in as messages, cause effects from a client, and log with Cluster.Logger"},
 	variable:       {"global", "changes a package variable, which outlives the instance and is in no snapshot", "make it a field of the service"},
 	encoder:        {"encoder", "writes a map in a different order each time", "use a canonical encoder, such as CBOR with CoreDetEncOptions, or encode a sorted slice"},
 	messageEncoder: {"encoder", "writes a map in a different order each time", "encode with proto.MarshalOptions{Deterministic: true}"},

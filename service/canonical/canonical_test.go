@@ -3,6 +3,7 @@ package canonical
 import (
 	"bytes"
 	"io"
+	"log/slog"
 	"maps"
 	"math"
 	"math/big"
@@ -139,6 +140,8 @@ func TestWhatWouldNotComeBackIsRefused(t *testing.T) {
 	refusal[Map[int, hidden]](t, "state.F[].balance")
 	refusal[map[hidden]int](t, "state.F[key].balance")
 	refusal[*service.ClientSession](t, "not exported")
+	refusal[*slog.Logger](t, "state.F cannot be in a snapshot: a logger or a metric")
+	refusal[map[string]service.Counter](t, "keep it in the service")
 	refusal[any](t, "would not load as it was")
 	refusal[func()](t, "would not load as it was")
 	refusal[chain](t, "contains itself")

@@ -56,9 +56,10 @@ type MemberStatus struct {
 	Ready bool `json:"ready"`
 	// Problem says what is wrong with its service or its disks, if anything is. It is worded to follow "member N".
 	Problem string `json:"problem,omitempty"`
-	// Warnings are what needs an operator, though it does not make the member unfit to lead: a snapshot that has
-	// failed, for one. Each is worded as Problem is.
-	Warnings []string `json:"warnings,omitempty"`
+	// SnapshotFailed says that its latest attempt to take a snapshot has failed.
+	SnapshotFailed bool `json:"snapshot_failed,omitempty"`
+	// Archive is nil unless the member's config names one.
+	Archive *ArchiveStatus `json:"archive,omitempty"`
 	// Suspended says that the cluster takes no messages for now.
 	Suspended bool `json:"suspended"`
 	// SuspendedFor says why, unless an operator asked for it.

@@ -72,7 +72,7 @@ func TestFromInitToASnapshot(t *testing.T) {
 	}
 	out, err = execute(t, "snapshot", "--config", clients)
 	require.NoError(t, err)
-	assert.Regexp(t, `^Snapshot at position \d+\.\nMEMBER +ROLE`, out)
+	assert.Regexp(t, `^Snapshot at position \d+\.\n(?s:.+)\nMEMBER +ROLE`, out)
 
 	var status struct {
 		Leader  int `json:"leader"`
@@ -82,6 +82,7 @@ func TestFromInitToASnapshot(t *testing.T) {
 			Commit  int    `json:"commit_position"`
 			Applied int    `json:"applied_position"`
 		} `json:"members"`
+		Verdict struct{ Level, Headline string }
 	}
 	for status.Leader == 0 {
 		out, err = execute(t, "status", "--config", clients, "--json")
@@ -89,6 +90,7 @@ func TestFromInitToASnapshot(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(out), &status))
 	}
 	require.Len(t, status.Members, 3)
+	assert.Contains(t, status.Verdict.Headline, "aking messages")
 	leader := status.Members[status.Leader-1]
 	assert.Equal(t, status.Leader, leader.ID)
 	assert.Equal(t, "leader", leader.Role)

@@ -11,25 +11,40 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/internal/clock"
+	"github.com/lockstep-rsm/lockstep/internal/verdict"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
 
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
-		Short:   "Show the leader, each member's role and positions, and the other sites",
+		Short:   "Say whether the cluster takes messages, and show each member and the other sites",
 		Long:    "Asks each member once. It needs no leader, and fails only if no member answers.",
 		Example: "  lockstep status --config demo/client.yaml --json",
 	}
 	return clientCommand(command, func(config client.Config) (any, string, error) {
 		status, err := client.Status(command.Context(), config)
-		return status, statusTable(status), err
+		return struct {
+			client.ClusterStatus
+			Verdict verdict.Verdict   `json:"verdict"`
+			Invited []client.MemberID `json:"invited,omitempty"`
+		}{status, verdict.Of(status.Members), invited(status)}, statusTable(status), err
 	})
+}
+
+func invited(status client.ClusterStatus) (members []client.MemberID) {
+	for _, m := range verdict.Members(status.Members) {
+		if m.Standing == client.StandingInvited {
+			members = append(members, m.ID)
+		}
+	}
+	return members
 }
 
 func statusTable(status client.ClusterStatus) string {
 	var text strings.Builder
+	v := verdict.Of(status.Members)
+	fmt.Fprintf(&text, "%s\n\n", strings.Join(append([]string{v.Headline}, v.Notes...), "\n"))
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	placed := slices.ContainsFunc(status.View.Members, func(m client.ViewMember) bool { return place(m) != "-" })
 	fmt.Fprint(table, "MEMBER\tROLE\tADDRESS\t")
@@ -38,13 +53,17 @@ func statusTable(status client.ClusterStatus) string {
 	}
 	fmt.Fprintln(table, "TERM\tCOMMIT\tAPPLIED\tIMAGE")
 	var leader client.MemberStatus
-	for _, m := range status.Members {
-		fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, m.Role, m.Address)
+	for _, m := range verdict.Members(status.Members) {
+		role := string(m.Role)
+		if m.Standing == client.StandingInvited || (m.Standing == client.StandingJoining && m.Answers()) {
+			role = string(m.Standing)
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t", m.ID, role, cmp.Or(m.Address, "-"))
 		if placed {
 			fmt.Fprint(table, place(status.View.Member(m.ID)), "\t")
 		}
 		switch {
-		case m.Role == client.Unreachable:
+		case !m.Answers():
 			fmt.Fprintln(table, "-\t-\t-\t-")
 		case m.ImagePosition == 0:
 			fmt.Fprintf(table, "%d\t%d\t%d\tnone\n", m.Term, m.CommitPosition, m.AppliedPosition)
@@ -52,45 +71,20 @@ func statusTable(status client.ClusterStatus) string {
 			fmt.Fprintf(table, "%d\t%d\t%d\t%d (%.12s)\n", m.Term, m.CommitPosition, m.AppliedPosition, m.ImagePosition, m.ImageDigest)
 		}
 		if m.ID == status.Leader {
-			leader = m
+			leader = m.MemberStatus
 		}
 	}
 	_ = table.Flush() // a Builder takes every write
-	if status.Leader == 0 {
-		text.WriteString("There is no leader.\n")
-	}
-	if leader.SuspendedFor != "" {
-		fmt.Fprintf(&text, "The cluster is suspended: %s.\n", leader.SuspendedFor)
-	} else if leader.Suspended {
-		text.WriteString("The cluster is suspended.\n")
+	if a := leader.Archive; a != nil {
+		fmt.Fprintf(&text, "The archive has the log through position %d, and is %v behind.\n", a.Position, a.Lag.Round(100*time.Millisecond))
 	}
 	for _, q := range leader.Quarantine {
 		fmt.Fprintf(&text, "%s, at position %d, was quarantined on %s: %q.\n", capitalized(wire.Printable(q.Call())), q.Position, q.Time.Format(time.DateOnly), q.Reason)
-	}
-	for _, m := range status.Members {
-		writeProblems(&text, m, leader.SuspendedFor)
 	}
 	for _, site := range status.Sites {
 		writeSite(&text, site, status.View.Cluster, time.Now())
 	}
 	return text.String()
-}
-
-// writeProblems does not repeat the reason for a suspension.
-func writeProblems(text *strings.Builder, m client.MemberStatus, suspendedFor string) {
-	if m.Problem != "" {
-		fmt.Fprintf(text, "Member %d %s.\n", m.ID, wire.Printable(m.Problem))
-	}
-	if m.Waiting != "" && m.Waiting != suspendedFor {
-		fmt.Fprintf(text, "Member %d: %s.\n", m.ID, wire.Printable(m.Waiting))
-	}
-	way := "ahead of"
-	if m.ClockSkew < 0 {
-		way = "behind"
-	}
-	if m.ClockSkew.Abs() > clock.Tolerance {
-		fmt.Fprintf(text, "The clock of member %d is %v %s cluster time.\n", m.ID, m.ClockSkew.Abs().Round(100*time.Millisecond), way)
-	}
 }
 
 // place is "site/zone", or as much of that as the member has.

@@ -48,13 +48,28 @@ func TestTheStatusSaysWhoWaitsAndWhoseClockIsWrong(t *testing.T) {
 	assert.NotContains(t, table, "clock of member 1")
 }
 
+func TestTheStatusBeginsWithTheVerdictAndListsTheInvited(t *testing.T) {
+	standings := map[client.MemberID]client.Standing{1: client.StandingVoter, 2: client.StandingInvited, 3: client.StandingVoter}
+	status := client.ClusterStatus{Leader: 1, Members: []client.MemberStatus{
+		{ID: 1, Role: client.Leader, Address: "a:1", Ready: true, Standings: standings}, {ID: 3, Role: client.Follower, Address: "c:1", Ready: true},
+	}}
+	assert.Equal(t, `Taking messages, but with no voter to spare: member 2 is invited, with no node yet.
+
+MEMBER  ROLE      ADDRESS  TERM  COMMIT  APPLIED  IMAGE
+1       leader    a:1      0     0       0        none
+2       invited   -        -     -       -        -
+3       follower  c:1      0     0       0        none
+`, statusTable(status))
+	assert.Equal(t, []client.MemberID{2}, invited(status))
+}
+
 func TestStatusAndWaitSayWhatIsWrongWithAMember(t *testing.T) {
 	status := client.ClusterStatus{Leader: 2, Members: []client.MemberStatus{
 		{ID: 1, Ready: true, Problem: "is low on disk space"},
-		{ID: 2, Suspended: true, SuspendedFor: "its leader is low on disk space"},
+		{ID: 2, Role: client.Leader, Suspended: true, SuspendedFor: "its leader is low on disk space"},
 		{ID: 3, Problem: "has a write to its log that does not finish"},
 	}}
-	assert.Contains(t, statusTable(status), "\nThe cluster is suspended: its leader is low on disk space.\nMember 1 is low on disk space.\nMember 3 has a write")
+	assert.Contains(t, statusTable(status), "the cluster is suspended, since its leader is low on disk space.\nMember 1 is low on disk space.\nMember 2 is not caught up.\nMember 3 has a write")
 	assert.ErrorContains(t, notReady(status), "the cluster is suspended: its leader is low on disk space")
 	status.Members[1].Ready = true
 	assert.ErrorContains(t, notReady(status), "member 3 has a write to its log that does not finish")

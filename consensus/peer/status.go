@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
+	"github.com/lockstep-rsm/lockstep/internal/measure"
 )
 
 // StatusCall is the one way to ask a member how it is: for the status page, before a handover, before a change of
@@ -22,6 +23,8 @@ type StatusRequest struct {
 	LeadFollows bool
 	// Probe has the member prove its way to the leader and back, which may take two seconds.
 	Probe bool
+	// Sessions asks a leader to sum up its sessions.
+	Sessions bool
 }
 
 // Status is a member's answer.
@@ -41,4 +44,6 @@ type Status struct {
 
 	// Health is zero unless the request asked for a probe.
 	Health lockstep.Health
+	// Sessions is nil unless the request asked for them, and the member leads.
+	Sessions *measure.Sessions
 }

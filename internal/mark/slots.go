@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -133,7 +134,13 @@ func Read(fs vfs.FS, dir string, now time.Time) (lockstep.Mark, error) {
 	return r.Mark, nil
 }
 
+const crashWords = "ended without a word, by a kill, a crash or a power cut"
+
 func describeCrash(m lockstep.Mark) string {
-	return fmt.Sprintf("process %d on %s ended without a word, by a kill, a crash or a power cut; at its last heartbeat it had applied position %d",
-		m.PID, Clip(m.Host, 255), m.AppliedPosition)
+	return fmt.Sprintf("process %d on %s %s; at its last heartbeat it had applied position %d", m.PID, Clip(m.Host, 255), crashWords, m.AppliedPosition)
+}
+
+// IsCrash reports whether one of a mark's errors is the crash of an earlier run. Its time is that run's last heartbeat.
+func IsCrash(t lockstep.Trouble) bool {
+	return strings.HasPrefix(t.Text, "process ") && strings.Contains(t.Text, crashWords)
 }

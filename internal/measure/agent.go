@@ -9,8 +9,17 @@ import (
 type Agent struct {
 	Hooks, Queries, Snapshots  Histogram
 	Messages, SnapshotFailures atomic.Uint64
+	// LastSnapshotFailure is nil until there is one. SnapshotsFail says that no attempt has succeeded since.
+	LastSnapshotFailure atomic.Pointer[Failure]
+	SnapshotsFail       atomic.Bool
 
 	begun time.Time // the agent's
+}
+
+// Failure is an error, and when it happened.
+type Failure struct {
+	At  time.Time
+	Err error
 }
 
 // Begin starts the time that the next of the other methods ends.
@@ -30,5 +39,7 @@ func (a *Agent) EndSnapshot(err error) {
 	a.Snapshots.Since(a.begun)
 	if err != nil {
 		a.SnapshotFailures.Add(1)
+		a.LastSnapshotFailure.Store(&Failure{At: time.Now(), Err: err})
 	}
+	a.SnapshotsFail.Store(err != nil)
 }

@@ -9,8 +9,6 @@ import (
 // Vitals is all that a node measures, at one moment. Counts and times are since its start.
 type Vitals struct {
 	lockstep.MemberStatus
-	// Leader is 0 if the node knows none.
-	Leader          lockstep.MemberID
 	Elections       uint64
 	Members, Voters int
 
@@ -41,8 +39,8 @@ type Member struct {
 	Lag time.Duration `json:"lag"`
 	// Page is the URL of its status page, if it has one.
 	Page string `json:"page,omitempty"`
-	// Voting is the asker's knowledge.
-	Voting bool `json:"-"`
+	// Sessions is nil unless it leads.
+	Sessions *Sessions `json:"-"`
 }
 
 // Image is one that a node keeps.

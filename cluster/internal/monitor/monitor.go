@@ -1,4 +1,4 @@
-// Package monitor is all through which a node is seen from outside: its mark file, its metrics and its HTTP port.
+// Package monitor is all through which a node is seen from outside: its mark file, its timeline, its metrics and its HTTP port.
 // It exists from before the node's files are open, since a start may be long, or fail. It sees the running node only
 // through [Node].
 package monitor
@@ -21,6 +21,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/mark"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
+	"github.com/lockstep-rsm/lockstep/internal/timeline"
 )
 
 // Node is what the monitor reads of a running node, on any goroutine. Vitals and Status may still be called once
@@ -65,11 +66,14 @@ type Monitor struct {
 	events  recentEvents
 	history statuspage.History
 	mark    *mark.Writer
+	// cluster is set by Begin.
+	cluster  ids.Cluster
+	timeline timeline.Recorder
 	// locked is set once the directory is, and attached once the node runs.
 	locked   atomic.Bool
 	attached atomic.Pointer[Node]
-	// markFails keeps a broken mark to one warning.
-	markFails atomic.Bool
+	// These keep a file that cannot be written to one warning.
+	markFails, timelineFails atomic.Bool
 
 	// These are nil unless they are in use.
 	registered *collector
@@ -110,7 +114,10 @@ func (m *Monitor) Begin(cluster ids.Cluster) {
 	})
 	m.locked.Store(true)
 	m.saveMark(false)
+	m.cluster = cluster
+	m.beginTimeline()
 	m.beating.Go(m.beat)
+	m.beating.Go(m.keepTimeline)
 }
 
 func (m *Monitor) beat() {
@@ -178,5 +185,6 @@ func (m *Monitor) End(cause error) {
 	close(m.stop)
 	m.beating.Wait()
 	m.noteStatus()
+	m.endTimeline(cause)
 	m.warnOfMark(m.mark.Close(cause))
 }

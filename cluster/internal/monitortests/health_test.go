@@ -45,7 +45,7 @@ func TestAFollowerThatFallsBehindInItsLeadersTermIsLiveAndNotReady(t *testing.T)
 	require.False(t, r.Nodes[follower].Status().Ready)
 	r.requireLiveAndNotReady(follower)
 	require.Positive(t, r.scrape(follower)["lockstep_lag_bytes"])
-	r.awaitPage(follower, "This node has a service that is behind.")
+	r.awaitPage(follower, "has a service that is behind.")
 	r.awaitStatus(leader, "readyz", http.StatusOK)
 
 	release()
@@ -64,8 +64,7 @@ func TestANodeThatIsCutOffIsNotReadyThoughItHasAppliedAllThatItKnows(t *testing.
 	})
 	r.requireLiveAndNotReady(1)
 	page := r.get(1, "").body
-	require.Contains(t, page, "This node knows no leader.")
-	require.Contains(t, page, "Members 2, 3 do not answer this node, which leaves it without a majority.")
+	require.Contains(t, page, "<h1>Not taking messages: members 2 and 3 do not answer, which leaves no majority.")
 
 	require.NoError(t, r.TryStart(2))
 	r.awaitStatus(1, "readyz", http.StatusOK)
@@ -184,11 +183,11 @@ func TestANodeWhoseLogIsStuckStaysLiveAndServes(t *testing.T) {
 	r := newRig(t, cluster.Init, 2)
 	stuck, release := context.WithCancel(r.Ctx)
 	defer release()
-	r.Configs[1].Logger = slog.New(slog.NewTextHandler(stuckLog{"a leader was elected", stuck}, nil))
+	r.Configs[1].Logger = slog.New(slog.NewTextHandler(stuckLog{"leader=", stuck}, nil))
 	require.NoError(t, r.TryStart(1))
 	r.awaitStatus(1, "livez", http.StatusOK)
 	require.NoError(t, r.TryStart(2))
-	r.awaitPage(1, "a leader was elected") // it does not need the log
+	r.awaitPage(1, "leader=") // it does not need the log
 	r.call(r.Dial(r.Clients), "one")
 	r.awaitStatus(1, "readyz", http.StatusOK)
 	require.Equal(t, http.StatusOK, r.get(1, "livez").status)

@@ -16,7 +16,7 @@ import (
 func (r *rig) awaitPage(id cluster.MemberID, texts ...string) {
 	r.T.Helper()
 	r.Await("the page shows "+strings.Join(texts, ", "), func() bool {
-		page := r.get(id, "").body
+		page := r.get(id, "?paused").body
 		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
 	})
 }
@@ -24,13 +24,14 @@ func (r *rig) awaitPage(id cluster.MemberID, texts ...string) {
 func TestThePageShowsTheMembersAndWhatHappens(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cluster.Init, 3).start()
-	r.awaitPage(1, ">leader<", ">follower<", `href="`+r.page(2)+`"`, `href="`+r.page(3)+`"`, "a leader was elected", "the node is ready")
+	r.awaitPage(1, ">leader<", ">follower<", `href="`+r.page(2)+`"`, `href="`+r.page(3)+`"`, "was elected leader", "all 3 voters are well")
+	r.awaitPage(1, "the node is ready")
 	_, err := client.Snapshot(r.Ctx, r.Clients)
 	require.NoError(t, err)
 	r.awaitPage(1, "stored a snapshot")
 	r.awaitPage(1, r.Nodes[1].Status().ImageDigest)
 	require.NoError(t, r.Nodes[3].Close())
-	r.awaitPage(1, "no answer", "Member 3 does not answer this node. The cluster cannot lose another voter.")
+	r.awaitPage(1, "no answer", "Taking messages, but with no voter to spare: member 3 does not answer.", `href="`+r.page(3)+`"`)
 }
 
 func TestUsersTextStaysTextOnThePage(t *testing.T) {
@@ -38,10 +39,10 @@ func TestUsersTextStaysTextOnThePage(t *testing.T) {
 	r := named(t, hostile)
 	r.complain(1, hostile)
 	a := r.get(1, "")
-	for _, markup := range []string{"<script", "<img", "\x1b", "\u202e"} {
+	for _, markup := range []string{"<script>document", "<img", "\x1b", "\u202e"} {
 		assert.NotContains(t, a.body, markup)
 	}
-	assert.Contains(t, html.UnescapeString(a.body), `<h1><script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e</h1>`)
-	assert.Regexp(t, `^default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; style-src 'sha256-[^']+'$`, a.header.Get("Content-Security-Policy"))
+	assert.Contains(t, html.UnescapeString(a.body), `<b id="cluster"><script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e</b>`)
+	assert.Regexp(t, `^default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; style-src 'sha256-[^']+'; script-src 'sha256-[^']+'; connect-src 'self'$`, a.header.Get("Content-Security-Policy"))
 	assert.Contains(t, r.scrape(1), "lockstep_term")
 }

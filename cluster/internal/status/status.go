@@ -4,14 +4,17 @@ package status
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
+	"github.com/lockstep-rsm/lockstep/consensus/members/changes"
 	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/consensus/reads"
 	"github.com/lockstep-rsm/lockstep/internal/ids"
+	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/streamstore"
 	"github.com/lockstep-rsm/lockstep/log"
 	"github.com/lockstep-rsm/lockstep/snapshot"
@@ -42,10 +45,46 @@ type Reporter struct {
 	Reads   *reads.Reader
 	Dial    peer.Dialer
 
+	// Membership is Raft's, with a channel that is closed at its next change.
+	Membership func() (members.Membership, <-chan struct{})
+	Agent      *measure.Agent
+
 	Roster  *members.Roster
 	Log     *log.Log
 	Images  *snapshot.Store
 	Streams *streamstore.Store
+
+	// Clients is the module's. It fails unless this member leads.
+	Clients func() ([]lockstep.ClientInfo, error)
+
+	archive  atomic.Pointer[func() *lockstep.ArchiveStatus]
+	sessions atomic.Pointer[sessionsAt]
+}
+
+// sessionsLife is how long a summary of the sessions is reused. Making one holds up the leader's messages for a moment,
+// and any client may ask for the page.
+const sessionsLife = time.Second
+
+type sessionsAt struct {
+	*measure.Sessions
+	at time.Time
+}
+
+// SetArchive is for a member that has one. Any goroutine may call the function from then on.
+func (r *Reporter) SetArchive(status func() *lockstep.ArchiveStatus) { r.archive.Store(&status) }
+
+// sumUpSessions returns nil unless this member leads.
+func (r *Reporter) sumUpSessions() *measure.Sessions {
+	if last := r.sessions.Load(); last != nil && time.Since(last.at) < sessionsLife {
+		return last.Sessions
+	}
+	all, err := r.Clients()
+	if err != nil {
+		return nil
+	}
+	sessions := measure.SumUp(all)
+	r.sessions.Store(&sessionsAt{sessions, time.Now()})
+	return sessions
 }
 
 func (r *Reporter) observed() core.Observation {
@@ -62,14 +101,19 @@ func (r *Reporter) Status() lockstep.MemberStatus {
 	o, image := r.observed(), r.Images.Newest()
 	progress := o.Progress
 	first, _ := r.Log.Range()
+	membership, _ := r.Membership()
 	status := lockstep.MemberStatus{
 		ID: r.Self, Role: lockstep.Follower, Address: r.Roster.Address(r.Self).Client, Term: o.Raft.Term,
+		Leader: o.Raft.Leader, Standings: changes.Standings(membership), SnapshotFailed: r.Agent.SnapshotsFail.Load(),
 		// After a restart from an image, the agent is ahead of what Raft has told this process.
 		CommitPosition: max(r.Log.CommitPosition(), progress.Applied), AppliedPosition: progress.Applied,
 		ConfirmedPosition: min(o.Released, progress.Applied), FirstPosition: first,
 		ImagePosition: image.Position, ImageDigest: image.Digest, Suspended: progress.Suspended,
 		AppVersion: progress.AppVersion, AppVersions: r.AppVersions, Quarantine: r.Quarantine,
 		History: progress.History, StreamHoles: r.Streams.Incomplete(), ClockSkew: core.Get(r.Clock, (*core.Clock).Skew),
+	}
+	if archive := r.archive.Load(); archive != nil {
+		status.Archive = (*archive)()
 	}
 	if _, votes := r.Roster.Standing(r.Self); !votes {
 		status.Role = lockstep.NonVoter
@@ -133,6 +177,9 @@ func (r *Reporter) answer(ctx context.Context, request peer.StatusRequest) peer.
 	s := peer.Status{Page: r.Page, StreamsDamaged: r.StreamsDamaged()}
 	if request.Probe {
 		s.Health = r.probe(ctx)
+	}
+	if request.Sessions {
+		s.Sessions = r.sumUpSessions()
 	}
 	s.Fitness, s.WantsLead = r.Fitness(ctx, request)
 	s.MemberStatus = r.Status()

@@ -33,7 +33,7 @@ func (g *Gauges) Survey(ctx context.Context) []measure.Member {
 	g.mu.Unlock()
 	if first {
 		// The others need the answers, even if this caller has gone.
-		s.members = g.Reporter.askAll(context.WithoutCancel(ctx))
+		s.members = g.askAll(context.WithoutCancel(ctx))
 		g.mu.Lock()
 		g.survey = nil
 		g.mu.Unlock()
@@ -43,19 +43,20 @@ func (g *Gauges) Survey(ctx context.Context) []measure.Member {
 	return s.members
 }
 
-func (r *Reporter) askAll(ctx context.Context) []measure.Member {
+func (g *Gauges) askAll(ctx context.Context) []measure.Member {
+	r := g.Reporter
 	ctx, cancel := context.WithTimeout(ctx, surveyTime)
 	defer cancel()
 	all := r.Roster.Members()
 	members := make([]measure.Member, len(all))
 	ask := func(i int) {
-		status, err := r.Ask(ctx, all[i], peer.StatusRequest{})
+		status, err := r.Ask(ctx, all[i], peer.StatusRequest{Sessions: true})
 		if err != nil {
 			status.MemberStatus = lockstep.MemberStatus{Role: lockstep.Unreachable, Address: r.Roster.Address(all[i]).Client}
+			status.Page = g.Contacts.pageOf(all[i])
 		}
 		status.ID = all[i]
-		_, votes := r.Roster.Standing(all[i])
-		members[i] = measure.Member{MemberStatus: status.MemberStatus, Lag: status.Lag, Page: status.Page, Voting: votes}
+		members[i] = measure.Member{MemberStatus: status.MemberStatus, Lag: status.Lag, Page: status.Page, Sessions: status.Sessions}
 	}
 	var asking sync.WaitGroup
 	for i, id := range all {

@@ -18,6 +18,7 @@ import (
 type Gauges struct {
 	Reporter *Reporter
 	Counters *measure.Counters
+	Contacts *Contacts
 	Commits  func() measure.Times
 	Disk     *housekeeping.Disk
 	// FS holds the images. Keys is nil without TLS.
@@ -46,7 +47,7 @@ func (g *Gauges) Vitals() measure.Vitals {
 	status, o := r.Status(), r.observed()
 	_, lag := r.lag()
 	v := measure.Vitals{
-		MemberStatus: status, Leader: o.Raft.Leader, Elections: o.Raft.Elections,
+		MemberStatus: status, Elections: o.Raft.Elections,
 		Members: len(r.Roster.Members()), Voters: len(r.Roster.Voters()),
 		Lag: lag, LagBytes: r.Log.Bytes(status.AppliedPosition, status.CommitPosition),
 		Messages: c.Agent.Messages.Load(), Sessions: int64(o.Progress.Sessions), Timers: int64(o.Progress.Timers), OutboxBytes: o.Progress.OutboxBytes,

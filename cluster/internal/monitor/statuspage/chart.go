@@ -48,14 +48,15 @@ func newPlot(samples []sample) plot {
 func (p plot) age(s sample) time.Duration { return p.samples[len(p.samples)-1].at.Sub(s.at) }
 
 func (p plot) charts() []chart {
+	const catchingUp = "The node has yet to catch up."
 	only := func(value func(sample) float64) series { return series{class: "first", value: value} }
 	return []chart{
-		p.chart("Messages applied each second", "", amount, 10, only(func(s sample) float64 { return s.rate })),
+		p.chart("Messages applied each second", catchingUp, amount, 10, only(func(s sample) float64 { return s.rate })),
 		p.times("Commit time", "Only the leader times commits.", func(s sample) spread { return s.commit }),
-		p.chart("Lag behind the cluster", "", seconds, 1, only(func(s sample) float64 { return s.lag })),
+		p.chart("Lag behind the cluster", catchingUp, seconds, 1, only(func(s sample) float64 { return s.lag })),
 		p.times("Log write and fsync", "Nothing has been written.", func(s sample) spread { return s.fsync }),
-		p.times("Hooks of one entry", "No entry has been applied.", func(s sample) spread { return s.hook }),
-		p.chart("Sessions", "", amount, 2, only(func(s sample) float64 { return s.sessions })),
+		p.times("Hooks of one entry", "No new entry has been applied.", func(s sample) spread { return s.hook }),
+		p.chart("Sessions", catchingUp, amount, 2, only(func(s sample) float64 { return s.sessions })),
 	}
 }
 

@@ -16,7 +16,7 @@ const (
 	longestWindow = 10 * time.Minute
 )
 
-// sample describes the interval that ends at a time. Times are in seconds.
+// sample describes the interval that ends at a time. Times are in seconds. What is not known is NaN.
 type sample struct {
 	at                  time.Time
 	rate, lag, sessions float64
@@ -37,10 +37,11 @@ func spreadOf(times measure.Times) spread {
 
 // History is a node's recent past. The zero value is ready, and any goroutine may use it.
 type History struct {
-	mu      sync.Mutex
-	last    measure.Vitals
-	lastAt  time.Time
-	samples []sample
+	mu       sync.Mutex
+	last     measure.Vitals
+	lastAt   time.Time
+	samples  []sample
+	wasReady bool
 }
 
 // Record adds what has happened since the call before.
@@ -48,16 +49,28 @@ func (h *History) Record(v measure.Vitals, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.lastAt.IsZero() && now.After(h.lastAt) {
-		h.samples = append(h.samples, sample{
+		s := sample{
 			at: now, rate: float64(v.Messages-h.last.Messages) / now.Sub(h.lastAt).Seconds(), lag: v.Lag.Seconds(), sessions: float64(v.Sessions),
 			commit: spreadOf(v.Commits.After(h.last.Commits)), fsync: spreadOf(v.Fsyncs.After(h.last.Fsyncs)), hook: spreadOf(v.Hooks.After(h.last.Hooks)),
-		})
+		}
+		// A node that catches up goes through the past at its own full speed. That is no traffic, and would dwarf what is.
+		if v.AppliedPosition != h.last.AppliedPosition && (isBehind(v) || isBehind(h.last)) {
+			s.rate, s.sessions, s.hook = math.NaN(), math.NaN(), spreadOf(measure.Times{})
+		}
+		// Until it is first ready, its lag is only the time since its start.
+		h.wasReady = h.wasReady || v.Ready
+		if !h.wasReady {
+			s.lag = math.NaN()
+		}
+		h.samples = append(h.samples, s)
 		for now.Sub(h.samples[0].at) > longestWindow {
 			h.samples = h.samples[1:]
 		}
 	}
 	h.last, h.lastAt = v, now
 }
+
+func isBehind(v measure.Vitals) bool { return !v.Ready || v.Lag > Interval }
 
 func (h *History) read() []sample {
 	h.mu.Lock()

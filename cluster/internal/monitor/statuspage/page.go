@@ -1,24 +1,22 @@
-// Package statuspage draws a node's status as one HTML document, with no script and nothing to fetch.
+// Package statuspage draws a cluster's status, as one node sees it, in one HTML document. It works without its script,
+// which only fetches the same document again.
 package statuspage
 
 import (
-	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
-	"fmt"
 	"html/template"
 	"io"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/lockstep-rsm/lockstep"
-	clustertime "github.com/lockstep-rsm/lockstep/internal/clock"
 	"github.com/lockstep-rsm/lockstep/internal/mark"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
+	"github.com/lockstep-rsm/lockstep/internal/timeline"
+	"github.com/lockstep-rsm/lockstep/internal/verdict"
 )
 
 var (
@@ -26,10 +24,12 @@ var (
 	source string
 	//go:embed page.css
 	style string
+	//go:embed page.js
+	script string
 )
 
-// shownEvents is how many are not folded away.
-const shownEvents = 12
+// This many rows of the timeline, and lines of the log, are shown until the page is paused.
+const shownRows, shownEvents = 20, 8
 
 // Page is what there is to show.
 type Page struct {
@@ -41,10 +41,13 @@ type Page struct {
 	Members  []measure.Member
 	Images   []measure.Image
 	History  *History
-	// Events are withheld from a viewer who may not see them.
+	// Timeline and Events are empty for a viewer from whom they are withheld.
+	Timeline       []timeline.Row
 	Events         []Event
 	EventsWithheld bool
-	// Paused keeps the page from reloading itself.
+	// NamesWithheld leaves only the counts of the leader's sessions.
+	NamesWithheld bool
+	// Paused keeps the page from updating itself.
 	Paused bool
 }
 
@@ -54,48 +57,63 @@ type Renderer struct{ template *template.Template }
 // NewRenderer parses the template.
 func NewRenderer() Renderer {
 	return Renderer{template.Must(template.New("page").Funcs(template.FuncMap{
-		"lag": lag, "size": size, "position": position, "clock": clock, "role": role, "level": level,
+		"lag": lag, "size": size, "position": position, "clock": clock, "level": level, "amount": amount,
 		"visible": mark.Visible, "count": humanize.Comma, "relative": humanize.RelTime,
 	}).Parse(source))}
 }
 
-// StylePolicy is the directive that a Content-Security-Policy needs for the page: its own style sheet, by its hash.
-func StylePolicy() string {
-	sum := sha256.Sum256([]byte(style))
-	return "style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+// Policy has the directives that a Content-Security-Policy needs for the page: its own style sheet and script, by
+// their hashes, and the script's requests for the page itself.
+func Policy() string {
+	hash := func(text string) string {
+		sum := sha256.Sum256([]byte(text))
+		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	}
+	return "style-src " + hash(style) + "; script-src " + hash(script) + "; connect-src 'self'"
+}
+
+// view is a page with all that its template cannot work out.
+type view struct {
+	Page
+	Style   template.CSS
+	Script  template.JS
+	Verdict verdict.Verdict
+	Rows    []memberRow
+	// Self is this node's row, and Sessions are the leader's, or nil.
+	Self     memberRow
+	Sessions *measure.Sessions
+	Charts   []chart
+	// EarlierRows and EarlierEvents count what is left out.
+	EarlierRows, EarlierEvents int
 }
 
 // Write leaves all escaping to html/template.
 func (r Renderer) Write(to io.Writer, p Page) error {
-	shown := min(len(p.Events), shownEvents)
-	return r.template.Execute(to, struct {
-		Page
-		Style           template.CSS
-		Role            string
-		Notices         []notice
-		Charts          []chart
-		Latest, Earlier []Event
-	}{p, template.CSS(style), p.role(), p.notices(), newPlot(p.History.read()).charts(), p.Events[:shown], p.Events[shown:]})
-}
-
-func (p Page) role() string {
-	for _, m := range p.Members {
-		if m.ID == p.Vitals.ID {
-			return role(m)
+	v := view{Page: p, Style: template.CSS(style), Script: template.JS(script), Rows: p.memberRows(), Charts: newPlot(p.History.read()).charts()}
+	if p.Starting {
+		v.Verdict = verdict.Verdict{Level: verdict.Warning, Headline: "This node is starting, so it cannot tell yet. It is reading its files, or waits to be invited."}
+	} else {
+		v.Verdict = verdict.Of(p.answers())
+	}
+	leader := verdict.Leader(p.answers())
+	for _, row := range v.Rows {
+		if row.ID == p.Vitals.ID {
+			v.Self = row
+		}
+		if row.ID == leader {
+			v.Sessions = row.Sessions
 		}
 	}
-	return string(p.Vitals.Role)
+	if !p.Paused {
+		v.Timeline, v.EarlierRows = latest(p.Timeline, shownRows)
+		v.Events, v.EarlierEvents = latest(p.Events, shownEvents)
+	}
+	return r.template.Execute(to, v)
 }
 
-// role is what a member is meant to be, if it does not answer.
-func role(m measure.Member) string {
-	switch {
-	case !m.Voting && m.Role != lockstep.Leader:
-		return "non-voter"
-	case m.Role == lockstep.Unreachable:
-		return "voter"
-	}
-	return string(m.Role)
+func latest[T any](newestFirst []T, count int) (shown []T, leftOut int) {
+	shown = newestFirst[:min(len(newestFirst), count)]
+	return shown, len(newestFirst) - len(shown)
 }
 
 func level(l slog.Level) string {
@@ -106,74 +124,4 @@ func level(l slog.Level) string {
 		return "warning"
 	}
 	return "info"
-}
-
-// notice is what an operator should see first. Its class is "error" or "warning".
-type notice struct{ Class, Text string }
-
-func (p Page) notices() (all []notice) {
-	say := func(class, format string, args ...any) {
-		all = append(all, notice{class, fmt.Sprintf(format, args...)})
-	}
-	v := p.Vitals
-	switch {
-	case p.Starting:
-		return []notice{{"warning", "This node is starting: it is reading its files, or waits to be invited into its cluster."}}
-	case v.Leader == 0:
-		say("error", "This node knows no leader.")
-	case !v.Ready && v.Problem == "":
-		say("warning", "This node is not caught up.")
-	}
-	var silent []string
-	voters, answering := 0, 0
-	for _, m := range p.Members {
-		if m.Role == lockstep.Unreachable {
-			silent = append(silent, fmt.Sprint(m.ID))
-		}
-		if m.Voting {
-			voters++
-			if m.Role != lockstep.Unreachable {
-				answering++
-			}
-		}
-	}
-	if len(silent) > 0 {
-		who := "Member " + silent[0] + " does"
-		if len(silent) > 1 {
-			who = "Members " + strings.Join(silent, ", ") + " do"
-		}
-		switch spare := answering - (voters/2 + 1); {
-		case spare < 0:
-			say("error", "%s not answer this node, which leaves it without a majority.", who)
-		case spare == 0:
-			say("warning", "%s not answer this node. The cluster cannot lose another voter.", who)
-		default:
-			say("warning", "%s not answer this node.", who)
-		}
-	}
-	// Only the leader knows that it takes no messages.
-	suspendedFor := v.SuspendedFor
-	for _, m := range p.Members {
-		if m.ID == v.Leader {
-			suspendedFor = cmp.Or(suspendedFor, m.SuspendedFor)
-		}
-		if m.Problem != "" && m.ID != v.ID {
-			say("warning", "Member %d %s.", m.ID, m.Problem)
-		}
-	}
-	if suspendedFor != "" {
-		say("error", "The cluster is suspended: %s.", suspendedFor)
-	} else if v.Suspended {
-		say("warning", "The cluster is suspended.")
-	}
-	if v.Waiting != "" && v.Waiting != v.SuspendedFor {
-		say("error", "This node: %s.", v.Waiting)
-	}
-	if v.ClockSkew.Abs() > clustertime.Tolerance {
-		say("warning", "This node's clock is %v off cluster time.", v.ClockSkew.Abs().Round(100*time.Millisecond))
-	}
-	if v.Problem != "" {
-		say("error", "This node %s.", v.Problem)
-	}
-	return all
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
+	"github.com/lockstep-rsm/lockstep/internal/timeline"
 )
 
 func TestChartsShowEachIntervalAndBreakWhereNothingWasTimed(t *testing.T) {
@@ -36,54 +37,40 @@ func TestChartsShowEachIntervalAndBreakWhereNothingWasTimed(t *testing.T) {
 	assert.Equal(t, "10 min", newPlot(history.read()).charts()[0].Since)
 }
 
-func TestOnlyVotersCountTowardsAMajority(t *testing.T) {
-	// A capital is a voter. D and d are down.
-	for members, want := range map[string]string{
-		"LFFf":   "",
-		"LFFd":   "Member 4 does not answer this node.",
-		"LFDff":  "Member 3 does not answer this node. The cluster cannot lose another voter.",
-		"LFFFD":  "Member 5 does not answer this node.",
-		"LDDfff": "Members 2, 3 do not answer this node, which leaves it without a majority.",
-	} {
-		p := Page{History: new(History)}
-		p.Vitals.ID, p.Vitals.Leader, p.Vitals.Ready = 1, 1, true
-		for i, kind := range members {
-			role := map[rune]lockstep.Role{'l': lockstep.Leader, 'f': lockstep.Follower, 'd': lockstep.Unreachable}[kind|' ']
-			p.Members = append(p.Members, measure.Member{MemberStatus: lockstep.MemberStatus{ID: lockstep.MemberID(i + 1), Role: role}, Voting: kind < 'a'})
-		}
-		got := ""
-		for _, n := range p.notices() {
-			got += n.Text
-		}
-		assert.Equal(t, want, got)
-		var page strings.Builder
-		require.NoError(t, NewRenderer().Write(&page, p))
-		assert.Equal(t, strings.Count(members, "f")+strings.Count(members, "d"), strings.Count(page.String(), ">non-voter<"), members)
+func TestAReplayIsNotDrawnAsTraffic(t *testing.T) {
+	var history History
+	var v measure.Vitals
+	now := time.Now()
+	second := func(messages uint64, ready bool, lag time.Duration) {
+		v.Messages, v.AppliedPosition, v.Ready, v.Lag = v.Messages+messages, v.AppliedPosition+1, ready, lag
+		now = now.Add(time.Second)
+		history.Record(v, now)
 	}
+	second(0, false, 0)
+	second(5e6, false, 30*time.Second)
+	assert.Equal(t, "The node has yet to catch up.", newPlot(history.read()).charts()[0].Empty)
+	second(3e6, true, 0) // the replay ends within this second
+	second(100, true, 0)
+	assert.Equal(t, "1 s", newPlot(history.read()).charts()[2].Top, "nor as lag")
+	second(10, true, 4*time.Second)
+	second(500, true, 0) // and so does a backlog
+	second(100, true, 0)
+	rate := newPlot(history.read()).charts()[0]
+	assert.Equal(t, []string{"100", "100"}, []string{rate.Top, rate.Lines[0].Latest})
 }
 
 func TestWhatAnotherMemberSaysStaysText(t *testing.T) {
-	status := lockstep.MemberStatus{ID: 2, Role: `"><b id=role>`, Address: "<b id=address>"}
-	var page strings.Builder
-	require.NoError(t, NewRenderer().Write(&page, Page{History: new(History), Members: []measure.Member{{MemberStatus: status, Voting: true, Page: "javascript:x()"}}}))
-	assert.NotContains(t, page.String(), "<b id")
-	assert.NotContains(t, page.String(), "javascript:")
-}
-
-func TestThePageSaysWhatTheNodeWaitsForAndThatItsClockIsOff(t *testing.T) {
-	var p Page
-	p.Vitals.Leader, p.Vitals.Ready = 1, true
-	p.Vitals.Waiting, p.Vitals.ClockSkew = "it waits for member 3", -2*time.Second
-	assert.Equal(t, []notice{{"error", "This node: it waits for member 3."}, {"warning", "This node's clock is 2s off cluster time."}}, p.notices())
-}
-
-func TestAFollowersPageSaysThatTheLeaderHasNoDiskSpace(t *testing.T) {
-	var p Page
-	p.Vitals.ID, p.Vitals.Leader, p.Vitals.Ready, p.Vitals.Problem = 2, 1, true, "is low on disk space"
-	p.Members = []measure.Member{
-		{MemberStatus: lockstep.MemberStatus{ID: 1, Problem: "is low on disk space", SuspendedFor: "its leader is low"}}, {MemberStatus: p.Vitals.MemberStatus},
+	members := []measure.Member{
+		{MemberStatus: lockstep.MemberStatus{ID: 2, Role: `"><b id=x>`, Address: "<b id=x>", Problem: "</title><b id=x>"}, Page: "javascript:x()"},
+		{
+			MemberStatus: lockstep.MemberStatus{ID: 3, Role: lockstep.Leader, Ready: true},
+			Sessions:     measure.SumUp([]lockstep.ClientInfo{{Name: "<b id=x>", Principal: "<b id=x>", Address: "<b id=x>\u202e"}}),
+		},
 	}
-	assert.Equal(t, []notice{
-		{"warning", "Member 1 is low on disk space."}, {"error", "The cluster is suspended: its leader is low."}, {"error", "This node is low on disk space."},
-	}, p.notices())
+	var page strings.Builder
+	require.NoError(t, NewRenderer().Write(&page, Page{History: new(History), Members: members, Timeline: []timeline.Row{{Text: "<b id=x>", Details: "<b id=x>"}}}))
+	for _, markup := range []string{"<b id=x", "javascript:", "\u202e"} {
+		assert.NotContains(t, page.String(), markup)
+	}
+	assert.Contains(t, page.String(), "&lt;b id=x&gt; <small>no. 0")
 }

@@ -66,7 +66,7 @@ func (a *ClusteredServiceAgent) onEntry(position LogPosition, term Term, b *batc
 	}
 	var outcome control.ActionApplied
 	if b.Action.Change != nil {
-		outcome.Config = r.configure(b.Action.Change)
+		outcome.Config = r.configure(b.Action.Change, b.Version1)
 	}
 	if b.Action.Close != nil {
 		outcome.Close = a.onOperatorClose(b.Action.Close)

@@ -66,9 +66,12 @@ func configChange(c lockstep.Change, limits Limits) ConfigChange {
 }
 
 // configure applies or refuses a change to the live configuration. A repeated request gets its earlier outcome, and changes nothing.
-func (r *replica) configure(request *batch.ConfigChange) (answer control.ConfigDecided) {
+func (r *replica) configure(request *batch.ConfigChange, version1 bool) (answer control.ConfigDecided) {
 	before := r.config
 	next, outcome := before.Decide(request, liveconfig.Stamp{Position: r.position.Entry, Time: r.Time()}, func(c lockstep.Change, limits Limits) error {
+		if version1 && liveconfig.IsQuota(c.Name) {
+			return errors.New("the build that wrote this entry had no such limit, and refused it")
+		}
 		if err := r.checkLowering(limits); err != nil {
 			return err
 		}

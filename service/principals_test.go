@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
@@ -85,4 +86,15 @@ func TestAnOperatorsCloseFreesThePlaceAndKeepsTheSessionUnlessItDiscards(t *test
 	r.apply(closeSessions(lockstep.CloseRequest{Principal: "a", Discard: true}))
 	assert.Len(t, sessions.ordered, 2)
 	assert.Equal(t, map[string]int64{"": 1, "b": 1}, sessions.placesOf)
+}
+
+func TestAQuotaThatTheFirstReleaseRefusedStaysRefused(t *testing.T) {
+	r := startedRig(t, script{})
+	r.limits = batch.WithDefaults(Limits{})
+	r.elect(2)
+	for i, version1 := range []bool{true, false} {
+		r.agent.replica.applying = true
+		decided := r.agent.replica.configure(&batch.ConfigChange{ID: [16]byte{byte(i)}, Name: "lockstep.principal_sessions", Text: "1"}, version1)
+		assert.Equal(t, version1, decided.Outcome.Verdict == liveconfig.Refused)
+	}
 }

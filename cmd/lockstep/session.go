@@ -91,7 +91,7 @@ func sessionCloseCommand() *cobra.Command {
 	flags.StringVar(&request.Name, "name", "", "close the session that has this `NAME`")
 	flags.StringVar(&request.Principal, "principal", "", "close all sessions of this `PRINCIPAL`, or with --name that one")
 	flags.StringVar(&request.Reason, "reason", "", "the `TEXT` that the service and the client are told")
-	flags.BoolVar(&request.Discard, "discard", false, "also forget the sessions at once, with the replies that their clients have not had")
+	flags.BoolVar(&request.Discard, "discard", false, "also forget the sessions at once, with their replies; a client that is away is not told why")
 	return clientCommand(command, func(config client.Config) (any, string, error) {
 		if flags.NArg() > 0 {
 			id, err := strconv.ParseUint(flags.Arg(0), 10, 64)

@@ -161,7 +161,7 @@ func (l *leadership) sweep() {
 	s.scheduler.sweep(l.connections)
 	if elapsed := l.node.Now - l.sweptAt; elapsed > 0 {
 		l.sweptAt = l.node.Now
-		l.throttles.sweep(elapsed, s)
+		l.throttles.sweep(elapsed, &s.scheduler)
 		l.measureTraffic(elapsed)
 	}
 	l.retryBatches()

@@ -73,19 +73,8 @@ func (o *overdraft) resize(limits lockstep.Limits) {
 
 func (o *overdraft) ask(from *source, size int) {
 	from.debt.wanted = size
-	if t := from.throttle; t != nil && t.overdrawn {
-		t.borrowers = append(t.borrowers, from) // or a principal that fills the pool would have its messages recalled at any rate
-	} else {
-		o.queue(from)
-	}
-}
-
-// queue has a source wait for the pool, unless it has been cancelled.
-func (o *overdraft) queue(from *source) {
-	if from.debt.wanted > 0 {
-		o.waiting = append(o.waiting, from)
-		o.lend()
-	}
+	o.waiting = append(o.waiting, from)
+	o.lend()
 }
 
 // lend lets a frame from before a lower limit, which may exceed the whole pool, have that to itself.

@@ -62,7 +62,7 @@ func (s *scheduler) offered(from *source, hasMessages bool) {
 }
 
 func (s *scheduler) laneOf(from *source) lane {
-	if from.weight() <= max(lightBytes, s.heaviest/lightRatio) {
+	if from.weight() <= max(lightBytes, s.heaviest/lightRatio) && !from.throttle.isContended() {
 		return lightLane
 	}
 	return bulkLane

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -281,7 +280,12 @@ func (s *sequencer) admits(from *source) bool {
 }
 
 func (s *sequencer) take(from *source, size int) int {
-	messages := s.takeMessages(from, size)
+	// A closed session's messages would never be applied, so they stay out of the log, and earn no credit.
+	if from.outbox.Closed() {
+		s.overdraft.repay(from, from.messages.Size())
+		from.abandon()
+	}
+	messages := from.throttle.take(from, size)
 	if messages.Count == 0 && from.received <= from.logged {
 		return 0
 	}
@@ -297,38 +301,4 @@ func (s *sequencer) take(from *source, size int) int {
 	}
 	s.overdraft.repay(from, len(messages.Bytes))
 	return len(messages.Bytes) + runOverhead
-}
-
-// takeMessages takes no more than the principal's rate allows. Those of a closed session would never be applied, so they
-// stay out of the log, and earn no credit.
-func (s *sequencer) takeMessages(from *source, size int) run.Run {
-	if from.outbox.Closed() {
-		s.overdraft.repay(from, from.messages.Size())
-		from.abandon()
-	}
-	t := from.throttle
-	if !t.isLimited() || size == 0 {
-		return from.messages.Take(size)
-	}
-	most, recalled := t.messages.left(), s.overdraft.recalls(from)
-	switch {
-	case recalled:
-		most = math.MaxInt32
-	case from.parked:
-		most = 0
-	default:
-		size = min(size, t.bytes.left())
-	}
-	messages := from.messages.TakeAtMost(size, most)
-	t.messages.spend(int(messages.Count))
-	t.bytes.spend(payloadBytes(messages))
-	t.overdrawn = t.overdrawn || (recalled && t.isSpent())
-	if from.messages.Size() > 0 && t.isSpent() {
-		t.park(from, messages.Count > 0)
-	}
-	return messages
-}
-
-func payloadBytes(messages run.Run) int {
-	return len(messages.Bytes) - int(messages.Count)*run.Overhead
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/internal/liveconfig"
+	"github.com/lockstep-rsm/lockstep/internal/run"
 )
 
 // bucket is a token bucket that holds a second's worth. It may go into debt, since a message is not divided.
@@ -50,10 +51,8 @@ type throttle struct {
 	sessions int
 	// starved have had nothing of the last refill, and so come before served at the next.
 	starved, served []*source
-	// overdrawn is set while the buckets pay for messages that passed them to free a loan. Meanwhile the sources that
-	// want another loan wait in borrowers.
-	overdrawn bool
-	borrowers []*source
+	// contended is set if any source was parked at the last refill. All then share one lane, so that they take turns.
+	contended bool
 }
 
 func (t *throttle) setRate(rate liveconfig.Rate) {
@@ -67,40 +66,48 @@ func (t *throttle) isLimited() bool {
 
 func (t *throttle) isSpent() bool { return t.messages.left() == 0 || t.bytes.left() == 0 }
 
-func (t *throttle) park(from *source, served bool) {
+func (t *throttle) isContended() bool { return t != nil && t.contended }
+
+// take is Take, within the rate. It parks a source that is left with messages once that is spent.
+func (t *throttle) take(from *source, size int) run.Run {
 	switch {
+	case !t.isLimited() || size == 0:
+		return from.messages.Take(size)
 	case from.parked:
-	case served:
+		return from.messages.Take(0)
+	}
+	messages := from.messages.TakeAtMost(min(size, t.bytes.left()), t.messages.left())
+	t.messages.spend(int(messages.Count))
+	t.bytes.spend(payloadBytes(messages))
+	from.parked = from.messages.Size() > 0 && t.isSpent()
+	if from.parked && messages.Count > 0 {
 		t.served = append(t.served, from)
-	default:
+	} else if from.parked {
 		t.starved = append(t.starved, from)
 	}
-	from.parked = true
+	return messages
 }
 
-// refill gives back to the sequencer the sources that may go on.
-func (t *throttle) refill(elapsed time.Duration, q *sequencer) {
+func payloadBytes(messages run.Run) int {
+	return len(messages.Bytes) - int(messages.Count)*run.Overhead
+}
+
+// refill gives back to the scheduler the sources that may go on.
+func (t *throttle) refill(elapsed time.Duration, s *scheduler) {
 	t.messages.refill(elapsed)
 	t.bytes.refill(elapsed)
 	spent := t.isSpent()
-	t.overdrawn = t.overdrawn && spent
+	t.contended = len(t.starved)+len(t.served) > 0
 	t.starved = slices.DeleteFunc(append(t.starved, t.served...), func(from *source) bool {
-		if spent && from.messages.Size() > 0 && !from.outbox.Closed() && !q.overdraft.recalls(from) {
+		if spent && from.messages.Size() > 0 && !from.outbox.Closed() {
 			return false
 		}
 		from.parked = false
-		q.scheduler.offered(from, false)
+		s.offered(from, false)
 		return true
 	})
 	clear(t.served)
 	t.served = t.served[:0]
-	t.borrowers = slices.DeleteFunc(t.borrowers, func(from *source) bool {
-		if from.debt.wanted > 0 && t.overdrawn && !from.outbox.Closed() {
-			return false
-		}
-		q.overdraft.queue(from)
-		return true
-	})
 }
 
 // throttles has one for each principal that has a session, or has yet to pay for what it has sent. A new leader starts
@@ -131,9 +138,9 @@ func (ts *throttles) configure(config *liveconfig.State) {
 	}
 }
 
-func (ts *throttles) sweep(elapsed time.Duration, q *sequencer) {
+func (ts *throttles) sweep(elapsed time.Duration, s *scheduler) {
 	ts.all = slices.DeleteFunc(ts.all, func(t *throttle) bool {
-		t.refill(elapsed, q)
+		t.refill(elapsed, s)
 		unused := t.sessions == 0 && len(t.starved) == 0 && t.messages.isFull() && t.bytes.isFull()
 		if unused {
 			delete(ts.byPrincipal, t.principal)

@@ -149,27 +149,39 @@ func TestANewSessionDoesNotRefillItsPrincipalsBucket(t *testing.T) {
 	assert.Empty(t, m.node.leadership.throttles.all)
 }
 
+func TestALightSessionDoesNotStarveItsPrincipalsBusyOne(t *testing.T) {
+	m := newMetered(t)
+	m.set("messages_per_second", "100")
+	busy, light := m.open(1, "a"), m.open(2, "a")
+	m.send(busy, 5000)
+	clear(m.applied)
+	for range 10 * time.Second / SweepInterval {
+		m.send(light, 10-(int(light.source.messages.Last())-m.applied[2]))
+		m.run(SweepInterval)
+	}
+	assert.InDelta(t, 500, m.applied[1], 50)
+	assert.InDelta(t, 500, m.applied[2], 50)
+}
+
 func TestAThrottledPrincipalNeitherKeepsTheLoansNorGainsByThem(t *testing.T) {
 	m := newMetered(t)
-	m.set("messages_per_second/a", "100")
-	first, second, other := m.open(1, "a"), m.open(2, "a"), m.open(3, "b")
-	pool, frame := &m.node.leadership.sequencer.overdraft, len(pastCredit.Messages.Bytes)
-	pool.size = frame * 3 / 2
-	require.NoError(t, first.Borrow(frame))
-	m.send(first, 1000)
-	first.Settle()
+	m.set("messages_per_second/a", "0")
+	debtor, other := m.open(1, "a"), m.open(2, "b")
+	frame := len(pastCredit.Messages.Bytes)
+	m.node.leadership.sequencer.overdraft.size = frame * 3 / 2
+	require.NoError(t, debtor.Borrow(frame))
+	m.send(debtor, 1000)
+	debtor.Settle()
+	m.run(time.Second)
+	assert.NotContains(t, m.notices[debtor], Aborted, "nobody else wants a loan")
 
 	require.NoError(t, other.Borrow(frame))
 	m.run(SweepInterval)
+	require.Contains(t, m.notices[debtor], Aborted)
+	debtor.Drop()
+	m.run(SweepInterval)
 	assert.Contains(t, m.notices[other], LoanGranted)
-	other.Settle()
-	assert.Equal(t, 1000, m.applied[1])
-
-	require.NoError(t, second.Borrow(frame))
-	m.run(8 * time.Second)
-	assert.NotContains(t, m.notices[second], LoanGranted, "the principal still pays for its 1,000 messages")
-	m.run(2 * time.Second)
-	assert.Contains(t, m.notices[second], LoanGranted)
+	assert.Zero(t, m.applied[1])
 }
 
 func TestAClosedSessionsMessagesStayOutOfTheLog(t *testing.T) {

@@ -56,7 +56,8 @@ func (l *leadership) judgeSessions() {
 		if s := l.sessions[c.connect.Session]; s != nil && c.session == nil {
 			s.resuming = true
 		}
-		if q.overdraft.tooSlow(&c.source.debt, c.arrived) {
+		// Messages that wait for their principal's rate cannot be sequenced to free a loan, so their client must send them again.
+		if q.overdraft.tooSlow(&c.source.debt, c.arrived) || (c.source.parked && q.overdraft.recalls(&c.source)) {
 			c.notify(Aborted)
 		}
 	}

@@ -30,10 +30,9 @@ func LimitNames() (names []string) {
 
 // checkReserved also refuses the prefix in another letter case, which would be stored and limit nothing.
 func checkReserved(change lockstep.Change) error {
-	key, _, forOne := strings.Cut(change.Name, "/")
-	switch isQuota := slices.Contains(quotaNames, key); {
+	switch isQuota := IsQuota(change.Name); {
 	case !IsLimit(strings.ToLower(change.Name)):
-	case !slices.Contains(LimitNames(), key), forOne && !isQuota:
+	case !isQuota && !slices.Contains(LimitNames(), change.Name):
 		return fmt.Errorf("names that start with %q are reserved, and these exist: %s", Reserved, strings.Join(LimitNames(), ", "))
 	case len(change.DependsOn) > 0:
 		return errors.New("a limit has no dependencies")

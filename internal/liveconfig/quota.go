@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -18,6 +19,12 @@ const (
 )
 
 var quotaNames = []string{sessionsQuota, messagesQuota, bytesQuota}
+
+// IsQuota reports whether a name is that of a limit on each principal, or on one.
+func IsQuota(name string) bool {
+	key, _, _ := strings.Cut(name, "/")
+	return slices.Contains(quotaNames, key)
+}
 
 const (
 	// Unlimited is a quota that is written as "unlimited", and a rate that is not set.

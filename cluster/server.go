@@ -15,6 +15,7 @@ func (n *nodeRun) newServer(listener net.Listener, keys *pki.Keys, guard *access
 	replica := &server.Replica{
 		Link: p.link, Roster: n.roster, Reads: f.reads, Health: p.module, Observed: p.module.Parts().Observed, ReplayThrough: p.replayThrough,
 	}
+	n.watchRulesDrift(guard)
 	watchers := server.NewWatchers(replica, n.gossip.View, c.MaxWatchers)
 	backups := &server.Backups{
 		Replica: replica, Log: n.log, Images: n.images, Streams: n.streams, Pin: f.images.Pin, Disk: p.disk, Logger: c.Logger,
@@ -41,5 +42,16 @@ func (n *nodeRun) newServer(listener net.Listener, keys *pki.Keys, guard *access
 			Sessions: p.module, Streams: n.streams,
 			Locator: n.locator, Watchers: watchers, Backups: backups, Keepalive: core.Keepalive(c.SessionTimeout), Logger: c.Logger,
 		}),
+	}
+}
+
+func (n *nodeRun) watchRulesDrift(guard *access.Guard) {
+	p := n.path
+	drift := &server.RulesDrift{
+		Digest: guard.Digest, Others: func() []MemberID { return n.others(n.roster.Members()) }, Dial: p.replica.Transport.Dial, Logger: n.config.Logger,
+	}
+	drift.Serve(p.replica.Calls)
+	if n.config.authenticates() {
+		p.running.Go(func() { drift.Run(p.ctx) })
 	}
 }

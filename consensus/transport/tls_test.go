@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/consensus/members"
 	"github.com/lockstep-rsm/lockstep/internal/pki"
+	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
 
 // secureEnd claims to be a member, and shows the certificate of a holder. Whomever it dials, it reaches peer.
@@ -90,4 +92,40 @@ func TestAMemberIsWhoItsCertificateSays(t *testing.T) {
 		}
 	}
 	assert.Equal(t, testFrame(), <-two.messages)
+}
+
+func TestARemovedMemberIsCutAndRefusedAtEitherEnd(t *testing.T) {
+	for name, dialler := range map[string]bool{"by the end that dials": true, "by the end that accepts": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			authority, err := pki.NewAuthority(dir, testCluster.Name)
+			require.NoError(t, err)
+			for _, id := range []lockstep.MemberID{1, 2} {
+				_, err := authority.Issue(pki.MemberIdentity(testCluster.Name, id), time.Hour)
+				require.NoError(t, err)
+			}
+			two := secureEnd(t, dir, 2, pki.MemberIdentity(testCluster.Name, 2), nil)
+			one := secureEnd(t, dir, 1, pki.MemberIdentity(testCluster.Name, 1), two)
+			judge, want := two, error(refusal{removedMember})
+			if dialler {
+				judge, want = one, pki.ErrRemoved
+			}
+			var removed atomic.Bool
+			judge.config.Keys.RefuseRemoved(func(lockstep.MemberID) bool { return removed.Load() })
+			open, err := one.patientDial(t, messageStream)
+			require.NoError(t, err)
+
+			removed.Store(true)
+			testkit.Await(t, "the connection is cut", func() bool { return open.ctx.Err() != nil })
+			for _, s := range []stream{messageStream, callStream} {
+				_, err := one.patientDial(t, s)
+				assert.ErrorIs(t, err, want)
+			}
+			if dialler {
+				_, err := one.patientDial(t, guestStream)
+				assert.ErrorIs(t, err, want, "not even an inquiry goes to it")
+			}
+		})
+	}
 }

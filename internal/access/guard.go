@@ -64,6 +64,9 @@ func (g *Guard) CheckRevoked(certificate *x509.Certificate) error {
 	return nil
 }
 
+// Digest is the same for two guards whose rules in force have the same entries, in whatever order.
+func (g *Guard) Digest() string { return g.lastRules().digest }
+
 // Denial is a guard's error. Its text is for the client, and Detail for the node's log only.
 type Denial struct {
 	Text, Detail string

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 	"strings"
@@ -38,6 +39,7 @@ type rules struct {
 	config  []auth.StreamRule
 	// revoked has the serial numbers in lower-case hex.
 	revoked map[string]bool
+	digest  string
 }
 
 func compile(a auth.Access, prefix string) (*rules, error) {
@@ -76,7 +78,22 @@ func compile(a auth.Access, prefix string) (*rules, error) {
 		}
 		r.revoked[serial.Text(16)] = true
 	}
+	r.digest = r.sum()
 	return r, nil
+}
+
+func (r *rules) sum() string {
+	entries := slices.Collect(maps.Keys(r.revoked))
+	for i, holder := range r.holders {
+		entries = append(entries, fmt.Sprintf("token %x %q %t", r.hashes[i], holder.Name, holder.Admin))
+	}
+	for kind, list := range map[string][]auth.StreamRule{"stream": r.streams, "config": r.config} {
+		for _, rule := range list {
+			entries = append(entries, fmt.Sprintf("%s %q %q", kind, slices.Sorted(slices.Values(rule.Principals)), slices.Sorted(slices.Values(rule.Read))))
+		}
+	}
+	slices.Sort(entries)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(entries, "\n"))))
 }
 
 // refuseRevoked takes nil for a client that has shown no certificate.

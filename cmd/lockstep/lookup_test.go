@@ -20,9 +20,11 @@ func TestCommandsNeedNoAddressesBesideALookup(t *testing.T) {
 	dir, server := t.TempDir(), lookuptest.NewAddressServer(t, c.ClientConfig().Addresses[c.Leader()%3])
 	config := filepath.Join(dir, "client.yaml")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "lookup: {url: %q}", server.URL), 0o600))
+	_, err := c.Dial().Call(t.Context(), []byte("for the export"))
+	require.NoError(t, err)
 	for _, command := range []string{
 		"wait", "status", "member list", "snapshot", "suspend", "resume", "version", "config set note/a b", "config get note/a", "config list", "config status", "config watch --count 1",
-		"export --stream audit", "backup --out " + filepath.Join(dir, "backup"), "leader transfer", "shutdown",
+		"session list", "session close 1", "stream list", "export --stream audit", "backup --out " + filepath.Join(dir, "backup"), "leader transfer", "shutdown",
 	} {
 		_, err := execute(t, append(strings.Fields(command), "--config", config)...)
 		require.NoError(t, err, command)

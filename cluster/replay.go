@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -28,6 +29,8 @@ type ReplayOptions struct {
 	// SaveImages, unless empty, is a directory outside Dir. It gets this build's image wherever that differs
 	// from the record, for "lockstep snapshot diff".
 	SaveImages string
+	// Logger, if set, gets every line that the service logs in the replay, on the caller's goroutine.
+	Logger *slog.Logger
 }
 
 // Replay runs a new service over the committed entries in a data directory, and compares all that it does with

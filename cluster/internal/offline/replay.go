@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -22,6 +23,7 @@ type ReplayOptions struct {
 	From, To   service.LogPosition
 	Until      time.Time
 	SaveImages string
+	Logger     *slog.Logger
 }
 
 // ReplayResult is what a replay did and found.

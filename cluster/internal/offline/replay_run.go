@@ -51,6 +51,7 @@ func (r *replayer) run(ctx context.Context, factory func() service.ClusteredServ
 	// The agent is no member, so it never leads, and is named for no snapshot.
 	r.agent = service.NewAgent(service.AgentConfig{
 		Cluster: r.dir.Cluster(), Log: r, Images: r, Streams: stream.Discard{}, Link: r.link, Quarantine: r.dir.Quarantine,
+		Observer: control.LogAll(r.options.Logger),
 		Factory: func() service.ClusteredService {
 			result.Service = factory()
 			return result.Service

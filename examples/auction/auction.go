@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep/service"
@@ -13,6 +14,11 @@ type auction struct {
 	service.Base
 	cluster service.Cluster
 	state   state // all that a snapshot must hold
+
+	log    *slog.Logger
+	bids   service.Counter
+	open   service.Gauge
+	prices service.Histogram
 }
 
 type state struct {
@@ -27,8 +33,13 @@ type lot struct {
 }
 
 func (a *auction) OnStart(c service.Cluster, snapshot *service.Snapshot) error {
-	a.cluster = c
-	return canonical.Read(snapshot, &a.state)
+	a.cluster, a.log = c, c.Logger()
+	a.bids = c.Counter("auction_bids_total", "Bids, by what became of them", "result")
+	a.open = c.Gauge("auction_open_lots", "Lots that have a bid, and are not sold")
+	a.prices = c.Histogram("auction_sale_price", "What lots are sold for", []float64{10, 100, 1000})
+	err := canonical.Read(snapshot, &a.state)
+	a.open.Set(float64(a.state.Lots.Len()))
+	return err
 }
 
 func (a *auction) OnTakeSnapshot(w io.Writer) error { return canonical.Write(w, &a.state) }
@@ -42,6 +53,7 @@ func (a *auction) OnSessionMessage(s *service.ClientSession, msg []byte) {
 		return
 	}
 	if best, _ := a.state.Lots.Get(id); bid.Price <= best.Price {
+		a.bids.With("too low").Inc()
 		s.Offer(fmt.Appendf(nil, "bid more than %d", best.Price))
 		return
 	}
@@ -50,6 +62,8 @@ func (a *auction) OnSessionMessage(s *service.ClientSession, msg []byte) {
 		return
 	}
 	a.state.Lots.Set(id, bid)
+	a.bids.With("leads").Inc()
+	a.open.Set(float64(a.state.Lots.Len()))
 	s.Offer([]byte("you lead"))
 }
 
@@ -57,6 +71,9 @@ func (a *auction) OnTimerEvent(t service.Timer) {
 	sold, _ := a.state.Lots.Get(t.ID)
 	a.state.Lots.Delete(t.ID)
 	a.state.Sold++
+	a.log.Info("sold a lot", "lot", t.ID, "price", sold.Price)
+	a.open.Set(float64(a.state.Lots.Len()))
+	a.prices.Observe(float64(sold.Price))
 	if winner := a.cluster.Session(sold.Bidder); winner != nil {
 		winner.Offer(fmt.Appendf(nil, "lot %d is yours for %d", t.ID, sold.Price))
 	}

@@ -22,6 +22,17 @@ func TestTheHighestBidWins(t *testing.T) {
 	require.Equal(t, "lot 7 is yours for 100", string(alice.Receive()[0]))
 }
 
+func TestASaleIsLoggedAndCounted(t *testing.T) {
+	c := servicetest.Start(t, newAuction, servicetest.Options{})
+	c.Open(servicetest.Client{}).Send([]byte("7 100"), []byte("7 90"))
+	require.InDelta(t, 1, c.Metric("auction_bids_total", "too low"), 0)
+	require.InDelta(t, 1, c.Metric("auction_open_lots"), 0)
+	c.Advance(time.Minute)
+	require.InDelta(t, 100, c.Metric("auction_sale_price_sum"), 0)
+	require.Equal(t, "sold a lot", c.Lines()[0].Message)
+	require.Equal(t, "7", c.Lines()[0].Attrs["lot"])
+}
+
 func FuzzBids(f *testing.F) {
 	f.Add([]byte("7 100\n3 40\n7 120\nnonsense"))
 	f.Fuzz(func(t *testing.T, bids []byte) {

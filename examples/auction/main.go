@@ -1,4 +1,4 @@
-// Auction shows a snapshot written with package canonical, and a service tested with servicetest.
+// Auction shows a snapshot written with package canonical, a logger and metrics, and a service tested with servicetest.
 // Each run makes the bids that it is given, and lists the open lots:
 //
 //	go run ./examples/auction "7 100" "3 40"

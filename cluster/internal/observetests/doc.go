@@ -1,0 +1,2 @@
+// Package observetests has no code. It tests a service's log lines and metrics on whole clusters.
+package observetests

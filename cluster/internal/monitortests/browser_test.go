@@ -24,9 +24,14 @@ var (
 	chartSpan   = flag.Int("chart-seconds", 3, "how much load the charts must show")
 )
 
+// burstMessages is far more than load sends in a second.
+const burstMessages = 300_000
+
 // load sends a burst every few milliseconds, until stop.
 func (r *rig) load() (stop func()) {
-	s := r.Dial(r.Clients)
+	gateway := r.Clients
+	gateway.Session.Name = "gateway-1"
+	s := r.Dial(gateway)
 	ctx, cancel := context.WithCancel(r.Ctx)
 	var sending sync.WaitGroup
 	sending.Go(func() {
@@ -57,14 +62,15 @@ func (c *chromium) requireSound(name string) {
 		}
 	}
 	assert.Equal(c.t, "grid", evaluate[string](c, `getComputedStyle(document.querySelector(".charts")).display`), "the policy lets the style in")
-	assert.Zero(c.t, evaluate[int](c, `document.querySelectorAll("script, img, form, iframe, link").length`))
+	assert.Zero(c.t, evaluate[int](c, `document.querySelectorAll("script[src], #page script, img, form, iframe, link").length`))
 	assert.Empty(c.t, c.events["Log.entryAdded"])
 	for _, request := range c.events["Network.requestWillBeSent"] {
-		assert.Contains(c.t, request, `"type":"Document"`)
+		assert.Regexp(c.t, `"type":"(Document|Fetch)"`, request)
 	}
 }
 
 func TestThePageInABrowser(t *testing.T) {
+	t.Parallel()
 	c, r := startChromium(t), newRig(t, cluster.Init, 3)
 	for i := range r.Configs {
 		r.Configs[i].ElectionTimeout = time.Second
@@ -73,43 +79,54 @@ func TestThePageInABrowser(t *testing.T) {
 	_, err := client.Snapshot(r.Ctx, r.Clients)
 	require.NoError(t, err)
 
-	var leader, follower cluster.MemberID
-	shows := func(what string, condition func() bool) {
-		t.Helper()
-		r.Await("the page shows "+what, func() bool {
-			time.Sleep(time.Second / 2) // each look costs a browser's work
-			leader, follower = r.roles()
-			c.open(r.page(leader) + "?paused")
-			return condition()
-		})
-	}
-	shows("three ready members, and lines in every chart", func() bool {
+	idle := r.Clients
+	idle.Session.Name, idle.Session.DisconnectTimeout = "risk-feed", time.Second
+	r.Dial(idle).Detach()
+
+	leader, follower := r.roles()
+	c.open(r.page(leader))
+	r.Await("the page shows lines in every chart", func() bool {
+		time.Sleep(time.Second / 2) // each look costs a browser's work
 		lengths := evaluate[[]float64](c, `[...document.querySelectorAll("path.line")].map(p => p.getBBox().width)`)
-		return slices.Equal(c.texts("#members .state"), []string{"ready", "ready", "ready"}) && c.texts("figure b")[0] != "0" &&
-			slices.Equal(slices.Sorted(slices.Values(c.texts("#members .role"))), []string{"follower", "follower", "leader"}) &&
-			len(c.texts(".notice")) == 0 && len(lengths) == 9 && slices.Min(lengths) >= 10*float64(*chartSpan)
+		return c.texts("figure b")[0] != "0" && len(lengths) == 9 && slices.Min(lengths) >= 10*float64(*chartSpan)
 	})
-	assert.Equal(t, []string{r.Clients.Cluster}, c.texts("h1"))
+	r.awaitVerdict(c, "good", "Taking messages")
+	assert.Equal(t, []string{"ready", "ready", "ready"}, c.texts("#members .state"))
+	assert.Equal(t, []string{"follower", "follower", "leader"}, slices.Sorted(slices.Values(c.texts("#members .role"))))
+	assert.Equal(t, []string{r.Clients.Cluster}, c.texts("#cluster"))
 	assert.Len(t, c.texts("#snapshots tbody tr"), 1)
-	assert.Contains(t, strings.Join(c.texts("#events li"), "\n"), "a leader was elected")
 	c.requireSound("loaded")
 
-	c.awaitLoad(func() { evaluate[any](c, `document.querySelector("#members a").click()`) })
-	other := fmt.Sprint("Member ", map[bool]int{true: 2, false: 1}[leader == 1])
-	assert.Contains(t, evaluate[string](c, "document.title"), strings.ToLower(other))
-	c.awaitLoad(func() {}) // it reloads by itself
+	c.awaitLoad(func() { evaluate[any](c, fmt.Sprintf(`document.getElementById("member-%d").click()`, follower)) })
+	assert.Contains(t, evaluate[string](c, "document.title"), fmt.Sprint("· member ", follower))
+	r.awaitText(c, "#sessions h2", "1 disconnected · 1 connected")
+	assert.Equal(t, []string{"gateway-1 no. 1", "risk-feed no. 2"}, c.texts("#sessions tbody th"))
 	c.open("about:blank")
 
-	down, notice := follower, fmt.Sprintf("Member %d does not answer this node. The cluster cannot lose another voter.", follower)
-	require.NoError(t, r.Nodes[down].Close())
-	shows("a member down", func() bool { return slices.Contains(c.texts(".notice"), notice) })
-	assert.Equal(t, "no answer", c.texts("#members .state")[down-1])
-	c.requireSound("down")
+	// A member that restarts replays a burst, which its chart must not take for the present.
+	r.Stop(follower)
+	burst := r.Dial(r.Clients)
+	var receiving sync.WaitGroup
+	receiving.Go(func() {
+		for range burstMessages {
+			_, _ = burst.Receive(r.Ctx) // a failure is the sender's too
+		}
+	})
+	for range burstMessages {
+		_, err := burst.Send(r.Ctx, []byte("an order"))
+		require.NoError(t, err)
+	}
+	receiving.Wait()
+	r.Start(follower)
+	c.open(r.page(follower))
+	r.awaitText(c, "figure:first-child .values", "k")
+	assert.Regexp(t, `^\d\d?k `, c.texts("figure .values")[0])
+	c.requireSound("replayed")
 
 	lone := named(t, hostile)
 	lone.complain(1, hostile+strings.Repeat("w", 300))
 	c.open(lone.page(1) + "?paused")
-	assert.Equal(t, []string{`<script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e`}, c.texts("h1"))
+	assert.Equal(t, []string{`<script>document.title="x"</script><img src=x onerror=alert(1)>\x1b[2J\u202e`}, c.texts("#cluster"))
 	assert.Contains(t, strings.Join(c.texts("#events li"), "\n"), "<img src=x onerror=alert(1)>")
 	c.requireSound("hostile")
 }

@@ -34,6 +34,23 @@ func TestThePageShowsTheMembersAndWhatHappens(t *testing.T) {
 	r.awaitPage(1, "no answer", "Taking messages, but with no voter to spare: member 3 does not answer.", `href="`+r.page(3)+`"`)
 }
 
+func TestOnlyAdminsSeeTheNamesOfSessions(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cluster.InitTLS, 1).start()
+	ordinary, err := client.LoadConfig(r.Layout.Client)
+	require.NoError(t, err)
+	gateway := r.Clients
+	gateway.Session.Name = "gateway-7"
+	r.Dial(gateway).Detach()
+	r.Dial(gateway) // the takeover is on the timeline
+	page := r.ask(r.holding(r.Clients.TLS), r.request(1, "")).body
+	assert.Contains(t, page, ">gateway-7 <small>")
+	assert.Contains(t, page, "A session was taken over")
+	page = r.ask(r.holding(ordinary.TLS), r.request(1, "?paused")).body
+	assert.Contains(t, page, "1 connected")
+	assert.NotContains(t, page, "gateway-7")
+}
+
 func TestUsersTextStaysTextOnThePage(t *testing.T) {
 	t.Parallel()
 	r := named(t, hostile)

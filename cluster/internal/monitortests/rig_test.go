@@ -71,12 +71,13 @@ func (s *subject) OnSessionMessage(from *service.ClientSession, msg []byte) {
 // rig is a cluster as "lockstep init" makes it, with requests to its HTTP ports.
 type rig struct {
 	*testrig.Rig
-	quirks map[cluster.MemberID]*quirks
+	quirks  map[cluster.MemberID]*quirks
+	browser *http.Client
 }
 
 func newRig(t *testing.T, initialize func(string, int) (cluster.Layout, error), nodes int) *rig {
 	t.Helper()
-	r := &rig{quirks: map[cluster.MemberID]*quirks{}}
+	r := &rig{quirks: map[cluster.MemberID]*quirks{}, browser: http.DefaultClient}
 	r.Rig = testrig.FromInit(t, initialize, nodes, func(id cluster.MemberID) service.ClusteredService { return &subject{quirks: r.quirks[id]} })
 	for id := range r.Configs {
 		r.quirks[id] = new(quirks)
@@ -131,7 +132,7 @@ type answer struct {
 
 func (r *rig) get(id cluster.MemberID, path string) answer {
 	r.T.Helper()
-	return r.ask(http.DefaultClient, r.request(id, path))
+	return r.ask(r.browser, r.request(id, path))
 }
 
 func (r *rig) request(id cluster.MemberID, path string) *http.Request {

@@ -28,7 +28,8 @@ func (j *Journal) Batch(at int64, b *batch.Batch) {
 	if j == nil || (b.Leadership == nil && b.Action.Action == schema.ActionNone) {
 		return
 	}
-	e := Event{Key: Key{ID: uint64(b.Term)<<40 ^ b.Number}, Time: time.Unix(0, at)}
+	// Terms begin again in a cluster that is formatted again, and batches may share a time.
+	e := Event{Key: Key{ID: uint64(at) + uint64(b.Term)<<40 + b.Number}, Time: time.Unix(0, at)}
 	switch action := b.Action.Action; {
 	case b.Leadership != nil:
 		e.Kind, e.Text = Elected, fmt.Sprintf("Member %d was elected leader, for term %d", b.Leadership.Leader, b.Term)

@@ -17,6 +17,8 @@ type Member struct {
 // Answers reports whether the rest is the member's own word.
 func (m Member) Answers() bool { return m.Role != lockstep.Unreachable }
 
+func (m Member) isSilent() bool { return !m.Answers() }
+
 // Members adds to some members' answers those that the best informed of them knows of, and the invited. It is in id order.
 func Members(answers []lockstep.MemberStatus) []Member {
 	standings := bestInformed(answers).Standings

@@ -83,7 +83,7 @@ func (c cluster) spare(that func(Member) bool) int {
 func (c cluster) outage() string {
 	const not, perhaps = "Not taking messages: ", "Perhaps not taking messages: "
 	leader := c.best
-	noMajority := say(c.voters(func(m Member) bool { return !m.Answers() }), silent) + ", which leaves no majority"
+	noMajority := say(c.voters(Member.isSilent), silent) + ", which leaves no majority"
 	followed := slices.IndexFunc(c.members, func(m Member) bool { return m.Ready && m.Term == c.best.Term && m.Leader != 0 })
 	switch lacksMajority := c.spare(Member.Answers) < 0; {
 	case c.led && leader.SuspendedFor != "":
@@ -176,7 +176,7 @@ func (c cluster) advice() []string {
 	if c.best.Suspended && (!c.led || c.best.SuspendedFor == "" && c.spare(Member.Answers) < 0) {
 		advice = append(advice, "the cluster is also suspended")
 	}
-	if !c.led && c.spare(Member.Answers) < 0 {
+	if !c.led && c.spare(Member.isSilent) >= 0 {
 		advice = append(advice, "if those members run, and are only cut off from here, they may be taking messages")
 	}
 	return advice

@@ -68,6 +68,7 @@ func TestTheVerdict(t *testing.T) {
 		{"FDDnn", nil, "error|Not taking messages: members 2 and 3 do not answer, which leaves no majority.|" + cutOff},
 		{"FDD", func(a answers) { a[0].Suspended = true },
 			"error|Not taking messages: members 2 and 3 do not answer, which leaves no majority.|The cluster is also suspended.|" + cutOff},
+		{"FD", nil, "error|Not taking messages: member 2 does not answer, which leaves no majority."},
 		{"FFD", nil, "error|Not taking messages: there is no leader.|Member 3 does not answer."},
 		{"LFF", func(a answers) { a[0].Ready, a[1].Term, a[1].Ready = false, 3, false }, "error|Not taking messages: there is no leader."},
 		{"LDD", nil, "error|Perhaps not taking messages: members 2 and 3 do not answer, which leaves no majority, though member 1 still leads."},

@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -39,31 +37,15 @@ func (r *rig) awaitVerdict(c *chromium, level, text string) {
 	assert.True(r.T, strings.HasPrefix(seen[1], seen[0]+" · "), seen[1])
 }
 
-// tightDisk has little room in all directories but one, while it is low.
-type tightDisk struct {
-	vfs.FS
-	low    atomic.Bool
-	except string
-	bytes  uint64
-}
-
-func (d *tightDisk) GetDiskUsage(path string) (vfs.DiskUsage, error) {
-	usage, err := d.FS.GetDiskUsage(path)
-	if d.low.Load() && !strings.HasPrefix(path, d.except) {
-		usage.AvailBytes = d.bytes
-	}
-	return usage, err
-}
-
 func TestAnIncidentInABrowser(t *testing.T) {
 	t.Parallel()
 	c, r := startChromium(t), newRig(t, cluster.Init, 3)
 	env := environment.From(r.Ctx)
-	files := &tightDisk{FS: env.FS, except: r.Configs[1].Dir, bytes: 48 << 20}
+	files := &tightDisk{FS: env.FS, except: r.Configs[1].Dir}
 	env.FS = files
 	r.Ctx = environment.With(r.Ctx, env)
 	for _, config := range r.Configs {
-		config.ElectionTimeout, config.PreferredLeader, config.MinFreeBytes = time.Second, 1, 64<<20
+		config.ElectionTimeout, config.PreferredLeader, config.MinFreeBytes = time.Second, 1, minFreeBytes
 	}
 	r.start()
 	c.open(r.page(1))

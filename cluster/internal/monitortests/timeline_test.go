@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,6 +31,22 @@ import (
 // clusterClock is not the machine's, so an event that is dated by the wrong one shows.
 func clusterClock() time.Time { return time.Now().Add(time.Hour) }
 
+const minFreeBytes = 64 << 20
+
+// tightDisk has too little room while it is low, except in one directory if that is set.
+type tightDisk struct {
+	vfs.FS
+	low    atomic.Bool
+	except string
+}
+
+func (d *tightDisk) GetDiskUsage(path string) (vfs.DiskUsage, error) {
+	if d.low.Load() && (d.except == "" || !strings.HasPrefix(path, d.except)) {
+		return vfs.DiskUsage{AvailBytes: minFreeBytes * 3 / 4, TotalBytes: 1 << 40}, nil
+	}
+	return d.FS.GetDiskUsage(path)
+}
+
 // simulated starts three members on a network and a disk in memory, within synctest.Test.
 func simulated(t *testing.T) (*rig, *testkit.Network) {
 	network := testkit.NewMemoryNetwork(time.Millisecond)
@@ -40,11 +57,11 @@ func simulated(t *testing.T) (*rig, *testkit.Network) {
 		return network.Host(testkit.Clients).Dial(ctx, address)
 	}}}
 	env := environment.From(r.Ctx)
-	env.FS = vfs.NewMem()
+	env.FS = &tightDisk{FS: vfs.NewMem()}
 	r.Ctx = environment.With(r.Ctx, env)
 	for _, id := range r.Members() {
 		c := r.Configs[id]
-		r.quirks[id], c.HTTPAddress, c.Clock = new(quirks), r.NewAddress(id), clusterClock
+		r.quirks[id], c.HTTPAddress, c.Clock, c.MinFreeBytes = new(quirks), r.NewAddress(id), clusterClock, minFreeBytes
 		r.Layout.Pages = append(r.Layout.Pages, "http://"+c.HTTPAddress+"/")
 	}
 	require.NoError(t, cluster.Format(r.Ctx, r.AllConfigs()...))
@@ -198,6 +215,25 @@ func TestTheTimelineDatesChangesOfMembersOnce(t *testing.T) {
 			require.Len(t, matching(rows, "^Member 3 "+what), 1)
 			assert.WithinRange(t, matching(rows, "^Member 3 "+what)[0].at, joined.Add(-time.Millisecond), clusterClock())
 		}
+	})
+}
+
+func TestASuspensionForDiskSpaceIsOnTheTimeline(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := simulated(t)
+		_, follower := r.roles()
+		files := environment.From(r.Ctx).FS.(*tightDisk)
+		time.Sleep(5 * time.Second)
+		full := clusterClock()
+		files.low.Store(true)
+		time.Sleep(10 * time.Second)
+		assert.Contains(t, r.get(follower, "").body, "<h1>Not taking messages: the cluster is suspended, since its leader is low on disk space")
+		freed := clusterClock()
+		files.low.Store(false)
+		rows := r.oneTimeline()
+		assertOnce(t, rows, full, "^The cluster was suspended, since its leader is low")
+		assertOnce(t, rows, freed, "^The cluster was resumed")
 	})
 }
 

@@ -8,6 +8,6 @@ type ArchiveStatus struct {
 	Position Position `json:"position"`
 	// Lag is for how long the oldest confirmed entry after that has waited. In JSON it is nanoseconds.
 	Lag time.Duration `json:"lag"`
-	// Problem says why the archive is down, refused or far behind, or is empty. The member trims nothing more meanwhile.
+	// Problem is empty unless the archive is down, refused or far behind. It is worded to follow "member N", whose log has the details.
 	Problem string `json:"problem,omitempty"`
 }

@@ -31,7 +31,7 @@ func main() {
 func newCommand() *cobra.Command {
 	root := measureCommand()
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
-	root.AddCommand(compareCommand(), targetsCommand(), figuresCommand())
+	root.AddCommand(compareCommand(), targetsCommand(), figuresCommand(), archiveCommand())
 	root.AddCommand(failoverCommand(), handoverCommand(), fairnessCommand(), snapshotCommand(), replayCommand(), soakCommand(), sessionsCommand(), watchersCommand(), nodeCommand(), tortureCommand())
 	return root
 }

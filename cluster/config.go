@@ -91,6 +91,10 @@ type Config struct {
 	MinFreeBytes int64 `yaml:"min_free_bytes,omitempty"`
 	// Streams bounds what this node keeps of the published streams.
 	Streams Streams `yaml:"streams,omitempty"`
+	// Archive is where the cluster keeps its whole log, its images and its events: a directory, or s3://BUCKET/PREFIX in a program
+	// that imports package bucket. Give every member the same. The node trims nothing that it has not seen there.
+	// In a file, a relative path starts from the file's directory.
+	Archive string `yaml:"archive,omitempty"`
 	// MaxWatchers bounds the node's watchers of the configuration, and likewise those of the view. The default is 10,000.
 	MaxWatchers int64 `yaml:"max_watchers,omitempty"`
 	// Limits bound the replicated state.
@@ -139,7 +143,7 @@ func LoadConfig(path string) (Config, error) {
 		c.Dir = filepath.Join(filepath.Dir(path), c.Dir)
 	}
 	err := pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.AccessFile)
-	err = cmp.Or(err, c.resolveDiscovery(path))
+	err = cmp.Or(err, c.resolveDiscovery(path), c.resolveArchive(filepath.Dir(path)))
 	return c, err
 }
 

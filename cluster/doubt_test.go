@@ -36,7 +36,14 @@ const lastMessage = "publish s 1 7"
 
 func killBareMajority(t *testing.T) *bareMajority {
 	t.Helper()
-	b := &bareMajority{damageRig: startDamageRig(t, rigOptions{joiners: 1})}
+	b := startBareMajority(t, rigOptions{joiners: 1})
+	b.kill()
+	return b
+}
+
+func startBareMajority(t *testing.T, o rigOptions) *bareMajority {
+	t.Helper()
+	b := &bareMajority{damageRig: startDamageRig(t, o)}
 	b.session, b.keeper = b.Dial(), b.Leader()
 	b.harmed, b.absent = b.others(b.keeper)[0], b.others(b.keeper)[1]
 	b.say(b.session, "publish s 1 1")
@@ -47,7 +54,6 @@ func killBareMajority(t *testing.T) *bareMajority {
 	b.say(b.session, lastMessage)
 	b.expectEvents(b.events, 1, 2)
 	b.expectEvents(b.subscribe(b.via(b.harmed), client.Cursor{}), 1, 2)
-	b.kill()
 	return b
 }
 

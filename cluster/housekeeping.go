@@ -25,6 +25,10 @@ func (n *nodeRun) startHousekeeping() {
 		},
 	}
 	f.images.Copier.Serve(p.replica.Calls)
+	archiver := n.startArchiver()
+	if archiver != nil {
+		f.images.KeepFrom = archiver.KeepFrom
+	}
 	p.run(f.images.Run)
 
 	fetcher := &housekeeping.Fetcher{
@@ -36,6 +40,9 @@ func (n *nodeRun) startHousekeeping() {
 	retention := &housekeeping.Retention{
 		Store: n.streams, MaxAge: c.Streams.MaxAge, MaxBytes: c.Streams.MaxBytes, MinFreeBytes: c.MinFreeBytes, Archive: c.Streams.Archive,
 		Clock: parts.Clock, Progress: p.link.Progress, Logger: c.Logger,
+	}
+	if archiver != nil {
+		retention.KeepFrom = archiver.KeepEventsFrom
 	}
 	p.running.Go(func() { retention.Run(p.ctx) })
 

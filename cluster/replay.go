@@ -17,10 +17,13 @@ var ErrReplayDiffers = lockstep.ErrReplayDiffers
 
 // ReplayOptions say what to replay. Only Dir is required.
 type ReplayOptions struct {
-	// Dir is the data directory of a node that is not running, a copy of one, or a backup. It may be read-only.
+	// Dir is the data directory of a node that is not running, a copy of one, a backup or an archive. It may be read-only.
 	Dir string
+	// Cluster, unless empty, is the name that its cluster must have.
+	Cluster string
 	// From is the position of the image to start from. With 0, the replay starts from nothing if the log is
-	// whole, and otherwise from the oldest sound image that the log follows.
+	// whole, and otherwise from the oldest sound image that the log follows. In an archive, and with To or Until, it
+	// starts from the newest image before that end.
 	From service.LogPosition
 	// To is the last entry to apply. With 0, that is the last which is known to be committed.
 	To service.LogPosition

@@ -57,9 +57,12 @@ type RestoreReport struct {
 	ID      RestoreID  `json:"id,omitzero"`
 }
 
-// Restore makes the data directories of a new cluster from a backup. Its nodes replay the backup's entries
+// Restore makes the data directories of a new cluster from a backup or an archive. Its nodes replay the entries
 // when they start, and go on from the next position, as a new incarnation: no member of the old cluster can join
 // it, and the old one's clients get client.ErrOtherIncarnation.
+//
+// From an archive it takes the newest image before the end, the entries after that, and as many of the earlier events as the
+// nodes' Streams settings keep. The cluster's name must then be the archive's, unless the path names a history.
 //
 // A directory that was left unfinished does not start, and the same call makes it again.
 func Restore(ctx context.Context, path string, options RestoreOptions) (RestoreReport, error) {
@@ -94,6 +97,10 @@ func VerifyBackup(ctx context.Context, path string, progress func(step string, d
 func (o RestoreOptions) forOffline(ctx context.Context) (offline.RestoreOptions, error) {
 	nodes, err := founderOptions(ctx, o.Nodes)
 	options := offline.RestoreOptions{Nodes: nodes, ID: o.ID, To: o.To, Until: o.Until, Progress: o.Progress}
+	for _, node := range o.Nodes {
+		streams := node.Streams.withDefaults()
+		options.EventAge, options.EventBytes = max(options.EventAge, streams.MaxAge), max(options.EventBytes, streams.MaxBytes)
+	}
 	if o.Confirm != nil {
 		options.Confirm = func(report offline.RestoreReport) error { return o.Confirm(RestoreReport(report)) }
 	}

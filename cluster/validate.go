@@ -36,6 +36,7 @@ func (c Config) validate() error {
 		c.validateListenHost(),
 		c.validateHTTP(),
 		c.Streams.validate(),
+		c.validateArchive(),
 		within("max_unauthenticated", c.MaxUnauthenticated, 16, 16_384),
 		within("max_watchers", c.MaxWatchers, 1, math.MaxInt32),
 		within("election_timeout", c.ElectionTimeout, 30*time.Millisecond, time.Minute),

@@ -52,6 +52,8 @@ type Case struct {
 	Spin bool
 	// Unconfirmed sets ignore_divergence, so that replies leave before a majority has confirmed them.
 	Unconfirmed bool
+	// Archive gives the nodes an archive, in a directory beside their own.
+	Archive bool
 }
 
 func (c Case) withDefaults() Case {
@@ -71,7 +73,7 @@ func (c Case) validate(o Options) error {
 		return fmt.Errorf("a cluster has 1 to %d nodes, not %d", maxNodes, c.Nodes)
 	case c.LinkDelay < 0:
 		return fmt.Errorf("a link's delay must not be negative, as %v is", c.LinkDelay)
-	case o.Cluster != nil && (c.LinkDelay > 0 || c.Spin || c.Unconfirmed):
+	case o.Cluster != nil && (c.LinkDelay > 0 || c.Spin || c.Unconfirmed || c.Archive):
 		return errors.New("a running cluster has its own links and settings")
 	}
 	return c.plan(o).Validate(c.Sessions)
@@ -98,6 +100,9 @@ func (c Case) System() string {
 	}
 	if c.Unconfirmed {
 		system += "-unconfirmed"
+	}
+	if c.Archive {
+		system += "-archive"
 	}
 	return system
 }

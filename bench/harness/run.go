@@ -19,6 +19,9 @@ import (
 // burnInFlight is the depth of the closed loop that Options.BurnIn runs.
 const burnInFlight = 16_384
 
+// maxArchiveLag is how far behind an archive may be after a trial. Work that it has put off would not be in the figures.
+const maxArchiveLag = 2 * time.Second
+
 // Options apply to every case. The zero value is usable.
 type Options struct {
 	// Duration is how long a trial is measured, 1 s by default. Warmup comes before it, under the same load.
@@ -130,7 +133,7 @@ func (r *runner) runGroup(ctx context.Context, cases []Case) (err error) {
 	} else {
 		bed, startErr := testbed.Start(ctx, testbed.Config{
 			Dir: r.Dir, Nodes: first.Nodes, InProcess: first.Layout == Single, TLS: first.TLS,
-			LinkDelay: first.LinkDelay, Spin: first.Spin, IgnoreDivergence: first.Unconfirmed,
+			LinkDelay: first.LinkDelay, Spin: first.Spin, IgnoreDivergence: first.Unconfirmed, Archive: first.Archive,
 			Service: first.Workload.Service, ServiceName: first.Workload.Name, Log: r.NodeLog,
 		})
 		if startErr != nil {
@@ -150,6 +153,11 @@ func (r *runner) runGroup(ctx context.Context, cases []Case) (err error) {
 		trial, err := t.trial(ctx, c, c.plan(r.Options), r.profilePrefix(c))
 		if err != nil {
 			return fmt.Errorf("%v: %w", c.setup(), err)
+		}
+		if c.Archive {
+			if err := t.bed.CheckArchive(maxArchiveLag); err != nil {
+				return fmt.Errorf("%v: %w", c.setup(), err)
+			}
 		}
 		r.report.Add(c.setup(), trial)
 		if r.Progress != nil {

@@ -93,7 +93,7 @@ func byteProgress(command *cobra.Command) func(step string, done, total int64) {
 }
 
 func asFinding(err error) error {
-	if errors.Is(err, cluster.ErrBackupDamaged) || errors.Is(err, disk.ErrLost) {
+	if errors.Is(err, cluster.ErrBackupDamaged) || errors.Is(err, cluster.ErrArchiveDamaged) || errors.Is(err, disk.ErrLost) {
 		return finding{err}
 	}
 	return err

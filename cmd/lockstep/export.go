@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/archive"
+	"github.com/lockstep-rsm/lockstep/internal/datadir"
+	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
 var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
-
-// errNoStream is for a name that nothing has been published to. Its export must not pass for that of a quiet day.
-var errNoStream = errors.New("there is no such stream")
 
 // export is one run of the command.
 type export struct {
@@ -29,6 +29,8 @@ type export struct {
 	// after, unless zero, stands in for from.
 	after client.Cursor
 	text  bool
+	// source is a backup or an archive, or empty for the running cluster.
+	source string
 }
 
 // exported is one line of the output. It has one of the last two fields.
@@ -44,13 +46,16 @@ type exported struct {
 
 func exportCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "export",
+		Use:   "export [BACKUP|ARCHIVE]",
 		Short: "Write a stream's events between two times, as JSON lines",
 		Long: "Writes each event whose cluster time is at or after --from and before --to, with its payload in\n" +
 			"base64. It writes all of them or fails: it never skips events that have been trimmed. A time is a\n" +
-			"date, which means its start in UTC, or is in RFC 3339 with a zone.",
-		Example: "  lockstep export --config demo/client.yaml --stream dropcopy --from 2026-03-02 --to 2026-03-02T16:00:00-05:00 > fills.jsonl",
-		Args:    cobra.NoArgs,
+			"date, which means its start in UTC, or is in RFC 3339 with a zone.\n" +
+			"It asks the running cluster, unless it is given a backup or an archive. That needs no --config, but must be of the\n" +
+			"cluster that one names.",
+		Example: "  lockstep export --config demo/client.yaml --stream dropcopy --from 2026-03-02 --to 2026-03-02T16:00:00-05:00 > fills.jsonl\n" +
+			"  lockstep export /mnt/archive --stream dropcopy --from 2026-02-01 --to 2026-03-01 > february.jsonl",
+		Args: cobra.MaximumNArgs(1),
 	}
 	var e export
 	flags := command.Flags()
@@ -60,7 +65,7 @@ func exportCommand() *cobra.Command {
 	after := flags.String("after", "", "start after this `CURSOR`, instead of at a time")
 	flags.BoolVar(&e.text, "text", false, `write a payload that is UTF-8 as "text", instead of as "payload"`)
 	command.MarkFlagsMutuallyExclusive("from", "after")
-	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		e.stream, e.to = *stream, endOfTime
 		err = cmp.Or(parseTime("from", *from, &e.from), parseTime("to", *to, &e.to))
 		if err == nil && *after != "" {
@@ -72,17 +77,33 @@ func exportCommand() *cobra.Command {
 		if !e.from.Before(e.to) {
 			return errors.New("--from must be before --to, which is not itself included")
 		}
-		if e.config, err = client.LoadConfig(*path); err != nil {
-			return err
+		if len(args) > 0 && args[0] == "" {
+			return errors.New("the backup's or the archive's name is empty")
+		} else if len(args) > 0 {
+			e.source = args[0]
+		}
+		if e.source == "" || *path != "" {
+			if e.config, err = client.LoadConfig(*path); err != nil {
+				return err
+			}
 		}
 		e.config.ReconnectTimeout = cmp.Or(e.config.ReconnectTimeout, leaderTimeout)
-		count, err := e.run(command.Context(), command.OutOrStdout())
+		var count int
+		if e.source == "" {
+			count, err = e.run(command.Context(), command.OutOrStdout())
+		} else {
+			count, err = e.read(command)
+		}
 		if trimmed, ok := errors.AsType[*client.TrimmedError](err); ok {
 			return fmt.Errorf("after %s: %w; --after %v exports what is left", counted(count, "event"), err, trimmed.Oldest)
-		} else if errors.Is(err, errNoStream) {
+		} else if gap, ok := errors.AsType[*datadir.GapError](err); ok {
+			return fmt.Errorf("after %s: %w; --after %v exports what is left", counted(count, "event"), err, gap.Oldest)
+		} else if errors.Is(err, datadir.ErrNoStream) && e.source != "" {
+			return fmt.Errorf("%w as %q in %s: nothing had been published to it", err, e.stream, archive.ParseLocation(e.source))
+		} else if errors.Is(err, datadir.ErrNoStream) {
 			return fmt.Errorf("%w as %q: nothing has been published to it; see \"lockstep stream list\"", err, e.stream)
 		} else if err != nil {
-			return fmt.Errorf("after %s: %w", counted(count, "event"), err)
+			return asFinding(fmt.Errorf("after %s: %w", counted(count, "event"), err))
 		}
 		_, err = fmt.Fprintf(command.ErrOrStderr(), "Exported %s of stream %q.\n", counted(count, "event"), e.stream)
 		return err
@@ -114,7 +135,7 @@ func (e export) run(ctx context.Context, out io.Writer) (count int, err error) {
 	if last, err := reader.CursorAt(ctx, e.stream, endOfTime); err != nil {
 		return 0, err
 	} else if last.Number == 0 {
-		return 0, errNoStream
+		return 0, datadir.ErrNoStream
 	}
 	at := e.after
 	if !e.from.IsZero() {
@@ -146,6 +167,25 @@ func (e export) run(ctx context.Context, out io.Writer) (count int, err error) {
 		}
 		err = lines.Encode(e.line(event))
 	}
+	return count, errors.Join(err, buffered.Flush())
+}
+
+// read is run for a backup or an archive.
+func (e export) read(command *cobra.Command) (count int, _ error) {
+	buffered := bufio.NewWriter(command.OutOrStdout())
+	lines := json.NewEncoder(buffered)
+	stored := datadir.Export{
+		Cluster: e.config.Cluster, Stream: e.stream, From: e.from, After: e.after,
+		Warn: func(text string) { command.PrintErrln("warning:", text) },
+		Emit: func(event client.Event) error {
+			count++
+			return lines.Encode(e.line(event))
+		},
+	}
+	if !e.to.Equal(endOfTime) {
+		stored.To = e.to
+	}
+	err := stored.Run(command.Context(), environment.From(command.Context()).FS, e.source)
 	return count, errors.Join(err, buffered.Flush())
 }
 

@@ -16,24 +16,25 @@ import (
 	"github.com/lockstep-rsm/lockstep/internal/environment"
 )
 
-const dirHelp = "DIR is the data directory of a node that is not running, a copy of one, or a backup. Nothing in it is changed."
+const dirHelp = "DIR is the data directory of a node that is not running, a copy of one, a backup or an archive. Nothing in it is changed."
 
 func logCommand() *cobra.Command {
-	command := &cobra.Command{Use: "log", Short: "Read the log of a stopped node, or of a backup"}
+	command := &cobra.Command{Use: "log", Short: "Read the log of a stopped node, a backup or an archive"}
 	command.AddCommand(logDumpCommand(), logVerifyCommand())
 	return command
 }
 
 func withDirectory(ctx context.Context, path string, use func(*datadir.View) error) error {
-	dir, err := datadir.OpenView(environment.From(ctx).FS, path)
+	return withPartOf(ctx, path, datadir.Selection{}, use)
+}
+
+func withPartOf(ctx context.Context, path string, part datadir.Selection, use func(*datadir.View) error) error {
+	dir, err := datadir.OpenSource(ctx, environment.From(ctx).FS, path, part)
 	if err == nil {
 		err = use(dir)
 		err = errors.Join(err, dir.Close())
 	}
-	if errors.Is(err, disk.ErrLost) {
-		return finding{err}
-	}
-	return err
+	return asFinding(err)
 }
 
 func logVerifyCommand() *cobra.Command {

@@ -18,6 +18,7 @@ import (
 type dumpOptions struct {
 	from, to    lockstep.Position
 	session     lockstep.SessionID
+	cluster     string
 	hex, asJSON bool
 }
 
@@ -33,7 +34,8 @@ func logDumpCommand() *cobra.Command {
 			"  lockstep log dump backup --json | jq 'select(.action)'",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return withDirectory(command.Context(), args[0], func(dir *datadir.View) error {
+			part := datadir.Selection{Cluster: o.cluster, From: max(o.from, 1) - 1, To: o.to}
+			return withPartOf(command.Context(), args[0], part, func(dir *datadir.View) error {
 				if err := dir.OpenLog(); err != nil {
 					return err
 				}
@@ -50,6 +52,7 @@ func logDumpCommand() *cobra.Command {
 	flags.Uint64Var((*uint64)(&o.from), "from", 0, "the first `POSITION` (default: the oldest held)")
 	flags.Uint64Var((*uint64)(&o.to), "to", 0, "the last `POSITION` (default: the newest)")
 	flags.Uint64Var((*uint64)(&o.session), "session", 0, "show only what names the session with this `ID`")
+	flags.StringVar(&o.cluster, "cluster", "", "refuse DIR unless it is of the cluster with this `NAME`")
 	flags.BoolVar(&o.hex, "hex", false, "show payloads in hex")
 	flags.BoolVar(&o.asJSON, "json", false, "print a line of JSON for each entry, with payloads in hex")
 	return command

@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		snapshotCommand(), suspendCommand(), resumeCommand(), shutdownCommand(), backupCommand(), exportCommand(),
 		acceptClockCommand(), acceptLossCommand(),
 	)
-	addGroup(root, "On files:", describeCommand(), restoreCommand(), recoverCommand(), quarantineCommand(), logCommand())
+	addGroup(root, "On files:", describeCommand(), restoreCommand(), recoverCommand(), quarantineCommand(), logCommand(), archiveCommand())
 	return root
 }
 

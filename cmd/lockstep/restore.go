@@ -19,10 +19,11 @@ const newClusterHelp = "Give the config of every member, or run it on each machi
 
 func restoreCommand() *cobra.Command {
 	return newClusterCommand(cluster.Restore, &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Make a new cluster from a backup",
-		Long:  "Checks a backup, says what will be lost, asks, and makes data directories from it.\n" + newClusterHelp,
+		Use:   "restore FILE|ARCHIVE",
+		Short: "Make a new cluster from a backup or an archive",
+		Long:  "Checks a backup, or what it needs of an archive, says what will be lost, asks, and makes data directories from it.\n" + newClusterHelp,
 		Example: "  lockstep restore monday.backup --config node-1.yaml --config node-2.yaml --config node-3.yaml\n" +
+			"  lockstep restore /mnt/archive --config node-1.yaml --until 2026-03-02T14:03:07Z\n" +
 			"  lockstep restore monday.backup --config node-1.yaml --until 2026-03-02T14:30:00Z\n" +
 			"  lockstep restore monday.backup --config node-2.yaml --until 2026-03-02T14:30:00Z --id 5c1e0b6a9d47f310",
 	})

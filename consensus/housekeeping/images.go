@@ -53,6 +53,8 @@ type Images struct {
 	SnapshotBytes int64
 	// HasRoom reports whether the disk has space to spare, after some more bytes.
 	HasRoom func(bytes int64) bool
+	// KeepFrom is nil without an archive. It gives the oldest image that must stay, with the log after it.
+	KeepFrom func() lockstep.Position
 	// Wake is signalled when there may be work.
 	Wake <-chan struct{}
 
@@ -151,15 +153,19 @@ func (k *Images) trim() error {
 	}
 	defer k.pins.Unlock()
 	images := k.Store.List()
-	for _, image := range images[min(len(images), KeptImages):] {
+	keepFrom := oldestKept(images)
+	if k.KeepFrom != nil {
+		keepFrom = min(keepFrom, k.KeepFrom())
+	}
+	for _, image := range images {
 		// Raft's snapshot can be made again only from an image that is no later.
 		offered := k.sending && image.Position == k.Raft.OfferedImage()
-		if offered || core.Get(k.Snapshots, func(s *core.Snapshots) bool { return s.InUse(image.Position) }) {
+		if image.Position >= keepFrom || offered || core.Get(k.Snapshots, func(s *core.Snapshots) bool { return s.InUse(image.Position) }) {
 			continue
 		}
 		if err := k.Store.Remove(image); err != nil {
 			return err
 		}
 	}
-	return k.Log.Trim(min(oldestKept(images), k.Raft.Compacted(), k.Progress().Applied))
+	return k.Log.Trim(min(keepFrom, k.Raft.Compacted(), k.Progress().Applied))
 }

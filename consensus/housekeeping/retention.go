@@ -31,6 +31,8 @@ type Retention struct {
 	MinFreeBytes int64
 	// Archive is the embedder's, and may be nil.
 	Archive func(ctx context.Context, name string, events []lockstep.Event) error
+	// KeepFrom is nil without the archive setting. It gives the time from which events have yet to be archived.
+	KeepFrom func() int64
 
 	Clock    core.Guarded[core.Clock]
 	Progress func() control.Progress
@@ -53,6 +55,9 @@ func (r *Retention) decide(ctx context.Context, space streamstore.Space) streams
 		return retention // the events' cursors are not known yet
 	}
 	retention.MaxBytes = r.limit(space)
+	if r.KeepFrom != nil {
+		retention.KeepFrom = r.KeepFrom()
+	}
 	r.Clock.Read(func(c *core.Clock) {
 		if now, hasTime := c.Now(); hasTime && retention.Incarnation != 0 {
 			retention.Before = now - int64(r.MaxAge)

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	_ "github.com/lockstep-rsm/lockstep/cluster/bucket" // so that an archive may be an s3:// URL
 )
 
 func main() {

@@ -18,7 +18,7 @@ func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay DIR",
 		Short: "Run this build over a stopped node's data, and compare it with what was recorded",
-		Long: "DIR is the data directory of a node that is not running, or a copy of one. Nothing in it is changed.\n" +
+		Long: "DIR is the data directory of a node that is not running, a copy of one, a backup or an archive. Nothing in it is changed.\n" +
 			"The command fails if the output or an image differs, if the engine panics, and if nothing could be checked.",
 		Example: "  exchange replay demo/node-1\n" +
 			"  exchange replay backup --until 2026-03-02T14:30:00Z\n" +
@@ -48,6 +48,7 @@ func replayCommand() *cobra.Command {
 		return err
 	})
 	flags.StringVar(&options.SaveImages, "save-images", "", "write this build's images to `DIR` where they differ")
+	flags.StringVar(&options.Cluster, "cluster", "", "refuse DIR unless it is of the cluster with this `NAME`")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -12,8 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/depth"
+	"github.com/lockstep-rsm/lockstep/examples/exchange/engine"
 	"github.com/lockstep-rsm/lockstep/examples/exchange/trading"
 )
 
@@ -31,12 +33,16 @@ const (
 func watchCommand() *cobra.Command {
 	var (
 		configPath, instrument string
+		past                   cluster.PastOptions
 		levels                 int
 	)
 	cmd := &cobra.Command{
-		Use:   "watch --config FILE [--instrument SYMBOL] [--levels N]",
+		Use:   "watch (--config FILE | --archive A [--at TIME]) [--instrument SYMBOL] [--levels N]",
 		Short: "Show the live book and its trades; away from a terminal, print the book once",
-		Args:  cobra.NoArgs,
+		Long: "Shows the live book and its trades. Away from a terminal, it prints the book once.\n" +
+			"With --archive it prints the book as it was at a time, and needs no cluster. The archive must be of the cluster that any --config names.",
+		Example: "  exchange watch --config demo/client.yaml\n  exchange watch --archive /mnt/archive --at 2026-03-02T14:03:07Z",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			symbol, err := trading.ParseSymbol(instrument)
 			if err != nil {
@@ -45,16 +51,22 @@ func watchCommand() *cobra.Command {
 			if levels < 1 {
 				return fmt.Errorf("--levels is %d; give 1 or more", levels)
 			}
-			config, err := client.LoadConfig(configPath)
-			if err != nil {
-				return err
+			var config client.Config
+			if configPath != "" || past.Archive == "" {
+				if config, err = client.LoadConfig(configPath); err != nil {
+					return err
+				}
+			}
+			picture := view{symbol: symbol, levels: levels}
+			if past.Archive != "" || cmd.Flags().Changed("at") {
+				past.Cluster = config.Cluster
+				return showPast(cmd.Context(), cmd.OutOrStdout(), picture, past)
 			}
 			mirror, err := depth.Join(cmd.Context(), config, symbol)
 			if err != nil {
 				return err
 			}
 			defer mirror.Close()
-			picture := view{symbol: symbol, levels: levels}
 			terminal, ok := cmd.OutOrStdout().(*os.File)
 			if !ok || !term.IsTerminal(int(terminal.Fd())) || os.Getenv("TERM") == "dumb" {
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), strings.Join(picture.lines(mirror), "\n"))
@@ -65,10 +77,37 @@ func watchCommand() *cobra.Command {
 			return watch(ctx, terminal, picture, mirror)
 		},
 	}
-	requireClientConfig(cmd, &configPath)
+	cmd.Flags().StringVar(&configPath, "config", "", "the client's YAML `FILE`, as written by 'lockstep init'")
+	cmd.Flags().StringVar(&past.Archive, "archive", "", "read the archive at this `LOCATION`, a directory or an s3:// URL")
+	cmd.Flags().Func("at", "the cluster `TIME` to show, in RFC 3339 (default: the archive's end)", func(text string) (err error) {
+		if past.Time, err = time.Parse(time.RFC3339, text); err != nil {
+			return errors.New("give a date, a time and a zone, such as 2026-03-02T14:03:07Z or 2026-03-02T09:03:07.25-05:00")
+		}
+		return nil
+	})
+	cmd.MarkFlagsOneRequired("config", "archive")
 	cmd.Flags().StringVar(&instrument, "instrument", trading.Demo.String(), "the `SYMBOL` of the book")
 	cmd.Flags().IntVar(&levels, "levels", 10, "show up to `N` prices on each side")
 	return cmd
+}
+
+func showPast(ctx context.Context, out io.Writer, picture view, moment cluster.PastOptions) error {
+	if moment.Archive == "" {
+		return errors.New("--at needs --archive, since a running cluster has only the present book")
+	}
+	past, err := cluster.AsOf(ctx, moment, engine.New)
+	if err != nil {
+		return err
+	}
+	book, err := depth.Still(ctx, past.Query, picture.symbol)
+	if err != nil {
+		return err
+	}
+	if !moment.Time.IsZero() {
+		book.Time = moment.Time
+	}
+	_, err = fmt.Fprintln(out, strings.Join(picture.lines(book), "\n"))
+	return err
 }
 
 // watch applies every event, and draws only now and then.

@@ -53,7 +53,7 @@ func (v *View) openBackup() error {
 	}
 	m := b.manifest
 	v.Identity = Identity{Format: FormatVersion, Cluster: m.Cluster, Incarnation: m.Incarnation, Member: m.Member}
-	v.Quarantine, v.Images, v.backup, v.unlock = m.Quarantine, b, b, file.Close
+	v.Quarantine, v.Images, v.backup, v.copied, v.unlock = m.Quarantine, b, b, b.read, file.Close
 	v.First, v.Committed, v.Last, v.Voters = m.From+1, m.Committed, m.Last, m.Voters
 	return nil
 }

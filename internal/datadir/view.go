@@ -32,10 +32,12 @@ type Images interface {
 	Verify(snapshot.Image) error
 }
 
-// View is a data directory, or a backup, that is open for reading. No node can start on it until Close.
+// View is a data directory, a backup or an archive that is open for reading. No node can start on it until Close.
 type View struct {
-	// Path is absolute.
-	Path       string
+	// Path is absolute, but for an archive.
+	Path string
+	// Archived says that it is a part of an archive, which may be far larger than a node's log.
+	Archived   bool
 	Identity   Identity
 	Quarantine []lockstep.Poison
 	// Poison is the call in which the last run panicked, or zero.
@@ -59,8 +61,9 @@ type View struct {
 	log     *log.View
 	reader  *engine.Reader
 	streams *streamstore.View
-	// backup is nil for a directory.
+	// backup is nil for the other kinds. copied reads the entries of a backup or an archive.
 	backup *backupFile
+	copied func(lockstep.Position) (control.Entry, error)
 }
 
 // OpenView reads a directory's identity and its catalog of images. It refuses that of a running node, which
@@ -131,7 +134,7 @@ func (v *View) Cluster() ids.Cluster {
 
 // OpenLog reads and verifies the whole log.
 func (v *View) OpenLog() (err error) {
-	if v.backup != nil {
+	if v.copied != nil {
 		return nil
 	}
 	var note LogNote
@@ -180,8 +183,8 @@ func (v *View) OpenLog() (err error) {
 
 // Read returns an entry, committed or not, which is valid until the next Read.
 func (v *View) Read(position lockstep.Position) (control.Entry, error) {
-	if v.backup != nil {
-		return v.backup.read(position)
+	if v.copied != nil {
+		return v.copied(position)
 	}
 	entry, ok, err := v.reader.Read(position)
 	if err == nil && !ok {

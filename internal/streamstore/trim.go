@@ -24,6 +24,8 @@ const (
 type Retention struct {
 	Before   int64
 	MaxBytes int64
+	// KeepFrom, unless 0, is a time from which chunks stay whatever the limits.
+	KeepFrom int64
 	// Archive, if set, is given each stream's events before they go, in order. After an error they stay.
 	Archive func(name string, events []lockstep.Event) error
 	// Incarnation is for their cursors.
@@ -74,6 +76,7 @@ func (s *Store) due(r Retention, from int64, m meta) (due []expired, next int64,
 	for ok := iter.First(); ok; ok = iter.Next() {
 		time, name, last := splitTimeKey(iter.Key())
 		more = time < r.Before || meta{Bytes: m.Bytes - bytes, KeyBytes: m.KeyBytes - keys}.exceeds(r.MaxBytes)
+		more = more && (r.KeepFrom == 0 || time < r.KeepFrom)
 		if !more || keys >= trimKeyBytes || (r.Archive != nil && bytes >= archiveBytes) {
 			next = time
 			break

@@ -37,6 +37,8 @@ type Config struct {
 	Spin             bool
 	IgnoreDivergence bool
 	SnapshotBytes    int64
+	// Archive gives the nodes one, in the cluster's directory.
+	Archive bool
 	// BallastBytes of random state are added to the service's own.
 	BallastBytes int64
 	// Harm, if set, is what Process.Harm does.
@@ -91,6 +93,11 @@ func (c *Cluster) start() (err error) {
 	}
 	if c.clients, err = c.loadClientConfig(); err != nil {
 		return err
+	}
+	if c.config.Archive {
+		if err := c.addArchive(); err != nil {
+			return err
+		}
 	}
 	if c.config.LinkDelay > 0 {
 		if err := c.startDelayLines(); err != nil {

@@ -50,6 +50,9 @@ var figures = []struct {
 	{"disk_free_bytes", "Free space on the fullest of the node's disks", func(v vitals) float64 { return float64(v.FreeBytes) }},
 	{"disk_min_free_bytes", "The setting min_free_bytes", func(v vitals) float64 { return float64(v.MinFreeBytes) }},
 	{"disk_low", "1 while the node is low on space, and so takes no messages as leader", func(v vitals) float64 { return one(v.LowOnSpace) }},
+	{"archive_down", "1 while the archive is down, refused or over 30 s behind, so that the node trims nothing; only with an archive", ofArchive(func(a archived) float64 { return one(a.Problem != "") })},
+	{"archive_lag_seconds", "How long the oldest confirmed entry that is not archived has waited; only with an archive", ofArchive(func(a archived) float64 { return a.Lag.Seconds() })},
+	{"archive_position", "The last entry that the node has seen in the archive; only with one", ofArchive(func(a archived) float64 { return float64(a.Position) })},
 	{"certificate_expiry_timestamp_seconds", "When the node's certificate expires; only with TLS", func(v vitals) float64 { return float64(v.CertificateExpires.Unix()) }},
 }
 
@@ -62,6 +65,17 @@ var timings = []struct {
 	{"hook_seconds", "All the hooks of one entry together", func(v vitals) measure.Times { return v.Hooks }},
 	{"query_seconds", "One call of OnQuery", func(v vitals) measure.Times { return v.Queries }},
 	{"snapshot_seconds", "The service's pause to write an image", func(v vitals) measure.Times { return v.Snapshots }},
+}
+
+type archived = *lockstep.ArchiveStatus
+
+func ofArchive(value func(archived) float64) func(vitals) float64 {
+	return func(v vitals) float64 {
+		if v.Archive == nil {
+			return -1
+		}
+		return value(v.Archive)
+	}
 }
 
 func one(is bool) float64 {

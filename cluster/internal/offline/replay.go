@@ -19,11 +19,11 @@ import (
 
 // ReplayOptions say what to replay.
 type ReplayOptions struct {
-	Dir        string
-	From, To   service.LogPosition
-	Until      time.Time
-	SaveImages string
-	Logger     *slog.Logger
+	Dir, Cluster string
+	From, To     service.LogPosition
+	Until        time.Time
+	SaveImages   string
+	Logger       *slog.Logger
 }
 
 // ReplayResult is what a replay did and found.
@@ -35,6 +35,8 @@ type ReplayResult struct {
 	Images                             []ReplayedImage
 	Panic                              *ReplayPanic
 	Warnings                           []string
+	// State is nil unless the replay has run to its end.
+	State *State
 }
 
 // ReplayDifference places the first entry whose output differs.
@@ -57,17 +59,33 @@ type ReplayPanic struct {
 	Value    string
 }
 
-// Replay runs a new service over the committed entries of a directory or a backup, and compares it with the record.
-func Replay(ctx context.Context, files vfs.FS, options ReplayOptions, factory func() service.ClusteredService) (result ReplayResult, err error) {
+// Replay runs a new service over the committed entries of a directory, a backup or an archive, and compares it with the record.
+func Replay(ctx context.Context, files vfs.FS, options ReplayOptions, factory func() service.ClusteredService) (ReplayResult, error) {
+	return (&replayer{options: options, files: files}).replay(ctx, factory)
+}
+
+// Rebuild is Replay for the sake of the state at its end. It reads the least that it can of an archive, and has the service
+// write no images, which a later build may write otherwise.
+func Rebuild(ctx context.Context, files vfs.FS, options ReplayOptions, factory func() service.ClusteredService) (ReplayResult, error) {
+	return (&replayer{options: options, files: files, forState: true}).replay(ctx, factory)
+}
+
+func (r *replayer) replay(ctx context.Context, factory func() service.ClusteredService) (result ReplayResult, err error) {
 	if factory == nil {
 		return result, errors.New("a service factory is required")
 	}
-	dir, err := datadir.OpenView(files, options.Dir)
+	o := r.options
+	dir, err := datadir.OpenSource(ctx, r.files, o.Dir, datadir.Selection{
+		Cluster: o.Cluster, From: o.From, To: o.To, Until: o.Until, FromLatest: o.From == 0 && (r.forState || o.To != 0 || !o.Until.IsZero()),
+	})
 	if err != nil {
 		return result, err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
-	r := &replayer{options: options, files: files, dir: dir, result: &result}
+	r.dir, r.result = dir, &result
+	if dir.Archived {
+		r.options.Dir = dir.Path
+	}
 	if err := r.prepare(ctx); err != nil {
 		return result, err
 	}
@@ -77,6 +95,7 @@ func Replay(ctx context.Context, files vfs.FS, options ReplayOptions, factory fu
 	if result.Difference != nil || slices.ContainsFunc(result.Images, func(i ReplayedImage) bool { return i.Differs }) {
 		return result, lockstep.ErrReplayDiffers
 	}
+	result.State = &State{agent: r.agent, link: r.link, result: &result}
 	return result, nil
 }
 
@@ -100,7 +119,7 @@ func (r *replayer) prepare(ctx context.Context) (err error) {
 	case r.last < from:
 		return fmt.Errorf("position %d is before the image at %d, from which the replay starts", o.To, from)
 	}
-	if r.records, err = readRecords(ctx, dir, from); err != nil {
+	if err := r.readRecords(ctx, from); err != nil {
 		return err
 	}
 	*r.result = ReplayResult{From: from, To: from, Checked: from, Committed: committed, Last: max(dir.Last, from)}
@@ -111,6 +130,20 @@ func (r *replayer) prepare(ctx context.Context) (err error) {
 	}
 	r.result.Warnings = append(r.result.Warnings, r.records.warnings...)
 	return nil
+}
+
+// readRecords reads those of an archive a stretch at a time, since all of them may not fit in memory.
+func (r *replayer) readRecords(ctx context.Context, from service.LogPosition) (err error) {
+	const stretch, overlap = 1 << 20, 1 << 12
+	last := r.dir.Last
+	r.recordsEnd = last
+	if r.dir.Archived && from+stretch+overlap < last {
+		r.recordsEnd, last = from+stretch, from+stretch+overlap
+	}
+	if r.records, err = readRecords(ctx, r.dir, from, last); err == nil && r.forState {
+		clear(r.records.images)
+	}
+	return err
 }
 
 func (r *replayer) startingPoint() (service.LogPosition, error) {

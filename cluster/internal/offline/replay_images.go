@@ -48,7 +48,9 @@ func (r *replayer) Open(position service.LogPosition) (io.ReadCloser, error) {
 // Save compares an image with the record.
 func (r *replayer) Save(position service.LogPosition, write func(io.Writer) error) error {
 	recorded, ok := r.records.images[position]
-	if !ok {
+	if !ok && r.forState {
+		return nil
+	} else if !ok {
 		return write(io.Discard)
 	}
 	image, hash := ReplayedImage{Position: position}, sha256.New()

@@ -36,11 +36,11 @@ func (b ballots) cast(report batch.Report) {
 
 // readRecords looks at the whole log first, since a member that lags may report long after the position. A report
 // speaks of what was committed, so it counts even if its own entry is not.
-func readRecords(ctx context.Context, dir *datadir.View, from lockstep.Position) (*records, error) {
+func readRecords(ctx context.Context, dir *datadir.View, from, last lockstep.Position) (*records, error) {
 	cast, images := ballots{}, map[lockstep.Position]uint64{}
 	var confirmed []confirm.Digests
 	var b batch.Batch
-	for position := from + 1; position <= dir.Last; position++ {
+	for position := from + 1; position <= last; position++ {
 		entry, err := dir.Read(position)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
@@ -62,6 +62,9 @@ func readRecords(ctx context.Context, dir *datadir.View, from lockstep.Position)
 	}
 	// The directory's own images count as its member's reports. After a shutdown, nothing else covers the last entries.
 	for _, held := range dir.Images.List() {
+		if dir.Archived && (held.Position < from || held.Position > last) {
+			continue
+		}
 		cast.cast(batch.Report{Member: dir.Identity.Member, Check: batch.Check{Position: held.Position, Image: true}, Digest: held.ShortDigest()})
 		if h, ok := readHeader(dir, held.Position); ok {
 			cast.cast(batch.Report{Member: dir.Identity.Member, Check: batch.Check{Position: held.Position}, Digest: h.Digest})

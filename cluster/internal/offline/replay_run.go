@@ -26,6 +26,10 @@ type replayer struct {
 	records *records
 	last    service.LogPosition
 	result  *ReplayResult
+	// recordsEnd is the last entry that records is good for.
+	recordsEnd service.LogPosition
+	// forState is set for Rebuild.
+	forState bool
 
 	agent *service.ClusteredServiceAgent
 	link  *control.Link
@@ -74,6 +78,11 @@ func (r *replayer) run(ctx context.Context, factory func() service.ClusteredServ
 		}
 		if late, err := r.nextIsLate(); late || err != nil {
 			return err
+		}
+		if r.allowed == r.recordsEnd {
+			if err := r.readRecords(ctx, r.allowed); err != nil {
+				return err
+			}
 		}
 		r.allowed++
 		if err := r.work(); err != nil {

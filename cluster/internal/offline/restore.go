@@ -15,6 +15,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/internal/archive"
 	"github.com/lockstep-rsm/lockstep/internal/backup"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 )
@@ -28,6 +29,9 @@ type RestoreOptions struct {
 	Until    time.Time
 	Confirm  func(RestoreReport) error
 	Progress func(step string, done, total int64)
+	// EventAge and EventBytes bound the events that are taken from an archive. With 0 bytes, the disks decide.
+	EventAge   time.Duration
+	EventBytes int64
 }
 
 // RestoreReport says what a new cluster has of the old.
@@ -43,9 +47,12 @@ type RestoreReport struct {
 	ID                 lockstep.Incarnation
 }
 
-// Restore makes the data directories of a new cluster from a backup.
+// Restore makes the data directories of a new cluster from a backup or an archive.
 func Restore(ctx context.Context, files vfs.FS, path string, options RestoreOptions) (RestoreReport, error) {
 	r := &restorer{options: options, files: files, path: path}
+	if archive.Exists(files, path) {
+		return r.fromArchive(ctx)
+	}
 	r.open = r.openFile
 	return r.run(ctx)
 }
@@ -66,6 +73,8 @@ type restorer struct {
 	// open gives the same backup each time, whose size is bytes if that is known.
 	open  func() (io.ReadCloser, error)
 	bytes int64
+	// events, unless nil, stands in for the backup's streams.
+	events *archivedEvents
 
 	report RestoreReport
 	plan   restorePlan
@@ -76,7 +85,7 @@ func (r *restorer) openFile() (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a file; a node's directory is for \"lockstep recover\"")
+		return nil, errors.New("it is neither a file nor an archive; a node's directory is for \"lockstep recover\"")
 	}
 	r.bytes = info.Size()
 	return r.files.Open(r.path)

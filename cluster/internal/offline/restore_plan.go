@@ -57,6 +57,11 @@ func (r *restorer) survey(in *backup.Reader) error {
 	if r.report.Source, err = in.Finish(&cut); err != nil {
 		return err
 	}
+	if r.events != nil {
+		r.plan.published, r.plan.heads, r.events.base, r.report.Source.Streams = base.Applied, base.heads, base, len(base.heads)
+		r.report.Source.Events, err = r.events.copyTo(noSink{})
+		return err
+	}
 	r.plan.published, r.plan.heads = min(in.Published, cut.last), cut.heads
 	cut.endStream()
 	if cut.doubtful {

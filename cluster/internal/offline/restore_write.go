@@ -89,7 +89,11 @@ func (r *restorer) fillStreams(d *datadir.Dir, in *backup.Reader) error {
 		return err
 	}
 	defer streams.Close()
-	summary, err := in.Finish(streams.Import(r.plan.published, r.plan.heads))
+	sink := streams.Import(r.plan.published, r.plan.heads)
+	summary, err := in.Finish(sink)
+	if err == nil && r.events != nil {
+		_, err = r.events.copyTo(sink)
+	}
 	if err != nil {
 		return err
 	} else if summary.Checksum != r.report.Source.Checksum {

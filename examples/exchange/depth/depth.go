@@ -46,13 +46,32 @@ type Mirror struct {
 	pending []trading.Change
 }
 
-// Join returns a mirror of the whole book, which is at least as new as the call.
-func Join(ctx context.Context, config client.Config, symbol trading.Symbol) (*Mirror, error) {
-	m := &Mirror{events: make([]client.Event, 0, eventsPerBatch), sides: map[trading.Side]*btreemap.BTreeMap[int64, int64]{
+func newMirror() *Mirror {
+	return &Mirror{events: make([]client.Event, 0, eventsPerBatch), sides: map[trading.Side]*btreemap.BTreeMap[int64, int64]{
 		trading.Buy:  btreemap.New[int64, int64](treeDegree, func(a, b int64) int { return cmp.Compare(b, a) }),
 		trading.Sell: btreemap.New[int64, int64](treeDegree, cmp.Compare[int64]),
 	}}
-	last, err := m.query(ctx, config, symbol)
+}
+
+// Querier answers the exchange's queries, as cluster.Past does.
+type Querier func(ctx context.Context, request []byte) (client.Answer, error)
+
+// Still returns the book of a state that does not change. It cannot be updated, and need not be closed.
+func Still(ctx context.Context, ask Querier, symbol trading.Symbol) (*Mirror, error) {
+	m := newMirror()
+	_, err := m.query(ctx, ask, symbol)
+	return m, err
+}
+
+// Join returns a mirror of the whole book, which is at least as new as the call.
+func Join(ctx context.Context, config client.Config, symbol trading.Symbol) (*Mirror, error) {
+	reader, err := client.NewReader(config)
+	if err != nil {
+		return nil, err
+	}
+	m := newMirror()
+	last, err := m.query(ctx, func(ctx context.Context, request []byte) (client.Answer, error) { return reader.Query(ctx, request) }, symbol)
+	reader.Close()
 	if err != nil {
 		return nil, err
 	}
@@ -71,15 +90,10 @@ func Join(ctx context.Context, config client.Config, symbol trading.Symbol) (*Mi
 }
 
 // query leaves m.Cursor at the first page's, and returns the last page's.
-func (m *Mirror) query(ctx context.Context, config client.Config, symbol trading.Symbol) (client.Cursor, error) {
-	reader, err := client.NewReader(config)
-	if err != nil {
-		return client.Cursor{}, err
-	}
-	defer reader.Close()
+func (m *Mirror) query(ctx context.Context, ask Querier, symbol trading.Symbol) (client.Cursor, error) {
 	request := wire.DepthRequest{Instrument: symbol}
 	for page := 0; ; page++ {
-		answer, err := reader.Query(ctx, request.Encode())
+		answer, err := ask(ctx, request.Encode())
 		if err != nil {
 			return client.Cursor{}, err
 		}

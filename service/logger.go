@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -121,8 +122,17 @@ func (c *attrCopier) value(v slog.Value, depth int) slog.Value {
 	case []byte:
 		c.bytes += len(value)
 		return slog.AnyValue(bytes.Clone(value))
-	case SessionID:
-		return slog.Uint64Value(uint64(value))
+	case error, fmt.Stringer:
+	default:
+		// A number of a named type, such as a SessionID or a price, stays a number.
+		switch number := reflect.ValueOf(value); {
+		case number.CanInt():
+			return slog.Int64Value(number.Int())
+		case number.CanUint():
+			return slog.Uint64Value(number.Uint())
+		case number.CanFloat():
+			return slog.Float64Value(number.Float())
+		}
 	}
 	return slog.StringValue(c.text(fmt.Sprintf("%+v", v.Any())))
 }

@@ -42,6 +42,14 @@ func TestAnUpdateOrADisabledLineAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestANamedNumberStaysANumberUnlessItHasAText(t *testing.T) {
+	type price int64
+	type rate float32
+	for given, want := range map[any]any{SessionID(7): uint64(7), price(-7): int64(-7), rate(0.5): 0.5, slog.LevelWarn: "WARN"} {
+		require.Equal(t, want, new(attrCopier).value(slog.AnyValue(given), 0).Any())
+	}
+}
+
 func TestMetricsCannotBeCompared(t *testing.T) {
 	for _, handle := range []any{Counter{}, Gauge{}, Histogram{}} {
 		require.False(t, reflect.TypeOf(handle).Comparable())

@@ -16,34 +16,40 @@ type removals struct {
 	stored []lockstep.MemberID
 
 	mu sync.Mutex
-	// heardAt is the Changed of the latest membership that another member has told of, and heard has its members.
-	heardAt lockstep.Position
-	heard   map[lockstep.MemberID]Address
+	// heard has each member's latest answer to an inquiry.
+	heard map[lockstep.MemberID]Standing
 }
 
-func (r *removals) hear(s Standing) {
+func (r *removals) hear(from lockstep.MemberID, s Standing) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s.Addresses != nil && s.Changed > r.heardAt {
-		r.heardAt, r.heard = s.Changed, s.Addresses
+	if r.heard == nil {
+		r.heard = map[lockstep.MemberID]Standing{}
 	}
+	r.heard[from] = s
+}
+
+// isRemoved takes no removed member's word, whenever that was given.
+func (r *removals) isRemoved(id lockstep.MemberID, membership Membership) bool {
+	removed := membership.removedMembers()
+	if !slices.Contains(removed, id) {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for from, s := range r.heard {
+		if _, back := s.Addresses[id]; back && s.Changed > membership.Changed && !slices.Contains(removed, from) {
+			return false
+		}
+	}
+	return true
 }
 
 // IsRemoved reports whether a member has been removed, and not invited again. Its certificate then counts for nothing.
 //
 // An id may have come back while this member was away, and may even lead. This member then hears no leader, and asks
 // the others. Their word holds until its own log has got as far.
-func (m *Members) IsRemoved(id lockstep.MemberID) bool {
-	membership := m.membership()
-	if !slices.Contains(membership.removedMembers(), id) {
-		return false
-	}
-	r := &m.removals
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, back := r.heard[id]
-	return !back || r.heardAt <= membership.Changed
-}
+func (m *Members) IsRemoved(id lockstep.MemberID) bool { return m.removals.isRemoved(id, m.membership()) }
 
 // storeRemovals writes only if there is something new.
 func (m *Members) storeRemovals(membership Membership) {

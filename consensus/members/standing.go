@@ -84,7 +84,7 @@ func (m *Members) inquireOfAll(ctx context.Context) bool {
 			if s.Leads && s.Addresses == nil {
 				uninvited.Store(true)
 			}
-			m.removals.hear(s)
+			m.removals.hear(member, s)
 			for id, theirs := range s.Addresses {
 				if roster.Address(id).Peer == "" {
 					roster.SetAddress(id, theirs)

@@ -23,6 +23,17 @@ func newGuard(t *testing.T, c Config) *Guard {
 	return g
 }
 
+// Authenticate and Authorize ask a guard without a connection.
+
+func (g *Guard) Authenticate(ctx context.Context, c auth.Credentials, waiting func()) (auth.Principal, *Denial) {
+	return g.authenticate(ctx, &c, waiting)
+}
+
+func (g *Guard) Authorize(ctx context.Context, r auth.Request, waiting func()) *Denial {
+	_, denial := g.decide(ctx, r, waiting)
+	return denial
+}
+
 func TestStreamsAreGrantedOneByOne(t *testing.T) {
 	g := newGuard(t, Config{Access: auth.Access{Streams: []auth.StreamRule{
 		{Principals: []string{"*"}, Read: []string{"trades", "depth/*", "fills/{principal}", "accounts/{principal}/*"}},

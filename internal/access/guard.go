@@ -77,11 +77,7 @@ type Denial struct {
 
 func (d *Denial) Error() string { return d.Text }
 
-// Authenticate fills in c.Known. It calls waiting now and then while a hook takes its time.
-func (g *Guard) Authenticate(ctx context.Context, c auth.Credentials, waiting func()) (auth.Principal, *Denial) {
-	return g.authenticate(ctx, &c, waiting)
-}
-
+// authenticate fills in c.Known. It calls waiting now and then while a hook takes its time.
 func (g *Guard) authenticate(ctx context.Context, c *auth.Credentials, waiting func()) (auth.Principal, *Denial) {
 	if !g.config.Required {
 		if c.Token != "" {
@@ -118,13 +114,7 @@ func (g *Guard) askAuthenticator(ctx context.Context, c auth.Credentials, waitin
 	})
 }
 
-// Authorize fills in r.Granted.
-func (g *Guard) Authorize(ctx context.Context, r auth.Request, waiting func()) *Denial {
-	_, denial := g.decide(ctx, r, waiting)
-	return denial
-}
-
-// decide also returns the request with its Granted.
+// decide returns the request with its Granted.
 func (g *Guard) decide(ctx context.Context, r auth.Request, waiting func()) (auth.Request, *Denial) {
 	if forAdmins(r.Action) && !r.Principal.Admin {
 		return r, &Denial{Text: fmt.Sprintf("%s is for admins, and %q is none; use an admin's certificate or token", r.Action, r.Principal.Name)}

@@ -43,7 +43,7 @@ type Permit struct {
 // Principal is who the connection is from.
 func (p *Permit) Principal() auth.Principal { return p.who }
 
-// Authorize is the guard's, for this principal. What it allows is checked again until Release or Close.
+// Authorize decides a request of this principal's. What it allows is checked again until Release or Close.
 func (p *Permit) Authorize(ctx context.Context, r auth.Request, waiting func()) *Denial {
 	r.Principal = p.who
 	r, denial := p.register.guard.decide(ctx, r, waiting)

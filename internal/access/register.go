@@ -38,7 +38,7 @@ func NewRegister(guard *Guard, keys *pki.Keys, logger *slog.Logger) *Register {
 	return &Register{guard: guard, keys: keys, logger: logger, open: map[*Permit]struct{}{}}
 }
 
-// Admit authenticates a client. The caller closes the permit.
+// Admit authenticates a client, and calls waiting now and then while a hook takes its time. The caller closes the permit.
 func (r *Register) Admit(ctx context.Context, c Connection, waiting func()) (*Permit, *Denial) {
 	who, denial := r.guard.authenticate(ctx, &c.Credentials, waiting)
 	if denial != nil {

@@ -219,3 +219,23 @@ func TestHooksAreAskedAgainAndTheirOutageCutsNobody(t *testing.T) {
 		v.expectServed(bystander)
 	})
 }
+
+// It runs on real sockets, which the message path writes to in a way of its own.
+func TestASessionThatFloodsAndDoesNotReceiveIsCut(t *testing.T) {
+	t.Parallel()
+	v := &venue{rig: &rig{t: t}, dir: t.TempDir()}
+	v.publish()
+	v.rig = startRig(t, 1, func(c *cluster.Config) { c.Access, c.AccessFile = cluster.Access{}, v.accessFile(1) })
+	config := v.ConfigAs("alice")
+	s := dial(t, config)
+	v.revoke(config.TLS.CertFile)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var err error
+	for message := make([]byte, 1<<10); err == nil; {
+		_, err = s.Send(ctx, message)
+	}
+	require.ErrorIs(t, err, client.ErrDenied)
+	assert.ErrorContains(t, err, "is revoked")
+	awaitWarning(t, &v.log, "cut a client", nil)
+}

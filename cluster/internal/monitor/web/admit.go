@@ -22,8 +22,8 @@ func isOwnHost(asked, address string) bool {
 	return err == nil || strings.EqualFold(host, "localhost") || strings.EqualFold(host, (&url.URL{Host: address}).Hostname())
 }
 
-// admit returns a principal that may ask for the status, or else the refusal.
-func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) (who auth.Principal, refusal *response) {
+// admit returns the permit of a principal that may ask for the status, which the caller closes, or else the refusal.
+func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) (permit *access.Permit, refusal *response) {
 	credentials := auth.Credentials{Token: tokenOf(request), From: conn.RemoteAddr()}
 	request.Header.Del("Authorization")
 	var denial *access.Denial
@@ -41,19 +41,21 @@ func (s *Server) admit(request *http.Request, conn net.Conn, secured *pki.Conn) 
 	// A browser always comes with nothing first, which is not worth a warning.
 	noCredentials := denial == nil && credentials.Token == "" && credentials.Certificate == nil
 	if denial == nil {
-		who, denial = s.config.Guard.Authenticate(s.ctx, credentials, func() {})
+		cut := func(*access.Denial) { _ = conn.Close() }
+		permit, denial = s.register.Admit(s.ctx, access.Connection{TLS: secured, Credentials: credentials, Cut: cut}, func() {})
 	}
 	if denial != nil {
 		if !noCredentials || denial.Temporary {
 			s.warn(conn, denial)
 		}
-		return who, refuse(http.StatusUnauthorized, denial).with("WWW-Authenticate", `Basic realm="Lockstep: any name, and a token as the password"`)
+		return nil, refuse(http.StatusUnauthorized, denial).with("WWW-Authenticate", `Basic realm="Lockstep: any name, and a token as the password"`)
 	}
-	if denial := s.authorize(who, auth.ActionStatus); denial != nil {
+	if denial := s.authorize(permit, auth.ActionStatus); denial != nil {
+		permit.Close()
 		s.warn(conn, denial)
-		return who, refuse(http.StatusForbidden, denial)
+		return nil, refuse(http.StatusForbidden, denial)
 	}
-	return who, nil
+	return permit, nil
 }
 
 // tokenOf also takes a password, since that is all that a browser can ask its user for.
@@ -67,8 +69,8 @@ func tokenOf(request *http.Request) auth.Secret {
 	return ""
 }
 
-func (s *Server) authorize(who auth.Principal, action auth.Action) *access.Denial {
-	return s.config.Guard.Authorize(s.ctx, auth.Request{Principal: who, Action: action}, func() {})
+func (s *Server) authorize(permit *access.Permit, action auth.Action) *access.Denial {
+	return permit.Authorize(s.ctx, auth.Request{Action: action}, func() {})
 }
 
 func (s *Server) warn(conn net.Conn, denial *access.Denial) {

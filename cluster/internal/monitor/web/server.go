@@ -53,7 +53,8 @@ type Page func(w http.ResponseWriter, r *http.Request, may func(auth.Action) boo
 type Server struct {
 	config   Config
 	gate     *accept.Gate
-	requests chan struct{}
+	register *access.Register
+	requests access.Places
 	warnings accept.ThrottledLog
 
 	ctx     context.Context
@@ -63,8 +64,9 @@ type Server struct {
 
 // Serve returns at once.
 func Serve(c Config) *Server {
-	s := &Server{config: c, gate: accept.NewGate(c.MaxUnauthenticated, []byte(busy)), requests: make(chan struct{}, maxRequests)}
+	s := &Server{config: c, gate: accept.NewGate(c.MaxUnauthenticated, []byte(busy)), register: access.NewRegister(c.Guard, c.Keys, c.Logger)}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.running.Go(func() { s.register.Run(s.ctx) })
 	s.running.Go(func() {
 		accept.Loop(s.ctx, accept.GuardDescriptors(c.Listener, accept.Client, c.Logger), c.Logger, s.accept)
 	})
@@ -127,17 +129,17 @@ func (s *Server) serve(stranger *accept.Stranger) (err error) {
 	if err := stranger.Leave(); err != nil {
 		return err
 	}
-	who, refusal := s.admit(request, conn, secured)
+	permit, refusal := s.admit(request, conn, secured)
 	if refusal != nil {
 		return refusal.send(conn, request)
 	}
-	select {
-	case s.requests <- struct{}{}:
-		defer func() { <-s.requests }()
-	default:
+	defer permit.Close()
+	name := permit.Principal().Name
+	if !s.requests.Take(name, maxRequests) {
 		return text(http.StatusServiceUnavailable, "too many requests are being answered; try again").send(conn, request)
 	}
-	return s.answer(request, who).send(conn, request)
+	defer s.requests.Leave(name)
+	return s.answer(request, permit).send(conn, request)
 }
 
 // answerStranger returns nil for a request that needs credentials.
@@ -156,7 +158,7 @@ func (s *Server) answerStranger(request *http.Request, conn net.Conn) *response 
 }
 
 // answer keeps a page's panic from ending a process that trades.
-func (s *Server) answer(request *http.Request, who auth.Principal) (answer *response) {
+func (s *Server) answer(request *http.Request, permit *access.Permit) (answer *response) {
 	defer func() {
 		if value := recover(); value != nil {
 			s.warnings.Log(s.config.Logger, "a page has panicked", "panic", value, "stack", string(debug.Stack()))
@@ -168,6 +170,6 @@ func (s *Server) answer(request *http.Request, who auth.Principal) (answer *resp
 		return text(http.StatusNotFound, "there are /, /metrics, /livez and /readyz")
 	}
 	answer = newResponse(http.StatusOK)
-	page(answer, request.WithContext(s.ctx), func(action auth.Action) bool { return s.authorize(who, action) == nil })
+	page(answer, request.WithContext(s.ctx), func(action auth.Action) bool { return s.authorize(permit, action) == nil })
 	return answer
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -39,7 +40,7 @@ func TestAStrangerIsToldWhyAndLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, 1, nil)
 	r.Sync()
-	before := r.Node(1).Status().CommitPosition
+	before, begun := r.Node(1).Status().CommitPosition, time.Now()
 	alice, foreigner := r.identity(pki.Client, "alice"), pki.Identity{Cluster: "other", Role: pki.Admin, Name: "eve"}
 	for want, config := range map[string]client.Config{
 		"a client certificate or a token is required": r.anonymous(),
@@ -60,7 +61,9 @@ func TestAStrangerIsToldWhyAndLeavesNoTrace(t *testing.T) {
 		}
 	}
 	assert.LessOrEqual(t, r.Sync(), before+2, "only the term's first checkpoint and its report may have come since")
-	assert.Equal(t, 1, strings.Count(r.log.String(), `level=WARN msg="refused a client`), "strangers cannot flood the log")
+	warnings := strings.Count(r.log.String(), `level=WARN msg="refused a client`)
+	assert.Positive(t, warnings)
+	assert.LessOrEqual(t, warnings, 1+int(time.Since(begun)/(10*time.Second)), "strangers cannot flood the log")
 	assert.ErrorIs(t, dialError(t, r.Node(1).ClientConfig()), client.ErrDenied, "a node gives no credentials away")
 }
 

@@ -109,12 +109,12 @@ func TestPastItsRateAPrincipalGetsBackPressureAndLosesNothing(t *testing.T) {
 		})
 		begun, pressed := time.Now(), 0
 		for sent := 0; sent < count; {
-			if _, err := flood.TrySend(make([]byte, size)); err == nil {
+			_, err := flood.TrySend(make([]byte, size))
+			if err == nil {
 				sent++
 				continue
-			} else {
-				require.ErrorIs(t, err, client.ErrBackPressure)
 			}
+			require.ErrorIs(t, err, client.ErrBackPressure)
 			pressed++
 			asked := time.Now()
 			r.say(calm, "quick")

@@ -43,7 +43,7 @@ func Of(answers []lockstep.MemberStatus) Verdict {
 	best := bestInformed(answers)
 	c := cluster{members: members, best: best, led: best.Role == lockstep.Leader}
 	v := Verdict{Level: Error, Headline: c.outage()}
-	faults, advice := c.faults(), c.advice()
+	faults, advice := c.gather(c.fault), c.advice()
 	if v.Headline == "" {
 		v.Level, v.Headline = c.risk(faults, advice)
 	}
@@ -146,22 +146,18 @@ func (c cluster) fault(m Member) string {
 	return ""
 }
 
-func (c cluster) faults() []string {
-	return c.gather(func(m Member) []string { return []string{c.fault(m)} })
-}
-
 // advice is what needs an operator, and costs the cluster no member.
 func (c cluster) advice() []string {
-	advice := c.gather(func(m Member) (warnings []string) {
-		if m.Archive != nil && m.Archive.Problem != "" {
-			warnings = append(warnings, "cannot keep the archive up to date, so nothing is trimmed: "+wire.Printable(m.Archive.Problem))
-		}
+	advice := c.gather(func(m Member) string {
 		if m.SnapshotFailed {
-			warnings = append(warnings, "has failed to take its latest snapshot")
+			return "has failed to take its latest snapshot"
 		}
-		return warnings
+		return ""
 	})
 	for _, m := range c.members {
+		if m.Archive != nil && m.Archive.Problem != "" {
+			advice = append(advice, fmt.Sprintf("member %d %s", m.ID, wire.Printable(m.Archive.Problem)))
+		}
 		if m.Waiting != "" && (!c.led || m.Waiting != c.best.SuspendedFor) {
 			advice = append(advice, fmt.Sprintf("member %d: %s", m.ID, wire.Printable(m.Waiting)))
 		}
@@ -183,16 +179,15 @@ func (c cluster) advice() []string {
 }
 
 // gather makes one clause of all the members of which the same is said.
-func (c cluster) gather(of func(Member) []string) (clauses []string) {
+func (c cluster) gather(of func(Member) string) (clauses []string) {
 	var order []string
 	who := map[string][]lockstep.MemberID{}
 	for _, m := range c.members {
-		for _, what := range of(m) {
-			if who[what] == nil && what != "" {
-				order = append(order, what)
-			}
-			who[what] = append(who[what], m.ID)
+		what := of(m)
+		if who[what] == nil && what != "" {
+			order = append(order, what)
 		}
+		who[what] = append(who[what], m.ID)
 	}
 	for _, what := range order {
 		clauses = append(clauses, say(who[what], what))

@@ -63,9 +63,9 @@ func TestTheVerdict(t *testing.T) {
 		{"LFF", func(a answers) { a[0].SnapshotFailed, a[1].SnapshotFailed, a[2].ClockSkew = true, true, -2*time.Second },
 			"warning|Taking messages, but members 1 and 2 have failed to take their latest snapshot.|The clock of member 3 is 2s behind cluster time."},
 		{"LFF", func(a answers) {
-			a[0].Archive, a[1].Archive = &lockstep.ArchiveStatus{Problem: "no bucket"}, new(lockstep.ArchiveStatus)
+			a[0].Archive, a[1].Archive = &lockstep.ArchiveStatus{Problem: "cannot write to its archive"}, new(lockstep.ArchiveStatus)
 		},
-			"warning|Taking messages, but member 1 cannot keep the archive up to date, so nothing is trimmed: no bucket."},
+			"warning|Taking messages, but member 1 cannot write to its archive."},
 
 		{"FDDnn", nil, "error|Not taking messages: members 2 and 3 do not answer, which leaves no majority.|" + cutOff},
 		{"FDD", func(a answers) { a[0].Suspended = true },

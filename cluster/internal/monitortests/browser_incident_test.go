@@ -31,10 +31,14 @@ func (r *rig) awaitText(c *chromium, selector, text string) {
 // awaitVerdict requires it to be the first line, in the colour of its level, and the start of the title.
 func (r *rig) awaitVerdict(c *chromium, level, text string) {
 	r.T.Helper()
-	r.awaitText(c, "#verdict."+level+" h1", text)
-	seen := evaluate[[2]string](c, `[document.body.innerText.trim().split("\n")[0], document.title]`)
-	assert.Contains(r.T, seen[0], text)
-	assert.True(r.T, strings.HasPrefix(seen[1], seen[0]+" · "), seen[1])
+	var line, title, class string
+	r.Await("the first line says "+text, func() bool {
+		time.Sleep(100 * time.Millisecond)
+		seen := evaluate[[3]string](c, `[document.body.innerText.trim().split("\n")[0], document.title, document.getElementById("verdict").className]`)
+		line, title, class = seen[0], seen[1], seen[2]
+		return strings.Contains(line, text) && class == "notice "+level
+	})
+	assert.True(r.T, strings.HasPrefix(title, line+" · "), title)
 }
 
 func TestAnIncidentInABrowser(t *testing.T) {
@@ -83,6 +87,7 @@ func TestAnIncidentInABrowser(t *testing.T) {
 	r.Stop(3)
 	r.awaitVerdict(c, "error", "Not taking messages: members 2 and 3 do not answer, which leaves no majority.")
 	assert.Equal(t, []string{"Member 2", "Member 3"}, c.texts("#members a"))
+	r.awaitText(c, "#timeline li", "Member 3 stopped answering")
 	c.requireSound("two-down")
 	r.Start(2, 3)
 	r.awaitVerdict(c, "good", "all 3 voters are well")

@@ -26,11 +26,11 @@ type Witness struct {
 	LogEnd lockstep.Position
 
 	// These are as of the last look.
-	membership   members.Membership
-	problem      string
-	archiveFails bool
-	suspendedFor string
-	failure      *measure.Failure
+	membership     members.Membership
+	problem        string
+	archiveProblem string
+	suspendedFor   string
+	failure        *measure.Failure
 }
 
 // Run returns when the context ends.
@@ -65,8 +65,8 @@ func (w *Witness) readClock() {
 	}
 }
 
-func (w *Witness) record(kind timeline.Kind, text, details string) {
-	w.Timeline.Record(timeline.Event{Key: timeline.Key{Kind: kind, Member: w.Reporter.Self}, Time: time.Now(), Text: text, Details: details})
+func (w *Witness) record(kind timeline.Kind, text string) {
+	w.Timeline.Record(timeline.Event{Key: timeline.Key{Kind: kind, Member: w.Reporter.Self}, Time: time.Now(), Text: text})
 }
 
 func (w *Witness) noteSnapshot() {
@@ -81,20 +81,20 @@ func (w *Witness) noteSnapshot() {
 }
 
 func (w *Witness) noteTroubles(s lockstep.MemberStatus) {
-	switch s.Problem {
-	case w.problem:
-	case "":
-		w.record(timeline.Recovered, fmt.Sprintf("Member %d is well again", s.ID), "")
-	default:
-		w.record(timeline.Unwell, fmt.Sprintf("Member %d %s", s.ID, s.Problem), "")
+	note := func(last *string, problem, recovery string) {
+		switch problem {
+		case *last:
+		case "":
+			w.record(timeline.Recovered, fmt.Sprintf("Member %d %s", s.ID, recovery))
+		default:
+			w.record(timeline.Unwell, fmt.Sprintf("Member %d %s", s.ID, problem))
+		}
+		*last = problem
 	}
-	archiveFails := s.Archive != nil && s.Archive.Problem != ""
-	if archiveFails && !w.archiveFails {
-		w.record(timeline.Unwell, fmt.Sprintf("Member %d cannot keep the archive up to date", s.ID), s.Archive.Problem)
-	} else if !archiveFails && w.archiveFails {
-		w.record(timeline.Recovered, fmt.Sprintf("Member %d finds the archive up to date again", s.ID), "")
+	note(&w.problem, s.Problem, "is well again")
+	if s.Archive != nil {
+		note(&w.archiveProblem, s.Archive.Problem, "finds the archive up to date again")
 	}
-	w.problem, w.archiveFails = s.Problem, archiveFails
 }
 
 // noteSuspension is for those that are not in the log, which only the leader knows of.
@@ -104,9 +104,9 @@ func (w *Witness) noteSuspension(s lockstep.MemberStatus) {
 		reason = ""
 	}
 	if reason != "" && w.suspendedFor == "" {
-		w.record(timeline.Suspended, "The cluster was suspended, since "+reason, "")
+		w.record(timeline.Suspended, "The cluster was suspended, since "+reason)
 	} else if s.Role == lockstep.Leader && !s.Suspended && w.suspendedFor != "" {
-		w.record(timeline.Resumed, "The cluster was resumed", "")
+		w.record(timeline.Resumed, "The cluster was resumed")
 	}
 	w.suspendedFor = reason
 }

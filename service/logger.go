@@ -7,7 +7,10 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/lockstep-rsm/lockstep/internal/control"
 )
@@ -34,6 +37,8 @@ type lineHandler struct {
 	replica *replica
 	// groups are those that are open, from the line itself, which has no name, inwards.
 	groups []lineGroup
+	// bytes is the size of the groups, which each queued line keeps alive.
+	bytes int
 }
 
 type lineGroup struct {
@@ -49,14 +54,16 @@ func (h *lineHandler) WithGroup(name string) slog.Handler {
 	if name == "" {
 		return h
 	}
-	return &lineHandler{h.replica, append(slices.Clip(h.groups), lineGroup{name: name})}
+	copier := attrCopier{h.bytes}
+	groups := append(slices.Clip(h.groups), lineGroup{name: copier.text(name)})
+	return &lineHandler{h.replica, groups, copier.bytes}
 }
 
 func (h *lineHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	groups := slices.Clone(h.groups)
+	groups, copier := slices.Clone(h.groups), attrCopier{h.bytes}
 	inner := &groups[len(groups)-1]
-	inner.attrs = slices.Concat(inner.attrs, new(attrCopier).attrs(attrs, 0))
-	return &lineHandler{h.replica, groups}
+	inner.attrs = slices.Concat(inner.attrs, copier.attrs(attrs, 0))
+	return &lineHandler{h.replica, groups, copier.bytes}
 }
 
 func (h *lineHandler) Handle(ctx context.Context, record slog.Record) error {
@@ -64,7 +71,8 @@ func (h *lineHandler) Handle(ctx context.Context, record slog.Record) error {
 	if !h.Enabled(ctx, record.Level) {
 		return nil // a handler that wraps this one need not have asked
 	}
-	line := control.Line{Record: slog.NewRecord(record.Time, record.Level, strings.Clone(record.Message), record.PC)}
+	copier := attrCopier{h.bytes}
+	line := control.Line{Record: slog.NewRecord(record.Time, record.Level, copier.text(oneLine(record.Message)), record.PC)}
 	line.Record.AddAttrs(slog.Uint64("position", uint64(r.position.Entry)))
 	if r.observation.replicated {
 		line.Call = r.position
@@ -73,7 +81,6 @@ func (h *lineHandler) Handle(ctx context.Context, record slog.Record) error {
 	if r.time != 0 {
 		line.Record.AddAttrs(slog.Time("cluster_time", r.Time()))
 	}
-	var copier attrCopier
 	attrs := make([]slog.Attr, 0, record.NumAttrs())
 	for attr := range record.Attrs {
 		attrs = append(attrs, copier.attr(attr, 0))
@@ -85,9 +92,17 @@ func (h *lineHandler) Handle(ctx context.Context, record slog.Record) error {
 		}
 	}
 	line.Record.AddAttrs(attrs...)
-	line.Bytes = lineOverhead + len(record.Message) + copier.bytes
+	line.Bytes = lineOverhead + copier.bytes
 	r.observation.observer.Log(ctx, line)
 	return nil
+}
+
+// oneLine quotes a message that could forge a line or steer a terminal, since the handler of slog.Default does not.
+func oneLine(message string) string {
+	if strings.ContainsFunc(message, func(r rune) bool { return r == utf8.RuneError || !unicode.IsGraphic(r) }) {
+		return strconv.Quote(message)
+	}
+	return message
 }
 
 // attrCopier makes attributes that can be written later, on another goroutine. The service's own may point into its
@@ -119,19 +134,23 @@ func (c *attrCopier) value(v slog.Value, depth int) slog.Value {
 		return v
 	}
 	switch value := v.Any().(type) {
-	case []byte:
-		c.bytes += len(value)
-		return slog.AnyValue(bytes.Clone(value))
+	case *ClientSession:
+		if value != nil { // its fields are not the service's to show, and include its token's hash
+			return c.value(slog.GroupValue(slog.Any("id", value.ID()), slog.String("name", value.Name()), slog.String("principal", value.Principal())), depth)
+		}
 	case error, fmt.Stringer:
 	default:
-		// A number of a named type, such as a SessionID or a price, stays a number.
-		switch number := reflect.ValueOf(value); {
-		case number.CanInt():
-			return slog.Int64Value(number.Int())
-		case number.CanUint():
-			return slog.Uint64Value(number.Uint())
-		case number.CanFloat():
-			return slog.Float64Value(number.Float())
+		// Numbers and bytes keep their kind under a named type, such as a SessionID or a price.
+		switch plain := reflect.ValueOf(value); {
+		case plain.CanInt():
+			return slog.Int64Value(plain.Int())
+		case plain.CanUint():
+			return slog.Uint64Value(plain.Uint())
+		case plain.CanFloat():
+			return slog.Float64Value(plain.Float())
+		case plain.Kind() == reflect.Slice && plain.Type().Elem() == reflect.TypeFor[byte]():
+			c.bytes += plain.Len()
+			return slog.AnyValue(bytes.Clone(plain.Bytes()))
 		}
 	}
 	return slog.StringValue(c.text(fmt.Sprintf("%+v", v.Any())))

@@ -2,13 +2,16 @@ package service
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/internal/control"
+	"github.com/lockstep-rsm/lockstep/internal/outbox"
 )
 
 // onDuty takes lines from Info up, and drops them.
@@ -48,6 +51,54 @@ func TestANamedNumberStaysANumberUnlessItHasAText(t *testing.T) {
 	for given, want := range map[any]any{SessionID(7): uint64(7), price(-7): int64(-7), rate(0.5): 0.5, slog.LevelWarn: "WARN"} {
 		require.Equal(t, want, new(attrCopier).value(slog.AnyValue(given), 0).Any())
 	}
+}
+
+// lastLine keeps the latest line.
+type lastLine struct {
+	onDuty
+	control.Line
+}
+
+func (l *lastLine) Log(_ context.Context, line control.Line) { l.Line = line }
+
+func (l *lastLine) logger() *slog.Logger {
+	return (&replica{observation: newObservation(AgentConfig{Observer: l})}).Logger()
+}
+
+// The handler of slog.Default quotes keys and values, but writes the message as it is.
+func TestAMessageCannotForgeALine(t *testing.T) {
+	var last lastLine
+	for given, want := range map[string]string{
+		`a "plain" café \ bar`:        `a "plain" café \ bar`,
+		"x\n2030/01/02 ERROR stopped": `"x\n2030/01/02 ERROR stopped"`,
+		"\x1b[2J\u2028":               `"\x1b[2J\u2028"`,
+		"\x9b":                        `"\x9b"`,
+	} {
+		last.logger().Info(given)
+		require.Equal(t, want, last.Record.Message)
+	}
+}
+
+func TestALinesSizeIncludesWhatItsLoggerHolds(t *testing.T) {
+	var last lastLine
+	text := strings.Repeat("x", 1<<20)
+	last.logger().With("order", text).WithGroup(text).With("fill", text).Info("")
+	require.Greater(t, last.Bytes, 3*len(text))
+}
+
+func TestALoggedSessionShowsWhoItIsAndNoInternals(t *testing.T) {
+	s := &ClientSession{outbox: &outbox.Outbox{Session: 7}, name: sessionName{name: "gateway", principal: "desk"}}
+	require.Equal(t, "[id=7 name=gateway principal=desk]", new(attrCopier).value(slog.AnyValue(s), 0).String())
+	require.Equal(t, "<nil>", new(attrCopier).value(slog.AnyValue((*ClientSession)(nil)), 0).String())
+}
+
+func TestBytesOfANamedTypeStayBytes(t *testing.T) {
+	type symbol []byte
+	given := symbol("ACME")
+	copied := new(attrCopier).value(slog.AnyValue(given), 0)
+	clear(given)
+	require.Equal(t, []byte("ACME"), copied.Any())
+	require.Equal(t, []byte("{}"), new(attrCopier).value(slog.AnyValue(json.RawMessage("{}")), 0).Any())
 }
 
 func TestMetricsCannotBeCompared(t *testing.T) {

@@ -117,6 +117,25 @@ func TestABlockedHandlerDoesNotHoldUpTheService(t *testing.T) {
 	})
 }
 
+func TestANodeStopsThoughItsHandlerBlocks(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
+		var log testkit.Log
+		handler := heldHandler{Handler: log.Logger(slog.LevelInfo).Handler(), held: make(chan struct{})}
+		release := time.AfterFunc(time.Minute, func() { close(handler.held) })
+		c := simulated(t, func(c *cluster.Config) { c.Logger = slog.New(handler) })
+		s := c.Dial()
+		call(t, s, 5, nil)
+		require.NoError(t, s.Close(t.Context()))
+		c.Stop(c.Members()...)
+		require.True(t, release.Stop(), "the stop has waited for the handler")
+		close(handler.held)
+		c.Restart(c.Members()...)
+		c.Sync()
+		c.Stop(c.Members()...)
+		require.Empty(t, missing(t, log.String(), 5))
+	})
+}
+
 func TestTheLinesStayOutOfThePageAndTheMarkAndAReplayShowsThemOnRequest(t *testing.T) {
 	t.Parallel()
 	r := lone(t)

@@ -2,7 +2,6 @@ package observetests
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -12,10 +11,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
-	"github.com/lockstep-rsm/lockstep/cluster/internal/testrig"
-	"github.com/lockstep-rsm/lockstep/internal/environment"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
-	"github.com/lockstep-rsm/lockstep/service"
 )
 
 // byMember has a counter or a gauge, or a histogram's count.
@@ -99,18 +95,11 @@ func TestThePortShowsAllThoughOneClashesOnTheEmbeddersRegistry(t *testing.T) {
 
 func TestAMemberThatIsSentASnapshotRepeatsNothingAndHasTheGauge(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
-		network, registry := testkit.NewMemoryNetwork(time.Millisecond), prometheus.NewPedanticRegistry()
-		t.Cleanup(network.Close)
-		r := testrig.OnNetwork(t, network, "tally", "/data", 3, func(cluster.MemberID) service.ClusteredService { return newTally() })
-		r.Ctx = environment.With(r.Ctx, environment.Environment{FS: vfs.NewMem(), Boot: 1, SegmentBytes: 16 << 10})
-		for _, config := range r.Configs {
-			config.Metrics = registry
-		}
-		require.NoError(t, cluster.Format(r.Ctx, r.AllConfigs()...))
-		r.StartAll()
+		registry := prometheus.NewPedanticRegistry()
+		r := inMemory(t, vfs.NewMem(), registry)
 		s := r.Dial(r.Clients)
 		call(t, s, 1, nil)
-		behind := r.Members()[slices.IndexFunc(r.Members(), func(id cluster.MemberID) bool { return r.Nodes[id].Status().Role == client.Leader })]
+		behind := leaderOf(r)
 		r.Stop(behind)
 		for range 4 {
 			call(t, s, 10, make([]byte, 8<<10))

@@ -30,12 +30,6 @@ func (p *progress) lead(term lockstep.Term) {
 	}
 }
 
-func (p *progress) pass(call lockstep.CallPosition) {
-	if call.After(p.Logged) {
-		p.Logged = call
-	}
-}
-
 // noteContent is stored field by field, little-endian.
 type noteContent struct {
 	Progress progress
@@ -51,10 +45,10 @@ type noteFile struct {
 	path  string
 	boot  uint64
 
-	// note is nil until the first save, and after a failure.
+	// note is nil until the first save, and once ended is set: by a failure, or by close.
 	note    *disk.Note
 	content noteContent
-	failed  bool
+	ended   bool
 }
 
 // take returns what the last run has left, if that can be trusted, and removes it.
@@ -88,7 +82,7 @@ func (f *noteFile) remove() error {
 
 // save returns only the first failure. It then removes the note, and does nothing from there on.
 func (f *noteFile) save(p progress) (err error) {
-	if f.failed || p == f.content.Progress {
+	if f.ended || p == f.content.Progress {
 		return nil
 	}
 	f.content.Progress = p
@@ -113,11 +107,13 @@ func (f *noteFile) write() error {
 }
 
 func (f *noteFile) fail(cause error) error {
-	f.note, f.failed = nil, true
+	f.note, f.ended = nil, true
 	return errors.Join(cause, f.remove())
 }
 
+// close may be called again. Nothing is saved after it.
 func (f *noteFile) close() error {
+	defer func() { f.note, f.ended = nil, true }()
 	if f.note == nil {
 		return nil
 	}

@@ -7,8 +7,10 @@ package servicelog
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +27,8 @@ const (
 	refreshInterval = time.Second
 	// drainTime is how long Close lets the handler work through the queue.
 	drainTime = 2 * time.Second
+	// closeTime is how long Close waits in all.
+	closeTime = 5 * time.Second
 )
 
 // Config is what a Writer needs of its node.
@@ -61,9 +65,14 @@ type Writer struct {
 	bytes   int // of the queue, and of the lines that are being written
 	dropped int
 
-	// These are the goroutine's.
-	note     noteFile
-	progress progress
+	// noteMu is never held in a call of the handler, so that Close can take the note from a goroutine that is stuck there.
+	noteMu sync.Mutex
+	note   noteFile
+	// logged is as in progress. Only the goroutine changes it.
+	logged lockstep.CallPosition
+
+	// panicked is the goroutine's.
+	panicked bool
 }
 
 type queuedLine struct {
@@ -82,9 +91,9 @@ func Start(config Config) *Writer {
 		w.warnOfNote(w.note.fail(err))
 	}
 	if !config.InDoubt {
-		w.earlier, w.led, w.progress = earlier, earlier, earlier
+		w.earlier, w.led, w.logged = earlier, earlier, earlier.Logged
 	}
-	w.warnOfNote(w.note.save(w.progress))
+	w.warnOfNote(w.note.save(w.earlier))
 	w.refreshLevel()
 	go w.run()
 	return w
@@ -135,13 +144,35 @@ func (w *Writer) change(do func()) {
 	}
 }
 
-// Close writes what is queued, and leaves for the next run what a slow handler has not taken in good time. Like the
-// rest of the node, it waits for a call of the handler that has begun.
+// Close writes what is queued, and leaves for the next run the calls that a slow handler has not reached in good time.
+// A handler that blocks is left running, as a hook would be, and its goroutine touches no file from then on.
 func (w *Writer) Close() {
 	timer := time.AfterFunc(drainTime, func() { w.late.Store(true) })
 	defer timer.Stop()
 	close(w.stop)
-	<-w.stopped
+	select {
+	case <-w.stopped:
+	case <-time.After(closeTime):
+		w.late.Store(true)
+		_ = w.closeNote() // a warning would block too
+	}
+}
+
+func (w *Writer) closeNote() error {
+	w.noteMu.Lock()
+	defer w.noteMu.Unlock()
+	return errors.Join(w.saveNote(), w.note.close())
+}
+
+// saveNote needs noteMu. It has the latest terms, which may have begun while the handler was busy.
+func (w *Writer) saveNote() error {
+	w.mu.Lock()
+	terms, used := w.led.Terms, w.used
+	w.mu.Unlock()
+	if !used || terms[0] == 0 {
+		return nil
+	}
+	return w.note.save(progress{Terms: terms, Logged: w.logged})
 }
 
 func (w *Writer) run() {
@@ -157,7 +188,7 @@ func (w *Writer) run() {
 			w.write(w.config.Applied())
 		case <-w.stop:
 			w.write(w.config.Applied())
-			w.warnOfNote(w.note.close())
+			w.warnOfNote(w.closeNote())
 			return
 		}
 	}
@@ -171,24 +202,17 @@ func (w *Writer) refreshLevel() {
 // replay must not make up lines for it under another level or build.
 func (w *Writer) write(queuedThrough lockstep.Position) {
 	w.mu.Lock()
-	lines, dropped, used := w.queue, w.dropped, w.used
-	w.queue, w.dropped, w.progress.Terms = nil, 0, w.led.Terms
+	lines, dropped := w.queue, w.dropped
+	w.queue, w.dropped = nil, 0
 	w.mu.Unlock()
 
-	for _, line := range lines {
-		// A call's lines are not parted, since the next run would skip the rest of them.
-		if line.Call.After(w.progress.Logged) {
-			if w.late.Load() {
-				return
-			}
-			w.progress.Logged = line.Call
-			w.warnOfNote(w.note.save(w.progress))
-		} else if line.Call.Entry == 0 && w.late.Load() {
-			continue
+	for i, line := range lines {
+		if w.pass(line.Call) {
+			w.handle(line)
+		} else if !line.Call.After(w.logged) {
+			dropped++ // the next run will not make it again
 		}
-		if handler := w.config.Logger.Handler(); handler.Enabled(line.ctx, line.Record.Level) {
-			_ = handler.Handle(line.ctx, line.Record) // slog's Logger ignores it too
-		}
+		lines[i] = queuedLine{}
 		w.mu.Lock()
 		w.bytes -= line.Bytes
 		w.mu.Unlock()
@@ -196,9 +220,35 @@ func (w *Writer) write(queuedThrough lockstep.Position) {
 	if dropped > 0 {
 		w.config.Logger.Warn("some of the service's lines are missing from this log, since its handler was too slow", "count", dropped)
 	}
-	if used && w.progress.Terms[0] != 0 && !w.late.Load() {
-		w.progress.pass(lockstep.CallPosition{Entry: queuedThrough, Index: math.MaxUint32})
-		w.warnOfNote(w.note.save(w.progress))
+	w.pass(lockstep.CallPosition{Entry: queuedThrough, Index: math.MaxUint32})
+}
+
+// pass notes that no later run is to write the lines of a call. Once it is late, it does nothing and returns false.
+func (w *Writer) pass(call lockstep.CallPosition) bool {
+	w.noteMu.Lock()
+	if w.late.Load() {
+		w.noteMu.Unlock()
+		return false
+	}
+	if call.After(w.logged) {
+		w.logged = call
+	}
+	err := w.saveNote()
+	w.noteMu.Unlock()
+	w.warnOfNote(err)
+	return true
+}
+
+// handle survives a panic, which would otherwise end the process of each leader in turn.
+func (w *Writer) handle(line queuedLine) {
+	defer func() {
+		if value := recover(); value != nil && !w.panicked {
+			w.panicked = true
+			w.config.Logger.Error("the log handler has panicked on a line of the service, and such lines are lost", "panic", value, "stack", string(debug.Stack()))
+		}
+	}()
+	if handler := w.config.Logger.Handler(); handler.Enabled(line.ctx, line.Record.Level) {
+		_ = handler.Handle(line.ctx, line.Record) // slog's Logger ignores it too
 	}
 }
 

@@ -145,6 +145,64 @@ func TestASlowHandlerCostsLinesAndNoTime(t *testing.T) {
 	})
 }
 
+func TestCloseDoesNotWaitForAllTheLinesOfOneCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log slowLog
+		w := startLeading(leaderConfig(t, &log))
+		for range 100 {
+			logAt(w, 1, 1)
+		}
+		w.Close()
+		require.Equal(t, 4, log.Count("a line"))
+		require.Equal(t, 1, log.Count("too slow", "count=96"))
+	})
+}
+
+// heldLog blocks until it is closed.
+type heldLog chan struct{}
+
+func (l heldLog) Write(p []byte) (int, error) {
+	<-l
+	return len(p), nil
+}
+
+func TestCloseLeavesABlockedHandlerBehindAndTheNoteToTheNextRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := make(heldLog)
+		config := leaderConfig(t, log)
+		w := startLeading(config)
+		logAt(w, 1, 1)
+		logAt(w, 2, 1)
+		time.AfterFunc(time.Minute, func() { close(log) })
+		began := time.Now()
+		w.Close()
+		require.Less(t, time.Since(began), time.Minute)
+		config.Boot++ // only a note that was closed counts after a reboot
+		require.EqualValues(t, 1, nextDuty(config, ledTerm).Logged.Entry)
+
+		require.NoError(t, os.Remove(config.Path))
+		<-w.stopped
+		require.NoFileExists(t, config.Path)
+	})
+}
+
+func TestAHandlerThatPanicsCostsOnlyThatLine(t *testing.T) {
+	var log testkit.Log
+	config := leaderConfig(t, nil)
+	config.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.LevelKey {
+			return slog.String("severity", a.Value.Any().(slog.Level).String())
+		}
+		return a
+	}}))
+	w := startLeading(config)
+	w.Warn("a price", "level", 3)
+	w.Warn("a price", "level", 4)
+	logAt(w, 1, 1)
+	w.Close()
+	require.Equal(t, []int{1, 1}, []int{log.Count(`msg="a line"`), log.Count("handler has panicked", "interface conversion")})
+}
+
 func TestLinesAreWrittenThoughTheNoteCannotBe(t *testing.T) {
 	var log testkit.Log
 	config := leaderConfig(t, &log)

@@ -49,7 +49,9 @@ func (r *removals) isRemoved(id lockstep.MemberID, membership Membership) bool {
 //
 // An id may have come back while this member was away, and may even lead. This member then hears no leader, and asks
 // the others. Their word holds until its own log has got as far.
-func (m *Members) IsRemoved(id lockstep.MemberID) bool { return m.removals.isRemoved(id, m.membership()) }
+func (m *Members) IsRemoved(id lockstep.MemberID) bool {
+	return m.removals.isRemoved(id, m.membership())
+}
 
 // storeRemovals writes only if there is something new.
 func (m *Members) storeRemovals(membership Membership) {

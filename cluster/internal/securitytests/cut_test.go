@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -238,4 +239,17 @@ func TestASessionThatFloodsAndDoesNotReceiveIsCut(t *testing.T) {
 	require.ErrorIs(t, err, client.ErrDenied)
 	assert.ErrorContains(t, err, "is revoked")
 	awaitWarning(t, &v.log, "cut a client", nil)
+}
+
+func TestANewKeyThatIsInPlaceBeforeTheRevocationCostsOnlyAReconnect(t *testing.T) {
+	inVenue(t, 1, nil, func(t *testing.T, v *venue) {
+		config := v.ConfigAs("alice")
+		u, leaked := v.use(config), filepath.Join(v.dir, "leaked.pem")
+		require.NoError(t, os.Rename(config.TLS.CertFile, leaked))
+		require.NoError(t, os.Remove(config.TLS.KeyFile))
+		issue(t, v.certsDir(), v.identity(pki.Client, "alice"), time.Hour)
+		v.revoke(leaked)
+		v.expect(u, "")
+		assert.Positive(t, v.log.Count("cut a client", "is revoked"))
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -155,6 +156,26 @@ func TestTheLinesStayOutOfThePageAndTheMarkAndAReplayShowsThemOnRequest(t *testi
 	for line := range strings.Lines(replayed.String()) {
 		require.Equal(t, 1, r.Log.Count(line[strings.Index(line, "position="):]), "its position and time are as they were")
 	}
+}
+
+func TestARestoredClusterReportsOnlyWhatIsNew(t *testing.T) {
+	t.Parallel()
+	old, restored := lone(t), lone(t)
+	old.StartAll()
+	call(t, old.Dial(old.Clients), 3, nil)
+	path := filepath.Join(t.TempDir(), "backup")
+	_, err := client.Backup(old.Ctx, old.Clients, path, client.BackupOptions{})
+	require.NoError(t, err)
+	old.Stop(1)
+
+	restored.Configs[1].Dir = t.TempDir()
+	_, err = cluster.Restore(restored.Ctx, path, cluster.RestoreOptions{Nodes: restored.AllConfigs()})
+	require.NoError(t, err)
+	restored.StartAll()
+	call(t, restored.Dial(restored.Clients), 2, nil)
+	require.Regexp(t, `tally_message_bytes_count\{.*\} 2\n`, get(t, restored.Layout.Pages[0]+"metrics"))
+	restored.Stop(1)
+	require.Equal(t, []int{1, 2, 3}, missing(t, restored.Log.String(), 5))
 }
 
 func TestTheLinesOfAHookThatPanicsAreWritten(t *testing.T) {

@@ -3,7 +3,9 @@ package cluster
 import (
 	"cmp"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -142,8 +144,12 @@ func LoadConfig(path string) (Config, error) {
 	if !filepath.IsAbs(c.Dir) {
 		c.Dir = filepath.Join(filepath.Dir(path), c.Dir)
 	}
+	archiveFrom := filepath.Dir(path)
+	if strings.TrimSpace(os.Getenv("LOCKSTEP_NODE_ARCHIVE")) != "" {
+		archiveFrom = ""
+	}
 	err := pki.Resolve(path, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile, &c.AccessFile)
-	err = cmp.Or(err, c.resolveDiscovery(path), c.resolveArchive(filepath.Dir(path)))
+	err = cmp.Or(err, c.resolveDiscovery(path), c.resolveArchive(archiveFrom))
 	return c, err
 }
 

@@ -25,6 +25,8 @@ type ReplayOptions struct {
 	// whole, and otherwise from the oldest sound image that the log follows. In an archive, and with To or Until, it
 	// starts from the newest image before that end.
 	From service.LogPosition
+	// Since, unless zero, stands in for From: the replay must have every entry from this cluster time on. It may start earlier.
+	Since time.Time
 	// To is the last entry to apply. With 0, that is the last which is known to be committed.
 	To service.LogPosition
 	// Until, unless zero, stops the replay before the first entry that would take cluster time past it.

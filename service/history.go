@@ -5,12 +5,13 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/ids"
 	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
-// randomBits is how many low bits of an incarnation are random. The bits above them count milliseconds, so a later
-// incarnation is greater, and a client can tell a restored cluster from a member that is left over from before.
-const randomBits = 22
+// An incarnation has these random bits below a count of milliseconds. So a later one is greater, and a client can tell
+// a restored cluster from a member that is left over from before.
+const randomBits = ids.IncarnationRandomBits
 
 // beginIncarnation runs in the first term of an incarnation: when the cluster is founded, after each restore, and
 // after an operator has accepted that entries may be lost.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,14 +17,16 @@ import (
 )
 
 type dumpOptions struct {
-	from, to    lockstep.Position
-	session     lockstep.SessionID
-	cluster     string
-	hex, asJSON bool
+	from, to     lockstep.Position
+	session      lockstep.SessionID
+	cluster      string
+	hex, asJSON  bool
+	since, until time.Time
 }
 
 func logDumpCommand() *cobra.Command {
 	var o dumpOptions
+	var since, until string
 	command := &cobra.Command{
 		Use:   "dump DIR",
 		Short: "Show the log's entries",
@@ -31,16 +34,25 @@ func logDumpCommand() *cobra.Command {
 			"Payloads are escaped, or in hex. A damaged log is shown up to the damage.\n" + dirHelp + "\n" + exitHelp,
 		Example: "  lockstep log dump demo/node-1 --from 1200 --to 1210\n" +
 			"  lockstep log dump backup --session 7 --hex\n" +
+			"  lockstep log dump /mnt/archive --since 2026-03-02T14:03:07Z --until 2026-03-02T14:03:08Z\n" +
 			"  lockstep log dump backup --json | jq 'select(.action)'",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			part := datadir.Selection{Cluster: o.cluster, From: max(o.from, 1) - 1, To: o.to}
+			if err := cmp.Or(parseTime("since", since, &o.since), parseTime("until", until, &o.until)); err != nil {
+				return err
+			} else if !o.until.IsZero() && o.until.Before(o.since) {
+				return errors.New("--since is after --until")
+			}
+			part := datadir.Selection{Cluster: o.cluster, From: max(o.from, 1) - 1, To: o.to, Since: o.since, Until: o.until}
 			return withPartOf(command.Context(), args[0], part, func(dir *datadir.View) error {
 				if err := dir.OpenLog(); err != nil {
 					return err
 				}
 				for _, damage := range dir.Mendable {
 					command.PrintErrln("warning:", damage)
+				}
+				for _, warning := range dir.Warnings {
+					command.PrintErrln("warning:", warning)
 				}
 				out := bufio.NewWriter(command.OutOrStdout())
 				err := dumpLog(command.Context(), dir, o, out)
@@ -51,6 +63,9 @@ func logDumpCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.Uint64Var((*uint64)(&o.from), "from", 0, "the first `POSITION` (default: the oldest held)")
 	flags.Uint64Var((*uint64)(&o.to), "to", 0, "the last `POSITION` (default: the newest)")
+	flags.StringVar(&since, "since", "", "start with the first batch at or after this cluster `TIME`")
+	flags.StringVar(&until, "until", "", "stop before the first batch after this cluster `TIME`")
+	command.MarkFlagsMutuallyExclusive("from", "since")
 	flags.Uint64Var((*uint64)(&o.session), "session", 0, "show only what names the session with this `ID`")
 	flags.StringVar(&o.cluster, "cluster", "", "refuse DIR unless it is of the cluster with this `NAME`")
 	flags.BoolVar(&o.hex, "hex", false, "show payloads in hex")
@@ -67,6 +82,8 @@ func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Write
 	}
 	fence, position := newFenceTracker(dir, from)
 	var b batch.Batch
+	// now is the time of the latest batch that the fence has not skipped.
+	var now time.Time
 	for ; position <= to; position++ {
 		entry, err := dir.Read(position)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -83,10 +100,15 @@ func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Write
 				e.setPanics(dir.Poison, dir.Quarantine)
 			}
 		}
+		if e.Batch != nil && e.Batch.Fence != "skipped" {
+			now = e.Batch.Time
+		}
 		switch {
 		case err != nil:
 			return finding{fmt.Errorf("entry %d cannot be decoded; was it written by a newer build? %w", position, err)}
-		case position < from || (o.session != 0 && len(e.Connects)+len(e.Runs)+len(e.Ends) == 0):
+		case !o.until.IsZero() && now.After(o.until):
+			return nil
+		case position < from || now.Before(o.since) || (o.session != 0 && len(e.Connects)+len(e.Runs)+len(e.Ends) == 0):
 		case o.asJSON:
 			err = writeJSON(out, e)
 		default:

@@ -7,10 +7,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +37,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand(), watchCommand(), balancesCommand(), dropCopyCommand(), replayCommand())
+	root.AddCommand(demoCommand(), runCommand(), nodeCommand(), sendCommand(), watchCommand(), balancesCommand(), dropCopyCommand(), replayCommand(), ordersCommand())
 	return root
 }
 
@@ -46,6 +48,19 @@ func requireFile(cmd *cobra.Command, path *string, name, usage string) {
 
 func requireClientConfig(cmd *cobra.Command, path *string) {
 	requireFile(cmd, path, "config", "the client's YAML `FILE`, as written by 'lockstep init'")
+}
+
+func timeFlag(cmd *cobra.Command, into *time.Time, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) (err error) {
+		layout := time.RFC3339
+		if len(text) == len(time.DateOnly) {
+			layout = time.DateOnly
+		}
+		if *into, err = time.Parse(layout, text); err != nil {
+			return errors.New("give a date, which means its start in UTC, or a time with a zone, such as 2026-03-02T14:03:07Z or 2026-03-02T09:03:07.25-05:00")
+		}
+		return nil
+	})
 }
 
 // untilSignal returns a context that ends when the process is asked to stop. A command calls it once it

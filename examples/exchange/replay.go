@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -43,10 +42,7 @@ func replayCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Uint64Var((*uint64)(&options.From), "from", 0, "start from the image at this `POSITION` (default: as early as the log allows)")
 	flags.Uint64Var((*uint64)(&options.To), "to", 0, "stop after the entry at this `POSITION` (default: the last committed)")
-	flags.Func("until", "stop at this cluster `TIME`, in RFC 3339", func(text string) (err error) {
-		options.Until, err = time.Parse(time.RFC3339, text)
-		return err
-	})
+	timeFlag(cmd, &options.Until, "until", "stop at this cluster `TIME`")
 	flags.StringVar(&options.SaveImages, "save-images", "", "write this build's images to `DIR` where they differ")
 	flags.StringVar(&options.Cluster, "cluster", "", "refuse DIR unless it is of the cluster with this `NAME`")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")

@@ -79,12 +79,7 @@ func watchCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&configPath, "config", "", "the client's YAML `FILE`, as written by 'lockstep init'")
 	cmd.Flags().StringVar(&past.Archive, "archive", "", "read the archive at this `LOCATION`, a directory or an s3:// URL")
-	cmd.Flags().Func("at", "the cluster `TIME` to show, in RFC 3339 (default: the archive's end)", func(text string) (err error) {
-		if past.Time, err = time.Parse(time.RFC3339, text); err != nil {
-			return errors.New("give a date, a time and a zone, such as 2026-03-02T14:03:07Z or 2026-03-02T09:03:07.25-05:00")
-		}
-		return nil
-	})
+	timeFlag(cmd, &past.Time, "at", "the cluster `TIME` to show (default: the archive's end)")
 	cmd.MarkFlagsOneRequired("config", "archive")
 	cmd.Flags().StringVar(&instrument, "instrument", trading.Demo.String(), "the `SYMBOL` of the book")
 	cmd.Flags().IntVar(&levels, "levels", 10, "show up to `N` prices on each side")

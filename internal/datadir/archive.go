@@ -26,6 +26,8 @@ type Selection struct {
 	// The view starts at the newest image that is not after From. With FromLatest instead, that is the newest before the last entry.
 	From       lockstep.Position
 	FromLatest bool
+	// Since, unless zero, stands in for both: the view has every entry from that cluster time on.
+	Since time.Time
 }
 
 // OpenSource is OpenView for a data directory, a backup or an archive. The context bounds all use of the view.
@@ -66,7 +68,15 @@ func viewArchive(ctx context.Context, a *archive.Archive, s Selection) (*View, e
 	if err != nil {
 		return nil, err
 	}
-	if s.FromLatest {
+	if !s.Since.IsZero() {
+		before, err := h.Locate(ctx, 0, s.Since.Add(-1))
+		if err != nil && h.Parent != 0 {
+			return nil, fmt.Errorf("%w; it began at %s, so read what came before apart from it", err, h.Began().Format(time.RFC3339Nano))
+		} else if err != nil {
+			return nil, err
+		}
+		s.From = before.Position
+	} else if s.FromLatest {
 		s.From = max(end.Position, 1) - 1
 	}
 	from := archive.NewestThrough(positions, min(s.From, end.Position))
@@ -80,9 +90,14 @@ func viewArchive(ctx context.Context, a *archive.Archive, s Selection) (*View, e
 			images.list = append(images.list, snapshot.Image(image))
 		}
 	}
+	var warnings []string
+	if h.Parent != 0 && from <= h.After && !s.FromLatest {
+		warnings = append(warnings, fmt.Sprintf("history %016x begins after position %d; whatever the cluster had done beyond that, and then dropped, is in %s#%016x",
+			h.Incarnation, h.After, a.Location, h.Parent))
+	}
 	reader := h.NewLogReader(ctx, last)
 	return &View{
-		Path: a.Location.String(), Archived: true, Quarantine: last.Quarantine, Images: images, Voters: last.Voters,
+		Path: a.Location.String(), Archived: true, Warnings: warnings, Quarantine: last.Quarantine, Images: images, Voters: last.Voters,
 		Identity: Identity{Format: FormatVersion, Cluster: h.Cluster, Incarnation: h.ClusterID, Member: last.Member},
 		First:    from + 1, Committed: last.To.Position, Last: last.To.Position, copied: reader.Read,
 		unlock: func() error {

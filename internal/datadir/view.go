@@ -43,6 +43,8 @@ type View struct {
 	// Poison is the call in which the last run panicked, or zero.
 	Poison lockstep.Poison
 	Images Images
+	// Warnings say what a reader of an archive should know of its other histories.
+	Warnings []string
 	// Mendable is the damage, found so far, that a start would repair or do without.
 	Mendable []error
 

@@ -20,7 +20,9 @@ import (
 // ReplayOptions say what to replay.
 type ReplayOptions struct {
 	Dir, Cluster string
-	From, To     service.LogPosition
+	From         service.LogPosition
+	Since        time.Time
+	To           service.LogPosition
 	Until        time.Time
 	SaveImages   string
 	Logger       *slog.Logger
@@ -75,8 +77,12 @@ func (r *replayer) replay(ctx context.Context, factory func() service.ClusteredS
 		return result, errors.New("a service factory is required")
 	}
 	o := r.options
+	if !o.Since.IsZero() && (o.From != 0 || (!o.Until.IsZero() && o.Until.Before(o.Since))) {
+		return result, errors.New("the time to start from must not come with an image to start from, nor be after the time to stop at")
+	}
 	dir, err := datadir.OpenSource(ctx, r.files, o.Dir, datadir.Selection{
-		Cluster: o.Cluster, From: o.From, To: o.To, Until: o.Until, FromLatest: o.From == 0 && (r.forState || o.To != 0 || !o.Until.IsZero()),
+		Cluster: o.Cluster, From: o.From, Since: o.Since, To: o.To, Until: o.Until,
+		FromLatest: o.From == 0 && o.Since.IsZero() && (r.forState || o.To != 0 || !o.Until.IsZero()),
 	})
 	if err != nil {
 		return result, err
@@ -128,7 +134,7 @@ func (r *replayer) prepare(ctx context.Context) (err error) {
 			r.result.Warnings = append(r.result.Warnings, fault.Error())
 		}
 	}
-	r.result.Warnings = append(r.result.Warnings, r.records.warnings...)
+	r.result.Warnings = slices.Concat(r.result.Warnings, dir.Warnings, r.records.warnings)
 	return nil
 }
 

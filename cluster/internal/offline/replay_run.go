@@ -69,6 +69,9 @@ func (r *replayer) run(ctx context.Context, factory func() service.ClusteredServ
 		return fmt.Errorf("%s is before the image at %d, from which the replay starts; its cluster time is %s",
 			r.options.Until.Format(time.RFC3339Nano), result.From, result.Time.Format(time.RFC3339Nano))
 	}
+	if since := r.options.Since; !since.IsZero() && result.From > 0 && !result.Time.Before(since) {
+		return fmt.Errorf("%s reaches back only to the image at %d, whose cluster time is %s", r.options.Dir, result.From, result.Time.Format(time.RFC3339Nano))
+	}
 	for {
 		if err := r.checkImage(); err != nil || result.To == r.last {
 			return err

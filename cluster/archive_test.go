@@ -128,8 +128,10 @@ func TestNothingIsTrimmedWhileTheArchiveIsDown(t *testing.T) {
 			}
 			return sum
 		}
-		first := r.trade(5)
+		r.deadline.Reset(10 * time.Minute)
+		first := r.tradeAndSnapshot(3)[0]
 		r.awaitArchived()
+		r.awaitTrimmed()
 		assert.Zero(t, membersDown())
 
 		r.failArchive(errUnmounted)
@@ -140,17 +142,22 @@ func TestNothingIsTrimmedWhileTheArchiveIsDown(t *testing.T) {
 		r.Restart(r.Members()...)
 		r.requireNoTrimming()
 
-		// The new leader lacks what the archive needs next, so the others must write that.
-		r.Replace(1)
-		r.await("member 1 leads", func() bool {
-			_, _ = client.TransferLeader(r.ctx, r.ClientConfig(), 1) // it may not be fit yet
-			return r.Leader() == 1
-		})
-		require.Greater(t, r.Node(1).Status().FirstPosition, r.Node(2).Status().FirstPosition)
+		// No member that saw the outage begin is left by its end.
+		for _, id := range r.Members() {
+			r.Stop(id)
+			r.tradeAndSnapshot(3)
+			time.Sleep(35 * time.Second)
+			r.Restart(id)
+			r.Sync()
+		}
+		for _, id := range r.Members() {
+			r.Replace(id)
+		}
 		last := r.trade(5)
+		held := r.Node(1).Status().FirstPosition
 		r.failArchive(nil)
 		r.awaitArchived()
-		r.awaitTrimmed()
+		r.await("the log is trimmed again", func() bool { return r.Node(1).Status().FirstPosition > held })
 		assert.Zero(t, membersDown())
 		r.requireEverything(archivePath, first, last)
 	})
@@ -224,6 +231,20 @@ func TestAnArchiveThatIsEmptiedIsNotBegunAgain(t *testing.T) {
 	})
 }
 
+func TestAMemberCanBeReplacedThoughTheArchiveHasNeverWorked(t *testing.T) {
+	testkit.RunSimulated(t, func(t *testing.T) {
+		r := startArchiveRig(t, sharedArchive)
+		r.failArchive(errUnmounted)
+		moments := r.tradeAndSnapshot(3)
+		for _, id := range r.Members() {
+			r.Replace(id)
+		}
+		r.failArchive(nil)
+		r.awaitArchived()
+		r.requireEverything(archivePath, moments...)
+	})
+}
+
 func TestAnArchiveThatHasMissedEntriesStaysAsItIsUntilANewOneIsGiven(t *testing.T) {
 	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startArchiveRig(t, sharedArchive)
@@ -255,6 +276,9 @@ func TestAnArchiveThatHasMissedEntriesStaysAsItIsUntilANewOneIsGiven(t *testing.
 }
 
 func TestAnArchiveThatIsTurnedOnLaterGetsAllTheEventsThatAreLeft(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves a few hundred megabytes")
+	}
 	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startArchiveRig(t, func(cluster.MemberID) string { return "" }, func(c *cluster.Config) { c.Streams.MaxBytes = 0 })
 		// They do not fit in one segment.

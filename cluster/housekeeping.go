@@ -27,7 +27,7 @@ func (n *nodeRun) startHousekeeping() {
 	f.images.Copier.Serve(p.replica.Calls)
 	archiver := n.startArchiver()
 	if archiver != nil {
-		f.images.KeepFrom = archiver.KeepFrom
+		f.images.Archive = archiver
 	}
 	p.run(f.images.Run)
 

@@ -38,6 +38,13 @@ type Raft interface {
 	Needed(affordable func(after lockstep.Position) bool) (after lockstep.Position, snapshot bool)
 }
 
+// Archive says what has yet to be archived.
+type Archive interface {
+	// KeepFrom is the oldest image that must stay, with the log after it.
+	KeepFrom() lockstep.Position
+	Status() *lockstep.ArchiveStatus
+}
+
 // Images fetches new images, gives them to Raft, and removes the images and the log that are no longer needed.
 type Images struct {
 	Store     *snapshot.Store
@@ -53,8 +60,8 @@ type Images struct {
 	SnapshotBytes int64
 	// HasRoom reports whether the disk has space to spare, after some more bytes.
 	HasRoom func(bytes int64) bool
-	// KeepFrom is nil without an archive. It gives the oldest image that must stay, with the log after it.
-	KeepFrom func() lockstep.Position
+	// Archive is nil if there is none.
+	Archive Archive
 	// Wake is signalled when there may be work.
 	Wake <-chan struct{}
 
@@ -132,7 +139,7 @@ func (k *Images) offerNewest(ctx context.Context) {
 		return
 	}
 	waited := time.Since(k.waitingSince)
-	if (k.Log.Bytes(applied, commit) > maxTailBytes && waited < maxOfferWait) || time.Now().Before(k.nextOffer) {
+	if (k.Log.Bytes(applied, commit) > maxTailBytes && waited < maxOfferWait) || time.Now().Before(k.nextOffer) || k.awaitsArchive(newest, waited) {
 		return
 	}
 	if k.Raft.OfferNewestImage(ctx, through) {
@@ -147,6 +154,17 @@ func (k *Images) offerNewest(ctx context.Context) {
 	}
 }
 
+// awaitsArchive keeps Raft's snapshot from passing the archive. A member that installs one drops its log, so otherwise restarts
+// and replacements during an outage could leave nobody with the entries that the archive needs next. An archive that works, and is
+// always an image behind, is not awaited for ever, or the log would never be trimmed.
+func (k *Images) awaitsArchive(image lockstep.Position, waited time.Duration) bool {
+	if k.Archive == nil {
+		return false
+	}
+	s := k.Archive.Status()
+	return s.Position < image && (s.Problem != "" || s.Lag > maxOfferWait/2 || waited < maxOfferWait)
+}
+
 func (k *Images) trim() error {
 	if !k.pins.TryLock() {
 		return nil
@@ -154,8 +172,8 @@ func (k *Images) trim() error {
 	defer k.pins.Unlock()
 	images := k.Store.List()
 	keepFrom := oldestKept(images)
-	if k.KeepFrom != nil {
-		keepFrom = min(keepFrom, k.KeepFrom())
+	if k.Archive != nil {
+		keepFrom = min(keepFrom, k.Archive.KeepFrom())
 	}
 	for _, image := range images {
 		// Raft's snapshot can be made again only from an image that is no later.

@@ -28,7 +28,7 @@ func TestThePagesListEveryMetricAndNameNoOther(t *testing.T) {
 	config, err := cluster.LoadConfig(layout.Nodes[0])
 	require.NoError(t, err)
 	registry := prometheus.NewPedanticRegistry()
-	config.Metrics, config.Logger = registry, slog.New(slog.DiscardHandler)
+	config.Metrics, config.Logger, config.Archive = registry, slog.New(slog.DiscardHandler), t.TempDir()
 	node, err := cluster.Start(t.Context(), config, func() service.ClusteredService { return &idle{} })
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, node.Close()) }()

@@ -193,7 +193,7 @@ func (w *watcher) run(ctx context.Context, c *replicaConn) error {
 func (w *watcher) reconnect(ctx context.Context) (*replicaConn, error) {
 	for {
 		c, err := w.replicas.search(ctx, w.begin)
-		if !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) {
+		if !errors.Is(err, ErrUnavailable) {
 			return c, err
 		}
 		w.mu.Lock()

@@ -50,9 +50,10 @@ func watchedNames(names []string) ([]string, error) {
 // next. Versions never go back, and one who is slow skips some.
 //
 // ErrUnavailable says that no member has served the watch for Config.ReconnectTimeout, so what you hold may be out
-// of date. The watch goes on, and brings an update when it is served again. It also outlives the context. Any other
-// error from the cluster ends it: ErrDenied, or ErrOtherIncarnation if the cluster was restored or formatted anew,
-// so that its versions no longer follow yours.
+// of date. The watch goes on, and brings an update when it is served again. It also outlives the context. The error
+// matches ErrDenied too if the members refuse your credentials, which a rotation may mend. Any other error from the
+// cluster ends the watch: ErrDenied alone, or ErrOtherIncarnation if the cluster was restored or formatted anew, so
+// that its versions no longer follow yours.
 func (w *ConfigWatch) Receive(ctx context.Context) (ConfigUpdate, error) { return w.receive(ctx) }
 
 // Ask replaces the names, which are as for WatchConfig. The next update has them as they are no earlier than the

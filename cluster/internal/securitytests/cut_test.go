@@ -3,6 +3,7 @@ package securitytests
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -251,5 +252,30 @@ func TestANewKeyThatIsInPlaceBeforeTheRevocationCostsOnlyAReconnect(t *testing.T
 		v.revoke(leaked)
 		v.expect(u, "")
 		assert.Positive(t, v.log.Count("cut a client", "is revoked"))
+	})
+}
+
+// The loop is that of the manual, which would spin if an error that matches ErrUnavailable had ended the watch.
+func TestAWatchOutlastsAMistakeInTheAccessFile(t *testing.T) {
+	inVenue(t, 1, nil, func(t *testing.T, v *venue) {
+		config := withToken(t, v.anonymous(), bobsToken)
+		config.ReconnectTimeout, config.Logger = time.Second, slog.New(slog.DiscardHandler)
+		w, err := client.WatchConfig(t.Context(), config, client.WatchOptions{}, "band")
+		require.NoError(t, err)
+		defer w.Close()
+		require.NoError(t, errorOf(w.Receive(t.Context())))
+		w.Ack()
+
+		v.rules.Tokens = v.rules.Tokens[1:]
+		v.publish()
+		_, err = w.Receive(t.Context())
+		require.ErrorIs(t, err, client.ErrDenied)
+		v.rules.Tokens = tokens()
+		v.publish()
+		v.set("band", "tick")
+		for tries := 0; errors.Is(err, client.ErrUnavailable) && tries < 3; tries++ {
+			_, err = w.Receive(t.Context())
+		}
+		assert.NoError(t, err)
 	})
 }

@@ -26,6 +26,8 @@ type question struct {
 	request            auth.Request
 	certificate, token [sha256.Size]byte
 	host               string
+	// known differs between a token's connections if it has gained rights meanwhile.
+	known auth.Principal
 }
 
 // askHooks cuts the connections that a hook now refuses, until the context ends. One that cannot decide cuts nobody.
@@ -62,7 +64,7 @@ func (r *Register) questions() map[question][]*Permit {
 	c, all := r.guard.config, map[question][]*Permit{}
 	for _, p := range r.permits() {
 		if c.Authenticator != nil && !p.member {
-			q := question{token: p.tokenHash}
+			q := question{token: p.tokenHash, known: p.conn.Credentials.Known}
 			q.host, _, _ = net.SplitHostPort(p.conn.Credentials.From.String()) // an address of another form leaves it empty
 			if certificate := p.conn.Credentials.Certificate; certificate != nil {
 				q.certificate = sha256.Sum256(certificate.Raw)

@@ -103,7 +103,7 @@ func (r *Register) refresh() {
 }
 
 // sweep cuts a connection that fails twice in a row, with the files read in between. A file that is written in place
-// is empty for a moment, and that must not cut every client.
+// lacks entries for a moment, and that must not cut their clients.
 func (r *Register) sweep() {
 	now, cuts := r.guard.lastRules(), cutLog{}
 	for _, p := range r.permits() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep-rsm/lockstep/cluster/auth"
+	"github.com/lockstep-rsm/lockstep/internal/private"
 )
 
 const crowd = 10_000
@@ -57,6 +59,36 @@ func TestACrowdDoesNotSwampAHook(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		assert.EqualValues(t, crowd, cuts.Load())
 		assert.Empty(t, r.permits())
+	})
+}
+
+// trusting goes by the built-in rules.
+type trusting struct{}
+
+func (trusting) Authenticate(_ context.Context, c auth.Credentials) (auth.Principal, error) {
+	return c.Known, nil
+}
+
+func TestATokensOlderConnectionDoesNotAnswerForOneThatHasGainedRights(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		file, logger := filepath.Join(t.TempDir(), "access.yaml"), slog.New(slog.DiscardHandler)
+		list := func(admin bool) {
+			require.NoError(t, private.Replace(file, fmt.Appendf(nil, "tokens: [{principal: bob, sha256: %s, admin: %t}]", HashToken(tokenOf(0)), admin)))
+		}
+		list(false)
+		guard, err := NewGuard(Config{Required: true, AccessFile: file, Authenticator: trusting{}, Logger: logger})
+		require.NoError(t, err)
+		r := NewRegister(guard, nil, logger)
+		for _, admin := range []bool{false, true} {
+			list(admin)
+			credentials := auth.Credentials{Token: auth.Secret(tokenOf(0)), From: new(net.TCPAddr)}
+			p, denial := r.Admit(t.Context(), Connection{Credentials: credentials, Cut: func(d *Denial) { t.Error(d) }}, func() {})
+			require.Nil(t, denial)
+			require.Equal(t, admin, p.Principal().Admin)
+		}
+		go r.Run(t.Context())
+		time.Sleep(30 * roundPause) // either may come first in a round
+		assert.Len(t, r.permits(), 2)
 	})
 }
 

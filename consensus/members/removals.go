@@ -49,14 +49,18 @@ func (r *removals) isRemoved(id lockstep.MemberID, membership Membership) bool {
 //
 // An id may have come back while this member was away, and may even lead. This member then hears no leader, and asks
 // the others. Their word holds until its own log has got as far.
+//
+// A joiner goes by no removal until its log has reached its own arrival. The member that sends it that log may have been
+// removed in it, and have come back further on.
 func (m *Members) IsRemoved(id lockstep.MemberID) bool {
-	return m.removals.isRemoved(id, m.membership())
+	membership := m.membership()
+	return membership.Has(m.config.Replica) && m.removals.isRemoved(id, membership)
 }
 
-// storeRemovals writes only if there is something new.
+// storeRemovals writes only if there is something new. Like IsRemoved, it leaves out what a joiner replays.
 func (m *Members) storeRemovals(membership Membership) {
 	removed := membership.removedMembers()
-	if slices.Equal(removed, m.removals.stored) {
+	if !membership.Has(m.config.Replica) || slices.Equal(removed, m.removals.stored) {
 		return
 	}
 	m.removals.stored = removed

@@ -29,3 +29,20 @@ func TestAMemberIsRemovedUntilItsOwnLogOrAnotherMemberSaysOtherwise(t *testing.T
 	withdrawn := invited.After(40, Change{Step: Remove, Replica: ids.Replica(3).Invitation(false), Planned: 20})
 	assert.True(t, r.isRemoved(3, withdrawn))
 }
+
+// replayed is an engine whose log has got as far as a membership.
+type replayed struct {
+	Raft
+	membership Membership
+}
+
+func (r replayed) Membership() (Membership, <-chan struct{}) { return r.membership, nil }
+
+// Member 2 has come back, and is the only one that can send the joiner the rest of the log.
+func TestAJoinerDoesNotGoByRemovalsFromBeforeItsTime(t *testing.T) {
+	past := FoundedBy([]lockstep.MemberID{1, 2}).After(10, Change{Step: Remove, Replica: 2})
+	joiner := Members{config: Config{Identity: Identity{Replica: 3}}, raft: replayed{membership: past}}
+	assert.False(t, joiner.IsRemoved(2))
+	past.Votes[3] = false
+	assert.True(t, joiner.IsRemoved(2), "it is in, and 2 has not come back")
+}

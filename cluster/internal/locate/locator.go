@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -18,6 +17,7 @@ import (
 	"github.com/lockstep-rsm/lockstep/cluster/locator"
 	"github.com/lockstep-rsm/lockstep/consensus/members/gossip"
 	"github.com/lockstep-rsm/lockstep/internal/accept"
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 	"github.com/lockstep-rsm/lockstep/internal/wire"
 )
@@ -74,8 +74,8 @@ type request struct {
 type kind struct {
 	serve  func(context.Context, request) (any, error)
 	public bool
-	// calls counts those that are running, those that were given up too.
-	calls atomic.Int64
+	// calls has those that are running, those that were given up too.
+	calls access.Places
 }
 
 // New takes Handlers that have passed CheckHandlers.
@@ -138,9 +138,8 @@ func (l *Locator) Serve(ctx context.Context, call Call) (any, error) {
 	if len(call.Body) > wire.MaxLocatorBody {
 		return nil, fmt.Errorf("the request's body has %d bytes, and may have %d", len(call.Body), wire.MaxLocatorBody)
 	}
-	if k.calls.Add(1) > maxCalls {
-		k.calls.Add(-1)
-		return nil, fmt.Errorf("the handler for %q has %d calls running, which is the limit", call.Kind, maxCalls)
+	if !k.calls.Take(call.Principal.Name, maxCalls) {
+		return nil, fmt.Errorf("the handler for %q has %d calls running, which is the limit, or keeps the last places for other principals", call.Kind, maxCalls)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -175,7 +174,7 @@ func (l *Locator) call(ctx context.Context, name string, r request, done chan<- 
 		if value := recover(); value != nil {
 			l.warnings.Log(l.config.Logger, "a locator's handler panicked", "kind", name, "panic", fmt.Sprintf("%v\n%s", value, debug.Stack()))
 		}
-		k.calls.Add(-1)
+		k.calls.Leave(r.Principal.Name)
 		done <- o
 	}()
 	answer, err := k.serve(ctx, r)

@@ -1,6 +1,8 @@
 package securitytests
 
 import (
+	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster"
 	"github.com/lockstep-rsm/lockstep/cluster/client"
+	"github.com/lockstep-rsm/lockstep/cluster/locator"
 )
 
 func TestOnePrincipalCannotTakeEveryReadersOrWatchersPlace(t *testing.T) {
@@ -61,5 +64,31 @@ func TestReadersAndWatchersAreListedWithTheirRates(t *testing.T) {
 		assert.InDelta(t, 4, rows["reader "].Rate, 0.6, "queries")
 		assert.Zero(t, rows["watcher pricer"].Rate, "its one update was five seconds ago")
 		assert.NotZero(t, rows["watcher pricer"].LastAck)
+	})
+}
+
+func TestOnePrincipalCannotTakeEveryCallOfALocatorsHandler(t *testing.T) {
+	const places = 256
+	var release chan struct{}
+	var waiting sync.WaitGroup
+	handlers := func(c *cluster.Config) {
+		release = make(chan struct{}) // within simulated time
+		c.Handlers = map[string]locator.Handler{"slow": {Public: true, Serve: func(_ context.Context, r locator.Request) (any, error) {
+			if r.Principal.Name == "alice" {
+				<-release
+			}
+			return r.Principal.Name, nil
+		}}}
+	}
+	inVenue(t, 1, handlers, func(t *testing.T, v *venue) {
+		defer waiting.Wait()
+		defer close(release)
+		alice := v.ConfigAs("alice")
+		for range places {
+			waiting.Go(func() { _ = client.Ask(t.Context(), alice, "slow", nil, nil) })
+			time.Sleep(5 * time.Millisecond)
+		}
+		assert.ErrorContains(t, client.Ask(t.Context(), alice, "slow", nil, nil), "keeps the last places for other principals")
+		assert.NoError(t, client.Ask(t.Context(), v.ConfigAs("carol"), "slow", nil, new(string)))
 	})
 }

@@ -118,7 +118,8 @@ func (s *Server) dispatch(c *client) error {
 	case c.first.Kind == schema.BodyWatch:
 		return s.Watchers.serve(c)
 	}
-	if limit := s.Sessions.room() + s.Readers.Max + spareConnections; !s.connections.Take(c.who.Name, limit) {
+	// One principal gets nine tenths, and its quota may allow it every session.
+	if limit := s.Sessions.room()*10/9 + s.Readers.Max + spareConnections; !s.connections.Take(c.who.Name, limit) {
 		return busy("the node has %d connections, which is its limit"+orKeeps, limit)
 	}
 	defer s.connections.Leave(c.who.Name)

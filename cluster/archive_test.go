@@ -403,7 +403,7 @@ func TestPruningLeavesTheRestReadableAndTheClusterArchiving(t *testing.T) {
 		interrupted := len(r.objects(archivePath))
 		assert.Empty(t, r.prune(moments[3].time))
 		assert.Less(t, interrupted, before)
-		assert.Equal(t, interrupted-2, len(r.objects(archivePath)), "two images were left to remove")
+		assert.Len(t, r.objects(archivePath), interrupted-2, "two images were left to remove")
 
 		r.Restart(3)
 		last := r.trade(3)

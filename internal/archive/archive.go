@@ -66,7 +66,8 @@ func (a *Archive) Close() { a.store.Close() }
 var errNoArchive = errors.New("holds no archive")
 
 func (a *Archive) label(ctx context.Context) (l label, err error) {
-	if _, err = readHeader(ctx, a, labelName, &l); !errors.Is(err, fs.ErrNotExist) {
+	_, err = readHeader(ctx, a, labelName, &l)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return l, err
 	}
 	if found, listErr := a.incarnations(ctx); listErr != nil {

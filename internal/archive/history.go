@@ -126,7 +126,8 @@ func (h *History) lastSegment(ctx context.Context) (uint64, error) {
 	folders, err := h.archive.numbers(ctx, h.name("log"))
 	for i := len(folders) - 1; i >= 0 && err == nil; i-- {
 		var segments []uint64
-		if segments, err = h.archive.numbers(ctx, h.name("log", numbered(folders[i]))); len(segments) > 0 {
+		segments, err = h.archive.numbers(ctx, h.name("log", numbered(folders[i])))
+		if len(segments) > 0 {
 			return segments[len(segments)-1], err
 		}
 	}

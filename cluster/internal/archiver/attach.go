@@ -80,7 +80,8 @@ func (w *segmentWriter) checkMemory(ctx context.Context, h *archive.History, sta
 		return nil
 	}
 	if h == nil && m.Incarnation != state.History.Incarnation {
-		if h, err = w.config.Archive.History(ctx, m.Incarnation); err != nil && !errors.Is(err, archive.ErrNoHistory) {
+		h, err = w.config.Archive.History(ctx, m.Incarnation)
+		if err != nil && !errors.Is(err, archive.ErrNoHistory) {
 			return err
 		}
 	}

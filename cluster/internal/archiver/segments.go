@@ -129,7 +129,8 @@ func (w *segmentWriter) advance(ctx context.Context, state State, last bool) err
 // follow passes over the segments that others have written, as far as this member has confirmed their entries.
 func (w *segmentWriter) follow(ctx context.Context, state State) (err error) {
 	if !w.proven {
-		if w.proven, err = w.prove(w.history.End, state); err != nil || !w.proven {
+		w.proven, err = w.prove(w.history.End, state)
+		if err != nil || !w.proven {
 			return err
 		}
 	}

@@ -146,7 +146,8 @@ func (r *replayer) readRecords(ctx context.Context, from service.LogPosition) (e
 	if r.dir.Archived && from+stretch+overlap < last {
 		r.recordsEnd, last = from+stretch, from+stretch+overlap
 	}
-	if r.records, err = readRecords(ctx, r.dir, from, last); err == nil && r.forState {
+	r.records, err = readRecords(ctx, r.dir, from, last)
+	if err == nil && r.forState {
 		clear(r.records.images)
 	}
 	return err

@@ -42,6 +42,7 @@ func (j *Journal) Batch(at int64, b *batch.Batch) {
 	case action == schema.ActionShutdown:
 		e.Kind, e.Text = ShutDown, "An operator shut the cluster down"
 	case action == schema.ActionActivate:
+		e.ID = uint64(b.Action.AppVersion) // to activate it again does nothing
 		e.Kind, e.Text = Activated, fmt.Sprintf("Application version %d was activated", b.Action.AppVersion)
 	default:
 		return

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
+	"github.com/lockstep-rsm/lockstep/internal/schema"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -114,4 +115,16 @@ func TestAWrongClockIsCorrectedOnceClusterTimeIsKnown(t *testing.T) {
 		peer.Add(all(&r.Timeline)...)
 		assert.Equal(t, []string{"12:00:01 stopped", "11:59:59 started"}, words(&peer))
 	})
+}
+
+func TestAVersionIsActivatedOnlyOnce(t *testing.T) {
+	var timeline Timeline
+	journal := NewJournal(&timeline)
+	for i, version := range []uint32{2, 2, 3} {
+		journal.Batch(int64(i+1)*int64(time.Hour), &batch.Batch{Action: batch.ClusterActionRequest{Action: schema.ActionActivate, AppVersion: version}})
+	}
+	assert.Equal(t, []Row{
+		{Time: time.Unix(3*3600, 0).UTC(), Text: "Application version 3 was activated"},
+		{Time: time.Unix(3600, 0).UTC(), Text: "Application version 2 was activated"},
+	}, timeline.Rows())
 }

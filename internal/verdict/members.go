@@ -25,7 +25,7 @@ func Members(answers []lockstep.MemberStatus) []Member {
 	var members []Member
 	for _, answer := range answers {
 		m := Member{answer, standings[answer.ID]}
-		if standings == nil { // nobody has said
+		if len(standings) == 0 { // nobody has said
 			m.Standing = lockstep.StandingVoter
 			if m.Role == lockstep.NonVoter {
 				m.Standing = lockstep.StandingNonVoter

@@ -35,7 +35,11 @@ type Verdict struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-const silent = "does not answer"
+const (
+	silent = "does not answer"
+	// serviceBehind is the Problem of a member whose service has left committed entries waiting for over a second.
+	serviceBehind = "has a service that is behind"
+)
 
 // Of judges the answers of all members that could be asked, with the role Unreachable for those that gave none.
 func Of(answers []lockstep.MemberStatus) Verdict {
@@ -103,6 +107,8 @@ func (c cluster) outage() string {
 		return fmt.Sprintf("%sreplies are held back on member %d: %s.", not, leader.ID, wire.Printable(leader.Waiting))
 	case !leader.Ready:
 		return fmt.Sprintf("%smember %d %s, and it is the leader.", not, leader.ID, c.fault(Member{leader, lockstep.StandingVoter}))
+	case leader.Problem == serviceBehind: // slow or hung, and it stays ready for some seconds more
+		return fmt.Sprintf("%smember %d %s, and it is the leader.", perhaps, leader.ID, serviceBehind)
 	}
 	return ""
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/consensus/core"
 )
 
 type answers = []lockstep.MemberStatus
@@ -82,6 +83,13 @@ func TestTheVerdict(t *testing.T) {
 		{"LFF", func(a answers) { a[0].Waiting = "it waits for member 2" }, "error|Not taking messages: replies are held back on member 1: it waits for member 2."},
 		{"LFF", func(a answers) { a[0].Ready, a[0].Problem, a[1].Ready = false, "has a hung log", false },
 			"error|Not taking messages: member 1 has a hung log, and it is the leader."},
+		// A leader stays ready for some seconds after its service has hung.
+		{"LFF", func(a answers) { a[0].Problem = core.Behind.String() },
+			"error|Perhaps not taking messages: member 1 has a service that is behind, and it is the leader."},
+		{"LFF", func(a answers) { a[1].Problem = core.Behind.String() }, noSpare + "member 2 has a service that is behind."},
+		// A node that has just joined knows no members yet.
+		{"DDn", func(a answers) { a[2].Standings = map[lockstep.MemberID]lockstep.Standing{} },
+			"error|Not taking messages: members 1 and 2 do not answer, which leaves no majority.|" + cutOff},
 	} {
 		all := clusterOf(c.members)
 		if c.change != nil {

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -35,13 +36,25 @@ func (m *Monitor) timelinePath() string { return m.config.FS.PathJoin(m.config.D
 // beginTimeline comes after the mark's first write, which finds out whether the last run has crashed.
 func (m *Monitor) beginTimeline() {
 	// The other members have what a missing or damaged file had.
-	if stored, err := m.loadTimeline(); err == nil && stored.Cluster == m.cluster {
-		m.timeline.Add(stored.Events...)
+	stored, err := m.loadTimeline()
+	if err != nil || stored.Cluster != m.cluster {
+		stored.Events = nil
+	}
+	known := map[timeline.Key]bool{}
+	for _, e := range stored.Events {
+		known[e.Key] = true
+		if e.Provisional && cmp.Or(e.Witness, e.Member) == m.config.Member {
+			m.timeline.Record(e) // its run never learnt cluster time, but this one may
+		} else {
+			m.timeline.Add(e)
+		}
 	}
 	var troubles []lockstep.Trouble
 	m.mark.Change(func(k *lockstep.Mark) { troubles = k.Errors })
 	for _, trouble := range troubles {
-		if mark.IsCrash(trouble) {
+		// The mark keeps old crashes too. To date one again would go by how far off the clock is today.
+		key := timeline.Key{Kind: timeline.Crashed, Member: m.config.Member, ID: uint64(trouble.Last.UnixNano())}
+		if mark.IsCrash(trouble) && !known[key] {
 			m.record(timeline.Crashed, trouble.Last, "crashed, just after this heartbeat", trouble.Text)
 		}
 	}

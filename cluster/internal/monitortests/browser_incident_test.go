@@ -45,7 +45,8 @@ func TestAnIncidentInABrowser(t *testing.T) {
 	t.Parallel()
 	c, r := startChromium(t), newRig(t, cluster.Init, 3)
 	env := environment.From(r.Ctx)
-	files := &tightDisk{FS: env.FS, except: r.Configs[1].Dir}
+	files := &tightDisk{FS: env.FS}
+	files.except.Store(&r.Configs[1].Dir)
 	env.FS = files
 	r.Ctx = environment.With(r.Ctx, env)
 	for _, config := range r.Configs {
@@ -169,9 +170,9 @@ func TestATabOnAFrozenNodeInABrowser(t *testing.T) {
 		t.Helper()
 		r.Await("the tab knows whether it is out of date", func() bool {
 			time.Sleep(100 * time.Millisecond)
-			return stale == strings.HasPrefix(evaluate[string](c, "document.title"), "Out of date")
+			seen := evaluate[[2]string](c, "[document.title, document.body.innerText.trim()]")
+			return stale == strings.HasPrefix(seen[0], "Out of date") && stale == strings.HasPrefix(seen[1], "Out of date: member 1 has given no status since")
 		})
-		assert.Equal(t, stale, strings.HasPrefix(evaluate[string](c, "document.body.innerText.trim()"), "Out of date: member 1 has given no status since"))
 		if stale {
 			assert.NotContains(t, evaluate[[]string](c, colours), green)
 		}
@@ -189,20 +190,16 @@ func TestATabOnAFrozenNodeInABrowser(t *testing.T) {
 	awaitStale(false)
 	r.awaitText(c, "#timeline li", "Member 1 stopped in order")
 	requireLinksAndFocus()
-}
 
-func TestATabWithoutScriptsInABrowser(t *testing.T) {
-	t.Parallel()
-	c := startChromium(t)
-	r, _ := withGatedPage(t)
+	// The same goes for a tab without scripts.
+	r.awaitVerdict(c, "good", "Taking messages")
 	c.call("Emulation.setScriptExecutionDisabled", object{"value": true}, nil)
 	c.open(r.page(1))
 	c.awaitLoad(func() {}) // it reloads by itself
 	assert.Empty(t, evaluate[string](c, "document.documentElement.className"))
-	before := evaluate[[]string](c, colours)
 	assert.NotContains(t, evaluate[string](c, "document.body.innerText"), "Out of date")
 	// The debugger gets no answer from a tab that waits for its next page, so the test moves the animations' clock.
 	evaluate[any](c, `document.getAnimations().forEach(a => a.currentTime = 13000)`)
 	assert.Contains(t, evaluate[string](c, "document.body.innerText"), "Out of date")
-	assert.NotContains(t, evaluate[[]string](c, colours), before[0])
+	assert.NotContains(t, evaluate[[]string](c, colours), green)
 }

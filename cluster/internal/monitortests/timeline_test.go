@@ -37,18 +37,18 @@ const minFreeBytes = 64 << 20
 type tightDisk struct {
 	vfs.FS
 	low    atomic.Bool
-	except string
+	except atomic.Pointer[string]
 }
 
 func (d *tightDisk) GetDiskUsage(path string) (vfs.DiskUsage, error) {
-	if d.low.Load() && (d.except == "" || !strings.HasPrefix(path, d.except)) {
+	if except := d.except.Load(); d.low.Load() && (except == nil || !strings.HasPrefix(path, *except)) {
 		return vfs.DiskUsage{AvailBytes: minFreeBytes * 3 / 4, TotalBytes: 1 << 40}, nil
 	}
 	return d.FS.GetDiskUsage(path)
 }
 
 // simulated starts three members on a network and a disk in memory, within synctest.Test.
-func simulated(t *testing.T) (*rig, *testkit.Network) {
+func simulated(t *testing.T, configure ...func(*cluster.Config)) (*rig, *testkit.Network) {
 	network := testkit.NewMemoryNetwork(time.Millisecond)
 	t.Cleanup(network.Close)
 	r := &rig{quirks: map[cluster.MemberID]*quirks{}}
@@ -63,6 +63,9 @@ func simulated(t *testing.T) (*rig, *testkit.Network) {
 		c := r.Configs[id]
 		r.quirks[id], c.HTTPAddress, c.Clock, c.MinFreeBytes = new(quirks), r.NewAddress(id), clusterClock, minFreeBytes
 		r.Layout.Pages = append(r.Layout.Pages, "http://"+c.HTTPAddress+"/")
+		for _, change := range configure {
+			change(c)
+		}
 	}
 	require.NoError(t, cluster.Format(r.Ctx, r.AllConfigs()...))
 	return r.start(), network
@@ -234,6 +237,15 @@ func TestASuspensionForDiskSpaceIsOnTheTimeline(t *testing.T) {
 		rows := r.oneTimeline()
 		assertOnce(t, rows, full, "^The cluster was suspended, since its leader is low")
 		assertOnce(t, rows, freed, "^The cluster was resumed")
+
+		// This one ends with a handover.
+		leader, follower := r.roles()
+		files.low.Store(true)
+		time.Sleep(10 * time.Second)
+		files.except.Store(&r.Configs[follower].Dir)
+		r.Await("the member with room leads", func() bool { return r.Nodes[follower].Status().Role == client.Leader })
+		handedOver := clusterClock()
+		assertOnce(t, r.oneTimeline(), handedOver, "^Member %d no longer leads, which ends the suspension", leader)
 	})
 }
 
@@ -253,5 +265,33 @@ func TestBothSidesOfAPartitionAreOnTheTimeline(t *testing.T) {
 		assertOnce(t, rows, cut, "^Member 3 stopped answering members 1 and 2")
 		assertOnce(t, rows, cut, "^Member 1 stopped answering member 3")
 		assert.Len(t, matching(rows, "answers member.* again"), 3)
+	})
+}
+
+func TestAnArchiveThatIsDownIsInTheVerdictAndOnTheTimeline(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := simulated(t, func(c *cluster.Config) { c.Archive = "/archive" })
+		files, session := environment.From(r.Ctx).FS, r.Dial(r.Clients)
+		leader, follower := r.roles()
+		r.call(session, "one")
+		time.Sleep(15 * time.Second)
+		assert.Contains(t, r.get(follower, "").body, "<h1>Taking messages: ")
+
+		require.NoError(t, files.Rename("/archive", "/elsewhere"))
+		r.call(session, "two")
+		r.Await("the leader misses its archive", func() bool { return r.Nodes[leader].Status().Archive.Problem != "" })
+		noticed := clusterClock()
+		time.Sleep(15 * time.Second)
+		assert.Regexp(t, `notice warning.*\s*<h1>Taking messages, but member \d has an archive that was emptied or swapped`, r.get(follower, "").body)
+
+		require.NoError(t, files.Rename("/elsewhere", "/archive"))
+		r.Await("the leader has its archive", func() bool { return r.Nodes[leader].Status().Archive.Problem == "" })
+		back := clusterClock()
+		time.Sleep(15 * time.Second)
+		rows := r.oneTimeline()
+		assertOnce(t, rows, noticed, "^Member %d has an archive that was emptied or swapped", leader)
+		assertOnce(t, rows, back, "^Member %d finds the archive up to date again", leader)
+		assert.Contains(t, r.get(follower, "").body, "<h1>Taking messages: ")
 	})
 }

@@ -107,6 +107,8 @@ func (w *Witness) noteSuspension(s lockstep.MemberStatus) {
 		w.record(timeline.Suspended, "The cluster was suspended, since "+reason)
 	} else if s.Role == lockstep.Leader && !s.Suspended && w.suspendedFor != "" {
 		w.record(timeline.Resumed, "The cluster was resumed")
+	} else if s.Role != lockstep.Leader && w.suspendedFor != "" {
+		w.record(timeline.Resumed, fmt.Sprintf("Member %d no longer leads, which ends the suspension that it began", s.ID))
 	}
 	w.suspendedFor = reason
 }

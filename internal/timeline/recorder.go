@@ -40,7 +40,7 @@ func (r *Recorder) SetClusterTime(now time.Time) {
 	defer r.mu.Unlock()
 	r.ahead, r.known = time.Until(now), true
 	for _, e := range r.undated {
-		e.Time = e.Time.Add(r.ahead)
+		e.Time, e.Provisional = e.Time.Add(r.ahead), false
 		r.Add(e)
 	}
 	r.undated = nil

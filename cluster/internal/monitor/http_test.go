@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep-rsm/lockstep/internal/access"
 	"github.com/lockstep-rsm/lockstep/internal/measure"
 	"github.com/lockstep-rsm/lockstep/internal/testkit"
 )
@@ -31,7 +32,7 @@ func TestTheLivenessProbeFailsWhileTheNodeIsStuck(t *testing.T) {
 		Member: 1, FS: vfs.NewMem(), Logger: slog.New(slog.DiscardHandler),
 		HTTPAddress: address, Listen: network.Host(1).Listen, MaxUnauthenticated: 16,
 	})
-	require.NoError(t, m.Expose("test", nil, nil))
+	require.NoError(t, m.Expose("test", nil, new(access.Guard)))
 	defer m.Withdraw()
 	node := new(stickyNode)
 	m.Attach(node)

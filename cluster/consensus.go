@@ -31,6 +31,8 @@ type messagePath struct {
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	running sync.WaitGroup
+	// lingering is what may take long to end, and needs only the node's files. Raft must not go on leading meanwhile.
+	lingering sync.WaitGroup
 
 	link     *control.Link
 	view     *consensus.RaftView
@@ -175,6 +177,7 @@ func (p *messagePath) run(part func(context.Context) error) {
 
 // close stops all but the agent, which it tells to stop. It returns the failure that has stopped the node, if any.
 func (p *messagePath) close() error {
+	defer p.lingering.Wait()
 	p.stop(core.ErrStopped)
 	p.running.Wait()
 	closeErr := p.replica.Close()

@@ -75,7 +75,9 @@ func statusTable(status client.ClusterStatus) string {
 		}
 	}
 	_ = table.Flush() // a Builder takes every write
-	if a := leader.Archive; a != nil {
+	if a := leader.Archive; a != nil && a.Position == 0 {
+		text.WriteString("The leader has yet to see anything in the archive.\n")
+	} else if a != nil {
 		fmt.Fprintf(&text, "The archive has the log through position %d, and is %v behind.\n", a.Position, a.Lag.Round(100*time.Millisecond))
 	}
 	for _, q := range leader.Quarantine {

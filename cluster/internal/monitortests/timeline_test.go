@@ -239,9 +239,10 @@ func TestASuspensionForDiskSpaceIsOnTheTimeline(t *testing.T) {
 		assertOnce(t, rows, freed, "^The cluster was resumed")
 
 		// This one ends with a handover.
-		leader, follower := r.roles()
 		files.low.Store(true)
 		time.Sleep(10 * time.Second)
+		leader := r.Nodes[1].Status().Leader
+		follower = leader%3 + 1
 		files.except.Store(&r.Configs[follower].Dir)
 		r.Await("the member with room leads", func() bool { return r.Nodes[follower].Status().Role == client.Leader })
 		handedOver := clusterClock()

@@ -2,15 +2,10 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"path/filepath"
-	"slices"
-	"time"
 
-	"github.com/lockstep-rsm/lockstep"
 	"github.com/lockstep-rsm/lockstep/cluster/internal/archiver"
 	"github.com/lockstep-rsm/lockstep/consensus/core"
-	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/archive"
 	"github.com/lockstep-rsm/lockstep/internal/settings"
 )
@@ -60,7 +55,8 @@ func (n *nodeRun) startArchiver() *archiver.Archiver {
 	}
 	a := archiver.New(archiver.Config{
 		Archive: to, Identity: n.dir.Identity, Quarantine: n.dir.Records().Quarantine(), Records: n.dir.Store,
-		Log: n.log, Images: n.images, Streams: n.streams, OthersReachBack: n.othersReachBack, Logger: c.Logger,
+		Log: n.log, Images: n.images, Streams: n.streams, Logger: c.Logger,
+		Peers: func() []MemberID { return n.others(n.roster.Members()) }, Dial: p.replica.Transport.Dial,
 		State: func() archiver.State {
 			// In this order, so that the history is no older than the entries.
 			released, progress := p.link.Output.Released(), p.link.Progress()
@@ -72,15 +68,7 @@ func (n *nodeRun) startArchiver() *archiver.Archiver {
 		},
 	})
 	f.status.SetArchive(a.Status)
-	p.running.Go(func() { a.Run(p.ctx) })
+	a.Serve(p.replica.Calls)
+	p.lingering.Go(func() { a.Run(p.ctx) })
 	return a
-}
-
-func (n *nodeRun) othersReachBack(ctx context.Context, before lockstep.Position) bool {
-	return slices.ContainsFunc(n.others(n.roster.Members()), func(member MemberID) bool {
-		bounded, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		s, err := n.features.status.Ask(bounded, member, peer.StatusRequest{})
-		return err == nil && s.Archive != nil && s.FirstPosition < before
-	})
 }

@@ -354,19 +354,12 @@ func TestARestoredClusterCarriesOnInTheSameArchive(t *testing.T) {
 		r.awaitArchived()
 		assert.NotEmpty(t, r.requireSound(archivePath)[2].Losses)
 		r.requireEverything(archivePath, last)
-
-		r.tradeAndSnapshot(1)
-		r.awaitArchived()
-		cuts := r.prune(time.Now())
-		assert.Equal(t, []bool{true, true, false}, []bool{cuts[0].Whole, cuts[1].Whole, cuts[2].Whole})
-		assert.Len(t, r.requireSound(archivePath), 1)
-		r.requireMoments(archivePath, moment{count: len(r.orders)})
 	})
 }
 
-func (r *archiveRig) prune(before time.Time) []archive.Cut {
+func (r *archiveRig) prune(location string, before time.Time) []archive.Cut {
 	r.t.Helper()
-	a := r.open(archivePath)
+	a := r.open(location)
 	cuts, err := a.PlanPrune(r.ctx, before)
 	require.NoError(r.t, err)
 	_, err = a.Prune(r.ctx, cuts)
@@ -401,7 +394,7 @@ func TestPruningLeavesTheRestReadableAndTheClusterArchiving(t *testing.T) {
 		require.ErrorIs(t, err, errUnmounted)
 		r.requireSound(archivePath)
 		interrupted := len(r.objects(archivePath))
-		assert.Empty(t, r.prune(moments[3].time))
+		assert.Empty(t, r.prune(archivePath, moments[3].time))
 		assert.Less(t, interrupted, before)
 		assert.Len(t, r.objects(archivePath), interrupted-2, "two images were left to remove")
 
@@ -435,9 +428,6 @@ func TestDamageToAnyObjectIsNamedAndNeverGivesAWrongAnswer(t *testing.T) {
 		}
 		r.Stop(r.Running()...)
 		objects := r.objects(archivePath)
-		put := func(path string, data []byte) {
-			require.NoError(t, disk.Replace(r.disk, path, func(w io.Writer) error { _, err := w.Write(data); return err }))
-		}
 		for i, path := range objects {
 			sound, err := disk.ReadFile(r.disk, path)
 			require.NoError(t, err)
@@ -445,13 +435,16 @@ func TestDamageToAnyObjectIsNamedAndNeverGivesAWrongAnswer(t *testing.T) {
 			require.NoError(t, err)
 			flipped := func(at int) []byte { return slices.Concat(sound[:at], []byte{^sound[at]}, sound[at+1:]) }
 			for _, bad := range [][]byte{flipped(0), flipped(30), flipped(len(sound) * 3 / 4), flipped(len(sound) - 1), sound[:len(sound)-1], {}, other, nil} {
-				put(path, bad)
+				r.put(path, bad)
 				if bad == nil && strings.Contains(path, "/images/") {
 					continue // the image before stands in for one that is missing
 				} else if bad == nil {
 					require.NoError(t, r.disk.Remove(path))
 				}
 				assert.Contains(t, r.findDamage(), path)
+				if count, err := r.countAt(archivePath, time.Time{}); err == nil && bad != nil {
+					require.Equal(t, len(r.orders), count)
+				}
 				for _, m := range moments[:2] {
 					if count, err := r.countAt(archivePath, m.time); err == nil {
 						require.Equal(t, m.count, count)
@@ -461,7 +454,7 @@ func TestDamageToAnyObjectIsNamedAndNeverGivesAWrongAnswer(t *testing.T) {
 					}
 				}
 			}
-			put(path, sound)
+			r.put(path, sound)
 		}
 		r.requireEverything(archivePath, moments...)
 	})
@@ -474,7 +467,15 @@ func (r *archiveRig) findDamage() string {
 	}
 	reports, err := a.Verify(r.ctx)
 	require.NoError(r.t, err)
-	return strings.Join(reports[0].Damage, "\n")
+	var damage []string
+	for _, report := range reports {
+		damage = append(damage, report.Damage...)
+	}
+	return strings.Join(damage, "\n")
+}
+
+func (r *archiveRig) put(path string, data []byte) {
+	require.NoError(r.t, disk.Replace(r.disk, path, func(w io.Writer) error { _, err := w.Write(data); return err }))
 }
 
 func TestAnotherClustersArchiveIsRefused(t *testing.T) {

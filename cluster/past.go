@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -34,6 +35,8 @@ func AsOf(ctx context.Context, options PastOptions, factory func() service.Clust
 	switch {
 	case err != nil:
 		return nil, err
+	case r.Time.IsZero() && r.To == r.Committed:
+		return nil, errors.New("the record has no entries yet")
 	case r.Time.IsZero():
 		return nil, fmt.Errorf("the cluster had not begun by %s", options.Time.Format(time.RFC3339Nano))
 	case r.To == r.Committed && r.Time.Before(options.Time):

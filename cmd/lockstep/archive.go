@@ -100,7 +100,8 @@ func archivePruneCommand() *cobra.Command {
 		Use:   "prune ARCHIVE",
 		Short: "Remove what is not needed for any moment from a time on",
 		Long: "Says what will go, asks, and removes all before the newest image that is earlier than the time. The cluster may be running.\n" +
-			"If it is interrupted, the rest is readable, and the next run finishes it.\n" + archiveHelp + "\n" +
+			"If it is interrupted, the rest is readable, and the next run finishes it. A history that a later one had replaced\n" +
+			"by that time keeps its last image and what follows, unless it is named.\n" + archiveHelp + "\n" +
 			"Exit status: 0 if done, 3 if the archive is damaged, 4 if declined with nothing changed, 1 for any other failure.",
 		Example: "  lockstep archive prune /mnt/archive --before 2026-01-01\n  lockstep archive prune /mnt/archive --keep 2160h --cluster demo --yes",
 	}

@@ -74,6 +74,7 @@ func TestTheCommandsReadAnArchiveAsTheyReadABackup(t *testing.T) {
 		fail(exitFailure, name, append(export, "--config", other)...)
 		fail(exitFailure, name, "log", "dump", source, "--cluster=other")
 
+		fail(exitFailure, "the log ends at", "log", "dump", source, "--since=2999-01-01")
 		dump := succeed("log", "dump", source, "--since", at(2), "--until", at(2))
 		assert.Contains(t, dump, `"three"`)
 		assert.NotRegexp(t, `"two"|"four"|unknown`, dump)
@@ -91,6 +92,7 @@ func TestTheCommandsReadAnArchiveAsTheyReadABackup(t *testing.T) {
 	fail(exitDeclined, "nothing was changed", "archive", "prune", store, "--before", at(3))
 	assert.Equal(t, live, succeed("export", store, "--stream=audit"))
 	succeed("archive", "prune", store, "--before", at(3), "--yes")
+	fail(exitFailure, "holds only entries", "log", "dump", store, "--from=2")
 	fail(exitFailure, fmt.Sprint("--after ", events[1].Cursor), "export", store, "--stream=audit")
 	assert.Equal(t, lines[2]+lines[3], succeed("export", store, "--stream=audit", "--after", events[1].Cursor.String()))
 

@@ -51,11 +51,12 @@ func logDumpCommand() *cobra.Command {
 				for _, damage := range dir.Mendable {
 					command.PrintErrln("warning:", damage)
 				}
+				warn := func(text string) { command.PrintErrln("warning:", text) }
 				for _, warning := range dir.Warnings {
-					command.PrintErrln("warning:", warning)
+					warn(warning)
 				}
 				out := bufio.NewWriter(command.OutOrStdout())
-				err := dumpLog(command.Context(), dir, o, out)
+				err := dumpLog(command.Context(), dir, o, out, warn)
 				return errors.Join(cmp.Or(err, out.Flush()), dir.Lost)
 			})
 		},
@@ -73,11 +74,11 @@ func logDumpCommand() *cobra.Command {
 	return command
 }
 
-func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Writer) error {
+func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Writer, warn func(string)) error {
 	from, to := max(o.from, dir.First), min(cmp.Or(o.to, dir.Last), dir.Last)
 	if o.to != 0 && o.from > o.to {
 		return fmt.Errorf("--from %d is after --to %d", o.from, o.to)
-	} else if from > to && (o.from != 0 || o.to != 0) {
+	} else if (from > to && (o.from != 0 || o.to != 0)) || (dir.Archived && o.from != 0 && o.from < dir.First) {
 		return fmt.Errorf("the log holds only entries %d to %d", dir.First, dir.Last)
 	}
 	fence, position := newFenceTracker(dir, from)
@@ -117,6 +118,11 @@ func dumpLog(ctx context.Context, dir *datadir.View, o dumpOptions, out io.Write
 		if err != nil {
 			return err
 		}
+	}
+	if end := now.Format(time.RFC3339Nano); to == dir.Last && now.Before(o.since) {
+		return fmt.Errorf("the log ends at %s, before --since", end)
+	} else if to == dir.Last && now.Before(o.until) {
+		warn("the log ends at " + end + ", before --until")
 	}
 	return nil
 }

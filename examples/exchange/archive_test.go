@@ -50,6 +50,9 @@ func TestTheArchiveGivesAnAccountsOrdersAndThePastBook(t *testing.T) {
 	require.Equal(t, []string{"deposit,,0,,,5000,,alice,CASH,,", "new,,1,buy,99,10,day,alice,ACME,,", "new,,2,buy,101,4,ioc,alice,ACME,,", "cancel,,7,,,,,alice,ACME,,"}, orders)
 	_, some := list("--from", times[1], "--to", times[2])
 	require.Equal(t, orders[1:2], some)
+	late, err := w.command("orders", "--archive=archive", "--from=2999-01-01").CombinedOutput()
+	require.NoError(t, err)
+	require.Contains(t, string(late), "warning: the record ends at")
 
 	book := func(flags ...string) string {
 		_, ladder, _ := strings.Cut(w.succeed(append([]string{"watch", "--archive=archive", "--instrument=ACME"}, flags...)...), "quantity")

@@ -48,7 +48,7 @@ func ordersCommand() *cobra.Command {
 			for _, warning := range result.Warnings {
 				cmd.PrintErrln("warning:", warning)
 			}
-			if err == nil && result.To == result.Committed && result.Time.Before(options.Until) {
+			if err == nil && result.To == result.Committed && (result.Time.Before(options.Until) || result.Time.Before(options.Since)) {
 				cmd.PrintErrln("warning: the record ends at", result.Time.Format(time.RFC3339Nano))
 			}
 			return errors.Join(err, lister.out.Error())

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -122,54 +121,4 @@ func (a *Archive) incarnations(ctx context.Context) (found []lockstep.Incarnatio
 		}
 	}
 	return found, a.explain("listing", historiesFolder, err)
-}
-
-// Histories returns those that hold anything, oldest first.
-func (a *Archive) Histories(ctx context.Context) (histories []*History, _ error) {
-	found, err := a.incarnations(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, i := range found {
-		h, err := a.History(ctx, i)
-		if err == nil {
-			histories = append(histories, h)
-		} else if !errors.Is(err, ErrNoHistory) {
-			return nil, err
-		}
-	}
-	return histories, nil
-}
-
-// Choose returns the history that the location names, or else the one that the cluster was in at a time, or now if that is zero.
-func (a *Archive) Choose(ctx context.Context, at time.Time) (*History, error) {
-	if a.Location.History != 0 {
-		return a.History(ctx, a.Location.History)
-	}
-	histories, err := a.Histories(ctx)
-	if err != nil {
-		return nil, err
-	} else if len(histories) == 0 {
-		return nil, fmt.Errorf("%s has no entries yet", a.Location)
-	}
-	chosen := 0
-	for i, h := range histories {
-		if at.IsZero() || !h.Began().After(at) {
-			chosen = i
-		}
-	}
-	h := histories[chosen]
-	for _, earlier := range histories[:chosen] {
-		if end := earlier.End.To.When(); end.After(h.Began()) && !end.Before(at) {
-			return nil, fmt.Errorf("%s has two histories that went on side by side, %016x and %016x; name one, as in %s#%016x",
-				a.Location, earlier.Incarnation, h.Incarnation, a.Location, h.Incarnation)
-		}
-	}
-	// A restore may have brought entries that the parent never got to archive.
-	for _, later := range histories[chosen+1:] {
-		if later.Parent == h.Incarnation && later.After > h.End.To.Position && at.After(h.End.To.When()) && !at.Before(later.Start.When()) {
-			return later, nil
-		}
-	}
-	return h, nil
 }

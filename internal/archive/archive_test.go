@@ -146,7 +146,7 @@ func TestHistoriesThatWentOnSideBySideMustBeNamed(t *testing.T) {
 	require.NoError(t, errors.Join(add(t, parent, 10), add(t, clone, 10), add(t, clone, 40), add(t, parent, 30)))
 
 	a := open(t, files, testPath)
-	for _, at := range []time.Time{{}, time.Unix(25, 0)} {
+	for _, at := range []time.Time{{}, time.Unix(25, 0), time.Unix(35, 0)} {
 		_, err = a.Choose(t.Context(), at)
 		require.ErrorContains(t, err, fmt.Sprintf("side by side, %016x and %016x", parent.Incarnation, clone.Incarnation))
 	}
@@ -156,7 +156,7 @@ func TestHistoriesThatWentOnSideBySideMustBeNamed(t *testing.T) {
 	h, err = open(t, files, parent.String()).Choose(t.Context(), time.Time{})
 	require.NoError(t, err)
 	assert.Equal(t, parent.Incarnation, h.Incarnation)
-	cuts, err := a.PlanPrune(t.Context(), time.Unix(50, 0))
+	cuts, err := open(t, files, parent.String()).PlanPrune(t.Context(), time.Unix(50, 0))
 	require.NoError(t, err)
 	assert.Empty(t, cuts, "the parent has not been succeeded")
 }

@@ -19,6 +19,8 @@ const folderSegments = 1000
 // ErrNoHistory matches the error for a history that has not begun, or has been pruned away.
 var ErrNoHistory = errors.New("no such history")
 
+var errPruned = fmt.Errorf("%w, since it has been pruned", ErrNoHistory)
+
 // Origin is the first object of a history.
 type Origin struct {
 	lockstep.History
@@ -56,6 +58,8 @@ type History struct {
 	Start Point
 	// End is the last segment. While there is none, it is an empty one with the number 0.
 	End Segment
+	// BadEnd, unless nil, is the damage of the segments after End. Whoever needs to know what came after End must fail with it.
+	BadEnd error
 	// first is the number of the first segment that is not pruned.
 	first   uint64
 	archive *Archive
@@ -101,10 +105,29 @@ func (a *Archive) History(ctx context.Context, incarnation lockstep.Incarnation)
 	if err := h.readFloor(ctx); err != nil {
 		return nil, err
 	}
-	if last > 0 || h.Pruned() {
-		h.End, err = h.Segment(ctx, max(last, h.first))
+	if h.Pruned() {
+		last, h.End = max(last, h.first), Segment{Number: h.first - 1, From: h.Start, To: h.Start, Until: h.Start.Time}
 	}
-	return h, err
+	return h, h.findEnd(ctx, last)
+}
+
+// findEnd goes back to the last segment whose header is sound, unless that is very far.
+func (h *History) findEnd(ctx context.Context, last uint64) error {
+	var damage error
+	for number := last; number >= h.first; number-- {
+		s, err := h.Segment(ctx, number)
+		if err == nil {
+			h.End = s
+			break
+		} else if !errors.Is(err, ErrDamaged) || last-number == maxFindings {
+			return err
+		}
+		damage = errors.Join(err, damage)
+	}
+	if damage != nil {
+		h.BadEnd = fmt.Errorf("%w; the log before that is sound up to position %d, at %s", damage, h.End.To.Position, h.End.To.When().Format(time.RFC3339Nano))
+	}
+	return nil
 }
 
 func (h *History) readFloor(ctx context.Context) error {
@@ -114,11 +137,11 @@ func (h *History) readFloor(ctx context.Context) error {
 	}
 	highest := floors[len(floors)-1]
 	if highest == prunedAway {
-		return fmt.Errorf("%s: %w, since it has been pruned", h, ErrNoHistory)
+		return fmt.Errorf("%s: %w", h, errPruned)
 	}
 	var f floor
 	_, err = readHeader(ctx, h.archive, h.name("floors", numbered(highest)), &f)
-	h.Start, h.first = f.Start, f.Segment
+	h.Start, h.first = f.Start, max(f.Segment, 1)
 	return err
 }
 
@@ -220,10 +243,14 @@ func (h *History) Locate(ctx context.Context, position lockstep.Position, at tim
 	}
 	if h.Start.Position > 0 && isPast(h.Start) {
 		return Point{}, fmt.Errorf("%s reaches back only to position %d, at %s", h, h.Start.Position, h.Start.When().Format(time.RFC3339Nano))
-	} else if !isPast(h.End.To) {
-		return h.End.To, nil
 	}
-	number, err := h.search(ctx, func(s Segment) bool { return isPast(s.To) })
+	reaches := func(s Segment) bool { return isPast(s.To) || (position != 0 && s.To.Position == position) }
+	if position != 0 && position == h.Start.Position {
+		return h.Start, nil
+	} else if !reaches(h.End) {
+		return h.End.To, h.BadEnd
+	}
+	number, err := h.search(ctx, reaches)
 	if err != nil {
 		return Point{}, err
 	}

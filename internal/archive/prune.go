@@ -24,22 +24,24 @@ type Cut struct {
 
 // PlanPrune lists the cuts that leave every moment from a time on readable. It changes nothing.
 //
-// A history is cut only at an image, which has just been verified, and keeps its last segment, from which the cluster goes on. It goes
-// whole only if a history that was restored from it had taken its place by that time.
+// A history is cut only at an image, which has just been verified, and keeps its last segment, from which a cluster goes on. It goes
+// whole only if the location names it, since the archive cannot tell a cluster that has ended from one that is idle.
 func (a *Archive) PlanPrune(ctx context.Context, before time.Time) (cuts []Cut, _ error) {
 	histories, err := a.Histories(ctx)
-	if err != nil {
+	if err != nil || len(histories) == 0 {
 		return nil, err
 	}
+	successor, named := histories[inForce(histories, before)], a.Location.History
+	if named != 0 && !slices.ContainsFunc(histories, func(h *History) bool { return h.Incarnation == named }) {
+		return nil, fmt.Errorf("%s#%016x: %w", a.Location, named, ErrNoHistory)
+	}
 	for _, h := range histories {
-		end := h.End.To.When()
-		succeeds := func(later *History) bool {
-			return later.Parent == h.Incarnation && !end.After(later.Began()) && later.Began().Before(before) && later.Start.When().Before(before)
-		}
 		switch {
-		case a.Location.History != 0 && a.Location.History != h.Incarnation:
-		case slices.ContainsFunc(histories, succeeds):
-			cuts = append(cuts, Cut{Incarnation: h.Incarnation, Whole: true})
+		case named != 0 && named != h.Incarnation:
+		case named != 0 && h.Incarnation < successor.Incarnation && !h.End.To.When().After(successor.Began()):
+			return []Cut{{Incarnation: h.Incarnation, Whole: true}}, successor.checkStandsAlone(ctx)
+		case h.first == 0:
+			return nil, h.BadEnd
 		case h.Start.When().Before(before):
 			f, err := h.floorBefore(ctx, before)
 			if err != nil {
@@ -50,6 +52,19 @@ func (a *Archive) PlanPrune(ctx context.Context, before time.Time) (cuts []Cut, 
 		}
 	}
 	return cuts, nil
+}
+
+// checkStandsAlone verifies a history whose ancestor is about to go, with the other copy of all that it has inherited.
+func (h *History) checkStandsAlone(ctx context.Context) error {
+	r := Report{History: h.History}
+	if err := r.note(h.archive.verify(ctx, &r)); err != nil {
+		return err
+	} else if r.first != nil {
+		return fmt.Errorf("nothing is pruned, since the history that would be left is not sound: %w", r.first)
+	} else if h.End.Until < h.End.To.Time || h.End.To.Position < h.After {
+		return fmt.Errorf("nothing is pruned, since %s has yet to get all that it has inherited", h)
+	}
+	return nil
 }
 
 // floorBefore returns zero if there is no later image to start from. The image is strictly earlier than the time, since events of its own time go.

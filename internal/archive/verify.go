@@ -1,9 +1,11 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
@@ -31,6 +33,9 @@ type Report struct {
 	// Losses are events that the cluster no longer had when their turn came.
 	Losses []string `json:"losses,omitempty"`
 	Damage []string `json:"damage,omitempty"`
+
+	// first is the earliest of the Damage.
+	first error
 }
 
 // note keeps damage, and returns any other error.
@@ -38,6 +43,7 @@ func (r *Report) note(err error) error {
 	if !errors.Is(err, ErrDamaged) {
 		return err
 	}
+	r.first = cmp.Or(r.first, err)
 	if len(r.Damage) < maxFindings {
 		r.Damage = append(r.Damage, err.Error())
 	}
@@ -50,19 +56,40 @@ func (a *Archive) Verify(ctx context.Context) (reports []Report, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	l, err := a.label(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The first history's parent may never have been here. Any other's was.
+	expected := []lockstep.Incarnation{l.First}
 	if a.Location.History != 0 {
 		found = []lockstep.Incarnation{a.Location.History}
 	}
+	var pruned []lockstep.Incarnation
 	for _, i := range found {
 		r := Report{History: lockstep.History{Incarnation: i}}
 		err := a.verify(ctx, &r)
 		if errors.Is(err, ErrNoHistory) && a.Location.History == 0 {
+			if errors.Is(err, errPruned) {
+				pruned = append(pruned, i)
+			}
 			continue
 		} else if err := r.note(err); err != nil {
 			return nil, err
 		}
 		reports = append(reports, r)
+		if r.Parent != 0 && i != l.First {
+			expected = append(expected, r.Parent)
+		}
 	}
+	for _, i := range expected {
+		if a.Location.History == 0 && !slices.Contains(pruned, i) && !slices.ContainsFunc(reports, func(r Report) bool { return r.Incarnation == i }) {
+			r := Report{History: lockstep.History{Incarnation: i}}
+			_ = r.note(a.damaged(historyFolder(i), "is missing, unless the cluster is only now beginning it"))
+			reports = append(reports, r)
+		}
+	}
+	slices.SortFunc(reports, func(a, b Report) int { return cmp.Compare(a.Incarnation, b.Incarnation) })
 	return reports, nil
 }
 
@@ -79,7 +106,9 @@ func (a *Archive) verify(ctx context.Context, r *Report) error {
 		return a.damaged(h.name("origin"), "is that of cluster %+q, and the archive is that of %+q", h.Cluster, a.Cluster)
 	}
 	r.History, r.From, r.To = h.History, h.Start.Position, h.End.To.Position
-	if n := len(images); n > 0 && lockstep.Position(images[n-1]) > r.To {
+	if n := len(images); h.BadEnd != nil {
+		_ = r.note(h.BadEnd)
+	} else if n > 0 && lockstep.Position(images[n-1]) > r.To {
 		_ = r.note(a.damaged(h.segmentName(h.End.Number+1), "is missing: the log ends at %d, and there is an image at %d", r.To, images[n-1]))
 	}
 	if err := h.verifySegments(ctx, r); err != nil {

@@ -59,9 +59,19 @@ func viewArchive(ctx context.Context, a *archive.Archive, s Selection) (*View, e
 	if err != nil {
 		return nil, err
 	}
-	// The record of an entry's output is in those that follow.
-	last, err := h.SegmentOf(ctx, end.Position+recordedWithin)
+	// A reader that stops at a time must see the entry that is too late.
+	needed := end.Position + 1
+	if end.Position == s.To {
+		needed = s.To
+	}
+	last, err := h.SegmentOf(ctx, needed)
 	if err != nil {
+		return nil, err
+	}
+	lookahead, err := h.SegmentOf(ctx, end.Position+recordedWithin)
+	if errors.Is(err, archive.ErrDamaged) {
+		lookahead = last
+	} else if err != nil {
 		return nil, err
 	}
 	positions, err := h.Images(ctx)
@@ -95,11 +105,11 @@ func viewArchive(ctx context.Context, a *archive.Archive, s Selection) (*View, e
 		warnings = append(warnings, fmt.Sprintf("history %016x begins after position %d; whatever the cluster had done beyond that, and then dropped, is in %s#%016x",
 			h.Incarnation, h.After, a.Location, h.Parent))
 	}
-	reader := h.NewLogReader(ctx, last)
+	reader := h.NewLogReader(ctx, lookahead)
 	return &View{
 		Path: a.Location.String(), Archived: true, Warnings: warnings, Quarantine: last.Quarantine, Images: images, Voters: last.Voters,
 		Identity: Identity{Format: FormatVersion, Cluster: h.Cluster, Incarnation: h.ClusterID, Member: last.Member},
-		First:    from + 1, Committed: last.To.Position, Last: last.To.Position, copied: reader.Read,
+		First:    from + 1, Committed: last.To.Position, Last: last.To.Position, Lookahead: lookahead.To.Position, copied: reader.Read,
 		unlock: func() error {
 			reader.Close()
 			a.Close()

@@ -77,6 +77,8 @@ type exporter struct {
 	// last is the number of the latest event that is done with, or 0 if none is known.
 	last   uint64
 	exists bool
+	// read has the last point that was read of each history in an archive.
+	read map[lockstep.Incarnation]archive.Point
 }
 
 func (x *exporter) begin(incarnation lockstep.Incarnation) error {
@@ -172,13 +174,40 @@ func (x *exporter) fromArchive(files vfs.FS, path string) error {
 	if err := x.begin(h.Incarnation); err != nil {
 		return err
 	}
-	if end := h.End.To; end.Time < x.until && !x.To.IsZero() {
+	if end := h.End.To; h.BadEnd != nil && end.Time <= x.until {
+		return h.BadEnd
+	} else if end.Time < x.since || (end.Time < x.until && !x.To.IsZero()) {
 		x.Warn(fmt.Sprintf("%s ends at %s, so it cannot tell of any later event", h, end.When().Format(time.RFC3339Nano)))
 	}
-	if err := x.readLineage(a, h, h.End.To); err != nil || x.exists {
+	x.read = map[lockstep.Incarnation]archive.Point{}
+	if err := x.readLineage(a, h, h.End.To); err != nil {
+		return err
+	}
+	if err := x.warnOfDropped(a, h); err != nil || x.exists {
 		return err
 	}
 	return x.lookForStream(h)
+}
+
+// warnOfDropped names each earlier history that has done something in the range which the chosen one has not inherited.
+func (x *exporter) warnOfDropped(a *archive.Archive, chosen *archive.History) error {
+	histories, err := a.Histories(x.ctx)
+	for _, h := range histories {
+		kept, inherited := x.read[h.Incarnation]
+		if !inherited {
+			kept.Time = h.Began().UnixNano()
+		}
+		end := h.End.To
+		switch {
+		case h.Incarnation >= chosen.Incarnation || kept.Time > x.until:
+		case h.BadEnd != nil:
+			x.Warn(fmt.Sprintf("%s may have dropped events of that time: %v", h, h.BadEnd))
+		case end.Position > kept.Position && end.Time >= x.since:
+			x.Warn(fmt.Sprintf("the cluster began a new history, and dropped what it had done from %s to %s; those events are in %s",
+				kept.When().Format(time.RFC3339Nano), end.When().Format(time.RFC3339Nano), h))
+		}
+	}
+	return err
 }
 
 // readLineage reads a history through a point.
@@ -191,15 +220,14 @@ func (x *exporter) readLineage(a *archive.Archive, h *archive.History, through a
 	if err != nil {
 		return err
 	}
-	if parent != nil {
+	x.read[h.Incarnation] = through
+	if parent == nil && h.Parent != 0 && x.since < h.Began().UnixNano() {
+		x.Warn(fmt.Sprintf("before %s the cluster was in history %016x, of which this has only what was inherited", h.Began().Format(time.RFC3339Nano), h.Parent))
+	} else if parent != nil {
 		if err := x.readLineage(a, parent, shared); err != nil {
 			return err
 		}
 		r.After, r.Since = shared.Position, max(r.Since, shared.Time)
-		if end := parent.End.To; end.Position > h.After && end.Time >= x.since && shared.Time <= x.until {
-			x.Warn(fmt.Sprintf("the cluster began a new history after position %d, and dropped what it had done up to %s; those events are in %s",
-				h.After, end.When().Format(time.RFC3339Nano), parent))
-		}
 	}
 	if h.Pruned() && r.Since <= h.Start.Time && r.After < h.Start.Position {
 		heads, err := x.headsAt(h, h.Start.Position)

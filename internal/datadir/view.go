@@ -50,6 +50,8 @@ type View struct {
 
 	// These are set by OpenLog. The log holds First to Last, of which those up to Committed are known to be.
 	First, Committed, Last lockstep.Position
+	// Lookahead, if it is after Last, is how far an archive may be read for the records of earlier entries' output. Damage there does no harm.
+	Lookahead lockstep.Position
 	// Confirmed is the last output that the member knew to be. The log may not have its record yet.
 	Confirmed confirm.Digests
 	// Voters counts those of the latest membership.

@@ -1,6 +1,6 @@
 // Package archiver copies a member's confirmed log, events and images to the archive, and says what the member may trim.
 //
-// Members do not talk about it. Each follows the archive by itself, and trims only what it has seen there. The leader writes
+// Members need not agree on anything. Each follows the archive by itself, and trims only what it has seen there. The leader writes
 // what is missing at once, and any other member does once it has waited in vain. So it does not matter who leads, whose config
 // names which archive, or whether they share a directory.
 package archiver
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/consensus/peer"
 	"github.com/lockstep-rsm/lockstep/internal/archive"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
 	"github.com/lockstep-rsm/lockstep/internal/dial"
@@ -40,6 +41,8 @@ const (
 	// A request may take requestTime, and as long again as its bytes need at slowestRate, in bytes a second.
 	requestTime = 20 * time.Second
 	slowestRate = 128 << 10
+	// attachTime allows for listing the folders of many years.
+	attachTime = 3 * time.Minute
 )
 
 // State is where a member stands.
@@ -63,9 +66,10 @@ type Config struct {
 	Images     *snapshot.Store
 	Streams    *streamstore.Store
 	State      func() State
-	// OthersReachBack reports whether another member with an archive has entries from before a position.
-	OthersReachBack func(context.Context, lockstep.Position) bool
-	Logger          *slog.Logger
+	// Peers lists the other members.
+	Peers  func() []lockstep.MemberID
+	Dial   peer.Dialer
+	Logger *slog.Logger
 }
 
 // Archiver is one member's. Any goroutine may call its methods.
@@ -102,8 +106,8 @@ func (a *Archiver) Run(ctx context.Context) {
 	// An image may take minutes, and the log must not wait for it.
 	running.Go(func() { a.repeat(ctx, segmentsTask, pollInterval, func() error { return segments.step(work, false) }) })
 	running.Go(func() { a.repeat(ctx, imagesTask, lookInterval, func() error { return images.step(work, false) }) })
-	for dial.Pause(ctx, lookInterval) {
-		a.health.judge(a.config.State().Confirmed)
+	for overdue := make(overdueImages); dial.Pause(ctx, lookInterval); {
+		a.health.judge(a.config.State().Confirmed, overdue.any(a.config.Images.List(), a.KeepFrom()))
 	}
 	defer time.AfterFunc(stopTime, cancel).Stop()
 	running.Wait()

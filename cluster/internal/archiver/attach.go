@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -26,12 +27,13 @@ type memory struct {
 	Location    string               `json:"location"`
 	Incarnation lockstep.Incarnation `json:"incarnation"`
 	Nonce       string               `json:"nonce"`
+	Base        lockstep.Position    `json:"base"`
 	Segment     uint64               `json:"segment"`
 }
 
 func (w *segmentWriter) remember(force bool) error {
 	h, before := w.history, w.memory
-	w.memory = memory{Location: w.config.Archive.Location.String(), Incarnation: h.Incarnation, Nonce: h.Nonce, Segment: h.End.Number}
+	w.memory = memory{Location: w.config.Archive.Location.Path, Incarnation: h.Incarnation, Nonce: h.Nonce, Base: h.Base.Position, Segment: h.End.Number}
 	if w.memory == w.stored || (!force && before.Nonce == h.Nonce && time.Since(w.storedAt) < memoryInterval) {
 		return nil
 	}
@@ -42,13 +44,15 @@ func (w *segmentWriter) remember(force bool) error {
 // attach finds the end of the member's history, and begins that if it falls to this member. It may leave w.history nil.
 func (w *segmentWriter) attach(ctx context.Context, state State, last bool) error {
 	c := w.config
-	bounded, cancel := withTimeFor(ctx, 0)
+	bounded, cancel := context.WithTimeout(ctx, attachTime)
 	defer cancel()
 	h, err := c.Archive.History(bounded, state.History.Incarnation)
 	if errors.Is(err, archive.ErrNoHistory) {
 		h = nil
 	} else if err != nil {
 		return err
+	} else if h.BadEnd != nil {
+		return h.BadEnd
 	}
 	if err := w.checkMemory(bounded, h, state); err != nil {
 		return err
@@ -69,7 +73,7 @@ func (w *segmentWriter) attach(ctx context.Context, state State, last bool) erro
 	if h.Nonce != w.memory.Nonce {
 		w.health.logger.Info("the archive has this cluster's history", "history", fmt.Sprintf("%016x", h.Incarnation), "after_position", h.Start.Position)
 	}
-	w.history, w.proven = h, false
+	w.history, w.proven, w.yieldingSince = h, false, time.Time{}
 	return nil
 }
 
@@ -85,7 +89,8 @@ func (w *segmentWriter) checkMemory(ctx context.Context, h *archive.History, sta
 			return err
 		}
 	}
-	if h == nil || h.Nonce != m.Nonce || h.End.Number < m.Segment {
+	// Another copy of the history will do if it starts no later, as when the member wrote below a volume that was not yet mounted.
+	if h == nil || h.Base.Position > m.Base || (h.Nonce == m.Nonce && h.End.Number < m.Segment) {
 		return fmt.Errorf("segment %d of history %016x: %w", m.Segment, m.Incarnation, errEmptied)
 	}
 	return nil
@@ -93,12 +98,11 @@ func (w *segmentWriter) checkMemory(ctx context.Context, h *archive.History, sta
 
 // mayBegin gives a member whose log reaches further back the time to begin the history.
 func (w *segmentWriter) mayBegin(ctx context.Context, state State, last bool) bool {
-	waited := time.Since(w.waitingSince)
 	first, _ := w.config.Log.Range()
-	if !state.CaughtUp || (!state.Leads && !last && waited < patience) {
+	if !state.CaughtUp || (!state.Leads && !last && time.Since(w.waitingSince) < patience) {
 		return false
 	}
-	return first == 1 || waited >= 3*patience || (!last && !w.config.OthersReachBack(ctx, first))
+	return first == 1 || !w.yields(ctx, math.MaxInt64, last, func(theirs holdings) bool { return theirs.First < first })
 }
 
 // begin starts the history as far back as this member reaches. It returns another's, if that was first.

@@ -24,9 +24,11 @@ const (
 // segmentBuilder makes segments from a member's log and streams.
 type segmentBuilder struct {
 	archive.Builder
-	// wasFull says that the last segment had no room for all, and losses counts its streams that lack events.
+	// wasFull says that the last segment had no room for all.
 	wasFull bool
-	losses  int
+	// gone is as in holdings, for that segment's events, which are those from since on.
+	gone  uint64
+	since int64
 
 	// The events decide where a segment ends, so the entries wait here.
 	entries []heldEntry
@@ -107,8 +109,9 @@ func (b *segmentBuilder) addEvents(streams *streamstore.Store, wanted archive.Ev
 	if err != nil {
 		return 0, err
 	}
-	b.losses, until = len(gone), wanted.Until
+	b.gone, b.since, until = 0, wanted.Since, wanted.Until
 	for _, extent := range gone {
+		b.gone += extent.Gone
 		b.AddLoss(extent)
 	}
 	var latest int64

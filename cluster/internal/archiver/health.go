@@ -88,7 +88,7 @@ func (h *health) status() *lockstep.ArchiveStatus {
 }
 
 // judge runs apart from the writers, so that it notices one that hangs.
-func (h *health) judge(confirmed lockstep.Position) {
+func (h *health) judge(confirmed lockstep.Position, imageOverdue bool) {
 	h.mu.Lock()
 	switch n := len(h.marks); {
 	case confirmed <= h.position || (n > 0 && confirmed <= h.marks[n-1].through):
@@ -104,7 +104,7 @@ func (h *health) judge(confirmed lockstep.Position) {
 		}
 	}
 	before, position, lag := h.problem, h.position, h.lag()
-	problem := describe(cause, lag)
+	problem := describe(cause, lag > maxLag || imageOverdue)
 	logs := problem != before || (problem != "" && time.Since(h.loggedAt) >= reminderInterval)
 	h.problem = problem
 	if logs {
@@ -115,12 +115,13 @@ func (h *health) judge(confirmed lockstep.Position) {
 	if logs && problem == "" {
 		h.logger.Info("the archive is in order again", "archived_position", position)
 	} else if logs {
-		h.logger.Warn("this member "+problem+"; once its disk is full, it takes no messages", "archived_position", position, "lag", lag, "error", cause)
+		h.logger.Warn("this member "+problem+"; once its disk is full, it takes no messages", "archived_position", position, "lag", lag,
+			"image_overdue", imageOverdue, "error", cause)
 	}
 }
 
 // describe has no details, since any client may read a status.
-func describe(cause error, lag time.Duration) string {
+func describe(cause error, behind bool) string {
 	const effect = ", so it trims nothing"
 	switch {
 	case errors.Is(cause, archive.ErrForeign):
@@ -135,7 +136,7 @@ func describe(cause error, lag time.Duration) string {
 		return "has a damaged archive" + effect
 	case cause != nil:
 		return "cannot write to its archive" + effect
-	case lag > maxLag:
+	case behind:
 		return "has an archive that is far behind, so it keeps more and more of its log"
 	}
 	return ""

@@ -2,6 +2,7 @@ package archiver
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -72,4 +73,20 @@ func hasImage(ctx context.Context, h *archive.History, image snapshot.Image) (bo
 		err = h.Check(bounded)
 	}
 	return found && err == nil, err
+}
+
+// overdueImages has the time by which each image that is not archived should be. The log after it is kept until then.
+type overdueImages map[lockstep.Position]time.Time
+
+func (due overdueImages) any(images []snapshot.Image, archived lockstep.Position) (overdue bool) {
+	maps.DeleteFunc(due, func(position lockstep.Position, _ time.Time) bool { return position <= archived })
+	for _, image := range images {
+		if deadline, known := due[image.Position]; known {
+			overdue = overdue || time.Now().After(deadline)
+		} else if image.Position > archived {
+			// First another member has its turn, and then this one.
+			due[image.Position] = time.Now().Add(maxLag + 2*time.Duration(image.Bytes/usualRate)*time.Second)
+		}
+	}
+	return overdue
 }

@@ -17,13 +17,15 @@ type segmentWriter struct {
 	reader  *engine.Reader
 	builder segmentBuilder
 
-	// history is nil until it is found, and after any failure. proven says that its End is known to be this member's own.
+	// history is nil until it is found, and once it has turned out not to be as it was seen. proven says that its End is known to be this member's own.
 	history *archive.History
 	proven  bool
 	// writes says that this member has written the last segment, and so goes on without waiting for others.
 	writes bool
 	// waitingSince is when the archive last moved, or had everything.
 	waitingSince, lookedAt time.Time
+	// The member has been leaving the next write to one that has more, from yieldingSince, unless that is zero, to yieldedAt.
+	yieldingSince, yieldedAt time.Time
 
 	memory, stored memory
 	storedAt       time.Time
@@ -32,7 +34,7 @@ type segmentWriter struct {
 func newSegmentWriter(a *Archiver) *segmentWriter {
 	w := &segmentWriter{Archiver: a, reader: engine.NewReader(a.config.Log), waitingSince: time.Now()}
 	_, _ = a.config.Records.Get(memoryKey, &w.stored) // the store has verified what remember wrote
-	if w.stored.Location == a.config.Archive.Location.String() {
+	if w.stored.Location == a.config.Archive.Location.Path {
 		w.memory = w.stored
 	}
 	return w
@@ -58,11 +60,11 @@ func (w *segmentWriter) step(ctx context.Context, last bool) error {
 	if err != nil {
 		// What was seen stays good while the archive is only out of reach.
 		if errors.Is(err, archive.ErrDamaged) || errors.Is(err, errEmptied) || errors.Is(err, errForked) {
+			w.history = nil
 			w.see(nil, false)
 		}
-		if !errors.Is(err, errLacking) {
-			w.history = nil
-		}
+		// No other member may have had a chance meanwhile.
+		w.yieldingSince = time.Time{}
 	}
 	return err
 }
@@ -71,6 +73,8 @@ func (w *segmentWriter) isDue(state State) bool {
 	switch {
 	case w.history == nil:
 		return time.Since(w.lookedAt) >= 2*lookInterval
+	case time.Since(w.yieldedAt) < lookInterval:
+		return false
 	case !w.isBehind(state):
 		w.waitingSince = time.Now()
 		return time.Since(w.lookedAt) >= idleInterval
@@ -110,7 +114,9 @@ func (w *segmentWriter) advance(ctx context.Context, state State, last bool) err
 		if due := w.mayWrite(state) || (last && state.CaughtUp && w.isBehind(state)); !due {
 			return nil
 		}
-		switch err := w.write(ctx, state); {
+		switch err := w.write(ctx, state, last); {
+		case errors.Is(err, errYields):
+			return nil
 		case errors.Is(err, fs.ErrExist):
 			w.writes, w.waitingSince, w.builder.wasFull = false, time.Now(), false
 			// The other's segment may reach beyond this member's entries.
@@ -145,7 +151,7 @@ func (w *segmentWriter) follow(ctx context.Context, state State) (err error) {
 		if proven, err := w.prove(next, state); err != nil || !proven {
 			return err
 		}
-		w.history.End = next
+		w.history.End, w.yieldingSince = next, time.Time{}
 	}
 	return nil
 }
@@ -182,11 +188,17 @@ func (w *segmentWriter) check(ctx context.Context, last bool) error {
 	return nil
 }
 
-func (w *segmentWriter) write(ctx context.Context, state State) error {
+var errYields = errors.New("another member has more of the events")
+
+func (w *segmentWriter) write(ctx context.Context, state State, last bool) error {
 	c := w.config
 	s, err := w.builder.build(w.reader, c.Streams, w.history.End, state.Confirmed)
 	if err != nil {
 		return err
+	}
+	gone := w.builder.gone
+	if gone > 0 && w.yields(ctx, w.builder.since, last, func(theirs holdings) bool { return theirs.Gone < gone }) {
+		return errYields
 	}
 	s.Member, s.Voters = c.Identity.Member, state.Voters
 	for _, q := range c.Quarantine {
@@ -199,9 +211,10 @@ func (w *segmentWriter) write(ctx context.Context, state State) error {
 	if err := w.history.Append(bounded, s, &w.builder.Builder); err != nil {
 		return err
 	}
-	if w.builder.losses > 0 && s.To.Position > w.history.Base.Position {
-		w.health.logger.Warn("some events were gone before they could be archived; the archive records that",
-			"streams", w.builder.losses, "through_position", s.To.Position)
+	if gone == 0 {
+		w.yieldingSince = time.Time{}
+	} else if s.To.Position > w.history.Base.Position {
+		w.health.logger.Warn("some events were gone before they could be archived; the archive records that", "through_position", s.To.Position)
 	}
 	return nil
 }

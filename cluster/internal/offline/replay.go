@@ -141,7 +141,7 @@ func (r *replayer) prepare(ctx context.Context) (err error) {
 // readRecords reads those of an archive a stretch at a time, since all of them may not fit in memory.
 func (r *replayer) readRecords(ctx context.Context, from service.LogPosition) (err error) {
 	const stretch, overlap = 1 << 20, 1 << 12
-	last := r.dir.Last
+	last := max(r.dir.Last, r.dir.Lookahead)
 	r.recordsEnd = last
 	if r.dir.Archived && from+stretch+overlap < last {
 		r.recordsEnd, last = from+stretch, from+stretch+overlap

@@ -3,11 +3,13 @@ package offline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/lockstep-rsm/lockstep"
+	"github.com/lockstep-rsm/lockstep/internal/archive"
 	"github.com/lockstep-rsm/lockstep/internal/batch"
 	"github.com/lockstep-rsm/lockstep/internal/confirm"
 	"github.com/lockstep-rsm/lockstep/internal/datadir"
@@ -42,7 +44,9 @@ func readRecords(ctx context.Context, dir *datadir.View, from, last lockstep.Pos
 	var b batch.Batch
 	for position := from + 1; position <= last; position++ {
 		entry, err := dir.Read(position)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+		if position > dir.Last && errors.Is(err, archive.ErrDamaged) {
+			break
+		} else if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		if batch.IsReport(entry.Data) {

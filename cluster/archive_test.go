@@ -113,6 +113,9 @@ func (r *archiveRig) origin() string {
 }
 
 func TestNothingIsTrimmedWhileTheArchiveIsDown(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates minutes")
+	}
 	testkit.RunSimulated(t, func(t *testing.T) {
 		metrics := prometheus.NewRegistry()
 		r := startArchiveRig(t, sharedArchive, func(c *cluster.Config) { c.Metrics = metrics })
@@ -474,8 +477,9 @@ func (r *archiveRig) findDamage() string {
 	return strings.Join(damage, "\n")
 }
 
+// put copies the data, since a file may change what it is given to write.
 func (r *archiveRig) put(path string, data []byte) {
-	require.NoError(r.t, disk.Replace(r.disk, path, func(w io.Writer) error { _, err := w.Write(data); return err }))
+	require.NoError(r.t, disk.Replace(r.disk, path, func(w io.Writer) error { _, err := w.Write(slices.Clone(data)); return err }))
 }
 
 func TestAnotherClustersArchiveIsRefused(t *testing.T) {

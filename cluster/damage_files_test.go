@@ -157,6 +157,11 @@ func (r *damageRig) catchUpDespite(behind cluster.MemberID, harm func(leader clu
 	r.t.Helper()
 	r.Restart(r.others(behind)...)
 	leader, position := r.Leader(), r.Sync()
+	// A member that was stopped just after an image makes Raft's snapshot of it now, and harm to the old one would go unseen.
+	r.await("Raft's only snapshot is of the newest image", func() bool {
+		files := r.filesOf(leader, ".gbsnap")
+		return len(files) == 1 && filepath.Base(files[0]) >= fmt.Sprintf("snapshot-%016X", uint64(r.Node(leader).Status().ImagePosition))
+	})
 	harm(leader)
 	r.Restart(behind)
 	require.NoError(r.t, r.Node(behind).WaitApplied(r.ctx, position))

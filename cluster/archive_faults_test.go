@@ -29,11 +29,11 @@ func (r *archiveRig) hangArchive(text string) (lift func()) {
 	return lift
 }
 
-func (r *archiveRig) lead(id cluster.MemberID) {
+func (r *archiveRig) haveFirstLead() {
 	r.t.Helper()
-	r.await("the member leads", func() bool {
-		_, _ = client.TransferLeader(r.ctx, r.ClientConfig(), id) // it may not be fit yet
-		return r.Leader() == id
+	r.await("member 1 leads", func() bool {
+		_, _ = client.TransferLeader(r.ctx, r.ClientConfig(), 1) // it may not be fit yet
+		return r.Leader() == 1
 	})
 }
 
@@ -73,11 +73,11 @@ func TestAMemberThatHasTrimmedEventsLeavesTheArchiveToThoseThatHaveThem(t *testi
 		time.Sleep(20 * time.Second)
 		r.location = sharedArchive
 		r.Restart(1)
-		r.lead(1)
+		r.haveFirstLead()
 		// The others come to it later.
 		r.Stop(2, 3)
 		r.Restart(2, 3)
-		r.lead(1)
+		r.haveFirstLead()
 		r.failArchive(nil)
 		r.awaitArchived()
 		r.requireEverything(archivePath)
@@ -88,7 +88,7 @@ func TestTheMemberWithTheLongestLogBeginsTheArchiveEvenAfterAnOutage(t *testing.
 	testkit.RunSimulated(t, func(t *testing.T) {
 		r := startArchiveRig(t, func(id cluster.MemberID) string { return []string{1: "", archivePath, archivePath}[id] })
 		r.failArchive(errUnmounted)
-		r.lead(1)
+		r.haveFirstLead()
 		moments := r.tradeAndSnapshot(4)
 		r.await("member 1 trims its log", func() bool { return r.Node(1).Status().FirstPosition > 1 })
 		r.location = sharedArchive
@@ -97,7 +97,7 @@ func TestTheMemberWithTheLongestLogBeginsTheArchiveEvenAfterAnOutage(t *testing.
 		r.Restart(2)
 		r.Sync()
 		r.Restart(3)
-		r.lead(1)
+		r.haveFirstLead()
 		r.failArchive(nil)
 		r.awaitArchived()
 		r.requireEverything(archivePath, moments...)

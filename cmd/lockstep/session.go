@@ -117,6 +117,9 @@ func sessionCloseCommand() *cobra.Command {
 		if already := closed.Matched - closed.Closed; already > 0 {
 			text += fmt.Sprintf(" %s had closed before.", counted(already, "session"))
 		}
+		if request.Discard {
+			text += fmt.Sprintf(" Discarded %s.", counted(closed.Matched, "session"))
+		}
 		return closed, text + "\n", err
 	})
 }

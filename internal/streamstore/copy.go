@@ -29,8 +29,16 @@ type View struct {
 
 // View covers all that was released before the call. Close it before the store.
 func (s *Store) View() (*View, error) {
-	if err := s.Sync(); err != nil || s.db.handle.Load() == nil {
+	if err := s.Sync(); err != nil {
 		return new(View), err
+	}
+	return s.DurableView()
+}
+
+// DurableView covers what is durable already. Close it before the store.
+func (s *Store) DurableView() (*View, error) {
+	if s.db.handle.Load() == nil {
+		return new(View), nil
 	}
 	s.countViews(1)
 	v, err := newView(s.db.options, s.db.handle.Load().NewSnapshot())

@@ -156,6 +156,14 @@ func (s *Store) markDirty(st *state) {
 func (s *Store) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	signal(s.wake)
+	return s.awaitDurable(new(bool))
+}
+
+// AwaitCommit is Sync that waits for the next commit instead of bringing it forward, which would make it smaller and dearer.
+func (s *Store) AwaitCommit() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.awaitDurable(new(bool))
 }
 
@@ -170,6 +178,7 @@ func (s *Store) syncForReader() error {
 		late = true
 		s.committed.Broadcast()
 	}).Stop()
+	signal(s.wake)
 	return s.awaitDurable(&late)
 }
 
@@ -179,7 +188,6 @@ func (s *Store) awaitDurable(late *bool) error {
 	if len(s.dirty) > 0 {
 		target++
 	}
-	signal(s.wake)
 	for s.done < target && s.usable() == nil {
 		if *late {
 			return ErrSlow

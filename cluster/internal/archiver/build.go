@@ -16,7 +16,7 @@ import (
 
 const (
 	// A segment is full with maxLogBytes or maxEntries, or at the first change of time after maxEventBytes.
-	maxLogBytes   = 2 * segmentBytes
+	maxLogBytes   = 4 * segmentBytes
 	maxEntries    = 1 << 16
 	maxEventBytes = 32 << 20
 )
@@ -100,7 +100,15 @@ func (b *segmentBuilder) holdEntries(log *engine.Reader, point archive.Point, la
 
 // addEvents returns the time through which it has added them all.
 func (b *segmentBuilder) addEvents(streams *streamstore.Store, wanted archive.EventRange) (until int64, err error) {
-	view, err := streams.View()
+	// A writer that is behind cannot wait for the streams' next commit.
+	settle := streams.AwaitCommit
+	if b.wasFull || len(b.entries) == 0 {
+		settle = streams.Sync
+	}
+	if err := settle(); err != nil {
+		return 0, err
+	}
+	view, err := streams.DurableView()
 	if err != nil {
 		return 0, err
 	}

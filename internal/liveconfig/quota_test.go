@@ -9,7 +9,7 @@ import (
 
 func TestAPrincipalsOwnQuotaComesBeforeTheOneForAll(t *testing.T) {
 	table := newTable(t)
-	assert.Equal(t, Rate{Messages: Unlimited, Bytes: Unlimited}, table.State.RateOf("alice"))
+	assert.Equal(t, Rate{Messages: Unlimited, Bytes: Unlimited}, table.RateOf("alice"))
 	for name, text := range map[string]string{
 		messagesQuota: "100", messagesQuota + "/gateway": "Unlimited", bytesQuota + "/bob@example.com": "1.5KiB", messagesQuota + "/desk%201%2Fa": "0",
 		sessionsQuota: "2", sessionsQuota + "/gateway": "unlimited",
@@ -27,7 +27,7 @@ func TestAPrincipalsOwnQuotaComesBeforeTheOneForAll(t *testing.T) {
 	assert.False(t, s.AdmitsSession("gateway", 10000, 0))
 
 	require.Equal(t, Applied, table.delete(messagesQuota+"/gateway").Verdict)
-	assert.EqualValues(t, 100, table.State.RateOf("gateway").Messages)
+	assert.EqualValues(t, 100, table.RateOf("gateway").Messages)
 }
 
 func TestAQuotaThatWouldLimitNobodyIsRefused(t *testing.T) {

@@ -49,7 +49,7 @@ func FuzzSession(f *testing.F) {
 				s.nextFrame(c, new(wire.Encoder), false)
 			}
 		})
-		require.True(t, errors.Is(err, io.EOF) || errors.Is(err, wire.ErrMalformed) || errors.Is(err, ErrRefused), err)
+		require.True(t, errors.Is(err, io.EOF) || errors.Is(err, wire.ErrMalformed) || errors.Is(err, ErrRefused) || errors.Is(err, errHandedOver), err)
 		s.finish(err)
 		for number := uint64(1); ; number++ {
 			r, err := s.Receive(context.Background())

@@ -56,7 +56,7 @@ func (n *nodeRun) startArchiver() *archiver.Archiver {
 	a := archiver.New(archiver.Config{
 		Archive: to, Identity: n.dir.Identity, Quarantine: n.dir.Records().Quarantine(), Records: n.dir.Store,
 		Log: n.log, Images: n.images, Streams: n.streams, Logger: c.Logger,
-		Peers: func() []MemberID { return n.others(n.roster.Members()) }, Dial: p.replica.Transport.Dial,
+		Peers: n.otherMembers, Dial: p.replica.Transport.Dial,
 		State: func() archiver.State {
 			// In this order, so that the history is no older than the entries.
 			released, progress := p.link.Output.Released(), p.link.Progress()

@@ -77,6 +77,8 @@ func (n *nodeRun) startFeatures(clients net.Listener, keys *pki.Keys, guard *acc
 	p.running.Go(func() { port.Run(p.ctx) })
 }
 
+func (n *nodeRun) otherMembers() []MemberID { return n.others(n.roster.Members()) }
+
 func (n *nodeRun) otherVoters() []MemberID { return n.others(n.roster.Voters()) }
 
 func (n *nodeRun) others(members []MemberID) []MemberID {

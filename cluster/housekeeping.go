@@ -33,7 +33,7 @@ func (n *nodeRun) startHousekeeping() {
 
 	fetcher := &housekeeping.Fetcher{
 		Store: n.streams, ReadPosition: f.reads.Position,
-		Peers: func() []MemberID { return n.others(n.roster.Members()) }, OtherVoters: n.otherVoters, Dial: dial, Logger: c.Logger,
+		Peers: n.otherMembers, OtherVoters: n.otherVoters, Dial: dial, Logger: c.Logger,
 	}
 	fetcher.Serve(p.replica.Calls)
 	p.running.Go(func() { fetcher.Run(p.ctx) })

@@ -48,7 +48,7 @@ func (n *nodeRun) newServer(listener net.Listener, keys *pki.Keys, guard *access
 func (n *nodeRun) watchRulesDrift(guard *access.Guard) {
 	p := n.path
 	drift := &server.RulesDrift{
-		Digest: guard.Digest, Others: func() []MemberID { return n.others(n.roster.Members()) }, Dial: p.replica.Transport.Dial, Logger: n.config.Logger,
+		Digest: guard.Digest, Others: n.otherMembers, Dial: p.replica.Transport.Dial, Logger: n.config.Logger,
 	}
 	drift.Serve(p.replica.Calls)
 	if n.config.authenticates() {

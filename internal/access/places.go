@@ -19,7 +19,7 @@ type Places struct {
 func (p *Places) Take(principal string, limit int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.taken >= limit || (principal != "" && !liveconfig.LeavesRoom(p.held[principal], limit-p.taken)) {
+	if !liveconfig.LeavesRoom(principal, p.held[principal], limit-p.taken) {
 		return false
 	}
 	if p.held == nil {

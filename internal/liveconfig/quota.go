@@ -36,9 +36,10 @@ const (
 
 // LeavesRoom is the rule that keeps one principal from taking the last places from the others. It reports whether a
 // principal that holds some places may have one more of those that are free. So one alone gets nine tenths, the next
-// nine tenths of the rest, and the very last place is only for one that has none.
-func LeavesRoom(held, free int64) bool {
-	return free > 0 && (held == 0 || held/heldPerFree < free-1)
+// nine tenths of the rest, and the very last place is only for one that has none. Where nobody is authenticated
+// the principal is empty, and there are no others to leave room for.
+func LeavesRoom(principal string, held, free int64) bool {
+	return free > 0 && (principal == "" || held == 0 || held/heldPerFree < free-1)
 }
 
 // AdmitsSession reports whether a principal that holds some sessions may open another, while that many places are free.
@@ -46,8 +47,7 @@ func (s *State) AdmitsSession(principal string, held, free int64) bool {
 	if most, set := s.quota(sessionsQuota, principal); set {
 		return free > 0 && held < most
 	}
-	// Where nobody is authenticated, there are no others.
-	return LeavesRoom(held, free) || (free > 0 && principal == "")
+	return LeavesRoom(principal, held, free)
 }
 
 // Rate is what all the sessions of one principal may send in a second.

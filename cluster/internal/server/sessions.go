@@ -62,7 +62,7 @@ func (s *Sessions) checkRoom(conn net.Conn, principal string) error {
 		return refusef(schema.RefusalTooManySessions, "the leader is short of file descriptors; raise its limit on open files")
 	case free <= 0:
 		return refusef(schema.RefusalTooManySessions, "%d sessions are open or wait to be opened", connections)
-	case principal != "" && !liveconfig.LeavesRoom(int64(waiting), free):
+	case !liveconfig.LeavesRoom(principal, int64(waiting), free):
 		return refusef(schema.RefusalTooManySessions, "%d sessions of principal %q wait to be opened", waiting, principal)
 	}
 	return nil
